@@ -1,0 +1,3 @@
+module github.com/lullwake/lullwake/test
+
+go 1.26.0
