@@ -1,0 +1,105 @@
+// Package api holds the requests that clients make on lullwake.api.<tenant>.> and their replies.
+// They let a client read its tenant's sessions with no access to JetStream's own API.
+package api
+
+import (
+	"encoding/json"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Prefix starts every request subject.
+const Prefix = "lullwake.api."
+
+// The operations, each the token after the tenant in a request's subject.
+const (
+	OpStatus = "status"
+	OpList   = "list"
+	OpReplay = "replay"
+)
+
+// StatusSubject takes an empty request and answers with a Reply of events.Status.
+func StatusSubject(a events.Address) string {
+	return Prefix + a.Tenant + "." + OpStatus + "." + a.Session
+}
+
+// ListSubject takes a ListRequest and answers with a Reply of ListPage.
+func ListSubject(tenant string) string { return Prefix + tenant + "." + OpList }
+
+// ReplaySubject takes a ReplayRequest and answers with a Reply of ReplayPage.
+func ReplaySubject(a events.Address) string {
+	return Prefix + a.Tenant + "." + OpReplay + "." + a.Session
+}
+
+// Reply holds either a result or an error.
+type Reply[T any] struct {
+	Result *T     `json:"result,omitempty"`
+	Error  *Error `json:"error,omitempty"`
+}
+
+// The codes of an Error. Only CodeUnavailable is worth another try.
+const (
+	CodeNotFound    = "not_found"
+	CodeBadRequest  = "bad_request"
+	CodeUnavailable = "unavailable"
+)
+
+// Error is why a request has no result.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// ListRequest asks for a page of a tenant's sessions, in name order.
+type ListRequest struct {
+	// After is the Next of the page before.
+	After string `json:"after,omitempty"`
+	Limit int    `json:"limit,omitempty"`
+	// States, if any, are the states to list. Labels must all match.
+	States []events.State    `json:"states,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// ListPage is one page of sessions. It may be short, or empty, and still have a Next.
+type ListPage struct {
+	Sessions []events.Status `json:"sessions"`
+	// Next is empty on the last page.
+	Next string `json:"next,omitempty"`
+}
+
+// ReplayRequest asks for a session's stored events, oldest first.
+type ReplayRequest struct {
+	// After is the stream sequence to go on from: the Next of the page before, or zero.
+	After uint64 `json:"after,omitempty"`
+	// FromNow passes over all that is stored, so the page says where new events will start.
+	FromNow bool `json:"fromNow,omitempty"`
+	// Kind, if set, is the only kind of event to return.
+	Kind events.Kind `json:"kind,omitempty"`
+	// Work, if set, narrows the replay to the answers to one event.
+	Work *Work `json:"work,omitempty"`
+	// Wait is how long to hold the request while there is nothing to return. It is capped.
+	Wait events.Duration `json:"wait,omitempty"`
+}
+
+// Work names an input event.
+type Work struct {
+	Source string `json:"source"`
+	ID     string `json:"id"`
+}
+
+// ReplayPage is a run of stored events.
+type ReplayPage struct {
+	Events []StoredEvent `json:"events"`
+	// Next is the After of the next request.
+	Next uint64 `json:"next"`
+	// More says that the page was cut short of the end of the stream.
+	More bool `json:"more,omitempty"`
+}
+
+// StoredEvent is a structured CloudEvent and its place in the output stream.
+type StoredEvent struct {
+	Sequence uint64          `json:"sequence"`
+	Event    json.RawMessage `json:"event"`
+}

@@ -1,0 +1,160 @@
+package wire
+
+import "time"
+
+// Hello opens an attachment. A runner serves one attachment at a time.
+type Hello struct {
+	// Owner names the tenant, session and incarnation. The first Hello binds the journal to
+	// its owner for good, so a used sandbox never serves another session.
+	Owner string `json:"owner"`
+	// PodUID is the pod that the worker means to reach; a pod's name is reused.
+	PodUID string `json:"podUid"`
+	// Fence rises with each attachment. The runner drops an attachment when a higher fence
+	// arrives and refuses lower ones, across its own restarts too.
+	Fence uint64 `json:"fence"`
+}
+
+// Welcome is the runner's answer to an accepted Hello.
+type Welcome struct {
+	// Journal is a random id made with the journal. Work handed to this journal and missing
+	// from Known was either never started or has had its outcome acknowledged.
+	Journal string `json:"journal"`
+	// WorkspaceEmpty reports that the workspace held nothing when the journal was made.
+	WorkspaceEmpty bool `json:"workspaceEmpty"`
+	// Known lists the keys of all work whose outcome has not been acknowledged.
+	Known []string `json:"known,omitempty"`
+}
+
+// Work is one piece of work. Exactly one of Exec and File is set.
+type Work struct {
+	// Key identifies the work: 32 lower-case hex digits.
+	Key  string `json:"key"`
+	Exec *Exec  `json:"exec,omitempty"`
+	File *File  `json:"file,omitempty"`
+}
+
+// Exec runs a command as a fresh process.
+type Exec struct {
+	Argv []string `json:"argv"`
+	// Dir is relative to the workspace unless absolute.
+	Dir string `json:"dir,omitempty"`
+	// Env is laid over the runner's base environment.
+	Env   map[string]string `json:"env,omitempty"`
+	Stdin []byte            `json:"stdin,omitempty"`
+	// Timeout of zero is none.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// MaxOutput caps the bytes of both streams together that reach the outbox.
+	MaxOutput int64 `json:"maxOutput"`
+	// LetSleep marks work that does not stand in the way of quiescing, which cancels it.
+	LetSleep bool `json:"letSleep,omitempty"`
+}
+
+// FileOp is what to do with a path.
+type FileOp string
+
+// The file operations.
+const (
+	FileWrite  FileOp = "write"
+	FileRead   FileOp = "read"
+	FileEdit   FileOp = "edit"
+	FileList   FileOp = "list"
+	FileRemove FileOp = "remove"
+)
+
+// File is work on a path, which is relative to the workspace unless absolute.
+type File struct {
+	Op   FileOp `json:"op"`
+	Path string `json:"path"`
+	// MaxSize is the largest file that may be written, or range that may be read.
+	MaxSize int64 `json:"maxSize"`
+
+	// Content is what to write, unless Uploaded says that it was sent ahead under Work.Key.
+	Content  []byte `json:"content,omitempty"`
+	Uploaded bool   `json:"uploaded,omitempty"`
+	// Archive says that the content is a tar archive of the folder at Path: a write unpacks
+	// it there, and a read packs it.
+	Archive bool `json:"archive,omitempty"`
+	// Mode holds permission bits. Unset keeps an existing file's, and gives a new one 0644.
+	Mode   *uint32 `json:"mode,omitempty"`
+	Append bool    `json:"append,omitempty"`
+
+	// Offset and Length bound a read. Unset Length reads to the end.
+	Offset int64  `json:"offset,omitempty"`
+	Length *int64 `json:"length,omitempty"`
+
+	Old string `json:"old,omitempty"`
+	New string `json:"new,omitempty"`
+
+	Recursive bool `json:"recursive,omitempty"`
+}
+
+// Record is one entry of the outbox. Exactly one of Output and Outcome is set. A record that
+// is delivered again is the same to the byte, and a work's Outcome follows all its Output.
+type Record struct {
+	// Offset is the record's place in the outbox. It rises, and may skip.
+	Offset  uint64   `json:"offset"`
+	Key     string   `json:"key"`
+	Output  *Output  `json:"output,omitempty"`
+	Outcome *Outcome `json:"outcome,omitempty"`
+}
+
+// Output is a run of bytes from a command. Runs are cut between UTF-8 characters where the
+// command's output allows it.
+type Output struct {
+	Stderr bool `json:"stderr,omitempty"`
+	// Offset counts the bytes of this stream that came before.
+	Offset int64  `json:"offset"`
+	Data   []byte `json:"data"`
+}
+
+// Outcome is how work ended.
+type Outcome struct {
+	// Outcome is ok, failed, timeout, cancelled or lost.
+	Outcome string `json:"outcome"`
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+
+	Command *CommandOutcome `json:"command,omitempty"`
+	File    *FileOutcome    `json:"file,omitempty"`
+}
+
+// CommandOutcome is the part of an Outcome that every Exec has.
+type CommandOutcome struct {
+	// ExitCode is 128 plus the signal's number after a signal, and unset if none is known.
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Signal   string `json:"signal,omitempty"`
+	// StdoutTail and StderrTail are the last 16 KiB written, past the output cap too.
+	StdoutTail []byte `json:"stdoutTail,omitempty"`
+	StderrTail []byte `json:"stderrTail,omitempty"`
+	// StdoutBytes and StderrBytes count what was put in the outbox.
+	StdoutBytes int64         `json:"stdoutBytes,omitempty"`
+	StderrBytes int64         `json:"stderrBytes,omitempty"`
+	Truncated   bool          `json:"truncated,omitempty"`
+	Duration    time.Duration `json:"duration,omitempty"`
+}
+
+// FileOutcome is the part of an Outcome that a successful File has.
+type FileOutcome struct {
+	// Size and Mode are those of the whole file after a write, read or edit.
+	Size int64  `json:"size,omitempty"`
+	Mode uint32 `json:"mode,omitempty"`
+	// Content is what was read, unless Download says that it is too large for a record and
+	// is to be fetched under the work's key before this outcome is acknowledged.
+	Content  []byte `json:"content,omitempty"`
+	Download bool   `json:"download,omitempty"`
+	// Entries are in path order. Truncated says that there were more than fit in a record.
+	Entries   []Entry `json:"entries,omitempty"`
+	Truncated bool    `json:"truncated,omitempty"`
+}
+
+// Entry is one line of a listing.
+type Entry struct {
+	// Path is relative to the listed folder, with forward slashes.
+	Path string `json:"path"`
+	// Type is file, dir, symlink or other.
+	Type     string    `json:"type"`
+	Size     int64     `json:"size"`
+	Mode     uint32    `json:"mode"`
+	Modified time.Time `json:"modified"`
+	Target   string    `json:"target,omitempty"`
+}

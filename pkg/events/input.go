@@ -1,0 +1,174 @@
+package events
+
+import (
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+)
+
+// TypePrefix starts every event type that Lullwake defines.
+const TypePrefix = "dev.lullwake."
+
+// The types of the events that a session takes.
+const (
+	TypeSessionOpen    = TypePrefix + "session.open"
+	TypeSessionWake    = TypePrefix + "session.wake"
+	TypeSessionSuspend = TypePrefix + "session.suspend"
+	TypeSessionClose   = TypePrefix + "session.close"
+	TypeExec           = TypePrefix + "exec"
+	TypeCancel         = TypePrefix + "cancel"
+	TypeFileWrite      = TypePrefix + "file.write"
+	TypeFileRead       = TypePrefix + "file.read"
+	TypeFileEdit       = TypePrefix + "file.edit"
+	TypeFileList       = TypePrefix + "file.list"
+	TypeFileRemove     = TypePrefix + "file.remove"
+)
+
+// Request is the data of an event that a session takes: a pointer to one of the structs below.
+type Request interface {
+	// Type is the type of the event that carries it.
+	Type() string
+	validate() error
+}
+
+// Input is a valid CloudEvent, read as a message to a session.
+type Input struct {
+	Event event.Event
+	// Cause is what every answer to the event repeats.
+	Cause Cause
+	// Profile is the profile named by the extension attribute or by a session.open, if any.
+	Profile string
+	// Expires is the expirytime, or zero.
+	Expires time.Time
+	// Request is nil if the event is refused or its type is outside [TypePrefix].
+	Request Request
+	// Refusal says why the type or data cannot be used. It is nil if they can.
+	Refusal *Refusal
+}
+
+// Refusal is why a valid CloudEvent is rejected.
+type Refusal struct {
+	// Reason is [ReasonInvalidEvent] or [ReasonTooLarge].
+	Reason  string
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// SessionOpen opens a session. On an open one it updates the timers and merges Env and Labels.
+type SessionOpen struct {
+	Profile string `json:"profile,omitempty"`
+	// IdleTimeout and MaxLifetime are left as they are when nil. Zero turns the timer off.
+	IdleTimeout *Duration `json:"idleTimeout,omitempty"`
+	MaxLifetime *Duration `json:"maxLifetime,omitempty"`
+	// Env is given to every command. Whoever can read the stream can read it.
+	Env    map[string]string `json:"env,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// SessionWake wakes a session and restarts its idle timer.
+type SessionWake struct{}
+
+// SessionSuspend suspends a session once earlier work is done.
+type SessionSuspend struct {
+	// Force overtakes the queue and cancels running work.
+	Force bool `json:"force,omitempty"`
+}
+
+// SessionClose deletes a session's sandbox and workspace once earlier work is done.
+type SessionClose struct {
+	// Force overtakes the queue and cancels running work.
+	Force bool `json:"force,omitempty"`
+}
+
+// Exec runs a command as a fresh process.
+type Exec struct {
+	Command Command `json:"command"`
+	// Cwd is relative to the workspace unless absolute.
+	Cwd string            `json:"cwd,omitempty"`
+	Env map[string]string `json:"env,omitempty"`
+	// Stdin and StdinBase64 exclude each other.
+	Stdin       string `json:"stdin,omitempty"`
+	StdinBase64 []byte `json:"stdinBase64,omitempty"`
+	// Timeout is the profile's when nil. Zero turns it off.
+	Timeout *Duration `json:"timeout,omitempty"`
+	// Background frees the queue once the command has started.
+	Background bool `json:"background,omitempty"`
+	// KeepAwake, true when nil, says whether a background command holds off a suspend.
+	KeepAwake *bool `json:"keepAwake,omitempty"`
+}
+
+// Command is a line for sh -c or an argument vector: a string or an array in JSON.
+type Command struct {
+	Line string
+	Argv []string
+}
+
+// Cancel stops another event's work, queued or running.
+type Cancel struct {
+	ID string `json:"id"`
+	// Source defaults to the source of the cancel event itself.
+	Source string `json:"source,omitempty"`
+}
+
+// Content is the bytes of a file, in exactly one of three forms.
+type Content struct {
+	Text *string `json:"text,omitempty"`
+	// Base64 is set when it is not nil, so it can hold an empty file.
+	Base64 []byte  `json:"base64,omitzero"`
+	Object *Object `json:"object,omitempty"`
+}
+
+// Object is an entry in the tenant's object store, [ObjectBucket].
+type Object struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	// SHA256 is in lower-case hex.
+	SHA256 string `json:"sha256"`
+}
+
+// FileWrite writes a file atomically, making its parent folders.
+type FileWrite struct {
+	Path string `json:"path"`
+	Content
+	// Mode, when nil, keeps an existing file's and gives a new one 0644.
+	Mode   *Mode `json:"mode,omitempty"`
+	Append bool  `json:"append,omitempty"`
+	// Archive says that the content is a tar archive, to be unpacked into the folder at Path.
+	Archive bool `json:"archive,omitempty"`
+}
+
+// FileRead reads a file or a range of it.
+type FileRead struct {
+	Path   string `json:"path"`
+	Offset int64  `json:"offset,omitempty"`
+	// Length, when nil, reads to the end.
+	Length *int64 `json:"length,omitempty"`
+	// Archive asks for the folder at Path as a tar archive.
+	Archive bool `json:"archive,omitempty"`
+}
+
+// FileEdit replaces the one exact match of Old in a file.
+type FileEdit struct {
+	Path string `json:"path"`
+	Old  string `json:"old"`
+	New  string `json:"new"`
+}
+
+// FileList lists a folder. An empty Path is the workspace.
+type FileList struct {
+	Path      string `json:"path,omitempty"`
+	Recursive bool   `json:"recursive,omitempty"`
+}
+
+// FileRemove removes a file or an empty folder, or with Recursive any folder.
+type FileRemove struct {
+	Path      string `json:"path"`
+	Recursive bool   `json:"recursive,omitempty"`
+}
+
+// Duration is written as a string such as "90s", "1h30m" or "14d", or as a number of seconds.
+type Duration time.Duration
+
+// Mode is a file's permission bits, written as an octal string such as "0644".
+type Mode uint32

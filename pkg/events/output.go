@@ -1,0 +1,174 @@
+package events
+
+import "time"
+
+// The types of the events that a session emits.
+const (
+	TypeState  = TypePrefix + "state"
+	TypeOutput = TypePrefix + "output"
+	TypeResult = TypePrefix + "result"
+)
+
+// Cause ties an answer to the event that it answers. Its fields travel as extension attributes.
+type Cause struct {
+	// ID and Source are the input's, sent as causationid and causationsource.
+	ID     string `json:"id"`
+	Source string `json:"source"`
+	// Digest, sent as causationdigest, is a hash of the input's type and data that does not
+	// depend on how they were encoded. It tells apart two inputs that share an id.
+	Digest string `json:"digest"`
+	// Sequence, sent as causationsequence, is the input's place in its stream. It tells apart
+	// the answers to an event that was rejected and sent again.
+	Sequence      uint64 `json:"sequence,omitempty"`
+	CorrelationID string `json:"correlationId,omitempty"`
+	TraceParent   string `json:"traceParent,omitempty"`
+	TraceState    string `json:"traceState,omitempty"`
+}
+
+// State is where a session stands. Later releases may add more.
+type State string
+
+// The states of a session.
+const (
+	StateStarting   State = "starting"
+	StateRunning    State = "running"
+	StateIdle       State = "idle"
+	StateSuspending State = "suspending"
+	StateSuspended  State = "suspended"
+	StateResuming   State = "resuming"
+	StateFailed     State = "failed"
+	StateClosing    State = "closing"
+	StateClosed     State = "closed"
+)
+
+// Launch says how a session got its current pod.
+type Launch string
+
+// The ways to get a pod.
+const (
+	LaunchWarm   Launch = "warm"
+	LaunchCold   Launch = "cold"
+	LaunchResume Launch = "resume"
+)
+
+// StateChange is the data of a [TypeState] event.
+type StateChange struct {
+	State    State  `json:"state"`
+	Previous State  `json:"previous,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
+	// Sandbox is the name of the Sandbox and its pod.
+	Sandbox string `json:"sandbox,omitempty"`
+	Launch  Launch `json:"launch,omitempty"`
+	// Epoch rises with each new pod.
+	Epoch uint64 `json:"epoch"`
+}
+
+// Stream is one of a command's two output streams.
+type Stream string
+
+// The output streams.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+)
+
+// Output is the data of a [TypeOutput] event: a run of bytes that a command wrote.
+type Output struct {
+	Stream Stream `json:"stream"`
+	// Offset counts the bytes of this stream that came before.
+	Offset int64 `json:"offset"`
+	// Text holds the bytes if they are UTF-8, and Base64 if they are not.
+	Text   string `json:"text,omitempty"`
+	Base64 []byte `json:"base64,omitempty"`
+}
+
+// Outcome is how a piece of work ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// OutcomeOK means done; for a command, exit code 0.
+	OutcomeOK Outcome = "ok"
+	// OutcomeFailed means that it ran and failed.
+	OutcomeFailed Outcome = "failed"
+	// OutcomeTimeout means that it was stopped at its time limit.
+	OutcomeTimeout Outcome = "timeout"
+	// OutcomeCancelled means that it was stopped, or taken off the queue, on request.
+	OutcomeCancelled Outcome = "cancelled"
+	// OutcomeLost means that it may have started and the sandbox died. It is not run again.
+	OutcomeLost Outcome = "lost"
+	// OutcomeRejected means that it never started. Sending it again is a new attempt.
+	OutcomeRejected Outcome = "rejected"
+)
+
+// The reasons for [OutcomeRejected].
+const (
+	ReasonInvalidEvent   = "invalid_event"
+	ReasonTooLarge       = "too_large"
+	ReasonExpired        = "expired"
+	ReasonIDReused       = "id_reused"
+	ReasonConflict       = "conflict"
+	ReasonUnknownTenant  = "unknown_tenant"
+	ReasonUnknownProfile = "unknown_profile"
+	ReasonStartFailed    = "start_failed"
+	ReasonSessionClosed  = "session_closed"
+)
+
+// Result is the data of a [TypeResult] event.
+type Result struct {
+	Outcome Outcome `json:"outcome"`
+	Reason  string  `json:"reason,omitempty"`
+	Message string  `json:"message,omitempty"`
+
+	// ExitCode is 128 plus the signal's number after a signal, and nil if none is known.
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Signal   string `json:"signal,omitempty"`
+	// Stdout and Stderr are the last 16 KiB of each stream, as text. They are set, if only to
+	// the empty string, in every result of a command that was not rejected.
+	Stdout *string `json:"stdout,omitempty"`
+	Stderr *string `json:"stderr,omitempty"`
+	// StdoutBytes and StderrBytes count the bytes sent as output events.
+	StdoutBytes int64 `json:"stdoutBytes,omitempty"`
+	StderrBytes int64 `json:"stderrBytes,omitempty"`
+	// Truncated says that output events stopped at the cap, or that a listing is cut short.
+	// It is set for commands and listings.
+	Truncated  *bool  `json:"truncated,omitempty"`
+	DurationMs *int64 `json:"durationMs,omitempty"`
+
+	// Content is what a file.read returned.
+	Content
+	// Size and Mode are those of the whole file after a write, read or edit.
+	Size *int64 `json:"size,omitempty"`
+	Mode *Mode  `json:"mode,omitempty"`
+	// Entries is what a file.list returned.
+	Entries []Entry `json:"entries,omitzero"`
+}
+
+// Entry is one line of a listing.
+type Entry struct {
+	// Path is relative to the listed folder, with forward slashes. Name is its last element.
+	Path string `json:"path"`
+	Name string `json:"name"`
+	// Type is file, dir, symlink or other.
+	Type     string    `json:"type"`
+	Size     int64     `json:"size"`
+	Mode     Mode      `json:"mode"`
+	Modified time.Time `json:"modified"`
+	// Target is where a symlink points.
+	Target string `json:"target,omitempty"`
+}
+
+// Status describes a session. Asking for it wakes nothing.
+type Status struct {
+	Tenant  string `json:"tenant"`
+	Session string `json:"session"`
+	StateChange
+	Profile     string            `json:"profile"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	IdleTimeout Duration          `json:"idleTimeout"`
+	MaxLifetime Duration          `json:"maxLifetime"`
+	OpenedAt    time.Time         `json:"openedAt"`
+	// ChangedAt is when the session came into its state.
+	ChangedAt time.Time `json:"changedAt"`
+}
