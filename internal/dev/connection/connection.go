@@ -1,0 +1,75 @@
+// Package connection is the file through which a running lullwake dev tells clients how to reach it.
+package connection
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// FileName is the name of the file in dev's folder.
+const FileName = "connection.json"
+
+// DirVariable names the environment variable that moves the default folder.
+const DirVariable = "LULLWAKE_DIR"
+
+// Info is the content of the file. It holds credentials.
+type Info struct {
+	NATSURL string `json:"natsUrl"`
+	HTTPURL string `json:"httpUrl"`
+	Token   string `json:"token"`
+}
+
+// DefaultDir returns $LULLWAKE_DIR, or else .lullwake in the user's home.
+func DefaultDir() (string, error) {
+	if dir := os.Getenv(DirVariable); dir != "" {
+		return dir, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("find the folder of lullwake dev: %w; set %s", err, DirVariable)
+	}
+	return filepath.Join(home, ".lullwake"), nil
+}
+
+// Read returns how to reach the dev that uses dir. The error wraps [fs.ErrNotExist] if there
+// is no file. One that was killed leaves its file behind, so a connection may still fail.
+func Read(dir string) (Info, error) {
+	path := filepath.Join(dir, FileName)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Info{}, err
+	}
+	var info Info
+	if err := json.Unmarshal(data, &info); err != nil {
+		return Info{}, fmt.Errorf("read %s: %w", path, err)
+	}
+	if info.NATSURL == "" {
+		return Info{}, fmt.Errorf("read %s: it has no natsUrl", path)
+	}
+	return info, nil
+}
+
+// Write makes the file appear whole, readable by its owner alone.
+func Write(dir string, info Info) error {
+	data, err := json.MarshalIndent(info, "", "  ")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, FileName)
+	if err := os.WriteFile(path+".new", append(data, '\n'), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// Remove deletes the file if it is there.
+func Remove(dir string) error {
+	if err := os.Remove(filepath.Join(dir, FileName)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
