@@ -1,0 +1,155 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+const (
+	stateVersion = 1
+
+	stateFile    = "state.json"
+	deletingFile = "deleting.json"
+	logFile      = "runner.log"
+	socketFile   = "runner.sock"
+	rootFolder   = "root"
+)
+
+// state is what is stored of a sandbox. Whether its runner lives is asked of the kernel each time.
+type state struct {
+	Version    int         `json:"version"`
+	Ref        sandbox.Ref `json:"ref"`
+	UID        string      `json:"uid"`
+	Generation int64       `json:"generation"`
+	Fence      uint64      `json:"fence"`
+	Suspended  bool        `json:"suspended"`
+	// PodUID and Runner are those of the latest runner, which may have ended.
+	PodUID string  `json:"podUid"`
+	Runner process `json:"runner"`
+
+	deleting bool
+}
+
+// folder is the path of one sandbox.
+type folder string
+
+func (f folder) name() string { return filepath.Base(string(f)) }
+
+func (f folder) path(name string) string { return filepath.Join(string(f), name) }
+
+// locked calls apply with the state, or nil if there is none, while no one else may change it.
+// It does nothing if the folder does not exist.
+func (f folder) locked(ctx context.Context, apply func(*state) error) error {
+	unlock, err := lock(ctx, string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	s, err := f.load()
+	if err != nil {
+		return err
+	}
+	return apply(s)
+}
+
+// load returns nil if there is no sandbox. It needs no lock.
+func (f folder) load() (*state, error) {
+	for _, name := range []string{stateFile, deletingFile} {
+		data, err := os.ReadFile(f.path(name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		s := &state{deleting: name == deletingFile}
+		err = json.Unmarshal(data, s)
+		if s.Version > stateVersion {
+			return nil, fmt.Errorf("%w: %s has format %d and this Lullwake reads up to %d: upgrade it",
+				sandbox.ErrRefused, f.path(name), s.Version, stateVersion)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s is damaged: %w", f.path(name), err)
+		}
+		return s, nil
+	}
+	return nil, nil
+}
+
+// save replaces the state in one step that survives a power cut.
+func (f folder) save(s *state) error {
+	s.Version = stateVersion
+	data, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	draft := f.path(stateFile + ".new")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return err
+	}
+	if err := flush(draft); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, f.path(stateFile)); err != nil {
+		return err
+	}
+	return flush(string(f))
+}
+
+func flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// markDeleting is a rename because that works on a full disk.
+func (f folder) markDeleting(s *state) error {
+	if s.deleting {
+		return nil
+	}
+	return os.Rename(f.path(stateFile), f.path(deletingFile))
+}
+
+// remove deletes the state last, so the sandbox is not absent while any of its files is left.
+func (f folder) remove() error {
+	entries, err := os.ReadDir(string(f))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.Name() == deletingFile {
+			continue
+		}
+		if err := removeAll(f.path(entry.Name())); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(string(f))
+}
+
+// removeAll also removes folders that were made read-only, as Go's module cache is.
+func removeAll(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	// The second attempt reports whatever the walk could not cure.
+	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}

@@ -1,0 +1,83 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+
+	"github.com/google/uuid"
+)
+
+// gate holds a new process back until its id is on disk. If the provider dies first, the pipe
+// closes and the process ends, so there is never a runner that no one knows of.
+const gate = `read -r _ && exec "$@" </dev/null`
+
+// ensureRunner starts a runner unless one lives, and saves s.
+func (p *Provider) ensureRunner(f folder, s *state) error {
+	alive, err := s.Runner.alive()
+	if err != nil {
+		return err
+	}
+	if alive {
+		return f.save(s)
+	}
+	if err := p.startRunner(f, s); err != nil {
+		return fmt.Errorf("start the runner: %w", err)
+	}
+	return nil
+}
+
+func (p *Provider) startRunner(f folder, s *state) error {
+	// The socket's presence is what makes a sandbox ready.
+	if err := os.Remove(f.path(socketFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(f.path(rootFolder), 0o700); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(f.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+
+	// The new generation makes every report about the previous runner stale.
+	s.Generation++
+	s.PodUID = uuid.NewString()
+	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", gate, "lullwake"}, p.runner, []string{
+		"serve",
+		"--root", f.path(rootFolder),
+		"--socket", socketFile, // Relative, because a socket's address holds only about 100 bytes.
+		"--pod-uid", s.PodUID,
+		"--abandon-after", "10m",
+	})...)
+	cmd.Dir = string(f)
+	cmd.Env = []string{"PATH=" + searchPath, "LANG=" + locale}
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	release, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer func() {
+		_ = release.Close()
+		go func() { _ = cmd.Wait() }() // Reaps it; a dead runner's log says more than its exit code.
+	}()
+
+	if s.Runner, err = identify(cmd.Process.Pid); err != nil {
+		return err
+	}
+	if err := f.save(s); err != nil {
+		return err
+	}
+	_, err = io.WriteString(release, "\n")
+	return err
+}
