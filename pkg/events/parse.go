@@ -1,0 +1,167 @@
+package events
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+)
+
+var requestTypes = map[string]reflect.Type{
+	TypeSessionOpen:    reflect.TypeFor[SessionOpen](),
+	TypeSessionWake:    reflect.TypeFor[SessionWake](),
+	TypeSessionSuspend: reflect.TypeFor[SessionSuspend](),
+	TypeSessionClose:   reflect.TypeFor[SessionClose](),
+	TypeExec:           reflect.TypeFor[Exec](),
+	TypeCancel:         reflect.TypeFor[Cancel](),
+	TypeFileWrite:      reflect.TypeFor[FileWrite](),
+	TypeFileRead:       reflect.TypeFor[FileRead](),
+	TypeFileEdit:       reflect.TypeFor[FileEdit](),
+	TypeFileList:       reflect.TypeFor[FileList](),
+	TypeFileRemove:     reflect.TypeFor[FileRemove](),
+}
+
+// The names that are set aside for later releases.
+var (
+	reservedTypes  = []string{TypePrefix + "prompt", TypePrefix + "turn.done"}
+	reservedFields = map[reflect.Type][]string{
+		reflect.TypeFor[SessionOpen](): {"volumes"},
+		reflect.TypeFor[SessionWake](): {"after", "at", "name", "event"},
+	}
+)
+
+// Parse reads an event from [Decode] as a message to a session. Cause is always filled, but for
+// its Sequence, so that a refusal can be answered. A [Cancel] gets its default Source.
+func Parse(e event.Event) Input {
+	in := Input{Event: e, Cause: flowOf(e)}
+	in.Cause.ID, in.Cause.Source = e.ID(), e.Source()
+	data, dataErr := jsonData(e)
+	if dataErr == nil {
+		in.Cause.Digest = digestOfJSON(e.Type(), data)
+	} else {
+		in.Cause.Digest = digestOfBytes(e.Type(), e.Data())
+	}
+	err := in.readExtensions()
+	if err == nil && isOwnType(e.Type()) {
+		err = in.readRequest(data, dataErr)
+	}
+	if err != nil {
+		in.Refusal = refusal(e.Type(), err)
+	}
+	return in
+}
+
+// jsonData returns an event's data as JSON. No data, or null, is the empty object.
+func jsonData(e event.Event) (value, error) {
+	isJSON := mayBeJSON(e.DataContentType())
+	if len(e.Data()) == 0 || isJSON && len(trimJSON(e.Data())) == 0 {
+		return value("{}"), nil
+	}
+	if !isJSON {
+		return nil, fmt.Errorf("must be JSON, but its content type is %s: set it to application/json or leave it out", quote(e.DataContentType()))
+	}
+	v, err := readJSON(e.Data(), MaxDepth)
+	if err == nil && v.kind() == jsonNull {
+		return value("{}"), nil
+	}
+	return v, err
+}
+
+func (in *Input) readExtensions() error {
+	if profile, _ := extension(in.Event, attrProfile); profile != "" {
+		if err := checkName("the profile attribute", profile); err != nil {
+			return err
+		}
+		in.Profile = profile
+	}
+	if expiry, ok := extension(in.Event, attrExpiryTime); ok {
+		t, err := parseTime(expiry)
+		if err != nil {
+			return fmt.Errorf("the expirytime attribute %w", err)
+		}
+		if t.IsZero() {
+			t = t.Add(time.Nanosecond) // Long past, which zero would turn into never.
+		}
+		in.Expires = t
+	}
+	return nil
+}
+
+func (in *Input) readRequest(data value, dataErr error) error {
+	requestType, known := requestTypes[in.Event.Type()]
+	switch {
+	case !known:
+		return unknownType(in.Event.Type())
+	case dataErr != nil:
+		return fmt.Errorf("data %w", dataErr)
+	case data.kind() == jsonString && strings.HasPrefix(data.text(), "{"):
+		return errors.New("data must be an object, not a string: send the object itself, without encoding it twice")
+	case data.kind() != jsonObject:
+		return fmt.Errorf("data %w", data.expect(jsonObject))
+	}
+	target := reflect.New(requestType)
+	if err := bindStruct(target.Elem(), data, ""); err != nil {
+		return err
+	}
+	request := target.Interface().(Request)
+	if err := request.validate(); err != nil {
+		return err
+	}
+	switch r := request.(type) {
+	case *SessionOpen:
+		if r.Profile != "" {
+			if in.Profile != "" && in.Profile != r.Profile {
+				return fmt.Errorf("profile is %s but the profile attribute is %s: name only one", quote(r.Profile), quote(in.Profile))
+			}
+			in.Profile = r.Profile
+		}
+	case *Cancel:
+		if r.Source == "" {
+			r.Source = in.Cause.Source
+		}
+		if r.ID == in.Cause.ID && r.Source == in.Cause.Source {
+			return errors.New("the event names itself: give the cancel an id of its own")
+		}
+	}
+	in.Request = request
+	return nil
+}
+
+func unknownType(eventType string) error {
+	switch {
+	case slices.Contains(reservedTypes, eventType):
+		return fmt.Errorf("this release does not support the type %s", quote(eventType))
+	case eventType == TypeState, eventType == TypeOutput, eventType == TypeResult:
+		return fmt.Errorf("a session emits the type %s and does not take it", quote(eventType))
+	}
+	known := slices.Sorted(maps.Keys(requestTypes))
+	for i := range known {
+		known[i] = shortType(known[i])
+	}
+	return fmt.Errorf("unknown type %s: the nearest is %q", quote(eventType), TypePrefix+nearest(shortType(eventType), known))
+}
+
+func shortType(eventType string) string { return strings.TrimPrefix(eventType, TypePrefix) }
+
+// limitError is a fault of size alone.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
+
+func overLimit(format string, args ...any) error { return limitError(fmt.Sprintf(format, args...)) }
+
+func refusal(eventType string, err error) *Refusal {
+	r := &Refusal{Reason: ReasonInvalidEvent, Message: err.Error()}
+	if errors.As(err, new(limitError)) || errors.Is(err, errTooDeep) {
+		r.Reason = ReasonTooLarge
+	}
+	if _, known := requestTypes[eventType]; known {
+		r.Message = shortType(eventType) + ": " + r.Message
+	}
+	return r
+}

@@ -1,0 +1,221 @@
+package events
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Type returns [TypeSessionOpen].
+func (*SessionOpen) Type() string { return TypeSessionOpen }
+
+// Type returns [TypeSessionWake].
+func (*SessionWake) Type() string { return TypeSessionWake }
+
+// Type returns [TypeSessionSuspend].
+func (*SessionSuspend) Type() string { return TypeSessionSuspend }
+
+// Type returns [TypeSessionClose].
+func (*SessionClose) Type() string { return TypeSessionClose }
+
+// Type returns [TypeExec].
+func (*Exec) Type() string { return TypeExec }
+
+// Type returns [TypeCancel].
+func (*Cancel) Type() string { return TypeCancel }
+
+// Type returns [TypeFileWrite].
+func (*FileWrite) Type() string { return TypeFileWrite }
+
+// Type returns [TypeFileRead].
+func (*FileRead) Type() string { return TypeFileRead }
+
+// Type returns [TypeFileEdit].
+func (*FileEdit) Type() string { return TypeFileEdit }
+
+// Type returns [TypeFileList].
+func (*FileList) Type() string { return TypeFileList }
+
+// Type returns [TypeFileRemove].
+func (*FileRemove) Type() string { return TypeFileRemove }
+
+func (r *SessionOpen) validate() error {
+	if r.Profile != "" {
+		if err := checkName("profile", r.Profile); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		checkDuration("idleTimeout", r.IdleTimeout),
+		checkDuration("maxLifetime", r.MaxLifetime),
+		checkEnv(r.Env),
+		checkLabels(r.Labels),
+	)
+}
+
+func (*SessionWake) validate() error    { return nil }
+func (*SessionSuspend) validate() error { return nil }
+func (*SessionClose) validate() error   { return nil }
+
+func (r *Exec) validate() error {
+	if r.Stdin != "" && len(r.StdinBase64) > 0 {
+		return errors.New("give stdin or stdinBase64, not both")
+	}
+	if !utf8.ValidString(r.Stdin) {
+		return errors.New("stdin is not valid UTF-8: send it as stdinBase64")
+	}
+	return cmp.Or(r.Command.validate(), checkPath("cwd", r.Cwd), checkEnv(r.Env), checkDuration("timeout", r.Timeout))
+}
+
+func (r *Cancel) validate() error {
+	if err := checkAttributeText(r.ID); err != nil {
+		return fmt.Errorf("id %w", err)
+	}
+	if err := checkAttributeText(r.Source); err != nil {
+		return fmt.Errorf("source %w", err)
+	}
+	return checkGiven("id", r.ID)
+}
+
+func (r *FileWrite) validate() error {
+	switch {
+	case r.Archive && (r.Append || r.Mode != nil):
+		return errors.New("archive cannot be combined with append or mode")
+	case r.Mode != nil && *r.Mode > 0o777:
+		return fmt.Errorf("mode must be at most 0777, not %s", r.Mode)
+	}
+	return cmp.Or(checkGiven("path", r.Path), checkPath("path", r.Path), r.checkContent())
+}
+
+func (r *FileWrite) checkContent() error {
+	forms := 0
+	for _, given := range []bool{r.Text != nil, r.Base64 != nil, r.Object != nil} {
+		if given {
+			forms++
+		}
+	}
+	switch {
+	case forms != 1:
+		return errors.New("give exactly one of text, base64 and object")
+	case r.Text != nil && !utf8.ValidString(*r.Text):
+		return errors.New("text is not valid UTF-8: send it as base64")
+	case r.Object != nil:
+		return checkObject(r.Object)
+	}
+	return nil
+}
+
+func checkObject(o *Object) error {
+	if err := checkAttributeText(o.Name); err != nil {
+		return fmt.Errorf("object.name %w", err)
+	}
+	switch {
+	case o.Size < 0:
+		return fmt.Errorf("object.size %w", errNegative)
+	case len(o.SHA256) != 64 || !madeOf(o.SHA256, lowerHex):
+		return fmt.Errorf("object.sha256 must be 64 lower-case hex digits, not %s", quote(o.SHA256))
+	}
+	return checkGiven("object.name", o.Name)
+}
+
+func (r *FileRead) validate() error {
+	switch {
+	case r.Offset < 0:
+		return fmt.Errorf("offset %w", errNegative)
+	case r.Length != nil && *r.Length < 0:
+		return fmt.Errorf("length %w", errNegative)
+	case r.Archive && (r.Offset != 0 || r.Length != nil):
+		return errors.New("archive cannot be combined with offset or length")
+	}
+	return cmp.Or(checkGiven("path", r.Path), checkPath("path", r.Path))
+}
+
+func (r *FileEdit) validate() error {
+	return cmp.Or(
+		checkGiven("path", r.Path), checkPath("path", r.Path),
+		checkGiven("old", r.Old), checkText("old", r.Old), checkText("new", r.New),
+	)
+}
+
+func (r *FileList) validate() error { return checkPath("path", r.Path) }
+
+func (r *FileRemove) validate() error {
+	return cmp.Or(checkGiven("path", r.Path), checkPath("path", r.Path))
+}
+
+func checkGiven(name, s string) error {
+	if s == "" {
+		return fmt.Errorf("%s must not be empty", name)
+	}
+	return nil
+}
+
+// checkText refuses what encoding to JSON would silently change.
+func checkText(name, s string) error {
+	if !utf8.ValidString(s) {
+		return fmt.Errorf("%s is not valid UTF-8", name)
+	}
+	return nil
+}
+
+// checkOSText is for text that goes into a system call, where a NUL would end it.
+func checkOSText(name, s string) error {
+	if strings.IndexByte(s, 0) >= 0 {
+		return fmt.Errorf("%s must not hold a NUL byte", name)
+	}
+	return checkText(name, s)
+}
+
+func checkPath(name, path string) error {
+	if len(path) > maxPathSize {
+		return overLimit("%s is over the limit of %d bytes", name, maxPathSize)
+	}
+	return checkOSText(name, path)
+}
+
+// checkEnv never quotes a value: it may be a secret all the same.
+func checkEnv(env map[string]string) error {
+	if len(env) > MaxEnv {
+		return overLimit("env has %d variables, over the limit of %d", len(env), MaxEnv)
+	}
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if !madeOf(name, letters+digits+"_") || madeOf(name[:1], digits) {
+			shown, _, hasValue := strings.Cut(name, "=")
+			if hasValue {
+				shown += "=..."
+			}
+			return fmt.Errorf("env name %s must be letters, digits and _, and not start with a digit", quote(shown))
+		}
+		if err := checkOSText("env entry "+quote(name), env[name]); err != nil {
+			return err
+		}
+		size += len(name) + len(env[name])
+	}
+	if size > MaxEnvSize {
+		return overLimit("env has %d bytes, over the limit of %d", size, MaxEnvSize)
+	}
+	return nil
+}
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > MaxLabels {
+		return overLimit("labels has %d entries, over the limit of %d", len(labels), MaxLabels)
+	}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		switch label := labels[name]; {
+		case len(name) > maxNameSize || !madeOf(name, letters+digits+"_-./"):
+			return fmt.Errorf("label name %s must be 1 to %d of A-Z a-z 0-9 _ - . /", quote(name), maxNameSize)
+		case len(label) > maxLabelValueSize:
+			return overLimit("label %s is over the limit of %d bytes", quote(name), maxLabelValueSize)
+		case !utf8.ValidString(label) || strings.ContainsFunc(label, unicode.IsControl):
+			return fmt.Errorf("label %s must be valid UTF-8 without control characters", quote(name))
+		}
+	}
+	return nil
+}
