@@ -10,7 +10,7 @@ type Hello struct {
 	// PodUID is the pod that the worker means to reach; a pod's name is reused.
 	PodUID string `json:"podUid"`
 	// Fence rises with each attachment. The runner drops an attachment when a higher fence
-	// arrives and refuses lower ones, across its own restarts too.
+	// arrives and refuses any other, across its own restarts too.
 	Fence uint64 `json:"fence"`
 }
 
@@ -43,10 +43,8 @@ type Exec struct {
 	Stdin []byte            `json:"stdin,omitempty"`
 	// Timeout of zero is none.
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// MaxOutput caps the bytes of both streams together that reach the outbox.
+	// MaxOutput caps the bytes of both streams together that reach the outbox. Zero is no cap.
 	MaxOutput int64 `json:"maxOutput"`
-	// LetSleep marks work that does not stand in the way of quiescing, which cancels it.
-	LetSleep bool `json:"letSleep,omitempty"`
 }
 
 // FileOp is what to do with a path.
@@ -65,7 +63,7 @@ const (
 type File struct {
 	Op   FileOp `json:"op"`
 	Path string `json:"path"`
-	// MaxSize is the largest file that may be written, or range that may be read.
+	// MaxSize is the largest file that may be written, or range that may be read. Zero is no cap.
 	MaxSize int64 `json:"maxSize"`
 
 	// Content is what to write, unless Uploaded says that it was sent ahead under Work.Key.

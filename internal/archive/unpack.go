@@ -1,0 +1,213 @@
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+var (
+	// ErrTooLarge marks an archive that holds more than the limit.
+	ErrTooLarge = errors.New("the archive is too large")
+	// ErrInvalid marks bytes that are not a tar archive, and an entry that is not allowed.
+	ErrInvalid = errors.New("invalid archive")
+)
+
+const (
+	maxEntries = 1 << 20
+	maxName    = 4096
+	// maxPadding is how much is read after the archive's end marker.
+	maxPadding = 1 << 20
+)
+
+// Unpack reads a tar archive into the folder dir, making it if need be and replacing files of
+// the same name. maxBytes caps the files' total size; zero is no cap.
+//
+// Nothing is written outside dir, whatever names and links the archive holds. Symlinks are kept
+// as they are, but never followed out of dir. Owners and the setuid, setgid and sticky bits are
+// dropped; devices and FIFOs are refused. Each file appears whole or not at all, and those
+// before an error stay.
+func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error {
+	_, err := os.Lstat(dir)
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := openRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	source := &errorKeeper{r: contextReader{ctx, r}}
+	u := unpacker{root: root, rootIsNew: isNew, in: tar.NewReader(source), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
+	if err = u.run(); err == nil {
+		// A source that checks a checksum reports on it only at its end.
+		_, _ = io.CopyN(io.Discard, source, maxPadding)
+	}
+	if source.err != nil {
+		return source.err
+	}
+	return err
+}
+
+// errorKeeper tells a source that failed from an archive that is malformed.
+type errorKeeper struct {
+	r   io.Reader
+	err error
+}
+
+func (k *errorKeeper) Read(b []byte) (int, error) {
+	n, err := k.r.Read(b)
+	if err != nil && err != io.EOF { //nolint:errorlint // Only the bare value is a clean end.
+		k.err = err
+	}
+	return n, err
+}
+
+type unpacker struct {
+	root            *os.Root
+	rootIsNew       bool
+	in              *tar.Reader
+	total, maxBytes int64
+	buffer          []byte
+	// closed holds the folders whose modes would keep their own contents out, to be set last.
+	closed []folderMode
+}
+
+type folderMode struct {
+	name string
+	mode fs.FileMode
+}
+
+func (u *unpacker) run() error {
+	for count := 0; ; count++ {
+		h, err := u.in.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return u.closeFolders()
+		case err != nil:
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		case count == maxEntries:
+			return fmt.Errorf("%w: it has more than %d entries", ErrTooLarge, maxEntries)
+		case h.Typeflag == tar.TypeXGlobalHeader:
+			continue
+		}
+		if err := u.extract(h); err != nil {
+			return fmt.Errorf("unpack %.200q: %w", h.Name, withoutPath(err))
+		}
+	}
+}
+
+// withoutPath drops the unquoted name that the os package puts in its errors, since that name
+// comes from the archive and the error may go to a terminal.
+func withoutPath(err error) error {
+	for {
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			err = e.Err
+		} else if e, ok := errors.AsType[*os.LinkError](err); ok {
+			err = e.Err
+		} else {
+			return err
+		}
+	}
+}
+
+func (u *unpacker) extract(h *tar.Header) error {
+	if len(h.Name) > maxName || !filepath.IsLocal(h.Name) {
+		return fmt.Errorf("%w: the name is too long or leads outside the destination", ErrInvalid)
+	}
+	name, mode := path.Clean(h.Name), fs.FileMode(h.Mode).Perm()
+	switch h.Typeflag {
+	case tar.TypeDir:
+		return u.makeFolder(name, mode)
+	case tar.TypeReg, tar.TypeGNUSparse:
+		if u.maxBytes > 0 && h.Size > u.maxBytes-u.total {
+			return fmt.Errorf("%w: its files hold more than %d bytes", ErrTooLarge, u.maxBytes)
+		}
+		u.total += h.Size
+		return u.replace(name, func(temp string) error { return u.writeFile(temp, mode, h) })
+	case tar.TypeSymlink:
+		return u.replace(name, func(temp string) error { return u.root.Symlink(h.Linkname, temp) })
+	case tar.TypeLink:
+		if !filepath.IsLocal(h.Linkname) {
+			return fmt.Errorf("%w: the hard link leads outside the destination", ErrInvalid)
+		}
+		return u.replace(name, func(temp string) error { return u.root.Link(h.Linkname, temp) })
+	default:
+		return fmt.Errorf("%w: only files, folders and links are allowed, not type %q", ErrInvalid, h.Typeflag)
+	}
+}
+
+func (u *unpacker) makeFolder(name string, mode fs.FileMode) error {
+	if err := u.root.MkdirAll(name, 0o755); err != nil {
+		return err
+	}
+	if !u.mayChmod(name) {
+		return nil
+	}
+	if mode&0o700 != 0o700 {
+		u.closed = append(u.closed, folderMode{name, mode})
+	}
+	return u.root.Chmod(name, mode|0o700)
+}
+
+// mayChmod keeps an archive from opening up a destination that was there before it, whether by
+// the name "." or through a symlink.
+func (u *unpacker) mayChmod(name string) bool {
+	info, err := u.root.Lstat(name)
+	return err == nil && info.IsDir() && (name != "." || u.rootIsNew)
+}
+
+func (u *unpacker) closeFolders() error {
+	for _, folder := range slices.Backward(u.closed) {
+		if !u.mayChmod(folder.name) {
+			continue
+		}
+		if err := u.root.Chmod(folder.name, folder.mode); err != nil {
+			return fmt.Errorf("unpack %.200q: %w", folder.name, withoutPath(err))
+		}
+	}
+	return nil
+}
+
+// replace has create make an entry under a fresh name and moves it into place, so that nothing
+// is written through a link that is already there.
+func (u *unpacker) replace(name string, create func(temp string) error) error {
+	if info, err := u.root.Lstat(name); err == nil && info.IsDir() {
+		return syscall.EISDIR
+	}
+	if err := u.root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	temp := path.Join(path.Dir(name), ".lullwake-"+rand.Text())
+	// A rename leaves both names in place if they are links to one file.
+	defer func() { _ = u.root.Remove(temp) }()
+	if err := create(temp); err != nil {
+		return err
+	}
+	return u.root.Rename(temp, name)
+}
+
+func (u *unpacker) writeFile(name string, mode fs.FileMode, h *tar.Header) error {
+	f, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, u.in, u.buffer)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("%w: it ends in the middle of a file", ErrInvalid)
+	}
+	if err := errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
+		return err
+	}
+	return u.root.Chtimes(name, h.ModTime, h.ModTime)
+}

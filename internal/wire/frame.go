@@ -1,0 +1,201 @@
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+)
+
+// A frame is a length and that many bytes. These are a run of parts, each again a length and
+// that many bytes: a message as JSON, then its bulk fields as they are. Lengths are 32 bits,
+// big-endian.
+
+// The largest frames.
+const (
+	maxGreetingFrame = 64 << 10
+	maxWorkFrame     = 8 << 20
+	maxRecordFrame   = 1 << 20
+	maxReplyFrame    = chunkSize + 32<<10
+	// chunkSize is the most that is handed to yamux at once, so that streams take turns.
+	chunkSize = 128 << 10
+)
+
+// bulkFields returns the fields of a message that travel beside its JSON.
+func bulkFields(message any) (fields []*[]byte) {
+	switch m := message.(type) {
+	case *request:
+		if m.Work != nil && m.Work.Exec != nil {
+			fields = append(fields, &m.Work.Exec.Stdin)
+		}
+		if m.Work != nil && m.Work.File != nil {
+			fields = append(fields, &m.Work.File.Content)
+		}
+	case *reply:
+		fields = append(fields, &m.Data)
+	case *Record:
+		if m.Output != nil {
+			fields = append(fields, &m.Output.Data)
+		}
+		if m.Outcome != nil && m.Outcome.Command != nil {
+			fields = append(fields, &m.Outcome.Command.StdoutTail, &m.Outcome.Command.StderrTail)
+		}
+		if m.Outcome != nil && m.Outcome.File != nil {
+			fields = append(fields, &m.Outcome.File.Content)
+		}
+	}
+	return fields
+}
+
+// withoutBulk returns a copy of message whose bulk fields are empty.
+func withoutBulk(message any) any {
+	switch m := message.(type) {
+	case *request:
+		if m = clone(m); m.Work != nil {
+			m.Work = &Work{Key: m.Work.Key, Exec: clone(m.Work.Exec), File: clone(m.Work.File)}
+		}
+		message = m
+	case *reply:
+		message = clone(m)
+	case *Record:
+		m = &Record{Offset: m.Offset, Key: m.Key, Output: clone(m.Output), Outcome: clone(m.Outcome)}
+		if o := m.Outcome; o != nil {
+			o.Command, o.File = clone(o.Command), clone(o.File)
+		}
+		message = m
+	}
+	for _, field := range bulkFields(message) {
+		*field = nil
+	}
+	return message
+}
+
+func clone[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}
+
+func appendParts(b []byte, message any) ([]byte, error) {
+	text, err := json.Marshal(withoutBulk(message))
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range append([]*[]byte{&text}, bulkFields(message)...) {
+		b = append(binary.BigEndian.AppendUint32(b, uint32(len(*part))), *part...)
+	}
+	return b, nil
+}
+
+func cutPart(b []byte) (part, rest []byte, ok bool) {
+	if len(b) < 4 || uint64(binary.BigEndian.Uint32(b)) > uint64(len(b)-4) {
+		return nil, nil, false
+	}
+	end := 4 + int(binary.BigEndian.Uint32(b))
+	if end == 4 {
+		return nil, b[end:], true
+	}
+	return b[4:end:end], b[end:], true
+}
+
+func parseParts(b []byte, message any) error {
+	text, b, ok := cutPart(b)
+	if !ok {
+		return violation("a frame without a message")
+	}
+	if err := json.Unmarshal(text, message); err != nil {
+		return violation("a malformed message: %.200q", err.Error())
+	}
+	for _, field := range bulkFields(message) {
+		if *field, b, ok = cutPart(b); !ok {
+			return violation("a frame that lacks a part")
+		}
+	}
+	if len(b) > 0 {
+		return violation("%d stray bytes in a frame", len(b))
+	}
+	return nil
+}
+
+// EncodeRecord returns r as it travels in a frame.
+func EncodeRecord(r Record) ([]byte, error) { return appendParts(nil, &r) }
+
+// DecodeRecord reverses [EncodeRecord]. The record shares memory with b.
+func DecodeRecord(b []byte) (Record, error) {
+	var r Record
+	err := parseParts(b, &r)
+	return r, err
+}
+
+func encodeFrame(message any) ([]byte, error) {
+	b, err := appendParts(make([]byte, 4, 256), message)
+	if err != nil {
+		return nil, err
+	}
+	binary.BigEndian.PutUint32(b, uint32(len(b)-4))
+	return b, nil
+}
+
+func writeChunks(w io.Writer, b []byte) error {
+	for chunk := range slices.Chunk(b, chunkSize) {
+		if _, err := w.Write(chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeFrame(w io.Writer, message any) error {
+	b, err := encodeFrame(message)
+	if err != nil {
+		return err
+	}
+	return writeChunks(w, b)
+}
+
+func readFrame(r io.Reader, limit uint32, message any) error {
+	var length [4]byte
+	if err := readFull(r, length[:]); err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(length[:])
+	if size > limit {
+		return violation("a frame of %d bytes, where the limit is %d", size, limit)
+	}
+	b := make([]byte, size)
+	if err := readFull(r, b); err != nil {
+		return err
+	}
+	return parseParts(b, message)
+}
+
+// readFull never returns io.EOF: wherever a frame is awaited, the end of the stream is a fault.
+func readFull(r io.Reader, b []byte) error {
+	_, err := io.ReadFull(r, b)
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func writeOpening(w io.Writer, message any) error {
+	b, err := encodeFrame(message)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append([]byte(magic), b...))
+	return err
+}
+
+func readOpening(r io.Reader, message any) error {
+	start := make([]byte, len(magic))
+	if err := readFull(r, start); err != nil {
+		return err
+	}
+	if string(start) != magic {
+		return violation("the stream starts with %q, which is not the runner protocol", start)
+	}
+	return readFrame(r, maxGreetingFrame, message)
+}

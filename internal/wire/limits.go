@@ -1,0 +1,208 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The limits on what a runner sends. Within them, an Outcome fits in an event of 900 KiB even
+// if JSON takes six bytes to escape each of its own.
+const (
+	// MaxOutputData is the most in one Output.
+	MaxOutputData = 64 << 10
+	// MaxTail is the most in each tail of a CommandOutcome.
+	MaxTail = 16 << 10
+	// MaxInline is the most in FileOutcome.Content.
+	MaxInline = 128 << 10
+	// MaxListing is the most that the [Entry.Cost] of a listing's entries may add up to.
+	MaxListing = 768 << 10
+	// MaxMessage is the longest message of an Outcome or a Failure.
+	MaxMessage = 2 << 10
+	// MaxKnown is the most work that a journal holds.
+	MaxKnown = 512
+	// MaxOwner is the longest Hello.Owner.
+	MaxOwner = 1 << 10
+)
+
+// The values of Outcome.Outcome.
+const (
+	OK        = "ok"
+	Failed    = "failed"
+	Timeout   = "timeout"
+	Cancelled = "cancelled"
+	Lost      = "lost"
+)
+
+const (
+	digits = "0123456789"
+	lower  = "abcdefghijklmnopqrstuvwxyz"
+	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+)
+
+// spelled reports whether s is between shortest and longest bytes, all from alphabet.
+func spelled(s, alphabet string, shortest, longest int) bool {
+	return len(s) >= shortest && len(s) <= longest && strings.Trim(s, alphabet) == ""
+}
+
+func isKey(s string) bool    { return spelled(s, digits+"abcdef", 32, 32) }
+func isSHA256(s string) bool { return spelled(s, digits+"abcdef", 64, 64) }
+func isCode(s string) bool   { return spelled(s, lower+"_", 1, 40) }
+
+// clip makes a message valid UTF-8 of at most MaxMessage bytes. It cuts the middle, since a
+// cause tends to come last, after a path of any length.
+func clip(s string) string {
+	s = strings.ToValidUTF8(s, "\uFFFD")
+	if len(s) <= MaxMessage {
+		return s
+	}
+	const keep = MaxMessage/2 - 2
+	return strings.ToValidUTF8(s[:keep]+"…"+s[len(s)-keep:], "")
+}
+
+// Cost is an upper bound on the bytes that e takes in a JSON event, which also holds its name.
+func (e Entry) Cost() int {
+	const otherFields = 150
+	return otherFields + escapedSize(e.Path) + escapedSize(path.Base(e.Path)) + escapedSize(e.Target)
+}
+
+func escapedSize(s string) (size int) {
+	for _, r := range s {
+		switch {
+		case r > 0xFFFF:
+			size += len(`\ud83d\ude00`)
+		case r < ' ' || r > '~' || strings.ContainsRune(`"\<>&`, r):
+			size += len(`\u0000`)
+		default:
+			size++
+		}
+	}
+	return size
+}
+
+func (w *Work) validate() error {
+	var fault string
+	switch {
+	case w == nil || (w.Exec == nil) == (w.File == nil):
+		fault = "work must be either a command or a file operation"
+	case !isKey(w.Key):
+		fault = "a key must be 32 lower-case hex digits"
+	case w.Exec != nil && len(w.Exec.Argv) == 0:
+		fault = "the command is empty"
+	case w.Exec != nil && (w.Exec.Timeout < 0 || w.Exec.MaxOutput < 0):
+		fault = "the timeout and the output cap must not be negative"
+	case w.File != nil && (w.File.Offset < 0 || w.File.MaxSize < 0 || w.File.Length != nil && *w.File.Length < 0):
+		fault = "the offset, the length and the size limit must not be negative"
+	default:
+		return nil
+	}
+	return &Failure{Reason: "invalid_work", Message: fault}
+}
+
+func (w *Welcome) validate() error {
+	switch {
+	case w == nil:
+		return errors.New("no welcome")
+	case !spelled(w.Journal, digits+lower+upper+"-_", 1, 64):
+		return fmt.Errorf("the journal id %.80q", w.Journal)
+	case len(w.Known) > MaxKnown:
+		return fmt.Errorf("%d known keys", len(w.Known))
+	case slices.ContainsFunc(w.Known, func(key string) bool { return !isKey(key) }):
+		return errors.New("a malformed known key")
+	}
+	return nil
+}
+
+// Validate reports how r breaks the protocol's limits, if it does.
+func (r Record) Validate() error {
+	switch {
+	case !isKey(r.Key):
+		return fmt.Errorf("the key %.40q", r.Key)
+	case (r.Output == nil) == (r.Outcome == nil):
+		return errors.New("a record that is not either output or an outcome")
+	case r.Outcome != nil:
+		return r.Outcome.validate()
+	case len(r.Output.Data) == 0 || len(r.Output.Data) > MaxOutputData:
+		return fmt.Errorf("output of %d bytes", len(r.Output.Data))
+	case r.Output.Offset < 0 || r.Output.Offset > math.MaxInt64-MaxOutputData:
+		return fmt.Errorf("output at offset %d", r.Output.Offset)
+	}
+	return nil
+}
+
+func (o *Outcome) validate() error {
+	switch {
+	case !slices.Contains([]string{OK, Failed, Timeout, Cancelled, Lost}, o.Outcome):
+		return fmt.Errorf("the outcome %.40q", o.Outcome)
+	case o.Reason != "" && !isCode(o.Reason):
+		return fmt.Errorf("the reason %.40q", o.Reason)
+	case len(o.Message) > MaxMessage:
+		return fmt.Errorf("a message of %d bytes", len(o.Message))
+	case o.Command != nil && o.File != nil:
+		return errors.New("an outcome of both a command and a file")
+	case o.Command != nil:
+		return o.Command.validate()
+	case o.File != nil && o.Outcome != OK:
+		return errors.New("a file in an outcome that is not ok")
+	case o.File != nil:
+		return o.File.validate()
+	}
+	return nil
+}
+
+func (c *CommandOutcome) validate() error {
+	switch {
+	case c.ExitCode != nil && (*c.ExitCode < 0 || *c.ExitCode > 255):
+		return fmt.Errorf("the exit code %d", *c.ExitCode)
+	case !spelled(c.Signal, upper+digits, 0, 16):
+		return fmt.Errorf("the signal %.40q", c.Signal)
+	case len(c.StdoutTail) > MaxTail || len(c.StderrTail) > MaxTail:
+		return fmt.Errorf("tails of %d and %d bytes", len(c.StdoutTail), len(c.StderrTail))
+	case c.StdoutBytes < 0 || c.StderrBytes < 0 || c.Duration < 0:
+		return errors.New("a negative count or duration")
+	}
+	return nil
+}
+
+func (f *FileOutcome) validate() error {
+	switch {
+	case f.Size < 0 || f.Mode > 0o7777:
+		return fmt.Errorf("a file of size %d and mode %#o", f.Size, f.Mode)
+	case len(f.Content) > MaxInline:
+		return fmt.Errorf("content of %d bytes", len(f.Content))
+	case len(f.Content) > 0 && f.Download, len(f.Entries) > 0 && (len(f.Content) > 0 || f.Download):
+		return errors.New("more than one of content, a download and a listing")
+	}
+	cost := 0
+	for _, e := range f.Entries {
+		if err := e.validate(); err != nil {
+			return err
+		}
+		if cost += e.Cost(); cost > MaxListing {
+			return fmt.Errorf("a listing of more than %d bytes", MaxListing)
+		}
+	}
+	return nil
+}
+
+func (e Entry) validate() error {
+	for name := range strings.SplitSeq(e.Path, "/") {
+		if name == "" || name == "." || name == ".." || strings.ContainsRune(name, 0) {
+			return fmt.Errorf("an entry with the path %.80q", e.Path)
+		}
+	}
+	_, zone := e.Modified.Zone()
+	switch year := e.Modified.UTC().Year(); {
+	case !slices.Contains([]string{"file", "dir", "symlink", "other"}, e.Type):
+		return fmt.Errorf("an entry of type %.40q", e.Type)
+	case e.Size < 0 || e.Mode > 0o7777:
+		return fmt.Errorf("an entry of size %d and mode %#o", e.Size, e.Mode)
+	case year < 0 || year > 9999 || (time.Duration(zone)*time.Second).Abs() >= 24*time.Hour:
+		return errors.New("an entry with a time that RFC 3339 cannot express")
+	}
+	return nil
+}

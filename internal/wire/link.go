@@ -1,0 +1,238 @@
+package wire
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+const (
+	heartbeatInterval = time.Second
+	// silentBeats is how many intervals may pass without a byte from the peer.
+	silentBeats = 10
+	// stallTimeout bounds the wait for a peer that is alive but does not do its part.
+	stallTimeout = 30 * time.Second
+	streamWindow = 1 << 20
+	// maxStreams is how many streams a worker has open at once.
+	maxStreams = 128
+)
+
+// The parts of the yamux frame header that a link looks at.
+const (
+	headerSize = 12
+	typeData   = 0
+	typePing   = 2
+	typeGoAway = 3
+	flagSYN    = 1
+	flagACK    = 2
+	// goAwayFenced is this protocol's own code for a go-away frame.
+	goAwayFenced = 100
+)
+
+type header [headerSize]byte
+
+func (h *header) kind() byte     { return h[1] }
+func (h *header) opens() bool    { return h[3]&flagSYN != 0 }
+func (h *header) length() uint32 { return binary.BigEndian.Uint32(h[8:]) }
+
+var (
+	// heartbeat answers a ping that nobody sent, which yamux ignores. Real pings are refused,
+	// because yamux starts a goroutine for each.
+	heartbeat    = header{1: typePing, 3: flagACK}
+	fencedNotice = header{1: typeGoAway, 11: goAwayFenced}
+)
+
+// link is the connection under yamux. It notices a dead peer, screens incoming frames, and
+// remembers why the attachment ended.
+type link struct {
+	// ctx ends with the attachment, and end ends it. The first cause is kept.
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	conn   io.ReadWriteCloser
+	closed chan struct{}
+	heard  atomic.Bool
+
+	in        *bufio.Reader
+	inHeader  header
+	unread    []byte // of inHeader
+	bodyLeft  uint32
+	isWorker  bool
+	writeLock sync.Mutex
+	out       []byte
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(b []byte) (int, error) { return f(b) }
+
+func newLink(parent context.Context, conn io.ReadWriteCloser, isWorker bool) *link {
+	l := &link{conn: conn, isWorker: isWorker, closed: make(chan struct{})}
+	l.ctx, l.end = context.WithCancelCause(parent)
+	l.in = bufio.NewReaderSize(readerFunc(l.receive), 32<<10)
+	context.AfterFunc(l.ctx, func() {
+		_ = conn.Close()
+		close(l.closed)
+	})
+	go l.watch()
+	return l
+}
+
+// fail ends the attachment and returns the first cause.
+func (l *link) fail(err error) error {
+	l.end(err)
+	return context.Cause(l.ctx)
+}
+
+func (l *link) receive(b []byte) (int, error) {
+	n, err := l.conn.Read(b)
+	if n > 0 {
+		l.heard.Store(true)
+	}
+	return n, err
+}
+
+// watch counts ticks rather than reading the clock, so that time in which this process did
+// not run is not held against the peer.
+func (l *link) watch() {
+	ticker := time.NewTicker(heartbeatInterval)
+	defer ticker.Stop()
+	for silent := 0; silent < silentBeats; {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if silent++; l.heard.Swap(false) {
+			silent = 0
+		}
+	}
+	l.end(ErrSilent)
+}
+
+func (l *link) beat() {
+	ticker := time.NewTicker(heartbeatInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-ticker.C:
+			_ = l.send(heartbeat[:])
+		}
+	}
+}
+
+// multiplex starts yamux and the heartbeat, once the version is settled.
+func (l *link) multiplex() (*yamux.Session, error) {
+	config := yamux.DefaultConfig()
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = stallTimeout
+	config.StreamCloseTimeout = stallTimeout
+	config.MaxStreamWindowSize = streamWindow
+	config.LogOutput = io.Discard
+	start := yamux.Server
+	if l.isWorker {
+		start = yamux.Client
+	}
+	session, err := start(l, config)
+	if err != nil {
+		return nil, l.fail(err)
+	}
+	go l.beat()
+	return session, nil
+}
+
+// Read passes on the peer's frames, having looked at each header.
+func (l *link) Read(b []byte) (int, error) {
+	if len(l.unread) == 0 && l.bodyLeft == 0 {
+		if err := l.nextHeader(); err != nil {
+			return 0, l.fail(err)
+		}
+	}
+	if len(l.unread) > 0 {
+		n := copy(b, l.unread)
+		l.unread = l.unread[n:]
+		return n, nil
+	}
+	n, err := l.in.Read(b[:min(uint32(len(b)), l.bodyLeft)])
+	l.bodyLeft -= uint32(n)
+	if err != nil {
+		return n, l.fail(broken(err))
+	}
+	return n, nil
+}
+
+func (l *link) nextHeader() error {
+	h := &l.inHeader
+	if _, err := io.ReadFull(l.in, h[:]); err != nil {
+		return broken(err)
+	}
+	switch {
+	case *h == fencedNotice:
+		return ErrFenced
+	case h.opens() && h.kind() == typePing:
+		return violation("a ping")
+	case h.opens() && l.isWorker:
+		return violation("the runner opened a stream")
+	case h.kind() == typeData && h.length() > streamWindow:
+		return violation("%d bytes at once, which is more than the window", h.length())
+	case h.kind() == typeData:
+		l.bodyLeft = h.length()
+	}
+	l.unread = h[:]
+	return nil
+}
+
+// Write joins a header to its body, which yamux writes apart. That halves the messages on a
+// WebSocket, and lets a heartbeat go between any two writes.
+func (l *link) Write(b []byte) (int, error) {
+	l.out = append(l.out, b...)
+	if h := (*header)(l.out); h.kind() == typeData && len(l.out) < headerSize+int(h.length()) {
+		return len(b), nil
+	}
+	err := l.send(l.out)
+	l.out = l.out[:0]
+	return len(b), err
+}
+
+func (l *link) send(frame []byte) error {
+	l.writeLock.Lock()
+	defer l.writeLock.Unlock()
+	if _, err := l.conn.Write(frame); err != nil {
+		// The peer's last words may be waiting to be read, and they are the better cause.
+		select {
+		case <-l.ctx.Done():
+		case <-time.After(heartbeatInterval):
+		}
+		return l.fail(broken(err))
+	}
+	return nil
+}
+
+// Close is how yamux gives up, which it does by itself only if the peer misbehaves.
+func (l *link) Close() error {
+	l.end(violation("a bad or missing multiplexer frame"))
+	return nil
+}
+
+// broken describes a connection's failure without wrapping io.EOF, which a caller could take
+// for the end of a download.
+func broken(err error) error {
+	if err == io.EOF { //nolint:errorlint // Readers return it bare.
+		err = io.ErrUnexpectedEOF
+	}
+	return fmt.Errorf("the connection broke: %w", err)
+}
+
+// interrupt makes a stream's blocked reads and writes return once ctx ends.
+func interrupt(ctx context.Context, stream *yamux.Stream) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
+}
