@@ -1,0 +1,159 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/klog/v2"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// runnerPath is where the pod's init container installs the runner.
+const runnerPath = "/lullwake/lullwake-runner"
+
+// Dial implements [sandbox.Provider] with one pods/exec stream. Kubernetes starts the command
+// after it has opened the stream, so a runner that is missing shows in the first Read.
+func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.ReadWriteCloser, error) {
+	executor, err := p.executor(endpoint)
+	var conn io.ReadWriteCloser
+	if err == nil {
+		conn, err = openStream(ctx, executor)
+	}
+	// A pod that is missing or not yet running may be there at the next try.
+	if apierrors.IsForbidden(err) {
+		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("dial pod %s: %w", endpoint.Name, err)
+	}
+	return conn, nil
+}
+
+func (p *Provider) executor(endpoint sandbox.Endpoint) (remotecommand.Executor, error) {
+	request := p.core.RESTClient().Post().
+		Namespace(endpoint.Ref.Namespace).Resource("pods").Name(endpoint.Name).SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Container: endpoint.Container,
+			Command:   []string{runnerPath, "attach"},
+			Stdin:     true,
+			Stdout:    true,
+			Stderr:    true,
+		}, scheme.ParameterCodec)
+	if err := request.Error(); err != nil {
+		return nil, err
+	}
+	websocket, err := remotecommand.NewWebSocketExecutor(p.rest, http.MethodGet, request.URL().String())
+	if err != nil {
+		return nil, err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(p.rest, http.MethodPost, request.URL())
+	if err != nil {
+		return nil, err
+	}
+	return remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
+}
+
+// stream is a running command's standard output and input.
+type stream struct {
+	stdout *io.PipeReader
+	stdin  *io.PipeWriter
+	cancel context.CancelFunc
+}
+
+func openStream(ctx context.Context, executor remotecommand.Executor) (io.ReadWriteCloser, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// client-go would log each ordinary Close as errors. Real causes reach Read and Write.
+	life, cancel := context.WithCancel(klog.NewContext(context.WithoutCancel(ctx), klog.Logger{}))
+	remoteStdin, stdin := io.Pipe()
+	stdout, remoteStdout := io.Pipe()
+	s := &stream{stdout: stdout, stdin: stdin, cancel: cancel}
+
+	opened, ended := make(chan struct{}), make(chan error, 1)
+	go func() {
+		defer cancel()
+		var stderr head
+		err := stderr.explain(executor.StreamWithContext(life, remotecommand.StreamOptions{
+			// The executor's only sign that the stream is open is that it asks for input.
+			Stdin:  announcing{remoteStdin, sync.OnceFunc(func() { close(opened) })},
+			Stdout: remoteStdout,
+			Stderr: &stderr,
+		}))
+		_ = remoteStdout.CloseWithError(err)
+		_ = remoteStdin.CloseWithError(err)
+		ended <- err
+	}()
+
+	select {
+	case <-opened:
+		return s, nil
+	case err := <-ended:
+		if err == nil {
+			err = errors.New("the stream ended as it opened")
+		}
+		return nil, err
+	case <-ctx.Done():
+		return nil, errors.Join(ctx.Err(), s.Close())
+	}
+}
+
+func (s *stream) Read(p []byte) (int, error)  { return s.stdout.Read(p) }
+func (s *stream) Write(p []byte) (int, error) { return s.stdin.Write(p) }
+
+func (s *stream) Close() error {
+	defer s.cancel()
+	return errors.Join(s.stdin.Close(), s.stdout.Close())
+}
+
+// announcing is a Reader that calls announce before each Read.
+type announcing struct {
+	reader   io.Reader
+	announce func()
+}
+
+func (a announcing) Read(p []byte) (int, error) {
+	a.announce()
+	return a.reader.Read(p)
+}
+
+// head keeps the start of what the sandbox writes to standard error.
+type head struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	const limit = 1024
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.kept = append(h.kept, p[:min(len(p), limit-len(h.kept))]...)
+	return len(p), nil
+}
+
+// explain adds what was written to the cause of a stream's end. A cut stream may have no cause.
+func (h *head) explain(err error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	said := bytes.TrimSpace(h.kept)
+	switch {
+	case len(said) == 0:
+		return err
+	case err == nil:
+		return fmt.Errorf("the stream ended: %q", said)
+	}
+	return fmt.Errorf("%w: %q", err, said)
+}

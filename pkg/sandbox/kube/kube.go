@@ -1,0 +1,227 @@
+// Package kube runs each sandbox as a SandboxClaim of agent-sandbox (v1beta1).
+//
+// In each namespace, Get and Watch need get, list and watch on sandboxclaims, sandboxes and pods,
+// and get on the namespace itself. The other methods also need create and delete on
+// sandboxclaims, patch and delete on sandboxes, and get and create on pods/exec.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
+	sandboxclient "sigs.k8s.io/agent-sandbox/clients/k8s/clientset/versioned/typed/api/v1beta1"
+	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Config configures a [Provider].
+type Config struct {
+	// REST reaches the cluster. If it sets no rate limit, 200 requests a second are allowed.
+	REST *rest.Config
+	// Installation keeps this Lullwake's sandboxes apart from those of others in the cluster.
+	// Changing it disowns every sandbox that exists.
+	Installation string
+	// Namespaces are those that Watch covers.
+	Namespaces []string
+}
+
+// Provider is a [sandbox.Provider] on Kubernetes.
+type Provider struct {
+	installation installation
+	namespaces   []string
+	rest         *rest.Config
+	core         coreclient.CoreV1Interface
+	sandboxes    sandboxclient.AgentsV1beta1Interface
+	claims       claimclient.ExtensionsV1beta1Interface
+}
+
+var _ sandbox.Provider = (*Provider)(nil)
+
+// New returns a provider. It does not contact the cluster.
+func New(config Config) (*Provider, error) {
+	if config.REST == nil || config.Installation == "" {
+		return nil, errors.New("the Kubernetes provider needs a cluster and an installation name")
+	}
+	p := &Provider{
+		installation: installation(config.Installation),
+		namespaces:   slices.Compact(slices.Sorted(slices.Values(config.Namespaces))),
+		rest:         rest.CopyConfig(config.REST),
+	}
+	if p.rest.QPS == 0 {
+		p.rest.QPS, p.rest.Burst = 200, 400 // client-go's own 5 would be the whole system's pace.
+	}
+	if p.rest.UserAgent == "" {
+		p.rest.UserAgent = "lullwake"
+	}
+	client, err := rest.HTTPClientFor(p.rest)
+	if err == nil {
+		p.core, err = coreclient.NewForConfigAndClient(p.rest, client)
+	}
+	if err == nil {
+		p.sandboxes, err = sandboxclient.NewForConfigAndClient(p.rest, client)
+	}
+	if err == nil {
+		p.claims, err = claimclient.NewForConfigAndClient(p.rest, client)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
+	}
+	return p, nil
+}
+
+// Create implements [sandbox.Provider].
+func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Status, error) {
+	if spec.Namespace == "" || spec.Pool == "" {
+		return sandbox.Status{}, fmt.Errorf("%w: a sandbox needs a namespace and a pool", sandbox.ErrRefused)
+	}
+	claim := p.newClaim(spec)
+	created, err := p.claims.SandboxClaims(spec.Namespace).Create(ctx, claim, metav1.CreateOptions{})
+	if err == nil {
+		return view{claim: claimFactsOf(created)}.status(spec.Ref), nil
+	}
+	if !apierrors.IsAlreadyExists(err) {
+		return sandbox.Status{}, failed("create SandboxClaim "+claim.Name, err)
+	}
+	v, err := p.read(ctx, spec.Ref)
+	switch {
+	case err != nil:
+		return sandbox.Status{}, err
+	case v.foreign:
+		return sandbox.Status{}, fmt.Errorf("%w: SandboxClaim %s/%s belongs to someone else",
+			sandbox.ErrRefused, claim.Namespace, claim.Name)
+	case v.claim == nil:
+		return sandbox.Status{}, fmt.Errorf("create SandboxClaim %s: an earlier one was still being deleted", claim.Name)
+	}
+	return p.status(ctx, spec.Ref, v)
+}
+
+func (p *Provider) newClaim(spec sandbox.Spec) *claimapi.SandboxClaim {
+	labels := p.installation.labels(spec.Ref)
+	labels[sandboxapi.CreatedByLabel] = createdBy
+	return &claimapi.SandboxClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   spec.Namespace,
+			Name:        p.installation.claimName(spec.Ref),
+			Labels:      labels,
+			Annotations: p.installation.mark(spec.Ref),
+		},
+		Spec: claimapi.SandboxClaimSpec{
+			WarmPoolRef: claimapi.SandboxWarmPoolRef{Name: spec.Pool},
+			AdditionalPodMetadata: sandboxapi.PodMetadata{
+				Labels:      p.installation.labels(spec.Ref),
+				Annotations: p.installation.mark(spec.Ref),
+			},
+		},
+	}
+}
+
+// Suspend implements [sandbox.Provider].
+func (p *Provider) Suspend(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
+	return p.setMode(ctx, ref, sandboxapi.SandboxOperatingModeSuspended, fence)
+}
+
+// Resume implements [sandbox.Provider].
+func (p *Provider) Resume(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
+	return p.setMode(ctx, ref, sandboxapi.SandboxOperatingModeRunning, fence)
+}
+
+func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi.SandboxOperatingMode, fence uint64) (sandbox.Status, error) {
+	return p.change(ctx, ref, func(v *view) error {
+		box := v.sandbox
+		if box == nil || v.deleting() {
+			return nil
+		}
+		if fence < box.fence {
+			return fmt.Errorf("fence %d is below %d: %w", fence, box.fence, sandbox.ErrStale)
+		}
+		if fence == box.fence && box.suspend == (mode == sandboxapi.SandboxOperatingModeSuspended) {
+			return nil
+		}
+		// The resource version makes the patch fail unless the Sandbox, and so its fence, is as read.
+		patch, err := json.Marshal(map[string]any{
+			"metadata": metav1.ObjectMeta{
+				UID:             box.UID,
+				ResourceVersion: box.ResourceVersion,
+				Annotations:     map[string]string{fenceAnnotation: strconv.FormatUint(fence, 10)},
+			},
+			"spec": map[string]any{"operatingMode": mode},
+		})
+		if err != nil {
+			return err
+		}
+		patched, err := p.sandboxes.Sandboxes(ref.Namespace).Patch(ctx, box.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil {
+			return writeFailed("patch Sandbox", box.Name, err)
+		}
+		v.sandbox = sandboxFactsOf(patched)
+		return nil
+	})
+}
+
+// Delete implements [sandbox.Provider].
+func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {
+	return p.change(ctx, ref, func(v *view) error {
+		switch {
+		case v.claim != nil && v.claim.DeletionTimestamp == nil:
+			err := p.claims.SandboxClaims(ref.Namespace).Delete(ctx, v.claim.Name, withDependents(v.claim.UID))
+			if err != nil {
+				return writeFailed("delete SandboxClaim", v.claim.Name, err)
+			}
+			v.claim.DeletionTimestamp = new(metav1.Now())
+		case v.claim == nil && v.pod != nil:
+			// Someone deleted the claim alone, and nothing else would remove its Sandbox.
+			err := p.sandboxes.Sandboxes(ref.Namespace).Delete(ctx, v.pod.owner.name, withDependents(v.pod.owner.uid))
+			if err != nil && !isMissing(err, v.pod.owner.name) && !apierrors.IsConflict(err) {
+				return failed("delete Sandbox "+v.pod.owner.name, err)
+			}
+		}
+		return nil
+	})
+}
+
+// withDependents keeps the object until all that it owns is gone, so that a claim's absence
+// speaks for its Sandbox, pod and volumes too.
+func withDependents(uid types.UID) metav1.DeleteOptions {
+	return metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &uid},
+		PropagationPolicy: new(metav1.DeletePropagationForeground),
+	}
+}
+
+// Get implements [sandbox.Provider].
+func (p *Provider) Get(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {
+	v, err := p.read(ctx, ref)
+	if err != nil {
+		return sandbox.Status{}, err
+	}
+	return p.status(ctx, ref, v)
+}
+
+// change reads the sandbox and applies a conditional write, again if another write came between.
+func (p *Provider) change(ctx context.Context, ref sandbox.Ref, write func(*view) error) (sandbox.Status, error) {
+	const attempts = 20
+	for attempt := 1; ; attempt++ {
+		v, err := p.read(ctx, ref)
+		if err == nil {
+			err = write(&v)
+		}
+		if err == nil {
+			return p.status(ctx, ref, v)
+		}
+		if !errors.Is(err, errRaced) || attempt == attempts {
+			return sandbox.Status{}, err
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package kube
+
+import (
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/pkg/sandbox/internal/naming"
+)
+
+// Labels are for selecting. By default agent-sandbox lets only this domain through to a pod.
+const (
+	installationLabel = "lullwake.sandbox.users.io/installation"
+	tenantLabel       = "lullwake.sandbox.users.io/tenant"
+	sessionLabel      = "lullwake.sandbox.users.io/session"
+	claimLabel        = "lullwake.sandbox.users.io/claim"
+
+	// createdBy is the value of the one label that a claim hands on to its Sandbox.
+	createdBy = "lullwake"
+)
+
+// Annotations hold the exact values, and they alone say whose an object is.
+const (
+	formatAnnotation       = "lullwake.dev/format"
+	installationAnnotation = "lullwake.dev/installation"
+	tenantAnnotation       = "lullwake.dev/tenant"
+	sessionAnnotation      = "lullwake.dev/session"
+	incarnationAnnotation  = "lullwake.dev/incarnation"
+	// fenceAnnotation, on the Sandbox, holds the highest fence applied.
+	fenceAnnotation = "lullwake.dev/fence"
+
+	markFormat = 1
+)
+
+// installation names and marks the objects of one Lullwake.
+type installation string
+
+func (i installation) claimName(ref sandbox.Ref) string { return naming.Name(string(i), ref) }
+
+func (i installation) selector() string { return installationLabel + "=" + labelValue(string(i)) }
+
+func (i installation) labels(ref sandbox.Ref) map[string]string {
+	return map[string]string{
+		installationLabel: labelValue(string(i)),
+		tenantLabel:       labelValue(ref.Tenant),
+		sessionLabel:      labelValue(ref.Session),
+		claimLabel:        i.claimName(ref),
+	}
+}
+
+func (i installation) mark(ref sandbox.Ref) map[string]string {
+	return map[string]string{
+		formatAnnotation:       strconv.Itoa(markFormat),
+		installationAnnotation: string(i),
+		tenantAnnotation:       ref.Tenant,
+		sessionAnnotation:      ref.Session,
+		incarnationAnnotation:  strconv.FormatUint(ref.Incarnation, 10),
+	}
+}
+
+// mark is what a claim's or pod's annotations say of its owner. It is zero if they say nothing.
+type mark struct {
+	format       int
+	installation installation
+	ref          sandbox.Ref
+}
+
+func markOf(object metav1.ObjectMeta) mark {
+	notes := object.Annotations
+	format, _ := strconv.Atoi(notes[formatAnnotation])
+	incarnation, err := strconv.ParseUint(notes[incarnationAnnotation], 10, 64)
+	if err != nil {
+		return mark{format: format}
+	}
+	return mark{
+		format:       format,
+		installation: installation(notes[installationAnnotation]),
+		ref: sandbox.Ref{
+			Tenant:      notes[tenantAnnotation],
+			Session:     notes[sessionAnnotation],
+			Incarnation: incarnation,
+			Namespace:   object.Namespace,
+		},
+	}
+}
+
+func (i installation) owns(m mark, ref sandbox.Ref) bool {
+	return m == mark{format: markFormat, installation: i, ref: ref}
+}
+
+// labelValue returns text itself wherever Kubernetes allows it.
+func labelValue(text string) string {
+	if len(validation.IsValidLabelValue(text)) == 0 {
+		return text
+	}
+	return naming.Digested(text, text)
+}

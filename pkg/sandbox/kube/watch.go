@@ -1,0 +1,169 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+const (
+	// reporters is how many reports a namespace prepares at once. Only those of a missing claim wait.
+	reporters   = 16
+	readTimeout = 15 * time.Second
+)
+
+// Watch implements [sandbox.Provider]. It returns nil when ctx ends. While the API server is out
+// of reach or refuses, it logs why and keeps trying.
+func (p *Provider) Watch(ctx context.Context, report func(sandbox.Status)) error {
+	if len(p.namespaces) == 0 {
+		return errors.New("there is no namespace to watch")
+	}
+	var oneAtATime sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	for _, namespace := range p.namespaces {
+		w := &watch{provider: p, namespace: namespace, report: func(status sandbox.Status) {
+			oneAtATime.Lock()
+			defer oneAtATime.Unlock()
+			report(status)
+		}}
+		group.Go(func() error { return w.run(ctx) })
+	}
+	return group.Wait()
+}
+
+// watch follows one namespace, so that one that cannot be read holds up no other.
+type watch struct {
+	provider  *Provider
+	namespace string
+	report    func(sandbox.Status)
+
+	claims, sandboxes, pods cache.SharedIndexInformer
+	// changed hands each Ref to one reporter at a time, which keeps its reports in order.
+	changed workqueue.TypedRateLimitingInterface[sandbox.Ref]
+}
+
+func (w *watch) run(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	w.changed = workqueue.NewTypedRateLimitingQueue(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[sandbox.Ref](100*time.Millisecond, 30*time.Second))
+	defer w.changed.ShutDown()
+
+	p, ours := w.provider, w.provider.installation.selector()
+	var errs [3]error
+	w.claims, errs[0] = w.informer(p.claims.RESTClient(), "sandboxclaims", &claimapi.SandboxClaim{}, ours)
+	w.sandboxes, errs[1] = w.informer(p.sandboxes.RESTClient(), "sandboxes", &sandboxapi.Sandbox{}, sandboxapi.CreatedByLabel+"="+createdBy)
+	w.pods, errs[2] = w.informer(p.core.RESTClient(), "pods", &corev1.Pod{}, ours)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	for _, informer := range []cache.SharedIndexInformer{w.claims, w.sandboxes, w.pods} {
+		running.Go(func() { informer.RunWithContext(ctx) })
+	}
+	if !cache.WaitForCacheSync(ctx.Done(), w.claims.HasSynced, w.sandboxes.HasSynced, w.pods.HasSynced) {
+		return nil
+	}
+	for range reporters {
+		running.Go(func() {
+			for w.reportNext(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func (w *watch) informer(client cache.Getter, resource string, kind runtime.Object, selector string) (cache.SharedIndexInformer, error) {
+	source := cache.NewFilteredListWatchFromClient(client, resource, w.namespace, func(options *metav1.ListOptions) {
+		options.LabelSelector = selector
+	})
+	informer := cache.NewSharedIndexInformer(source, kind, 0, cache.Indexers{})
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    w.notice,
+		UpdateFunc: func(before, after any) { w.notice(before); w.notice(after) },
+		DeleteFunc: w.notice,
+	})
+	logFailure := func(ctx context.Context, _ *cache.Reflector, err error) {
+		if ctx.Err() == nil {
+			zerolog.Ctx(ctx).Warn().Err(err).Str("namespace", w.namespace).Str("resource", resource).Msg("cannot watch; trying again")
+		}
+	}
+	return informer, errors.Join(err, informer.SetTransform(toFacts), informer.SetWatchErrorHandlerWithContext(logFailure))
+}
+
+// notice queues the sandbox that an object is part of.
+func (w *watch) notice(object any) {
+	var m mark
+	switch object := object.(type) {
+	case cache.DeletedFinalStateUnknown:
+		w.notice(object.Obj)
+	case *claimFacts:
+		m = object.mark
+	case *podFacts:
+		m = object.mark
+	case *sandboxFacts:
+		// A claim that is not cached yet has its own event to come.
+		if claim := cached[claimFacts](w.claims, w.namespace, object.owner.name); claim != nil {
+			m = claim.mark
+		}
+	}
+	if m.installation == w.provider.installation {
+		w.changed.Add(m.ref)
+	}
+}
+
+func (w *watch) reportNext(ctx context.Context) bool {
+	ref, shutDown := w.changed.Get()
+	if shutDown || ctx.Err() != nil {
+		return false
+	}
+	defer w.changed.Done(ref)
+	err := w.reportOne(ctx, ref)
+	if err != nil && ctx.Err() == nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Str("tenant", ref.Tenant).Str("session", ref.Session).Msg("cannot tell whether a sandbox is gone")
+	}
+	if err == nil || errors.Is(err, sandbox.ErrRefused) {
+		w.changed.Forget(ref)
+	} else {
+		w.changed.AddRateLimited(ref)
+	}
+	return true
+}
+
+func (w *watch) reportOne(ctx context.Context, ref sandbox.Ref) error {
+	claim := cached[claimFacts](w.claims, w.namespace, w.provider.installation.claimName(ref))
+	if claim != nil && w.provider.installation.owns(claim.mark, ref) {
+		v := view{claim: claim}
+		v.setSandbox(cached[sandboxFacts](w.sandboxes, w.namespace, claim.sandbox))
+		v.setPod(cached[podFacts](w.pods, w.namespace, claim.sandbox))
+		w.report(v.status(ref))
+		return nil
+	}
+	// The cache may only be behind, so absence is taken from the API server alone.
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	v, err := w.provider.read(ctx, ref)
+	if err == nil && v.claim == nil {
+		w.report(v.status(ref))
+	}
+	return err
+}
+
+func cached[Facts any](informer cache.SharedIndexInformer, namespace, name string) *Facts {
+	object, _, _ := informer.GetStore().GetByKey(namespace + "/" + name) // This store never fails.
+	facts, _ := object.(*Facts)
+	return facts
+}
