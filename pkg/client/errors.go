@@ -1,0 +1,39 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrNotFound means that the session was never opened, or was closed long ago.
+	ErrNotFound = errors.New("no such session")
+	// ErrInputFull means that the event was not stored because too many are waiting.
+	ErrInputFull = errors.New("the session's input is full")
+	// ErrTooLarge means that the event was not stored because of its size.
+	ErrTooLarge = errors.New("the event is too large")
+	// ErrOutputExpired comes with a valid result: some output was no longer stored, and what
+	// remained was written.
+	ErrOutputExpired = errors.New("output has expired")
+	// ErrUnavailable comes with the context's error when nothing answered before it ended. An
+	// event that was being sent may still have been stored.
+	ErrUnavailable = errors.New("no answer from Lullwake")
+)
+
+// ResultError is a result whose outcome is not ok.
+type ResultError struct {
+	Result events.Result
+}
+
+func (e *ResultError) Error() string {
+	text := string(e.Result.Outcome)
+	if e.Result.Reason != "" {
+		text += " (" + e.Result.Reason + ")"
+	}
+	if e.Result.Message != "" {
+		text += ": " + e.Result.Message
+	}
+	return text
+}

@@ -1,0 +1,133 @@
+package client
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/nats-io/nats.go"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// The bounds on live events held in memory. What goes over is dropped and read again by replay.
+const (
+	feedBytes  = 16 << 20
+	inboxBytes = 4 << 20
+)
+
+// A feed is the one subscription that all of a client's readers of a session share.
+type feed struct {
+	subscription *nats.Subscription
+	inboxes      map[api.Work][]*inbox // guarded by Client.mu
+}
+
+// An inbox holds the live answers to one piece of work. Filling it never blocks.
+type inbox struct {
+	ready chan struct{}
+
+	mu      sync.Mutex
+	answers []event.Event
+	bytes   int
+	missed  bool
+}
+
+func (c *Client) listen(address events.Address, work api.Work) (*inbox, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.feeds[address.Session]
+	if f == nil {
+		f = &feed{inboxes: map[api.Work][]*inbox{}}
+		output, result := address.OutSubject(events.KindOutput), address.OutSubject(events.KindResult)
+		var err error
+		f.subscription, err = c.nc.Subscribe(address.OutFilter(), func(m *nats.Msg) {
+			if m.Subject == output || m.Subject == result {
+				c.deliver(f, m)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		if err := f.subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, feedBytes); err != nil {
+			return nil, err
+		}
+		c.feeds[address.Session] = f
+	}
+	in := &inbox{ready: make(chan struct{}, 1)}
+	f.inboxes[work] = append(f.inboxes[work], in)
+	return in, nil
+}
+
+func (c *Client) stopListening(address events.Address, work api.Work, in *inbox) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.feeds[address.Session]
+	f.inboxes[work] = slices.DeleteFunc(f.inboxes[work], func(other *inbox) bool { return other == in })
+	if len(f.inboxes[work]) == 0 {
+		delete(f.inboxes, work)
+	}
+	if len(f.inboxes) == 0 {
+		delete(c.feeds, address.Session)
+		_ = f.subscription.Unsubscribe() // It fails only if the connection has closed.
+	}
+}
+
+func (c *Client) deliver(f *feed, m *nats.Msg) {
+	answer, err := events.Decode(m.Header, m.Data)
+	if err != nil {
+		return
+	}
+	cause := events.CauseOf(answer)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, in := range f.inboxes[api.Work{Source: cause.Source, ID: cause.ID}] {
+		in.put(answer, len(m.Data))
+	}
+}
+
+func (c *Client) interruptFeeds() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.feeds {
+		for _, inboxes := range f.inboxes {
+			for _, in := range inboxes {
+				in.interrupt()
+			}
+		}
+	}
+}
+
+func (in *inbox) put(answer event.Event, size int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.bytes+size > inboxBytes {
+		in.missed = true
+	} else {
+		in.answers, in.bytes = append(in.answers, answer), in.bytes+size
+	}
+	in.signal()
+}
+
+func (in *inbox) interrupt() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.missed = true
+	in.signal()
+}
+
+func (in *inbox) signal() {
+	select {
+	case in.ready <- struct{}{}:
+	default:
+	}
+}
+
+// take empties the inbox and says whether any answer may have been missed since the last take.
+func (in *inbox) take() (answers []event.Event, missed bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	answers, missed = in.answers, in.missed
+	in.answers, in.bytes, in.missed = nil, 0, false
+	return answers, missed
+}

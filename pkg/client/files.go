@@ -1,0 +1,82 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"io"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// maxInline is the most content that travels in an event and not through the object store.
+const maxInline = 128 << 10
+
+// File is content being read from a sandbox. A Read fails, in place of reporting the end, if
+// the content does not match its checksum.
+type File struct {
+	io.ReadCloser
+	// Length is the number of bytes that Read will return.
+	Length int64
+	// Size and Mode are those of the whole file.
+	Size int64
+	Mode events.Mode
+}
+
+// WriteFile writes all of content, in constant memory, where and how request says; the request's
+// own Content is ignored. An outcome other than ok is a [*ResultError].
+func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, content io.Reader) error {
+	if err := s.address.Validate(); err != nil {
+		return err
+	}
+	head, err := io.ReadAll(io.LimitReader(content, maxInline+1))
+	if err != nil {
+		return err
+	}
+	// Not text: JSON can take six bytes for one control character.
+	request.Content = events.Content{Base64: head}
+	if len(head) > maxInline {
+		object, err := s.client.putObject(ctx, io.MultiReader(bytes.NewReader(head), content))
+		if err != nil {
+			return err
+		}
+		request.Content = events.Content{Object: &object}
+	}
+	result, err := s.Do(ctx, &request)
+	// If the waiting was cut short the write may yet run, so its object is left to expire.
+	if request.Object != nil && (err == nil || ctx.Err() == nil) {
+		s.client.deleteObject(ctx, request.Object.Name)
+	}
+	if err != nil {
+		return err
+	}
+	return result.Err()
+}
+
+// ReadFile opens a file, a range of it or a folder's archive, to be read in constant memory
+// while ctx lasts. The caller must close it. An outcome other than ok is a [*ResultError].
+func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File, error) {
+	result, err := s.Do(ctx, &request)
+	if err == nil {
+		err = result.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	file := &File{}
+	if result.Size != nil {
+		file.Size = *result.Size
+	}
+	if result.Mode != nil {
+		file.Mode = *result.Mode
+	}
+	if result.Object == nil {
+		content := result.Bytes()
+		file.ReadCloser, file.Length = io.NopCloser(bytes.NewReader(content)), int64(len(content))
+		return file, nil
+	}
+	if file.ReadCloser, err = s.client.openObject(ctx, *result.Object); err != nil {
+		return nil, err
+	}
+	file.Length = result.Object.Size
+	return file, nil
+}

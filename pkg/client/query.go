@@ -1,0 +1,145 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// followWait is how long ingest may hold a request, and so a share of the delay if it dies meanwhile.
+const followWait = 5 * time.Second
+
+// Filter picks sessions. The zero value picks all.
+type Filter struct {
+	// States, if any, are the states to list. Labels must all match.
+	States []events.State
+	Labels map[string]string
+	// After starts the list behind the session of this name.
+	After string
+}
+
+// Query picks a session's events. The zero value picks all that are stored.
+type Query struct {
+	// After is the Sequence of the last event that the caller has.
+	After uint64
+	// FromNow passes over all that is stored when the iteration starts.
+	FromNow bool
+	// Kind, if set, is the only kind to return.
+	Kind events.Kind
+	// Follow goes on with new events until the context ends.
+	Follow bool
+}
+
+// StoredEvent is an event that a session emitted, and its place in the output stream.
+type StoredEvent struct {
+	Sequence uint64
+	Event    event.Event
+}
+
+// List yields the tenant's sessions in name order, and wakes none. An error ends the sequence.
+func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[events.Status, error] {
+	return func(yield func(events.Status, error) bool) {
+		request := api.ListRequest{After: filter.After, States: filter.States, Labels: filter.Labels}
+		for {
+			page, err := ask[api.ListPage](ctx, c, api.ListSubject(c.tenant), request, 0)
+			if err != nil {
+				yield(events.Status{}, err)
+				return
+			}
+			for _, status := range page.Sessions {
+				if !yield(status, nil) {
+					return
+				}
+			}
+			if request.After = page.Next; page.Next == "" {
+				return
+			}
+		}
+	}
+}
+
+// Status describes the session without waking it, or fails with [ErrNotFound].
+func (s *Session) Status(ctx context.Context) (events.Status, error) {
+	if err := s.address.Validate(); err != nil {
+		return events.Status{}, err
+	}
+	status, err := ask[events.Status](ctx, s.client, api.StatusSubject(s.address), nil, 0)
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeNotFound {
+		err = fmt.Errorf("%w: %s", ErrNotFound, s.address)
+	}
+	return status, err
+}
+
+// Events yields the session's events, oldest first, without waking it. An error ends the sequence.
+func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent, error] {
+	return func(yield func(StoredEvent, error) bool) {
+		request := api.ReplayRequest{After: query.After, FromNow: query.FromNow, Kind: query.Kind}
+		for {
+			page, err := s.replay(ctx, request)
+			if err != nil {
+				yield(StoredEvent{}, err)
+				return
+			}
+			for _, stored := range page.Events {
+				e, err := events.Decode(nil, stored.Event)
+				if err != nil {
+					yield(StoredEvent{}, fmt.Errorf("stored event %d: %w", stored.Sequence, err))
+					return
+				}
+				if !yield(StoredEvent{Sequence: stored.Sequence, Event: e}, nil) {
+					return
+				}
+			}
+			if !page.More && !query.Follow {
+				return
+			}
+			request.After, request.FromNow = page.Next, false
+			if query.Follow {
+				request.Wait = events.Duration(followWait)
+			}
+		}
+	}
+}
+
+func (s *Session) replay(ctx context.Context, request api.ReplayRequest) (api.ReplayPage, error) {
+	if err := s.address.Validate(); err != nil {
+		return api.ReplayPage{}, err
+	}
+	return ask[api.ReplayPage](ctx, s.client, api.ReplaySubject(s.address), request, time.Duration(request.Wait))
+}
+
+// ask makes a request that ingest may hold for wait before it answers.
+func ask[T any](ctx context.Context, c *Client, subject string, request any, wait time.Duration) (result T, err error) {
+	var body []byte
+	if request != nil {
+		if body, err = json.Marshal(request); err != nil {
+			return result, err
+		}
+	}
+	err = c.retry(ctx, subject, wait+attemptTimeout, func(ctx context.Context) error {
+		m, err := c.nc.RequestWithContext(ctx, subject, body)
+		if err != nil {
+			return err
+		}
+		var reply api.Reply[T]
+		switch err := json.Unmarshal(m.Data, &reply); {
+		case err != nil:
+			return fmt.Errorf("read the reply to %s: %w", subject, err)
+		case reply.Error != nil:
+			return reply.Error
+		case reply.Result == nil:
+			return fmt.Errorf("the reply to %s is empty", subject)
+		}
+		result = *reply.Result
+		return nil
+	})
+	return result, err
+}

@@ -1,0 +1,223 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Silence may hide a loss, so a reader checks the stored stream after it, less and less often.
+const (
+	minQuiet = 2 * time.Second
+	maxQuiet = 16 * time.Second
+)
+
+// A reader merges two views of one piece of work. Live answers are quick but may have gaps;
+// stored ones have a gap only where output has expired. Offsets remove the overlap.
+type reader struct {
+	work           *Work
+	stdout, stderr sink
+	result         *Result
+	// rejection is held back, when the attempt is unknown, in case a later attempt is stored too.
+	rejection *Result
+	cursor    uint64
+	// behind says that the stored stream may hold something that no replay has been asked for.
+	behind bool
+}
+
+// A sink is how far one output stream has been written.
+type sink struct {
+	to      io.Writer
+	offset  int64
+	expired int64
+}
+
+type replayed struct {
+	page api.ReplayPage
+	err  error
+	// final says that the result was known before the request, so all output was stored by then.
+	final bool
+}
+
+func newReader(w *Work, out Output, late bool) *reader {
+	return &reader{
+		work:   w,
+		stdout: sink{to: out.Stdout, offset: out.StdoutOffset},
+		stderr: sink{to: out.Stderr, offset: out.StderrOffset},
+		behind: late,
+	}
+}
+
+func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	patience := minQuiet
+	quiet := time.NewTimer(patience)
+	defer quiet.Stop()
+
+	// One replay at a time runs beside the live answers, which so never wait for ingest.
+	var replay <-chan replayed
+	for !r.complete() {
+		if replay == nil && (r.behind || r.result != nil) {
+			replay = r.startReplay(ctx)
+		}
+		var err error
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-in.ready:
+			err = r.takeLive(in)
+			patience = minQuiet
+		case reply := <-replay:
+			replay = nil
+			err = r.takeStored(reply)
+		case <-quiet.C:
+			r.behind = true
+			patience = min(2*patience, maxQuiet)
+		}
+		if err != nil {
+			return Result{}, err
+		}
+		quiet.Reset(patience)
+	}
+	if expired := r.stdout.expired + r.stderr.expired; expired > 0 {
+		return *r.result, fmt.Errorf("%w: %d bytes are no longer stored", ErrOutputExpired, expired)
+	}
+	return *r.result, nil
+}
+
+func (r *reader) complete() bool {
+	return r.result != nil && r.stdout.has(r.result.StdoutBytes) && r.stderr.has(r.result.StderrBytes)
+}
+
+func (r *reader) startReplay(ctx context.Context) <-chan replayed {
+	r.behind = false
+	request := api.ReplayRequest{After: r.cursor, Work: &r.work.name}
+	if r.stdout.to == nil && r.stderr.to == nil {
+		request.Kind = events.KindResult
+	}
+	final := r.result != nil
+	reply := make(chan replayed, 1)
+	go func() {
+		page, err := r.work.session.replay(ctx, request)
+		reply <- replayed{page, err, final}
+	}()
+	return reply
+}
+
+func (r *reader) takeLive(in *inbox) error {
+	answers, missed := in.take()
+	r.behind = r.behind || missed
+	for _, answer := range answers {
+		if err := r.take(answer, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) takeStored(reply replayed) error {
+	if reply.err != nil {
+		return reply.err
+	}
+	for _, stored := range reply.page.Events {
+		answer, err := events.Decode(nil, stored.Event)
+		if err != nil {
+			return fmt.Errorf("stored event %d: %w", stored.Sequence, err)
+		}
+		if err := r.take(answer, true); err != nil {
+			return err
+		}
+	}
+	r.cursor = reply.page.Next
+	switch {
+	case reply.page.More:
+		r.behind = true
+	case reply.final:
+		r.stdout.skipTo(r.result.StdoutBytes)
+		r.stderr.skipTo(r.result.StderrBytes)
+	case r.result == nil:
+		r.result = r.rejection
+	}
+	return nil
+}
+
+func (r *reader) take(answer event.Event, stored bool) error {
+	cause := events.CauseOf(answer)
+	switch answer.Type() {
+	case events.TypeOutput:
+		if !r.work.answeredBy(cause, nil) {
+			return nil
+		}
+		r.rejection = nil
+		return r.takeOutput(answer, stored)
+	case events.TypeResult:
+		result := Result{Event: answer}
+		if err := json.Unmarshal(answer.Data(), &result.Result); err != nil {
+			return fmt.Errorf("read result %s: %w", answer.ID(), err)
+		}
+		switch {
+		case r.result != nil || !r.work.answeredBy(cause, &result.Result):
+		case r.work.digest == "" && result.Outcome == events.OutcomeRejected:
+			r.rejection = &result
+			r.behind = r.behind || !stored
+		default:
+			r.result = &result
+		}
+	}
+	return nil
+}
+
+func (r *reader) takeOutput(answer event.Event, stored bool) error {
+	if r.stdout.to == nil && r.stderr.to == nil {
+		return nil
+	}
+	var output events.Output
+	if err := json.Unmarshal(answer.Data(), &output); err != nil {
+		return fmt.Errorf("read output %s: %w", answer.ID(), err)
+	}
+	var s *sink
+	switch output.Stream {
+	case events.Stdout:
+		s = &r.stdout
+	case events.Stderr:
+		s = &r.stderr
+	default:
+		return nil
+	}
+	if stored {
+		s.skipTo(output.Offset)
+	}
+	if !s.has(output.Offset) {
+		r.behind = true
+		return nil
+	}
+	return s.write(output.Offset, output.Bytes())
+}
+
+// has reports whether nothing before offset is still to be written.
+func (s *sink) has(offset int64) bool { return s.to == nil || s.offset >= offset }
+
+// skipTo gives up on the bytes before offset.
+func (s *sink) skipTo(offset int64) {
+	if !s.has(offset) {
+		s.expired += offset - s.offset
+		s.offset = offset
+	}
+}
+
+func (s *sink) write(offset int64, b []byte) error {
+	if s.has(offset + int64(len(b))) {
+		return nil
+	}
+	n, err := s.to.Write(b[s.offset-offset:])
+	s.offset += int64(n)
+	return err
+}

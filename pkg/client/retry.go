@@ -1,0 +1,101 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/api"
+)
+
+const (
+	attemptTimeout = 5 * time.Second
+	minRetryPause  = 25 * time.Millisecond
+	maxRetryPause  = time.Second
+)
+
+// retry repeats attempt, a request on subject, until it succeeds, fails for good or ctx ends.
+func (c *Client) retry(ctx context.Context, subject string, timeout time.Duration, attempt func(context.Context) error) error {
+	var last error
+	for pause := minRetryPause; ctx.Err() == nil; pause = min(2*pause, maxRetryPause) {
+		attemptCtx, cancel := context.WithTimeout(ctx, timeout)
+		err := attempt(attemptCtx)
+		cancel()
+		if err == nil || ctx.Err() == nil && !transient(err) {
+			return err
+		}
+		// The server reports a forbidden publish apart from the request, which only times out.
+		if denied := c.nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) && strings.Contains(denied.Error(), `"`+subject+`"`) {
+			return denied
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			// A service that is slow, not gone, gets long enough in the end.
+			timeout += timeout / 2
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+	switch {
+	case errors.Is(last, nats.ErrReconnectBufExceeded):
+		return fmt.Errorf("%w (the connection to NATS is down): %w", ErrUnavailable, ctx.Err())
+	case last != nil:
+		return fmt.Errorf("%w (%s): %w", ErrUnavailable, last.Error(), ctx.Err())
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err())
+	}
+	return ctx.Err()
+}
+
+func transient(err error) bool {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return refusal.Code == api.CodeUnavailable
+	}
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.Code == 429 || refusal.Code >= 500 && !streamFull(err)
+	}
+	for _, passing := range []error{
+		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
+		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, errChunkMissing,
+	} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return false
+}
+
+// streamFull reads the description because the server has one code for all failures to store.
+func streamFull(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	if !ok {
+		return false
+	}
+	switch refusal.Description {
+	case "maximum messages per subject exceeded", "maximum messages exceeded", "maximum bytes exceeded":
+		return true
+	}
+	return false
+}
+
+// store publishes m to a stream and returns its sequence there.
+func (c *Client) store(ctx context.Context, m *nats.Msg) (sequence uint64, err error) {
+	err = c.retry(ctx, m.Subject, attemptTimeout, func(ctx context.Context) error {
+		ack, err := c.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+		if err == nil {
+			sequence = ack.Sequence
+		}
+		return err
+	})
+	return sequence, err
+}

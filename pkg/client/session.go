@@ -1,0 +1,154 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Session is a handle on one session. It holds no resources and is safe for concurrent use.
+type Session struct {
+	client  *Client
+	address events.Address
+}
+
+// Result is how a piece of work ended. Work that failed or was rejected still has a Result and
+// no error; see [Result.Err].
+type Result struct {
+	events.Result
+	// Event is the CloudEvent that carried it.
+	Event event.Event `json:"-"`
+}
+
+// Err is nil if the outcome is ok, and a [*ResultError] if not.
+func (r Result) Err() error {
+	if r.Outcome == events.OutcomeOK {
+		return nil
+	}
+	return &ResultError{Result: r.Result}
+}
+
+// Run runs a line with sh -c. The result holds the last 16 KiB of each output stream.
+func (s *Session) Run(ctx context.Context, line string) (Result, error) {
+	return s.Do(ctx, &events.Exec{Command: events.Command{Line: line}})
+}
+
+// Exec runs a command and copies its exact output as it comes. Either writer may be nil.
+func (s *Session) Exec(ctx context.Context, command *events.Exec, stdout, stderr io.Writer) (Result, error) {
+	work, err := s.Start(ctx, command)
+	if err != nil {
+		return Result{}, err
+	}
+	return work.Stream(ctx, Output{Stdout: stdout, Stderr: stderr})
+}
+
+// Do sends any request, such as [events.FileEdit] or [events.SessionClose], and waits for its result.
+func (s *Session) Do(ctx context.Context, request events.Request) (Result, error) {
+	work, err := s.Start(ctx, request)
+	if err != nil {
+		return Result{}, err
+	}
+	return work.Wait(ctx)
+}
+
+// Start is [Session.Send] for a request, under the client's source and a new id.
+func (s *Session) Start(ctx context.Context, request events.Request) (*Work, error) {
+	e, err := events.New(s.client.source, uuid.NewString(), request)
+	if err != nil {
+		return nil, err
+	}
+	return s.Send(ctx, e)
+}
+
+// Send returns once the event is stored. The caller must wait for the work or close it. An event
+// that the session has seen before is not run again, and its output and result are read as if it were.
+func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
+	if err := s.address.Validate(); err != nil {
+		return nil, err
+	}
+	body, err := events.Encode(withTrace(ctx, e))
+	if err != nil {
+		return nil, err
+	}
+	// Read it as the session will: a dead letter would never be answered.
+	if e, err = events.Decode(nil, body); err != nil {
+		return nil, fmt.Errorf("invalid event: %w", err)
+	}
+	input := events.Parse(e)
+
+	work := &Work{session: s, name: api.Work{Source: e.Source(), ID: e.ID()}, digest: input.Cause.Digest}
+	// Listening first saves a round trip: the server sees the subscription before the event.
+	if work.inbox, err = s.client.listen(s.address, work.name); err != nil {
+		return nil, err
+	}
+	work.sequence, err = s.publish(ctx, s.address.InSubject(), body)
+	if errors.Is(err, ErrInputFull) && overtakes(input.Request) {
+		work.sequence, err = s.publish(ctx, s.address.ControlSubject(), body)
+	}
+	if err != nil {
+		work.Close()
+		return nil, err
+	}
+	return work, nil
+}
+
+// Attach returns to work that was sent earlier, by anyone. It sends nothing, and waiting for an
+// event that was never sent lasts until the context ends.
+func (s *Session) Attach(source, id string) *Work {
+	return &Work{session: s, name: api.Work{Source: source, ID: id}}
+}
+
+const codeMessageTooLarge jetstream.ErrorCode = 10054
+
+func (s *Session) publish(ctx context.Context, subject string, body []byte) (uint64, error) {
+	// No Nats-Msg-Id: it is stream-wide, and the session drops repeats by itself.
+	m := &nats.Msg{Subject: subject, Header: nats.Header{"Content-Type": {events.ContentType}}, Data: body}
+	sequence, err := s.client.store(ctx, m)
+	refusal, _ := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, nats.ErrMaxPayload):
+		return 0, fmt.Errorf("%w: it has %d bytes and the server takes %d, headers included", ErrTooLarge, len(body), s.client.nc.MaxPayload())
+	case refusal != nil && refusal.ErrorCode == codeMessageTooLarge:
+		return 0, fmt.Errorf("%w: its %d bytes are over the input stream's limit", ErrTooLarge, len(body))
+	case streamFull(err):
+		return 0, fmt.Errorf("%w: %s", ErrInputFull, refusal.Description)
+	}
+	return sequence, err
+}
+
+// overtakes reports whether a request may use the control subject.
+func overtakes(request events.Request) bool {
+	switch r := request.(type) {
+	case *events.Cancel:
+		return true
+	case *events.SessionSuspend:
+		return r.Force
+	case *events.SessionClose:
+		return r.Force
+	}
+	return false
+}
+
+// withTrace gives an event the trace context of ctx, unless it has its own.
+func withTrace(ctx context.Context, e event.Event) event.Event {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	if len(carrier) == 0 || e.Context == nil || e.Extensions()["traceparent"] != nil {
+		return e
+	}
+	e.Context = e.Context.Clone()
+	for name, value := range carrier {
+		e.SetExtension(name, value)
+	}
+	return e
+}

@@ -1,0 +1,99 @@
+package client
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Work is an event that was sent to a session. It is safe for concurrent use, and can be read
+// any number of times for as long as its answers are stored.
+type Work struct {
+	session *Session
+	name    api.Work
+	// digest and sequence are unknown, and zero, after Attach.
+	digest   string
+	sequence uint64
+
+	mu sync.Mutex
+	// inbox has listened since before the event was sent. The first reader takes it.
+	inbox *inbox
+}
+
+// Output says where a command's output goes. A nil writer discards its stream.
+type Output struct {
+	Stdout, Stderr io.Writer
+	// StdoutOffset and StderrOffset are the numbers of bytes that the reader already has.
+	StdoutOffset, StderrOffset int64
+}
+
+// Source is the source of the event, which with its id names the work.
+func (w *Work) Source() string { return w.name.Source }
+
+// ID is the id of the event.
+func (w *Work) ID() string { return w.name.ID }
+
+// Wait returns the work's result.
+func (w *Work) Wait(ctx context.Context) (Result, error) { return w.Stream(ctx, Output{}) }
+
+// Stream writes each byte of a command's output once and in order, then returns its result. A
+// slow writer delays only this call, though it cannot end while a Write is blocked.
+func (w *Work) Stream(ctx context.Context, out Output) (Result, error) {
+	address, client := w.session.address, w.session.client
+	if err := address.Validate(); err != nil {
+		return Result{}, err
+	}
+	in := w.takeInbox()
+	late := in == nil
+	if late {
+		var err error
+		if in, err = client.listen(address, w.name); err != nil {
+			return Result{}, err
+		}
+	}
+	defer client.stopListening(address, w.name, in)
+	return newReader(w, out, late).read(ctx, in)
+}
+
+// Cancel asks the session to stop the work, queued or running, which then ends as cancelled.
+// If the work has already ended the error is a [*ResultError] with the reason not_found.
+func (w *Work) Cancel(ctx context.Context) error {
+	result, err := w.session.Do(ctx, &events.Cancel{ID: w.name.ID, Source: w.name.Source})
+	if err != nil {
+		return err
+	}
+	return result.Err()
+}
+
+// Close frees what [Session.Send] set up for a reader that will not come. The work goes on.
+func (w *Work) Close() {
+	if in := w.takeInbox(); in != nil {
+		w.session.client.stopListening(w.session.address, w.name, in)
+	}
+}
+
+func (w *Work) takeInbox() *inbox {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	in := w.inbox
+	w.inbox = nil
+	return in
+}
+
+// answeredBy reports whether an answer under the work's name is for this event and attempt.
+// The result is nil for output.
+func (w *Work) answeredBy(cause events.Cause, result *events.Result) bool {
+	if w.digest != "" && cause.Digest != w.digest {
+		return false
+	}
+	if result == nil || result.Outcome != events.OutcomeRejected {
+		return true
+	}
+	if w.digest == "" {
+		return result.Reason != events.ReasonIDReused
+	}
+	return cause.Sequence >= w.sequence
+}
