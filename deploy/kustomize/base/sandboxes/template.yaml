@@ -1,0 +1,74 @@
+apiVersion: extensions.agents.x-k8s.io/v1beta1
+kind: SandboxTemplate
+metadata:
+  name: lullwake-default
+spec:
+  # Otherwise an evicted pod would strand its session.
+  failedPodPolicy: Recreate
+  # No rules means no traffic. The worker comes in through pods/exec.
+  networkPolicy:
+    ingress: []
+    egress: []
+  volumeClaimTemplates:
+    - metadata:
+        name: workspace
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 1Gi
+  podTemplate:
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 5
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        # Otherwise every resume would walk the whole workspace.
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      initContainers:
+        # Brings the runner into whichever image the sandbox uses.
+        - name: install-runner
+          image: lullwake-runner
+          imagePullPolicy: IfNotPresent
+          command: [lullwake-runner, install, /lullwake]
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests: {cpu: 25m, memory: 64Mi}
+            limits: {cpu: "1", memory: 128Mi}
+          volumeMounts:
+            - {name: runner, mountPath: /lullwake}
+      containers:
+        # No readiness probe, which would delay every start: attaching waits
+        # for the runner's socket instead.
+        - name: sandbox
+          image: busybox:1.37
+          imagePullPolicy: IfNotPresent
+          command: [/lullwake/lullwake-runner, serve]
+          env:
+            - name: LULLWAKE_POD_UID
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.uid
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests: {cpu: 25m, memory: 64Mi, ephemeral-storage: 64Mi}
+            limits: {cpu: "1", memory: 512Mi, ephemeral-storage: 1Gi}
+          volumeMounts:
+            - {name: runner, mountPath: /lullwake}
+            - {name: workspace, mountPath: /sandbox}
+      volumes:
+        - name: runner
+          emptyDir: {}
