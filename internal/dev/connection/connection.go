@@ -2,12 +2,13 @@
 package connection
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 )
 
 // FileName is the name of the file in dev's folder.
@@ -39,13 +40,9 @@ func DefaultDir() (string, error) {
 // is no file. One that was killed leaves its file behind, so a connection may still fail.
 func Read(dir string) (Info, error) {
 	path := filepath.Join(dir, FileName)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return Info{}, err
-	}
 	var info Info
-	if err := json.Unmarshal(data, &info); err != nil {
-		return Info{}, fmt.Errorf("read %s: %w", path, err)
+	if err := jsonfile.Read(path, &info); err != nil {
+		return Info{}, err
 	}
 	if info.NATSURL == "" {
 		return Info{}, fmt.Errorf("read %s: it has no natsUrl", path)
@@ -55,15 +52,7 @@ func Read(dir string) (Info, error) {
 
 // Write makes the file appear whole, readable by its owner alone.
 func Write(dir string, info Info) error {
-	data, err := json.MarshalIndent(info, "", "  ")
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(dir, FileName)
-	if err := os.WriteFile(path+".new", append(data, '\n'), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return jsonfile.Write(filepath.Join(dir, FileName), info)
 }
 
 // Remove deletes the file if it is there.

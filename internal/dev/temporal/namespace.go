@@ -1,0 +1,70 @@
+package temporal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+const (
+	retention    = 24 * time.Hour
+	pollInterval = 50 * time.Millisecond
+	callTimeout  = 10 * time.Second
+)
+
+// awaitNamespace registers the namespace and waits until the server can act in it.
+func awaitNamespace(ctx context.Context, address string) error {
+	conn, err := grpc.NewClient(address,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: pollInterval, Multiplier: 1, MaxDelay: pollInterval},
+			MinConnectTimeout: callTimeout,
+		}))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for {
+		err := prepareNamespace(ctx, workflowservice.NewWorkflowServiceClient(conn))
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w; the last answer was: %w", ctx.Err(), err)
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func prepareNamespace(ctx context.Context, service workflowservice.WorkflowServiceClient) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := service.RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{
+		Namespace:                        Namespace,
+		WorkflowExecutionRetentionPeriod: durationpb.New(retention),
+	})
+	if err != nil && status.Code(err) != codes.AlreadyExists {
+		return err
+	}
+	// Only the history service, with its shard loaded, can say that a workflow does not exist.
+	_, err = service.DescribeWorkflowExecution(ctx, &workflowservice.DescribeWorkflowExecutionRequest{
+		Namespace: Namespace,
+		Execution: &commonpb.WorkflowExecution{WorkflowId: "readiness-probe"},
+	})
+	if _, absent := errors.AsType[*serviceerror.NotFound](serviceerror.FromStatus(status.Convert(err))); absent {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,94 @@
+// Package provider makes the sandbox provider that a service's settings ask for.
+// It is apart from package service so that only its users link client-go.
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/rs/zerolog"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/pkg/sandbox/kube"
+	"github.com/lullwake/lullwake/pkg/sandbox/local"
+)
+
+// The kinds of provider.
+const (
+	Local      = "local"
+	Kubernetes = "kubernetes"
+)
+
+// Settings say where sandboxes run. The worker and the watcher must agree on them.
+type Settings struct {
+	Kind string
+	// ConfigFile is the file of tenants and profiles, if any.
+	ConfigFile string
+
+	// LocalDir and Runner are for the local provider.
+	LocalDir string
+	Runner   []string
+
+	// Kubeconfig, if empty, is found as kubectl would, or else is the pod's service account.
+	Kubeconfig   string
+	Installation string
+}
+
+// Flags declares the flags that fill a Settings.
+func Flags(f *service.Flags) *Settings {
+	s := &Settings{Kind: Kubernetes, Installation: "default", Runner: []string{""}}
+	f.Choice(&s.Kind, "provider", "where sandboxes run", Local, Kubernetes)
+	f.StringVar(&s.ConfigFile, "config", "", "the YAML file of tenants and profiles")
+	f.StringVar(&s.LocalDir, "local-dir", "", "the folder of the local provider's sandboxes")
+	f.StringVar(&s.Runner[0], "local-runner", "", "the local provider's runner (default: lullwake-runner beside this program)")
+	f.StringVar(&s.Kubeconfig, "kubeconfig", "", "a kubeconfig file (default: $KUBECONFIG, ~/.kube/config, then the pod's service account)")
+	f.Required(&s.Installation, "installation", "keeps these sandboxes apart from those of other installations in the cluster")
+	f.Check(func() error {
+		if s.Kind == Local && s.LocalDir == "" {
+			return fmt.Errorf("the local provider needs %s", service.Setting("local-dir"))
+		}
+		if s.Kind != Local || s.Runner[0] != "" {
+			return nil
+		}
+		self, err := os.Executable()
+		s.Runner[0] = filepath.Join(filepath.Dir(self), "lullwake-runner")
+		return err
+	})
+	return s
+}
+
+// Open reads the catalog, with base as its defaults, and makes the provider. It contacts nothing.
+func (s *Settings) Open(ctx context.Context, base config.Profile) (sandbox.Provider, *config.Catalog, error) {
+	catalog, err := config.Load(s.ConfigFile, base)
+	if err != nil {
+		return nil, nil, err
+	}
+	provider, err := s.New(ctx, catalog)
+	return provider, catalog, err
+}
+
+// New makes the provider for the tenants of catalog.
+func (s *Settings) New(ctx context.Context, catalog *config.Catalog) (sandbox.Provider, error) {
+	if s.Kind == Local {
+		return local.New(local.Config{Dir: s.LocalDir, Runner: s.Runner})
+	}
+	klog.SetSlogLogger(telemetry.Library(*zerolog.Ctx(ctx), "client-go"))
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = s.Kubeconfig
+	rest, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("found no Kubernetes cluster to use: set KUBECONFIG to a kubeconfig file, or use --provider local")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	return kube.New(kube.Config{REST: rest, Installation: s.Installation, Namespaces: catalog.Namespaces()})
+}

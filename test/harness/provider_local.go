@@ -1,0 +1,6 @@
+//go:build !cluster
+
+package harness
+
+// OnKubernetes says whether sandboxes are pods.
+const OnKubernetes = false

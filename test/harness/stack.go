@@ -1,0 +1,211 @@
+// Package harness starts a real Lullwake for a test: NATS, Temporal, and ingest, worker and
+// watcher, each a process of its own. Sandboxes are local, or with the build tag "cluster" pods
+// in the cluster of $KUBECONFIG.
+//
+//	stack := harness.Start(t, harness.WithFlags(harness.Worker, "--idle-timeout=2s"))
+//	session := stack.Session(t, "demo")
+//	id := session.Exec("sleep 1; echo hi")
+//	stack.Worker.Kill()
+//	stack.Worker.Start()
+//	require.Equal(t, events.OutcomeOK, session.Result(id).Outcome)
+//	session.AwaitState(events.StateSuspended)
+//
+// A data race or panic in a service fails the test, and a failed test shows the logs.
+// Tests that disturb nothing can use one stack together: see [Share].
+package harness
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"k8s.io/client-go/rest"
+
+	"github.com/lullwake/lullwake/internal/dev/child"
+	"github.com/lullwake/lullwake/internal/dev/ports"
+	"github.com/lullwake/lullwake/internal/dev/temporal"
+	"github.com/lullwake/lullwake/internal/service"
+)
+
+// Patience bounds every wait. Only a failing test uses it up.
+const Patience = 90 * time.Second
+
+const pollInterval = 20 * time.Millisecond
+
+// Service names one of Lullwake's services.
+type Service string
+
+// The services.
+const (
+	Ingest  Service = "ingest"
+	Worker  Service = "worker"
+	Watcher Service = "watcher"
+)
+
+type options struct {
+	config  string
+	flags   map[Service][]string
+	stopped []Service
+}
+
+// Option changes a stack.
+type Option func(*options)
+
+// WithConfig gives the YAML of tenants and profiles.
+func WithConfig(yaml string) Option { return func(o *options) { o.config = yaml } }
+
+// WithFlags adds flags to a service. They win over the harness's own.
+func WithFlags(s Service, flags ...string) Option {
+	return func(o *options) { o.flags[s] = append(o.flags[s], flags...) }
+}
+
+// Without leaves a service for the test to start.
+func Without(s Service) Option { return func(o *options) { o.stopped = append(o.stopped, s) } }
+
+// Stack is a running Lullwake.
+type Stack struct {
+	Ingest, Worker, Watcher *Process
+	NATS, Temporal          *Process
+
+	// NATSURL includes credentials. Conn reconnects for ever.
+	NATSURL string
+	Conn    *nats.Conn
+
+	TemporalAddress string
+	TemporalClient  client.Client
+
+	// LocalDir is the local provider's folder. It is empty on Kubernetes.
+	LocalDir string
+	// REST and Installation are set on Kubernetes.
+	REST         *rest.Config
+	Installation string
+
+	t         testing.TB
+	dir       string
+	processes []*Process
+}
+
+// Start starts a stack that ends with the test.
+func Start(t testing.TB, opts ...Option) *Stack {
+	t.Helper()
+	o := options{flags: map[Service][]string{}}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	s := &Stack{t: t, dir: t.TempDir()}
+	require.NoError(t, os.WriteFile(s.path("config.yaml"), []byte(o.config), 0o600))
+	sandboxFlags := append(s.prepareSandboxes(), "--config", s.path("config.yaml"))
+	s.prepareNATS()
+	s.prepareTemporal()
+
+	natsFlags := []string{"--nats-url", s.NATSURL}
+	s.Ingest = s.service(Ingest, natsFlags, o.flags[Ingest])
+	s.Worker = s.service(Worker, natsFlags, sandboxFlags, o.flags[Worker])
+	s.Watcher = s.service(Watcher, sandboxFlags, o.flags[Watcher])
+	s.processes = []*Process{s.Ingest, s.Worker, s.Watcher, s.Temporal, s.NATS}
+	t.Cleanup(s.stop)
+
+	s.NATS.Launch()
+	s.Temporal.Start()
+	s.NATS.AwaitReady()
+	s.connect()
+	services := slices.DeleteFunc([]*Process{s.Ingest, s.Worker, s.Watcher}, func(p *Process) bool {
+		return slices.Contains(o.stopped, Service(p.name))
+	})
+	for _, p := range services {
+		p.Launch()
+	}
+	for _, p := range services {
+		p.AwaitReady()
+	}
+	return s
+}
+
+// AddWorker starts a second worker like the first.
+func (s *Stack) AddWorker() *Process {
+	s.t.Helper()
+	p := s.program(fmt.Sprintf("worker-%d", len(s.processes)), Binary(s.t, "lullwake-worker"), readyLine, s.Worker.args)
+	s.processes = slices.Insert(s.processes, 0, p)
+	p.Start()
+	return p
+}
+
+const readyLine = `"message":"` + service.ReadyMessage + `"`
+
+func (s *Stack) service(name Service, flags ...[]string) *Process {
+	args := append([]string{"--temporal-address", s.TemporalAddress}, slices.Concat(flags...)...)
+	return s.program(string(name), Binary(s.t, "lullwake-"+string(name)), readyLine, args)
+}
+
+func (s *Stack) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *Stack) prepareNATS() {
+	block, err := ports.Reserve(0)
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = block.Close() })
+	password := "p" + rand.Text()
+	s.NATSURL = fmt.Sprintf("nats://test:%s@%s", password, ports.Address(block.Port(0)))
+	s.NATS = s.program("nats", Binary(s.t, "nats-server"), "Server is ready", []string{
+		"--addr", "127.0.0.1", "--port", strconv.Itoa(block.Port(0)),
+		"--user", "test", "--pass", password, "--jetstream", "--store_dir", s.path("nats"),
+	})
+}
+
+func (s *Stack) prepareTemporal() {
+	server, err := temporal.Open(context.Background(), temporal.Config{Dir: s.path("temporal"), NoSync: true, Progress: os.Stderr})
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = server.Close() })
+	s.TemporalAddress = server.Address()
+	s.Temporal = &Process{t: s.t, name: "temporal", logPath: server.LogPath(), launch: func() (*child.Process, func() bool, error) {
+		run, err := server.Start(context.Background())
+		return run, func() bool { return true }, err
+	}}
+}
+
+func (s *Stack) connect() {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	var err error
+	s.Conn, err = (&service.NATS{URL: s.NATSURL, Name: "test"}).Connect(ctx)
+	require.NoError(s.t, err)
+	s.t.Cleanup(s.Conn.Close)
+	s.TemporalClient, err = (&service.Temporal{Address: s.TemporalAddress, Namespace: temporal.Namespace}).Connect(ctx)
+	require.NoError(s.t, err)
+	s.t.Cleanup(s.TemporalClient.Close)
+}
+
+func (s *Stack) stop() {
+	var problems []error
+	for _, p := range s.processes {
+		problems = append(problems, p.end(), Crash(p.name, p.Log()))
+	}
+	if err := errors.Join(problems...); err != nil {
+		s.t.Error(err)
+	}
+	if s.t.Failed() {
+		s.t.Log(s.logs())
+	}
+}
+
+func (s *Stack) logs() string {
+	var text strings.Builder
+	for _, p := range s.processes {
+		lines := 60
+		if p == s.NATS || p == s.Temporal {
+			lines = 3
+		}
+		fmt.Fprintf(&text, "\n--- the end of the log of %s ---\n%s", p.name, lastLines(p.Log(), lines))
+	}
+	return text.String()
+}
