@@ -4,19 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Flags is a service's settings. Each flag can also be given as a LULLWAKE_* variable.
-// The methods here take a flag's default from the variable that they fill.
 type Flags struct {
 	*pflag.FlagSet
 	checks []func() error
@@ -32,7 +25,7 @@ func newFlags(program string) *Flags {
 // other, and for secrets: the error for a flag that does not parse quotes its value.
 func (f *Flags) Check(check func() error) { f.checks = append(f.checks, check) }
 
-// Required declares a string that must not be empty.
+// Required declares a string that must not be empty. Its default is *into.
 func (f *Flags) Required(into *string, name, usage string) {
 	f.StringVar(into, name, *into, usage)
 	f.Check(func() error {
@@ -42,55 +35,6 @@ func (f *Flags) Required(into *string, name, usage string) {
 		return nil
 	})
 }
-
-// Choice declares a string that must be one of choices.
-func (f *Flags) Choice(into *string, name, usage string, choices ...string) {
-	list := strings.Join(choices, ", ")
-	f.Var(value{"string", func() string { return *into }, func(text string) error {
-		if !slices.Contains(choices, text) {
-			return errors.New("must be one of " + list)
-		}
-		*into = text
-		return nil
-	}}, name, usage+": "+list)
-}
-
-// Number declares a whole number within bounds.
-func Number[N int | int64](f *Flags, into *N, name, usage string, least, most N) {
-	f.Var(value{"int", func() string { return fmt.Sprint(*into) }, func(text string) error {
-		n, err := strconv.ParseInt(text, 10, 64)
-		if err != nil || n < int64(least) || n > int64(most) {
-			return fmt.Errorf("must be a whole number from %d to %d", least, most)
-		}
-		*into = N(n)
-		return nil
-	}}, name, usage)
-}
-
-// Duration returns the value of a flag that takes a duration as events write it.
-func Duration(into *time.Duration, least time.Duration) pflag.Value {
-	return value{"duration", func() string { return events.Duration(*into).String() }, func(text string) error {
-		d, err := config.ParseDuration(text)
-		if err != nil {
-			return err
-		}
-		if d < least {
-			return fmt.Errorf("must be at least %s", least)
-		}
-		*into = d
-		return nil
-	}}
-}
-
-type value struct {
-	kind string
-	get  func() string
-	set  func(string) error
-}
-
-func (v value) Type() string          { return v.kind }
-func (v value) String() string        { return v.get() }
-func (v value) Set(text string) error { return v.set(text) }
 
 // Setting names a flag and its variable, for an error message.
 func Setting(flag string) string { return fmt.Sprintf("--%s (%s)", flag, variable(flag)) }

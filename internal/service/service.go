@@ -27,7 +27,7 @@ type Run func(ctx context.Context, ready func()) error
 func Main(name string, declare func(*Flags) Run) {
 	flags := newFlags("lullwake-" + name)
 	level := "info"
-	flags.Choice(&level, "log-level", "the least severe level to log", "debug", "info", "warn", "error")
+	flags.Var(Choice(&level, "debug", "info", "warn", "error"), "log-level", "the least severe level to log")
 	run := declare(flags)
 
 	if err := flags.parse(os.Args[1:], os.Getenv); errors.Is(err, pflag.ErrHelp) {

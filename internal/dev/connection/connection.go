@@ -29,6 +29,11 @@ func DefaultDir() (string, error) {
 	if dir := os.Getenv(DirVariable); dir != "" {
 		return dir, nil
 	}
+	return HomeDir()
+}
+
+// HomeDir returns the folder that is used when nothing names another.
+func HomeDir() (string, error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return "", fmt.Errorf("find the folder of lullwake dev: %w; set %s", err, DirVariable)

@@ -45,7 +45,7 @@ type Settings struct {
 // Flags declares the flags that fill a Settings.
 func Flags(f *service.Flags) *Settings {
 	s := &Settings{Kind: Kubernetes, Installation: "default", Runner: []string{""}}
-	f.Choice(&s.Kind, "provider", "where sandboxes run", Local, Kubernetes)
+	f.Var(service.Choice(&s.Kind, Local, Kubernetes), "provider", "where sandboxes run")
 	f.StringVar(&s.ConfigFile, "config", "", "the YAML file of tenants and profiles")
 	f.StringVar(&s.LocalDir, "local-dir", "", "the folder of the local provider's sandboxes")
 	f.StringVar(&s.Runner[0], "local-runner", "", "the local provider's runner (default: lullwake-runner beside this program)")

@@ -1,0 +1,62 @@
+package service
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Choice is the value of a flag that takes one of choices.
+func Choice(into *string, choices ...string) pflag.Value {
+	return value{strings.Join(choices, "|"), func() string { return *into }, func(text string) error {
+		if !slices.Contains(choices, text) {
+			return fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
+		}
+		*into = text
+		return nil
+	}}
+}
+
+// Number is the value of a flag that takes a whole number within bounds.
+func Number[N int | int64](into *N, least, most N) pflag.Value {
+	return value{"int", func() string { return fmt.Sprint(*into) }, func(text string) error {
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || n < int64(least) || n > int64(most) {
+			return fmt.Errorf("must be a whole number from %d to %d", least, most)
+		}
+		*into = N(n)
+		return nil
+	}}
+}
+
+// Duration is the value of a flag that takes a duration as events write it.
+func Duration(into *time.Duration, least time.Duration) pflag.Value {
+	return value{"duration", func() string { return events.Duration(*into).String() }, func(text string) error {
+		d, err := config.ParseDuration(text)
+		if err != nil {
+			return err
+		}
+		if d < least {
+			return fmt.Errorf("must be at least %s", least)
+		}
+		*into = d
+		return nil
+	}}
+}
+
+type value struct {
+	kind string
+	get  func() string
+	set  func(string) error
+}
+
+func (v value) Type() string          { return v.kind }
+func (v value) String() string        { return v.get() }
+func (v value) Set(text string) error { return v.set(text) }
