@@ -180,8 +180,11 @@ func parseTime(s string) (time.Time, error) {
 
 // extension returns an extension attribute as the string that binary mode would carry.
 func extension(e event.Event, name string) (string, bool) {
-	v, ok := e.Extensions()[name]
-	if !ok {
+	var v any
+	if c, ok := e.Context.(*event.EventContextV1); ok {
+		v = c.Extensions[name] // The accessor copies the whole map.
+	}
+	if v == nil {
 		return "", false
 	}
 	s, err := types.Format(v)

@@ -1,7 +1,9 @@
 package events
 
 import (
+	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,8 +15,8 @@ import (
 	"github.com/cloudevents/sdk-go/v2/types"
 )
 
-// Encode writes an event as structured JSON, to be sent as [ContentType]. It refuses an
-// envelope that [Decode] would refuse. JSON data is written as it stands.
+// Encode writes an event as one line of structured JSON, to be sent as [ContentType]. It refuses
+// an envelope that [Decode] would refuse.
 func Encode(e event.Event) ([]byte, error) {
 	attributes, err := attributesOf(e)
 	if err != nil {
@@ -90,13 +92,22 @@ func appendData(b []byte, e event.Event) ([]byte, error) {
 			return nil, fmt.Errorf("data %w", err)
 		}
 		if err == nil && !e.DataBase64 {
-			return append(append(b, `"data":`...), v...), nil
+			return appendOneLine(append(b, `"data":`...), v)
 		}
 	} else if !e.DataBase64 && utf8.Valid(data) {
 		return appendString(append(b, `"data":`...), string(data)), nil
 	}
 	b = base64.StdEncoding.AppendEncode(append(b, `"data_base64":"`...), data)
 	return append(b, '"'), nil
+}
+
+func appendOneLine(b []byte, v value) ([]byte, error) {
+	if bytes.IndexByte(v, '\n') < 0 && bytes.IndexByte(v, '\r') < 0 {
+		return append(b, v...), nil
+	}
+	buffer := bytes.NewBuffer(b)
+	err := json.Compact(buffer, v)
+	return buffer.Bytes(), err
 }
 
 // appendString quotes valid UTF-8, escaping only what JSON demands.

@@ -36,9 +36,12 @@ func nearest(name string, known []string) string {
 	score := func(candidate string) int {
 		candidate = strings.ToLower(candidate)
 		edits := editDistance(name, candidate)
-		// An abbreviation or an added word takes many edits, but is a likelier slip than two typos.
-		if len(name) > 2 && (strings.Contains(name, candidate) || abbreviates(name, candidate)) {
-			return min(100*edits, 100+edits)
+		// An abbreviation or an added word takes many edits, but is as likely a slip as a typo.
+		switch {
+		case len(name) > 2 && abbreviates(name, candidate):
+			return edits
+		case strings.Contains(name, candidate):
+			return 100 + edits
 		}
 		return 100 * edits
 	}
