@@ -101,6 +101,13 @@ func (c *Client) watchConnection(o *nats.Options) error {
 // Close ends the connection, and with it every call in progress. Work goes on in its sandbox.
 func (c *Client) Close() { c.nc.Close() }
 
+// MaxEventSize is the most bytes of structured JSON that the server takes. A session's profile
+// may allow less.
+func (c *Client) MaxEventSize() int64 {
+	const headers = len("NATS/1.0\r\nContent-Type: " + events.ContentType + "\r\n\r\n")
+	return c.nc.MaxPayload() - int64(headers)
+}
+
 // Session names a session of the client's tenant. It sends nothing: a session's first event
 // opens it, and an invalid name fails each call.
 func (c *Client) Session(name string) *Session {

@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	attemptTimeout = 5 * time.Second
-	minRetryPause  = 25 * time.Millisecond
-	maxRetryPause  = time.Second
+	attemptTimeout    = 5 * time.Second
+	maxAttemptTimeout = time.Minute
+	minRetryPause     = 25 * time.Millisecond
+	maxRetryPause     = time.Second
 )
 
 // retry repeats attempt, a request on subject, until it succeeds, fails for good or ctx ends.
@@ -38,8 +39,8 @@ func (c *Client) retry(ctx context.Context, subject string, timeout time.Duratio
 			last = err
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
-			// A service that is slow, not gone, gets long enough in the end.
-			timeout += timeout / 2
+			// A service that is slow, not gone, needs longer.
+			timeout = min(timeout+timeout/2, maxAttemptTimeout)
 		}
 		select {
 		case <-ctx.Done():

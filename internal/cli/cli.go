@@ -1,0 +1,119 @@
+// Package cli is the lullwake command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// app is what the commands share: the standard streams and the global flags.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	natsURL, tenant, dir string
+	format               format
+}
+
+// Main runs the command with args, which leave out the program's name, and returns its exit code.
+func Main(args []string) int {
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	return a.main(args)
+}
+
+func (a *app) main(args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	if errors.Is(err, context.Canceled) {
+		return exitCancelled
+	}
+	a.notef("%s", explain(err))
+	code := exitError
+	if !started {
+		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		code = exitUsage
+	}
+	if cmd.Annotations[passesExitCode] != "" {
+		code = exitOwnError
+	}
+	return code
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "lullwake",
+		Short: "Sandboxes that sleep when idle and wake on the next event",
+		Example: `  lullwake dev                    # in one terminal
+  lullwake exec demo -- echo hi   # in another`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.natsURL, "nats-url", "", "`URL` of the NATS server (default $LULLWAKE_NATS_URL, or that of lullwake dev)")
+	flags.StringVar(&a.tenant, "tenant", "", "`name` of the tenant (default $LULLWAKE_TENANT, or \"default\")")
+	flags.StringVar(&a.dir, "dir", "", "`folder` of the lullwake dev to use (default $LULLWAKE_DIR, or ~/.lullwake)")
+
+	for _, cmd := range []*cobra.Command{
+		a.execCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
+		a.listCommand(), a.statusCommand(), a.eventsCommand(),
+		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(),
+	} {
+		a.format = formatText
+		cmd.Flags().VarP(&a.format, "output", "o", "text or json")
+		completeFlag(cmd, "output", formatText, formatJSON)
+		if cmd.ValidArgsFunction == nil {
+			cmd.ValidArgsFunction = a.completeSession
+		}
+		root.AddCommand(cmd)
+	}
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// takes checks the number of arguments, and shows the usage line if it is wrong. A negative
+// most is no limit.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("too few arguments for: lullwake %s", cmd.Use)
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("too many arguments for: lullwake %s", cmd.Use)
+		}
+		return nil
+	}
+}
+
+// interruptible ends the context at the first signal, and leaves the second its usual effect.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

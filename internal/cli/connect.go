@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// source is the same in every run, so that an id given twice names the same work.
+const source = "lullwake-cli"
+
+func (a *app) tenantName() string { return cmp.Or(a.tenant, os.Getenv("LULLWAKE_TENANT"), "default") }
+
+func (a *app) connect() (*client.Client, error) {
+	if err := (events.Address{Tenant: a.tenantName(), Session: "any"}).Validate(); err != nil {
+		return nil, err
+	}
+	url := a.natsURL
+	if url == "" && a.dir == "" {
+		url = os.Getenv("LULLWAKE_NATS_URL")
+	}
+	if url == "" {
+		return a.connectToDev()
+	}
+	c, err := client.Connect(url, a.tenantName(), client.WithSource(source))
+	if err != nil {
+		return nil, fmt.Errorf("%w\nCheck that the server is up, and the address and credentials in --nats-url or $LULLWAKE_NATS_URL", err)
+	}
+	return c, nil
+}
+
+func (a *app) connectToDev() (*client.Client, error) {
+	dir := a.dir
+	if dir == "" {
+		var err error
+		if dir, err = connection.DefaultDir(); err != nil {
+			return nil, err
+		}
+	}
+	const advice = "Start it with 'lullwake dev', or name another with --dir, --nats-url or $LULLWAKE_NATS_URL."
+	info, err := connection.Read(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no lullwake dev is running in %s\n%s", dir, advice)
+	} else if err != nil {
+		return nil, err
+	}
+	c, err := client.Connect(info.NATSURL, a.tenantName(), client.WithSource(source))
+	if err != nil {
+		return nil, fmt.Errorf("the lullwake dev in %s is not answering: %w\n%s", dir, err, advice)
+	}
+	return c, nil
+}
+
+// A session is the connected handle that most commands work on.
+type session struct {
+	*client.Session
+	client *client.Client
+	name   string
+}
+
+func (a *app) connectSession(name string) (session, error) {
+	if err := (events.Address{Tenant: a.tenantName(), Session: name}).Validate(); err != nil {
+		return session{}, err
+	}
+	c, err := a.connect()
+	if err != nil {
+		return session{}, err
+	}
+	return session{Session: c.Session(name), client: c, name: name}, nil
+}
+
+// withSession makes a command that works on the session named by its first argument, until
+// a signal ends the context.
+func (a *app) withSession(run func(ctx context.Context, s session, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := a.connectSession(args[0])
+		if err != nil {
+			return err
+		}
+		defer s.client.Close()
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		return run(ctx, s, args[1:])
+	}
+}
+
+// patience is how long a wait may last before the user is told why.
+const patience = 5 * time.Second
+
+// explainWaiting says, once for each cause, why nothing is happening. Commands wait out an
+// outage, and without this would seem to hang.
+func (a *app) explainWaiting(ctx context.Context, s session) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		said := map[string]bool{"": true}
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(patience):
+			}
+			if cause := a.causeOfWait(ctx, s); ctx.Err() == nil && !said[cause] {
+				said[cause] = true
+				a.notef("%s", cause)
+			}
+		}
+	}()
+	return func() { cancel(); <-done }
+}
+
+func (a *app) causeOfWait(ctx context.Context, s session) string {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	status, err := s.Status(ctx)
+	switch {
+	case errors.Is(err, client.ErrUnavailable):
+		return "no answer from Lullwake; still waiting\n" + checkServices
+	case !isTerminal(a.stderr):
+		// The rest can happen on a healthy system, where stderr must hold the command's bytes alone.
+	case errors.Is(err, client.ErrNotFound):
+		return "no worker has opened the session yet; still waiting"
+	case status.State == events.StateStarting || status.State == events.StateResuming:
+		return "waiting for the sandbox: " + printable(cmp.Or(status.Message, string(status.State)))
+	}
+	return ""
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Exit codes. Commands that pass on another program's code keep their own high, as timeout(1) does.
+const (
+	exitError = 1
+	exitUsage = 2
+
+	exitRejected   = 122
+	exitLost       = 123
+	exitTimeout    = 124
+	exitOwnError   = 125
+	exitNotStarted = 126
+	exitCancelled  = 130
+	exitBrokenPipe = 141
+)
+
+// passesExitCode is the annotation of such commands.
+const passesExitCode = "passesExitCode"
+
+// An exitCode ends the program with nothing more to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+const checkServices = "Check that 'lullwake dev', or your installation's ingest and worker, are running."
+
+// explain adds what to do next to an error.
+func explain(err error) string {
+	if failure, ok := errors.AsType[*client.ResultError](err); ok {
+		text := printable(err.Error())
+		if advice := adviceByReason[failure.Result.Reason]; advice != "" {
+			text += "\n" + advice
+		}
+		return text
+	}
+	var advice string
+	switch {
+	case errors.Is(err, client.ErrNotFound):
+		advice = "Run 'lullwake ls' to see the sessions."
+	case errors.Is(err, client.ErrUnavailable):
+		advice = checkServices
+	case errors.Is(err, client.ErrInputFull):
+		advice = "Wait for the queue to drain. Cancel, and suspend or close with --force, still work."
+	case errors.Is(err, client.ErrTooLarge):
+		advice = adviceByReason[events.ReasonTooLarge]
+	case errors.Is(err, nats.ErrPermissionViolation):
+		advice = "Check that the NATS credentials are those of the tenant (--tenant)."
+	default:
+		return err.Error()
+	}
+	return err.Error() + "\n" + advice
+}
+
+var adviceByReason = map[string]string{
+	events.ReasonSessionClosed:  "Run 'lullwake open SESSION' to start it afresh.",
+	events.ReasonIDReused:       "Use a new id for different work.",
+	events.ReasonUnknownTenant:  "Check --tenant and $LULLWAKE_TENANT.",
+	events.ReasonUnknownProfile: "Check --profile, or leave it out for the tenant's default.",
+	events.ReasonConflict:       "A session keeps its profile until it is closed.",
+	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again.",
+	events.ReasonTooLarge:       "Data that is too large for an event can go through 'lullwake cp'.",
+}

@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/uuid"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// maxEventFile bounds the input of send, all of which is checked before any is sent.
+const maxEventFile = 256 << 20
+
+// A lineEvent is a valid event and the line of its file on which it starts.
+type lineEvent struct {
+	line    int
+	event   event.Event
+	encoded json.RawMessage
+}
+
+// An eventScanner reads a run of events and arrays of events.
+type eventScanner struct {
+	rest  []byte
+	line  int
+	batch []lineEvent
+	// seen holds the first use of each source and id.
+	seen map[[2]string]firstUse
+}
+
+type firstUse struct {
+	line   int
+	digest string
+}
+
+func readEvents(r io.Reader) ([]lineEvent, error) {
+	text, err := readText(r)
+	if err != nil {
+		return nil, err
+	}
+	s := eventScanner{rest: text, line: 1, seen: map[[2]string]firstUse{}}
+	if s.skipSpace(); len(s.rest) == 0 {
+		return nil, errors.New("there are no events in it")
+	}
+	for ; len(s.rest) > 0; s.skipSpace() {
+		read := s.readEvent
+		if s.accept('[') {
+			read = s.readArray
+		}
+		if err := read(); err != nil {
+			return nil, fmt.Errorf("line %d: %w", s.line, err)
+		}
+	}
+	return s.batch, nil
+}
+
+// readText returns UTF-8 with line feeds.
+func readText(r io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxEventFile+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxEventFile {
+		return nil, fmt.Errorf("it is over the limit of %d MiB", maxEventFile>>20)
+	}
+	// JSON has no raw carriage return inside a string.
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d: the text is not UTF-8, or UTF-16 with a byte-order mark; save it as UTF-8", number)
+		}
+	}
+	return text, nil
+}
+
+func (s *eventScanner) advance(n int) {
+	s.line += bytes.Count(s.rest[:n], []byte("\n"))
+	s.rest = s.rest[n:]
+}
+
+// skipSpace also skips the byte-order marks that joining files leaves between events.
+func (s *eventScanner) skipSpace() {
+	s.advance(len(s.rest) - len(bytes.TrimLeft(s.rest, " \t\n\ufeff")))
+}
+
+func (s *eventScanner) accept(c byte) bool {
+	if s.skipSpace(); len(s.rest) == 0 || s.rest[0] != c {
+		return false
+	}
+	s.advance(1)
+	return true
+}
+
+func (s *eventScanner) readArray() error {
+	for first := true; !s.accept(']'); first = false {
+		if !first && !s.accept(',') {
+			return fmt.Errorf("expected , or ] after an event in the array, found %s", s.found())
+		}
+		s.skipSpace()
+		if err := s.readEvent(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *eventScanner) found() string {
+	if len(s.rest) == 0 {
+		return "the end of the input"
+	}
+	line, _, _ := bytes.Cut(s.rest, []byte("\n"))
+	return fmt.Sprintf("%.20q", line)
+}
+
+func (s *eventScanner) readEvent() error {
+	if !bytes.HasPrefix(s.rest, []byte("{")) {
+		return fmt.Errorf("expected an event, which is a JSON object, found %s", s.found())
+	}
+	var object json.RawMessage
+	if err := json.NewDecoder(bytes.NewReader(s.rest)).Decode(&object); err != nil {
+		syntax, ok := errors.AsType[*json.SyntaxError](err)
+		if !ok {
+			return errors.New("the input ends inside the event that starts here")
+		}
+		start := s.line
+		if s.advance(int(syntax.Offset) - 1); s.line != start {
+			return fmt.Errorf("%w, in the event that starts on line %d", err, start)
+		}
+		return err
+	}
+	if err := s.add(object); err != nil {
+		return err
+	}
+	s.advance(len(object))
+	return nil
+}
+
+func (s *eventScanner) add(object []byte) error {
+	object, err := withDefaults(object)
+	if err != nil {
+		return err
+	}
+	e, err := events.Decode(nil, object)
+	if err != nil {
+		return err
+	}
+	input := events.Parse(e)
+	if input.Refusal != nil {
+		return input.Refusal
+	}
+	name := [2]string{e.Source(), e.ID()}
+	if first, ok := s.seen[name]; !ok {
+		s.seen[name] = firstUse{s.line, input.Cause.Digest}
+	} else if first.digest != input.Cause.Digest {
+		return fmt.Errorf("id %q is that of a different event on line %d", e.ID(), first.line)
+	}
+	encoded, err := events.Encode(e)
+	s.batch = append(s.batch, lineEvent{line: s.line, event: e, encoded: encoded})
+	return err
+}
+
+// withDefaults fills in attributes that are missing or null. It copies member by member, not
+// through a map, so that the codec still sees a name that is given twice.
+func withDefaults(object []byte) ([]byte, error) {
+	defaults := map[string]string{"specversion": event.CloudEventsVersionV1, "source": source, "id": uuid.NewString()}
+	var members [][]byte
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if _, err := decoder.Token(); err != nil {
+		return nil, err
+	}
+	for decoder.More() {
+		start := decoder.InputOffset()
+		token, err := decoder.Token()
+		if err != nil {
+			return nil, err
+		}
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return nil, err
+		}
+		if name, _ := token.(string); defaults[name] != "" {
+			if string(value) == "null" {
+				continue
+			}
+			delete(defaults, name)
+		}
+		members = append(members, bytes.TrimLeft(object[start:decoder.InputOffset()], ", \t\n"))
+	}
+	for name, value := range defaults {
+		members = append(members, fmt.Appendf(nil, "%q:%q", name, value))
+	}
+	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
+}

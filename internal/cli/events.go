@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func (a *app) eventsCommand() *cobra.Command {
+	var query client.Query
+	kinds := []events.Kind{events.KindState, events.KindOutput, events.KindResult, events.KindAgent}
+	cmd := &cobra.Command{
+		Use:   "events SESSION",
+		Short: "Show what a session has emitted, without waking it",
+		Long: `Show what a session has emitted, oldest first, without waking it.
+
+Each line starts with the sequence to give to --after. With -o json each line is a CloudEvent,
+with that number in its streamsequence attribute.`,
+		Args: takes(1, 1),
+	}
+	timeout := timeoutFlag(cmd)
+	flags := cmd.Flags()
+	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new events")
+	flags.BoolVar(&query.FromNow, "new", false, "follow, leaving out what is already stored")
+	flags.Uint64Var(&query.After, "after", 0, "start after this `sequence`")
+	flags.StringVar((*string)(&query.Kind), "kind", "", "show only one `kind`: state, output, result or agent")
+	completeFlag(cmd, "kind", kinds...)
+	cmd.MarkFlagsMutuallyExclusive("new", "after")
+	cmd.RunE = a.withSession(func(ctx context.Context, s session, _ []string) error {
+		if query.Kind != "" && !slices.Contains(kinds, query.Kind) {
+			return fmt.Errorf("--kind %q is not one of %s", query.Kind, kinds)
+		}
+		query.Follow = query.Follow || query.FromNow
+		return a.events(ctx, s, query, *timeout)
+	})
+	return cmd
+}
+
+func (a *app) events(ctx context.Context, s session, query client.Query, timeout time.Duration) error {
+	// A name with no session may still have events: the rejections of what was sent to it.
+	_, unknown := statusWithin(ctx, s, timeout)
+	if unknown != nil && !errors.Is(unknown, client.ErrNotFound) {
+		return unknown
+	}
+	if unknown != nil && query.Follow {
+		a.notef("there is no session %s yet; waiting for it", s.name)
+	}
+	for stored, err := range s.Events(ctx, query) {
+		if err == nil {
+			err = a.printEvent(stored)
+		}
+		if err != nil {
+			return err
+		}
+		unknown = nil
+	}
+	return unknown
+}
+
+func (a *app) printEvent(stored client.StoredEvent) error {
+	e := stored.Event
+	if a.format == formatJSON {
+		e.SetExtension("streamsequence", strconv.FormatUint(stored.Sequence, 10))
+		encoded, err := events.Encode(e)
+		if err != nil {
+			return err
+		}
+		return a.printJSON(json.RawMessage(encoded))
+	}
+	kind := printable(strings.TrimPrefix(e.Type(), events.TypePrefix))
+	_, err := fmt.Fprintf(a.stdout, "%-6d %s  %-6s  %s\n", stored.Sequence, e.Time().Local().Format(time.DateTime), kind, a.describe(e))
+	return err
+}
+
+func (a *app) describe(e event.Event) string {
+	var (
+		change events.StateChange
+		output events.Output
+		result events.Result
+	)
+	holds := func(eventType string, data any) bool {
+		return e.Type() == eventType && json.Unmarshal(e.Data(), data) == nil
+	}
+	work := printable(events.CauseOf(e).ID)
+	switch {
+	case holds(events.TypeState, &change):
+		text := a.paint(change.State)
+		if change.Reason != "" {
+			text += " (" + printable(change.Reason) + ")"
+		}
+		if change.Message != "" {
+			text += ": " + printable(change.Message)
+		}
+		return text
+	case holds(events.TypeOutput, &output):
+		return fmt.Sprintf("%s  %s %q", work, printable(string(output.Stream)), output.Bytes())
+	case holds(events.TypeResult, &result):
+		return work + "  " + summary(result)
+	}
+	return printable(string(e.Data()))
+}

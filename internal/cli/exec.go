@@ -1,0 +1,218 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+type execOptions struct {
+	request     events.Exec
+	id, profile string
+	keepAwake   bool
+	noStdin     bool
+}
+
+func (a *app) execCommand() *cobra.Command {
+	var o execOptions
+	cmd := &cobra.Command{
+		Use:   "exec SESSION -- COMMAND [ARG...]",
+		Short: "Run a command in a session",
+		Long: `Run a command in a session, opening or waking it if need be.
+
+One argument is a line for sh -c; several are a program and its arguments. Piped input is read
+to its end before the command starts. Ctrl-C cancels the command; a second one stops waiting.
+
+The exit code is the command's, or 122 rejected, 123 lost, 124 timed out, 125 an error of
+lullwake's own, 126 could not start, 130 cancelled.`,
+		Example: `  lullwake exec demo -- 'ls | wc -l'
+  lullwake exec demo --timeout 10m -- make test
+  lullwake exec demo -- sort < names.txt`,
+		Annotations: map[string]string{passesExitCode: "yes"},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); dash > 1 {
+				return errors.New("only the session and flags may come before --")
+			} else if dash < 0 && len(args) > 2 {
+				// Otherwise the command's own -o or -e would be taken for ours.
+				return errors.New("put -- between the session and the command")
+			}
+			return takes(2, -1)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+				return errors.New("the command is not valid UTF-8; pass such bytes on standard input")
+			}
+			o.request.Command = events.Command{Argv: args[1:]}
+			if len(args) == 2 {
+				o.request.Command = events.Command{Line: args[1]}
+			}
+			if !o.keepAwake {
+				o.request.KeepAwake = &o.keepAwake
+			}
+			return a.exec(cmd.Context(), args[0], o)
+		},
+	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nIf the flag is the command's, put -- before the command", err)
+	})
+	flags := cmd.Flags()
+	flags.StringVarP(&o.request.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
+	flags.VarP(pairsFlag{&o.request.Env}, "env", "e", "set a variable; may be repeated")
+	flags.Var(durationFlag{&o.request.Timeout}, "timeout", "stop the command after this long; 0 is never (default the profile's)")
+	flags.BoolVarP(&o.request.Background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
+	flags.BoolVar(&o.keepAwake, "keep-awake", true, "whether a background command keeps the session from suspending")
+	flags.BoolVarP(&o.noStdin, "no-stdin", "n", false, "do not read standard input")
+	flags.StringVar(&o.id, "id", "", "name the work; sent again, it is not run again (default a new id)")
+	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")
+	return cmd
+}
+
+func (a *app) exec(ctx context.Context, name string, o execOptions) error {
+	mayRepeat := o.id != ""
+	o.id = cmp.Or(o.id, uuid.NewString())
+	// Find a bad request before its input is read and uploaded.
+	if _, err := events.New(source, o.id, &o.request); err != nil {
+		return err
+	}
+	s, err := a.connectSession(name)
+	if err != nil {
+		return err
+	}
+	defer s.client.Close()
+
+	stdin, err := a.readStdin(o.noStdin)
+	if err != nil {
+		return err
+	}
+	// Listening starts before sending, so that no signal can strand a command that has just started.
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(interrupts)
+	defer a.explainWaiting(ctx, s)()
+	work, err := a.start(ctx, s, o, stdin, interrupts)
+	if err != nil {
+		return err
+	}
+	if o.request.Background {
+		work.Close()
+		if a.format == formatJSON {
+			return a.printReport(s, work, nil)
+		}
+		_, err := fmt.Fprintln(a.stdout, printable(work.ID()))
+		return err
+	}
+	result, err := a.supervise(ctx, s, work, interrupts)
+	if stdin.rest != nil && result.Outcome != "" && (mayRepeat || result.ExitCode == nil) {
+		sendBriefly(ctx, s, &events.FileRemove{Path: spoolName(o.id)})
+	}
+	return a.finish(s, work, result, err)
+}
+
+// start sends the command. A signal gives the sending a moment to finish, and is then left in
+// interrupts to cancel what was sent.
+func (a *app) start(ctx context.Context, s session, o execOptions, stdin input, interrupts chan os.Signal) (*client.Work, error) {
+	if err := stdin.giveTo(ctx, s, &o, interrupts); err != nil {
+		return nil, err
+	}
+	e, err := newEvent(o.id, o.profile, &o.request)
+	if err != nil {
+		return nil, err
+	}
+	sent := inBackground(func() (*client.Work, error) { return s.Send(ctx, e) })
+	select {
+	case r := <-sent:
+		return r.value, r.err
+	case interrupt := <-interrupts:
+		select {
+		case r := <-sent:
+			select {
+			case interrupts <- interrupt:
+			default:
+			}
+			return r.value, r.err
+		case <-time.After(time.Second):
+			a.notef("interrupted before the command was known to be stored; if it was, its id is %s", o.id)
+			return nil, exitCode(exitCancelled)
+		}
+	}
+}
+
+// supervise streams a command that is ours to stop.
+func (a *app) supervise(ctx context.Context, s session, work *client.Work, interrupts <-chan os.Signal) (client.Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Dying of a closed pipe would leave the command running, and the session's queue blocked.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
+	ended := inBackground(func() (client.Result, error) { return work.Stream(ctx, a.output()) })
+	for cancelling := false; ; cancelling = true {
+		select {
+		case r := <-ended:
+			if errors.Is(r.err, syscall.EPIPE) {
+				sendBriefly(ctx, s, &events.Cancel{ID: work.ID()})
+				return client.Result{}, exitCode(exitBrokenPipe)
+			}
+			return r.value, r.err
+		case <-interrupts:
+		}
+		if cancelling {
+			a.notef("not waiting any longer; 'lullwake attach %s %s' shows how it ends", s.name, work.ID())
+			return client.Result{}, exitCode(exitCancelled)
+		}
+		a.notef("cancelling; interrupt again to stop waiting")
+		go func() {
+			err := work.Cancel(ctx)
+			if _, answered := errors.AsType[*client.ResultError](err); err != nil && !answered && ctx.Err() == nil {
+				a.notef("could not cancel: %s", explain(err))
+			}
+		}()
+	}
+}
+
+func newEvent(id, profile string, request events.Request) (event.Event, error) {
+	e, err := events.New(source, id, request)
+	if err == nil && profile != "" {
+		e.SetExtension("profile", profile)
+	}
+	return e, err
+}
+
+// sendBriefly sends a request that tidies up, if it can be stored soon, and waits for no result.
+func sendBriefly(ctx context.Context, s session, request events.Request) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if work, err := s.Start(ctx, request); err == nil {
+		work.Close()
+	}
+}
+
+type outcome[T any] struct {
+	value T
+	err   error
+}
+
+// inBackground runs a call that may block on a pipe, where no context can reach it.
+func inBackground[T any](call func() (T, error)) <-chan outcome[T] {
+	done := make(chan outcome[T], 1)
+	go func() {
+		value, err := call()
+		done <- outcome[T]{value, err}
+	}()
+	return done
+}

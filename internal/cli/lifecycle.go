@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func (a *app) openCommand() *cobra.Command {
+	var request events.SessionOpen
+	cmd := &cobra.Command{
+		Use:   "open SESSION",
+		Short: "Open a session, start a closed one afresh, or change an open one's settings",
+		Args:  takes(1, 1),
+		RunE:  a.changeSession(&request, "open"),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's)")
+	flags.Var(durationFlag{&request.IdleTimeout}, "idle-timeout", "suspend after this long without work; 0 is never")
+	flags.Var(durationFlag{&request.MaxLifetime}, "max-lifetime", "close this long after opening; 0 is never")
+	flags.VarP(pairsFlag{&request.Env}, "env", "e", "set a variable for every command, not for secrets; may be repeated")
+	flags.VarP(pairsFlag{&request.Labels}, "label", "l", "set a label; may be repeated")
+	return cmd
+}
+
+func (a *app) wakeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "wake SESSION",
+		Short: "Wake a session and restart its idle timer",
+		Args:  takes(1, 1),
+		RunE:  a.changeSession(&events.SessionWake{}, "awake"),
+	}
+}
+
+func (a *app) suspendCommand() *cobra.Command {
+	var request events.SessionSuspend
+	cmd := &cobra.Command{
+		Use:   "suspend SESSION",
+		Short: "Suspend a session once its work is done, keeping its workspace",
+		Args:  takes(1, 1),
+		RunE:  a.changeSession(&request, "suspended"),
+	}
+	cmd.Flags().BoolVarP(&request.Force, "force", "f", false, "cancel running work instead of waiting for it")
+	return cmd
+}
+
+func (a *app) closeCommand() *cobra.Command {
+	var request events.SessionClose
+	cmd := &cobra.Command{
+		Use:   "close SESSION",
+		Short: "Delete a session's sandbox and workspace once its work is done",
+		Args:  takes(1, 1),
+		RunE:  a.changeSession(&request, "closed"),
+	}
+	cmd.Flags().BoolVarP(&request.Force, "force", "f", false, "cancel running work instead of waiting for it")
+	return cmd
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	var request events.Cancel
+	cmd := &cobra.Command{
+		Use:   "cancel SESSION ID",
+		Short: "Stop queued or running work",
+		Args:  takes(2, 2),
+		RunE: a.withSession(func(ctx context.Context, s session, args []string) error {
+			request.ID = args[0]
+			return a.request(ctx, s, &request, printable(request.ID)+" is cancelled")
+		}),
+	}
+	cmd.Flags().StringVar(&request.Source, "source", source, "source of the event that started the work")
+	return cmd
+}
+
+func (a *app) changeSession(request events.Request, reached string) func(*cobra.Command, []string) error {
+	return a.withSession(func(ctx context.Context, s session, _ []string) error {
+		return a.request(ctx, s, request, s.name+" is "+reached)
+	})
+}
+
+func (a *app) request(ctx context.Context, s session, request events.Request, done string) error {
+	defer a.explainWaiting(ctx, s)()
+	work, err := s.Start(ctx, request)
+	if err != nil {
+		return err
+	}
+	result, err := work.Wait(ctx)
+	if ctx.Err() != nil {
+		a.notef("not waiting any longer; the request still stands")
+	}
+	if err != nil {
+		return err
+	}
+	if request.Type() == events.TypeSessionClose && result.Reason == events.ReasonSessionClosed {
+		result.Result = events.Result{Outcome: events.OutcomeOK, Message: "the session was already closed"}
+	}
+	if a.format == formatJSON {
+		if err := a.printReport(s, work, &result.Result); err != nil {
+			return err
+		}
+	}
+	if err := result.Err(); err != nil || a.format == formatJSON {
+		return err
+	}
+	_, err = fmt.Fprintln(a.stdout, done)
+	return err
+}

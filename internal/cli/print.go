@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// printable escapes whatever a terminal would act on, or use to reorder text.
+func printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteString(s[:size])
+		} else {
+			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// notef writes a message of our own to stderr.
+func (a *app) notef(format string, args ...any) {
+	lines := strings.Split(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n")
+	for i, line := range lines {
+		lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
+	}
+	fmt.Fprintf(a.stderr, "lullwake: %s\n", strings.Join(lines, "\n"))
+}
+
+// printJSON writes one line. JSON's own escapes leave out DEL, the C1 controls and the
+// bidirectional marks, so it adds them.
+func (a *app) printJSON(v any) error {
+	var plain, safe bytes.Buffer
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return err
+	}
+	for _, r := range plain.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	_, err := a.stdout.Write(safe.Bytes())
+	return err
+}
+
+// A report is the JSON form of a piece of work, with its result if it was waited for.
+type report struct {
+	Session string `json:"session"`
+	Source  string `json:"source"`
+	ID      string `json:"id"`
+	*events.Result
+}
+
+func (a *app) printReport(s session, work *client.Work, result *events.Result) error {
+	return a.printJSON(report{Session: s.name, Source: work.Source(), ID: work.ID(), Result: result})
+}
+
+// summary is a result in one line, without its output or content.
+func summary(r events.Result) string {
+	text := string(r.Outcome)
+	if r.Reason != "" {
+		text += " (" + r.Reason + ")"
+	}
+	if r.ExitCode != nil {
+		text += fmt.Sprintf(", exit code %d", *r.ExitCode)
+	}
+	if r.Message != "" {
+		text += ": " + r.Message
+	}
+	return printable(text)
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+func isFancyTerminal(stream any) bool { return isTerminal(stream) && os.Getenv("TERM") != "dumb" }
+
+var stateColours = map[events.State]int{
+	events.StateRunning: 32, events.StateIdle: 32,
+	events.StateStarting: 33, events.StateResuming: 33, events.StateSuspending: 33, events.StateClosing: 33,
+	events.StateSuspended: 34, events.StateFailed: 31, events.StateClosed: 90,
+}
+
+// paint colours a state. It adds as many bytes to any other word, so that columns stay aligned.
+func (a *app) paint(state events.State) string {
+	text := printable(string(state))
+	if !isFancyTerminal(a.stdout) || os.Getenv("NO_COLOR") != "" {
+		return text
+	}
+	colour, ok := stateColours[state]
+	if !ok {
+		colour = 39
+	}
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, text)
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+const (
+	unknownSize  = -1
+	barWidth     = 24
+	redrawPeriod = 100 * time.Millisecond
+	clearLine    = "\r\x1b[K"
+)
+
+// A progress counts what is read through it, and draws a bar if it has a screen.
+type progress struct {
+	source      io.Reader
+	screen      io.Writer
+	done, total int64
+
+	started, drawn time.Time
+}
+
+func (a *app) newProgress(source io.Reader, total int64) *progress {
+	now := time.Now()
+	p := &progress{source: source, total: total, started: now, drawn: now}
+	if isFancyTerminal(a.stderr) {
+		p.screen = a.stderr
+	}
+	return p
+}
+
+func (p *progress) Read(b []byte) (int, error) {
+	n, err := p.source.Read(b)
+	p.done += int64(n)
+	if now := time.Now(); p.screen != nil && (now.Sub(p.drawn) >= redrawPeriod || err != nil && p.visible()) {
+		p.drawn = now
+		fmt.Fprint(p.screen, clearLine+p.line(now.Sub(p.started)))
+	}
+	return n, err
+}
+
+func (p *progress) visible() bool { return p.drawn.After(p.started) }
+
+func (p *progress) line(elapsed time.Duration) string {
+	rate := byteCount(float64(p.done)/elapsed.Seconds()) + "/s"
+	if p.total <= 0 {
+		return byteCount(float64(p.done)) + "  " + rate
+	}
+	share := min(float64(p.done)/float64(p.total), 1)
+	bar := strings.Repeat("=", int(share*barWidth))
+	return fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, bar, int(share*100), byteCount(float64(p.total)), rate)
+}
+
+func (p *progress) clear() {
+	if p.visible() {
+		fmt.Fprint(p.screen, clearLine)
+	}
+}
+
+func byteCount(n float64) string {
+	unit := "B"
+	for _, larger := range []string{"KiB", "MiB", "GiB"} {
+		if n < 1024 {
+			break
+		}
+		n, unit = n/1024, larger
+	}
+	return fmt.Sprintf("%.1f %s", n, unit)
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func timeoutFlag(cmd *cobra.Command) *time.Duration {
+	return cmd.Flags().Duration("timeout", 10*time.Second, "how long to wait for an answer")
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var filter client.Filter
+	var states []string
+	cmd := &cobra.Command{
+		Use:               "ls",
+		Aliases:           []string{"list"},
+		Short:             "List sessions, waking none",
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	timeout := timeoutFlag(cmd)
+	cmd.Flags().StringSliceVar(&states, "state", nil, "list only sessions in these `states`")
+	cmd.Flags().VarP(pairsFlag{&filter.Labels}, "label", "l", "list only sessions with this label; may be repeated")
+	known := slices.Sorted(maps.Keys(stateColours))
+	completeFlag(cmd, "state", known...)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for _, state := range states {
+			if !slices.Contains(known, events.State(state)) {
+				return fmt.Errorf("--state %q is not one of %s", state, known)
+			}
+			filter.States = append(filter.States, events.State(state))
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		return a.list(ctx, filter)
+	}
+	return cmd
+}
+
+func (a *app) list(ctx context.Context, filter client.Filter) error {
+	c, err := a.connect()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	sessions := []events.Status{}
+	for status, err := range c.List(ctx, filter) {
+		if err != nil {
+			return err
+		}
+		sessions = append(sessions, status)
+	}
+	if a.format == formatJSON {
+		return a.printJSON(sessions)
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(table, "SESSION\t%s\tFOR\tPROFILE\tLABELS\n", a.paint("STATE"))
+	for _, s := range sessions {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
+			printable(s.Session), a.paint(s.State), age(s.ChangedAt), printable(s.Profile), labelList(s.Labels))
+	}
+	return table.Flush()
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status SESSION",
+		Short: "Describe a session without waking it",
+		Args:  takes(1, 1),
+	}
+	timeout := timeoutFlag(cmd)
+	cmd.RunE = a.withSession(func(ctx context.Context, s session, _ []string) error {
+		status, err := statusWithin(ctx, s, *timeout)
+		if err != nil {
+			return err
+		}
+		if a.format == formatJSON {
+			return a.printJSON(status)
+		}
+		return a.printStatus(status)
+	})
+	return cmd
+}
+
+func statusWithin(ctx context.Context, s session, timeout time.Duration) (events.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return s.Status(ctx)
+}
+
+func (a *app) printStatus(s events.Status) error {
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range [][2]string{
+		{"Session", printable(s.Tenant + "/" + s.Session)},
+		{"State", a.paint(s.State) + " for " + age(s.ChangedAt)},
+		{"Reason", printable(s.Reason)},
+		{"Message", printable(s.Message)},
+		{"Profile", printable(s.Profile)},
+		{"Sandbox", printable(s.Sandbox)},
+		{"Launch", printable(string(s.Launch))},
+		{"Epoch", fmt.Sprint(s.Epoch)},
+		{"Opened", s.OpenedAt.Local().Format(time.RFC3339)},
+		{"Idle timeout", timerText(s.IdleTimeout)},
+		{"Max lifetime", timerText(s.MaxLifetime)},
+		{"Labels", labelList(s.Labels)},
+	} {
+		if row[1] != "" {
+			fmt.Fprintf(table, "%s:\t%s\n", row[0], row[1])
+		}
+	}
+	return table.Flush()
+}
+
+func timerText(d events.Duration) string {
+	if d == 0 {
+		return "off"
+	}
+	return d.String()
+}
+
+func labelList(labels map[string]string) string {
+	pairs := make([]string, 0, len(labels))
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, name+"="+labels[name])
+	}
+	return printable(strings.Join(pairs, ","))
+}
+
+func age(since time.Time) string {
+	switch d := max(time.Since(since), 0); {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", d/(24*time.Hour))
+	}
+}

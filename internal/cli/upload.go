@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func (a *app) upload(ctx context.Context, s session, from, to string) (copied, error) {
+	if from == "-" {
+		return a.write(ctx, s, events.FileWrite{Path: to}, a.stdin, unknownSize)
+	}
+	f, err := os.Open(from)
+	if err != nil {
+		return copied{}, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return copied{}, err
+	}
+	if to, err = remoteTarget(ctx, s, from, to); err != nil {
+		return copied{}, err
+	}
+	switch {
+	case info.Mode().IsRegular():
+		return a.write(ctx, s, events.FileWrite{Path: to, Mode: new(events.Mode(info.Mode().Perm()))}, f, info.Size())
+	case info.IsDir():
+		packed, packer := io.Pipe()
+		defer packed.Close()
+		go func() { packer.CloseWithError(archive.Pack(ctx, packer, from)) }()
+		return a.write(ctx, s, events.FileWrite{Path: to, Archive: true}, packed, unknownSize)
+	default:
+		return a.write(ctx, s, events.FileWrite{Path: to}, f, unknownSize)
+	}
+}
+
+// remoteTarget puts the copy inside the destination if that is a folder, or is written as one.
+func remoteTarget(ctx context.Context, s session, from, to string) (string, error) {
+	if to != "." && !strings.HasSuffix(to, "/") {
+		probe, err := s.Do(ctx, &events.FileRead{Path: to, Length: new(int64(0))})
+		switch {
+		case err != nil:
+			return "", err
+		case probe.Outcome != events.OutcomeOK && probe.Outcome != events.OutcomeFailed:
+			return "", probe.Err()
+		case probe.Reason != reasonIsDirectory:
+			return to, nil
+		}
+	}
+	if name := nameInFolder(from); name != "." {
+		return strings.TrimSuffix(to, "/") + "/" + name, nil
+	}
+	return to, nil
+}
+
+func (a *app) write(ctx context.Context, s session, request events.FileWrite, content io.Reader, size int64) (copied, error) {
+	if !utf8.ValidString(request.Path) {
+		return copied{}, errors.New("the name is not valid UTF-8; give the destination another")
+	}
+	bar := a.newProgress(content, size)
+	defer bar.clear()
+	if err := s.WriteFile(ctx, request, bar); err != nil {
+		return copied{}, fmt.Errorf("write %s:%s: %w", s.name, request.Path, err)
+	}
+	return copied{Path: request.Path, Bytes: bar.done}, nil
+}
