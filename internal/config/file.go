@@ -37,6 +37,10 @@ func Load(path string, base Profile) (*Catalog, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the profile file: %w", err)
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		// More likely a failed write than a wish to drop every tenant.
+		return nil, fmt.Errorf("%s is empty; write {} in it for the defaults", path)
+	}
 	catalog, err := Parse(data, base)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -81,6 +85,13 @@ func Parse(data []byte, base Profile) (*Catalog, error) {
 	return catalog, nil
 }
 
+// plainer rewords the YAML library's errors.
+var plainer = strings.NewReplacer(
+	"yaml: ", "",
+	"unmarshal errors:\n  ", "",
+	"cannot start any token", "cannot start any token, such as a tab in the indentation or a backquote",
+)
+
 // parseDocument returns the root of the file's one document.
 func parseDocument(data []byte) (*yaml.Node, error) {
 	root := &yaml.Node{}
@@ -97,7 +108,7 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 		}
 		switch {
 		case err != nil:
-			return nil, errors.New(strings.NewReplacer("yaml: ", "", "unmarshal errors:\n  ", "").Replace(err.Error()))
+			return nil, errors.New(plainer.Replace(err.Error()))
 		case isEmpty(document.Content[0]):
 		case !isEmpty(root):
 			return nil, errorAt(&document, "a second document starts here; the file must hold one")

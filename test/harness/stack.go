@@ -15,6 +15,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -104,7 +105,7 @@ func Start(t testing.TB, opts ...Option) *Stack {
 		apply(&o)
 	}
 	s := &Stack{t: t, dir: t.TempDir()}
-	require.NoError(t, os.WriteFile(s.path("config.yaml"), []byte(o.config), 0o600))
+	require.NoError(t, os.WriteFile(s.path("config.yaml"), []byte(cmp.Or(o.config, "{}")), 0o600))
 	sandboxFlags := append(s.prepareSandboxes(), "--config", s.path("config.yaml"))
 	s.prepareNATS()
 	s.prepareTemporal()

@@ -1,0 +1,70 @@
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help build demo test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
+
+# Everything is compiled in one of two ways, plain or with the race detector, so that the
+# targets share Go's build cache. RACE= turns the detector off.
+export CGO_ENABLED := 0
+RACE ?= $(if $(shell command -v "$$(go env CC)"),-race)
+CHECKED_GO := CGO_ENABLED=$(if $(RACE),1,0) go
+
+TEST_BIN := $(CURDIR)/build/test-bin$(RACE)
+# Go's test cache cannot see the programs that a test starts, hence -count=1.
+GO_TEST := LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=20m
+# Taken as typed, so that a $ in the pattern is not make's.
+export TEST_PATTERN := $(value RUN)
+PICK := -run "$$TEST_PATTERN"
+
+CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e cli dev))
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build every program into bin/
+	go build -o bin/ ./cmd/...
+
+demo: ## Run a session that works, sleeps, wakes and closes
+	go build -o bin/ ./cmd/lullwake
+	@go run ./test/cmd/demo bin/lullwake
+
+test: temporal test-binaries ## Unit and end-to-end tests on local sandboxes; RUN=pattern picks tests
+	GOWORK=off $(GO_TEST) $(PICK) ./...
+	$(GO_TEST) $(PICK) ./test/...
+
+test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-end tests on Kubernetes: the test cluster, or that of $KUBECONFIG
+	KUBECONFIG="$${KUBECONFIG:-$(CURDIR)/build/kubeconfig}"; \
+	case "$$KUBECONFIG" in /*) ;; *) KUBECONFIG="$(CURDIR)/$$KUBECONFIG" ;; esac; export KUBECONFIG; \
+	$(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES)
+
+test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
+	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
+
+lint: $(GOLANGCI_LINT) ## Lint both modules, with and without the build tags
+	$(GOLANGCI_LINT) run ./... ./test/...
+	$(GOLANGCI_LINT) run --build-tags cluster,interop ./test/...
+
+vet: ## Run go vet on both modules, with and without the build tags
+	go vet ./... ./test/...
+	go vet -tags cluster,interop ./test/...
+
+cluster-up: ## Start a one-node Kubernetes with agent-sandbox, and write build/kubeconfig
+	go run ./test/cmd/cluster up
+
+cluster-down: ## Remove that cluster
+	go run ./test/cmd/cluster down
+
+# The first build of Temporal takes minutes, which must not count against a test's time limit.
+temporal:
+	@go run ./test/cmd/temporal
+
+test-binaries:
+	$(CHECKED_GO) build $(RACE) -o "$(TEST_BIN)/" ./cmd/... github.com/nats-io/nats-server/v2
+
+build/tools/golangci-lint-%/bin/golangci-lint:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/golangci-lint-$*" --channel conda-forge golangci-lint=$*; \
+	else \
+		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*; \
+	fi
