@@ -1,0 +1,260 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/files"
+	"github.com/lullwake/lullwake/services/runner/internal/journal"
+	"github.com/lullwake/lullwake/services/runner/internal/process"
+)
+
+const (
+	// backlogPatience is how long new work waits for earlier outcomes to be acknowledged.
+	backlogPatience = 30 * time.Second
+	// uploadPatience is how long an upload is kept for its write.
+	uploadPatience = 10 * time.Minute
+)
+
+type runner struct {
+	// ctx ends when the runner stops.
+	ctx       context.Context
+	log       zerolog.Logger
+	podUID    string
+	workspace string
+	journal   *journal.Journal
+	files     *files.Workspace
+	processes *process.Supervisor
+	work      sync.WaitGroup
+
+	// mu makes "is this attachment current" and what follows from it one step.
+	mu        sync.Mutex
+	current   *attachment
+	lastSeen  time.Time
+	running   map[string]context.CancelCauseFunc
+	downloads map[string]*files.Download
+}
+
+// attachment implements [wire.Attachment]. Its fields are guarded by the runner's lock.
+type attachment struct {
+	*runner
+	fence      uint64
+	superseded chan struct{}
+	quiesced   bool
+	uploads    map[string]*files.Upload
+}
+
+func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
+	if r.podUID != "" && h.PodUID != r.podUID {
+		return nil, wire.Welcome{}, fmt.Errorf("%w: this is pod %s", wire.ErrWrongPod, r.podUID)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	welcome, err := r.journal.Bind(h.Owner, h.Fence)
+	if err != nil {
+		return nil, wire.Welcome{}, err
+	}
+	if r.current != nil {
+		close(r.current.superseded)
+	}
+	r.current = &attachment{runner: r, fence: h.Fence, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
+	return r.current, welcome, nil
+}
+
+// detach is called once no call of a is in progress.
+func (r *runner) detach(a *attachment) {
+	r.mu.Lock()
+	uploads := a.uploads
+	a.uploads = nil
+	if r.current == a {
+		r.current, r.lastSeen = nil, time.Now()
+	}
+	r.mu.Unlock()
+	for _, u := range uploads {
+		u.Discard()
+	}
+}
+
+func (r *runner) unattachedFor() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current != nil {
+		return 0
+	}
+	return time.Since(r.lastSeen)
+}
+
+// whileCurrent calls do under the lock, unless a is superseded.
+func (a *attachment) whileCurrent(do func() error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.current != a {
+		return wire.ErrFenced
+	}
+	return do()
+}
+
+func (a *attachment) Superseded() <-chan struct{} { return a.superseded }
+
+func (a *attachment) Next(ctx context.Context, after uint64) (wire.Record, error) {
+	r, err := a.journal.Next(ctx, after)
+	select {
+	case <-a.superseded:
+		return wire.Record{}, wire.ErrFenced
+	default:
+		return r, err
+	}
+}
+
+func (a *attachment) Ack(offset uint64) error {
+	return a.whileCurrent(func() error {
+		forgotten, err := a.journal.Ack(offset)
+		for _, key := range forgotten {
+			a.downloads[key].Close()
+			delete(a.downloads, key)
+		}
+		return err
+	})
+}
+
+func (a *attachment) Start(ctx context.Context, w wire.Work) error {
+	started := make(chan struct{})
+	patience := time.After(backlogPatience)
+	for {
+		changed := a.journal.Changed()
+		switch err := a.whileCurrent(func() error { return a.begin(w, started) }); {
+		case err == nil:
+			select {
+			case <-started:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		case errors.Is(err, journal.ErrTooMany):
+			return wire.Failf("busy", "%v in the sandbox; wait for some of it to end, or cancel it", err)
+		case errors.Is(err, syscall.ENOSPC):
+			return files.Explain(err, "cannot journal the work")
+		case !errors.Is(err, journal.ErrBacklog):
+			return err
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			return wire.Failf("busy", "%v", journal.ErrBacklog)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// begin journals w and sets it going. If it succeeds, started is closed once w has started.
+func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
+	switch {
+	case a.journal.Has(w.Key):
+		close(started)
+		return nil
+	case a.ctx.Err() != nil:
+		return process.ErrClosed
+	case a.quiesced:
+		return wire.ErrQuiesced
+	}
+	upload := a.uploads[w.Key]
+	if err := a.journal.Begin(w.Key, w.Exec != nil); err != nil {
+		return err
+	}
+	delete(a.uploads, w.Key)
+	ctx, cancel := context.WithCancelCause(a.ctx)
+	a.running[w.Key] = cancel
+	a.work.Go(func() {
+		defer cancel(nil)
+		a.do(ctx, w, upload, sync.OnceFunc(func() { close(started) }))
+	})
+	return nil
+}
+
+func (a *attachment) Cancel(key string) error {
+	return a.whileCurrent(func() error {
+		if cancel := a.running[key]; cancel != nil {
+			cancel(errCancelled)
+		}
+		return nil
+	})
+}
+
+func (a *attachment) Quiesce() (quiesced bool, err error) {
+	err = a.whileCurrent(func() error {
+		a.quiesced = a.journal.Empty()
+		quiesced = a.quiesced
+		return nil
+	})
+	return quiesced, err
+}
+
+func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, _ int64, sha256hex string) error {
+	// Making way first spares the volume two copies.
+	if err := a.setUpload(key, nil); err != nil {
+		return err
+	}
+	if a.journal.Has(key) {
+		_, err := io.Copy(io.Discard, content)
+		return err
+	}
+	u, err := a.files.Stage(ctx, content, sha256hex)
+	if err != nil {
+		return files.Explain(err, "cannot store the content")
+	}
+	if err := a.setUpload(key, u); err != nil {
+		u.Discard()
+		return err
+	}
+	time.AfterFunc(uploadPatience, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.uploads[key] == u {
+			delete(a.uploads, key)
+			u.Discard()
+		}
+	})
+	return nil
+}
+
+// setUpload replaces key's upload, with nothing if u is nil.
+func (a *attachment) setUpload(key string, u *files.Upload) error {
+	return a.whileCurrent(func() error {
+		if a.quiesced {
+			return wire.ErrQuiesced
+		}
+		a.uploads[key].Discard()
+		if delete(a.uploads, key); u != nil {
+			a.uploads[key] = u
+		}
+		return nil
+	})
+}
+
+func (a *attachment) Download(ctx context.Context, key string, w io.Writer) error {
+	var d *files.Download
+	err := a.whileCurrent(func() error {
+		note := a.journal.Note(key)
+		if len(note) == 0 {
+			return wire.Failf("download_missing", "the work has nothing to download, or its outcome has been acknowledged")
+		}
+		if d = a.downloads[key]; d != nil {
+			return nil
+		}
+		return json.Unmarshal(note, &d)
+	})
+	if err != nil {
+		return err
+	}
+	return d.Send(ctx, w)
+}

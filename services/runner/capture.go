@@ -1,0 +1,252 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/process"
+)
+
+const (
+	// mergeWindow is the least time between two records of a stream, unless they are full.
+	// Output after a quiet spell goes out at once.
+	mergeWindow = 10 * time.Millisecond
+	// characterPatience is how long the start of a UTF-8 character waits for its end.
+	characterPatience = 250 * time.Millisecond
+)
+
+// capture feeds a command its input, and moves its output from the pipes to the outbox.
+type capture struct {
+	runner *runner
+	key    string
+	// ended is cancelled once the command has.
+	ended          context.Context
+	end            context.CancelFunc
+	stdin          *os.File
+	stdout, stderr stream
+	pumps          sync.WaitGroup
+
+	mu        sync.Mutex
+	allowance int64
+	truncated bool
+}
+
+type stream struct {
+	*capture
+	pipe     *os.File
+	isStderr bool
+	pending  []byte
+	tail     []byte
+	stored   int64
+}
+
+// newCapture also returns the command's ends of the pipes, which the caller must close.
+func (r *runner) newCapture(key string, e *wire.Exec) (*capture, [3]*os.File, error) {
+	var ours, theirs [3]*os.File
+	var errs [3]error
+	if len(e.Stdin) > 0 {
+		theirs[0], ours[0], errs[0] = os.Pipe()
+	} else {
+		// Some programs search a pipe on standard input instead of the working folder.
+		theirs[0], errs[0] = os.Open(os.DevNull)
+	}
+	ours[1], theirs[1], errs[1] = os.Pipe()
+	ours[2], theirs[2], errs[2] = os.Pipe()
+	if err := errors.Join(errs[:]...); err != nil {
+		closeAll(append(ours[:], theirs[:]...))
+		return nil, [3]*os.File{}, err
+	}
+	c := &capture{runner: r, key: key, stdin: ours[0], allowance: e.MaxOutput}
+	if c.allowance == 0 {
+		c.allowance = math.MaxInt64
+	}
+	c.ended, c.end = context.WithCancel(context.Background())
+	c.stdout = stream{capture: c, pipe: ours[1]}
+	c.stderr = stream{capture: c, pipe: ours[2], isStderr: true}
+	c.pumps.Go(c.stdout.pump)
+	c.pumps.Go(c.stderr.pump)
+	if c.stdin != nil {
+		go func() {
+			_, _ = c.stdin.Write(e.Stdin) // The command need not read it.
+			_ = c.stdin.Close()
+		}()
+	}
+	return c, theirs, nil
+}
+
+func closeAll(files []*os.File) {
+	for _, f := range files {
+		if f != nil {
+			_ = f.Close()
+		}
+	}
+}
+
+// finish stores all that was written before the command ended, without waiting for children
+// that still hold the pipes.
+func (c *capture) finish() *wire.CommandOutcome {
+	c.end()
+	for _, pipe := range []*os.File{c.stdout.pipe, c.stderr.pipe} {
+		_ = pipe.SetReadDeadline(time.Now())
+	}
+	c.pumps.Wait()
+	closeAll([]*os.File{c.stdin})
+	go discard(c.stdout.pipe)
+	go discard(c.stderr.pipe)
+	return &wire.CommandOutcome{
+		StdoutTail: c.stdout.lastBytes(), StdoutBytes: c.stdout.stored,
+		StderrTail: c.stderr.lastBytes(), StderrBytes: c.stderr.stored,
+		Truncated: c.truncated,
+	}
+}
+
+// discard lets such children write, where a full pipe would block them and a closed one kill them.
+func discard(pipe *os.File) {
+	_ = pipe.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, pipe)
+	_ = pipe.Close()
+}
+
+var buffers = sync.Pool{New: func() any { return new([wire.MaxOutputData]byte) }}
+
+func (s *stream) pump() {
+	buffer := buffers.Get().(*[wire.MaxOutputData]byte)
+	defer buffers.Put(buffer)
+	s.pending = buffer[:0]
+	if stillOpen := s.follow(); stillOpen {
+		s.drain()
+	}
+	s.flush(len(s.pending))
+}
+
+// follow passes on output until the pipe is closed or the command ends.
+func (s *stream) follow() (stillOpen bool) {
+	var flushed, deadline time.Time
+	for {
+		// finish cancels and then sets a deadline, so this order cannot miss both.
+		_ = s.pipe.SetReadDeadline(deadline)
+		if s.ended.Err() != nil {
+			return true
+		}
+		_, err := s.read(wire.MaxOutputData)
+		timedOut := errors.Is(err, os.ErrDeadlineExceeded)
+		if err != nil && !timedOut {
+			return false
+		}
+		if s.ended.Err() != nil {
+			return true
+		}
+		ready := wholeCharacters(s.pending)
+		if timedOut && ready == 0 {
+			ready = len(s.pending)
+		}
+		if ready > 0 && (timedOut || len(s.pending) == cap(s.pending) || time.Since(flushed) >= mergeWindow) {
+			s.flush(ready)
+			flushed, ready = time.Now(), 0
+		}
+		switch {
+		case ready > 0:
+			deadline = flushed.Add(mergeWindow)
+		case len(s.pending) > 0:
+			deadline = time.Now().Add(characterPatience)
+		default:
+			deadline = time.Time{}
+		}
+	}
+}
+
+// drain reads what is in the pipe now, and no more: a child may go on writing for ever.
+func (s *stream) drain() {
+	left, _ := process.Unread(s.pipe)
+	for left > 0 {
+		if len(s.pending) == cap(s.pending) {
+			s.flush(wholeCharacters(s.pending))
+		}
+		// The deadline that finish sets may land after this; the next round clears it.
+		_ = s.pipe.SetReadDeadline(time.Time{})
+		n, err := s.read(left)
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			return
+		}
+		left -= n
+	}
+}
+
+func (s *stream) read(limit int) (int, error) {
+	free := s.pending[len(s.pending):cap(s.pending)]
+	n, err := s.pipe.Read(free[:min(limit, len(free))])
+	s.pending = s.pending[:len(s.pending)+n]
+	return n, err
+}
+
+// flush passes on the first n pending bytes. It blocks while the outbox is full, and so in turn
+// does the command.
+func (s *stream) flush(n int) {
+	s.remember(s.pending[:n])
+	if data := s.admit(s.pending[:n]); len(data) > 0 {
+		o := wire.Output{Stderr: s.isStderr, Offset: s.stored, Data: data}
+		err := s.runner.journal.Output(s.ended, s.key, o)
+		if errors.Is(err, context.Canceled) {
+			err = s.runner.journal.LastOutput(s.runner.ctx, s.key, o)
+		}
+		if err == nil {
+			s.stored += int64(len(data))
+		} else {
+			s.runner.log.Warn().Err(err).Str("key", s.key).Msg("cannot store output")
+			s.mu.Lock()
+			s.allowance, s.truncated = 0, true
+			s.mu.Unlock()
+		}
+	}
+	s.pending = s.pending[:copy(s.pending, s.pending[n:])]
+}
+
+// admit returns as much of b as the output cap allows.
+func (c *capture) admit(b []byte) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if int64(len(b)) <= c.allowance {
+		c.allowance -= int64(len(b))
+		return b
+	}
+	b = b[:c.allowance]
+	c.allowance, c.truncated = 0, true
+	return b[:wholeCharacters(b)]
+}
+
+// remember keeps one byte more than a tail holds, to show whether the tail is a cut.
+func (s *stream) remember(b []byte) {
+	const keep = wire.MaxTail + 1
+	s.tail = append(s.tail, b[max(0, len(b)-keep):]...)
+	s.tail = s.tail[:copy(s.tail, s.tail[max(0, len(s.tail)-keep):])]
+}
+
+// lastBytes is the tail, which does not start in the middle of a character.
+func (s *stream) lastBytes() []byte {
+	if len(s.tail) <= wire.MaxTail {
+		return s.tail
+	}
+	for skip := 1; skip <= utf8.UTFMax; skip++ {
+		if utf8.RuneStart(s.tail[skip]) {
+			return s.tail[skip:]
+		}
+	}
+	return s.tail[1:]
+}
+
+// wholeCharacters returns the length of b without a UTF-8 character that it ends in the middle of.
+func wholeCharacters(b []byte) int {
+	for i := len(b) - 1; i >= max(0, len(b)-utf8.UTFMax+1); i-- {
+		if utf8.RuneStart(b[i]) && !utf8.FullRune(b[i:]) {
+			return i
+		}
+	}
+	return len(b)
+}

@@ -1,0 +1,136 @@
+// Package files does the runner's work on files.
+//
+// It confines nothing, since a command can reach whatever it can. It only makes sure that no
+// kind of file hangs it and that no size of file fills its memory.
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// Workspace is the folder that paths are relative to.
+type Workspace struct {
+	dir string
+	// private is the runner's own folder, on the same volume.
+	private string
+	turn    chan struct{}
+}
+
+// New returns the workspace at dir, and clears what an earlier runner left in staging.
+func New(dir, private string) (*Workspace, error) {
+	w := &Workspace{dir: dir, private: private, turn: make(chan struct{}, 1)}
+	if err := os.MkdirAll(w.staging(), 0o700); err != nil {
+		return nil, err
+	}
+	// The folder stays, as a full volume might not give it back.
+	stale, err := os.ReadDir(w.staging())
+	for _, e := range stale {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(w.staging(), e.Name())))
+	}
+	return w, err
+}
+
+func (w *Workspace) staging() string { return filepath.Join(w.private, "staging") }
+
+// takeTurn keeps edits and appends that run at once from undoing each other.
+func (w *Workspace) takeTurn(ctx context.Context) (done func(), err error) {
+	select {
+	case w.turn <- struct{}{}:
+		return func() { <-w.turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Resolve makes a path absolute.
+func (w *Workspace) Resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(w.dir, path)
+}
+
+// Do does f, taking the content of an Uploaded write from upload. It returns a Download if the
+// outcome promises one. Its errors are for [Explain].
+func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wire.FileOutcome, d *Download, err error) {
+	if f.MaxSize == 0 {
+		f.MaxSize = math.MaxInt64
+	}
+	path := w.Resolve(f.Path)
+	switch f.Op {
+	case wire.FileWrite:
+		o, err = w.write(ctx, path, f, upload)
+	case wire.FileRead:
+		o, d, err = read(ctx, path, f)
+	case wire.FileEdit:
+		o, err = w.edit(ctx, path, f)
+	case wire.FileList:
+		o, err = list(ctx, path, f.Recursive)
+	case wire.FileRemove:
+		o, err = &wire.FileOutcome{}, w.remove(ctx, path, f.Recursive)
+	default:
+		err = wire.Failf("unsupported", "this runner does not know that operation")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return o, d, nil
+}
+
+// openRegular opens a file without waiting, as it would for a FIFO, and refuses any but a plain one.
+func openRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
+	// Merely opening a device can have effects, so look first.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, nil, notRegular(info)
+	}
+	f, err := os.OpenFile(path, flag|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = notRegular(info)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, nil, err
+	}
+	return f, info, nil
+}
+
+func openFolder(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+}
+
+// copyAll is io.Copy that stops when ctx ends.
+func copyAll(ctx context.Context, w io.Writer, r io.Reader) (total int64, err error) {
+	for err == nil {
+		if err := ctx.Err(); err != nil {
+			return total, err
+		}
+		var n int64
+		n, err = io.CopyN(w, r, 1<<20)
+		total += n
+	}
+	if err == io.EOF { //nolint:errorlint // Only the bare value is a clean end.
+		return total, nil
+	}
+	return total, err
+}
+
+func modeBits(info fs.FileInfo) uint32 {
+	return uint32(info.Sys().(*syscall.Stat_t).Mode) & 0o7777 //nolint:unconvert // It is narrower on macOS.
+}
+
+func describe(info fs.FileInfo) *wire.FileOutcome {
+	return &wire.FileOutcome{Size: info.Size(), Mode: modeBits(info)}
+}

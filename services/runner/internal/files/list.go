@@ -1,0 +1,95 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// maxNames is more entries than fit in a listing, whatever their names.
+var maxNames = wire.MaxListing/wire.Entry{}.Cost() + 1
+
+// list goes level by level, so that a listing that is cut short shows the top of the tree and
+// not the depths of its first folder.
+func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, error) {
+	o := &wire.FileOutcome{}
+	room := wire.MaxListing
+	for folders := []string{"."}; len(folders) > 0 && room >= 0; folders = folders[1:] {
+		names, err := firstNames(ctx, path.Join(dir, folders[0]))
+		if err != nil && (folders[0] == "." || ctx.Err() != nil) {
+			return nil, err
+		}
+		o.Truncated = o.Truncated || leavesGap(err)
+		for _, name := range names {
+			e, err := entry(dir, path.Join(folders[0], name))
+			if err != nil {
+				o.Truncated = o.Truncated || leavesGap(err)
+				continue
+			}
+			if room -= e.Cost(); room < 0 {
+				o.Truncated = true
+				break
+			}
+			o.Entries = append(o.Entries, e)
+			if recursive && e.Type == "dir" {
+				folders = append(folders, e.Path)
+			}
+		}
+	}
+	slices.SortFunc(o.Entries, func(a, b wire.Entry) int { return strings.Compare(a.Path, b.Path) })
+	return o, nil
+}
+
+// leavesGap reports whether err hides something that is there.
+func leavesGap(err error) bool { return err != nil && !errors.Is(err, fs.ErrNotExist) }
+
+// firstNames returns a folder's first maxNames names in order, in bounded memory.
+func firstNames(ctx context.Context, dir string) (names []string, err error) {
+	folder, err := openFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	for ctx.Err() == nil {
+		more, err := folder.Readdirnames(maxNames)
+		if errors.Is(err, io.EOF) {
+			return names, nil
+		} else if err != nil {
+			return nil, err
+		}
+		names = append(names, more...)
+		slices.Sort(names)
+		names = names[:min(len(names), maxNames)]
+	}
+	return nil, ctx.Err()
+}
+
+func entry(dir, name string) (wire.Entry, error) {
+	info, err := os.Lstat(path.Join(dir, name))
+	if err != nil {
+		return wire.Entry{}, err
+	}
+	e := wire.Entry{Path: name, Type: "other", Size: info.Size(), Mode: modeBits(info), Modified: info.ModTime().UTC()}
+	// Some file systems store times that RFC 3339 cannot express.
+	if year := e.Modified.Year(); year < 0 || year > 9999 {
+		e.Modified = time.Time{}
+	}
+	switch info.Mode().Type() {
+	case 0:
+		e.Type = "file"
+	case fs.ModeDir:
+		e.Type = "dir"
+	case fs.ModeSymlink:
+		e.Type = "symlink"
+		e.Target, err = os.Readlink(path.Join(dir, name))
+	}
+	return e, err
+}

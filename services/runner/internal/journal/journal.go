@@ -1,0 +1,236 @@
+// Package journal is the runner's memory: whose sandbox this is, which work has begun, and the
+// outbox of what has yet to be delivered.
+//
+// Beginning work costs one sync. A record is written before it can be read, but not synced: it
+// survives the death of the runner, and if the machine loses it, its work is reported lost.
+package journal
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// MaxRunning is the most work that may be without an outcome.
+const MaxRunning = 100
+
+// reservation is the room kept for the outcome of each piece of running work: both tails and a
+// message in which every byte is escaped.
+const reservation = 2*wire.MaxTail + 6*wire.MaxMessage + 4<<10
+
+var (
+	// ErrTooMany means that other work must end first.
+	ErrTooMany = errors.New("too much work is running")
+	// ErrBacklog means that records must be acknowledged first.
+	ErrBacklog = errors.New("too many results are waiting to be delivered")
+	// ErrNoRoom means that a record would not fit even in an empty outbox.
+	ErrNoRoom = errors.New("the volume has no room for the result")
+)
+
+// Journal is safe for concurrent use. Only one process may have it open.
+type Journal struct {
+	mu    sync.Mutex
+	file  file
+	state checkpoint
+	// syncedHead is the head in the last synced checkpoint. The ring is kept intact from there.
+	syncedHead uint64
+	entries    []entry
+	running    uint64
+	changed    chan struct{}
+	reopened   bool
+}
+
+// work is work whose outcome has not been acknowledged. The names are short so that
+// [wire.MaxKnown] of them fit in a slot.
+type work struct {
+	Command bool  `json:"c,omitempty"`
+	Stdout  int64 `json:"o,omitempty"`
+	Stderr  int64 `json:"e,omitempty"`
+
+	finished bool
+	note     []byte
+}
+
+// Open opens or makes the journal at path, and reports lost any work that it finds unfinished.
+// workspaceEmpty is remembered if the journal is new.
+func Open(path string, workspaceEmpty bool) (*Journal, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{file: file{f: f}, changed: make(chan struct{})}
+	if err := j.recover(workspaceEmpty); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the journal %s: %w", path, err), f.Close())
+	}
+	return j, nil
+}
+
+func (j *Journal) recover(workspaceEmpty bool) error {
+	stored, err := j.file.load()
+	if err != nil {
+		return err
+	}
+	if stored == nil {
+		// The new id tells the worker that anything it handed to an earlier journal is lost.
+		j.state = checkpoint{ID: rand.Text(), WorkspaceEmpty: workspaceEmpty, Work: map[string]*work{}}
+		err = errors.Join(j.file.f.Truncate(0), syncFolder(filepath.Dir(j.file.f.Name())))
+	} else {
+		j.state, j.running, j.reopened = *stored, uint64(len(stored.Work)), true
+		// Allocating mends a file that was cut short or copied sparsely.
+		if err = allocate(j.file.f, int64(ringStart+stored.Ring)); err == nil {
+			err = j.replay()
+		}
+	}
+	if err == nil && len(j.entries) == 0 {
+		j.state.Ring, err = j.file.grow(j.state.Ring)
+	}
+	if err != nil {
+		return err
+	}
+	if err := j.sync(); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(j.state.Work)) {
+		if w := j.state.Work[key]; !w.finished {
+			if err := j.put(wire.Record{Key: key, Outcome: w.lost()}, nil, j.free()+reservation); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *Journal) replay() error {
+	for {
+		note, b, end, err := j.file.readEntry(j.tail(), j.state.Ring)
+		if errors.Is(err, errNoEntry) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		r, err := wire.DecodeRecord(b)
+		if err != nil {
+			return err
+		}
+		if j.state.Work[r.Key] == nil {
+			return fmt.Errorf("it holds a record of the unknown work %q", r.Key)
+		}
+		j.index(r, note, end)
+	}
+}
+
+func (w *work) lost() *wire.Outcome {
+	o := &wire.Outcome{Outcome: wire.Lost, Reason: "sandbox_died", Message: "the sandbox died before the work ended"}
+	if w.Command {
+		o.Command = &wire.CommandOutcome{StdoutBytes: w.Stdout, StderrBytes: w.Stderr}
+	}
+	return o
+}
+
+func syncFolder(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+func (j *Journal) sync() error {
+	if err := j.file.save(&j.state, true); err != nil {
+		return err
+	}
+	j.syncedHead = j.state.Head.Offset
+	return nil
+}
+
+// ID is the random id that the journal was made with.
+func (j *Journal) ID() string { return j.state.ID }
+
+// Reopened reports whether an earlier runner made the journal.
+func (j *Journal) Reopened() bool { return j.reopened }
+
+// Bind durably accepts an attachment, or returns [wire.ErrWrongOwner] or [wire.ErrFenced].
+func (j *Journal) Bind(owner string, fence uint64) (wire.Welcome, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	s := &j.state
+	oldOwner, oldFence := s.Owner, s.Fence
+	switch {
+	case oldOwner != "" && owner != oldOwner:
+		return wire.Welcome{}, wire.ErrWrongOwner
+	case oldOwner != "" && fence <= oldFence:
+		return wire.Welcome{}, fmt.Errorf("%w: fence %d is not above %d", wire.ErrFenced, fence, oldFence)
+	}
+	s.Owner, s.Fence = owner, fence
+	if err := j.sync(); err != nil {
+		s.Owner, s.Fence = oldOwner, oldFence
+		return wire.Welcome{}, err
+	}
+	return wire.Welcome{Journal: s.ID, WorkspaceEmpty: s.WorkspaceEmpty, Known: slices.Sorted(maps.Keys(s.Work))}, nil
+}
+
+// Has reports whether key has begun and its outcome is not acknowledged.
+func (j *Journal) Has(key string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.state.Work[key] != nil
+}
+
+// Note returns what was stored with key's outcome, until that is acknowledged.
+func (j *Journal) Note(key string) []byte {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if w := j.state.Work[key]; w != nil {
+		return w.note
+	}
+	return nil
+}
+
+// Empty reports whether all work has ended and been acknowledged.
+func (j *Journal) Empty() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return len(j.state.Work) == 0
+}
+
+// Begin durably records new work, and keeps room for its outcome.
+func (j *Journal) Begin(key string, command bool) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.state.Work[key] != nil:
+		return fmt.Errorf("work %s has already begun", key)
+	case j.running == MaxRunning || (j.running+1)*reservation > j.state.Ring-j.outputRoom():
+		return ErrTooMany
+	case len(j.state.Work) == wire.MaxKnown || j.free() < reservation:
+		return ErrBacklog
+	}
+	j.state.Work[key] = &work{Command: command}
+	if err := j.sync(); err != nil {
+		delete(j.state.Work, key)
+		return err
+	}
+	j.running++
+	return nil
+}
+
+// Close syncs the journal. An empty one gives back most of its room until it is opened again.
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.state.Work) == 0 {
+		j.state.Ring = leastRing
+	}
+	err := j.sync()
+	if err == nil {
+		err = j.file.f.Truncate(int64(ringStart + j.state.Ring))
+	}
+	return errors.Join(err, j.file.f.Close())
+}

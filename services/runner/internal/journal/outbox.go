@@ -1,0 +1,184 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sort"
+
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// entry is an unacknowledged record. Its offset is where it ends.
+type entry struct {
+	end place
+	// finishes is the key of the work whose outcome this is, if it is one.
+	finishes string
+}
+
+func (j *Journal) before(i int) place {
+	if i == 0 {
+		return j.state.Head
+	}
+	return j.entries[i-1].end
+}
+
+func (j *Journal) tail() place  { return j.before(len(j.entries)) }
+func (j *Journal) used() uint64 { return j.tail().Offset - j.state.Head.Offset }
+
+// free is the room that is neither used nor kept for an outcome.
+func (j *Journal) free() uint64 {
+	return j.state.Ring - min(j.state.Ring, j.used()+j.running*reservation)
+}
+
+// outputRoom is how much may be undelivered before running commands have to wait.
+func (j *Journal) outputRoom() uint64 { return j.state.Ring / 8 * 3 }
+
+// above returns the index of the first entry whose offset is above the given one.
+func (j *Journal) above(offset uint64) int {
+	return sort.Search(len(j.entries), func(i int) bool { return j.entries[i].end.Offset > offset })
+}
+
+// Changed returns a channel that is closed at the next record or acknowledgement.
+func (j *Journal) Changed() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.changed
+}
+
+func (j *Journal) announce() {
+	close(j.changed)
+	j.changed = make(chan struct{})
+}
+
+// await gives up the lock until the outbox changes or ctx ends.
+func (j *Journal) await(ctx context.Context) error {
+	changed := j.changed
+	j.mu.Unlock()
+	defer j.mu.Lock()
+	select {
+	case <-changed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Output adds the output of a running command, waiting while the outbox is full. Here and in
+// LastOutput and Finish, ctx bounds only the wait.
+func (j *Journal) Output(ctx context.Context, key string, o wire.Output) error {
+	return j.add(ctx, wire.Record{Key: key, Output: &o}, nil, func() uint64 {
+		return min(j.free(), j.outputRoom()-min(j.outputRoom(), j.used()))
+	})
+}
+
+// LastOutput adds what an ended command left in its pipe, which may use room that Output may not.
+func (j *Journal) LastOutput(ctx context.Context, key string, o wire.Output) error {
+	return j.add(ctx, wire.Record{Key: key, Output: &o}, nil, j.free)
+}
+
+// Finish adds an outcome, and a note that stays in the sandbox. Only an outcome that holds a
+// file's content or a listing may have to wait.
+func (j *Journal) Finish(ctx context.Context, key string, o wire.Outcome, note []byte) error {
+	return j.add(ctx, wire.Record{Key: key, Outcome: &o}, note, func() uint64 { return j.free() + reservation })
+}
+
+func (j *Journal) add(ctx context.Context, r wire.Record, note []byte, room func() uint64) error {
+	// A worker would refuse such a record on every attachment, for good.
+	if err := r.Validate(); err != nil {
+		return fmt.Errorf("a record that breaks the protocol: %w", err)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for {
+		if w := j.state.Work[r.Key]; w == nil || w.finished {
+			return fmt.Errorf("work %s is not running", r.Key)
+		}
+		if err := j.put(r, note, room()); !errors.Is(err, ErrNoRoom) || len(j.entries) == 0 {
+			return err
+		}
+		if err := j.await(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *Journal) put(r wire.Record, note []byte, room uint64) error {
+	// Spare a waiting command the cost of encoding each time it looks.
+	if r.Output != nil && uint64(len(r.Output.Data)) > room {
+		return ErrNoRoom
+	}
+	b, err := wire.EncodeRecord(r)
+	if err != nil {
+		return err
+	}
+	size := uint64(entryHeader + len(note) + len(b))
+	if size > room {
+		return ErrNoRoom
+	}
+	if j.tail().Offset+size > j.syncedHead+j.state.Ring {
+		if err := j.sync(); err != nil {
+			return err
+		}
+	}
+	end, err := j.file.writeEntry(j.tail(), j.state.Ring, note, b)
+	if err != nil {
+		return err
+	}
+	j.index(r, note, end)
+	j.announce()
+	return nil
+}
+
+func (j *Journal) index(r wire.Record, note []byte, end place) {
+	w, e := j.state.Work[r.Key], entry{end: end}
+	switch o := r.Output; {
+	case o == nil:
+		w.finished, w.note, e.finishes = true, bytes.Clone(note), r.Key
+		j.running--
+	case o.Stderr:
+		w.Stderr = o.Offset + int64(len(o.Data))
+	default:
+		w.Stdout = o.Offset + int64(len(o.Data))
+	}
+	j.entries = append(j.entries, e)
+}
+
+// Next waits for the first unacknowledged record whose offset is above after.
+func (j *Journal) Next(ctx context.Context, after uint64) (wire.Record, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for j.above(after) == len(j.entries) {
+		if err := j.await(ctx); err != nil {
+			return wire.Record{}, err
+		}
+	}
+	_, b, end, err := j.file.readEntry(j.before(j.above(after)), j.state.Ring)
+	if err != nil {
+		return wire.Record{}, fmt.Errorf("read the outbox: %w", err)
+	}
+	r, err := wire.DecodeRecord(b)
+	r.Offset = end.Offset
+	return r, err
+}
+
+// Ack drops the records up to and including offset, and returns the keys of the work that is
+// thereby forgotten.
+func (j *Journal) Ack(offset uint64) (forgotten []string, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	n := j.above(offset)
+	if n == 0 {
+		return nil, nil
+	}
+	for _, e := range j.entries[:n] {
+		if e.finishes != "" {
+			delete(j.state.Work, e.finishes)
+			forgotten = append(forgotten, e.finishes)
+		}
+	}
+	j.state.Head, j.entries = j.before(n), j.entries[n:]
+	j.announce()
+	return forgotten, j.file.save(&j.state, false)
+}

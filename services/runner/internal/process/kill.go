@@ -1,0 +1,125 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+)
+
+// killPatience is how long a process may outlive SIGKILL, as one stuck in the kernel or owned
+// by another user will, before it is given up on.
+const killPatience = 10 * time.Second
+
+// info describes a live process.
+type info struct {
+	id              identity
+	parent, session int
+	mark            mark
+}
+
+// identity tells a process from a later one with the same pid.
+type identity struct {
+	pid   int
+	start int64
+}
+
+// Kill ends the process and all that it started: SIGTERM, then SIGKILL after grace. It returns
+// once they are dead, or ctx ends.
+func (p *Process) Kill(ctx context.Context, grace time.Duration) error {
+	err := kill(ctx, grace, func(i info) bool { return i.mark == p.mark || i.session == p.pid })
+	if err != nil {
+		return err
+	}
+	select {
+	case <-p.exited:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(killPatience):
+		return fmt.Errorf("process %d could not be killed", p.pid)
+	}
+}
+
+// KillAll ends all that this supervisor, or an earlier one of its identity, has started.
+func (s *Supervisor) KillAll(grace time.Duration) error {
+	self := os.Getpid()
+	return kill(context.Background(), grace, func(i info) bool { return i.mark.family() == s.family || i.parent == self })
+}
+
+// Close is KillAll, after which nothing more starts.
+func (s *Supervisor) Close(grace time.Duration) error {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	defer s.reap()
+	return s.KillAll(grace)
+}
+
+// kill polls, because a process cannot wait for one that is not its child.
+func kill(ctx context.Context, grace time.Duration, matches func(info) bool) error {
+	seen := map[identity]bool{}
+	var killAt, giveUpAt time.Time
+	pause, emptyScans := time.Millisecond, 0
+	for {
+		all, err := list()
+		if err != nil {
+			return fmt.Errorf("list processes: %w", err)
+		}
+		victims := withDescendants(all, func(i info) bool { return seen[i.id] || matches(i) })
+		if len(victims) == 0 {
+			// One scan misses a process that forks and exits while it is under way.
+			if emptyScans++; emptyScans == 2 {
+				return nil
+			}
+			continue
+		}
+		emptyScans = 0
+		var signals []syscall.Signal
+		switch now := time.Now(); {
+		case killAt.IsZero():
+			// Only once: what a process starts in order to clean up is left to finish.
+			signals, killAt = []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT}, now.Add(grace)
+		case now.Before(killAt):
+		case giveUpAt.IsZero():
+			giveUpAt = now.Add(killPatience)
+			pause, signals = time.Millisecond, []syscall.Signal{syscall.SIGKILL}
+		case now.Before(giveUpAt):
+			signals = []syscall.Signal{syscall.SIGKILL}
+		default:
+			return fmt.Errorf("%d of its processes could not be killed", len(victims))
+		}
+		for _, v := range victims {
+			seen[v.id] = true
+			for _, signal := range signals {
+				_ = syscall.Kill(v.id.pid, signal)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+			pause = min(2*pause, 50*time.Millisecond)
+		}
+	}
+}
+
+// withDescendants returns the processes that match and all below them, but never this one.
+func withDescendants(all []info, matches func(info) bool) (found []info) {
+	self := os.Getpid()
+	children := map[int][]info{}
+	for _, i := range all {
+		switch {
+		case i.id.pid == self:
+		case matches(i):
+			found = append(found, i)
+		default:
+			children[i.parent] = append(children[i.parent], i)
+		}
+	}
+	for n := 0; n < len(found); n++ {
+		found = append(found, children[found[n].id.pid]...)
+	}
+	return found
+}

@@ -1,0 +1,141 @@
+// Package process starts commands, reaps them and their orphans, and kills whole trees.
+//
+// Every command carries a mark that its descendants inherit, so they can be found after they
+// have left its session and lost their parents, even by a later runner.
+package process
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+)
+
+// mark names a supervisor in its high bits, and one of its commands in the low ones. Zero is none.
+type mark uint64
+
+const commandBits = 22
+
+func (m mark) family() mark { return m >> commandBits << commandBits }
+
+// Supervisor waits for every child of this process, so nothing else in it may use os/exec.
+type Supervisor struct {
+	family mark
+	oom    oomCounter
+
+	// mu keeps the reaper from collecting a child that is not yet in children.
+	mu       sync.Mutex
+	children map[int]*Process
+	started  mark
+	closed   bool
+}
+
+// NewSupervisor starts to reap. Supervisors with the same identity know each other's processes.
+func NewSupervisor(identity string) *Supervisor {
+	sum := sha256.Sum256([]byte(identity))
+	s := &Supervisor{
+		// The top bits are 01, so that a mark is neither a usual limit nor "unlimited".
+		family:   mark(binary.BigEndian.Uint64(sum[:])>>2 | 1<<62).family(),
+		oom:      findOOMCounter(),
+		children: map[int]*Process{},
+	}
+	adoptOrphans()
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for {
+			s.reap()
+			<-exits
+		}
+	}()
+	return s
+}
+
+func (s *Supervisor) reap() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			return
+		}
+		if p := s.children[pid]; p != nil {
+			delete(s.children, pid)
+			p.status = status
+			close(p.exited)
+		}
+	}
+}
+
+// Process is a command's first process.
+type Process struct {
+	pid       int
+	mark      mark
+	oom       oomCounter
+	oomBefore uint64
+	exited    chan struct{}
+	status    syscall.WaitStatus
+}
+
+// ErrClosed means that the supervisor starts nothing more.
+var ErrClosed = errors.New("the runner is stopping")
+
+// Start runs the program at path in a session of its own. files are its standard streams.
+func (s *Supervisor) Start(path string, argv, env []string, dir string, files [3]*os.File) (*Process, error) {
+	attr := &syscall.ProcAttr{
+		Dir:   dir,
+		Env:   env,
+		Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	}
+	p := &Process{oom: s.oom, oomBefore: s.oom.kills(), exited: make(chan struct{})}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, ErrClosed
+	}
+	s.started++
+	p.mark = s.family | s.started%(1<<commandBits)
+	var err error
+	if p.pid, err = spawn(path, argv, attr, p.mark); err != nil {
+		return nil, err
+	}
+	s.children[p.pid] = p
+	return p, nil
+}
+
+// Exited is closed when the process has ended. Its descendants may live on.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Exit is how a process ended.
+type Exit struct {
+	// Code is 128 plus the signal's number after a signal.
+	Code   int
+	Signal syscall.Signal
+	// OutOfMemory says that it was killed, or as a shell reports a child that was, and that the
+	// cgroup has had an out-of-memory kill since it started.
+	OutOfMemory bool
+}
+
+// Exit reports how the process ended, if it has.
+func (p *Process) Exit() (Exit, bool) {
+	select {
+	case <-p.exited:
+	default:
+		return Exit{}, false
+	}
+	e := Exit{Code: p.status.ExitStatus()}
+	if p.status.Signaled() {
+		e.Signal = p.status.Signal()
+		e.Code = 128 + int(e.Signal)
+	}
+	e.OutOfMemory = e.Code == 128+int(syscall.SIGKILL) && p.oom.kills() > p.oomBefore
+	return e, true
+}

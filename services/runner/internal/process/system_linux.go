@@ -1,0 +1,89 @@
+package process
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// adoptOrphans keeps strays below the runner. Where the kernel refuses, marks still find them.
+func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// spawn gives the child its mark as the soft RLIMIT_LOCKS. Linux has long ignored that limit,
+// yet passes it through fork and exec and shows it in /proc. Unlike a variable it survives
+// env -i, and unlike a cgroup it needs no privilege.
+//
+// The runner takes on the mark and the OOM score itself for the moment of the fork. Setting
+// them on the child afterwards would miss whatever it had started by then.
+func spawn(path string, argv []string, attr *syscall.ProcAttr, m mark) (int, error) {
+	var own unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &own) == nil &&
+		unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(m), Max: own.Max}) == nil {
+		defer func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &own) }()
+	}
+	defer volunteerForOOM()()
+	return syscall.ForkExec(path, argv, attr)
+}
+
+// volunteerForOOM makes this process the OOM killer's first choice until undo is called.
+func volunteerForOOM() (undo func()) {
+	f, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
+	if err != nil {
+		return func() {}
+	}
+	own := make([]byte, 16)
+	n, err := f.Read(own)
+	if err == nil {
+		_, err = f.WriteString("1000")
+	}
+	return func() {
+		if err == nil {
+			_, _ = f.Write(own[:n])
+		}
+		_ = f.Close()
+	}
+}
+
+func list() ([]info, error) {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer proc.Close()
+	names, err := proc.Readdirnames(0)
+	var all []info
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			if i, alive := describe(pid); alive {
+				all = append(all, i)
+			}
+		}
+	}
+	return all, err
+}
+
+func describe(pid int) (i info, alive bool) {
+	// The fields of /proc/PID/stat that follow the name, which may hold spaces and brackets.
+	const state, parent, session, threads, start = 0, 1, 3, 17, 19
+	dir := "/proc/" + strconv.Itoa(pid)
+	stat := readText(dir + "/stat")
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	// A process whose first thread has ended looks like a zombie while the others run.
+	if len(fields) <= start || fields[state] == "Z" && fields[threads] == "1" {
+		return info{}, false
+	}
+	i.id.pid = pid
+	i.id.start, _ = strconv.ParseInt(fields[start], 10, 64)
+	i.parent, _ = strconv.Atoi(fields[parent])
+	i.session, _ = strconv.Atoi(fields[session])
+	i.mark = mark(numberAfter(readText(dir+"/limits"), "Max file locks"))
+	return i, true
+}
+
+func unread(fd int) (int, error) {
+	n, err := unix.IoctlGetUint32(fd, unix.TIOCINQ)
+	return int(n), err
+}

@@ -1,0 +1,130 @@
+// Package runner is the daemon inside a sandbox. It journals work before starting it, runs
+// commands and file operations, and keeps what they produce until a worker has delivered it.
+//
+// It is copied into every sandbox and runs as long as that is awake, so it imports little.
+package runner
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+const (
+	binaryName     = "lullwake-runner"
+	defaultRoot    = "/sandbox"
+	defaultSocket  = "/lullwake/runner.sock"
+	podUIDVariable = "LULLWAKE_POD_UID"
+
+	// socketPatience is how long attach waits for a runner that is starting.
+	socketPatience = 8 * time.Second
+)
+
+const usage = `Usage:
+  lullwake-runner serve [--root DIR] [--socket PATH] [--pod-uid UID] [--abandon-after DURATION]
+  lullwake-runner attach [--socket PATH]
+  lullwake-runner install DIR
+`
+
+// Main runs the runner with args, which leave out the program's name, and returns its exit code.
+// It takes over the process's signals and children, so the process must do nothing else.
+func Main(args []string) int {
+	if len(args) == 0 {
+		fmt.Fprint(os.Stderr, usage)
+		return 2
+	}
+	flags := flag.NewFlagSet(binaryName+" "+args[0], flag.ContinueOnError)
+	var (
+		c        config
+		run      func() error
+		operands int
+	)
+	switch args[0] {
+	case "serve":
+		flags.StringVar(&c.root, "root", defaultRoot, "the `folder` that holds the workspace and the journal")
+		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` to listen on; may be relative")
+		flags.StringVar(&c.podUID, "pod-uid", os.Getenv(podUIDVariable), "refuse workers that look for a pod with another `UID` (default $"+podUIDVariable+")")
+		flags.DurationVar(&c.abandonAfter, "abandon-after", 0, "stop after this long with no worker, and when the root is deleted")
+		run = func() error { return serve(c) }
+	case "attach":
+		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` that the runner listens on")
+		run = func() error { return attach(c.socket) }
+	case "install":
+		run, operands = func() error { return install(flags.Arg(0)) }, 1
+	case "help", "-h", "--help":
+		fmt.Print(usage)
+		return 0
+	default:
+		fmt.Fprintf(os.Stderr, "%s: unknown command %q\n%s", binaryName, args[0], usage)
+		return 2
+	}
+	if err := flags.Parse(args[1:]); errors.Is(err, flag.ErrHelp) {
+		return 0
+	} else if err != nil || flags.NArg() != operands {
+		fmt.Fprint(os.Stderr, usage)
+		return 2
+	}
+	if err := run(); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", flags.Name(), err)
+		return 1
+	}
+	return 0
+}
+
+// attach joins standard input and output to the runner's socket until the runner hangs up.
+func attach(socket string) error {
+	address := &net.UnixAddr{Net: "unix", Name: socket}
+	conn, err := net.DialUnix("unix", nil, address)
+	for deadline := time.Now().Add(socketPatience); notListeningYet(err) && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+		conn, err = net.DialUnix("unix", nil, address)
+	}
+	if err != nil {
+		return fmt.Errorf("the runner is not serving: %w", err)
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(conn, os.Stdin)
+		_ = conn.CloseWrite()
+	}()
+	if _, err := io.Copy(os.Stdout, conn); !errors.Is(err, syscall.ECONNRESET) {
+		return err
+	}
+	return nil
+}
+
+func notListeningYet(err error) bool {
+	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN)
+}
+
+// install copies this program into dir, replacing even a copy that is running.
+func install(dir string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	source, err := os.Open(self)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, "."+binaryName+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = io.Copy(temp, source)
+	if err := errors.Join(err, temp.Chmod(0o755), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), filepath.Join(dir, binaryName))
+}

@@ -1,0 +1,100 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/files"
+	"github.com/lullwake/lullwake/services/runner/internal/journal"
+)
+
+// The causes with which a work's context ends, besides the runner's stopping.
+var (
+	errCancelled = errors.New("cancelled")
+	errTimeout   = errors.New("timed out")
+)
+
+// do takes journaled work to its outcome.
+func (r *runner) do(ctx context.Context, w wire.Work, upload *files.Upload, started func()) {
+	// A command may have removed the workspace. If this fails, the work itself will say why.
+	_ = os.Mkdir(r.workspace, 0o755)
+	var (
+		outcome  wire.Outcome
+		download *files.Download
+	)
+	if w.Exec != nil {
+		outcome = r.runCommand(ctx, w.Key, w.Exec, started)
+	} else {
+		started()
+		outcome, download = r.runFile(ctx, w.File, upload)
+	}
+	started()
+	upload.Discard()
+
+	// This comes first, because the key may be used again as soon as it is acknowledged.
+	r.mu.Lock()
+	delete(r.running, w.Key)
+	if download != nil {
+		r.downloads[w.Key] = download
+	}
+	r.mu.Unlock()
+	r.finish(w.Key, outcome, download)
+}
+
+func (r *runner) runFile(ctx context.Context, f *wire.File, upload *files.Upload) (wire.Outcome, *files.Download) {
+	file, download, err := r.files.Do(ctx, *f, upload)
+	switch {
+	case err == nil:
+		return wire.Outcome{Outcome: wire.OK, File: file}, download
+	case ctx.Err() != nil:
+		return interrupted(ctx), nil
+	default:
+		return failed(files.Explain(err, "cannot "+string(f.Op)+" "+files.Quote(f.Path))), nil
+	}
+}
+
+// finish records an outcome. Work without one would keep its session awake for good, so it
+// tries until the runner stops; the next runner would then report the work lost.
+func (r *runner) finish(key string, o wire.Outcome, download *files.Download) {
+	var note []byte
+	if download != nil {
+		note, _ = json.Marshal(download) // It holds only strings and numbers.
+	}
+	for {
+		err := r.journal.Finish(r.ctx, key, o, note)
+		switch {
+		case err == nil:
+			return
+		case errors.Is(err, journal.ErrNoRoom) && o.File != nil:
+			o, note = failed(wire.Failf("disk_full", "%v; remove some files, or ask for less", err)), nil
+			continue
+		case r.ctx.Err() != nil:
+			return
+		}
+		r.log.Error().Err(err).Str("key", key).Msg("cannot record an outcome")
+		select {
+		case <-time.After(time.Second):
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+func failed(f *wire.Failure) wire.Outcome {
+	return wire.Outcome{Outcome: wire.Failed, Reason: f.Reason, Message: f.Message}
+}
+
+// interrupted is the outcome of work whose context ended before it did.
+func interrupted(ctx context.Context) wire.Outcome {
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errCancelled):
+		return wire.Outcome{Outcome: wire.Cancelled, Message: "the work was cancelled"}
+	case errors.Is(cause, errTimeout):
+		return wire.Outcome{Outcome: wire.Timeout, Message: cause.Error()}
+	default:
+		return wire.Outcome{Outcome: wire.Lost, Reason: "sandbox_stopped", Message: "the sandbox stopped before the work ended"}
+	}
+}
