@@ -40,6 +40,11 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 	return conn, nil
 }
 
+func (f folder) listening(ctx context.Context) bool {
+	conn, err := dialSocket(ctx, f.path(socketFile))
+	return err == nil && conn.Close() == nil
+}
+
 // dialSocket reaches a socket whose path is too long for an address through a short link.
 func dialSocket(ctx context.Context, path string) (net.Conn, error) {
 	const longestAddress = 103 // macOS's limit, the lower one

@@ -86,7 +86,7 @@ func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Statu
 		if s.deleting || s.Suspended {
 			return nil
 		}
-		return p.ensureRunner(f, s)
+		return p.ensureRunner(ctx, f, s)
 	})
 }
 
@@ -117,7 +117,7 @@ func (p *Provider) Resume(ctx context.Context, ref sandbox.Ref, fence uint64) (s
 			}
 			s.Suspended = false
 		}
-		return p.ensureRunner(f, s)
+		return p.ensureRunner(ctx, f, s)
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // stopGrace is how long a runner is given to end after each signal.
-const stopGrace = 10 * time.Second
+const stopGrace = 5 * time.Second
 
 // process names one process for good: an id may be reused, but not with the same start.
 type process struct {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -18,8 +20,15 @@ import (
 const gate = `read -r _ && exec "$@" </dev/null`
 
 // ensureRunner starts a runner unless one lives, and saves s.
-func (p *Provider) ensureRunner(f folder, s *state) error {
-	alive, err := s.Runner.alive()
+func (p *Provider) ensureRunner(ctx context.Context, f folder, s *state) error {
+	// A runner that does not listen is starting or stopping. One that is stopping has broken its
+	// stream, which is just when Resume is called, and nothing would replace it later.
+	var alive bool
+	deadline := time.Now().Add(stopGrace)
+	err := poll(ctx, func() (done bool, err error) {
+		alive, err = s.Runner.alive()
+		return !alive || f.listening(ctx) || time.Now().After(deadline), err
+	})
 	if err != nil {
 		return err
 	}
