@@ -2,7 +2,7 @@
 // folder, and deletes the folder when the claim goes.
 //
 // It stands in for local-path-provisioner, which starts a pod to make each
-// folder and another to delete it. That would be most of a sandbox's cold start.
+// folder and another to delete it, and so adds a pod start to every cold start.
 package provisioner
 
 import (
