@@ -3,7 +3,10 @@
 package conformance
 
 import (
+	"net/http"
+	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
@@ -175,4 +179,43 @@ func TestDialSaysWhyItFailed(t *testing.T) {
 	ready := h.Start(h.Ref("dial"))
 	_, err := h.Provider.Dial(t.Context(), sandbox.Endpoint{Ref: ready.Ref, Name: ready.Name, Container: "misspelt"})
 	require.ErrorContains(t, err, "container misspelt is not valid")
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func TestDialFallsBackToSPDY(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	var spoiled atomic.Bool
+	c.config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/exec") {
+				request.Header[wsstream.WebSocketProtocolHeader] = []string{"unknown"}
+				spoiled.Store(true)
+			}
+			return next.RoundTrip(request)
+		})
+	})
+	h := sandboxtest.NewHarness(t, c.target())
+	require.Equal(t, "hi\n", h.Shell(h.Start(h.Ref("spdy")), "echo hi"))
+	require.True(t, spoiled.Load())
+}
+
+// It looks at every goroutine, so it must not run in parallel.
+func TestClosedStreamLeavesNoGoroutine(t *testing.T) {
+	h := sandboxtest.NewHarness(t, newCluster(t).target())
+	ready := h.Start(h.Ref("tidy"))
+	streaming := func() bool {
+		var stacks strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+		return strings.Contains(stacks.String(), "/remotecommand")
+	}
+	conn, err := h.Provider.Dial(t.Context(), sandbox.Endpoint{Ref: ready.Ref, Name: ready.Name, Container: h.Container})
+	require.NoError(t, err)
+	require.True(t, streaming())
+	require.NoError(t, conn.Close())
+	h.Shell(ready, "echo hi")
+	require.Eventually(t, func() bool { return !streaming() }, patience, tick)
 }

@@ -31,7 +31,7 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 		conn, err = openStream(ctx, executor)
 	}
 	// A pod that is missing or not yet running may be there at the next try.
-	if apierrors.IsForbidden(err) {
+	if denied(err) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
 	}
 	if err != nil {
@@ -62,8 +62,15 @@ func (p *Provider) executor(endpoint sandbox.Endpoint) (remotecommand.Executor, 
 		return nil, err
 	}
 	return remotecommand.NewFallbackExecutor(websocket, spdy, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+		// SPDY would turn a denial into plain text.
+		return httpstream.IsUpgradeFailure(err) && !denied(err) || httpstream.IsHTTPSProxyError(err)
 	})
+}
+
+// denied reports whether the API server itself, not a proxy, forbade the WebSocket.
+func denied(err error) bool {
+	upgrade, ok := errors.AsType[*httpstream.UpgradeFailureError](err)
+	return ok && apierrors.IsForbidden(upgrade.Cause)
 }
 
 // stream is a running command's standard output and input.

@@ -170,7 +170,8 @@ func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi
 	})
 }
 
-// Delete implements [sandbox.Provider].
+// Delete implements [sandbox.Provider]. Just after Create, the controller may still make a pod
+// and volume for a claim that is already absent; the garbage collector removes them.
 func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {
 	return p.change(ctx, ref, func(v *view) error {
 		switch {
