@@ -35,7 +35,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		{"exec s -- true", exitOwnError, "no lullwake dev is running"},
 		{"exec s", exitOwnError, "too few arguments"},
 		{"exec s ls -l", exitOwnError, "put -- before the command"},
-		{"exec s grep -e a=b file", exitOwnError, "put -- between"},
+		{"exec s ls -d", exitOwnError, "put -- between"},
 		{"exec s -e A -- true", exitOwnError, "NAME=VALUE"},
 		{"exec s --timeout soon -- true", exitOwnError, "soon"},
 		{"exec s -- echo \xff", exitOwnError, "UTF-8"},

@@ -19,6 +19,8 @@ import (
 // maxEventFile bounds the input of send, all of which is checked before any is sent.
 const maxEventFile = 256 << 20
 
+var errTrailingComma = errors.New("JSON allows no comma before a closing bracket")
+
 // A lineEvent is a valid event and the line of its file on which it starts.
 type lineEvent struct {
 	line    int
@@ -104,7 +106,9 @@ func (s *eventScanner) readArray() error {
 		if !first && !s.accept(',') {
 			return fmt.Errorf("expected , or ] after an event in the array, found %s", s.found())
 		}
-		s.skipSpace()
+		if s.accept(']') {
+			return errTrailingComma
+		}
 		if err := s.readEvent(); err != nil {
 			return err
 		}
@@ -130,9 +134,13 @@ func (s *eventScanner) readEvent() error {
 		if !ok {
 			return errors.New("the input ends inside the event that starts here")
 		}
-		start := s.line
-		if s.advance(int(syntax.Offset) - 1); s.line != start {
-			return fmt.Errorf("%w, in the event that starts on line %d", err, start)
+		start, before := s.line, bytes.TrimSpace(s.rest[:syntax.Offset-1])
+		s.advance(int(syntax.Offset) - 1)
+		if bytes.HasSuffix(before, []byte(",")) && (s.rest[0] == '}' || s.rest[0] == ']') {
+			return errTrailingComma
+		}
+		if err = fmt.Errorf("invalid JSON at %s: %w", s.found(), err); s.line != start {
+			err = fmt.Errorf("%w, in the event that starts on line %d", err, start)
 		}
 		return err
 	}

@@ -57,7 +57,9 @@ func TestAFaultIsNamedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                                  "no events",
 		first + "\r\n\r\nhello":                `line 3: expected an event.*"hello"`,
-		first + "\n{\n\"id\": 'x'}":            `line 3: invalid character.*starts on line 2`,
+		first + "\n{\n\"id\": 'x'}":            `line 3: invalid JSON at "'x'}".*starts on line 2`,
+		`{"type":"t", }`:                       `line 1: .*no comma`,
+		"[" + first + ",\n]":                   `line 2: .*no comma`,
 		first + "\n" + second[:30]:             `line 2: the input ends inside`,
 		"[" + first + "\n" + second + "]":      `line 2: expected , or \]`,
 		"[" + first:                            `line 1: .*the end of the input`,

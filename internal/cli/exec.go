@@ -46,8 +46,8 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash > 1 {
 				return errors.New("only the session and flags may come before --")
-			} else if dash < 0 && len(args) > 2 {
-				// Otherwise the command's own -o or -e would be taken for ours.
+			} else if dash < 0 && len(args) > 1 {
+				// Otherwise the command's own -d or -n would be taken for ours.
 				return errors.New("put -- between the session and the command")
 			}
 			return takes(2, -1)(cmd, args)
