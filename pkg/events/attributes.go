@@ -159,10 +159,13 @@ var coreAttributes = map[string]func(*event.EventContextV1, string) error{
 
 // verbatim returns a URL that prints as s, which was parsed as u.
 func verbatim(u *url.URL, s string) url.URL {
-	if u.String() != s {
-		return url.URL{Opaque: s}
+	switch {
+	case u.String() == s:
+		return *u
+	case u.IsAbs():
+		return url.URL{Scheme: s[:len(u.Scheme)], Opaque: s[len(u.Scheme)+1:]}
 	}
-	return *u
+	return url.URL{Opaque: s}
 }
 
 func parseTime(s string) (time.Time, error) {

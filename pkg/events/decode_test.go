@@ -47,7 +47,7 @@ var sameExec = map[string]message{
 	"order, escapes, numbers":           {nil, structured("exec", `"d\u0061ta":{"timeout":9.0e1,"comm\u0061nd":"echo \u00e9+\u003c\u0026\u003E"}`, expiry)},
 	"time with an offset":               {nil, structured("exec", dataJSON, `"time":"2026-01-01T00:00:00.123456789123-08:00","expirytime":"2030-01-02T20:34:05.000+05:30"`)},
 	"time in lower case":                {nil, structured("exec", dataJSON, `"time":"2016-12-31T23:59:60Z","expirytime":"2030-01-02t15:04:05z"`)},
-	"other extensions":                  {nil, structured("exec", expiry, dataJSON, `"n":-2147483648,"b":true,"s":""`)},
+	"other extensions":                  {nil, structured("exec", expiry, dataJSON, `"dataschema":"URN:a b#","n":-2147483648,"b":true,"s":""`)},
 	"binary":                            {expiring(), execData},
 	"binary, Content-Type":              {expiring("Content-Type", "application/json; charset=utf-8"), execData},
 	"binary, both types":                {expiring("Content-Type", "text/plain", "ce-datacontenttype", "application/a+json"), execData},
