@@ -57,9 +57,8 @@ type sandbox struct {
 	root    string
 	flags   []string
 	prepare func(*exec.Cmd)
-	process *os.Process
 	exited  chan struct{}
-	exitErr error
+	cmd     *exec.Cmd
 	fence   uint64
 	welcome wire.Welcome
 	results map[string]*result
@@ -99,9 +98,9 @@ func (s *sandbox) serve() {
 	}
 	require.NoError(s.t, cmd.Start())
 	exited := make(chan struct{})
-	s.process, s.exited = cmd.Process, exited
+	s.cmd, s.exited = cmd, exited
 	go func() {
-		s.exitErr = cmd.Wait()
+		_ = cmd.Wait()
 		close(exited)
 	}()
 	s.t.Cleanup(func() {
@@ -119,11 +118,14 @@ func (s *sandbox) awaitExit() error {
 	case <-time.After(patience):
 		s.t.Fatal("the runner did not exit")
 	}
-	return s.exitErr
+	if !s.cmd.ProcessState.Success() {
+		return &exec.ExitError{ProcessState: s.cmd.ProcessState}
+	}
+	return nil
 }
 
 func (s *sandbox) signal(signal os.Signal) error {
-	require.NoError(s.t, s.process.Signal(signal))
+	require.NoError(s.t, s.cmd.Process.Signal(signal))
 	return s.awaitExit()
 }
 

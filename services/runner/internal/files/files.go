@@ -28,9 +28,6 @@ type Workspace struct {
 // New returns the workspace at dir, and clears what an earlier runner left in staging.
 func New(dir, private string) (*Workspace, error) {
 	w := &Workspace{dir: dir, private: private, turn: make(chan struct{}, 1)}
-	if err := os.MkdirAll(w.staging(), 0o700); err != nil {
-		return nil, err
-	}
 	// The folder stays, as a full volume might not give it back.
 	stale, err := os.ReadDir(w.staging())
 	for _, e := range stale {
@@ -39,7 +36,12 @@ func New(dir, private string) (*Workspace, error) {
 	return w, err
 }
 
-func (w *Workspace) staging() string { return filepath.Join(w.private, "staging") }
+// staging returns the folder where content waits, making it again if a command has removed it.
+func (w *Workspace) staging() string {
+	dir := filepath.Join(w.private, "staging")
+	_, _ = os.Mkdir(w.private, 0o700), os.Mkdir(dir, 0o700)
+	return dir
+}
 
 // takeTurn keeps edits and appends that run at once from undoing each other.
 func (w *Workspace) takeTurn(ctx context.Context) (done func(), err error) {
