@@ -1,0 +1,349 @@
+asyncapi: 3.0.0
+info:
+  title: Lullwake
+  version: 0.1.0
+  description: |
+    Publish a CloudEvent to a session's subject: its sandbox is created or resumed, the work runs
+    once, and the answer comes back as a CloudEvent. Operations are named from Lullwake's side.
+
+    Events are shown in structured mode; input may also be sent in binary mode. Clients ignore
+    types, fields and values that they do not know. docs/events.md has the rules for order,
+    duplicates and limits.
+  license:
+    name: Apache-2.0
+defaultContentType: application/cloudevents+json
+
+channels:
+  in:
+    address: lullwake.in.{tenant}.{session}
+    description: Events for a session, in the stream LULLWAKE_IN.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      sessionOpen: {$ref: '#/components/messages/sessionOpen'}
+      sessionWake: {$ref: '#/components/messages/sessionWake'}
+      sessionSuspend: {$ref: '#/components/messages/sessionSuspend'}
+      sessionClose: {$ref: '#/components/messages/sessionClose'}
+      exec: {$ref: '#/components/messages/exec'}
+      cancel: {$ref: '#/components/messages/cancel'}
+      fileWrite: {$ref: '#/components/messages/fileWrite'}
+      fileRead: {$ref: '#/components/messages/fileRead'}
+      fileEdit: {$ref: '#/components/messages/fileEdit'}
+      fileList: {$ref: '#/components/messages/fileList'}
+      fileRemove: {$ref: '#/components/messages/fileRemove'}
+      activity: {$ref: '#/components/messages/activity'}
+  control:
+    address: lullwake.ctl.{tenant}.{session}
+    description: For when the input is full, in the stream LULLWAKE_CTL. Suspend and close must be forced.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      cancel: {$ref: '#/components/messages/cancel'}
+      sessionSuspend: {$ref: '#/components/messages/sessionSuspend'}
+      sessionClose: {$ref: '#/components/messages/sessionClose'}
+  state:
+    address: lullwake.out.{tenant}.{session}.state
+    description: Changes of state, in the stream LULLWAKE_OUT.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      state: {$ref: '#/components/messages/state'}
+  output:
+    address: lullwake.out.{tenant}.{session}.output
+    description: What commands write, in the stream LULLWAKE_OUT.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      output: {$ref: '#/components/messages/output'}
+  result:
+    address: lullwake.out.{tenant}.{session}.result
+    description: The answer to each event, in the stream LULLWAKE_OUT.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      result: {$ref: '#/components/messages/result'}
+  agent:
+    address: lullwake.out.{tenant}.{session}.agent
+    description: Copies of activity, in the stream LULLWAKE_OUT.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      agent: {$ref: '#/components/messages/agent'}
+  dead:
+    address: lullwake.dead.{tenant}.{session}
+    description: Unusable messages, in the stream LULLWAKE_DEAD. With no valid session they go to lullwake.dead.unaddressed.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      deadLetter: {$ref: '#/components/messages/deadLetter'}
+  status:
+    address: lullwake.api.{tenant}.status.{session}
+    description: Asks for a session's status. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      statusRequest: {$ref: '#/components/messages/statusRequest'}
+  list:
+    address: lullwake.api.{tenant}.list
+    description: Asks for a page of sessions. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      listRequest: {$ref: '#/components/messages/listRequest'}
+  replay:
+    address: lullwake.api.{tenant}.replay.{session}
+    description: Asks for a page of stored events. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      replayRequest: {$ref: '#/components/messages/replayRequest'}
+  statusReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      statusReply: {$ref: '#/components/messages/statusReply'}
+  listReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      listReply: {$ref: '#/components/messages/listReply'}
+  replayReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      replayReply: {$ref: '#/components/messages/replayReply'}
+
+operations:
+  takeEvent:
+    action: receive
+    channel: {$ref: '#/channels/in'}
+  takeControl:
+    action: receive
+    channel: {$ref: '#/channels/control'}
+  sendState:
+    action: send
+    channel: {$ref: '#/channels/state'}
+  sendOutput:
+    action: send
+    channel: {$ref: '#/channels/output'}
+  sendResult:
+    action: send
+    channel: {$ref: '#/channels/result'}
+  sendActivity:
+    action: send
+    channel: {$ref: '#/channels/agent'}
+  sendDeadLetter:
+    action: send
+    channel: {$ref: '#/channels/dead'}
+  answerStatus:
+    action: receive
+    channel: {$ref: '#/channels/status'}
+    reply:
+      channel: {$ref: '#/channels/statusReply'}
+  answerList:
+    action: receive
+    channel: {$ref: '#/channels/list'}
+    reply:
+      channel: {$ref: '#/channels/listReply'}
+  answerReplay:
+    action: receive
+    channel: {$ref: '#/channels/replay'}
+    reply:
+      channel: {$ref: '#/channels/replayReply'}
+
+components:
+  parameters:
+    tenant:
+      description: 1 to 128 of A-Z a-z 0-9 _ -, case-sensitive.
+    session:
+      description: 1 to 128 of A-Z a-z 0-9 _ -, case-sensitive.
+
+  messages:
+    sessionOpen:
+      name: dev.lullwake.session.open
+      summary: Open a session, or change its settings.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.session.open}
+              data: {$ref: schemas/session.open.json}
+    sessionWake:
+      name: dev.lullwake.session.wake
+      summary: Wake a session.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.session.wake}
+              data: {$ref: schemas/session.wake.json}
+    sessionSuspend:
+      name: dev.lullwake.session.suspend
+      summary: Suspend a session.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.session.suspend}
+              data: {$ref: schemas/session.suspend.json}
+    sessionClose:
+      name: dev.lullwake.session.close
+      summary: Delete a session's sandbox and workspace.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.session.close}
+              data: {$ref: schemas/session.close.json}
+    exec:
+      name: dev.lullwake.exec
+      summary: Run a command.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.exec}
+              data: {$ref: schemas/exec.json}
+            anyOf: [required: [data], required: [data_base64]]
+    cancel:
+      name: dev.lullwake.cancel
+      summary: Stop another event's work.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.cancel}
+              data: {$ref: schemas/cancel.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileWrite:
+      name: dev.lullwake.file.write
+      summary: Write a file.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.write}
+              data: {$ref: schemas/file.write.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileRead:
+      name: dev.lullwake.file.read
+      summary: Read a file.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.read}
+              data: {$ref: schemas/file.read.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileEdit:
+      name: dev.lullwake.file.edit
+      summary: Replace one match in a file.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.edit}
+              data: {$ref: schemas/file.edit.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileList:
+      name: dev.lullwake.file.list
+      summary: List a folder.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.list}
+              data: {$ref: schemas/file.list.json}
+    fileRemove:
+      name: dev.lullwake.file.remove
+      summary: Remove a file or folder.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.remove}
+              data: {$ref: schemas/file.remove.json}
+            anyOf: [required: [data], required: [data_base64]]
+    activity:
+      summary: An event of any other type. It wakes the session and restarts its idle timer.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {not: {pattern: '^dev\.lullwake\.'}}
+    state:
+      name: dev.lullwake.state
+      summary: The session changed state.
+      payload:
+        allOf:
+          - $ref: schemas/event-out.json
+          - properties:
+              type: {const: dev.lullwake.state}
+              data: {$ref: schemas/state.json}
+            required: [data]
+    output:
+      name: dev.lullwake.output
+      summary: A command wrote some bytes.
+      payload:
+        allOf:
+          - $ref: schemas/event-out.json
+          - $ref: schemas/event-out.json#/definitions/answer
+          - properties:
+              type: {const: dev.lullwake.output}
+              data: {$ref: schemas/output.json}
+            required: [data]
+    result:
+      name: dev.lullwake.result
+      summary: An event's work ended.
+      payload:
+        allOf:
+          - $ref: schemas/event-out.json
+          - $ref: schemas/event-out.json#/definitions/answer
+          - properties:
+              type: {const: dev.lullwake.result}
+              data: {$ref: schemas/result.json}
+            required: [data]
+    agent:
+      summary: A copy of an activity event.
+      payload:
+        allOf:
+          - $ref: schemas/event-out.json
+          - properties:
+              type: {not: {pattern: '^dev\.lullwake\.'}}
+    deadLetter:
+      summary: A message that is not a CloudEvent, with its bytes intact.
+      contentType: application/octet-stream
+      headers:
+        type: object
+        required: [Lullwake-Error]
+        properties:
+          Lullwake-Error: {type: string, description: 'The cause, in one line.'}
+          Lullwake-Subject: {type: string, description: The subject that it was sent to.}
+          Lullwake-Sequence: {type: string, description: Its sequence in the input stream.}
+        additionalProperties: true
+    statusRequest:
+      summary: An empty message.
+    statusReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.status.json#/definitions/reply'}
+    listRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.list.json#/definitions/request'}
+    listReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.list.json#/definitions/reply'}
+    replayRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.replay.json#/definitions/request'}
+    replayReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.replay.json#/definitions/reply'}
