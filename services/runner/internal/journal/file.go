@@ -128,10 +128,10 @@ func (f *file) save(c *checkpoint, sync bool) error {
 	return nil
 }
 
-// grow allocates the largest ring that the volume has room for, and returns its size.
-func (f *file) grow(have uint64) (uint64, error) {
+// grow allocates the largest ring up to want that the volume has room for, and returns its size.
+func (f *file) grow(have, want uint64) (uint64, error) {
 	var err error
-	for ring := uint64(fullRing); ring >= max(have, leastRing); ring /= 2 {
+	for ring := want; ring >= max(have, leastRing); ring /= 2 {
 		if err = allocate(f.f, int64(ringStart+ring)); err == nil {
 			return ring, nil
 		}
@@ -146,10 +146,10 @@ func (f *file) grow(have uint64) (uint64, error) {
 // extend writes zeros from the end of f up to size.
 func extend(f *os.File, size int64) error {
 	info, err := f.Stat()
-	zeros := make([]byte, slotSize)
 	if err != nil {
 		return err
 	}
+	zeros := make([]byte, slotSize)
 	for at := info.Size(); at < size; at += slotSize {
 		if _, err := f.WriteAt(zeros[:min(slotSize, size-at)], at); err != nil {
 			return err

@@ -61,18 +61,22 @@ type work struct {
 // Open opens or makes the journal at path, and reports lost any work that it finds unfinished.
 // workspaceEmpty is remembered if the journal is new.
 func Open(path string, workspaceEmpty bool) (*Journal, error) {
+	return open(path, workspaceEmpty, fullRing)
+}
+
+func open(path string, workspaceEmpty bool, ring uint64) (*Journal, error) {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	j := &Journal{file: file{f: f}, changed: make(chan struct{})}
-	if err := j.recover(workspaceEmpty); err != nil {
+	if err := j.recover(workspaceEmpty, ring); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the journal %s: %w", path, err), f.Close())
 	}
 	return j, nil
 }
 
-func (j *Journal) recover(workspaceEmpty bool) error {
+func (j *Journal) recover(workspaceEmpty bool, ring uint64) error {
 	stored, err := j.file.load()
 	if err != nil {
 		return err
@@ -89,7 +93,7 @@ func (j *Journal) recover(workspaceEmpty bool) error {
 		}
 	}
 	if err == nil && len(j.entries) == 0 {
-		j.state.Ring, err = j.file.grow(j.state.Ring)
+		j.state.Ring, err = j.file.grow(j.state.Ring, ring)
 	}
 	if err != nil {
 		return err
