@@ -1,0 +1,81 @@
+package session
+
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Effects is what the caller of [Step] has to do.
+type Effects struct {
+	// Task is to be started, and its end reported as [TaskDone] or [TaskFailed].
+	Task *Task
+	// Nudge is to be sent to the Serve task in flight, and the reply reported as [Nudged].
+	Nudge *Nudge
+	// WakeAt is when to send a [Tick]. It replaces the time given before; zero is never.
+	WakeAt time.Time
+	// Continue says to go on in a new run with the returned State.
+	Continue bool
+	// Done says that the session is closed and its log is read to the end.
+	Done bool
+}
+
+// TaskKind is what a task does. Each is an activity of the same name.
+type TaskKind string
+
+// The tasks.
+const (
+	// Triage reads the log and answers all that needs no sandbox.
+	Triage TaskKind = "Triage"
+	// Serve reads the log while attached to the runner, until there is something to decide.
+	Serve TaskKind = "Serve"
+	// Start creates or resumes the sandbox.
+	Start TaskKind = "Start"
+	// Suspend asks for the pod to go.
+	Suspend TaskKind = "Suspend"
+	// Delete asks for the sandbox and its workspace to go.
+	Delete TaskKind = "Delete"
+	// Release lets go of a failed sandbox: it is suspended, or deleted if it was never used.
+	Release TaskKind = "Release"
+	// Observe reads the sandbox's status.
+	Observe TaskKind = "Observe"
+)
+
+// Task is one attempt at something.
+type Task struct {
+	Kind    TaskKind       `json:"kind"`
+	Address events.Address `json:"address"`
+	// Fence rises with every task. The record, the provider and the runner refuse lower ones.
+	Fence uint64 `json:"fence"`
+	// PlannedAt is when the task was handed out.
+	PlannedAt time.Time `json:"plannedAt"`
+	// Notice is to be recorded and published before anything else is done.
+	Notice *Notice `json:"notice,omitempty"`
+	// SkipTo is a sequence below which the input holds nothing unread of this session.
+	SkipTo uint64 `json:"skipTo,omitempty"`
+	// Sandbox is the one that Serve attaches to.
+	Sandbox     sandbox.Status `json:"sandbox,omitzero"`
+	TraceParent string         `json:"traceParent,omitempty"`
+}
+
+// Notice is a change of the state that users see.
+type Notice struct {
+	// ID lets a task that repeats another's work record the change only once.
+	ID    uint64       `json:"id"`
+	State events.State `json:"state"`
+	Cause Cause        `json:"cause,omitzero"`
+}
+
+// Nudge asks a running Serve task to return. Only Serve knows whether work is under way.
+type Nudge struct {
+	Address events.Address `json:"address"`
+	// Fence is that of the Serve task.
+	Fence uint64 `json:"fence"`
+	// Close, if set, says to cancel all work and return wanting the session closed.
+	Close *Cause `json:"close,omitempty"`
+	// Sleep says to quiesce and return if the session has been idle for its timeout.
+	Sleep bool `json:"sleep,omitempty"`
+	// Yield says to return in any case, leaving work running.
+	Yield bool `json:"yield,omitempty"`
+}

@@ -1,0 +1,85 @@
+package session
+
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Input is something that has happened: a [Doorbell] or one of the types in this file.
+type Input interface {
+	applyTo(m *machine)
+}
+
+// Tick says only that time has passed.
+type Tick struct{}
+
+// Observed is a watcher's report. It may be late, repeated or out of order.
+type Observed sandbox.Status
+
+// Cancelled says that the workflow was cancelled, which closes the session.
+type Cancelled struct{}
+
+// Yield says that this run's history is long enough.
+type Yield struct{}
+
+// Nudged is the reply to a [Nudge].
+type Nudged struct {
+	// IdleIn is the least time until the session can have been idle for its timeout.
+	// It is zero if Serve is about to return, or did not answer.
+	IdleIn time.Duration `json:"idleIn,omitempty"`
+}
+
+// Want is what a task that read the log asks of the lifecycle.
+type Want string
+
+// The wants. The empty one is no change.
+const (
+	WantSandbox Want = "sandbox"
+	WantSuspend Want = "suspend"
+	WantClose   Want = "close"
+	// WantCheck says that the stream to the runner broke.
+	WantCheck Want = "check"
+)
+
+// TaskDone is the result of the task in flight.
+type TaskDone struct {
+	Facts Facts `json:"facts,omitzero"`
+	// Want, Cause and Drained come from Triage and Serve.
+	Want  Want  `json:"want,omitempty"`
+	Cause Cause `json:"cause,omitzero"`
+	// Drained says that every event in the log is settled.
+	Drained bool `json:"drained,omitempty"`
+	// Sandbox comes from the other tasks, and was read from the source.
+	Sandbox sandbox.Status `json:"sandbox,omitzero"`
+}
+
+// Fault says whose doing a failure is.
+type Fault string
+
+// The faults.
+const (
+	// FaultOurs is a worker, NATS or Temporal failing. It says nothing about the sandbox.
+	FaultOurs Fault = "ours"
+	// FaultUnavailable is the provider or the runner failing in a way that may pass.
+	FaultUnavailable Fault = "unavailable"
+	// FaultRefused is the provider or the runner refusing in a way that will not.
+	FaultRefused Fault = "refused"
+)
+
+// TaskFailed says that the task in flight ended with no result. It may have done its work.
+type TaskFailed struct {
+	Fault   Fault
+	Message string
+	// Fence, if set, is a higher one that the task found in the record.
+	Fence uint64
+}
+
+func (Tick) applyTo(*machine)            {}
+func (in Doorbell) applyTo(m *machine)   { m.Log.ring(in) }
+func (in Observed) applyTo(m *machine)   { m.observed(sandbox.Status(in)) }
+func (Cancelled) applyTo(m *machine)     { m.Cancelled = true }
+func (Yield) applyTo(m *machine)         { m.Yielding = true }
+func (in Nudged) applyTo(m *machine)     { m.nudged(in) }
+func (in TaskDone) applyTo(m *machine)   { m.taskDone(in) }
+func (in TaskFailed) applyTo(m *machine) { m.taskFailed(in) }

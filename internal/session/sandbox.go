@@ -1,0 +1,140 @@
+package session
+
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// A watcher's report is believed only when it shows what the phase is waiting for. Any other
+// news merely prompts a read from the source, so no stale report can close or fail a session.
+
+var workspaceLost = Cause{ReasonWorkspaceLost, "the sandbox was deleted, and its workspace with it"}
+
+// awaited is the sandbox phase that ends each wait.
+func (p Phase) awaited() sandbox.Phase {
+	switch p {
+	case Starting:
+		return sandbox.PhaseReady
+	case Suspending:
+		return sandbox.PhaseSuspended
+	case Closing:
+		return sandbox.PhaseAbsent
+	}
+	return ""
+}
+
+// accepted handles the provider's answer to Start, Suspend, Release or Delete.
+func (m *machine) accepted(task *Task, status sandbox.Status) {
+	early := m.Early
+	m.Sandbox, m.Accepted, m.Early, m.Act = status, true, nil, Attempts{}
+	overdue := m.overdue(task)
+	switch {
+	case m.Phase == Failed:
+	case m.Phase != Closing && m.lostWorkspace(status):
+		m.becomeClosing(workspaceLost)
+	case status.Phase == m.Phase.awaited():
+		m.endWait(status)
+	case m.Phase == Suspending && status.Phase == sandbox.PhaseAbsent:
+		m.becomeAsleep()
+	case m.Phase == Starting && status.Phase == sandbox.PhaseRefused:
+		m.becomeFailed(status.Message)
+	case overdue && m.Phase == Closing:
+		// The cluster has taken the deletion and will finish it; the name need not wait.
+		m.Cause.Message = "the cluster is still deleting the sandbox: " + status.Message
+		m.becomeClosed()
+	case overdue:
+		m.timeOut(status.Message)
+	default:
+		m.Act.At = m.now.Add(m.Facts.FallbackRead)
+		if !m.Deadline.IsZero() && m.Deadline.Before(m.Act.At) {
+			m.Act.At = m.Deadline
+		}
+		if early != nil {
+			m.observed(*early)
+		}
+	}
+}
+
+func (m *machine) endWait(status sandbox.Status) {
+	switch m.Phase {
+	case Starting:
+		m.becomeAwake(status)
+	case Suspending:
+		m.Sandbox = status
+		m.becomeAsleep()
+	case Closing:
+		m.becomeClosed()
+	}
+}
+
+func (m *machine) observed(report sandbox.Status) {
+	if report.Ref != m.Facts.Ref || m.stale(report) {
+		return
+	}
+	awaited := m.Phase.awaited()
+	switch {
+	case m.Phase == Asleep || m.Phase == Failed:
+		m.Doubt = m.Doubt || m.Facts.Workspace != "" && (m.lostWorkspace(report) || isRunning(report))
+	case awaited == "":
+		// While awake, the stream to the runner is a better witness.
+	case report.Phase != awaited && !m.surprising(report):
+	case m.Task != nil && m.Task.Kind != Triage:
+		// Which generation to wait for is not known until the task returns.
+		if m.Early == nil || m.Early.Phase != awaited || report.Phase == awaited && report.Generation >= m.Early.Generation {
+			m.Early = &report
+		}
+	case !m.Accepted:
+	case report.Phase == awaited && (m.Phase == Closing || !m.lostWorkspace(report)):
+		m.endWait(report)
+	case m.Act.Failures == 0:
+		m.Act.At = time.Time{}
+	}
+}
+
+func (m *machine) stale(report sandbox.Status) bool {
+	return report.Phase != sandbox.PhaseAbsent && report.UID == m.Sandbox.UID &&
+		report.Generation < m.Sandbox.Generation
+}
+
+// surprising reports whether waiting any longer would be pointless, if the report is true.
+func (m *machine) surprising(report sandbox.Status) bool {
+	if m.Phase == Closing {
+		return false
+	}
+	return m.lostWorkspace(report) || report.Phase == sandbox.PhaseAbsent ||
+		m.Phase == Starting && (report.Phase == sandbox.PhaseRefused || report.Phase == sandbox.PhaseSuspended) ||
+		m.Phase == Suspending && report.Phase == sandbox.PhaseReady
+}
+
+// checked handles the read that settles a doubt.
+func (m *machine) checked(status sandbox.Status) {
+	served := m.Sandbox.PodUID
+	m.Sandbox, m.Doubt = status, false
+	switch {
+	case m.lostWorkspace(status):
+		m.becomeClosing(workspaceLost)
+	case m.Phase == Failed:
+		m.Accepted = m.Accepted && !isRunning(status)
+	case m.Phase == Asleep:
+		if isRunning(status) {
+			m.becomeStarting(Cause{ReasonExternal, "the sandbox was resumed from outside"})
+		}
+	case status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended:
+		m.becomeSuspending(Cause{ReasonExternal, "the sandbox was suspended from outside"})
+	case status.Phase != sandbox.PhaseReady || served != "" && status.PodUID != served:
+		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
+		deadline := m.Deadline
+		m.becomeStarting(Cause{ReasonPodLost, status.Message})
+		m.Deadline = deadline
+	}
+}
+
+func (m *machine) lostWorkspace(status sandbox.Status) bool {
+	return m.Facts.Workspace != "" && (status.Phase == sandbox.PhaseAbsent ||
+		status.Phase == sandbox.PhaseDeleting || status.UID != "" && status.UID != m.Facts.Workspace)
+}
+
+func isRunning(status sandbox.Status) bool {
+	return status.Phase == sandbox.PhasePending || status.Phase == sandbox.PhaseReady
+}

@@ -1,0 +1,142 @@
+// Package session is the lifecycle of one session as a pure function: [Step] takes a [State],
+// the time and one [Input], and returns the next State and the [Effects] to carry out.
+//
+// It does no I/O and reads no clock. It is level-triggered: inputs only update facts, and what
+// to do next is worked out from the facts alone, so a late or repeated input does no harm.
+//
+// One task runs at a time. A task is tried once, and a failed one is planned again under a new
+// fence, so an attempt that was given up on can always be told from its successor.
+package session
+
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Phase is what the lifecycle is working towards. Users see the finer [events.State].
+type Phase string
+
+// The phases.
+const (
+	// Loading is a new workflow that has not yet read the session's record.
+	Loading    Phase = "loading"
+	Starting   Phase = "starting"
+	Awake      Phase = "awake"
+	Suspending Phase = "suspending"
+	Asleep     Phase = "asleep"
+	Failed     Phase = "failed"
+	Closing    Phase = "closing"
+	Closed     Phase = "closed"
+)
+
+// The reasons given in state events.
+const (
+	ReasonIdle          = "idle"
+	ReasonRequested     = "requested"
+	ReasonLifetime      = "lifetime"
+	ReasonCancelled     = "cancelled"
+	ReasonPodLost       = "pod_lost"
+	ReasonExternal      = "external"
+	ReasonWorkspaceLost = "workspace_lost"
+	ReasonStartFailed   = events.ReasonStartFailed
+	ReasonSuspendFailed = "suspend_failed"
+)
+
+// State is all that a workflow knows, and all that it carries into its next run. Its size does
+// not depend on the session's backlog.
+type State struct {
+	Address events.Address `json:"address"`
+	Phase   Phase          `json:"phase"`
+	// Cause is why the phase was entered.
+	Cause Cause `json:"cause,omitzero"`
+	// Facts are from the last task that ended well.
+	Facts Facts `json:"facts,omitzero"`
+
+	// Task is the task in flight. Fence is the last one given out.
+	Task  *Task  `json:"task,omitempty"`
+	Fence uint64 `json:"fence,omitempty"`
+	// Notice is a change of state that no task is yet known to have recorded.
+	Notice *Notice `json:"notice,omitempty"`
+
+	Log Log `json:"log,omitzero"`
+	// Act says when the phase's own task runs next.
+	Act Attempts `json:"act,omitzero"`
+	// Deadline bounds the phase's wait. It is set when the first attempt ends, so that time
+	// without a worker is not held against the sandbox.
+	Deadline time.Time `json:"deadline,omitzero"`
+
+	// Sandbox is the last status believed. Reports of a lower generation are stale.
+	Sandbox sandbox.Status `json:"sandbox,omitzero"`
+	// Accepted says that the provider has taken the phase's request.
+	Accepted bool `json:"accepted,omitempty"`
+	// Early is a report that came while the phase's task was in flight, and may end its wait.
+	Early *sandbox.Status `json:"early,omitempty"`
+	// Doubt says that the sandbox may not be as the phase assumes, and must be read.
+	Doubt bool `json:"doubt,omitempty"`
+
+	// IdleAt is the earliest that the session can have been idle for its whole timeout.
+	IdleAt time.Time `json:"idleAt,omitzero"`
+	// Nudging says that a nudge is in flight. No other is sent before NudgeAt.
+	Nudging bool      `json:"nudging,omitempty"`
+	NudgeAt time.Time `json:"nudgeAt,omitzero"`
+
+	// Cancelled says that the workflow was cancelled and the session is not yet closing.
+	Cancelled bool `json:"cancelled,omitempty"`
+	// Yielding says that this run is to end as soon as nothing is in flight.
+	Yielding bool `json:"yielding,omitempty"`
+}
+
+// New returns the state of a workflow that has just started. It may be taking over from one
+// that was terminated, so it assumes that it has missed doorbells.
+func New(address events.Address) State {
+	return State{Address: address, Phase: Loading, Log: Log{Unread: true, Behind: true}}
+}
+
+// Cause explains a change of state.
+type Cause struct {
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Facts are what the lifecycle needs of the session's record and the worker's settings.
+// They reach the workflow only as task results, so a changed setting never breaks replay.
+type Facts struct {
+	Open  bool         `json:"open,omitempty"`
+	State events.State `json:"state,omitempty"`
+	Cause Cause        `json:"cause,omitzero"`
+	Ref   sandbox.Ref  `json:"ref,omitzero"`
+	// Workspace is the UID of the sandbox that has been in use. While it is empty there are no
+	// files to lose. Pod is the UID of the last pod in use.
+	Workspace string `json:"workspace,omitempty"`
+	Pod       string `json:"pod,omitempty"`
+
+	// IdleTimeout and CloseAt are zero when their timer is off.
+	IdleTimeout  time.Duration `json:"idleTimeout,omitempty"`
+	CloseAt      time.Time     `json:"closeAt,omitzero"`
+	StartTimeout time.Duration `json:"startTimeout,omitempty"`
+
+	FallbackRead     time.Duration `json:"fallbackRead,omitempty"`
+	HeartbeatTimeout time.Duration `json:"heartbeatTimeout,omitempty"`
+	ContinueAfter    int           `json:"continueAfter,omitempty"`
+}
+
+// Attempts paces a task that is repeated.
+type Attempts struct {
+	// At is when it runs next. Zero is at once.
+	At time.Time `json:"at,omitzero"`
+	// Failures counts those since the last success.
+	Failures int `json:"failures,omitempty"`
+}
+
+const maxBackoff = 5 * time.Second
+
+// failed tries again at once the first time, since the usual cause is a worker that has gone.
+func (a Attempts) failed(now time.Time) Attempts {
+	wait := time.Duration(0)
+	if a.Failures > 0 {
+		wait = min(time.Second<<min(a.Failures-1, 3), maxBackoff)
+	}
+	return Attempts{At: now.Add(wait), Failures: a.Failures + 1}
+}

@@ -1,0 +1,166 @@
+package session
+
+import "time"
+
+// nudgeInterval paces nudges to a Serve task that has not yet started, or not yet returned.
+const nudgeInterval = time.Second
+
+// Step applies inputs in order and plans what follows. It does not change what s points to.
+func Step(s State, now time.Time, inputs ...Input) (State, Effects) {
+	m := machine{State: s, now: now}
+	for _, in := range inputs {
+		in.applyTo(&m)
+	}
+	m.plan()
+	return m.State, m.effects
+}
+
+type machine struct {
+	State
+	now     time.Time
+	effects Effects
+}
+
+func (m *machine) plan() {
+	switch {
+	case m.Task != nil:
+		if m.Task.Kind == Serve {
+			m.planNudge()
+		}
+	case m.Nudging:
+		// Its reply must not be taken for one from the next Serve.
+	case m.Yielding:
+		m.Yielding, m.effects.Continue = false, true
+	default:
+		m.planTask()
+	}
+}
+
+func (m *machine) planTask() {
+	if cause := m.closeDue(); cause != nil {
+		m.becomeClosing(*cause)
+	}
+	// The phase's own task goes first, so that a flood of doorbells cannot starve it.
+	if kind := m.phaseTask(); kind != "" && m.due(m.Act.At) {
+		m.launch(kind)
+		return
+	}
+	// The log is read in between because a cancel or a forced close may be waiting in it.
+	if m.Log.Unread && m.Phase != Closing && m.due(m.Log.Retry.At) {
+		m.launch(Triage)
+		return
+	}
+	m.effects.Done = m.Phase == Closed && !m.Log.Unread
+}
+
+// phaseTask is the task that moves the phase on. Repeating it is also the fallback read that
+// ends a wait when no watcher does.
+func (m *machine) phaseTask() TaskKind {
+	switch {
+	case m.Phase == Starting:
+		return Start
+	case m.Phase == Suspending:
+		return Suspend
+	case m.Phase == Closing:
+		return Delete
+	case m.Doubt:
+		return Observe
+	case m.Phase == Awake:
+		return Serve
+	case m.Phase == Failed && !m.Accepted:
+		return Release
+	}
+	return ""
+}
+
+func (m *machine) launch(kind TaskKind) {
+	task := &Task{
+		Kind: kind, Address: m.Address, Fence: m.nextFence(), PlannedAt: m.now,
+		TraceParent: m.Log.TraceParent,
+	}
+	// A failure rejects the waiting events, so only the log's reader can record it.
+	if m.Phase != Failed || kind == Triage {
+		task.Notice = m.Notice
+	}
+	switch kind {
+	case Triage:
+		task.SkipTo = m.Log.startReading()
+	case Serve:
+		task.SkipTo, task.Sandbox = m.Log.startReading(), m.Sandbox
+		m.armIdleTimer()
+	default:
+		m.Early = nil
+	}
+	m.Task, m.effects = task, Effects{Task: task}
+	if kind == Serve {
+		m.planNudge()
+	}
+}
+
+// nextFence follows the clock, which puts it above any that a terminated workflow gave out
+// and never wrote down.
+func (m *machine) nextFence() uint64 {
+	m.Fence = max(m.Fence+1, uint64(max(m.now.UnixMilli(), 0)))
+	return m.Fence
+}
+
+// closeDue says why the session has to close whatever it is doing, or nil.
+func (m *machine) closeDue() *Cause {
+	switch {
+	case m.Phase == Loading || m.Phase == Closing || m.Phase == Closed:
+		return nil
+	case m.Cancelled:
+		return &Cause{ReasonCancelled, "the session's workflow was cancelled"}
+	case !m.Facts.CloseAt.IsZero() && m.due(m.Facts.CloseAt):
+		return &Cause{ReasonLifetime, "the session reached its maximum lifetime"}
+	}
+	return nil
+}
+
+// armIdleTimer keeps a timer that is already running, unless the timeout is now shorter.
+func (m *machine) armIdleTimer() {
+	latest := m.now.Add(m.Facts.IdleTimeout)
+	switch {
+	case m.Facts.IdleTimeout == 0:
+		m.IdleAt = time.Time{}
+	case m.IdleAt.IsZero() || m.IdleAt.After(latest):
+		m.IdleAt = m.now
+		if m.Facts.Pod != m.Sandbox.PodUID {
+			m.IdleAt = latest
+		}
+	}
+}
+
+func (m *machine) planNudge() {
+	if m.Nudging {
+		return
+	}
+	nudge := Nudge{
+		Address: m.Address, Fence: m.Task.Fence,
+		Close: m.closeDue(), Sleep: !m.IdleAt.IsZero() && m.due(m.IdleAt), Yield: m.Yielding,
+	}
+	if (nudge.Close != nil || nudge.Sleep || nudge.Yield) && m.due(m.NudgeAt) {
+		m.Nudging, m.effects.Nudge = true, &nudge
+	}
+}
+
+func (m *machine) nudged(reply Nudged) {
+	m.Nudging = false
+	if reply.IdleIn == 0 || m.Yielding {
+		m.NudgeAt = m.now.Add(nudgeInterval)
+	}
+	if reply.IdleIn > 0 && !m.IdleAt.IsZero() {
+		m.IdleAt = m.now.Add(reply.IdleIn)
+	}
+}
+
+// due reports whether t has come. If not, it asks for a tick at t.
+func (m *machine) due(t time.Time) bool {
+	if !t.After(m.now) {
+		return true
+	}
+	if m.effects.WakeAt.IsZero() || t.Before(m.effects.WakeAt) {
+		m.effects.WakeAt = t
+	}
+	return false
+}

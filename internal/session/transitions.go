@@ -1,0 +1,97 @@
+package session
+
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Every change of phase goes through one of the functions in this file.
+
+func (m *machine) enter(phase Phase, cause Cause) {
+	m.Phase, m.Cause = phase, cause
+	m.Act, m.Deadline, m.IdleAt = Attempts{}, time.Time{}, time.Time{}
+	m.Accepted, m.Doubt, m.Early = false, false, nil
+}
+
+func (m *machine) announce(state events.State) {
+	m.Notice = &Notice{ID: m.nextFence(), State: state, Cause: m.Cause}
+}
+
+// rest announces a state that holds until the next event. Reading the log records it, and
+// finds whatever arrived on the way there.
+func (m *machine) rest(state events.State) {
+	m.announce(state)
+	m.Log.Unread = true
+}
+
+func (m *machine) becomeStarting(cause Cause) {
+	m.enter(Starting, cause)
+	if m.Facts.Workspace == "" {
+		m.announce(events.StateStarting)
+	} else {
+		m.announce(events.StateResuming)
+	}
+}
+
+// becomeAwake announces nothing: Serve tells running from idle once the runner has answered.
+// The start deadline holds until then.
+func (m *machine) becomeAwake(status sandbox.Status) {
+	deadline := m.Deadline
+	m.enter(Awake, Cause{})
+	m.Sandbox, m.Deadline = status, deadline
+}
+
+func (m *machine) becomeSuspending(cause Cause) {
+	m.enter(Suspending, cause)
+	m.announce(events.StateSuspending)
+}
+
+func (m *machine) becomeAsleep() {
+	m.enter(Asleep, m.Cause)
+	m.rest(events.StateSuspended)
+}
+
+func (m *machine) becomeFailed(message string) {
+	reason := ReasonStartFailed
+	if m.Phase == Suspending {
+		reason = ReasonSuspendFailed
+	}
+	m.enter(Failed, Cause{reason, message})
+	m.rest(events.StateFailed)
+}
+
+func (m *machine) becomeClosing(cause Cause) {
+	m.enter(Closing, cause)
+	m.announce(events.StateClosing)
+	m.Cancelled = false
+}
+
+func (m *machine) becomeClosed() {
+	m.enter(Closed, m.Cause)
+	m.rest(events.StateClosed)
+	m.Sandbox = sandbox.Status{}
+}
+
+// followRecord takes up the phase that the record shows, for a workflow that has just started
+// or a session that has just been opened.
+func (m *machine) followRecord() {
+	phase := Asleep
+	switch state := m.Facts.State; {
+	case !m.Facts.Open:
+		phase, m.Cancelled = Closed, false
+	case state == events.StateStarting || state == events.StateResuming:
+		phase = Starting
+	case state == events.StateRunning || state == events.StateIdle:
+		phase = Awake
+	case state == events.StateSuspending:
+		phase = Suspending
+	case state == events.StateFailed:
+		phase = Failed
+	case state == events.StateClosing:
+		phase = Closing
+	}
+	m.enter(phase, m.Facts.Cause)
+	m.Doubt = phase == Awake
+}

@@ -1,0 +1,52 @@
+// Package signals is how the services address a session's workflow: its id, its type, and the
+// messages that it takes.
+package signals
+
+import (
+	"context"
+	"errors"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Names in Temporal. They are in stored histories, so they never change.
+const (
+	DefaultTaskQueue = "lullwake"
+	// WorkflowType takes a session.State.
+	WorkflowType = "Session"
+	// DoorbellSignal carries a session.Doorbell.
+	DoorbellSignal = "doorbell"
+	// ObservedSignal carries a session.Observed.
+	ObservedSignal = "observed"
+	// StatusQuery answers with the session.State.
+	StatusQuery = "status"
+)
+
+// WorkflowID is the id of the session's workflow.
+func WorkflowID(address events.Address) string {
+	return "lullwake/" + address.String()
+}
+
+// Ring tells the session's workflow of new events, and starts it if it is not running.
+func Ring(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, bell session.Doorbell) error {
+	id := WorkflowID(address)
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: taskQueue}
+	_, err := temporal.SignalWithStartWorkflow(ctx, id, DoorbellSignal, bell, options, WorkflowType, session.New(address))
+	return err
+}
+
+// Observe tells a running workflow of its sandbox's status. It never starts one, since a late
+// report would bring back a closed session's.
+func Observe(ctx context.Context, temporal client.Client, status sandbox.Status) error {
+	id := WorkflowID(events.Address{Tenant: status.Ref.Tenant, Session: status.Ref.Session})
+	err := temporal.SignalWorkflow(ctx, id, "", ObservedSignal, session.Observed(status))
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// formatVersion is that of records and ledger entries.
+const formatVersion = 1
+
+// ErrConflict means that a value has changed since it was read.
+var ErrConflict = errors.New("changed by another writer")
+
+// bucket is a key-value bucket of JSON values, written only by compare-and-set.
+type bucket string
+
+const (
+	records bucket = "LULLWAKE_SESSIONS"
+	ledger  bucket = "LULLWAKE_LEDGER"
+)
+
+func (b bucket) stream() string            { return "KV_" + string(b) }
+func (b bucket) subject(key string) string { return "$KV." + string(b) + "." + key }
+
+// stamp is embedded in each stored value.
+type stamp struct {
+	Version int `json:"version"`
+	// revision is the one that was last read or written, and zero for a new key.
+	revision uint64
+}
+
+func (s *stamp) stamped() *stamp { return s }
+
+type value interface{ stamped() *stamp }
+
+// load leaves v as it is, but for its revision, if the key has no value.
+func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
+	msg, err := s.get(ctx, b.stream(), query{Last: b.subject(key)})
+	if err != nil || msg == nil {
+		return err
+	}
+	v.stamped().revision = msg.Sequence
+	if len(msg.Data) == 0 {
+		// The marker that `nats kv del` leaves.
+		return nil
+	}
+	// The version is set even if the rest, in a newer format, does not decode.
+	err = json.Unmarshal(msg.Data, v)
+	if version := v.stamped().Version; version > formatVersion {
+		return fmt.Errorf("%s in %s has format %d, and this release reads up to %d: upgrade it", key, b, version, formatVersion)
+	}
+	if err != nil {
+		return fmt.Errorf("%s in %s: %w", key, b, err)
+	}
+	return nil
+}
+
+func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
+	stamp := v.stamped()
+	stamp.Version = formatVersion
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: data},
+		jetstream.WithExpectLastSequencePerSubject(stamp.revision))
+	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
+		return fmt.Errorf("%s in %s: %w", key, b, ErrConflict)
+	}
+	if err != nil {
+		return err
+	}
+	stamp.revision = revision
+	return nil
+}

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	// ingestConsumer is the durable consumer that all replicas of ingest share.
+	ingestConsumer = "ingest"
+	// ackWait is how long the events that a killed ingest held wait for another.
+	ackWait = 10 * time.Second
+	// maxAckPending is well above one session's cap, so that no session can use it all up.
+	maxAckPending = 100_000
+)
+
+// Log is the input or the control stream: a queue for each session.
+type Log struct {
+	// ID changes when the stream is recreated, which starts its sequences again.
+	ID string
+	// Control tells the control stream from the input stream.
+	Control bool
+	// MaxQueued is how many messages each session may hold.
+	MaxQueued int64
+
+	store  *Store
+	name   string
+	stream jetstream.Stream
+}
+
+// Log looks up the input stream, or the control stream.
+func (s *Store) Log(ctx context.Context, control bool) (*Log, error) {
+	name := events.InStream
+	if control {
+		name = ControlStream
+	}
+	stream, err := s.stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	info := stream.CachedInfo()
+	id := info.Config.Metadata[logIDKey]
+	if id == "" {
+		// The stream was made by hand.
+		id = strconv.FormatInt(info.Created.UnixNano(), 36)
+	}
+	return &Log{ID: id, Control: control, MaxQueued: info.Config.MaxMsgsPerSubject, store: s, name: name, stream: stream}, nil
+}
+
+func (l *Log) subject(address events.Address) string {
+	if l.Control {
+		return address.ControlSubject()
+	}
+	return address.InSubject()
+}
+
+// Next returns the session's first message at or after a sequence, or nil.
+func (l *Log) Next(ctx context.Context, address events.Address, from uint64) (*Message, error) {
+	return l.store.get(ctx, l.name, query{From: from, Next: l.subject(address)})
+}
+
+// Trim deletes the session's messages up to and including a sequence.
+func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) error {
+	if through == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	err := l.stream.Purge(ctx, jetstream.WithPurgeSubject(l.subject(address)), jetstream.WithPurgeSequence(through+1))
+	if err != nil {
+		return fmt.Errorf("trim %s: %w", l.name, err)
+	}
+	return nil
+}
+
+// Consumer returns ingest's durable consumer, and creates it if need be.
+func (l *Log) Consumer(ctx context.Context) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Deliveries are unlimited: a limit would skip good events during a Temporal outage.
+	return l.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		Durable: ingestConsumer, AckPolicy: jetstream.AckExplicitPolicy,
+		AckWait: ackWait, MaxAckPending: maxAckPending, MaxDeliver: -1,
+	})
+}
+
+// Acknowledge settles a delivery of the consumer by its reply subject alone, so that the body
+// need not be kept. If done is false, the message is delivered again at once.
+func (s *Store) Acknowledge(reply string, done bool) {
+	verdict := "+ACK"
+	if !done {
+		verdict = "-NAK"
+	}
+	// One that is lost costs a redelivery, which is harmless.
+	_ = s.conn.Publish(reply, []byte(verdict))
+}
+
+// Stored says that a message is in its stream. It is sent at most once, so it can only hasten
+// a read that would be made anyway.
+type Stored struct {
+	// Sequence is the message's, and Previous that of the one before it on the same subject.
+	Sequence, Previous uint64
+}
+
+// OnStored calls notify for each message stored for the session, until stop is called. It needs
+// no consumer.
+func (l *Log) OnStored(address events.Address, notify func(Stored)) (stop func(), err error) {
+	return l.store.onStored(l.subject(address), notify)
+}
+
+func (s *Store) onStored(subject string, notify func(Stored)) (stop func(), err error) {
+	sub, err := s.conn.Subscribe(storedPrefix+subject, func(msg *nats.Msg) {
+		notify(Stored{
+			Sequence: serverSequence(msg.Header, jetstream.SequenceHeader),
+			Previous: serverSequence(msg.Header, jetstream.LastSequenceHeader),
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Unsubscribing fails only on a closed connection, where it is not needed.
+	return func() { _ = sub.Unsubscribe() }, nil
+}
+
+// serverSequence reads the last value of a header: the server's come after the producer's.
+func serverSequence(header nats.Header, name string) uint64 {
+	values := header.Values(name)
+	if len(values) == 0 {
+		return 0
+	}
+	sequence, _ := strconv.ParseUint(values[len(values)-1], 10, 64)
+	return sequence
+}

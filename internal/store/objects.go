@@ -1,0 +1,108 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	chunkSize = 128 << 10
+	// paceEvery is how far a put may run ahead of the stream. The client library would run half
+	// a gigabyte ahead, all of it held in the server's memory.
+	paceEvery = 8 << 20
+)
+
+// ErrNoObject means that an object is not in its store, or not whole.
+var ErrNoObject = errors.New("no such object")
+
+// EnsureObjects creates the tenant's object store. Objects last as long as output does.
+func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
+	out, err := s.stream(ctx, events.OutStream)
+	if err != nil {
+		return err
+	}
+	like := out.CachedInfo().Config
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err = s.js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{
+		Bucket: events.ObjectBucket(tenant), Description: "Lullwake: large files",
+		TTL: like.MaxAge, Replicas: like.Replicas, Storage: jetstream.FileStorage,
+	})
+	return err
+}
+
+// PutObject stores what content yields. ctx must have a deadline, or the library gives the
+// whole transfer five seconds.
+func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.Reader) (*events.Object, error) {
+	objects, err := s.js.ObjectStore(ctx, events.ObjectBucket(tenant))
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.New()
+	paced := &pacedReader{
+		content: io.TeeReader(content, hash),
+		stored:  func() (uint64, error) { return s.objectStoreEnd(ctx, tenant) },
+		done:    ctx.Done(),
+	}
+	info, err := objects.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkSize}}, paced)
+	if err != nil {
+		return nil, err
+	}
+	return &events.Object{Name: name, Size: int64(info.Size), SHA256: hex.EncodeToString(hash.Sum(nil))}, nil
+}
+
+func objectStream(tenant string) string { return "OBJ_" + events.ObjectBucket(tenant) }
+
+func (s *Store) objectStoreEnd(ctx context.Context, tenant string) (uint64, error) {
+	stream, err := s.stream(ctx, objectStream(tenant))
+	if err != nil {
+		return 0, err
+	}
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// OpenObject reads an object chunk by chunk, with no consumer and no read-ahead. Its size is
+// checked here; its checksum is for the receiver to check.
+func (s *Store) OpenObject(ctx context.Context, tenant string, object events.Object) (io.Reader, error) {
+	bucket := events.ObjectBucket(tenant)
+	objects, err := s.js.ObjectStore(ctx, bucket)
+	if err != nil {
+		return nil, err
+	}
+	info, err := objects.GetInfo(ctx, object.Name)
+	switch {
+	case errors.Is(err, jetstream.ErrObjectNotFound), errors.Is(err, jetstream.ErrBadObjectMeta):
+		return nil, fmt.Errorf("%w in %s", ErrNoObject, bucket)
+	case err != nil:
+		return nil, err
+	case int64(info.Size) != object.Size:
+		return nil, fmt.Errorf("%w: the one in %s has %d bytes, not %d", ErrNoObject, bucket, info.Size, object.Size)
+	case !isToken(info.NUID):
+		// Tenants write this themselves, and it goes into a subject.
+		return nil, fmt.Errorf("%w: the entry in %s names no chunks", ErrNoObject, bucket)
+	}
+	subject, from := "$O."+bucket+".C."+info.NUID, uint64(1)
+	return &chunkReader{left: object.Size, next: func() ([]byte, error) {
+		msg, err := s.get(ctx, objectStream(tenant), query{From: from, Next: subject})
+		if err != nil {
+			return nil, err
+		}
+		if msg == nil {
+			return nil, fmt.Errorf("%w: part of it is missing from %s", ErrNoObject, bucket)
+		}
+		from = msg.Sequence + 1
+		return msg.Data, nil
+	}}, nil
+}
+
+func isToken(text string) bool {
+	return events.Address{Tenant: text, Session: text}.Validate() == nil
+}

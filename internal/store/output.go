@@ -1,0 +1,52 @@
+package store
+
+import (
+	"context"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Emit stores an event of the session. The stream drops a repeat with the same occasion that
+// comes soon after, as one does after a crash.
+func (s *Store) Emit(ctx context.Context, address events.Address, kind events.Kind, e event.Event, occasion string) error {
+	data, err := events.Encode(e)
+	if err != nil {
+		return err
+	}
+	header := nats.Header{}
+	header.Set("Content-Type", events.ContentType)
+	header.Set(jetstream.MsgIDHeader, recordKey(address)+"."+occasion)
+	sequence, err := s.publish(ctx, &nats.Msg{Subject: address.OutSubject(kind), Header: header, Data: data})
+	if err == nil {
+		s.outSeen.Store(sequence)
+	}
+	return err
+}
+
+// MaxMessageSize is the most that the server takes in one message.
+func (s *Store) MaxMessageSize() int64 { return s.conn.MaxPayload() }
+
+// OutputEnd returns the last sequence of the output stream.
+func (s *Store) OutputEnd(ctx context.Context) (uint64, error) {
+	stream, err := s.stream(ctx, events.OutStream)
+	if err != nil {
+		return 0, err
+	}
+	end := stream.CachedInfo().State.LastSeq
+	s.outSeen.Store(end)
+	return end, nil
+}
+
+// NextOutput returns the first message on an output subject at or after a sequence, or nil.
+func (s *Store) NextOutput(ctx context.Context, subject string, from uint64) (*Message, error) {
+	return s.get(ctx, events.OutStream, query{From: from, Next: subject})
+}
+
+// OnOutput calls notify for each message stored on an output subject, until stop is called.
+func (s *Store) OnOutput(subject string, notify func()) (stop func(), err error) {
+	return s.onStored(subject, func(Stored) { notify() })
+}

@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Record is what is known of a session. It outlives both the workflow and close, so a successor
+// can carry on from it and status needs neither Temporal nor a sandbox.
+type Record struct {
+	stamp
+	// Fence is that of the last task to hold the record. Lower ones may not write it.
+	Fence uint64 `json:"fence"`
+
+	// Change is the current state. ChangeCount numbers it, and Unpublished says that its event
+	// may not have been sent.
+	Change      events.StateChange `json:"change"`
+	ChangedAt   time.Time          `json:"changedAt,omitzero"`
+	ChangeCount uint64             `json:"changeCount,omitempty"`
+	Unpublished bool               `json:"unpublished,omitempty"`
+	// Notice is the id of the workflow's last notice that was recorded.
+	Notice uint64 `json:"notice,omitempty"`
+
+	// Incarnation counts the times that the session has been opened. While it is zero, all that
+	// the session has had is events that were refused.
+	Incarnation uint64 `json:"incarnation,omitempty"`
+	Open        bool   `json:"open,omitempty"`
+	Life
+
+	Input   Cursor `json:"input,omitzero"`
+	Control Cursor `json:"control,omitzero"`
+	// Refusal turns away the input that was waiting when the session failed or was forced shut.
+	Refusal *Refusal `json:"refusal,omitempty"`
+	// Owed are results that a change of state has decided and that may not have been sent.
+	Owed []Owed `json:"owed,omitempty"`
+}
+
+// Life is the part of a record that starts afresh each time the session is opened.
+type Life struct {
+	OpenedAt    time.Time         `json:"openedAt,omitzero"`
+	Profile     string            `json:"profile,omitempty"`
+	IdleTimeout time.Duration     `json:"idleTimeout,omitempty"`
+	MaxLifetime time.Duration     `json:"maxLifetime,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+
+	// Namespace and Container are kept because the profile may change under a sandbox.
+	Namespace string `json:"namespace,omitempty"`
+	Container string `json:"container,omitempty"`
+	// Workspace, Pod and Journal identify the sandbox, pod and runner journal last attached to.
+	// They are written before any work is handed over.
+	Workspace string `json:"workspace,omitempty"`
+	Pod       string `json:"pod,omitempty"`
+	Journal   string `json:"journal,omitempty"`
+
+	// ActiveAt is when the idle period began.
+	ActiveAt time.Time `json:"activeAt,omitzero"`
+	// Wake says that activity has asked for a sandbox.
+	Wake bool `json:"wake,omitempty"`
+	// Unfinished are the keys of work that the runner has started and that has no result.
+	Unfinished []string `json:"unfinished,omitempty"`
+	// Stops are the suspends and closes that will be answered when their state is reached.
+	Stops []Stop `json:"stops,omitempty"`
+}
+
+// Cursor is a session's place in a log. Each message up to Sequence is answered, or is listed
+// in the record as unfinished or as a stop.
+type Cursor struct {
+	// Log is the id of the log that the sequences belong to.
+	Log      string `json:"log,omitempty"`
+	Sequence uint64 `json:"sequence,omitempty"`
+	// Ahead are later messages that were dealt with out of turn.
+	Ahead []uint64 `json:"ahead,omitempty"`
+	// Untrimmed counts the messages up to Sequence that are still in the log.
+	Untrimmed int64 `json:"untrimmed,omitempty"`
+}
+
+// Refusal rejects input up to a sequence.
+type Refusal struct {
+	Through uint64 `json:"through"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Stop is an accepted session.suspend or session.close.
+type Stop struct {
+	Key   string `json:"key"`
+	Close bool   `json:"close,omitempty"`
+	Force bool   `json:"force,omitempty"`
+}
+
+// Owed is a result for the ledger entry with a key.
+type Owed struct {
+	Key    string        `json:"key"`
+	Result events.Result `json:"result"`
+}
+
+// Status describes the session to users. ok is false if it has never been opened.
+func (r *Record) Status(address events.Address) (status events.Status, ok bool) {
+	return events.Status{
+		Tenant: address.Tenant, Session: address.Session, StateChange: r.Change,
+		Profile: r.Profile, Labels: r.Labels,
+		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
+		OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt,
+	}, r.Change.State != ""
+}
+
+func recordKey(address events.Address) string { return address.Tenant + "." + address.Session }
+
+// Record reads a session's record, which is blank for a new one.
+func (s *Store) Record(ctx context.Context, address events.Address) (*Record, error) {
+	record := &Record{}
+	return record, s.load(ctx, records, recordKey(address), record)
+}
+
+// SaveRecord writes a record, or returns [ErrConflict] if it has changed since it was read.
+func (s *Store) SaveRecord(ctx context.Context, address events.Address, record *Record) error {
+	return s.save(ctx, records, recordKey(address), record)
+}
+
+// Sessions returns the names of the tenant's sessions that have a record, sorted.
+func (s *Store) Sessions(ctx context.Context, tenant string) ([]string, error) {
+	stream, err := s.stream(ctx, records.stream())
+	if err != nil {
+		return nil, err
+	}
+	prefix := records.subject(tenant + ".")
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", records, err)
+	}
+	names := make([]string, 0, len(info.State.Subjects))
+	for subject := range info.State.Subjects {
+		names = append(names, strings.TrimPrefix(subject, prefix))
+	}
+	slices.Sort(names)
+	return names, nil
+}

@@ -1,0 +1,136 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// ControlStream holds what must get through when a session's input is full.
+const ControlStream = "LULLWAKE_CTL"
+
+const (
+	inPrefix      = "lullwake.in."
+	controlPrefix = "lullwake.ctl."
+	outPrefix     = "lullwake.out."
+	deadPrefix    = "lullwake.dead."
+	// storedPrefix plus a message's subject is where a stream announces that it has stored it.
+	storedPrefix = "lullwake.sys.stored."
+
+	// logIDKey is the stream metadata that tells a recreated stream from the one before it.
+	logIDKey = "lullwake.log"
+
+	maxControlQueued = 1000
+	// maxConsumers lifts the server's cap of 1,000, for operators who consume per session.
+	maxConsumers = 100_000
+	// minDuplicateWindow is the least that the server allows. Nats-Msg-Id is stream-wide, so a
+	// longer window would let one session's id swallow another's event.
+	minDuplicateWindow = 100 * time.Millisecond
+	// deadLetterRoom is kept free in each input message for the headers of its dead letter.
+	deadLetterRoom = 2 << 10
+)
+
+// Settings are what an operator may choose about the streams.
+type Settings struct {
+	Replicas int
+	// Retention is how long output, dead letters and objects are kept. Zero is for ever.
+	Retention time.Duration
+	// MaxQueued is how many events one session may hold before the stream refuses more.
+	MaxQueued int64
+}
+
+// DefaultSettings returns the settings of a single NATS server.
+func DefaultSettings() Settings {
+	return Settings{Replicas: 1, Retention: 7 * 24 * time.Hour, MaxQueued: 10_000}
+}
+
+// Setup creates the streams and buckets, or brings them in line with settings. It waits for
+// JetStream, and is safe to repeat and to run from several processes at once.
+func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, error) {
+	s, err := newStore(conn)
+	if err != nil {
+		return nil, err
+	}
+	return s, Await(ctx, "JetStream", func() error {
+		if !conn.IsConnected() {
+			return nats.ErrDisconnected
+		}
+		for _, config := range settings.streams(conn.MaxPayload()) {
+			if err := s.ensure(ctx, config); err != nil {
+				return fmt.Errorf("set up stream %s: %w", config.Name, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	existing, err := s.js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		// Of two racing creations one fails, and updates on its next try.
+		config.Metadata = map[string]string{logIDKey: rand.Text()[:10]}
+		_, err = s.js.CreateStream(ctx, config)
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	// What Lullwake has no setting for stays as the operator left it.
+	old := existing.CachedInfo().Config
+	config.Metadata, config.MaxBytes, config.MaxConsumers = old.Metadata, old.MaxBytes, old.MaxConsumers
+	config.Placement, config.Compression = old.Placement, old.Compression
+	_, err = s.js.UpdateStream(ctx, config)
+	return err
+}
+
+func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
+	stream := func(name, prefix, description string) jetstream.StreamConfig {
+		return jetstream.StreamConfig{
+			Name: name, Description: description, Subjects: []string{prefix + ">"},
+			Storage: jetstream.FileStorage, Replicas: settings.Replicas, MaxConsumers: maxConsumers,
+		}
+	}
+	announced := func(config jetstream.StreamConfig) jetstream.StreamConfig {
+		subjects := config.Subjects[0]
+		config.RePublish = &jetstream.RePublish{Source: subjects, Destination: storedPrefix + subjects, HeadersOnly: true}
+		return config
+	}
+	// A log has no age limit, which would delete unread events. Its readers trim it.
+	log := func(config jetstream.StreamConfig, perSession int64) jetstream.StreamConfig {
+		config.MaxMsgsPerSubject, config.Discard, config.DiscardNewPerSubject = perSession, jetstream.DiscardNew, true
+		config.MaxMsgSize, config.Duplicates = int32(min(maxPayload, 1<<30)-deadLetterRoom), minDuplicateWindow
+		return announced(config)
+	}
+	expiring := func(config jetstream.StreamConfig, duplicates time.Duration) jetstream.StreamConfig {
+		config.MaxAge, config.Duplicates = settings.Retention, duplicates
+		if settings.Retention > 0 {
+			config.Duplicates = min(duplicates, settings.Retention)
+		}
+		return config
+	}
+	// A bucket is laid out as NATS lays out its own, so that its tools can read it, but
+	// without direct gets.
+	keyValue := func(b bucket, description string) jetstream.StreamConfig {
+		config := stream(b.stream(), b.subject(""), description)
+		config.MaxMsgsPerSubject, config.Discard = 1, jetstream.DiscardNew
+		config.AllowRollup, config.DenyDelete = true, true
+		return config
+	}
+	return []jetstream.StreamConfig{
+		keyValue(records, "Lullwake: one record per session"),
+		keyValue(ledger, "Lullwake: one entry per event id"),
+		expiring(stream(events.DeadStream, deadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
+		announced(expiring(stream(events.OutStream, outPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
+		log(stream(ControlStream, controlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),
+		log(stream(events.InStream, inPrefix, "Lullwake: events for sessions"), settings.MaxQueued),
+	}
+}

@@ -1,0 +1,72 @@
+// Package ingest rings a session's workflow for each event that arrives, dead-letters what is
+// not an event, and answers clients' requests for status, lists and replay.
+//
+// It decides only what depends on a message's subject and bytes, and holds no state, so any
+// number of replicas may share its consumers.
+package ingest
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Config is what ingest runs on.
+type Config struct {
+	NATS      *nats.Conn
+	Temporal  client.Client
+	TaskQueue string
+	Streams   store.Settings
+	// Ready, if set, is called once the streams exist and requests are answered.
+	Ready func()
+}
+
+// Run sets up the streams and serves until ctx ends.
+func Run(ctx context.Context, config Config) error {
+	streams, err := store.Setup(ctx, config.NATS, config.Streams)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	stopAnswering, err := answerRequests(ctx, config.NATS, streams)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer stopAnswering()
+
+	ring := func(ctx context.Context, address events.Address, bell session.Doorbell) error {
+		return signals.Ring(ctx, config.Temporal, config.TaskQueue, address, bell)
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, control := range []bool{false, true} {
+		group.Go(func() error {
+			for groupCtx.Err() == nil {
+				if err := consume(groupCtx, streams, control, ring); err != nil {
+					return err
+				}
+				// The consumer ended by itself, so someone has deleted it or its stream.
+				if _, err := store.Setup(groupCtx, config.NATS, config.Streams); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if config.Ready != nil {
+		config.Ready()
+	}
+	return unlessStopped(ctx, group.Wait())
+}
+
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

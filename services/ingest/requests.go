@@ -1,0 +1,145 @@
+package ingest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	requestQueue = "ingest"
+	// maxRequests bounds one tenant's requests in flight, most of them followers that wait.
+	maxRequests    = 4096
+	requestTimeout = maxReplayWait + 10*time.Second
+)
+
+// answerer serves the requests of package api. A request's tenant is the one in its subject.
+type answerer struct {
+	store *store.Store
+
+	mu       sync.Mutex
+	stopped  bool
+	inFlight map[string]int
+	running  sync.WaitGroup
+}
+
+func answerRequests(ctx context.Context, conn *nats.Conn, streams *store.Store) (stop func(), err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	a := &answerer{store: streams, inFlight: map[string]int{}}
+	sub, err := conn.QueueSubscribe(api.Prefix+">", requestQueue, func(msg *nats.Msg) { a.accept(ctx, msg) })
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("subscribe to requests: %w", err)
+	}
+	stop = func() {
+		_ = sub.Unsubscribe() // fails only on a closed connection
+		a.mu.Lock()
+		a.stopped = true
+		a.mu.Unlock()
+		cancel()
+		a.running.Wait()
+	}
+	if err := store.Await(ctx, "NATS", conn.Flush); err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+func (a *answerer) accept(ctx context.Context, msg *nats.Msg) {
+	// A reply goes out under ingest's own permissions, so it may go nowhere but to an inbox.
+	if !strings.HasPrefix(msg.Reply, "_INBOX") && !strings.HasPrefix(msg.Reply, "_R_.") {
+		return
+	}
+	tenant, operation, _ := strings.Cut(strings.TrimPrefix(msg.Subject, api.Prefix), ".")
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.stopped || a.inFlight[tenant] >= maxRequests {
+		respond(ctx, msg, nil, errors.New("ingest is busy; try again"))
+		return
+	}
+	a.inFlight[tenant]++
+	a.running.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		result, err := a.answer(ctx, tenant, operation, msg.Data)
+		respond(ctx, msg, result, err)
+
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.inFlight[tenant]--; a.inFlight[tenant] == 0 {
+			delete(a.inFlight, tenant)
+		}
+	})
+}
+
+func (a *answerer) answer(ctx context.Context, tenant, operation string, body []byte) (any, error) {
+	if operation == api.OpList {
+		var request api.ListRequest
+		if err := errors.Join(events.Address{Tenant: tenant, Session: "_"}.Validate(), decode(body, &request)); err != nil {
+			return nil, badRequest(err)
+		}
+		return a.list(ctx, tenant, request)
+	}
+
+	operation, name, _ := strings.Cut(operation, ".")
+	if operation != api.OpStatus && operation != api.OpReplay {
+		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, status.<session> or replay.<session>", operation))
+	}
+	address := events.Address{Tenant: tenant, Session: name}
+	if err := address.Validate(); err != nil {
+		return nil, badRequest(err)
+	}
+	if operation == api.OpStatus {
+		return a.status(ctx, address)
+	}
+	var request api.ReplayRequest
+	if err := decode(body, &request); err != nil {
+		return nil, badRequest(err)
+	}
+	return a.replay(ctx, address, request)
+}
+
+func decode(body []byte, request any) error {
+	if len(bytes.TrimSpace(body)) == 0 {
+		return nil
+	}
+	return json.Unmarshal(body, request)
+}
+
+func badRequest(err error) error {
+	return &api.Error{Code: api.CodeBadRequest, Message: err.Error()}
+}
+
+func respond(ctx context.Context, msg *nats.Msg, result any, err error) {
+	reply := api.Reply[any]{Result: &result}
+	if err != nil {
+		refusal, known := errors.AsType[*api.Error](err)
+		if !known {
+			refusal = &api.Error{Code: api.CodeUnavailable, Message: err.Error()}
+		}
+		reply = api.Reply[any]{Error: refusal}
+	}
+	// Escaping HTML could grow a page past the message size that it was cut to.
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	if err = encoder.Encode(reply); err == nil {
+		err = msg.Respond(body.Bytes())
+	}
+	if err != nil && ctx.Err() == nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Msg("cannot answer a request")
+	}
+}

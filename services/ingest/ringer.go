@@ -1,0 +1,155 @@
+package ingest
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	// burstGap is the least time between two doorbells of a session. The first rings at once,
+	// and an awake session needs none, so it delays almost nothing.
+	burstGap = 200 * time.Millisecond
+	// maxRinging bounds the calls to Temporal in flight.
+	maxRinging  = 64
+	ringTimeout = 5 * time.Second
+	maxRetryGap = 2 * time.Second
+	// traceParentSize is that of the only version there is. Anything else is not passed on.
+	traceParentSize = 55
+)
+
+type ringFunc func(context.Context, events.Address, session.Doorbell) error
+
+// ringer merges each session's events into doorbells, and acknowledges them once Temporal has
+// accepted one. It never gives up on an event, and no session waits for another.
+type ringer struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	control bool
+	ring    ringFunc
+	// acknowledge takes a delivery's reply subject. With false it gives the message back.
+	acknowledge func(reply string, done bool)
+	// floor is an acknowledgement floor that the consumer has had.
+	floor atomic.Uint64
+
+	ringing chan struct{}
+	running sync.WaitGroup
+	mu      sync.Mutex
+	bursts  map[events.Address]*burst
+}
+
+// burst is the events of one session that no accepted doorbell has covered.
+type burst struct {
+	// replies is by sequence, so a redelivery takes no more room.
+	replies     map[uint64]string
+	traceParent string
+}
+
+func newRinger(ctx context.Context, control bool, ring ringFunc, acknowledge func(string, bool)) *ringer {
+	ctx, cancel := context.WithCancel(ctx)
+	return &ringer{
+		ctx: ctx, cancel: cancel, control: control, ring: ring, acknowledge: acknowledge,
+		ringing: make(chan struct{}, maxRinging), bursts: map[events.Address]*burst{},
+	}
+}
+
+func (r *ringer) add(address events.Address, sequence uint64, reply, traceParent string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	b := r.bursts[address]
+	if b == nil {
+		b = &burst{replies: map[uint64]string{}}
+		r.bursts[address] = b
+		if r.ctx.Err() == nil {
+			r.running.Go(func() { r.serve(address, b) })
+		}
+	}
+	if len(b.replies) == 0 && len(traceParent) <= traceParentSize {
+		b.traceParent = traceParent
+	}
+	b.replies[sequence] = reply
+}
+
+// serve rings for one session until it has been quiet for a while.
+func (r *ringer) serve(address events.Address, b *burst) {
+	for gap := burstGap; ; {
+		sequences, traceParent := r.pending(address, b)
+		if len(sequences) == 0 {
+			return
+		}
+		err := r.ringOnce(address, session.Doorbell{
+			Control: r.control, First: slices.Min(sequences), Last: slices.Max(sequences),
+			Floor: r.floor.Load(), TraceParent: traceParent,
+		})
+		if err == nil {
+			r.settle(b, sequences)
+			gap = burstGap
+		} else {
+			if gap == burstGap && r.ctx.Err() == nil {
+				zerolog.Ctx(r.ctx).Warn().Err(err).Str("tenant", address.Tenant).Str("session", address.Session).
+					Msg("cannot signal the session's workflow; retrying")
+			}
+			gap = min(2*gap, maxRetryGap)
+		}
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-time.After(gap):
+		}
+	}
+}
+
+// pending lists the burst's sequences, and forgets the session if there are none.
+func (r *ringer) pending(address events.Address, b *burst) (sequences []uint64, traceParent string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(b.replies) == 0 {
+		delete(r.bursts, address)
+	}
+	return slices.Collect(maps.Keys(b.replies)), b.traceParent
+}
+
+func (r *ringer) ringOnce(address events.Address, bell session.Doorbell) error {
+	select {
+	case r.ringing <- struct{}{}:
+		defer func() { <-r.ringing }()
+	case <-r.ctx.Done():
+		return r.ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, ringTimeout)
+	defer cancel()
+	return r.ring(ctx, address, bell)
+}
+
+func (r *ringer) settle(b *burst, sequences []uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, sequence := range sequences {
+		r.acknowledge(b.replies[sequence], true)
+		delete(b.replies, sequence)
+	}
+}
+
+// stop gives back what has not been rung for, so that another replica need not wait for it.
+func (r *ringer) stop() {
+	r.mu.Lock()
+	r.cancel()
+	r.mu.Unlock()
+	r.running.Wait()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, b := range r.bursts {
+		for _, reply := range b.replies {
+			r.acknowledge(reply, false)
+		}
+	}
+}

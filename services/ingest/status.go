@@ -1,0 +1,76 @@
+package ingest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	// maxListed bounds the records read for one page, whether or not they match.
+	maxListed = 1000
+	// maxPageBytes keeps a page well inside one NATS message.
+	maxPageBytes = 512 << 10
+)
+
+func (a *answerer) status(ctx context.Context, address events.Address) (events.Status, error) {
+	record, err := a.store.Record(ctx, address)
+	if err != nil {
+		return events.Status{}, err
+	}
+	status, exists := record.Status(address)
+	if !exists {
+		return status, &api.Error{
+			Code:    api.CodeNotFound,
+			Message: fmt.Sprintf("tenant %s has no session %s", address.Tenant, address.Session),
+		}
+	}
+	return status, nil
+}
+
+func (a *answerer) list(ctx context.Context, tenant string, request api.ListRequest) (api.ListPage, error) {
+	page := api.ListPage{Sessions: []events.Status{}}
+	names, err := a.store.Sessions(ctx, tenant)
+	if err != nil {
+		return page, err
+	}
+	first, found := slices.BinarySearch(names, request.After)
+	if found {
+		first++
+	}
+	size := 0
+	for i, name := range names[first:] {
+		if i == maxListed || size > maxPageBytes || request.Limit > 0 && len(page.Sessions) == request.Limit {
+			page.Next = names[first+i-1]
+			break
+		}
+		address := events.Address{Tenant: tenant, Session: name}
+		record, err := a.store.Record(ctx, address)
+		if err != nil {
+			return page, err
+		}
+		if status, exists := record.Status(address); exists && matches(status, request) {
+			page.Sessions = append(page.Sessions, status)
+			size += encodedSize(status)
+		}
+	}
+	return page, nil
+}
+
+func matches(status events.Status, request api.ListRequest) bool {
+	for name, want := range request.Labels {
+		if value, ok := status.Labels[name]; !ok || value != want {
+			return false
+		}
+	}
+	return len(request.States) == 0 || slices.Contains(request.States, status.State)
+}
+
+func encodedSize(status events.Status) int {
+	data, _ := json.Marshal(status) // a Status always encodes
+	return len(data)
+}
