@@ -67,7 +67,7 @@ type errorKeeper struct {
 
 func (k *errorKeeper) Read(b []byte) (int, error) {
 	n, err := k.r.Read(b)
-	if err != nil && err != io.EOF { //nolint:errorlint // Only the bare value is a clean end.
+	if err != nil && err != io.EOF { // Only the bare value is a clean end.
 		k.err = err
 	}
 	return n, err

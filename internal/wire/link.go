@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -61,9 +62,7 @@ type link struct {
 	heard  atomic.Bool
 
 	in        *bufio.Reader
-	inHeader  header
-	unread    []byte // of inHeader
-	bodyLeft  uint32
+	frame     bytes.Buffer // what yamux has yet to read
 	isWorker  bool
 	writeLock sync.Mutex
 	out       []byte
@@ -150,44 +149,42 @@ func (l *link) multiplex() (*yamux.Session, error) {
 	return session, nil
 }
 
-// Read passes on the peer's frames, having looked at each header.
+// Read passes on the peer's frames, each only once it is whole: yamux reads a body with its
+// stream locked, so a peer that dripped one could hold a call past its deadline.
 func (l *link) Read(b []byte) (int, error) {
-	if len(l.unread) == 0 && l.bodyLeft == 0 {
-		if err := l.nextHeader(); err != nil {
+	if l.frame.Len() == 0 {
+		if err := l.nextFrame(); err != nil {
 			return 0, l.fail(err)
 		}
 	}
-	if len(l.unread) > 0 {
-		n := copy(b, l.unread)
-		l.unread = l.unread[n:]
-		return n, nil
-	}
-	n, err := l.in.Read(b[:min(uint32(len(b)), l.bodyLeft)])
-	l.bodyLeft -= uint32(n)
-	if err != nil {
-		return n, l.fail(broken(err))
-	}
-	return n, nil
+	return l.frame.Read(b)
 }
 
-func (l *link) nextHeader() error {
-	h := &l.inHeader
+func (l *link) nextFrame() error {
+	var h header
 	if _, err := io.ReadFull(l.in, h[:]); err != nil {
 		return broken(err)
 	}
+	var size uint32
+	if h.kind() == typeData {
+		size = h.length()
+	}
 	switch {
-	case *h == fencedNotice:
+	case h == fencedNotice:
 		return ErrFenced
 	case h.opens() && h.kind() == typePing:
 		return violation("a ping")
 	case h.opens() && l.isWorker:
 		return violation("the runner opened a stream")
-	case h.kind() == typeData && h.length() > streamWindow:
-		return violation("%d bytes at once, which is more than the window", h.length())
-	case h.kind() == typeData:
-		l.bodyLeft = h.length()
+	case size > streamWindow:
+		return violation("%d bytes at once, which is more than the window", size)
 	}
-	l.unread = h[:]
+	l.frame.Reset()
+	l.frame.Write(h[:])
+	if _, err := io.CopyN(&l.frame, l.in, int64(size)); err != nil {
+		l.frame.Reset()
+		return broken(err)
+	}
 	return nil
 }
 

@@ -28,7 +28,7 @@ func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size
 	buffer := make([]byte, chunkSize)
 	for sent := int64(0); ; {
 		n, readErr := content.Read(buffer)
-		ended := readErr == io.EOF //nolint:errorlint // Only the bare value is a clean end.
+		ended := readErr == io.EOF // Only the bare value is a clean end.
 		if readErr != nil && !ended {
 			return fmt.Errorf("read the content to upload: %w", readErr)
 		}

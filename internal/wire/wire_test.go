@@ -124,6 +124,35 @@ func TestCancelledCallLeavesTheAttachment(t *testing.T) {
 	require.ErrorIs(t, c.Cancel(t.Context(), testKey), ErrClosed)
 }
 
+func TestDrippedReplyDoesNotHoldACall(t *testing.T) {
+	ours, theirs := net.Pipe()
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		_ = readOpening(theirs, &greeting{})
+		must(theirs.Write(goodAnswer))
+		var h header
+		for body := []byte{}; !bytes.Contains(body, []byte(opStart)); {
+			must(io.ReadFull(theirs, h[:]))
+			if h.kind() == typeData {
+				body = make([]byte, h.length())
+				must(io.ReadFull(theirs, body))
+			}
+		}
+		go func() { _, _ = io.Copy(io.Discard, theirs) }()
+		must(theirs.Write(muxFrame(typeData, flagACK, h[7], make([]byte, 100))[:headerSize+1]))
+		for range 50 {
+			time.Sleep(time.Millisecond)
+			must(theirs.Write([]byte{0}))
+		}
+	}()
+	c, _, err := Attach(t.Context(), ours, testHello)
+	require.NoError(t, err)
+	defer c.Close()
+	require.ErrorIs(t, c.Start(ctx, testWork), context.Canceled)
+	require.NoError(t, c.Err(), "the call outlasted the attachment")
+}
+
 func TestUploadThatGoesWrong(t *testing.T) {
 	f := newFake()
 	c := attachFake(t, f)

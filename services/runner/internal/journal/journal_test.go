@@ -108,8 +108,14 @@ func (m *model) step() {
 	}
 }
 
-// crash reopens the journal. If the machine went down, any unsynced page may be lost.
+// crash reopens the journal. If the machine went down, any unsynced page may be lost. If only
+// the runner did, it may have been writing a checkpoint.
 func (m *model) crash(machine bool) {
+	torn := !machine && m.random.IntN(2) == 0
+	if torn {
+		_, err := m.j.file.f.WriteAt([]byte("torn"), int64((1-m.j.file.durable)*slotSize+slotHeader))
+		require.NoError(m.t, err)
+	}
 	require.NoError(m.t, m.j.file.f.Close())
 	if image := m.image(); machine {
 		for page := 0; page < len(image); page += 4096 {
@@ -134,9 +140,10 @@ func (m *model) crash(machine bool) {
 		require.True(m.t, machine || size == outcomes[k].Command.StdoutBytes)
 	}
 	if !machine {
-		require.Len(m.t, records, len(m.unacked)+len(m.running))
+		repeated := len(records) - len(m.unacked) - len(m.running)
+		require.True(m.t, repeated == 0 || torn && repeated > 0, "%d acknowledged records came back", repeated)
 		for i, r := range m.unacked {
-			require.Equal(m.t, r, records[i])
+			require.Equal(m.t, r, records[repeated+i])
 		}
 	}
 	clear(m.running)
