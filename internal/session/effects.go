@@ -42,6 +42,11 @@ const (
 	Observe TaskKind = "Observe"
 )
 
+// TaskKinds lists the tasks.
+func TaskKinds() []TaskKind {
+	return []TaskKind{Triage, Serve, Start, Suspend, Delete, Release, Observe}
+}
+
 // Task is one attempt at something.
 type Task struct {
 	Kind    TaskKind       `json:"kind"`

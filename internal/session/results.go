@@ -60,6 +60,10 @@ func (m *machine) taskFailed(failure TaskFailed) {
 		m.Doubt, m.Log.Unread = true, true
 	}
 	switch {
+	case m.Phase == Closing && failure.Fault == FaultRefused && m.Facts.Workspace == "":
+		// A missing namespace or permission must not hold a session that never had a sandbox.
+		m.Cause.Message = failure.Message
+		m.becomeClosed()
 	case task.Kind == Observe || m.Phase == Closing:
 		// An unreadable cluster is no reason to give up on running work, or on cleaning up.
 	case m.Phase == Failed:

@@ -27,6 +27,7 @@ type Entry struct {
 	// Journal and Pod say where the work was handed. They are empty if it never was.
 	Journal    string `json:"journal,omitempty"`
 	Pod        string `json:"pod,omitempty"`
+	MaxOutput  int64  `json:"maxOutput,omitempty"`
 	Background bool   `json:"background,omitempty"`
 	// LetSleep marks background work that a suspend may end.
 	LetSleep bool `json:"letSleep,omitempty"`

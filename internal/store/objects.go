@@ -106,3 +106,9 @@ func (s *Store) OpenObject(ctx context.Context, tenant string, object events.Obj
 func isToken(text string) bool {
 	return events.Address{Tenant: text, Session: text}.Validate() == nil
 }
+
+// Refused reports whether NATS has said that it has no room for an object.
+func Refused(err error) bool {
+	const accountFull, serverFull, storeFailed = 10002, 10023, 10077
+	return hasCode(err, accountFull, serverFull, storeFailed)
+}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -27,8 +28,8 @@ func (s *Store) Emit(ctx context.Context, address events.Address, kind events.Ki
 	return err
 }
 
-// MaxMessageSize is the most that the server takes in one message.
-func (s *Store) MaxMessageSize() int64 { return s.conn.MaxPayload() }
+// TooLarge reports whether Emit failed for the size of its event.
+func TooLarge(err error) bool { return errors.Is(err, nats.ErrMaxPayload) }
 
 // OutputEnd returns the last sequence of the output stream.
 func (s *Store) OutputEnd(ctx context.Context) (uint64, error) {

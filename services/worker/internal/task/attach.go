@@ -1,0 +1,224 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// runnerTimeout bounds the opening of the stream, and each call on it.
+const runnerTimeout = 20 * time.Second
+
+var errWorkspaceLost = errors.New("the workspace's volume was replaced by an empty one")
+
+// attachment is the held stream to a runner, and the work under way there.
+type attachment struct {
+	*wire.Client
+	jobs map[string]*job
+	// limit is how many jobs may hold the queue at once.
+	limit int
+	// received is the offset of the last record taken from the outbox.
+	received uint64
+	// progressed says that the attachment has been of some use.
+	progressed bool
+
+	// upload is the object being sent ahead of the event at the head of the queue.
+	upload *upload
+	// transferred takes what is to be done, on Serve's goroutine, when a transfer ends.
+	transferred chan func(context.Context) error
+	transfers   sync.WaitGroup
+	closed      chan struct{}
+
+	// ending is set once Serve is winding down the runner's work.
+	ending *ending
+}
+
+// job is work that the runner has started and that has no result yet.
+type job struct {
+	entry *store.Entry
+	// published counts the bytes of output seen on this attachment.
+	published int64
+	// told says that this attachment has passed on the cancel.
+	told bool
+	// download is set while the outcome's content is being fetched.
+	download *download
+}
+
+// full reports whether the next event has to wait.
+func (a *attachment) full() bool {
+	holding := 0
+	for _, j := range a.jobs {
+		if !j.entry.Background {
+			holding++
+		}
+	}
+	return holding >= a.limit || a.upload != nil && !a.upload.item.done || a.ending != nil
+}
+
+// busy reports whether there is work that keeps the session awake.
+func (a *attachment) busy() bool {
+	for _, j := range a.jobs {
+		if !j.entry.LetSleep {
+			return true
+		}
+	}
+	return a.upload != nil
+}
+
+func (a *attachment) transferring() bool {
+	for _, j := range a.jobs {
+		if j.download != nil {
+			return true
+		}
+	}
+	return a.upload != nil
+}
+
+// close ends the stream and the transfers. Commands go on running.
+func (a *attachment) close() {
+	close(a.closed)
+	if a.upload != nil {
+		a.upload.abort()
+	}
+	for _, j := range a.jobs {
+		if j.download != nil {
+			j.download.abort()
+		}
+	}
+	_ = a.Close() // the stream has nothing to flush
+	a.transfers.Wait()
+}
+
+// attach connects to the runner and takes over the work that it has.
+func (r *reader) attach(ctx context.Context) error {
+	client, welcome, err := r.dial(ctx)
+	if err != nil {
+		return sandboxError{fmt.Errorf("reach the runner: %w", err)}
+	}
+	r.runner = &attachment{
+		Client: client, jobs: map[string]*job{}, limit: 1,
+		transferred: make(chan func(context.Context) error), closed: make(chan struct{}),
+	}
+	if profile := r.profile(); profile.Concurrent {
+		r.runner.limit = profile.MaxConcurrent
+	}
+	if r.record.Journal != "" && r.record.Journal != welcome.Journal && welcome.WorkspaceEmpty {
+		return errWorkspaceLost
+	}
+	// The ledger is read only now. An earlier task can no longer make the runner forget work,
+	// so work with no result here and no place in the journal has never started.
+	if err := r.adopt(ctx, welcome); err != nil {
+		return err
+	}
+	return r.arrive(ctx, welcome)
+}
+
+func (r *reader) dial(ctx context.Context) (*wire.Client, wire.Welcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	target := r.task.Sandbox
+	conn, err := r.Provider.Dial(ctx, sandbox.Endpoint{Ref: r.ref(), Name: target.Name, Container: r.record.Container})
+	if err != nil {
+		return nil, wire.Welcome{}, err
+	}
+	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
+		Owner: fmt.Sprintf("%s/%d", r.address, r.record.Incarnation), PodUID: target.PodUID, Fence: r.task.Fence,
+	})
+	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
+		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+	}
+	return client, welcome, err
+}
+
+// adopt makes jobs of what the runner has and was given, and loses what it ought to have.
+func (r *reader) adopt(ctx context.Context, welcome wire.Welcome) error {
+	expected := r.record.Unfinished
+	r.record.Unfinished = nil
+	for _, key := range welcome.Known {
+		entry, err := r.Store.Entry(ctx, r.address, key)
+		if err != nil {
+			return err
+		}
+		if entry.Journal == welcome.Journal && r.runner.jobs[key] == nil {
+			r.track(entry)
+		}
+	}
+	for _, key := range expected {
+		if r.runner.jobs[key] == nil {
+			if err := r.settleKey(ctx, key, lost("the sandbox's journal no longer has it")); err != nil {
+				return err
+			}
+		}
+	}
+	for _, j := range r.runner.jobs {
+		// Work that has been reported lost must not go on unseen.
+		if j.entry.Cancel != "" || j.entry.Result != nil {
+			if err := r.tell(ctx, j); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reader) track(entry *store.Entry) {
+	r.runner.jobs[entry.Key] = &job{entry: entry}
+	if !slices.Contains(r.record.Unfinished, entry.Key) {
+		r.record.Unfinished = append(r.record.Unfinished, entry.Key)
+	}
+	r.unsaved = true
+}
+
+// arrive records which sandbox is in use, and announces that the session is awake.
+func (r *reader) arrive(ctx context.Context, welcome wire.Welcome) error {
+	record, target := r.record, r.task.Sandbox
+	wasAwake, newPod := isAwake(record.Change.State), record.Pod != target.PodUID
+	if newPod {
+		record.Change.Epoch++
+		record.Change.Sandbox = target.Name
+		switch {
+		case record.Workspace != "":
+			record.Change.Launch = events.LaunchResume
+		case target.Warm:
+			record.Change.Launch = events.LaunchWarm
+		default:
+			record.Change.Launch = events.LaunchCold
+		}
+	}
+	record.Workspace, record.Pod, record.Journal, record.Wake = target.UID, target.PodUID, welcome.Journal, false
+	if record.Change.State != events.StateIdle || newPod {
+		record.ActiveAt = time.Now().UTC()
+	}
+	if wasAwake && !newPod {
+		return r.save(ctx)
+	}
+
+	state, cause := events.StateIdle, session.Cause{}
+	if r.runner.busy() || r.workWaits(ctx) {
+		state = events.StateRunning
+	}
+	if wasAwake {
+		cause.Reason = session.ReasonPodLost
+	}
+	return r.announce(ctx, state, cause)
+}
+
+// workWaits reports whether the next event is one for the runner.
+func (r *reader) workWaits(ctx context.Context) bool {
+	head := r.input.head()
+	if head == nil {
+		return false
+	}
+	// An event that cannot be read now fails the task when it is taken.
+	input, _ := head.load(ctx)
+	return input != nil && isWork(input.Request)
+}

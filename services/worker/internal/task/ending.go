@@ -1,0 +1,56 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/session"
+)
+
+// endingTimeout is how long cancelled work has to report its outcome. After that the sandbox is
+// stopped regardless, and the work is lost.
+const endingTimeout = 15 * time.Second
+
+// ending is Serve on its way to a suspend or a close. Whatever still runs is there to be
+// cancelled: work that a stop has to wait for keeps it from beginning.
+type ending struct {
+	done     session.TaskDone
+	deadline time.Time
+}
+
+// end begins an ending. A close takes the place of a suspend.
+func (s *server) end(want session.Want, cause session.Cause) {
+	if now := s.runner.ending; now == nil || want == session.WantClose && now.done.Want != want {
+		s.runner.ending = &ending{done: session.TaskDone{Want: want, Cause: cause}, deadline: time.Now().Add(endingTimeout)}
+	}
+}
+
+// windDown cancels what runs, and reports whether the runner has agreed to take no more.
+func (s *server) windDown(ctx context.Context) (over bool, err error) {
+	ending := s.runner.ending
+	why := "the session was suspended"
+	if ending.done.Want == session.WantClose {
+		why = "the session was closed"
+	}
+	if s.runner.upload != nil {
+		s.runner.upload.abort()
+	}
+	for _, j := range s.runner.jobs {
+		if err := s.cancelJob(ctx, j, why); err != nil {
+			return false, err
+		}
+	}
+	if time.Now().After(ending.deadline) {
+		return true, nil
+	}
+	if len(s.runner.jobs) > 0 {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	if over, err = s.runner.Quiesce(ctx); err != nil {
+		return false, sandboxError{fmt.Errorf("quiesce: %w", err)}
+	}
+	return over, nil
+}

@@ -1,0 +1,205 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	// serveFor is how long Serve runs before it makes way for the next.
+	serveFor = time.Hour
+	// pollInterval is how often the logs are read in case an announcement was lost.
+	pollInterval = 2 * time.Second
+	// quietFor merges quick flips between running and idle.
+	quietFor = 100 * time.Millisecond
+	// soundAfter is how long an attachment that did nothing must last to count as having worked.
+	soundAfter = 10 * time.Second
+)
+
+// server is Serve: a reader with a runner, and the loop that drives both. Everything but the
+// transfers happens on its one goroutine, and none of it involves Temporal.
+type server struct {
+	*reader
+	// stored is signalled when newInput or newControl has been set.
+	stored     chan struct{}
+	newInput   atomic.Pointer[store.Stored]
+	newControl atomic.Bool
+	nudges     chan *nats.Msg
+
+	// idleTimeout and maxLifetime are the timers as the workflow knows them.
+	idleTimeout, maxLifetime time.Duration
+	yielding                 bool
+}
+
+func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
+	s := &server{
+		stored: make(chan struct{}, 1), nudges: make(chan *nats.Msg, 8),
+		idleTimeout: h.record.IdleTimeout, maxLifetime: h.record.MaxLifetime,
+	}
+	var err error
+	if s.reader, err = newReader(ctx, h); err != nil {
+		return session.TaskDone{}, err
+	}
+	stop, err := s.listen()
+	if err != nil {
+		return session.TaskDone{}, err
+	}
+	defer stop()
+
+	var done session.TaskDone
+	began := time.Now()
+	if err = s.attach(ctx); s.runner != nil {
+		defer s.runner.close()
+	}
+	if err == nil {
+		done, err = s.loop(ctx)
+	}
+	_, broke := errors.AsType[sandboxError](err)
+	switch {
+	case errors.Is(err, errWorkspaceLost):
+		done = session.TaskDone{Want: session.WantClose, Cause: session.Cause{Reason: session.ReasonWorkspaceLost, Message: err.Error()}}
+	case broke && s.runner != nil && s.runner.ending != nil:
+		// The sandbox was about to be stopped anyway.
+		done = s.runner.ending.done
+	case broke && s.runner != nil && (s.runner.progressed || time.Since(began) > soundAfter):
+		zerolog.Ctx(ctx).Info().Err(err).Msg("lost the stream to the runner")
+		done = session.TaskDone{Want: session.WantCheck}
+	case err != nil:
+		return done, err
+	}
+	return done, s.checkpoint(ctx)
+}
+
+func (s *server) listen() (stop func(), err error) {
+	signal := func() {
+		select {
+		case s.stored <- struct{}{}:
+		default:
+		}
+	}
+	stopInput, err := s.input.log.OnStored(s.address, func(latest store.Stored) {
+		s.newInput.Store(&latest)
+		signal()
+	})
+	if err != nil {
+		return nil, err
+	}
+	stopControl, err := s.control.log.OnStored(s.address, func(store.Stored) {
+		s.newControl.Store(true)
+		signal()
+	})
+	if err != nil {
+		stopInput()
+		return nil, err
+	}
+	nudges, err := s.NATS.ChanSubscribe(nudgeSubject(s.address, s.task.Fence), s.nudges)
+	stop = func() {
+		stopInput()
+		stopControl()
+		_ = nudges.Unsubscribe() // fails only where there is nothing to undo
+	}
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
+	poll, quiet, timeUp := time.NewTicker(pollInterval), time.NewTimer(quietFor), time.After(serveFor)
+	defer poll.Stop()
+	defer quiet.Stop()
+	// This finds what came between the first read and the start of listening.
+	err := s.scout(ctx, 0)
+	for err == nil {
+		if err = s.advance(ctx); err != nil {
+			break
+		}
+		if err = s.showState(ctx, quiet); err != nil {
+			break
+		}
+		if done, over, err := s.over(ctx); over || err != nil {
+			return done, err
+		}
+
+		select {
+		case record, open := <-s.runner.Records():
+			if !open {
+				return session.TaskDone{}, sandboxError{fmt.Errorf("the stream to the runner ended: %w", s.runner.Err())}
+			}
+			err = s.receive(ctx, record)
+		case <-s.stored:
+			err = s.catchUp(ctx)
+		case ended := <-s.runner.transferred:
+			err = ended(ctx)
+		case nudge := <-s.nudges:
+			err = s.nudged(ctx, nudge)
+		case <-poll.C:
+			if err = s.scout(ctx, 0); err == nil {
+				err = s.checkpoint(ctx)
+			}
+		case <-quiet.C:
+		case <-timeUp:
+			s.yielding = true
+		case <-s.Stopping:
+			return session.TaskDone{}, nil
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return session.TaskDone{}, err
+}
+
+func (s *server) catchUp(ctx context.Context) error {
+	if s.newControl.Swap(false) {
+		return s.scout(ctx, 0)
+	}
+	if latest := s.newInput.Swap(nil); latest != nil {
+		return s.input.catchUp(ctx, *latest)
+	}
+	return nil
+}
+
+// working reports whether anything is queued, or running that keeps the session awake.
+func (s *server) working() bool {
+	return s.runner.busy() || s.input.head() != nil
+}
+
+// showState announces running at once, and idle once it has held for a moment.
+func (s *server) showState(ctx context.Context, quiet *time.Timer) error {
+	switch state := s.record.Change.State; {
+	case s.runner.busy() && state != events.StateRunning:
+		return s.announce(ctx, events.StateRunning, session.Cause{})
+	case s.working() || state == events.StateIdle || len(s.record.Stops) > 0:
+		return nil
+	}
+	if wait := time.Until(s.record.ActiveAt.Add(quietFor)); wait > 0 {
+		quiet.Reset(wait)
+		return nil
+	}
+	return s.announce(ctx, events.StateIdle, session.Cause{})
+}
+
+// over reports whether Serve is to return, and with what.
+func (s *server) over(ctx context.Context) (done session.TaskDone, over bool, err error) {
+	if want, cause := s.stopWanted(); want != "" {
+		s.end(want, cause)
+	}
+	if s.runner.ending != nil {
+		over, err = s.windDown(ctx)
+		return s.runner.ending.done, over, err
+	}
+	// The timers are the workflow's, so it has to hear of a change.
+	changed := s.record.IdleTimeout != s.idleTimeout || s.record.MaxLifetime != s.maxLifetime
+	return done, (s.yielding || changed) && !s.runner.transferring(), nil
+}

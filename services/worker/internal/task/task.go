@@ -1,0 +1,104 @@
+// Package task carries out the tasks that a session's lifecycle plans.
+//
+// Any task may be cut off at any point, and one that was given up on may still be running. So
+// each starts by writing its fence into the session's record, stores what it decides before it
+// acts on it, and can be repeated.
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// maxMessage bounds an explanation from the cluster or the runner on its way into a history.
+const maxMessage = 2000
+
+// Performer performs tasks. It keeps nothing between them.
+type Performer struct {
+	NATS     *nats.Conn
+	Store    *store.Store
+	Provider sandbox.Provider
+	Catalog  *config.Catalog
+	// Settings are the facts that come from the worker rather than from a record.
+	Settings session.Facts
+	// Stopping is closed when the worker is to stop, so that long tasks can return in good order.
+	Stopping <-chan struct{}
+}
+
+// TimeLimit is the longest that a task of a kind may take.
+func TimeLimit(kind session.TaskKind) time.Duration {
+	switch kind {
+	case session.Serve:
+		return serveFor + 2*transferTimeout
+	case session.Triage:
+		return 10 * time.Minute
+	default:
+		return time.Minute
+	}
+}
+
+// Perform makes one attempt at a task.
+func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.TaskDone, err error) {
+	h, err := p.hold(ctx, t)
+	if err != nil {
+		return done, err
+	}
+	switch t.Kind {
+	case session.Triage:
+		done, err = triage(ctx, h)
+	case session.Serve:
+		done, err = serve(ctx, h)
+	default:
+		done, err = provision(ctx, h)
+	}
+	if err != nil {
+		return done, err
+	}
+	done.Facts = h.facts()
+	done.Cause.Message, done.Sandbox.Message = clip(done.Cause.Message), clip(done.Sandbox.Message)
+	return done, nil
+}
+
+// sandboxError is a failure of the provider or the runner, as opposed to one of our own.
+type sandboxError struct{ error }
+
+func (e sandboxError) Unwrap() error { return e.error }
+
+// supersededError says that a later task holds the record.
+type supersededError struct{ fence uint64 }
+
+func (e supersededError) Error() string {
+	return fmt.Sprintf("superseded by the task with fence %d", e.fence)
+}
+
+// Classify says what an error from Perform means for the lifecycle.
+func Classify(err error) session.TaskFailed {
+	failure := session.TaskFailed{Fault: session.FaultOurs, Message: clip(err.Error())}
+	if superseded, ok := errors.AsType[supersededError](err); ok {
+		failure.Fence = superseded.fence
+	}
+	if _, ok := errors.AsType[sandboxError](err); ok {
+		failure.Fault = session.FaultUnavailable
+		if errors.Is(err, sandbox.ErrRefused) {
+			failure.Fault = session.FaultRefused
+		}
+	}
+	return failure
+}
+
+func clip(message string) string {
+	if len(message) > maxMessage {
+		return strings.ToValidUTF8(message[:maxMessage], "") + "..."
+	}
+	return message
+}

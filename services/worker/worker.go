@@ -1,0 +1,140 @@
+// Package worker runs each session's workflow and its activities. It is the only service that
+// changes sandboxes or talks to their runners.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	sdkworker "go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/services/worker/internal/task"
+)
+
+const (
+	// cachedWorkflows caps the SDK's cache, so that memory does not grow with the number asleep.
+	cachedWorkflows = 1000
+	// maxActivities is far above the SDK's default, since each awake session holds one.
+	maxActivities = 20_000
+	stopTimeout   = 5 * time.Second
+	// deadlockTimeout allows for a starved CPU. The workflow itself never computes for long.
+	deadlockTimeout = 8 * time.Second
+)
+
+func init() {
+	// The cache is one for the process, and its size must be set before any worker exists.
+	sdkworker.SetStickyWorkflowCacheSize(cachedWorkflows)
+}
+
+// Config is what a worker runs on.
+type Config struct {
+	NATS      *nats.Conn
+	Temporal  client.Client
+	TaskQueue string
+	Provider  sandbox.Provider
+	Catalog   *config.Catalog
+	Tuning    Tuning
+	// Ready, if set, is called once the worker takes tasks.
+	Ready func()
+}
+
+// Tuning trades load on Temporal and the cluster against the time to recover.
+type Tuning struct {
+	// FallbackRead is how often a session that waits for its sandbox reads it, in case no
+	// watcher reports.
+	FallbackRead time.Duration
+	// HeartbeatTimeout is how long a dead worker's sessions wait before another takes them.
+	HeartbeatTimeout time.Duration
+	// ContinueAfter is how many signals, timers and results a workflow handles in one run
+	// before it continues as new. It also does when Temporal suggests it.
+	ContinueAfter int
+}
+
+// DefaultTuning returns the shipped settings.
+func DefaultTuning() Tuning {
+	return Tuning{FallbackRead: 5 * time.Second, HeartbeatTimeout: 10 * time.Second, ContinueAfter: 500}
+}
+
+// Run works until ctx ends. Commands that are running then go on in their sandboxes, and the
+// next worker picks them up.
+func Run(ctx context.Context, config Config) error {
+	if config.Tuning.FallbackRead <= 0 || config.Tuning.HeartbeatTimeout < time.Second {
+		return fmt.Errorf("the fallback read must be above zero and the heartbeat timeout at least 1s, not %s and %s",
+			config.Tuning.FallbackRead, config.Tuning.HeartbeatTimeout)
+	}
+	streams, err := openStore(ctx, config)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	fatal := make(chan error, 1)
+	beat := config.Tuning.HeartbeatTimeout / 4
+	w := sdkworker.New(config.Temporal, config.TaskQueue, sdkworker.Options{
+		MaxConcurrentActivityExecutionSize: maxActivities,
+		MaxHeartbeatThrottleInterval:       beat,
+		WorkerStopTimeout:                  stopTimeout,
+		DeadlockDetectionTimeout:           deadlockTimeout,
+		OnFatalError:                       func(err error) { fatal <- err },
+	})
+	register(w, &activities{
+		logger: *zerolog.Ctx(ctx), beat: beat,
+		tasks: &task.Performer{
+			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
+			Stopping: ctx.Done(),
+			Settings: session.Facts{
+				FallbackRead:     config.Tuning.FallbackRead,
+				HeartbeatTimeout: config.Tuning.HeartbeatTimeout,
+				ContinueAfter:    config.Tuning.ContinueAfter,
+			},
+		},
+	})
+	if err := w.Start(); err != nil {
+		return fmt.Errorf("start the Temporal worker: %w", err)
+	}
+	defer w.Stop()
+	if config.Ready != nil {
+		config.Ready()
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-fatal:
+		return fmt.Errorf("the Temporal worker stopped: %w", err)
+	}
+}
+
+func openStore(ctx context.Context, config Config) (*store.Store, error) {
+	streams, err := store.Open(ctx, config.NATS)
+	if err != nil {
+		return nil, err
+	}
+	for _, tenant := range config.Catalog.Tenants() {
+		err := store.Await(ctx, "the object store of tenant "+tenant, func() error { return streams.EnsureObjects(ctx, tenant) })
+		if err != nil {
+			return nil, fmt.Errorf("set up the object store of tenant %s: %w", tenant, err)
+		}
+	}
+	return streams, nil
+}
+
+func register(registry sdkworker.Registry, a *activities) {
+	registry.RegisterWorkflowWithOptions(sessionWorkflow, workflow.RegisterOptions{Name: signals.WorkflowType})
+	for _, kind := range session.TaskKinds() {
+		registry.RegisterActivityWithOptions(a.perform, activity.RegisterOptions{Name: string(kind)})
+	}
+	registry.RegisterActivityWithOptions(a.nudge, activity.RegisterOptions{Name: nudgeActivity})
+}

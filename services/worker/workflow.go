@@ -1,0 +1,163 @@
+package worker
+
+import (
+	"cmp"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/services/worker/internal/task"
+)
+
+const (
+	// firstHeartbeatTimeout serves until a task has reported the worker's own setting.
+	firstHeartbeatTimeout = 10 * time.Second
+	nudgeTimeout          = 5 * time.Second
+)
+
+// once is every activity's retry policy. The lifecycle retries, so that each attempt has a
+// fence of its own and a doorbell or a close is heard in between.
+var once = &temporal.RetryPolicy{MaximumAttempts: 1}
+
+// sessionWorkflow is the entity workflow. It turns what Temporal delivers into inputs of
+// [session.Step] and carries out the effects; every decision is made there.
+func sessionWorkflow(ctx workflow.Context, state session.State) error {
+	// Cancellation is an input like any other, and the clean-up has to outlive it.
+	detached, _ := workflow.NewDisconnectedContext(ctx)
+	r := &run{ctx: detached, state: state, selector: workflow.NewSelector(detached)}
+	if err := workflow.SetQueryHandler(ctx, signals.StatusQuery, func() (session.State, error) { return r.state, nil }); err != nil {
+		return err
+	}
+	listen[session.Doorbell](r, signals.DoorbellSignal)
+	listen[session.Observed](r, signals.ObservedSignal)
+	r.selector.AddFuture(cancellation(ctx), func(workflow.Future) {})
+
+	for {
+		// Nothing blocks between this drain and the returns below, so no signal is left behind.
+		for r.selector.HasPending() {
+			r.selector.Select(r.ctx)
+		}
+		if ctx.Err() != nil && !r.cancelled {
+			r.cancelled, r.inputs = true, append(r.inputs, session.Cancelled{})
+		}
+		effects := r.step()
+		switch {
+		case effects.Done:
+			return ctx.Err()
+		case effects.Continue:
+			return workflow.NewContinueAsNewError(r.ctx, signals.WorkflowType, r.state)
+		}
+		r.carryOut(effects)
+		r.selector.Select(r.ctx)
+	}
+}
+
+// run is one run of the workflow.
+type run struct {
+	ctx      workflow.Context
+	selector workflow.Selector
+	state    session.State
+	// inputs wait for the next step. steps counts those taken in this run.
+	inputs []session.Input
+	steps  int
+	// cancelled says that the cancellation has been made an input.
+	cancelled bool
+
+	wakeAt      time.Time
+	cancelTimer workflow.CancelFunc
+}
+
+func listen[T session.Input](r *run, signal string) {
+	r.selector.AddReceive(workflow.GetSignalChannel(r.ctx, signal), func(channel workflow.ReceiveChannel, _ bool) {
+		var in T
+		if channel.ReceiveAsync(&in) {
+			r.inputs = append(r.inputs, in)
+		}
+	})
+}
+
+// cancellation is ready once ctx is cancelled. Unlike ctx.Done, it wakes a selector only once.
+func cancellation(ctx workflow.Context) workflow.Future {
+	future, settable := workflow.NewFuture(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		ctx.Done().Receive(ctx, nil)
+		settable.SetValue(nil)
+	})
+	return future
+}
+
+func (r *run) step() session.Effects {
+	limit := r.state.Facts.ContinueAfter
+	// A run's first step always gets to start a task, so that even the shortest makes progress.
+	if r.steps > 0 && (limit > 0 && r.steps >= limit || workflow.GetInfo(r.ctx).GetContinueAsNewSuggested()) {
+		r.inputs = append(r.inputs, session.Yield{})
+	}
+	var effects session.Effects
+	r.state, effects = session.Step(r.state, workflow.Now(r.ctx), r.inputs...)
+	r.inputs, r.steps = nil, r.steps+1
+	return effects
+}
+
+func (r *run) carryOut(effects session.Effects) {
+	if effects.Task != nil {
+		r.start(*effects.Task)
+	}
+	if effects.Nudge != nil {
+		r.nudge(*effects.Nudge)
+	}
+	r.setTimer(effects.WakeAt)
+}
+
+func (r *run) start(t session.Task) {
+	options := workflow.ActivityOptions{
+		StartToCloseTimeout: task.TimeLimit(t.Kind),
+		HeartbeatTimeout:    cmp.Or(r.state.Facts.HeartbeatTimeout, firstHeartbeatTimeout),
+		RetryPolicy:         once,
+	}
+	if t.Notice != nil {
+		options.Summary = string(t.Notice.State)
+	}
+	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), string(t.Kind), t)
+	r.selector.AddFuture(future, func(workflow.Future) {
+		var done session.TaskDone
+		if err := future.Get(r.ctx, &done); err != nil {
+			r.inputs = append(r.inputs, taskFailure(err))
+		} else {
+			r.inputs = append(r.inputs, done)
+		}
+	})
+}
+
+func (r *run) nudge(nudge session.Nudge) {
+	options := workflow.ActivityOptions{StartToCloseTimeout: nudgeTimeout, RetryPolicy: once}
+	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), nudgeActivity, nudge)
+	r.selector.AddFuture(future, func(workflow.Future) {
+		var reply session.Nudged
+		_ = future.Get(r.ctx, &reply) // an empty reply has it sent again
+		r.inputs = append(r.inputs, reply)
+	})
+}
+
+// setTimer keeps the workflow's one timer set for wakeAt.
+func (r *run) setTimer(wakeAt time.Time) {
+	if wakeAt.Equal(r.wakeAt) {
+		return
+	}
+	if r.cancelTimer != nil {
+		r.cancelTimer()
+	}
+	r.wakeAt, r.cancelTimer = wakeAt, nil
+	if wakeAt.IsZero() {
+		return
+	}
+	ctx, cancel := workflow.WithCancel(r.ctx)
+	r.cancelTimer = cancel
+	r.selector.AddFuture(workflow.NewTimer(ctx, wakeAt.Sub(workflow.Now(ctx))), func(timer workflow.Future) {
+		if timer.Get(r.ctx, nil) == nil {
+			r.wakeAt = time.Time{}
+		}
+	})
+}
