@@ -18,6 +18,7 @@ PICK := -run "$$TEST_PATTERN"
 CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e cli dev))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,14 +41,18 @@ test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-e
 
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
 	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
+	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
+	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/dev
 
-lint: $(GOLANGCI_LINT) ## Lint both modules, with and without the build tags
+lint: $(GOLANGCI_LINT) ## Lint both modules, under each build tag
 	$(GOLANGCI_LINT) run ./... ./test/...
-	$(GOLANGCI_LINT) run --build-tags cluster,interop ./test/...
+	$(GOLANGCI_LINT) run --build-tags cluster ./test/...
+	$(GOLANGCI_LINT) run --build-tags interop ./test/...
 
-vet: ## Run go vet on both modules, with and without the build tags
+vet: ## Run go vet on both modules, under each build tag
 	go vet ./... ./test/...
-	go vet -tags cluster,interop ./test/...
+	go vet -tags cluster ./test/...
+	go vet -tags interop ./test/...
 
 cluster-up: ## Start a one-node Kubernetes with agent-sandbox, and write build/kubeconfig
 	go run ./test/cmd/cluster up
@@ -68,3 +73,8 @@ build/tools/golangci-lint-%/bin/golangci-lint:
 	else \
 		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*; \
 	fi
+
+# The CLI's go.mod has a replace directive, so go install cannot build it.
+build/tools/temporal-cli-%/bin/temporal:
+	@command -v micromamba >/dev/null || { echo "These tests need the temporal CLI on PATH, or micromamba to install it." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/temporal-cli-$*" --channel conda-forge temporalio-cli=$*

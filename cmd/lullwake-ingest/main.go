@@ -1,0 +1,36 @@
+// Command lullwake-ingest tells each session's workflow of its events and answers clients' reads.
+package main
+
+import (
+	"context"
+	"math"
+
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/services/ingest"
+)
+
+func main() { service.Main("ingest", declare) }
+
+func declare(f *service.Flags) service.Run {
+	nats, temporal := service.NATSFlags(f), service.TemporalFlags(f)
+	c := ingest.Config{TaskQueue: signals.DefaultTaskQueue, Streams: store.DefaultSettings()}
+	f.Required(&c.TaskQueue, "task-queue", "the Temporal task queue of the workers")
+	f.Var(service.Number(&c.Streams.Replicas, 1, 5), "replicas", "copies of each stream and bucket")
+	f.Var(service.Number(&c.Streams.MaxQueued, 1, math.MaxInt32), "max-queued", "the most events stored for one session")
+	f.Var(service.Duration(&c.Streams.Retention, 0), "retention", "how long output, dead letters and objects are kept; 0 is for ever")
+
+	return func(ctx context.Context, ready func()) (err error) {
+		if c.NATS, err = nats.Connect(ctx); err != nil {
+			return err
+		}
+		defer c.NATS.Close()
+		if c.Temporal, err = temporal.Connect(ctx); err != nil {
+			return err
+		}
+		defer c.Temporal.Close()
+		c.Ready = ready
+		return ingest.Run(ctx, c)
+	}
+}

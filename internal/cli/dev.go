@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/dev"
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/service/provider"
+)
+
+func devCommand() *cobra.Command {
+	o := dev.Options{IdleTimeout: config.DefaultProfile().IdleTimeout, Provider: provider.Local, NATSPort: 4222, HTTPPort: 8422}
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a whole Lullwake on this machine",
+		Long: `Run NATS, Temporal and Lullwake's services on loopback, with their state in one folder.
+
+With the local provider, commands run as you on this machine: it is no security boundary.
+With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if o.Dir == "" {
+				if o.Dir, err = connection.DefaultDir(); err != nil {
+					return err
+				}
+			}
+			ctx, stop := service.UntilSignal(cmd.Context())
+			defer stop()
+			o.Out = cmd.OutOrStdout()
+			return dev.Run(ctx, o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.Dir, "dir", "", "the folder for all state (default $"+connection.DirVariable+", or ~/.lullwake)")
+	flags.StringVar(&o.ConfigFile, "config", "", "a YAML file of tenants and profiles")
+	flags.Var(service.Duration(&o.IdleTimeout, 0), "idle-timeout", "the idle timeout of profiles that name none; 0 is off")
+	flags.Var(service.Choice(&o.Provider, provider.Local, provider.Kubernetes), "provider", "where sandboxes run")
+	flags.Var(service.Number(&o.NATSPort, 0, math.MaxUint16), "nats-port", "the port for NATS; 0 picks a free one")
+	flags.Var(service.Number(&o.HTTPPort, 0, math.MaxUint16), "http-port", "the port for HTTP; 0 picks a free one")
+	return cmd
+}

@@ -1,0 +1,164 @@
+// Package dev runs a whole Lullwake on one machine: NATS and the services in this process,
+// Temporal as its child, and all their state in one folder.
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/dev/temporal"
+	"github.com/lullwake/lullwake/internal/service/provider"
+	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/pkg/sandbox/local"
+)
+
+const (
+	clusterTimeout = 15 * time.Second
+	runnersTimeout = 30 * time.Second
+)
+
+// Options are the flags of lullwake dev.
+type Options struct {
+	Dir string
+	// IdleTimeout is that of profiles that name none.
+	IdleTimeout time.Duration
+	ConfigFile  string
+	// Provider is provider.Local or provider.Kubernetes.
+	Provider string
+	// NATSPort and HTTPPort are picked freely when zero.
+	NATSPort, HTTPPort int
+	// Out takes the few lines meant for a person. Logs go to a file in Dir.
+	Out io.Writer
+}
+
+// Run serves until ctx ends, and then stops everything that it started.
+func Run(ctx context.Context, o Options) error {
+	base := config.DefaultProfile()
+	base.IdleTimeout = o.IdleTimeout
+	catalog, err := config.Load(o.ConfigFile, base)
+	if err != nil {
+		return err
+	}
+	folder, err := openFolder(ctx, o.Dir, o.Provider)
+	if err != nil {
+		return err
+	}
+	defer folder.close()
+	log, err := folder.createLog()
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	d := &dev{Options: o, folder: folder, catalog: catalog}
+	err = d.run(telemetry.Setup(log, zerolog.InfoLevel).WithContext(ctx))
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+type dev struct {
+	Options
+	folder  *folder
+	catalog *config.Catalog
+
+	sandboxes sandbox.Provider
+	temporal  *temporal.Server
+	info      connection.Info
+	// serving is set while every service is ready.
+	serving atomic.Pointer[connections]
+}
+
+// run starts what fails fast before Temporal, which may have to be built.
+func (d *dev) run(ctx context.Context) error {
+	var err error
+	if d.sandboxes, err = d.openProvider(ctx); err != nil {
+		return err
+	}
+	web, err := startHTTP(ctx, d.HTTPPort, d.folder.Token, d.health)
+	if err != nil {
+		return err
+	}
+	defer web.Close()
+	// Only now that the provider is known to work is the folder bound to it.
+	if err := d.folder.save(); err != nil {
+		return err
+	}
+	nats, err := startNATS(ctx, d.NATSPort, d.folder.path(natsFolder), d.folder.NATSPassword)
+	if err != nil {
+		return err
+	}
+	defer nats.stop()
+	d.info = connection.Info{NATSURL: nats.url, HTTPURL: "http://" + web.Addr, Token: d.folder.Token}
+
+	d.temporal, err = temporal.Open(ctx, temporal.Config{Dir: d.folder.path(temporalFolder), PreferCLI: true, Progress: d.Out})
+	if err != nil {
+		return err
+	}
+	defer d.temporal.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	stopTemporal, err := keepRunning(ctx, d.temporal, d.Out, fail)
+	if err != nil {
+		return err
+	}
+	defer stopTemporal()
+
+	if err = d.serve(ctx); err == nil || errors.Is(err, context.Canceled) {
+		err = context.Cause(ctx)
+	}
+	if stopErr := d.stopRunners(ctx); stopErr != nil {
+		return stopErr
+	}
+	return err
+}
+
+func (d *dev) openProvider(ctx context.Context) (sandbox.Provider, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	settings := provider.Settings{
+		Kind:         d.Provider,
+		LocalDir:     d.folder.path(localFolder),
+		Runner:       []string{self, "runner"},
+		Installation: d.folder.Installation,
+	}
+	sandboxes, err := settings.New(ctx, d.catalog)
+	if err != nil || d.Provider == provider.Local {
+		return sandboxes, err
+	}
+	// A service would wait for the cluster; a person would rather be told.
+	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
+	defer cancel()
+	probe := sandbox.Ref{Tenant: "probe", Session: "probe", Namespace: d.catalog.Namespaces()[0]}
+	if _, err := sandboxes.Get(ctx, probe); err != nil {
+		return nil, fmt.Errorf("cannot use the Kubernetes cluster: %w", err)
+	}
+	return sandboxes, nil
+}
+
+// stopRunners must follow the services' end, or the worker would replace what it stops.
+func (d *dev) stopRunners(ctx context.Context) error {
+	sandboxes, ok := d.sandboxes.(*local.Provider)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runnersTimeout)
+	defer cancel()
+	if err := sandboxes.StopRunners(ctx); err != nil {
+		return fmt.Errorf("stop the sandboxes: %w", err)
+	}
+	return nil
+}

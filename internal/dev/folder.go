@@ -1,0 +1,127 @@
+package dev
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/dev/filelock"
+	"github.com/lullwake/lullwake/internal/dev/jsonfile"
+)
+
+const folderFormat = 1
+
+// What the folder holds, besides connection.json.
+const (
+	manifestFile   = "dev.json"
+	lockFile       = "dev.lock"
+	logFile        = "dev.log"
+	natsFolder     = "nats"
+	temporalFolder = "temporal"
+	localFolder    = "local"
+)
+
+// lockPatience lets a dev that was just killed finish dying.
+const lockPatience = time.Second
+
+// manifest is what stays the same for the life of a folder.
+type manifest struct {
+	Format   int    `json:"format"`
+	Provider string `json:"provider"`
+	// Installation keeps apart the sandboxes of folders that use one cluster.
+	Installation string `json:"installation"`
+	// The credentials are kept so that clients can reconnect after a restart.
+	NATSPassword string `json:"natsPassword"`
+	Token        string `json:"token"`
+}
+
+// folder is a folder that this process alone uses.
+type folder struct {
+	manifest
+	dir  string
+	lock *os.File
+}
+
+func openFolder(ctx context.Context, dir, provider string) (*folder, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make the folder: %w", err)
+	}
+	f := &folder{dir: dir}
+	if err := f.claim(ctx); err != nil {
+		return nil, err
+	}
+	// A dev that was killed has left its connection file.
+	if err := errors.Join(connection.Remove(dir), f.load(provider)); err != nil {
+		f.close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *folder) claim(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	f.lock, err = filelock.Wait(ctx, f.path(lockFile))
+	if errors.Is(err, filelock.ErrHeld) {
+		holder, _ := os.ReadFile(f.path(lockFile)) // The refusal stands without it.
+		return fmt.Errorf("%s is in use by another lullwake dev, process %.20s: stop that one, or choose another --dir", f.dir, holder)
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(f.path(lockFile), []byte(strconv.Itoa(os.Getpid())), 0o600); err != nil {
+		f.close()
+		return err
+	}
+	return nil
+}
+
+func (f *folder) load(provider string) error {
+	path := f.path(manifestFile)
+	err := jsonfile.Read(path, &f.manifest)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		f.manifest = manifest{
+			Format:       folderFormat,
+			Provider:     provider,
+			Installation: "dev-" + strings.ToLower(rand.Text()[:12]),
+			NATSPassword: rand.Text(),
+			Token:        rand.Text(),
+		}
+		return nil
+	case f.Format > folderFormat: // Comes before err, since a later format may not decode.
+		return fmt.Errorf("%s has format %d and this lullwake knows only %d: upgrade it, or choose another --dir", f.dir, f.Format, folderFormat)
+	case err != nil:
+		return err
+	case f.Format < 1 || f.Installation == "" || f.NATSPassword == "" || f.Token == "":
+		return fmt.Errorf("%s is damaged or not Lullwake's: choose another --dir", path)
+	case f.Provider != provider:
+		return fmt.Errorf("the sessions in %s live on the %s provider: use --provider %[2]s, or choose another --dir", f.dir, f.Provider)
+	}
+	return nil
+}
+
+func (f *folder) save() error { return jsonfile.Write(f.path(manifestFile), f.manifest) }
+
+// createLog starts a new log and keeps the one before it.
+func (f *folder) createLog() (*os.File, error) {
+	path := f.path(logFile)
+	_ = os.Rename(path, path+".1") // There is none the first time.
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *folder) close() { _ = f.lock.Close() }

@@ -1,0 +1,49 @@
+package dev
+
+import (
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/service/provider"
+)
+
+// greet says where everything is. Terminals get shared, so it shows no credential.
+func (d *dev) greet() {
+	var text strings.Builder
+	row := func(name, value string) { fmt.Fprintf(&text, "  %-12s %s\n", name, value) }
+
+	text.WriteString("Lullwake is ready. Ctrl-C stops it.\n\n")
+	if nats, err := url.Parse(d.info.NATSURL); err == nil {
+		row("NATS", "nats://"+nats.Host)
+	}
+	row("HTTP", d.info.HTTPURL)
+	if ui := d.temporal.UI(); ui != "" {
+		row("Temporal UI", ui)
+	}
+	row("Credentials", d.folder.path(connection.FileName))
+	row("Log", d.folder.path(logFile))
+	if d.Provider == provider.Local {
+		row("Sandboxes", "local: commands run as you, on this machine. This is no security boundary.")
+	} else {
+		row("Sandboxes", "Kubernetes, in "+strings.Join(d.catalog.Namespaces(), ", "))
+	}
+	fmt.Fprintf(d.Out, "%s\nTry: %slullwake exec demo -- echo hello\n", &text, d.dirSetting())
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// dirSetting is what a shell needs before a command for the CLI to find this dev.
+func (d *dev) dirSetting() string {
+	dir := d.folder.dir
+	if standard, err := connection.HomeDir(); err == nil && filepath.Clean(standard) == dir {
+		return ""
+	}
+	if !plainWord.MatchString(dir) {
+		dir = "'" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
+	}
+	return connection.DirVariable + "=" + dir + " "
+}
