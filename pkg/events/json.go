@@ -91,7 +91,7 @@ func cutValue(b []byte) (v value, rest []byte) {
 	for b[0] <= ' ' || b[0] == ',' || b[0] == ':' {
 		b = b[1:]
 	}
-	size := 0
+	var size int
 	switch b[0] {
 	case '}', ']':
 		return nil, nil
