@@ -101,11 +101,12 @@ func (c *Client) watchConnection(o *nats.Options) error {
 // Close ends the connection, and with it every call in progress. Work goes on in its sandbox.
 func (c *Client) Close() { c.nc.Close() }
 
-// MaxEventSize is the most bytes of structured JSON that the server takes. A session's profile
-// may allow less.
+// MaxEventSize is the size of structured JSON up to which an event can be stored. A session's
+// profile may allow less.
 func (c *Client) MaxEventSize() int64 {
-	const headers = len("NATS/1.0\r\nContent-Type: " + events.ContentType + "\r\n\r\n")
-	return c.nc.MaxPayload() - int64(headers)
+	// Room for our headers, and for those that the input stream keeps free for a dead letter.
+	const headerRoom = 4 << 10
+	return c.nc.MaxPayload() - headerRoom
 }
 
 // Session names a session of the client's tenant. It sends nothing: a session's first event

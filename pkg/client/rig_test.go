@@ -98,7 +98,7 @@ const inputCap = 4
 
 func (r *rig) createInput() {
 	r.createStream(jetstream.StreamConfig{
-		Name: events.InStream, Subjects: []string{"lullwake.in.>"},
+		Name: events.InStream, Subjects: []string{"lullwake.in.>"}, MaxMsgSize: int32(r.nc.MaxPayload()) - 2<<10,
 		MaxMsgsPerSubject: inputCap, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
 	})
 }

@@ -116,10 +116,8 @@ func (s *Session) publish(ctx context.Context, subject string, body []byte) (uin
 	sequence, err := s.client.store(ctx, m)
 	refusal, _ := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case errors.Is(err, nats.ErrMaxPayload):
+	case errors.Is(err, nats.ErrMaxPayload), refusal != nil && refusal.ErrorCode == codeMessageTooLarge:
 		return 0, fmt.Errorf("%w: it has %d bytes and the server takes %d", ErrTooLarge, len(body), s.client.MaxEventSize())
-	case refusal != nil && refusal.ErrorCode == codeMessageTooLarge:
-		return 0, fmt.Errorf("%w: its %d bytes are over the input stream's limit", ErrTooLarge, len(body))
 	case streamFull(err):
 		return 0, fmt.Errorf("%w: %s", ErrInputFull, refusal.Description)
 	}

@@ -79,7 +79,7 @@ func TestFullInputLetsOnlyOvertakingEventsThrough(t *testing.T) {
 	}
 }
 
-func TestSendTakesExactlyMaxEventSize(t *testing.T) {
+func TestAnEventOverTheServersOrTheStreamsLimitIsTooLarge(t *testing.T) {
 	r := newRig(t)
 	sendSized := func(size int64) error {
 		e, err := events.New("me", "1", &events.Exec{Command: events.Command{Line: "cat"}, Stdin: "x"})
@@ -90,8 +90,8 @@ func TestSendTakesExactlyMaxEventSize(t *testing.T) {
 		_, err = r.session.Send(r.ctx, e)
 		return err
 	}
-	err := sendSized(r.client.MaxEventSize() + 1)
-	assert.ErrorIs(t, err, ErrTooLarge)
+	assert.ErrorIs(t, sendSized(r.nc.MaxPayload()), ErrTooLarge)
+	assert.ErrorIs(t, sendSized(r.nc.MaxPayload()-1<<10), ErrTooLarge)
 	assert.Empty(t, r.client.feeds, "a failed send keeps no subscription")
 	assert.NoError(t, sendSized(r.client.MaxEventSize()))
 }
