@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -223,7 +224,7 @@ func (l *link) Close() error {
 // broken describes a connection's failure without wrapping io.EOF, which a caller could take
 // for the end of a download.
 func broken(err error) error {
-	if err == io.EOF { //nolint:errorlint // Readers return it bare.
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return fmt.Errorf("the connection broke: %w", err)

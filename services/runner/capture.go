@@ -19,7 +19,7 @@ const (
 	// Output after a quiet spell goes out at once.
 	mergeWindow = 10 * time.Millisecond
 	// characterPatience is how long the start of a UTF-8 character waits for its end.
-	characterPatience = 250 * time.Millisecond
+	characterPatience = time.Second
 )
 
 // capture feeds a command its input, and moves its output from the pipes to the outbox.
@@ -145,7 +145,10 @@ func (s *stream) follow() (stillOpen bool) {
 		}
 		ready := wholeCharacters(s.pending)
 		if timedOut && ready == 0 {
-			ready = len(s.pending)
+			// A deadline can pass with the rest waiting, if the runner was not scheduled.
+			if waiting, _ := process.Unread(s.pipe); waiting == 0 {
+				ready = len(s.pending)
+			}
 		}
 		if ready > 0 && (timedOut || len(s.pending) == cap(s.pending) || time.Since(flushed) >= mergeWindow) {
 			s.flush(ready)
