@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"mime"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -30,6 +31,11 @@ const (
 	attrCausationSequence = "causationsequence"
 )
 
+var causeAttributes = [...]string{attrCausationID, attrCausationSource, attrCausationDigest, attrCausationSequence}
+
+// maxMembers is the most names in a valid envelope, with data and data_base64. Reading stops there.
+const maxMembers = MaxAttributes + len(causeAttributes) + 2
+
 var errTooManyAttributes = fmt.Errorf("the event has more than the limit of %d attributes", MaxAttributes)
 
 // attribute is a context attribute. Its value is a string, a bool, an int32, or nil if it was
@@ -42,7 +48,13 @@ type attribute struct {
 // newEvent checks attributes and makes an event of them, without data. It fills the context
 // itself, since sdk-go's setters trim and re-encode, and an answer must repeat its cause exactly.
 func newEvent(attributes []attribute) (event.Event, error) {
-	if len(attributes) > MaxAttributes {
+	counted := 0
+	for _, a := range attributes {
+		if !slices.Contains(causeAttributes[:], a.name) {
+			counted++
+		}
+	}
+	if counted > MaxAttributes {
 		return event.Event{}, errTooManyAttributes
 	}
 	if err := checkRequired(attributes); err != nil {

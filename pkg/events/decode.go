@@ -66,7 +66,7 @@ func decodeBinary(header map[string][]string, contentType string, body []byte) (
 	var names []string
 	for key := range header {
 		if key = strings.ToLower(key); strings.HasPrefix(key, headerPrefix) && !slices.Contains(names, key) {
-			if names = append(names, key); len(names) > MaxAttributes {
+			if names = append(names, key); len(names) > maxMembers {
 				return event.Event{}, errTooManyAttributes
 			}
 		}
@@ -156,7 +156,7 @@ func splitEnvelope(body []byte) (attributes []attribute, data, encoded value, er
 		if slices.Contains(seen, name) {
 			return nil, nil, nil, fmt.Errorf("%s is given twice", quote(name))
 		}
-		if seen = append(seen, name); len(seen) > MaxAttributes+2 {
+		if seen = append(seen, name); len(seen) > maxMembers {
 			return nil, nil, nil, errTooManyAttributes
 		}
 		switch {

@@ -120,6 +120,7 @@ func faults() []fault {
 	head := func(h header, cause string) fault { return fault{message{h, "{}"}, cause} }
 	long := strings.Repeat("a", events.MaxAttributeSize+1)
 	crowded, crowdedHeader := withExtensions(events.MaxAttributes - 3)
+	flooded, floodedHeader := withExtensions(2 * events.MaxAttributes)
 	return []fault{
 		body("", "the message is empty"),
 		body("hello", `is not JSON: unexpected 'h' at byte 1`),
@@ -158,6 +159,8 @@ func faults() []fault {
 		body(strings.Repeat("[", 20000), "limit of 64 levels"),
 		body(crowded, "limit of 64 attributes"),
 		head(crowdedHeader, "limit of 64 attributes"),
+		body(flooded, "limit of 64 attributes"),
+		head(floodedHeader, "limit of 64 attributes"),
 		head(header{"Content-Type": {"application/cloudevents-batch+json"}}, "send one event"),
 		head(header{"ce-id": {"1"}}, "ce-specversion is missing"),
 		head(header{"ce-specversion": {"1.0"}}, `"id" is missing`),
@@ -185,6 +188,7 @@ func TestAnEnvelopeAtEachLimitIsTaken(t *testing.T) {
 	full, fullHeader := withExtensions(events.MaxAttributes - 4)
 	for _, m := range []message{
 		{nil, full},
+		{nil, strings.Replace(full, "{", `{"causationid":"1","causationsource":"s","causationdigest":"d","causationsequence":"1",`, 1)},
 		{fullHeader, ""},
 		{nil, structured("exec", `"data":`+nested(events.MaxDepth))},
 		{nil, structured("exec", `"data":"\\\"`+nested(1000)+`\\"`)},

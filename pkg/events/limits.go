@@ -6,7 +6,8 @@ import "time"
 const (
 	// MaxDepth is how deep arrays and objects may nest in an event's data.
 	MaxDepth = 64
-	// MaxAttributes is how many attributes an event may have.
+	// MaxAttributes is how many attributes an event may have. The four that carry a [Cause] are
+	// not counted, so that there is always room to add them to a copy.
 	MaxAttributes = 64
 	// MaxAttributeSize is the most bytes in an attribute's name or value. Every answer repeats
 	// several of them.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
 )
 
 type message struct {
@@ -110,4 +111,33 @@ func TestARefusalNamesTheLimit(t *testing.T) {
 	assert.Equal(t, events.ReasonTooLarge, over.Reason)
 	assert.Regexp(t, `524288|512 KiB`, over.Message)
 	assert.Equal(t, events.OutcomeOK, write("under", defaultLimit-1024).Outcome)
+}
+
+func TestActivityAtEveryLimitIsCopiedIntact(t *testing.T) {
+	t.Parallel()
+	stack := shared.Stack(t)
+	session := stack.NewSession(t)
+	copies, err := stack.Conn.SubscribeSync(session.OutSubject(events.KindAgent))
+	require.NoError(t, err)
+
+	longest := strings.Repeat("a", events.MaxAttributeSize-1)
+	for n, c := range []struct{ contentType, data string }{
+		{"application/a+json", strings.Repeat("[", events.MaxDepth) + strings.Repeat("]", events.MaxDepth)},
+		{"application/json", "not JSON after all"},
+		{"text/plain", "line\r\n"},
+		{"image/png", "\x89PNG\x00"},
+	} {
+		header := binaryExec(fmt.Sprint(longest, n), "ce-type", "com.example.ping", "ce-source", "a "+longest[1:], "ce-datacontenttype", c.contentType)
+		for len(header) < events.MaxAttributes {
+			header.Set(fmt.Sprint("ce-x", len(header)), "1")
+		}
+		session.SendRaw(header, []byte(c.data))
+
+		msg, err := copies.NextMsg(harness.Patience)
+		require.NoError(t, err)
+		copied, err := events.Decode(msg.Header, msg.Data)
+		require.NoError(t, err)
+		assert.Equal(t, c.data, string(copied.Data()))
+		assert.Equal(t, header.Get("ce-source"), events.CauseOf(copied).Source)
+	}
 }
