@@ -23,7 +23,13 @@ import (
 // Namespace is the namespace that a started server has.
 const Namespace = "default"
 
-const startTimeout = 2 * time.Minute
+const (
+	startTimeout = 2 * time.Minute
+	lockTimeout  = 30 * time.Second
+	// memberLife is a little over how long the pinned server believes in a member that it finds
+	// in its database.
+	memberLife = 21 * time.Second
+)
 
 // Config describes a server.
 type Config struct {
@@ -33,7 +39,7 @@ type Config struct {
 	PreferCLI bool
 	// NoSync skips fsync. The database then survives a kill, but not a power cut.
 	NoSync bool
-	// Progress is told about a build of the pinned server.
+	// Progress is told why Open takes long, if it does.
 	Progress io.Writer
 }
 
@@ -42,8 +48,7 @@ type record struct {
 	// CLI says which program made the database. Their schemas differ and neither migrates,
 	// so only that one may open it.
 	CLI bool `json:"cli"`
-	// Ports is the block last used. The database lists the members at those ports, and a
-	// server that finds them there again does not try to join strangers.
+	// Ports is the block last used, which is where the database says that its members are.
 	Ports int `json:"ports"`
 }
 
@@ -77,10 +82,41 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 			return nil, err
 		}
 	}
+	// Just after a kill, the last process may still have its ports.
+	lock, err := s.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
 	if s.ports, err = ports.Reserve(last.Ports); err != nil {
 		return nil, err
 	}
+	if !s.cli && last.Ports != 0 && last.Ports != s.ports.Base() {
+		if err := s.outwaitMembers(ctx); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
 	return s, nil
+}
+
+// outwaitMembers waits until the last run's members have expired. A server on other ports would
+// spend a minute trying to join them, and might join whoever has their ports now.
+func (s *Server) outwaitMembers(ctx context.Context) error {
+	var wait time.Duration
+	for _, name := range []string{databaseFile, databaseFile + "-wal"} {
+		if info, err := os.Stat(filepath.Join(s.config.Dir, name)); err == nil {
+			wait = max(wait, memberLife-max(0, time.Since(info.ModTime())))
+		}
+	}
+	if wait > 0 {
+		fmt.Fprintf(s.config.Progress, "Temporal's last ports are taken. It can move to others in %s.\n", wait.Round(time.Second))
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(wait):
+		return nil
+	}
 }
 
 // Close frees the ports.
@@ -141,9 +177,19 @@ func (s *Server) ExitError(process *child.Process) error {
 	return fmt.Errorf("Temporal stopped (%w); %s ends with:\n%s", cause, s.LogPath(), lastLines(s.LogPath()))
 }
 
-func (s *Server) launch(ctx context.Context) (*child.Process, error) {
-	// The process inherits this lock, so one that is still dying keeps the next off its database.
+// lock takes the lock that the process inherits, so it waits for one that is still dying.
+func (s *Server) lock(ctx context.Context) (*os.File, error) {
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
 	lock, err := filelock.Wait(ctx, filepath.Join(s.config.Dir, "lock"))
+	if err != nil {
+		return nil, fmt.Errorf("wait for an earlier Temporal to end: %w", err)
+	}
+	return lock, nil
+}
+
+func (s *Server) launch(ctx context.Context) (*child.Process, error) {
+	lock, err := s.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

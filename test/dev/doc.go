@@ -1,0 +1,2 @@
+// Package dev tests the lullwake dev command, as a process.
+package dev
