@@ -87,6 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
+	root.AddCommand(devCommand())
 	return root
 }
 
