@@ -1,0 +1,73 @@
+package cli_test
+
+import (
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
+)
+
+// These share a stack of their own, and take turns to disturb or inspect all of it.
+func TestWithAStackToItself(t *testing.T) {
+	t.Parallel()
+	stack := harness.Start(t)
+
+	t.Run("nothing is left behind", func(t *testing.T) {
+		u := userOf(t, stack)
+		js, err := jetstream.New(stack.Conn)
+		require.NoError(t, err)
+		u.command("cp", "-", u.name+":f").with(noise(2 << 20)).ok()
+		u.command("cp", u.name+":f", ".").ok()
+		assert.Contains(t, u.command("cp", "f", u.name+":f/below").fails(1), "f/below")
+		u.exec("--id", "job", "--", "cat").with(noise(1 << 20)).ok()
+		u.command("attach", u.name, "job").ok()
+		killed := u.command("events", u.name, "--follow").start().awaitStdout("result")
+		require.NoError(t, killed.Process.Kill())
+		killed.exits(-1)
+
+		bucket := events.ObjectBucket("default")
+		for _, name := range []string{events.OutStream, "OBJ_" + bucket} {
+			u.probe.Await("no consumer on "+name, func() bool {
+				stream, err := js.Stream(u.ctx, name)
+				require.NoError(t, err)
+				return stream.CachedInfo().State.Consumers == 0
+			})
+		}
+		objects, err := js.Stream(u.ctx, "OBJ_"+bucket)
+		require.NoError(t, err)
+		info, err := objects.Info(u.ctx, jetstream.WithSubjectFilter("$O."+bucket+".C.>"))
+		require.NoError(t, err)
+		assert.Empty(t, info.State.Subjects, "chunks are left in the object store")
+	})
+
+	t.Run("a command outlasts ingest and NATS", func(t *testing.T) {
+		u := userOf(t, stack)
+		const lines = `i=0; until [ -e go ]; do i=$((i+1)); echo $i; sleep 0.02; done; echo $i > last`
+		u.exec("-d", "--id", "count", "--", lines).ok()
+		reader := u.command("attach", u.name, "count").start().awaitStdout("3\n")
+		stack.Ingest.Kill()
+		assert.Contains(t, u.command("status", u.name, "--timeout", "200ms").fails(1), "are running")
+		stopper := u.exec("--", "touch go").start()
+		stack.NATS.Stop()
+		stack.NATS.Start()
+		stack.Ingest.Start()
+		stopper.ok()
+		output := reader.ok()
+		assert.Equal(t, u.sh(`seq "$(cat last)"`), output)
+	})
+
+	t.Run("a second Ctrl-C leaves", func(t *testing.T) {
+		u := userOf(t, stack)
+		running := u.exec("--id", "stuck", "--", "echo up; sleep 600").start().awaitStdout("up")
+		stack.Worker.Kill()
+		running.interrupt().awaitStderr("interrupt again")
+		assert.Contains(t, running.interrupt().fails(130), "lullwake attach "+u.name+" stuck")
+		stack.Worker.Start()
+		u.probe.Send(&events.SessionSuspend{Force: true})
+		u.command("attach", u.name, "stuck").exits(130)
+	})
+}

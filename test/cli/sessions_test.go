@@ -1,0 +1,111 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func (u *user) status() events.Status {
+	u.Helper()
+	return decode[events.Status](u, u.command("status", u.name, "-o", "json").ok())
+}
+
+func TestLifecycleCommands(t *testing.T) {
+	u := newUser(t)
+	for _, read := range []string{"status", "events"} {
+		assert.Contains(t, u.command(read, u.name).fails(1), "lullwake ls")
+	}
+	u.command("open", u.name, "--idle-timeout", "1h", "--max-lifetime", "2d", "-e", "WHO=me", "-l", "test="+u.name).ok()
+	assert.Equal(t, "me\n", u.sh("touch kept; echo $WHO"))
+	opened := u.status()
+	assert.EqualValues(t, time.Hour, opened.IdleTimeout)
+	assert.EqualValues(t, 48*time.Hour, opened.MaxLifetime)
+
+	u.command("suspend", u.name).ok()
+	assert.Regexp(t, `State: +suspended`, u.command("status", u.name).ok())
+	assert.Regexp(t, `^SESSION .*\n`+u.name+` +suspended .*\n$`, u.command("ls", "-l", "test="+u.name).ok())
+	assert.Equal(t, "[]\n", u.command("ls", "-l", "test="+u.name, "--state", "idle,running", "-o", "json").ok())
+	assert.Contains(t, u.command("events", u.name).ok(), `stdout "me\n"`)
+	assert.Contains(t, u.command("__complete", "exec", u.name[:20]).ok(), u.name+"\tsuspended\n")
+	assert.Equal(t, events.StateSuspended, u.status().State, "reading wakes nothing")
+
+	u.command("wake", u.name).ok()
+	assert.Equal(t, "kept\n", u.sh("ls"))
+	assert.Greater(t, u.status().Epoch, opened.Epoch)
+
+	blocker := u.exec("--", "echo up; sleep 600").start().awaitStdout("up")
+	u.command("close", u.name, "--force").ok()
+	blocker.exits(130)
+	assert.Equal(t, events.StateClosed, u.status().State)
+	u.command("close", u.name).ok()
+	assert.Contains(t, u.exec("--", "true").fails(122), "lullwake open")
+	u.command("open", u.name).ok()
+	assert.Empty(t, u.sh("ls"))
+}
+
+func TestEventsFollowResumeAndEscape(t *testing.T) {
+	u := newUser(t)
+	u.sh(`printf 'first\033[2J\302\233'`)
+	following := u.command("events", u.name, "--follow").start().awaitStdout(`first\x1b[2J\u009b`)
+	u.sh("echo second")
+	following.awaitStdout("second").interrupt().exits(130)
+
+	lines := strings.Split(u.command("events", u.name, "--kind", "output", "-o", "json").ok(), "\n")
+	require.Len(t, lines, 3)
+	assert.Contains(t, lines[0], `first\u001b[2J\u009b`)
+	e, err := events.Decode(nil, []byte(lines[0]))
+	require.NoError(t, err)
+	after := fmt.Sprint(e.Extensions()["streamsequence"])
+	assert.Equal(t, lines[1]+"\n", u.command("events", u.name, "--kind", "output", "-o", "json", "--after", after).ok())
+}
+
+func TestSendChecksEverythingFirstAndCanWait(t *testing.T) {
+	u := newUser(t)
+	line := func(command string) string {
+		return fmt.Sprintf(`{"type":"dev.lullwake.exec","data":{"command":%q}}`+"\r\n", command)
+	}
+	send := func(text string, flags ...string) *run {
+		return u.command(append([]string{"send", u.name}, flags...)...).with(strings.NewReader(text))
+	}
+	assert.Regexp(t, `line 2: .*comand.*nothing was sent`, send(line("echo 0 >> f")+`{"type":"dev.lullwake.exec","data":{"comand":"x"}}`).fails(1))
+	assert.Regexp(t, `line 2: .*too large.*nothing was sent`, send(line("echo 0 >> f")+`{"type":"big","data":"`+strings.Repeat("x", 9<<20)+`"}`).fails(1))
+
+	require.NoError(t, os.WriteFile(filepath.Join(u.dir, "events.jsonl"), []byte("\ufeff"+line("echo 1 >> f")+line("echo 2 >> f")), 0o600))
+	assert.Len(t, strings.Fields(u.command("send", u.name, "events.jsonl").ok()), 2)
+
+	results := strings.Split(send(line("false")+line("cat f"), "--wait", "-o", "json").exits(1).stdout.String(), "\n")
+	require.Len(t, results, 3)
+	assert.Equal(t, events.OutcomeFailed, decode[events.Result](t, results[0]).Outcome)
+	assert.Equal(t, "1\n2\n", *decode[events.Result](t, results[1]).Stdout)
+}
+
+func TestFlagsWinOverTheEnvironmentAndThatOverTheDefault(t *testing.T) {
+	u := newUser(t)
+	home, empty := filepath.Join(u.dir, ".lullwake"), t.TempDir()
+	require.NoError(t, os.Mkdir(home, 0o700))
+	require.NoError(t, connection.Write(home, connection.Info{NATSURL: u.stack.NATSURL}))
+	withEnv := func(r *run, env ...string) *run {
+		r.Env = append(append(r.Env, "LULLWAKE_NATS_URL="), env...)
+		return r
+	}
+	withEnv(u.command("ls")).ok()
+	assert.Contains(t, withEnv(u.command("ls"), "LULLWAKE_DIR="+empty).fails(1), "no lullwake dev is running in "+empty)
+	withEnv(u.command("ls"), "LULLWAKE_DIR="+empty, "LULLWAKE_NATS_URL="+u.stack.NATSURL).ok()
+	withEnv(u.command("ls", "--dir", home), "LULLWAKE_DIR="+empty).ok()
+	withEnv(u.command("ls", "--nats-url", u.stack.NATSURL), "LULLWAKE_DIR="+empty).ok()
+	u.command("ls", "--dir", empty).exits(1)
+
+	assert.Contains(t, withEnv(u.command("wake", u.name), "LULLWAKE_TENANT=nobody").fails(1), "unknown_tenant")
+	withEnv(u.command("wake", u.name, "--tenant", "default"), "LULLWAKE_TENANT=nobody").ok()
+	assert.Regexp(t, `^lullwake version \S+\n$`, u.command("--version").ok())
+}
