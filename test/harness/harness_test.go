@@ -50,7 +50,7 @@ func TestServicesWaitForTheirServersAndStopCleanly(t *testing.T) {
 	awaitLog := func(p *harness.Process, text string) {
 		require.Eventually(t, func() bool { return strings.Contains(p.Log(), text) }, harness.Patience, 20*time.Millisecond, text)
 	}
-	stack.NATS.Kill()
+	stack.NATS.Stop()
 	stack.Temporal.Kill()
 	stack.Worker.Launch()
 	awaitLog(stack.Worker, "waiting for NATS")
