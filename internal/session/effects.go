@@ -60,8 +60,10 @@ type Task struct {
 	// SkipTo is a sequence below which the input holds nothing unread of this session.
 	SkipTo uint64 `json:"skipTo,omitempty"`
 	// Sandbox is the one that Serve attaches to.
-	Sandbox     sandbox.Status `json:"sandbox,omitzero"`
-	TraceParent string         `json:"traceParent,omitempty"`
+	Sandbox sandbox.Status `json:"sandbox,omitzero"`
+	// Close, if set, is why Serve is only to cancel all work and return.
+	Close       *Cause `json:"close,omitempty"`
+	TraceParent string `json:"traceParent,omitempty"`
 }
 
 // Notice is a change of the state that users see.

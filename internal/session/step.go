@@ -37,7 +37,8 @@ func (m *machine) plan() {
 }
 
 func (m *machine) planTask() {
-	if cause := m.closeDue(); cause != nil {
+	// A runner that can be reached first gets to cancel its work and report on it.
+	if cause := m.closeDue(); cause != nil && (m.Phase != Awake || m.Doubt) {
 		m.becomeClosing(*cause)
 	}
 	// The phase's own task goes first, so that a flood of doorbells cannot starve it.
@@ -86,7 +87,7 @@ func (m *machine) launch(kind TaskKind) {
 	case Triage:
 		task.SkipTo = m.Log.startReading()
 	case Serve:
-		task.SkipTo, task.Sandbox = m.Log.startReading(), m.Sandbox
+		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()
 		m.armIdleTimer()
 	default:
 		m.Early = nil
@@ -132,7 +133,7 @@ func (m *machine) armIdleTimer() {
 }
 
 func (m *machine) planNudge() {
-	if m.Nudging {
+	if m.Nudging || m.Task.Close != nil {
 		return
 	}
 	nudge := Nudge{

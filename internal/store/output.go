@@ -28,7 +28,7 @@ func (s *Store) Emit(ctx context.Context, address events.Address, kind events.Ki
 	return err
 }
 
-// TooLarge reports whether Emit failed for the size of its event.
+// TooLarge reports whether a write failed for the size of its message.
 func TooLarge(err error) bool { return errors.Is(err, nats.ErrMaxPayload) }
 
 // OutputEnd returns the last sequence of the output stream.

@@ -99,7 +99,16 @@ func (h *hold) storeResult(ctx context.Context, entry *store.Entry, result event
 		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(false)
 	}
 	entry.Result, entry.SettledAt = &result, time.Now().UTC()
-	return h.Store.SaveEntry(ctx, h.address, entry)
+	err := h.Store.SaveEntry(ctx, h.address, entry)
+	if store.TooLarge(err) {
+		// Only a server with a lowered max_payload gets here, and trying again would never end.
+		entry.Result = &events.Result{
+			Outcome: events.OutcomeFailed, Reason: events.ReasonTooLarge, ExitCode: result.ExitCode,
+			Message: "the work was done, but its result is larger than a NATS message may be",
+		}
+		err = h.Store.SaveEntry(ctx, h.address, entry)
+	}
+	return err
 }
 
 // publishResult sends an entry's result in answer to a message, or to the entry's own if t is

@@ -57,7 +57,10 @@ func (h *hold) claim(ctx context.Context, waiting uint64) error {
 			return err
 		}
 		h.record.Notice = notice.ID
-		h.change(notice.State, notice.Cause)
+		// A start that has to begin again is no news.
+		if starting := notice.State == events.StateStarting || notice.State == events.StateResuming; !starting || notice.State != h.record.Change.State {
+			h.change(notice.State, notice.Cause)
+		}
 		h.concludeState(notice, waiting)
 	}
 	if err := h.save(ctx); err != nil {

@@ -62,6 +62,9 @@ func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
 		defer s.runner.close()
 	}
 	if err == nil {
+		if cause := h.task.Close; cause != nil {
+			s.end(session.WantClose, *cause)
+		}
 		done, err = s.loop(ctx)
 	}
 	_, broke := errors.AsType[sandboxError](err)

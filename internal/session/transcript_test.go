@@ -1,0 +1,186 @@
+package session
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+var update = flag.Bool("update", false, "rewrite the transcripts with what the code does now")
+
+// TestTranscripts plays each file in testdata. A line is an input, and the indented line after
+// it is the phase and the effects that followed, so a change of behaviour shows as a diff.
+func TestTranscripts(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			require.NoError(t, err)
+			got := play(t, string(want))
+			if *update {
+				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
+				return
+			}
+			require.Equal(t, string(want), got)
+		})
+	}
+}
+
+var (
+	address = events.Address{Tenant: "t", Session: "s"}
+	ref     = sandbox.Ref{Tenant: "t", Session: "s", Incarnation: 1}
+	epoch   = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+type player struct {
+	t     *testing.T
+	state State
+	now   time.Time
+	facts Facts
+}
+
+func play(t *testing.T, script string) string {
+	p := &player{t: t, state: New(address), now: epoch, facts: Facts{
+		Open: true, Ref: ref, IdleTimeout: 5 * time.Minute, StartTimeout: time.Minute, FallbackRead: 5 * time.Second,
+	}}
+	var out strings.Builder
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(line, "  ") {
+			continue
+		}
+		out.WriteString(line)
+		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
+			out.WriteString("  " + p.step(words[0], arguments(words[1:])) + "\n")
+		}
+	}
+	return out.String()
+}
+
+func arguments(words []string) map[string]string {
+	args := map[string]string{}
+	for _, word := range words {
+		name, value, _ := strings.Cut(word, "=")
+		args[name] = value
+	}
+	return args
+}
+
+func (p *player) step(verb string, args map[string]string) string {
+	p.now = p.now.Add(p.duration(args["after"]))
+	var effects Effects
+	p.state, effects = Step(p.state, p.now, p.input(verb, args))
+
+	// Each step goes through JSON, as it may at a continue-as-new.
+	stored, err := json.Marshal(p.state)
+	require.NoError(p.t, err)
+	p.state = State{}
+	require.NoError(p.t, json.Unmarshal(stored, &p.state))
+	return string(p.state.Phase) + ": " + p.describe(effects)
+}
+
+func (p *player) input(verb string, args map[string]string) Input {
+	status := sandbox.Status{
+		Ref: ref, Phase: sandbox.Phase(args["sandbox"]), UID: args["uid"], PodUID: args["pod"],
+		Generation: int64(p.number(args["gen"])), Message: args["message"],
+	}
+	switch verb {
+	case "tick":
+		return Tick{}
+	case "cancel":
+		return Cancelled{}
+	case "yield":
+		return Yield{}
+	case "ring":
+		return Doorbell{First: p.number(args["first"]), Floor: p.number(args["floor"])}
+	case "observe":
+		return Observed(status)
+	case "nudged":
+		return Nudged{IdleIn: p.duration(args["idleIn"])}
+	case "fail":
+		return TaskFailed{Fault: Fault(args["fault"]), Message: args["message"]}
+	}
+	require.Equal(p.t, "done", verb)
+	p.record(args)
+	_, drained := args["drained"]
+	return TaskDone{Facts: p.facts, Want: Want(args["want"]), Cause: Cause{Reason: args["reason"]}, Drained: drained, Sandbox: status}
+}
+
+// record changes the facts as the task in flight would have changed the session's record.
+func (p *player) record(args map[string]string) {
+	task := p.state.Task
+	require.NotNil(p.t, task, "no task is in flight")
+	if task.Notice != nil {
+		p.facts.State, p.facts.Open = task.Notice.State, task.Notice.State != events.StateClosed
+	}
+	if task.Kind == Serve {
+		p.facts.Workspace, p.facts.Pod = task.Sandbox.UID, task.Sandbox.PodUID
+	}
+	if state, ok := args["state"]; ok {
+		p.facts.State, p.facts.Open = events.State(state), state != "" && state != "closed"
+	}
+	if workspace, ok := args["workspace"]; ok {
+		p.facts.Workspace = workspace
+	}
+	if lifetime, ok := args["lifetime"]; ok {
+		p.facts.CloseAt = epoch.Add(p.duration(lifetime))
+	}
+}
+
+func (p *player) describe(effects Effects) string {
+	var parts []string
+	add := func(when bool, format string, args ...any) {
+		if when {
+			parts = append(parts, strings.TrimSpace(fmt.Sprintf(format, args...)))
+		}
+	}
+	if task := effects.Task; task != nil {
+		add(true, "%s", task.Kind)
+		if notice := task.Notice; notice != nil {
+			add(true, "announce %s %s", notice.State, strings.TrimSpace(notice.Cause.Reason+" "+notice.Cause.Message))
+		}
+		add(task.SkipTo > 0, "skip to %d", task.SkipTo)
+		add(task.Kind == Serve, "pod %s", task.Sandbox.PodUID)
+		add(task.Close != nil, "to close")
+	}
+	if nudge := effects.Nudge; nudge != nil {
+		add(nudge.Close != nil, "nudge to close")
+		add(nudge.Sleep, "nudge to sleep")
+		add(nudge.Yield, "nudge to yield")
+	}
+	add(!effects.WakeAt.IsZero(), "wake in %s", effects.WakeAt.Sub(p.now))
+	add(effects.Continue, "continue as new")
+	add(effects.Done, "complete")
+	add(len(parts) == 0, "wait")
+	return strings.Join(parts, ", ")
+}
+
+func (p *player) duration(text string) time.Duration {
+	if text == "" {
+		return 0
+	}
+	d, err := time.ParseDuration(text)
+	require.NoError(p.t, err)
+	return d
+}
+
+func (p *player) number(text string) uint64 {
+	if text == "" {
+		return 0
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	require.NoError(p.t, err)
+	return n
+}
