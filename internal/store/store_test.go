@@ -1,0 +1,208 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+var address = events.Address{Tenant: "t", Session: "s"}
+
+func connect(t *testing.T) *nats.Conn {
+	t.Parallel()
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
+	require.NoError(t, err)
+	s.Start()
+	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
+	require.True(t, s.ReadyForConnections(time.Minute))
+	conn, err := nats.Connect(s.ClientURL())
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func setUp(t *testing.T) (*Store, *Log) {
+	s, err := Setup(t.Context(), connect(t), DefaultSettings())
+	require.NoError(t, err)
+	log, err := s.Log(t.Context(), false)
+	require.NoError(t, err)
+	return s, log
+}
+
+func send(t *testing.T, s *Store, subject string, header nats.Header) uint64 {
+	sequence, err := s.publish(t.Context(), &nats.Msg{Subject: subject, Header: header, Data: []byte("body")})
+	require.NoError(t, err)
+	return sequence
+}
+
+func TestSetupCanBeRepeatedAndRaced(t *testing.T) {
+	conn := connect(t)
+	var racers errgroup.Group
+	for range 3 {
+		racers.Go(func() error {
+			_, err := Setup(t.Context(), conn, DefaultSettings())
+			return err
+		})
+	}
+	require.NoError(t, racers.Wait())
+	s, err := Open(t.Context(), conn)
+	require.NoError(t, err)
+	before, err := s.Log(t.Context(), false)
+	require.NoError(t, err)
+	send(t, s, address.InSubject(), nil)
+
+	_, err = Setup(t.Context(), conn, Settings{Replicas: 1, Retention: time.Minute, MaxQueued: 5})
+	require.NoError(t, err)
+	after, err := s.Log(t.Context(), false)
+	require.NoError(t, err)
+	require.Equal(t, before.ID, after.ID)
+	require.EqualValues(t, 5, after.MaxQueued)
+	kept, err := after.Next(t.Context(), address, 1)
+	require.NoError(t, err)
+	require.NotNil(t, kept)
+
+	require.NoError(t, s.js.DeleteStream(t.Context(), events.InStream))
+	_, err = after.Next(t.Context(), address, 1)
+	require.Error(t, err, "a missing stream must not read as an empty one")
+	_, err = Setup(t.Context(), conn, DefaultSettings())
+	require.NoError(t, err)
+	recreated, err := s.Log(t.Context(), false)
+	require.NoError(t, err)
+	require.NotEqual(t, before.ID, recreated.ID)
+}
+
+func TestSetupNamesASettingThatCannotWork(t *testing.T) {
+	_, err := Setup(t.Context(), connect(t), Settings{Replicas: 3, MaxQueued: 1})
+	require.ErrorContains(t, err, "replicas")
+}
+
+func TestAProducerCannotForgeAnAnnouncement(t *testing.T) {
+	s, log := setUp(t)
+	first := send(t, s, address.InSubject(), nil)
+	send(t, s, "lullwake.in.t.other", nil)
+	announced := make(chan Stored, 2)
+	stop, err := log.OnStored(address, func(stored Stored) { announced <- stored })
+	require.NoError(t, err)
+	defer stop()
+	second := send(t, s, address.InSubject(), nats.Header{"Nats-Sequence": {"999"}, "Nats-Last-Sequence": {"0"}})
+	require.Equal(t, Stored{Sequence: second, Previous: first}, <-announced)
+}
+
+func TestMalformedHeadersDoNotBlockALog(t *testing.T) {
+	s, log := setUp(t)
+	raw, err := net.Dial("tcp", s.conn.ConnectedAddr())
+	require.NoError(t, err)
+	defer raw.Close()
+	const header = "not a header block\r\n\r\n"
+	_, err = fmt.Fprintf(raw, "CONNECT {\"headers\":true}\r\nHPUB %s %d %d\r\n%sbody\r\n", address.InSubject(), len(header), len(header)+4, header)
+	require.NoError(t, err)
+
+	var msg *Message
+	require.Eventually(t, func() bool {
+		msg, err = log.Next(t.Context(), address, 1)
+		return msg != nil || err != nil
+	}, time.Minute, 10*time.Millisecond)
+	require.NoError(t, err)
+	require.Equal(t, "body", string(msg.Data))
+}
+
+func TestADeadLetterIsStoredOnceAndItsCauseStaysOneLine(t *testing.T) {
+	s, log := setUp(t)
+	sequence := send(t, s, address.InSubject(), nats.Header{"Nats-Expected-Stream": {events.InStream}})
+	msg, err := log.Next(t.Context(), address, sequence)
+	require.NoError(t, err)
+	for range 2 {
+		require.NoError(t, log.DeadLetter(t.Context(), msg, errors.New("bad\r\nInjected: yes"+strings.Repeat("€", 1000))))
+	}
+
+	letter, err := s.get(t.Context(), events.DeadStream, query{Last: address.DeadSubject()})
+	require.NoError(t, err)
+	require.EqualValues(t, 1, letter.Sequence)
+	require.Empty(t, letter.Header.Get("Injected"))
+	require.Contains(t, letter.Header.Get(events.ErrorHeader), "bad  Injected")
+	left, err := log.Next(t.Context(), address, 1)
+	require.NoError(t, err)
+	require.Nil(t, left)
+}
+
+func TestRecordsAreWrittenByCompareAndSet(t *testing.T) {
+	s, _ := setUp(t)
+	first, err := s.Record(t.Context(), address)
+	require.NoError(t, err)
+	second, err := s.Record(t.Context(), address)
+	require.NoError(t, err)
+	first.Fence = 7
+	require.NoError(t, s.SaveRecord(t.Context(), address, first))
+	require.ErrorIs(t, s.SaveRecord(t.Context(), address, second), ErrConflict)
+	require.NoError(t, s.SaveRecord(t.Context(), address, first))
+
+	// NATS's own client reads the bucket.
+	kv, err := s.js.KeyValue(t.Context(), string(records))
+	require.NoError(t, err)
+	stored, err := kv.Get(t.Context(), "t.s")
+	require.NoError(t, err)
+	require.Contains(t, string(stored.Value()), `"fence":7`)
+
+	_, err = kv.PutString(t.Context(), "t.s", `{"fence":"reshaped","version":2}`)
+	require.NoError(t, err)
+	_, err = s.Record(t.Context(), address)
+	require.ErrorContains(t, err, "has format 2")
+}
+
+func TestWorkKeyKeepsSourceAndIDApart(t *testing.T) {
+	require.NotEqual(t, WorkKey("ab", "c"), WorkKey("a", "bc"))
+	sum := sha256.Sum256([]byte("2:me1"))
+	require.Equal(t, hex.EncodeToString(sum[:16]), WorkKey("me", "1"), "keys are stored, so they may never change")
+}
+
+func TestObjects(t *testing.T) {
+	s, _ := setUp(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	require.NoError(t, s.EnsureObjects(ctx, "t"))
+	content := make([]byte, 2*paceEvery+1)
+	_, _ = rand.Read(content)
+	sum := sha256.Sum256(content)
+
+	object, err := s.PutObject(ctx, "t", "a/b", iotest.HalfReader(bytes.NewReader(content)))
+	require.NoError(t, err)
+	require.Equal(t, events.Object{Name: "a/b", Size: int64(len(content)), SHA256: hex.EncodeToString(sum[:])}, *object)
+	reader, err := s.OpenObject(ctx, "t", *object)
+	require.NoError(t, err)
+	back, err := io.ReadAll(reader)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(content, back))
+
+	_, err = s.PutObject(ctx, "t", "cut", io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	for _, missing := range []events.Object{{Name: "cut", Size: 4}, {Name: "a/b", Size: 1}} {
+		_, err = s.OpenObject(ctx, "t", missing)
+		require.ErrorIs(t, err, ErrNoObject)
+	}
+
+	stream, err := s.stream(ctx, objectStream("t"))
+	require.NoError(t, err)
+	require.NoError(t, stream.Purge(ctx, jetstream.WithPurgeSequence(10)))
+	reader, err = s.OpenObject(ctx, "t", *object)
+	require.NoError(t, err)
+	_, err = io.Copy(io.Discard, reader)
+	require.ErrorIs(t, err, ErrNoObject)
+}

@@ -1,0 +1,97 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// fakeTemporal refuses the doorbells of the sessions that are down.
+type fakeTemporal struct {
+	mu       sync.Mutex
+	down     map[string]bool
+	bells    []session.Doorbell
+	verdicts map[string]bool
+}
+
+func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell session.Doorbell) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.down[address.Session] {
+		return errors.New("unavailable")
+	}
+	f.bells = append(f.bells, bell)
+	return nil
+}
+
+func (f *fakeTemporal) acknowledge(reply string, done bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.verdicts[reply] = done
+}
+
+func withRinger(t *testing.T, test func(*testing.T, *fakeTemporal, *ringer, func(name string, sequence uint64))) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fakeTemporal{down: map[string]bool{}, verdicts: map[string]bool{}}
+		r := newRinger(t.Context(), false, f.ring, f.acknowledge)
+		defer r.stop()
+		test(t, f, r, func(name string, sequence uint64) {
+			r.add(events.Address{Tenant: "t", Session: name}, sequence, strconv.FormatUint(sequence, 10), "")
+			synctest.Wait()
+		})
+	})
+}
+
+// pass moves the test's own clock.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func TestTheFirstEventRingsAtOnceAndABurstOnceMore(t *testing.T) {
+	withRinger(t, func(t *testing.T, f *fakeTemporal, r *ringer, arrive func(string, uint64)) {
+		r.floor.Store(3)
+		for _, sequence := range []uint64{5, 9, 7, 8} {
+			arrive("s", sequence)
+		}
+		require.Equal(t, map[string]bool{"5": true}, f.verdicts)
+		pass(time.Minute)
+		require.Equal(t, []session.Doorbell{{First: 5, Last: 5, Floor: 3}, {First: 7, Last: 9, Floor: 3}}, f.bells)
+		require.Len(t, f.verdicts, 4)
+		require.Empty(t, r.bursts, "a quiet session takes memory")
+	})
+}
+
+func TestNothingIsAcknowledgedUntilItsDoorbellIsAccepted(t *testing.T) {
+	withRinger(t, func(t *testing.T, f *fakeTemporal, _ *ringer, arrive func(string, uint64)) {
+		f.down["stuck"] = true
+		arrive("stuck", 1)
+		arrive("other", 2)
+		pass(24 * time.Hour)
+		require.Equal(t, map[string]bool{"2": true}, f.verdicts)
+
+		f.mu.Lock()
+		f.down["stuck"] = false
+		f.mu.Unlock()
+		pass(maxRetryGap)
+		require.Equal(t, map[string]bool{"1": true, "2": true}, f.verdicts)
+	})
+}
+
+func TestStoppingGivesEventsBack(t *testing.T) {
+	withRinger(t, func(t *testing.T, f *fakeTemporal, r *ringer, arrive func(string, uint64)) {
+		f.down["s"] = true
+		arrive("s", 1)
+		r.stop()
+		require.Equal(t, map[string]bool{"1": false}, f.verdicts)
+	})
+}
