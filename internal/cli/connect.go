@@ -94,6 +94,20 @@ func (a *app) withSession(run func(ctx context.Context, s session, args []string
 	}
 }
 
+// mustExist keeps a mistyped name from opening a session. It allows for a first event that was
+// sent a moment ago, and gives the benefit of the doubt when there is no answer.
+func (s session) mustExist(ctx context.Context) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		_, err := statusWithin(ctx, s, patience)
+		if !errors.Is(err, client.ErrNotFound) {
+			return ctx.Err()
+		}
+		if time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
 // patience is how long a wait may last before the user is told why.
 const patience = 5 * time.Second
 

@@ -15,6 +15,9 @@ import (
 )
 
 func (a *app) download(ctx context.Context, s session, from, to string) (copied, error) {
+	if err := s.mustExist(ctx); err != nil {
+		return copied{}, err
+	}
 	file, err := s.ReadFile(ctx, events.FileRead{Path: from})
 	isFolder := failedWith(err, reasonIsDirectory)
 	if isFolder {

@@ -20,11 +20,21 @@ func (u *user) status() events.Status {
 	return decode[events.Status](u, u.command("status", u.name, "-o", "json").ok())
 }
 
+func TestAMistypedNameOpensNoSession(t *testing.T) {
+	u := newUser(t)
+	runs := []*run{u.cp("S:f", ".").start()}
+	for _, command := range []string{"status", "events", "suspend", "close"} {
+		runs = append(runs, u.command(command, u.name).start())
+	}
+	assert.Contains(t, u.command("attach", u.name, "1").fails(125), "lullwake ls")
+	for _, r := range runs {
+		assert.Contains(t, r.fails(1), "lullwake ls")
+	}
+	assert.Empty(t, u.probe.Answers())
+}
+
 func TestLifecycleCommands(t *testing.T) {
 	u := newUser(t)
-	for _, read := range []string{"status", "events"} {
-		assert.Contains(t, u.command(read, u.name).fails(1), "lullwake ls")
-	}
 	u.command("open", u.name, "--idle-timeout", "1h", "--max-lifetime", "2d", "-e", "WHO=me", "-l", "test="+u.name).ok()
 	assert.Equal(t, "me\n", u.sh("touch kept; echo $WHO"))
 	opened := u.status()
