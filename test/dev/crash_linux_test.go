@@ -79,7 +79,8 @@ func TestTemporalIsStartedAgainUntilItKeepsDying(t *testing.T) {
 	dev := f.start()
 
 	require.NoError(t, syscall.Kill(f.temporalPid(), syscall.SIGSTOP))
-	assert.Equal(t, http.StatusServiceUnavailable, dev.health(dev.Token))
+	// Its threads may go on answering until the signal has reached them all.
+	dev.session("demo").Await("/healthz to fail", func() bool { return dev.health(dev.Token) == http.StatusServiceUnavailable })
 	require.NoError(t, syscall.Kill(f.temporalPid(), syscall.SIGKILL))
 	require.True(t, dev.says("Temporal is back", 1))
 	assert.Equal(t, "hi\n", dev.session("demo").Run("echo hi"))
