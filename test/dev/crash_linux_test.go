@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,6 +17,7 @@ import (
 	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
 )
 
 func TestCtrlCLeavesNoProcess(t *testing.T) {
@@ -64,9 +66,16 @@ func TestKilledDevStartsOnOtherPorts(t *testing.T) {
 	f.awaitNoTemporal()
 	var last struct{ Ports int }
 	require.NoError(t, jsonfile.Read(f.path("temporal/database.json"), &last))
-	block, err := ports.Reserve(last.Ports)
-	require.NoError(t, err)
-	defer block.Close()
+	// The dying server may keep its ports for a moment longer.
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		block, err := ports.Reserve(last.Ports)
+		require.NoError(c, err)
+		if !assert.Equal(c, last.Ports, block.Base()) {
+			_ = block.Close()
+			return
+		}
+		t.Cleanup(func() { _ = block.Close() })
+	}, harness.Patience, 20*time.Millisecond)
 
 	dev := f.start()
 	assert.Contains(t, dev.output(), "Temporal's last ports are taken")
