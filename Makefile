@@ -10,7 +10,8 @@ CHECKED_GO := CGO_ENABLED=$(if $(RACE),1,0) go
 
 TEST_BIN := $(CURDIR)/build/test-bin$(RACE)
 # Go's test cache cannot see the programs that a test starts, hence -count=1.
-GO_TEST := LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=20m
+# Tests mostly wait, so more run at once than there are cores.
+GO_TEST := LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=20m -parallel=8
 # Taken as typed, so that a $ in the pattern is not make's.
 export TEST_PATTERN := $(value RUN)
 PICK := -run "$$TEST_PATTERN"

@@ -130,7 +130,7 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"commandTimeout": timer(&p.CommandTimeout),
 		"reopen":         boolean(&p.Reopen),
 		"concurrent":     boolean(&p.Concurrent),
-		"maxConcurrent":  count(&p.MaxConcurrent),
+		"maxConcurrent":  count(&p.MaxConcurrent, mostConcurrent),
 		"maxEventSize":   size(&p.MaxEventSize),
 		"maxOutput":      size(&p.MaxOutput),
 		"maxFileSize":    size(&p.MaxFileSize),

@@ -82,11 +82,11 @@ func deadline(into *time.Duration) decoder {
 
 func size(into *int64) decoder { return scalar(into, parseSize) }
 
-func count(into *int) decoder {
+func count(into *int, most int) decoder {
 	return scalar(into, func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
-		if err != nil || n < 1 {
-			return 0, fmt.Errorf("%q is not a whole number above zero", text)
+		if err != nil || n < 1 || n > most {
+			return 0, fmt.Errorf("%q is not a whole number from 1 to %d", text, most)
 		}
 		return n, nil
 	})

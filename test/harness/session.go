@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -156,7 +155,9 @@ func (s *Session) Answers() []Answer {
 func (s *Session) record(msg *jetstream.RawStreamMsg) {
 	s.t.Helper()
 	answer := Answer{Sequence: msg.Sequence}
-	require.NoError(s.t, json.Unmarshal(msg.Data, &answer.Event), "%s holds %.500q", msg.Subject, msg.Data)
+	var err error
+	answer.Event, err = events.Decode(msg.Header, msg.Data)
+	require.NoError(s.t, err, "%s holds %.500q", msg.Subject, msg.Data)
 	answer.Cause = events.CauseOf(answer.Event)
 	if first, repeated := s.seen[answer.Event.ID()]; repeated {
 		require.JSONEq(s.t, string(first.Event.Data()), string(answer.Event.Data()), "two events have the id %s", answer.Event.ID())

@@ -42,7 +42,7 @@ import (
 // Patience bounds every wait. Only a failing test uses it up.
 const Patience = 90 * time.Second
 
-const pollInterval = 20 * time.Millisecond
+const pollInterval = 50 * time.Millisecond
 
 // Service names one of Lullwake's services.
 type Service string

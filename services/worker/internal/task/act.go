@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/store"
@@ -102,6 +103,12 @@ func (r *reader) activity(ctx context.Context, t *turn) error {
 	copied.SetSource(r.address.Source())
 	copied.SetExtension("causationid", t.Cause.ID)
 	copied.SetExtension("causationsource", t.Cause.Source)
+	copied.SetExtension("causationdigest", t.Cause.Digest)
+	copied.SetExtension("causationsequence", strconv.FormatUint(t.Cause.Sequence, 10))
+	if t.Cause.TraceParent == "" {
+		copied.SetExtension("traceparent", nil)
+		copied.SetExtension("tracestate", nil)
+	}
 	err := r.Store.Emit(ctx, r.address, events.KindAgent, copied, copied.ID())
 	if store.TooLarge(err) {
 		return r.reject(ctx, t, events.ReasonTooLarge, "the event's copy is larger than a NATS message may be")

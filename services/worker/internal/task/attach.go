@@ -15,8 +15,9 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// runnerTimeout bounds the opening of the stream, and each call on it.
-const runnerTimeout = 20 * time.Second
+// runnerTimeout bounds the opening of the stream, and each call on it. It is longer than the
+// runner waits for room in its journal, so that its own refusal comes first.
+const runnerTimeout = 40 * time.Second
 
 var errWorkspaceLost = errors.New("the workspace's volume was replaced by an empty one")
 
