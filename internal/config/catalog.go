@@ -13,9 +13,6 @@ import (
 // DefaultName names the tenant and the profile that exist when the file lists none.
 const DefaultName = "default"
 
-// mostConcurrent is all that a runner runs at once.
-const mostConcurrent = 100
-
 // DefaultNamespace holds the sandboxes of tenants that name no namespace.
 const DefaultNamespace = "lullwake-sandboxes"
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lullwake/lullwake/internal/wire"
 )
 
 // Default returns the catalog of an installation that has no file.
@@ -130,7 +132,7 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"commandTimeout": timer(&p.CommandTimeout),
 		"reopen":         boolean(&p.Reopen),
 		"concurrent":     boolean(&p.Concurrent),
-		"maxConcurrent":  count(&p.MaxConcurrent, mostConcurrent),
+		"maxConcurrent":  count(&p.MaxConcurrent, wire.MaxRunning),
 		"maxEventSize":   size(&p.MaxEventSize),
 		"maxOutput":      size(&p.MaxOutput),
 		"maxFileSize":    size(&p.MaxFileSize),

@@ -13,7 +13,7 @@ type Effects struct {
 	Task *Task
 	// Nudge is to be sent to the Serve task in flight, and the reply reported as [Nudged].
 	Nudge *Nudge
-	// WakeAt is when to send a [Tick]. It replaces the time given before; zero is never.
+	// WakeAt is when to step again, inputs or none. It replaces the time given before; zero is never.
 	WakeAt time.Time
 	// Continue says to go on in a new run with the returned State.
 	Continue bool
@@ -61,6 +61,9 @@ type Task struct {
 	SkipTo uint64 `json:"skipTo,omitempty"`
 	// Sandbox is the one that Serve attaches to.
 	Sandbox sandbox.Status `json:"sandbox,omitzero"`
+	// IdleTimeout and CloseAt are the timers that are set. Serve returns if they are not the record's.
+	IdleTimeout time.Duration `json:"idleTimeout,omitempty"`
+	CloseAt     time.Time     `json:"closeAt,omitzero"`
 	// Close, if set, is why Serve is only to cancel all work and return.
 	Close       *Cause `json:"close,omitempty"`
 	TraceParent string `json:"traceParent,omitempty"`

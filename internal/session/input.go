@@ -11,9 +11,6 @@ type Input interface {
 	applyTo(m *machine)
 }
 
-// Tick says only that time has passed.
-type Tick struct{}
-
 // Observed is a watcher's report. It may be late, repeated or out of order.
 type Observed sandbox.Status
 
@@ -75,7 +72,6 @@ type TaskFailed struct {
 	Fence uint64
 }
 
-func (Tick) applyTo(*machine)            {}
 func (in Doorbell) applyTo(m *machine)   { m.Log.ring(in) }
 func (in Observed) applyTo(m *machine)   { m.observed(sandbox.Status(in)) }
 func (Cancelled) applyTo(m *machine)     { m.Cancelled = true }

@@ -34,6 +34,8 @@ func (m *machine) logRead(result TaskDone) {
 	}
 	switch {
 	case m.Phase == Closing || m.Phase == Closed:
+	case m.Phase == Asleep && m.Notice != nil:
+		// The session fell asleep during the read. The next one announces that, and asks again.
 	case result.Want == WantClose:
 		m.becomeClosing(result.Cause)
 	case result.Want == WantSuspend && m.Phase != Suspending:
@@ -55,44 +57,47 @@ func (m *machine) taskFailed(failure TaskFailed) {
 		m.Log.failReading(m.now)
 		return
 	}
-	m.Act = m.Act.failed(m.now)
 	if task.Kind == Serve {
 		m.Doubt, m.Log.Unread = true, true
+		if failure.Fault == FaultOurs && m.now.Sub(task.PlannedAt) > maxBackoff {
+			// It may have been attached for hours, so earlier failures are no guide.
+			m.Act, m.Deadline = Attempts{}, time.Time{}
+		}
 	}
+	m.Act = m.Act.failed(m.now)
 	switch {
-	case m.Phase == Closing && failure.Fault == FaultRefused && m.Facts.Workspace == "":
-		// A missing namespace or permission must not hold a session that never had a sandbox.
-		m.Cause.Message = failure.Message
-		m.becomeClosed()
-	case task.Kind == Observe || m.Phase == Closing:
-		// An unreadable cluster is no reason to give up on running work, or on cleaning up.
-	case m.Phase == Failed:
-		m.Accepted = failure.Fault == FaultRefused
-		if m.Act.Failures == 1 {
-			// Answer the waiting events before trying again.
-			m.Act = m.Act.failed(m.now)
+	case m.Phase == Closing:
+		// Deleting is never given up on, but a missing namespace or permission must not hold a
+		// session that never had a sandbox.
+		if failure.Fault == FaultRefused && m.Facts.Workspace == "" {
+			m.Cause.Message = failure.Message
+			m.becomeClosed()
 		}
+	case task.Kind == Observe:
+		// Time with an unreadable cluster is not held against work that may be running.
+		m.Deadline = time.Time{}
 	case failure.Fault == FaultOurs:
-		if task.Kind == Serve {
-			// It may have been attached for hours.
-			m.Deadline = time.Time{}
-		}
+	case m.Phase == Failed:
+		// The waiting events are answered before the release is tried again.
+		m.Accepted, m.Act.At = failure.Fault == FaultRefused, m.now.Add(maxBackoff)
 	case failure.Fault == FaultRefused:
 		m.becomeFailed(failure.Message)
 	case m.overdue(task):
 		m.timeOut(failure.Message)
+	default:
+		m.startDeadline()
 	}
 }
 
-// overdue starts the phase's deadline, and reports whether task was a last chance after it.
-func (m *machine) overdue(task *Task) bool {
-	if m.Facts.StartTimeout == 0 {
-		return false
-	}
-	if m.Deadline.IsZero() {
+func (m *machine) startDeadline() {
+	if m.Deadline.IsZero() && m.Facts.StartTimeout > 0 {
 		m.Deadline = m.now.Add(m.Facts.StartTimeout)
 	}
-	return !task.PlannedAt.Before(m.Deadline)
+}
+
+// overdue reports whether task was the last chance, given after the phase's deadline.
+func (m *machine) overdue(task *Task) bool {
+	return !m.Deadline.IsZero() && !task.PlannedAt.Before(m.Deadline)
 }
 
 func (m *machine) timeOut(explanation string) {

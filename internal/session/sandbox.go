@@ -28,6 +28,7 @@ func (p Phase) awaited() sandbox.Phase {
 func (m *machine) accepted(task *Task, status sandbox.Status) {
 	early := m.Early
 	m.Sandbox, m.Accepted, m.Early, m.Act = status, true, nil, Attempts{}
+	m.startDeadline()
 	overdue := m.overdue(task)
 	switch {
 	case m.Phase == Failed:

@@ -1,5 +1,5 @@
 // Package session is the lifecycle of one session as a pure function: [Step] takes a [State],
-// the time and one [Input], and returns the next State and the [Effects] to carry out.
+// the time and any [Input], and returns the next State and the [Effects] to carry out.
 //
 // It does no I/O and reads no clock. It is level-triggered: inputs only update facts, and what
 // to do next is worked out from the facts alone, so a late or repeated input does no harm.

@@ -88,6 +88,7 @@ func (m *machine) launch(kind TaskKind) {
 		task.SkipTo = m.Log.startReading()
 	case Serve:
 		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()
+		task.IdleTimeout, task.CloseAt = m.Facts.IdleTimeout, m.Facts.CloseAt
 		m.armIdleTimer()
 	default:
 		m.Early = nil
@@ -155,7 +156,7 @@ func (m *machine) nudged(reply Nudged) {
 	}
 }
 
-// due reports whether t has come. If not, it asks for a tick at t.
+// due reports whether t has come. If not, it asks to be woken at t.
 func (m *machine) due(t time.Time) bool {
 	if !t.After(m.now) {
 		return true

@@ -81,7 +81,11 @@ func arguments(words []string) map[string]string {
 func (p *player) step(verb string, args map[string]string) string {
 	p.now = p.now.Add(p.duration(args["after"]))
 	var effects Effects
-	p.state, effects = Step(p.state, p.now, p.input(verb, args))
+	var inputs []Input
+	if verb != "tick" {
+		inputs = append(inputs, p.input(verb, args))
+	}
+	p.state, effects = Step(p.state, p.now, inputs...)
 
 	// Each step goes through JSON, as it may at a continue-as-new.
 	stored, err := json.Marshal(p.state)
@@ -97,8 +101,6 @@ func (p *player) input(verb string, args map[string]string) Input {
 		Generation: int64(p.number(args["gen"])), Message: args["message"],
 	}
 	switch verb {
-	case "tick":
-		return Tick{}
 	case "cancel":
 		return Cancelled{}
 	case "yield":

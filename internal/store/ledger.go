@@ -29,6 +29,8 @@ type Entry struct {
 	Pod        string `json:"pod,omitempty"`
 	MaxOutput  int64  `json:"maxOutput,omitempty"`
 	Background bool   `json:"background,omitempty"`
+	// Deadline is when the command's timeout runs out.
+	Deadline time.Time `json:"deadline,omitzero"`
 	// LetSleep marks background work that a suspend may end.
 	LetSleep bool `json:"letSleep,omitempty"`
 	// Cancel says that the work is to be stopped, and why.

@@ -4,21 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/pkg/events"
-)
-
-const (
-	// ingestConsumer is the durable consumer that all replicas of ingest share.
-	ingestConsumer = "ingest"
-	// ackWait is how long the events that a killed ingest held wait for another.
-	ackWait = 10 * time.Second
-	// maxAckPending is well above one session's cap, so that no session can use it all up.
-	maxAckPending = 100_000
 )
 
 // Log is the input or the control stream: a queue for each session.
@@ -78,28 +68,6 @@ func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) 
 		return fmt.Errorf("trim %s: %w", l.name, err)
 	}
 	return nil
-}
-
-// Consumer returns ingest's durable consumer, and creates it if need be.
-func (l *Log) Consumer(ctx context.Context) (jetstream.Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	// Deliveries are unlimited: a limit would skip good events during a Temporal outage.
-	return l.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
-		Durable: ingestConsumer, AckPolicy: jetstream.AckExplicitPolicy,
-		AckWait: ackWait, MaxAckPending: maxAckPending, MaxDeliver: -1,
-	})
-}
-
-// Acknowledge settles a delivery of the consumer by its reply subject alone, so that the body
-// need not be kept. If done is false, the message is delivered again at once.
-func (s *Store) Acknowledge(reply string, done bool) {
-	verdict := "+ACK"
-	if !done {
-		verdict = "-NAK"
-	}
-	// One that is lost costs a redelivery, which is harmless.
-	_ = s.conn.Publish(reply, []byte(verdict))
 }
 
 // Stored says that a message is in its stream. It is sent at most once, so it can only hasten

@@ -39,10 +39,23 @@ func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
 	return err
 }
 
+// objects opens the tenant's object store, and makes it again if someone has deleted it.
+func (s *Store) objects(ctx context.Context, tenant string) (jetstream.ObjectStore, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	objects, err := s.js.ObjectStore(ctx, events.ObjectBucket(tenant))
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		if err = s.EnsureObjects(ctx, tenant); err == nil {
+			return s.js.ObjectStore(ctx, events.ObjectBucket(tenant))
+		}
+	}
+	return objects, err
+}
+
 // PutObject stores what content yields. ctx must have a deadline, or the library gives the
 // whole transfer five seconds.
 func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.Reader) (*events.Object, error) {
-	objects, err := s.js.ObjectStore(ctx, events.ObjectBucket(tenant))
+	objects, err := s.objects(ctx, tenant)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +86,7 @@ func (s *Store) objectStoreEnd(ctx context.Context, tenant string) (uint64, erro
 // checked here; its checksum is for the receiver to check.
 func (s *Store) OpenObject(ctx context.Context, tenant string, object events.Object) (io.Reader, error) {
 	bucket := events.ObjectBucket(tenant)
-	objects, err := s.js.ObjectStore(ctx, bucket)
+	objects, err := s.objects(ctx, tenant)
 	if err != nil {
 		return nil, err
 	}

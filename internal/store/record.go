@@ -28,8 +28,8 @@ type Record struct {
 	// Notice is the id of the workflow's last notice that was recorded.
 	Notice uint64 `json:"notice,omitempty"`
 
-	// Incarnation counts the times that the session has been opened. While it is zero, all that
-	// the session has had is events that were refused.
+	// Incarnation numbers the session's sandboxes. While it is zero, all that the session has
+	// had is events that were refused.
 	Incarnation uint64 `json:"incarnation,omitempty"`
 	Open        bool   `json:"open,omitempty"`
 	Life

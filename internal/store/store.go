@@ -115,6 +115,7 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg, opts ...jetstream.Pu
 type Message struct {
 	Subject  string
 	Sequence uint64
+	Time     time.Time
 	Header   nats.Header
 	Data     []byte
 }
@@ -142,10 +143,11 @@ func (s *Store) get(ctx context.Context, stream string, q query) (*Message, erro
 	var response struct {
 		Error   *jetstream.APIError `json:"error"`
 		Message struct {
-			Subject  string `json:"subject"`
-			Sequence uint64 `json:"seq"`
-			Header   []byte `json:"hdrs"`
-			Data     []byte `json:"data"`
+			Subject  string    `json:"subject"`
+			Sequence uint64    `json:"seq"`
+			Time     time.Time `json:"time"`
+			Header   []byte    `json:"hdrs"`
+			Data     []byte    `json:"data"`
 		} `json:"message"`
 	}
 	if err := json.Unmarshal(reply.Data, &response); err != nil {
@@ -158,7 +160,7 @@ func (s *Store) get(ctx context.Context, stream string, q query) (*Message, erro
 		return nil, fmt.Errorf("read %s: %w", stream, response.Error)
 	}
 	stored := response.Message
-	msg := &Message{Subject: stored.Subject, Sequence: stored.Sequence, Data: stored.Data}
+	msg := &Message{Subject: stored.Subject, Sequence: stored.Sequence, Time: stored.Time, Data: stored.Data}
 	if len(stored.Header) > 0 {
 		// Ingest's consumer sees no headers on such a message either.
 		msg.Header, _ = nats.DecodeHeadersMsg(stored.Header)

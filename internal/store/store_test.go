@@ -198,6 +198,9 @@ func TestObjects(t *testing.T) {
 		require.ErrorIs(t, err, ErrNoObject)
 	}
 
+	_, err = s.OpenObject(ctx, "bucketless", *object)
+	require.ErrorIs(t, err, ErrNoObject)
+
 	stream, err := s.stream(ctx, objectStream("t"))
 	require.NoError(t, err)
 	require.NoError(t, stream.Purge(ctx, jetstream.WithPurgeSequence(10)))

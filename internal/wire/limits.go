@@ -23,6 +23,8 @@ const (
 	MaxListing = 768 << 10
 	// MaxMessage is the longest message of an Outcome or a Failure.
 	MaxMessage = 2 << 10
+	// MaxRunning is the most work that a runner runs at once.
+	MaxRunning = 100
 	// MaxKnown is the most work that a journal holds.
 	MaxKnown = 512
 	// MaxOwner is the longest Hello.Owner.

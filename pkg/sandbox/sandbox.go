@@ -11,12 +11,12 @@ import (
 	"io"
 )
 
-// Ref names the one sandbox of one life of a session. Providers derive object names from it,
+// Ref names one sandbox of a session. Providers derive object names from it,
 // so whoever holds a Ref can find what a crashed Create left behind.
 type Ref struct {
 	Tenant  string `json:"tenant"`
 	Session string `json:"session"`
-	// Incarnation rises each time a closed session is opened again.
+	// Incarnation rises with each sandbox that a session name has had.
 	Incarnation uint64 `json:"incarnation"`
 	// Namespace is the Kubernetes namespace. The local provider only reports it back.
 	Namespace string `json:"namespace,omitempty"`

@@ -5,26 +5,19 @@ import (
 	"errors"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-const (
-	// prefetch bounds the messages, of up to a megabyte each, that wait in memory.
-	prefetch = 64
-	// pullExpiry and its heartbeat bound how long a pull lost in a failover goes unnoticed.
-	pullExpiry    = 5 * time.Second
-	pullHeartbeat = time.Second
-	floorInterval = time.Second
-)
+const floorInterval = time.Second
 
 // consume serves one log until ctx ends or the consumer is deleted.
 func consume(ctx context.Context, streams *store.Store, control bool, ring ringFunc) error {
 	var log *store.Log
-	var consumer jetstream.Consumer
+	var consumer *store.Consumer
 	err := store.Await(ctx, "the consumer", func() (err error) {
 		if log, err = streams.Log(ctx, control); err == nil {
 			consumer, err = log.Consumer(ctx)
@@ -35,70 +28,63 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 		return err
 	}
 
-	bells := newRinger(ctx, control, ring, streams.Acknowledge)
+	bells := newRinger(ctx, control, ring, consumer.Acknowledge)
 	defer bells.stop()
-	pull, err := consumer.Consume(func(msg jetstream.Msg) { admit(ctx, log, bells, msg) },
-		jetstream.PullMaxMessages(prefetch), jetstream.PullExpiry(pullExpiry), jetstream.PullHeartbeat(pullHeartbeat))
-	if err != nil {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return followFloor(ctx, consumer, bells) })
+	group.Go(func() error {
+		return consumer.Pull(ctx, func(msg *store.Message, receipt string) {
+			if unusable := admit(bells, msg, receipt); unusable != nil && deadLetter(ctx, log, msg, unusable) {
+				consumer.Acknowledge(receipt, true)
+			}
+		})
+	})
+	if err := group.Wait(); !errors.Is(err, store.ErrConsumerGone) {
 		return err
 	}
-	closed := pull.Closed()
-	defer func() {
-		// Draining hands the prefetched messages to the ringer, which gives them back.
-		pull.Drain()
-		select {
-		case <-closed:
-		case <-time.After(time.Second):
-			pull.Stop()
-		}
-	}()
+	return nil
+}
 
+// followFloor keeps the doorbells' floor recent. An old one is still true.
+func followFloor(ctx context.Context, consumer *store.Consumer, bells *ringer) error {
 	ticker := time.NewTicker(floorInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-closed:
-			return nil
 		case <-ticker.C:
 		}
-		attempt, cancel := context.WithTimeout(ctx, pullExpiry)
-		info, err := consumer.Info(attempt)
-		cancel()
-		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil
+		floor, err := consumer.Floor(ctx)
+		if errors.Is(err, store.ErrConsumerGone) {
+			return err
 		}
 		if err == nil {
-			bells.floor.Store(info.AckFloor.Stream)
+			bells.floor.Store(floor)
 		}
 	}
 }
 
-// admit passes an event on to the ringer, and dead-letters anything else. A message that it
-// fails to deal with stays unacknowledged, and comes again.
-func admit(ctx context.Context, log *store.Log, bells *ringer, msg jetstream.Msg) {
-	meta, err := msg.Metadata()
+// admit passes an event on to the ringer, or says why the message is not one.
+func admit(bells *ringer, msg *store.Message, receipt string) error {
+	address, err := events.ParseSubject(msg.Subject)
 	if err != nil {
-		zerolog.Ctx(ctx).Error().Err(err).Msg("a delivery has no JetStream metadata")
-		return
+		return err
 	}
-	sequence := meta.Sequence.Stream
-	address, unusable := events.ParseSubject(msg.Subject())
-	if unusable == nil {
-		e, err := events.Decode(msg.Headers(), msg.Data())
-		if unusable = err; err == nil {
-			traceParent, _ := e.Extensions()["traceparent"].(string)
-			bells.add(address, sequence, msg.Reply(), traceParent)
-			return
-		}
+	e, err := events.Decode(msg.Header, msg.Data)
+	if err != nil {
+		return err
 	}
+	traceParent, _ := e.Extensions()["traceparent"].(string)
+	bells.add(address, msg.Sequence, receipt, traceParent)
+	return nil
+}
 
-	letter := &store.Message{Subject: msg.Subject(), Sequence: sequence, Header: msg.Headers(), Data: msg.Data()}
-	if err = log.DeadLetter(ctx, letter, unusable); err == nil {
-		err = msg.Ack()
-	}
+// deadLetter reports whether the letter was stored. If not, the message comes again.
+func deadLetter(ctx context.Context, log *store.Log, msg *store.Message, cause error) bool {
+	err := log.DeadLetter(ctx, msg, cause)
 	// The cause quotes the message, so it goes with the letter and not into the log.
-	zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject()).Uint64("sequence", sequence).
+	zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence).
 		Bool("stored", err == nil).Msg("dead letter")
+	return err == nil
 }

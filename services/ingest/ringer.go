@@ -22,7 +22,7 @@ const (
 	maxRinging  = 64
 	ringTimeout = 5 * time.Second
 	maxRetryGap = 2 * time.Second
-	// traceParentSize is that of the only version there is. Anything else is not passed on.
+	// traceParentSize is that of the only version there is. A longer one is not passed on.
 	traceParentSize = 55
 )
 
@@ -35,8 +35,8 @@ type ringer struct {
 	cancel  context.CancelFunc
 	control bool
 	ring    ringFunc
-	// acknowledge takes a delivery's reply subject. With false it gives the message back.
-	acknowledge func(reply string, done bool)
+	// acknowledge takes a delivery's receipt. With false it gives the message back.
+	acknowledge func(receipt string, done bool)
 	// floor is an acknowledgement floor that the consumer has had.
 	floor atomic.Uint64
 
@@ -48,8 +48,8 @@ type ringer struct {
 
 // burst is the events of one session that no accepted doorbell has covered.
 type burst struct {
-	// replies is by sequence, so a redelivery takes no more room.
-	replies     map[uint64]string
+	// receipts is by sequence, so a redelivery takes no more room.
+	receipts    map[uint64]string
 	traceParent string
 }
 
@@ -61,21 +61,21 @@ func newRinger(ctx context.Context, control bool, ring ringFunc, acknowledge fun
 	}
 }
 
-func (r *ringer) add(address events.Address, sequence uint64, reply, traceParent string) {
+func (r *ringer) add(address events.Address, sequence uint64, receipt, traceParent string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.bursts[address]
 	if b == nil {
-		b = &burst{replies: map[uint64]string{}}
+		b = &burst{receipts: map[uint64]string{}}
 		r.bursts[address] = b
 		if r.ctx.Err() == nil {
 			r.running.Go(func() { r.serve(address, b) })
 		}
 	}
-	if len(b.replies) == 0 && len(traceParent) <= traceParentSize {
+	if len(b.receipts) == 0 && len(traceParent) <= traceParentSize {
 		b.traceParent = traceParent
 	}
-	b.replies[sequence] = reply
+	b.receipts[sequence] = receipt
 }
 
 // serve rings for one session until it has been quiet for a while.
@@ -111,10 +111,10 @@ func (r *ringer) serve(address events.Address, b *burst) {
 func (r *ringer) pending(address events.Address, b *burst) (sequences []uint64, traceParent string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(b.replies) == 0 {
+	if len(b.receipts) == 0 {
 		delete(r.bursts, address)
 	}
-	return slices.Collect(maps.Keys(b.replies)), b.traceParent
+	return slices.Collect(maps.Keys(b.receipts)), b.traceParent
 }
 
 func (r *ringer) ringOnce(address events.Address, bell session.Doorbell) error {
@@ -133,8 +133,8 @@ func (r *ringer) settle(b *burst, sequences []uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, sequence := range sequences {
-		r.acknowledge(b.replies[sequence], true)
-		delete(b.replies, sequence)
+		r.acknowledge(b.receipts[sequence], true)
+		delete(b.receipts, sequence)
 	}
 }
 
@@ -148,8 +148,8 @@ func (r *ringer) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, b := range r.bursts {
-		for _, reply := range b.replies {
-			r.acknowledge(reply, false)
+		for _, receipt := range b.receipts {
+			r.acknowledge(receipt, false)
 		}
 	}
 }

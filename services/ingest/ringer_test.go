@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"maps"
 	"strconv"
 	"sync"
 	"testing"
@@ -33,10 +34,16 @@ func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell sess
 	return nil
 }
 
-func (f *fakeTemporal) acknowledge(reply string, done bool) {
+func (f *fakeTemporal) acknowledge(receipt string, done bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.verdicts[reply] = done
+	f.verdicts[receipt] = done
+}
+
+func (f *fakeTemporal) acknowledged() map[string]bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return maps.Clone(f.verdicts)
 }
 
 func withRinger(t *testing.T, test func(*testing.T, *fakeTemporal, *ringer, func(name string, sequence uint64))) {
@@ -63,10 +70,10 @@ func TestTheFirstEventRingsAtOnceAndABurstOnceMore(t *testing.T) {
 		for _, sequence := range []uint64{5, 9, 7, 8} {
 			arrive("s", sequence)
 		}
-		require.Equal(t, map[string]bool{"5": true}, f.verdicts)
+		require.Equal(t, map[string]bool{"5": true}, f.acknowledged())
 		pass(time.Minute)
 		require.Equal(t, []session.Doorbell{{First: 5, Last: 5, Floor: 3}, {First: 7, Last: 9, Floor: 3}}, f.bells)
-		require.Len(t, f.verdicts, 4)
+		require.Len(t, f.acknowledged(), 4)
 		require.Empty(t, r.bursts, "a quiet session takes memory")
 	})
 }
@@ -77,13 +84,13 @@ func TestNothingIsAcknowledgedUntilItsDoorbellIsAccepted(t *testing.T) {
 		arrive("stuck", 1)
 		arrive("other", 2)
 		pass(24 * time.Hour)
-		require.Equal(t, map[string]bool{"2": true}, f.verdicts)
+		require.Equal(t, map[string]bool{"2": true}, f.acknowledged())
 
 		f.mu.Lock()
 		f.down["stuck"] = false
 		f.mu.Unlock()
 		pass(maxRetryGap)
-		require.Equal(t, map[string]bool{"1": true, "2": true}, f.verdicts)
+		require.Equal(t, map[string]bool{"1": true, "2": true}, f.acknowledged())
 	})
 }
 
@@ -92,6 +99,6 @@ func TestStoppingGivesEventsBack(t *testing.T) {
 		f.down["s"] = true
 		arrive("s", 1)
 		r.stop()
-		require.Equal(t, map[string]bool{"1": false}, f.verdicts)
+		require.Equal(t, map[string]bool{"1": false}, f.acknowledged())
 	})
 }

@@ -106,10 +106,10 @@ func TestCancel(t *testing.T) {
 	p.requireResult(p.Send(&events.Cancel{ID: kept}), events.OutcomeOK, "already_finished")
 }
 
-func TestCancelsSentWhileTheWorkerIsDownHold(t *testing.T) {
+func TestStopsSentWhileTheWorkerIsDownHold(t *testing.T) {
 	t.Parallel()
 	stack := harness.Start(t, quickRecovery)
-	awake, asleep := newProbe(t, stack), newProbe(t, stack)
+	awake, asleep, fresh, reopened := newProbe(t, stack), newProbe(t, stack), newProbe(t, stack), newProbe(t, stack)
 	asleep.OK(asleep.Send(&events.SessionSuspend{}))
 	running := awake.block()
 
@@ -117,8 +117,15 @@ func TestCancelsSentWhileTheWorkerIsDownHold(t *testing.T) {
 	awake.Send(&events.Cancel{ID: running})
 	queued := asleep.Exec("true")
 	asleep.Send(&events.Cancel{ID: queued})
+	fresh.Send(&events.Cancel{ID: fresh.Exec("true")})
+	before := reopened.Exec("true")
+	require.NoError(t, reopened.Publish(reopened.message(reopened.ControlSubject(), "close", &events.SessionClose{Force: true})))
+	after := reopened.Send(&events.SessionOpen{})
 	stack.Worker.Start()
 
+	fresh.AwaitState(events.StateSuspended)
+	reopened.requireResult(before, events.OutcomeRejected, events.ReasonSessionClosed)
+	reopened.OK(after)
 	require.Equal(t, events.OutcomeCancelled, awake.Result(running).Outcome)
 	require.Equal(t, events.OutcomeCancelled, asleep.Result(queued).Outcome)
 	asleep.OK(asleep.Send(&events.SessionSuspend{}))
@@ -194,4 +201,36 @@ func TestConcurrentProfile(t *testing.T) {
 	require.Greater(t, started.Sequence, p.resultEvent(ids[1]).Sequence)
 	p.OK(cancel)
 	require.Empty(t, p.Results(ids[0]))
+}
+
+// More than a runner can hold at once.
+func TestABacklogOfBackgroundCommands(t *testing.T) {
+	t.Parallel()
+	const count = 600
+	stack := harness.Start(t, harness.Without(harness.Worker))
+	p := newProbe(t, stack)
+	for range count {
+		p.Send(&events.Exec{Command: shell("echo x >> f"), Background: true})
+	}
+	// A suspend waits for all of them.
+	suspend := p.Send(&events.SessionSuspend{})
+	stack.Worker.Start()
+	p.OK(suspend)
+	require.Equal(t, strings.Repeat("x\n", count), p.Run("cat f"))
+}
+
+func TestLargeResultsOfConcurrentWorkDoNotJamTheRunner(t *testing.T) {
+	p := onShared(t)
+	p.OK(p.Send(&events.SessionOpen{Profile: "parallel"}))
+	// Quotation marks double in JSON, and these names fill a listing to its limit.
+	p.Run(`pad=$(printf '%0200d' 0 | tr 0 '"'); i=0; while [ $i -lt 1500 ]; do : > "$pad$i"; i=$((i+1)); done`)
+	var ids []string
+	for range 12 {
+		ids = append(ids, p.Send(&events.FileList{}))
+	}
+	for _, id := range ids {
+		result := p.OK(id)
+		require.True(t, *result.Truncated)
+		require.Greater(t, len(result.Entries), 500)
+	}
 }

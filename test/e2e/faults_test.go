@@ -165,7 +165,7 @@ func TestStartFailure(t *testing.T) {
 	p.OK(p.Send(&events.SessionClose{}))
 	require.Len(t, p.Results("again"), 2)
 	require.Equal(t, "starting failed starting failed closing closed", p.states())
-	require.Zero(t, p.sandboxCount())
+	p.Await("both failed sandboxes to be gone", func() bool { return p.sandboxCount() == 0 })
 }
 
 // The silence outlasts the heartbeat timeout and the runner stream's own.

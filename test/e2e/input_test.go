@@ -32,6 +32,15 @@ func (p *probe) deadLetter(body string) (letter *jetstream.RawStreamMsg) {
 	return letter
 }
 
+func (p *probe) message(subject, id string, request events.Request) *nats.Msg {
+	p.t.Helper()
+	e, err := events.New(harness.Source, id, request)
+	require.NoError(p.t, err)
+	body, err := events.Encode(e)
+	require.NoError(p.t, err)
+	return &nats.Msg{Subject: subject, Data: body}
+}
+
 func (p *probe) requireNotOpened() {
 	p.t.Helper()
 	_, err := p.client().Session(p.Address.Session).Status(p.t.Context())
@@ -151,17 +160,10 @@ func TestAFullQueueRefusesEventsAndCanStillBeClosed(t *testing.T) {
 		p.Run("true")
 	}
 	blocker := p.block()
-	message := func(subject, id string, request events.Request) *nats.Msg {
-		e, err := events.New(harness.Source, id, request)
-		require.NoError(t, err)
-		body, err := events.Encode(e)
-		require.NoError(t, err)
-		return &nats.Msg{Subject: subject, Data: body}
-	}
 	var accepted []string
 	for {
 		id := "queued-" + strings.Repeat("x", len(accepted))
-		if err := p.Publish(message(p.InSubject(), id, &events.Exec{Command: shell("true")})); err != nil {
+		if err := p.Publish(p.message(p.InSubject(), id, &events.Exec{Command: shell("true")})); err != nil {
 			require.ErrorContains(t, err, "maximum messages per subject")
 			break
 		}
@@ -169,9 +171,9 @@ func TestAFullQueueRefusesEventsAndCanStillBeClosed(t *testing.T) {
 		require.LessOrEqual(t, len(accepted), 40)
 	}
 
-	require.NoError(t, p.Publish(message(p.ControlSubject(), "misplaced", &events.SessionWake{})))
+	require.NoError(t, p.Publish(p.message(p.ControlSubject(), "misplaced", &events.SessionWake{})))
 	p.requireResult("misplaced", events.OutcomeRejected, events.ReasonInvalidEvent)
-	require.NoError(t, p.Publish(message(p.ControlSubject(), "close", &events.SessionClose{Force: true})))
+	require.NoError(t, p.Publish(p.message(p.ControlSubject(), "close", &events.SessionClose{Force: true})))
 	p.OK("close")
 	require.Equal(t, events.OutcomeCancelled, p.Result(blocker).Outcome)
 	for _, id := range accepted {
@@ -186,4 +188,16 @@ func TestAFullQueueRefusesEventsAndCanStillBeClosed(t *testing.T) {
 		left, err := input.Next(t.Context(), p.Address, 1)
 		return err == nil && left == nil
 	})
+}
+
+// NATS's own status messages look like these.
+func TestAnEmptyMessageWithAStatusHeaderIsStillAnEvent(t *testing.T) {
+	p := onShared(t)
+	for _, status := range []string{"200", "400", "409", "503"} {
+		p.SendRaw(nats.Header{
+			"Status": {status}, "Description": {"Consumer Deleted"},
+			"ce-specversion": {"1.0"}, "ce-id": {status}, "ce-source": {harness.Source}, "ce-type": {events.TypeSessionSuspend},
+		}, nil)
+		p.OK(status)
+	}
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
-// MaxRunning is the most work that may be without an outcome.
-const MaxRunning = 100
-
 // reservation is the room kept for the outcome of each piece of running work: both tails and a
 // message in which every byte is escaped.
 const reservation = 2*wire.MaxTail + 6*wire.MaxMessage + 4<<10
@@ -211,7 +208,7 @@ func (j *Journal) Begin(key string, command bool) error {
 	switch {
 	case j.state.Work[key] != nil:
 		return fmt.Errorf("work %s has already begun", key)
-	case j.running == MaxRunning || (j.running+1)*reservation > j.state.Ring-j.outputRoom():
+	case j.running == wire.MaxRunning || (j.running+1)*reservation > j.state.Ring-j.outputRoom():
 		return ErrTooMany
 	case len(j.state.Work) == wire.MaxKnown || j.free() < reservation:
 		return ErrBacklog

@@ -194,25 +194,25 @@ func TestLimits(t *testing.T) {
 	j := opened(t, filepath.Join(t.TempDir(), "log"), fullRing)
 	_, err := j.Bind(strings.Repeat("\x00", wire.MaxOwner), math.MaxUint64)
 	require.NoError(t, err)
-	for n := range wire.MaxKnown - MaxRunning {
+	for n := range wire.MaxKnown - wire.MaxRunning {
 		j.state.Work[key(1000+n)] = &work{Command: true, Stdout: 1 << 50, Stderr: 1 << 50, finished: true}
 	}
-	for n := range MaxRunning {
+	for n := range wire.MaxRunning {
 		require.NoError(t, j.Begin(key(n), true))
 	}
-	require.ErrorIs(t, j.Begin(key(MaxRunning), true), ErrTooMany)
+	require.ErrorIs(t, j.Begin(key(wire.MaxRunning), true), ErrTooMany)
 	for size := wire.MaxOutputData; size > 0; size /= 2 {
 		for err := error(nil); err == nil; {
 			err = j.LastOutput(noWait(), key(0), wire.Output{Data: make([]byte, size)})
 		}
 	}
-	for n := range MaxRunning {
+	for n := range wire.MaxRunning {
 		require.NoError(t, j.Finish(noWait(), key(n), largestOutcome(), nil))
 	}
-	require.ErrorIs(t, j.Begin(key(MaxRunning), true), ErrBacklog)
+	require.ErrorIs(t, j.Begin(key(wire.MaxRunning), true), ErrBacklog)
 	_, err = j.Ack(math.MaxUint64)
 	require.NoError(t, err)
-	require.NoError(t, j.Begin(key(MaxRunning), true))
+	require.NoError(t, j.Begin(key(wire.MaxRunning), true))
 }
 
 func TestOutcomeThatCanNeverFit(t *testing.T) {

@@ -55,10 +55,22 @@ func (r *reader) beginLife(ctx context.Context, t *turn) error {
 		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime,
 		Namespace: profile.Namespace, Container: profile.Container,
 	}
+	if request, ok := t.Request.(*events.SessionOpen); ok {
+		r.applySettings(request)
+	}
 	return r.save(ctx)
 }
 
 func (r *reader) open(ctx context.Context, t *turn, request *events.SessionOpen) error {
+	if r.runner == nil && (r.record.Workspace == "" || r.record.Change.State == events.StateFailed) {
+		// Its answer says that the session can be used, so it waits for a sandbox.
+		return nil
+	}
+	r.applySettings(request)
+	return r.answerActive(ctx, t)
+}
+
+func (r *reader) applySettings(request *events.SessionOpen) {
 	life := &r.record.Life
 	if request.IdleTimeout != nil {
 		life.IdleTimeout = time.Duration(*request.IdleTimeout)
@@ -67,12 +79,6 @@ func (r *reader) open(ctx context.Context, t *turn, request *events.SessionOpen)
 		life.MaxLifetime = time.Duration(*request.MaxLifetime)
 	}
 	life.Env, life.Labels = merged(life.Env, request.Env), merged(life.Labels, request.Labels)
-	r.unsaved = true
-	if r.runner == nil && (life.Workspace == "" || r.record.Change.State == events.StateFailed) {
-		// Its answer says that the session can be used, so it waits for a sandbox.
-		return nil
-	}
-	return r.answerActive(ctx, t)
 }
 
 func merged(base, over map[string]string) map[string]string {
@@ -135,7 +141,7 @@ func (r *reader) stop(ctx context.Context, t *turn, stop store.Stop) error {
 	if stop.Force && stop.Close {
 		through := t.sequence
 		if t.queue.log.Control {
-			through = r.input.scouted
+			through = r.input.lastStoredBy(t.storedAt)
 		}
 		// Otherwise an event that it overtook could open the session again.
 		r.record.Refusal = &store.Refusal{

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +18,9 @@ import (
 // runner waits for room in its journal, so that its own refusal comes first.
 const runnerTimeout = 40 * time.Second
 
+// overdueAfter is how long a job may stay silent after its timeout or cancel.
+const overdueAfter = time.Minute
+
 var errWorkspaceLost = errors.New("the workspace's volume was replaced by an empty one")
 
 // attachment is the held stream to a runner, and the work under way there.
@@ -29,8 +31,12 @@ type attachment struct {
 	limit int
 	// received is the offset of the last record taken from the outbox.
 	received uint64
-	// progressed says that the attachment has been of some use.
+	// unacknowledged counts the ended jobs that the runner may not yet forget.
+	unacknowledged int
+	// progressed says that the attachment has started work or brought a new result.
 	progressed bool
+	// draining says that Serve is waiting for its transfers in order to return.
+	draining bool
 
 	// upload is the object being sent ahead of the event at the head of the queue.
 	upload *upload
@@ -48,10 +54,16 @@ type job struct {
 	entry *store.Entry
 	// published counts the bytes of output seen on this attachment.
 	published int64
+	// due, if set, is when the runner has to stop it. heardAt is when it last showed life.
+	due, heardAt time.Time
 	// told says that this attachment has passed on the cancel.
 	told bool
 	// download is set while the outcome's content is being fetched.
 	download *download
+}
+
+func newJob(entry *store.Entry) *job {
+	return &job{entry: entry, due: entry.Deadline, heardAt: time.Now()}
 }
 
 // full reports whether the next event has to wait.
@@ -62,7 +74,8 @@ func (a *attachment) full() bool {
 			holding++
 		}
 	}
-	return holding >= a.limit || a.upload != nil && !a.upload.item.done || a.ending != nil
+	return holding >= a.limit || len(a.jobs)+a.unacknowledged >= wire.MaxRunning ||
+		a.upload != nil && !a.upload.item.done || a.ending != nil
 }
 
 // busy reports whether there is work that keeps the session awake.
@@ -150,7 +163,8 @@ func (r *reader) adopt(ctx context.Context, welcome wire.Welcome) error {
 			return err
 		}
 		if entry.Journal == welcome.Journal && r.runner.jobs[key] == nil {
-			r.track(entry)
+			r.runner.jobs[key] = newJob(entry)
+			r.record.Unfinished = append(r.record.Unfinished, key)
 		}
 	}
 	for _, key := range expected {
@@ -171,14 +185,6 @@ func (r *reader) adopt(ctx context.Context, welcome wire.Welcome) error {
 	return nil
 }
 
-func (r *reader) track(entry *store.Entry) {
-	r.runner.jobs[entry.Key] = &job{entry: entry}
-	if !slices.Contains(r.record.Unfinished, entry.Key) {
-		r.record.Unfinished = append(r.record.Unfinished, entry.Key)
-	}
-	r.unsaved = true
-}
-
 // arrive records which sandbox is in use, and announces that the session is awake.
 func (r *reader) arrive(ctx context.Context, welcome wire.Welcome) error {
 	record, target := r.record, r.task.Sandbox
@@ -195,7 +201,9 @@ func (r *reader) arrive(ctx context.Context, welcome wire.Welcome) error {
 			record.Change.Launch = events.LaunchCold
 		}
 	}
-	record.Workspace, record.Pod, record.Journal, record.Wake = target.UID, target.PodUID, welcome.Journal, false
+	record.Workspace, record.Pod, record.Journal = target.UID, target.PodUID, welcome.Journal
+	// Activity that came after a suspend was accepted still has to wake the session from it.
+	record.Wake = record.Wake && len(record.Stops) > 0
 	if record.Change.State != events.StateIdle || newPod {
 		record.ActiveAt = time.Now().UTC()
 	}

@@ -184,8 +184,14 @@ func (h *hold) facts() session.Facts {
 	facts.Cause = session.Cause{Reason: r.Change.Reason, Message: r.Change.Message}
 	facts.Ref, facts.Workspace, facts.Pod = h.ref(), r.Workspace, r.Pod
 	facts.IdleTimeout, facts.StartTimeout = r.IdleTimeout, h.profile().StartTimeout
-	if r.MaxLifetime > 0 {
-		facts.CloseAt = r.OpenedAt.Add(r.MaxLifetime)
-	}
+	facts.CloseAt = h.closeAt()
 	return facts
+}
+
+// closeAt is the end of the session's lifetime, or zero if it has none.
+func (h *hold) closeAt() time.Time {
+	if h.record.MaxLifetime == 0 {
+		return time.Time{}
+	}
+	return h.record.OpenedAt.Add(h.record.MaxLifetime)
 }

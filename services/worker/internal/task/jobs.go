@@ -12,6 +12,9 @@ import (
 
 // handOver starts an event's work. The ledger has it before the runner does.
 func (r *reader) handOver(ctx context.Context, t *turn) error {
+	if r.runner.draining && !t.uploaded {
+		return nil
+	}
 	if write, ok := t.Request.(*events.FileWrite); ok && write.Object != nil && !t.uploaded {
 		r.startUpload(ctx, t.item, *write.Object)
 		return nil
@@ -23,23 +26,56 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 		entry.MaxOutput, entry.Background = r.profile().MaxOutput, exec.Background
 		entry.LetSleep = exec.Background && exec.KeepAwake != nil && !*exec.KeepAwake
 	}
+	work := r.workFor(t)
+	if work.Exec != nil && work.Exec.Timeout > 0 {
+		entry.Deadline = time.Now().UTC().Add(work.Exec.Timeout)
+	}
 	if err := r.Store.SaveEntry(ctx, r.address, entry); err != nil {
 		return err
 	}
 
-	call, cancel := context.WithTimeout(ctx, runnerTimeout)
-	defer cancel()
-	err := r.runner.Start(call, r.workFor(t))
+	// Its records may come before the reply, and it may even have ended by then.
+	r.runner.jobs[t.key] = newJob(entry)
+	err := r.start(ctx, work)
 	if failure, ok := errors.AsType[*wire.Failure](err); ok {
+		delete(r.runner.jobs, t.key)
 		return r.conclude(ctx, t, failed(failure))
 	}
 	if err != nil {
-		return sandboxError{fmt.Errorf("hand over work: %w", err)}
+		return err
 	}
-	r.track(entry)
+	if r.runner.jobs[t.key] != nil {
+		r.record.Unfinished = append(r.record.Unfinished, t.key)
+	}
 	r.finish(t.item)
 	r.runner.progressed, r.record.ActiveAt = true, time.Now().UTC()
 	return nil
+}
+
+// start goes on delivering the outbox while it waits, since the runner may need the room.
+func (r *reader) start(ctx context.Context, work wire.Work) (err error) {
+	call, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	started := make(chan error, 1)
+	go func() { started <- r.runner.Start(call, work) }()
+	for records := r.runner.Records(); err == nil; {
+		select {
+		case err := <-started:
+			if err != nil {
+				return sandboxError{fmt.Errorf("hand over work: %w", err)}
+			}
+			return nil
+		case record, open := <-records:
+			if open {
+				err = r.receive(ctx, record)
+			} else {
+				records = nil
+			}
+		case ended := <-r.runner.transferred:
+			err = ended(ctx)
+		}
+	}
+	return err
 }
 
 func failed(failure *wire.Failure) events.Result {
@@ -61,7 +97,7 @@ func (r *reader) tell(ctx context.Context, j *job) error {
 	if j.told {
 		return nil
 	}
-	j.told = true
+	j.told, j.due = true, time.Now()
 	if j.download != nil {
 		j.download.abort()
 		return nil
@@ -81,7 +117,9 @@ func (r *reader) receive(ctx context.Context, record wire.Record) (err error) {
 	case j == nil || j.download != nil:
 	case record.Output != nil:
 		// The runner applies the cap too, but it is not trusted to.
-		if j.published += int64(len(record.Output.Data)); j.entry.Result == nil && j.published <= j.entry.MaxOutput {
+		size := int64(len(record.Output.Data))
+		j.published, j.heardAt = j.published+size, time.Now()
+		if j.entry.Result == nil && max(j.published, record.Output.Offset+size) <= j.entry.MaxOutput {
 			err = r.publishOutput(ctx, j.entry, outputOf(record.Output))
 		}
 	case record.Outcome.File != nil && record.Outcome.File.Download && j.entry.Type == events.TypeFileRead && j.entry.Result == nil:
@@ -92,7 +130,7 @@ func (r *reader) receive(ctx context.Context, record wire.Record) (err error) {
 	if err != nil {
 		return err
 	}
-	r.runner.received, r.runner.progressed = record.Offset, true
+	r.runner.received = record.Offset
 	r.runner.acknowledge()
 	return nil
 }
@@ -101,12 +139,27 @@ func (r *reader) endJob(ctx context.Context, j *job, result events.Result) error
 	if result.Outcome == events.OutcomeCancelled && j.entry.Cancel != "" {
 		result.Message = j.entry.Cancel
 	}
+	r.runner.progressed = r.runner.progressed || j.entry.Result == nil
 	if err := r.settle(ctx, j.entry, result); err != nil {
 		return err
 	}
 	delete(r.runner.jobs, j.entry.Key)
+	r.runner.unacknowledged++
 	if !j.entry.LetSleep {
 		r.record.ActiveAt = time.Now().UTC()
+	}
+	return nil
+}
+
+// giveUpOverdue ends the jobs that the runner should have stopped long ago, so that a stuck or
+// tampered runner cannot hold the queue.
+func (r *reader) giveUpOverdue(ctx context.Context) error {
+	for _, j := range r.runner.jobs {
+		if j.download == nil && !j.due.IsZero() && min(time.Since(j.due), time.Since(j.heardAt)) > overdueAfter {
+			if err := r.endJob(ctx, j, lost("the sandbox did not report the end of work that it had to stop")); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -122,6 +175,9 @@ func (a *attachment) acknowledge() {
 			}
 			through = min(through, j.download.offset-1)
 		}
+	}
+	if through == a.received {
+		a.unacknowledged = 0
 	}
 	a.Ack(through)
 }

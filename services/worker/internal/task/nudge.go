@@ -62,7 +62,8 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 // idleIn is the least time until the session can have been idle for its whole timeout.
 func (s *server) idleIn() time.Duration {
 	if s.working() || len(s.record.Stops) > 0 {
-		return s.record.IdleTimeout
+		// A tiny timeout must not have the workflow asking without pause.
+		return max(s.record.IdleTimeout, time.Second)
 	}
 	return max(0, time.Until(s.record.ActiveAt.Add(s.record.IdleTimeout)))
 }

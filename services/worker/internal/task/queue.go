@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -34,6 +35,7 @@ type queue struct {
 type item struct {
 	queue    *queue
 	sequence uint64
+	storedAt time.Time
 	key      string
 	size     int
 	// input is nil if it is not cached.
@@ -76,7 +78,8 @@ func (q *queue) catchUp(ctx context.Context, latest store.Stored) error {
 }
 
 func (q *queue) add(ctx context.Context, msg *store.Message) error {
-	it := &item{queue: q, sequence: msg.Sequence, size: len(msg.Data), done: slices.Contains(q.cursor.Ahead, msg.Sequence)}
+	it := &item{queue: q, sequence: msg.Sequence, storedAt: msg.Time, size: len(msg.Data)}
+	it.done = slices.Contains(q.cursor.Ahead, msg.Sequence)
 	if !it.done {
 		input, unusable := read(msg)
 		if unusable != nil {
@@ -162,6 +165,17 @@ func (q *queue) find(key string) *item {
 		return q.items[i]
 	}
 	return nil
+}
+
+// lastStoredBy returns the sequence of the last waiting item that was stored by a time, or zero.
+// Only the time can order messages of two streams.
+func (q *queue) lastStoredBy(t time.Time) (sequence uint64) {
+	for _, it := range q.items {
+		if !it.storedAt.After(t) {
+			sequence = it.sequence
+		}
+	}
+	return sequence
 }
 
 // crowded reports whether settled messages take up a real part of the session's cap.

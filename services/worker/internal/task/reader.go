@@ -31,8 +31,14 @@ func triage(ctx context.Context, h *hold) (session.TaskDone, error) {
 		return session.TaskDone{}, err
 	}
 	done := session.TaskDone{Drained: r.input.head() == nil}
-	if done.Want, done.Cause = r.stopWanted(); done.Want == "" && (!done.Drained || r.record.Wake || len(r.record.Unfinished) > 0) {
+	done.Want, done.Cause = r.stopWanted()
+	switch state := r.record.Change.State; {
+	case done.Want != "":
+	case !done.Drained || r.record.Wake || len(r.record.Unfinished) > 0:
 		done.Want = session.WantSandbox
+	case r.record.Open && (state == "" || state == events.StateClosed):
+		// What opened it was cancelled, and it still needs a state to show.
+		done.Want, done.Cause = session.WantSuspend, session.Cause{Reason: session.ReasonIdle}
 	}
 	return done, nil
 }

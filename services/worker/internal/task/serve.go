@@ -36,16 +36,11 @@ type server struct {
 	newControl atomic.Bool
 	nudges     chan *nats.Msg
 
-	// idleTimeout and maxLifetime are the timers as the workflow knows them.
-	idleTimeout, maxLifetime time.Duration
-	yielding                 bool
+	yielding bool
 }
 
 func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
-	s := &server{
-		stored: make(chan struct{}, 1), nudges: make(chan *nats.Msg, 8),
-		idleTimeout: h.record.IdleTimeout, maxLifetime: h.record.MaxLifetime,
-	}
+	s := &server{stored: make(chan struct{}, 1), nudges: make(chan *nats.Msg, 8)}
 	var err error
 	if s.reader, err = newReader(ctx, h); err != nil {
 		return session.TaskDone{}, err
@@ -74,7 +69,7 @@ func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
 	case broke && s.runner != nil && s.runner.ending != nil:
 		// The sandbox was about to be stopped anyway.
 		done = s.runner.ending.done
-	case broke && s.runner != nil && (s.runner.progressed || time.Since(began) > soundAfter):
+	case broke && s.runner != nil && (s.runner.progressed || time.Since(began) > soundAfter && !errors.Is(err, context.DeadlineExceeded)):
 		zerolog.Ctx(ctx).Info().Err(err).Msg("lost the stream to the runner")
 		done = session.TaskDone{Want: session.WantCheck}
 	case err != nil:
@@ -148,9 +143,7 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 		case nudge := <-s.nudges:
 			err = s.nudged(ctx, nudge)
 		case <-poll.C:
-			if err = s.scout(ctx, 0); err == nil {
-				err = s.checkpoint(ctx)
-			}
+			err = s.poll(ctx)
 		case <-quiet.C:
 		case <-timeUp:
 			s.yielding = true
@@ -161,6 +154,16 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 		}
 	}
 	return session.TaskDone{}, err
+}
+
+func (s *server) poll(ctx context.Context) error {
+	if err := s.scout(ctx, 0); err != nil {
+		return err
+	}
+	if err := s.giveUpOverdue(ctx); err != nil {
+		return err
+	}
+	return s.checkpoint(ctx)
 }
 
 func (s *server) catchUp(ctx context.Context) error {
@@ -203,6 +206,7 @@ func (s *server) over(ctx context.Context) (done session.TaskDone, over bool, er
 		return s.runner.ending.done, over, err
 	}
 	// The timers are the workflow's, so it has to hear of a change.
-	changed := s.record.IdleTimeout != s.idleTimeout || s.record.MaxLifetime != s.maxLifetime
-	return done, (s.yielding || changed) && !s.runner.transferring(), nil
+	changed := s.record.IdleTimeout != s.task.IdleTimeout || !s.closeAt().Equal(s.task.CloseAt)
+	s.runner.draining = s.yielding || changed
+	return done, s.runner.draining && !s.runner.transferring(), nil
 }

@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// consumerName is that of the durable consumer that all replicas of ingest share.
+	consumerName = "ingest"
+	// ackWait is how long the events that a killed ingest held wait for another.
+	ackWait = 10 * time.Second
+	// maxAckPending is well above one session's cap, so that no session can use it all up.
+	maxAckPending = 100_000
+	// pullBatch bounds the messages, of up to a megabyte each, that wait in memory.
+	pullBatch = 64
+	// pullExpiry bounds how long a pull that was lost in a failover goes unnoticed.
+	pullExpiry = time.Second
+)
+
+// ErrConsumerGone means that someone has deleted the consumer or its stream.
+var ErrConsumerGone = errors.New("the consumer is gone")
+
+// Consumer is ingest's durable consumer of a log.
+type Consumer struct {
+	log      *Log
+	consumer jetstream.Consumer
+}
+
+// Consumer creates the log's consumer if need be.
+func (l *Log) Consumer(ctx context.Context) (*Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Deliveries are unlimited: a limit would skip good events during a Temporal outage.
+	consumer, err := l.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		Durable: consumerName, AckPolicy: jetstream.AckExplicitPolicy,
+		AckWait: ackWait, MaxAckPending: maxAckPending, MaxDeliver: -1,
+	})
+	return &Consumer{log: l, consumer: consumer}, err
+}
+
+// Floor returns a sequence up to which every message has been acknowledged.
+func (c *Consumer) Floor(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	info, err := c.consumer.Info(ctx)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
+		return 0, ErrConsumerGone
+	}
+	if err != nil {
+		return 0, err
+	}
+	return info.AckFloor.Stream, nil
+}
+
+// Pull calls deliver with each message and its receipt, until ctx ends.
+//
+// It speaks the API itself. The client library takes any empty message with a Status header for
+// the server's own, so one such event would go unanswered, and could end everyone's subscription.
+func (c *Consumer) Pull(ctx context.Context, deliver func(msg *Message, receipt string)) error {
+	conn, arrived := c.log.store.conn, make(chan *nats.Msg, 4*pullBatch)
+	sub, err := conn.ChanSubscribe(conn.NewInbox(), arrived)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		_ = sub.Unsubscribe() // fails only on a closed connection
+		for len(arrived) > 0 {
+			if msg := <-arrived; msg.Reply != "" {
+				c.Acknowledge(msg.Reply, false)
+			}
+		}
+	}()
+
+	next := fmt.Sprintf("%sCONSUMER.MSG.NEXT.%s.%s", jetstream.DefaultAPIPrefix, c.log.name, consumerName)
+	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, pullBatch, pullExpiry)
+	for ctx.Err() == nil {
+		if conn.IsConnected() {
+			// A pull that fails is as one that expires: the next follows.
+			_ = conn.PublishRequest(next, sub.Subject, request)
+		}
+		expired := time.After(pullExpiry)
+		for left := pullBatch; left > 0; {
+			select {
+			case <-ctx.Done():
+				left = 0
+			case <-expired:
+				// A slow deliver must not pile one batch on another.
+				if expired = time.After(0); len(arrived) == 0 {
+					left = 0
+				}
+			case msg := <-arrived:
+				// The server's own messages have no metadata, and say nothing that matters here.
+				if meta, err := msg.Metadata(); err == nil {
+					deliver(&Message{Subject: msg.Subject, Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Header: msg.Header, Data: msg.Data}, msg.Reply)
+					left--
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Acknowledge settles a delivery by its receipt alone, so that the body need not be kept.
+// If done is false, the message is delivered again at once.
+func (c *Consumer) Acknowledge(receipt string, done bool) {
+	verdict := "+ACK"
+	if !done {
+		verdict = "-NAK"
+	}
+	// One that is lost costs a redelivery, which is harmless.
+	_ = c.log.store.conn.Publish(receipt, []byte(verdict))
+}
