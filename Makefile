@@ -6,12 +6,12 @@
 # targets share Go's build cache. RACE= turns the detector off.
 export CGO_ENABLED := 0
 RACE ?= $(if $(shell command -v "$$(go env CC)"),-race)
-CHECKED_GO := CGO_ENABLED=$(if $(RACE),1,0) go
+CHECKED_GO = CGO_ENABLED=$(if $(RACE),1,0) go
 
-TEST_BIN := $(CURDIR)/build/test-bin$(RACE)
+TEST_BIN = $(CURDIR)/build/test-bin$(RACE)
 # Go's test cache cannot see the programs that a test starts, hence -count=1.
 # Tests mostly wait, so more run at once than there are cores.
-GO_TEST := LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=20m -parallel=8
+GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=20m -parallel=8
 # Taken as typed, so that a $ in the pattern is not make's.
 export TEST_PATTERN := $(value RUN)
 PICK := -run "$$TEST_PATTERN"
@@ -35,6 +35,8 @@ test: temporal test-binaries ## Unit and end-to-end tests on local sandboxes; RU
 	GOWORK=off $(GO_TEST) $(PICK) ./...
 	$(GO_TEST) $(PICK) ./test/...
 
+# The services meet the race detector in make test; here it would only double the time.
+test-cluster test-interop: RACE =
 test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-end tests on Kubernetes: the test cluster, or that of $KUBECONFIG
 	KUBECONFIG="$${KUBECONFIG:-$(CURDIR)/build/kubeconfig}"; \
 	case "$$KUBECONFIG" in /*) ;; *) KUBECONFIG="$(CURDIR)/$$KUBECONFIG" ;; esac; export KUBECONFIG; \

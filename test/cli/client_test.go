@@ -154,7 +154,7 @@ func (u *user) play(files *token.FileSet, program *ast.File) string {
 	require.NoError(u, format.Node(&text, files, program))
 	u.write("main.go", strings.ReplaceAll(text.String(), `"demo"`, `"`+u.name+`"`), 0o600)
 	cmd := exec.CommandContext(u.ctx, "go", "run", u.path("main.go"))
-	cmd.Env, cmd.Stderr = append(os.Environ(), "LULLWAKE_NATS_URL="+u.stack.NATSURL), &stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), "LULLWAKE_NATS_URL="+u.stack.NATSURL, "CGO_ENABLED=0"), &stderr
 	output, err := cmd.Output()
 	require.NoError(u, err, stderr.String())
 	return string(output)

@@ -66,7 +66,7 @@ func TestWhatIsNotACloudEventIsDeadLettered(t *testing.T) {
 		require.Contains(t, letter.Header.Get(events.ErrorHeader), cause)
 	}
 	p.requireNotOpened()
-	_, err := p.stack.TemporalClient.DescribeWorkflowExecution(t.Context(), p.workflowID(), "")
+	_, err := p.stack.TemporalClient.DescribeWorkflow(t.Context(), p.workflowID(), "")
 	require.ErrorContains(t, err, "not found")
 
 	// More of them than the session may queue, and then one between two events.

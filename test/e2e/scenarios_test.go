@@ -147,11 +147,11 @@ func backlog(p *probe, down *harness.Process) {
 func aroundTheIdleDeadline(p *probe) {
 	const idle = time.Second
 	p.openIdling(idle)
-	offsets := []time.Duration{-100, -10, 0, 15, 40, 150, 600}
+	offsets := []int{-100, -10, 0, 15, 40, 150, 600}
 	for i, offset := range offsets {
 		id := p.Exec(fmt.Sprintf("echo %d >> log", i))
 		p.OK(id)
-		time.Sleep(time.Until(p.resultEvent(id).Event.Time().Add(idle + offset*time.Millisecond)))
+		time.Sleep(time.Until(p.resultEvent(id).Event.Time().Add(idle + time.Duration(offset)*time.Millisecond)))
 	}
 	// The last lands as soon as the suspend is under way.
 	last := p.Exec(fmt.Sprintf("echo %d >> log", len(offsets)))
