@@ -137,6 +137,18 @@ func TestEditsAtOnceAllApply(t *testing.T) {
 	require.Equal(t, s.sh("seq 20"), s.read("f"))
 }
 
+func TestEditDoesNotUndoAWrite(t *testing.T) {
+	s := attached(t)
+	for range 2 {
+		// The size keeps the edit busy while the write starts.
+		s.sh("(echo old; head -c 15000000 /dev/zero) > f")
+		edit := s.begin(wire.Work{File: &wire.File{Op: wire.FileEdit, Path: "f", Old: "old", New: "new"}})
+		s.file(wire.File{Op: wire.FileWrite, Path: "f", Content: []byte("written")}).requireEnd(t, wire.OK, "")
+		s.wait(edit)
+		require.True(t, s.read("f") == "written", "in either order, the write's content stands")
+	}
+}
+
 func TestFileFailures(t *testing.T) {
 	s := attached(t)
 	s.sh("mkdir -p d/e; printf aaab > f; mkfifo fifo; ln -s loop loop; ln -s .. up")

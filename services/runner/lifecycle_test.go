@@ -110,6 +110,46 @@ func TestRemovedJournalIsNoticed(t *testing.T) {
 	require.False(t, s.welcome.WorkspaceEmpty)
 }
 
+func TestKilledRunnersCommandsAreFoundWithoutItsJournal(t *testing.T) {
+	s := attached(t)
+	s.sh("sleep 100 & echo $! > pids; rm -r ../journal")
+	s.restart(syscall.SIGKILL)
+	requireDead(t, s.pids(1))
+}
+
+func TestSweep(t *testing.T) {
+	s := attached(t)
+	s.sh("trap '' TERM; sleep 100 & echo $! > pids")
+	pids := s.pids(1)
+	out, err := runnerCommand("sweep", "--root", s.root).CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(out), "another runner is using")
+	require.Error(t, s.signal(syscall.SIGKILL))
+	require.True(t, alive(pids[0]))
+
+	require.NoError(t, runnerCommand("sweep", "--root", s.root).Run())
+	requireDead(t, pids)
+}
+
+func TestSocketOutlastsTheCommands(t *testing.T) {
+	s := attached(t)
+	s.sh("trap '' TERM; sleep 100 & echo $! > pids")
+	pids := s.pids(1)
+	require.NoError(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	eventually(t, "the socket is gone", func() bool { _, err := os.Lstat(filepath.Join(s.dir, "sock")); return err != nil })
+	requireDead(t, pids)
+	require.NoError(t, s.awaitExit())
+}
+
+func TestWakingWithAFileForAWorkspace(t *testing.T) {
+	s := attached(t)
+	s.sh(`rm -r "$HOME"; touch "$HOME"`)
+	s.restart(syscall.SIGTERM)
+	s.exec(shell("true")).requireEnd(t, wire.Failed, "not_directory")
+	s.exec(&wire.Exec{Argv: []string{"rm", "workspace"}, Dir: s.root}).requireEnd(t, wire.OK, "")
+	s.sh("true")
+}
+
 func TestFencing(t *testing.T) {
 	s := attached(t)
 	key := s.spawn("echo hi")

@@ -29,6 +29,7 @@ const (
 const usage = `Usage:
   lullwake-runner serve [--root DIR] [--socket PATH] [--pod-uid UID] [--abandon-after DURATION]
   lullwake-runner attach [--socket PATH]
+  lullwake-runner sweep [--root DIR]
   lullwake-runner install DIR
 `
 
@@ -55,6 +56,9 @@ func Main(args []string) int {
 	case "attach":
 		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` that the runner listens on")
 		run = func() error { return attach(c.socket) }
+	case "sweep":
+		flags.StringVar(&c.root, "root", defaultRoot, "the `folder` that the killed runner served")
+		run = func() error { return sweep(c.root) }
 	case "install":
 		run, operands = func() error { return install(flags.Arg(0)) }, 1
 	case "help", "-h", "--help":

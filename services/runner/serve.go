@@ -30,6 +30,8 @@ const (
 	// stopPatience bounds the wait for work that is stuck in the kernel.
 	stopPatience   = 5 * time.Second
 	maxConnections = 16
+	// privateFolder is the runner's own, beside the workspace.
+	privateFolder = "journal"
 )
 
 type config struct {
@@ -50,13 +52,12 @@ func serve(c config) error {
 	if err != nil {
 		return err
 	}
-	private := filepath.Join(root, "journal")
-	lock, err := lockFolder(ctx, private)
+	lock, err := lockRoot(ctx, root)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	r, err := newRunner(ctx, filepath.Join(root, "workspace"), private, c.podUID)
+	r, err := newRunner(ctx, root, c.podUID)
 	if err != nil {
 		return err
 	}
@@ -64,6 +65,9 @@ func serve(c config) error {
 	if err != nil {
 		return errors.Join(err, r.journal.Close())
 	}
+	// The socket goes last, so one that outlives its runner shows that there may be work to sweep.
+	listener.SetUnlinkOnClose(false)
+	defer os.Remove(c.socket)
 	if c.abandonAfter > 0 {
 		go func() { abandon(r.awaitAbandonment(c.abandonAfter, root, lock)) }()
 	}
@@ -77,7 +81,22 @@ func serve(c config) error {
 	return r.stop(&connections)
 }
 
-func newRunner(ctx context.Context, workspace, private, podUID string) (*runner, error) {
+// sweep ends the commands that a killed runner has left on root.
+func sweep(root string) error {
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return err
+	}
+	lock, err := lockRoot(context.Background(), root)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return process.Sweep(root)
+}
+
+func newRunner(ctx context.Context, root, podUID string) (*runner, error) {
+	workspace, private := filepath.Join(root, "workspace"), filepath.Join(root, privateFolder)
 	r := &runner{
 		ctx:       ctx,
 		log:       zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
@@ -87,9 +106,11 @@ func newRunner(ctx context.Context, workspace, private, podUID string) (*runner,
 		downloads: map[string]*files.Download{},
 		lastSeen:  time.Now(),
 	}
-	if err := os.MkdirAll(workspace, 0o755); err != nil {
-		return nil, err
+	if err := process.Sweep(root); err != nil {
+		r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
 	}
+	// If a command has put something else there, only another command can mend that.
+	_ = os.Mkdir(workspace, 0o755)
 	var err error
 	if r.files, err = files.New(workspace, private); err != nil {
 		return nil, err
@@ -97,16 +118,7 @@ func newRunner(ctx context.Context, workspace, private, podUID string) (*runner,
 	if r.journal, err = journal.Open(filepath.Join(private, "log"), isEmpty(workspace)); err != nil {
 		return nil, err
 	}
-	// The path keeps a copy of a root from claiming the original's processes.
-	if resolved, err := filepath.EvalSymlinks(private); err == nil {
-		private = resolved
-	}
-	r.processes = process.NewSupervisor(r.journal.ID() + private)
-	if r.journal.Reopened() {
-		if err := r.processes.KillAll(0); err != nil {
-			r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
-		}
-	}
+	r.processes = process.NewSupervisor(root)
 	return r, nil
 }
 
@@ -120,8 +132,9 @@ func isEmpty(dir string) bool {
 	return errors.Is(err, io.EOF)
 }
 
-func lockFolder(ctx context.Context, dir string) (*os.File, error) {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.MkdirAll(dir, 0o700)); err != nil {
+func lockRoot(ctx context.Context, root string) (*os.File, error) {
+	dir := filepath.Join(root, privateFolder)
+	if err := errors.Join(os.MkdirAll(root, 0o755), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
@@ -135,13 +148,13 @@ func lockFolder(ctx context.Context, dir string) (*os.File, error) {
 		case !errors.Is(err, syscall.EWOULDBLOCK):
 			return nil, errors.Join(fmt.Errorf("lock %s: %w", f.Name(), err), f.Close())
 		case time.Now().After(deadline) || ctx.Err() != nil:
-			return nil, errors.Join(fmt.Errorf("another runner is using %s", filepath.Dir(dir)), f.Close())
+			return nil, errors.Join(fmt.Errorf("another runner is using %s", root), f.Close())
 		}
 	}
 }
 
 // listen replaces a socket that an earlier runner left behind.
-func listen(path string) (net.Listener, error) {
+func listen(path string) (*net.UnixListener, error) {
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
 		return nil, fmt.Errorf("the socket's path %q is longer than %d bytes: give a relative one", path, limit)
 	}
@@ -152,7 +165,7 @@ func listen(path string) (net.Listener, error) {
 	}
 	// No other goroutine makes files yet.
 	defer syscall.Umask(syscall.Umask(0o177))
-	return net.Listen("unix", path)
+	return net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 }
 
 func (r *runner) acceptAll(listener net.Listener, connections *sync.WaitGroup) {

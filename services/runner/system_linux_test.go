@@ -71,6 +71,13 @@ func TestNoStraySurvivesTheRunner(t *testing.T) {
 	}
 }
 
+func TestEntrypointsHelperSurvivesAWake(t *testing.T) {
+	s := attached(t)
+	s.prepare = func(cmd *exec.Cmd) { wrap(cmd, `sleep 100 2>&- & echo $! > root/workspace/pids; exec "$@"`) }
+	s.restart(syscall.SIGTERM)
+	require.True(t, alive(s.pids(1)[0]))
+}
+
 // inNamespaces runs setup and then the runner as root of new namespaces.
 func (s *sandbox) inNamespaces(flags uintptr, setup string) {
 	attributes := &syscall.SysProcAttr{

@@ -103,7 +103,7 @@ func (p *Provider) Suspend(ctx context.Context, ref sandbox.Ref, fence uint64) (
 		if err := p.changes.add(ctx, ref); err != nil {
 			return err
 		}
-		return s.Runner.stop(ctx)
+		return p.stopRunner(ctx, f, s)
 	})
 }
 
@@ -112,7 +112,7 @@ func (p *Provider) Resume(ctx context.Context, ref sandbox.Ref, fence uint64) (s
 	return p.fenced(ctx, ref, fence, func(f folder, s *state) error {
 		if s.Suspended {
 			// A Suspend that was cut short may have left its runner on the way out.
-			if err := s.Runner.stop(ctx); err != nil {
+			if err := p.stopRunner(ctx, f, s); err != nil {
 				return err
 			}
 			s.Suspended = false
@@ -128,7 +128,7 @@ func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status,
 			if err := f.markDeleting(s); err != nil {
 				return err
 			}
-			if err := s.Runner.stop(ctx); err != nil {
+			if err := p.stopRunner(ctx, f, s); err != nil {
 				return err
 			}
 		}
@@ -157,7 +157,7 @@ func (p *Provider) StopRunners(ctx context.Context) error {
 				if s == nil {
 					return nil
 				}
-				return s.Runner.stop(ctx)
+				return p.stopRunner(ctx, f, s)
 			})
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -92,6 +93,50 @@ func TestStopRunnersKeepsWorkspaces(t *testing.T) {
 	require.Equal(t, "kept\n", h.Shell(second, "cat file"))
 }
 
+func TestCommandsOfAKilledRunnerAreEnded(t *testing.T) {
+	type call func(context.Context, *Provider, sandbox.Ref) error
+	for name, end := range map[string]call{
+		"suspend": func(ctx context.Context, p *Provider, ref sandbox.Ref) error {
+			_, err := p.Suspend(ctx, ref, 1)
+			return err
+		},
+		"delete": func(ctx context.Context, p *Provider, ref sandbox.Ref) error {
+			_, err := p.Delete(ctx, ref)
+			return err
+		},
+		"stop": func(ctx context.Context, p *Provider, _ sandbox.Ref) error { return p.StopRunners(ctx) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, p := setUp(t)
+			ready := h.Start(h.Ref("killed"))
+			pid, err := strconv.Atoi(h.Shell(ready, "trap '' TERM; sleep 100 & printf $!"))
+			require.NoError(t, err)
+			command, err := identify(pid)
+			require.NoError(t, err)
+			alive := func() bool {
+				alive, err := command.alive()
+				require.NoError(t, err)
+				return alive
+			}
+			h.KillPod(t, ready)
+			require.True(t, alive())
+
+			require.NoError(t, end(t.Context(), p, ready.Ref))
+			require.False(t, alive())
+		})
+	}
+}
+
+func TestFailedSweepDoesNotPreventDeletion(t *testing.T) {
+	h, p := setUp(t)
+	ready := h.Start(h.Ref("unswept"))
+	h.KillPod(t, ready)
+	p.runner = []string{"/bin/sh", "-c", "exit 1"}
+	status, err := p.Delete(t.Context(), ready.Ref)
+	require.NoError(t, err)
+	require.Equal(t, sandbox.PhaseAbsent, status.Phase)
+}
+
 func TestReusedProcessIDIsLeftAlone(t *testing.T) {
 	h, p := setUp(t)
 	bystander := h.Start(h.Ref("bystander"))
@@ -136,7 +181,7 @@ func TestResumeReplacesARunnerThatIsStopping(t *testing.T) {
 	// The runner gives a process that ignores SIGTERM a moment before it kills it and exits.
 	h.Shell(first, "trap '' TERM; sleep 60 >/dev/null 2>&1 &")
 	require.NoError(t, stateOf(t, p, first.Ref).Runner.signal(syscall.SIGTERM))
-	require.Eventually(t, func() bool { return !p.folder(first.Ref).hasSocket() }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return !p.folder(first.Ref).listening(t.Context()) }, time.Minute, time.Millisecond)
 
 	resuming, err := p.Resume(t.Context(), first.Ref, 1)
 	require.NoError(t, err)

@@ -13,11 +13,15 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/rs/zerolog"
 )
 
 // gate holds a new process back until its id is on disk. If the provider dies first, the pipe
 // closes and the process ends, so there is never a runner that no one knows of.
 const gate = `read -r _ && exec "$@" </dev/null`
+
+// runnerEnv holds nothing of the host's, since commands inherit it.
+var runnerEnv = []string{"PATH=" + searchPath, "LANG=" + locale}
 
 // ensureRunner starts a runner unless one lives, and saves s.
 func (p *Provider) ensureRunner(ctx context.Context, f folder, s *state) error {
@@ -35,17 +39,45 @@ func (p *Provider) ensureRunner(ctx context.Context, f folder, s *state) error {
 	if alive {
 		return f.save(s)
 	}
+	if err := p.sweep(ctx, f); err != nil {
+		return err
+	}
 	if err := p.startRunner(f, s); err != nil {
 		return fmt.Errorf("start the runner: %w", err)
 	}
 	return nil
 }
 
-func (p *Provider) startRunner(f folder, s *state) error {
-	// The socket's presence is what makes a sandbox ready.
-	if err := os.Remove(f.path(socketFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// stopRunner ends the runner and its commands.
+func (p *Provider) stopRunner(ctx context.Context, f folder, s *state) error {
+	if err := s.Runner.stop(ctx); err != nil {
 		return err
 	}
+	return p.sweep(ctx, f)
+}
+
+// sweep ends the commands of a runner that is gone, if it was killed before it could do so itself.
+// Such a runner leaves its socket behind.
+func (p *Provider) sweep(ctx context.Context, f folder) error {
+	if !f.hasSocket() {
+		return nil
+	}
+	args := slices.Concat(p.runner[1:], []string{"sweep", "--root", f.path(rootFolder)})
+	cmd := exec.CommandContext(ctx, p.runner[0], args...)
+	cmd.Env = runnerEnv
+	if said, err := cmd.CombinedOutput(); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		// A process that cannot be killed must not keep its sandbox from sleeping or closing.
+		zerolog.Ctx(ctx).Warn().Err(err).Str("sandbox", f.name()).Bytes("output", said).Msg("a killed runner's commands may still be running")
+	}
+	if err := os.Remove(f.path(socketFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (p *Provider) startRunner(f folder, s *state) error {
 	if err := os.MkdirAll(f.path(rootFolder), 0o700); err != nil {
 		return err
 	}
@@ -66,7 +98,7 @@ func (p *Provider) startRunner(f folder, s *state) error {
 		"--abandon-after", "10m",
 	})...)
 	cmd.Dir = string(f)
-	cmd.Env = []string{"PATH=" + searchPath, "LANG=" + locale}
+	cmd.Env = runnerEnv
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	release, err := cmd.StdinPipe()

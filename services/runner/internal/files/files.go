@@ -43,7 +43,7 @@ func (w *Workspace) staging() string {
 	return dir
 }
 
-// takeTurn keeps edits and appends that run at once from undoing each other.
+// takeTurn keeps writes and edits that run at once from undoing each other.
 func (w *Workspace) takeTurn(ctx context.Context) (done func(), err error) {
 	select {
 	case w.turn <- struct{}{}:

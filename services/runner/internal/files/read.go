@@ -9,7 +9,6 @@ import (
 	"math"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/lullwake/lullwake/internal/archive"
 	"github.com/lullwake/lullwake/internal/wire"
@@ -54,11 +53,10 @@ func read(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, *Do
 	if length > f.MaxSize {
 		return nil, nil, tooLarge(f.MaxSize)
 	}
-	// Files in /proc claim to be empty, and a few of them wait for more to say.
+	// Files in /proc claim to be empty.
 	limit := min(wire.MaxInline, f.MaxSize)
 	if length <= 0 {
 		length = min(wanted, limit+1)
-		_ = file.SetReadDeadline(time.Now().Add(5 * time.Second))
 	}
 	if o.Content, err = io.ReadAll(io.NewSectionReader(file, f.Offset, length)); err != nil {
 		return nil, nil, err

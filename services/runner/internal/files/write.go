@@ -110,12 +110,13 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 		return describeFolder(path)
 	case strings.HasSuffix(f.Path, "/"):
 		return nil, syscall.EISDIR
-	case f.Append:
-		done, err := w.takeTurn(ctx)
-		if err != nil {
-			return nil, err
-		}
-		defer done()
+	}
+	done, err := w.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if f.Append {
 		if o, err := appendTo(ctx, path, content, f); !errors.Is(err, fs.ErrNotExist) {
 			return o, err
 		}

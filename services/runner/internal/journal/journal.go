@@ -41,7 +41,6 @@ type Journal struct {
 	entries    []entry
 	running    uint64
 	changed    chan struct{}
-	reopened   bool
 }
 
 // work is work whose outcome has not been acknowledged. The names are short so that
@@ -83,7 +82,7 @@ func (j *Journal) recover(workspaceEmpty bool, ring uint64) error {
 		j.state = checkpoint{ID: rand.Text(), WorkspaceEmpty: workspaceEmpty, Work: map[string]*work{}}
 		err = errors.Join(j.file.f.Truncate(0), syncFolder(filepath.Dir(j.file.f.Name())))
 	} else {
-		j.state, j.running, j.reopened = *stored, uint64(len(stored.Work)), true
+		j.state, j.running = *stored, uint64(len(stored.Work))
 		// Allocating mends a file that was cut short or copied sparsely.
 		if err = allocate(j.file.f, int64(ringStart+stored.Ring)); err == nil {
 			err = j.replay()
@@ -153,9 +152,6 @@ func (j *Journal) sync() error {
 
 // ID is the random id that the journal was made with.
 func (j *Journal) ID() string { return j.state.ID }
-
-// Reopened reports whether an earlier runner made the journal.
-func (j *Journal) Reopened() bool { return j.reopened }
 
 // Bind durably accepts an attachment, or returns [wire.ErrWrongOwner] or [wire.ErrFenced].
 func (j *Journal) Bind(owner string, fence uint64) (wire.Welcome, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -42,19 +43,20 @@ func (p *Process) Kill(ctx context.Context, grace time.Duration) error {
 	}
 }
 
-// KillAll ends all that this supervisor, or an earlier one of its identity, has started.
-func (s *Supervisor) KillAll(grace time.Duration) error {
-	self := os.Getpid()
-	return kill(context.Background(), grace, func(i info) bool { return i.mark.family() == s.family || i.parent == self })
+// Sweep ends all that earlier supervisors of root have left running.
+func Sweep(root string) error {
+	family := familyOf(root)
+	return kill(context.Background(), 0, func(i info) bool { return i.mark.family() == family })
 }
 
-// Close is KillAll, after which nothing more starts.
+// Close ends all that the supervisor has started or adopted, after which nothing more starts.
 func (s *Supervisor) Close(grace time.Duration) error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
 	defer s.reap()
-	return s.KillAll(grace)
+	self := os.Getpid()
+	return kill(context.Background(), grace, func(i info) bool { return i.mark.family() == s.family || i.parent == self })
 }
 
 // kill polls, because a process cannot wait for one that is not its child.
@@ -90,7 +92,7 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 		default:
 			return fmt.Errorf("%d of its processes could not be killed", len(victims))
 		}
-		for _, v := range victims {
+		for _, v := range parentsFirst(victims) {
 			seen[v.id] = true
 			for _, signal := range signals {
 				_ = syscall.Kill(v.id.pid, signal)
@@ -122,4 +124,20 @@ func withDescendants(all []info, matches func(info) bool) (found []info) {
 		found = append(found, children[found[n].id.pid]...)
 	}
 	return found
+}
+
+// parentsFirst keeps a shell from seeing its child die, and going on to its next command, before
+// its own signal comes. The system's order will not do: pids wrap, and macOS lists the newest first.
+func parentsFirst(processes []info) []info {
+	parents, depths := map[int]int{}, map[int]int{}
+	for _, i := range processes {
+		parents[i.id.pid] = i.parent
+	}
+	for pid, above := range parents {
+		// A scan during which a pid was reused may show a cycle.
+		for ; above != 0 && depths[pid] < len(parents); above = parents[above] {
+			depths[pid]++
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(processes), func(a, b info) int { return depths[a.id.pid] - depths[b.id.pid] })
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 )
@@ -20,6 +21,18 @@ type mark uint64
 const commandBits = 22
 
 func (m mark) family() mark { return m >> commandBits << commandBits }
+
+// familyOf is the same for every runner on a root, whatever has become of the files there. The
+// namespace tells apart containers, which all have one path and can be seen from their host.
+func familyOf(root string) mark {
+	if resolved, err := filepath.EvalSymlinks(root); err == nil {
+		root = resolved
+	}
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	sum := sha256.Sum256([]byte(namespace + root))
+	// The top bits are 01, so that a mark is neither a usual limit nor "unlimited".
+	return mark(binary.BigEndian.Uint64(sum[:])>>2 | 1<<62).family()
+}
 
 // Supervisor waits for every child of this process, so nothing else in it may use os/exec.
 type Supervisor struct {
@@ -33,15 +46,9 @@ type Supervisor struct {
 	closed   bool
 }
 
-// NewSupervisor starts to reap. Supervisors with the same identity know each other's processes.
-func NewSupervisor(identity string) *Supervisor {
-	sum := sha256.Sum256([]byte(identity))
-	s := &Supervisor{
-		// The top bits are 01, so that a mark is neither a usual limit nor "unlimited".
-		family:   mark(binary.BigEndian.Uint64(sum[:])>>2 | 1<<62).family(),
-		oom:      findOOMCounter(),
-		children: map[int]*Process{},
-	}
+// NewSupervisor starts to reap. root is the absolute path by which [Sweep] finds its processes.
+func NewSupervisor(root string) *Supervisor {
+	s := &Supervisor{family: familyOf(root), oom: findOOMCounter(), children: map[int]*Process{}}
 	adoptOrphans()
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
