@@ -61,7 +61,9 @@ func (a *app) attach(ctx context.Context, s session, work *client.Work, out clie
 			if errors.Is(err, client.ErrNotFound) {
 				return err
 			}
-			if err == nil && status.State != events.StateRunning {
+			if err != nil {
+				doubt = time.After(patience)
+			} else if status.State != events.StateRunning {
 				a.notef("the session is %s and nothing has come from %s; check the id with 'lullwake events %s'. Still waiting",
 					printable(string(status.State)), work.ID(), s.name)
 			}

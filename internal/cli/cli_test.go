@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -10,9 +11,12 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -43,6 +47,9 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		{"stauts s", exitUsage, "status"},
 		{"ls -o yaml", exitUsage, "text or json"},
 		{"ls --state asleep", exitError, "suspended"},
+		{"ls --timeout 30", exitError, "Start it with 'lullwake dev'"},
+		{"ls --timeout 0", exitUsage, "at least"},
+		{"dev --nats-url elsewhere --config none", exitUsage, "its own NATS"},
 		{"cp a b", exitUsage, "SESSION:PATH"},
 		{"cp s:a s:b", exitUsage, "SESSION:PATH"},
 	} {
@@ -51,6 +58,41 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		assert.Contains(t, stderr.String(), c.want, c.args)
 		assert.Empty(t, stdout.String(), c.args)
 	}
+}
+
+func TestAttachAsksAgainWhetherTheSessionExists(t *testing.T) {
+	t.Parallel()
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true})
+	require.NoError(t, err)
+	s.Start()
+	defer s.Shutdown()
+	require.True(t, s.ReadyForConnections(time.Minute))
+	nc, err := nats.Connect(s.ClientURL())
+	require.NoError(t, err)
+	defer nc.Close()
+	// The first two to ask are attach and the explainer of waits.
+	replies := []string{`{}`, `{}`}
+	_, err = nc.Subscribe(api.StatusSubject(events.Address{Tenant: "t", Session: "s"}), func(m *nats.Msg) {
+		replies = append(replies, `{"error":{"code":"not_found"}}`)
+		assert.NoError(t, m.Respond([]byte(replies[0])))
+		replies = replies[1:]
+	})
+	require.NoError(t, err)
+
+	a, _, _ := newApp()
+	a.natsURL, a.tenant = s.ClientURL(), "t"
+	session, err := a.connectSession("s")
+	require.NoError(t, err)
+	defer session.client.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	assert.ErrorIs(t, a.attach(ctx, session, session.Attach(source, "1"), client.Output{}), client.ErrNotFound)
+}
+
+func TestAFileOverItsLimitIsNotSentToCp(t *testing.T) {
+	refusal := events.Result{Outcome: events.OutcomeRejected, Reason: events.ReasonTooLarge}
+	assert.NotContains(t, explain(&client.ResultError{Result: refusal}), "lullwake cp")
+	assert.Contains(t, explain(client.ErrTooLarge), "lullwake cp")
 }
 
 func TestExitCodes(t *testing.T) {

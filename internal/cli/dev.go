@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"math"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,12 @@ func devCommand() *cobra.Command {
 
 With the local provider, commands run as you on this machine: it is no security boundary.
 With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
-		Args: cobra.NoArgs,
+		Args: cobra.MatchAll(takes(0, 0), func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("nats-url") || cmd.Flags().Changed("tenant") {
+				return errors.New("dev takes no --nats-url or --tenant: it runs its own NATS, and --config names its tenants")
+			}
+			return nil
+		}),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if o.Dir == "" {
 				if o.Dir, err = connection.DefaultDir(); err != nil {
@@ -30,6 +36,8 @@ With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
 			}
 			ctx, stop := service.UntilSignal(cmd.Context())
 			defer stop()
+			// Ctrl-C also ends the reader in "lullwake dev | tee log", before dev has stopped anything.
+			defer surviveBrokenPipe()()
 			o.Out = cmd.OutOrStdout()
 			return dev.Run(ctx, o)
 		},

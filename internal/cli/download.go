@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -28,8 +29,7 @@ func (a *app) download(ctx context.Context, s session, from, to string) (copied,
 	}
 	defer file.Close()
 	if to == "-" {
-		n, err := io.Copy(a.stdout, file)
-		return copied{Path: to, Bytes: n}, err
+		return copied{}, a.printFile(ctx, file)
 	}
 	if to, err = localTarget(from, to); err != nil {
 		return copied{}, err
@@ -46,6 +46,20 @@ func (a *app) download(ctx context.Context, s session, from, to string) (copied,
 		return copied{}, fmt.Errorf("write %s: %w", to, err)
 	}
 	return copied{Path: to, Bytes: bar.done}, nil
+}
+
+// printFile returns however the copy ends, so that the file is closed and its object deleted.
+func (a *app) printFile(ctx context.Context, file io.Reader) error {
+	defer surviveBrokenPipe()()
+	select {
+	case r := <-inBackground(func() (int64, error) { return io.Copy(a.stdout, file) }):
+		if errors.Is(r.err, syscall.EPIPE) {
+			return exitCode(exitBrokenPipe)
+		}
+		return r.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // localTarget puts the copy inside the destination if that is a folder, or is written as one.

@@ -52,7 +52,7 @@ func explain(err error) string {
 	case errors.Is(err, client.ErrInputFull):
 		advice = "Wait for the queue to drain. Cancel, and suspend or close with --force, still work."
 	case errors.Is(err, client.ErrTooLarge):
-		advice = adviceByReason[events.ReasonTooLarge]
+		advice = "Data that is too large for an event can go through 'lullwake cp'."
 	case errors.Is(err, nats.ErrPermissionViolation):
 		advice = "Check that the NATS credentials are those of the tenant (--tenant)."
 	default:
@@ -68,5 +68,4 @@ var adviceByReason = map[string]string{
 	events.ReasonUnknownProfile: "Check --profile, or leave it out for the tenant's default.",
 	events.ReasonConflict:       "A session keeps its profile until it is closed.",
 	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again.",
-	events.ReasonTooLarge:       "Data that is too large for an event can go through 'lullwake cp'.",
 }

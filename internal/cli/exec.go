@@ -104,7 +104,10 @@ func (a *app) exec(ctx context.Context, name string, o execOptions) error {
 	defer signal.Stop(interrupts)
 	defer a.explainWaiting(ctx, s)()
 	work, err := a.start(ctx, s, o, stdin, interrupts)
-	if err != nil {
+	if failure, ok := errors.AsType[*client.ResultError](err); ok && failure.Result.Outcome == events.OutcomeRejected {
+		// Large input goes first, and meets the refusal in the command's place.
+		return a.finish(s, s.Attach(source, o.id), client.Result{Result: failure.Result}, nil)
+	} else if err != nil {
 		return err
 	}
 	if o.request.Background {
@@ -116,7 +119,7 @@ func (a *app) exec(ctx context.Context, name string, o execOptions) error {
 		return err
 	}
 	result, err := a.supervise(ctx, s, work, interrupts)
-	if stdin.rest != nil && result.Outcome != "" && (mayRepeat || result.ExitCode == nil) {
+	if stdin.rest != nil && (mayRepeat || result.ExitCode == nil) {
 		sendBriefly(ctx, s, &events.FileRemove{Path: spoolName(o.id)})
 	}
 	return a.finish(s, work, result, err)
@@ -151,38 +154,50 @@ func (a *app) start(ctx context.Context, s session, o execOptions, stdin input, 
 	}
 }
 
-// supervise streams a command that is ours to stop.
+// supervise streams a command that is ours to stop. One that is left running with nobody to
+// read it would hold up the session's queue.
 func (a *app) supervise(ctx context.Context, s session, work *client.Work, interrupts <-chan os.Signal) (client.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// Dying of a closed pipe would leave the command running, and the session's queue blocked.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipe)
+	defer surviveBrokenPipe()()
 
+	stop := &events.Cancel{ID: work.ID()}
 	ended := inBackground(func() (client.Result, error) { return work.Stream(ctx, a.output()) })
-	for cancelling := false; ; cancelling = true {
+	var stopStored chan struct{}
+	for {
 		select {
 		case r := <-ended:
+			if r.value.Outcome == "" {
+				sendBriefly(ctx, s, stop)
+			}
 			if errors.Is(r.err, syscall.EPIPE) {
-				sendBriefly(ctx, s, &events.Cancel{ID: work.ID()})
-				return client.Result{}, exitCode(exitBrokenPipe)
+				r.err = exitCode(exitBrokenPipe)
 			}
 			return r.value, r.err
 		case <-interrupts:
 		}
-		if cancelling {
-			a.notef("not waiting any longer; 'lullwake attach %s %s' shows how it ends", s.name, work.ID())
-			return client.Result{}, exitCode(exitCancelled)
+		if stopStored != nil {
+			break
 		}
-		a.notef("cancelling; interrupt again to stop waiting")
+		stopStored = make(chan struct{})
 		go func() {
-			err := work.Cancel(ctx)
-			if _, answered := errors.AsType[*client.ResultError](err); err != nil && !answered && ctx.Err() == nil {
+			if sent, err := s.Start(ctx, stop); err == nil {
+				sent.Close()
+				close(stopStored)
+			} else if ctx.Err() == nil {
 				a.notef("could not cancel: %s", explain(err))
 			}
 		}()
+		a.notef("cancelling; interrupt again to stop waiting")
 	}
+	// Two signals can come at once: timeout(1) signals its child, and then its process group.
+	select {
+	case <-stopStored:
+		a.notef("not waiting any longer; 'lullwake attach %s %s' shows how it ends", s.name, work.ID())
+	case <-time.After(patience):
+		a.notef("the command may still be running; stop it with 'lullwake cancel %s %s'", s.name, work.ID())
+	}
+	return client.Result{}, exitCode(exitCancelled)
 }
 
 func newEvent(id, profile string, request events.Request) (event.Event, error) {
@@ -200,19 +215,4 @@ func sendBriefly(ctx context.Context, s session, request events.Request) {
 	if work, err := s.Start(ctx, request); err == nil {
 		work.Close()
 	}
-}
-
-type outcome[T any] struct {
-	value T
-	err   error
-}
-
-// inBackground runs a call that may block on a pipe, where no context can reach it.
-func inBackground[T any](call func() (T, error)) <-chan outcome[T] {
-	done := make(chan outcome[T], 1)
-	go func() {
-		value, err := call()
-		done <- outcome[T]{value, err}
-	}()
-	return done
 }

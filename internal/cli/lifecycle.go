@@ -9,6 +9,8 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
+const reasonAlreadyFinished = "already_finished"
+
 func (a *app) openCommand() *cobra.Command {
 	var request events.SessionOpen
 	cmd := &cobra.Command{
@@ -111,6 +113,9 @@ func (a *app) request(ctx context.Context, s session, request events.Request, do
 	}
 	if request.Type() == events.TypeSessionClose && result.Reason == events.ReasonSessionClosed {
 		result.Result = events.Result{Outcome: events.OutcomeOK, Message: "the session was already closed"}
+	}
+	if result.Reason == reasonAlreadyFinished {
+		done = "there was nothing to cancel: it had already ended"
 	}
 	if a.format == formatJSON {
 		if err := a.printReport(s, work, &result.Result); err != nil {

@@ -19,6 +19,7 @@ type progress struct {
 	source      io.Reader
 	screen      io.Writer
 	done, total int64
+	complete    bool
 
 	started, drawn time.Time
 }
@@ -35,6 +36,7 @@ func (a *app) newProgress(source io.Reader, total int64) *progress {
 func (p *progress) Read(b []byte) (int, error) {
 	n, err := p.source.Read(b)
 	p.done += int64(n)
+	p.complete = err == io.EOF
 	if now := time.Now(); p.screen != nil && (now.Sub(p.drawn) >= redrawPeriod || err != nil && p.visible()) {
 		p.drawn = now
 		fmt.Fprint(p.screen, clearLine+p.line(now.Sub(p.started)))

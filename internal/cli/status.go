@@ -11,12 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func timeoutFlag(cmd *cobra.Command) *time.Duration {
-	return cmd.Flags().Duration("timeout", 10*time.Second, "how long to wait for an answer")
+	timeout := 10 * time.Second
+	cmd.Flags().Var(service.Duration(&timeout, time.Millisecond), "timeout", "how long to wait for an answer")
+	return &timeout
 }
 
 func (a *app) listCommand() *cobra.Command {

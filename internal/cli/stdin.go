@@ -68,9 +68,9 @@ func (in input) giveTo(ctx context.Context, s session, o *execOptions, interrupt
 		o.request.StdinBase64 = in.head
 		return nil
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	spooling, cancel := context.WithCancel(ctx)
 	defer cancel()
-	spooled := inBackground(func() (string, error) { return in.spool(ctx, s, o.id, o.profile) })
+	spooled := inBackground(func() (string, error) { return in.spool(spooling, s, o.id, o.profile) })
 	select {
 	case r := <-spooled:
 		// With the checksum in the command, other input under the same id is other work.
@@ -79,10 +79,8 @@ func (in input) giveTo(ctx context.Context, s session, o *execOptions, interrupt
 		return r.err
 	case <-interrupts:
 		cancel()
-		select {
-		case <-spooled: // It has removed its part of the upload.
-		case <-time.After(time.Second):
-		}
+		<-spooled // It has removed its part of the upload, or left a write in the queue.
+		sendBriefly(ctx, s, &events.FileRemove{Path: spoolName(o.id)})
 		return exitCode(exitCancelled)
 	}
 }
@@ -98,10 +96,16 @@ func (in input) spool(ctx context.Context, s session, id, profile string) (check
 		if err != nil {
 			return "", err
 		}
-		work.Close()
+		result, err := work.Wait(ctx)
+		if err == nil {
+			err = result.Err()
+		}
+		if err != nil {
+			return "", err
+		}
 	}
 	sum := sha256.New()
-	content := io.TeeReader(io.MultiReader(bytes.NewReader(in.head), in.rest), sum)
+	content := io.TeeReader(io.MultiReader(bytes.NewReader(in.head), readUntilDone(ctx, in.rest)), sum)
 	if err := s.WriteFile(ctx, events.FileWrite{Path: spoolName(id), Mode: new(events.Mode(0o600))}, content); err != nil {
 		return "", fmt.Errorf("send standard input: %w", err)
 	}

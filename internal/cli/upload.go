@@ -15,7 +15,7 @@ import (
 
 func (a *app) upload(ctx context.Context, s session, from, to string) (copied, error) {
 	if from == "-" {
-		return a.write(ctx, s, events.FileWrite{Path: to}, a.stdin, unknownSize)
+		return a.write(ctx, s, events.FileWrite{Path: to}, readUntilDone(ctx, a.stdin), unknownSize)
 	}
 	f, err := os.Open(from)
 	if err != nil {
@@ -38,7 +38,7 @@ func (a *app) upload(ctx context.Context, s session, from, to string) (copied, e
 		go func() { packer.CloseWithError(archive.Pack(ctx, packer, from)) }()
 		return a.write(ctx, s, events.FileWrite{Path: to, Archive: true}, packed, unknownSize)
 	default:
-		return a.write(ctx, s, events.FileWrite{Path: to}, f, unknownSize)
+		return a.write(ctx, s, events.FileWrite{Path: to}, readUntilDone(ctx, f), unknownSize)
 	}
 }
 
@@ -66,8 +66,12 @@ func (a *app) write(ctx context.Context, s session, request events.FileWrite, co
 		return copied{}, errors.New("the name is not valid UTF-8; give the destination another")
 	}
 	bar := a.newProgress(content, size)
-	defer bar.clear()
-	if err := s.WriteFile(ctx, request, bar); err != nil {
+	err := s.WriteFile(ctx, request, bar)
+	bar.clear()
+	if err != nil {
+		if ctx.Err() != nil && bar.complete {
+			a.notef("not waiting any longer; the copy may still be made")
+		}
 		return copied{}, fmt.Errorf("write %s:%s: %w", s.name, request.Path, err)
 	}
 	return copied{Path: request.Path, Bytes: bar.done}, nil

@@ -59,7 +59,7 @@ func (w *Work) Stream(ctx context.Context, out Output) (Result, error) {
 }
 
 // Cancel asks the session to stop the work, queued or running, which then ends as cancelled.
-// If the work has already ended the error is a [*ResultError] with the reason not_found.
+// Work that has already ended keeps its result, and that is no error.
 func (w *Work) Cancel(ctx context.Context) error {
 	result, err := w.session.Do(ctx, &events.Cancel{ID: w.name.ID, Source: w.name.Source})
 	if err != nil {

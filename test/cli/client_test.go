@@ -102,9 +102,7 @@ func TestDeadReader(t *testing.T) {
 	u := newUser(t)
 	const size = 10 << 20
 	require.NoError(t, u.session.WriteFile(u.ctx, events.FileWrite{Path: "f"}, noise(size)))
-	stalled, pipe, err := os.Pipe()
-	require.NoError(t, err)
-	defer stalled.Close()
+	stalled, pipe := u.pipe()
 	dead := u.exec("--id", "flood", "--", "cat f")
 	dead.Stdout = pipe
 	dead.start()

@@ -110,3 +110,22 @@ func TestADownloadStaysInsideItsDestination(t *testing.T) {
 	assert.Contains(t, u.cp("S:second/.", "dest").fails(1), "sub")
 	assert.Equal(t, before, u.tree("outside"))
 }
+
+func TestCtrlCWhileAWriteIsQueued(t *testing.T) {
+	u := newUser(t)
+	blocker := u.exec("--", "echo up; sleep 600").start().awaitStdout("up")
+	queued, err := u.stack.Conn.SubscribeSync(u.probe.InSubject())
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, queued.Unsubscribe()) }()
+	require.NoError(t, u.stack.Conn.Flush())
+	interrupt := func(r *run) string {
+		r.with(noise(1 << 20)).start()
+		_, err := queued.NextMsgWithContext(u.ctx)
+		require.NoError(t, err)
+		return r.interrupt().fails(130)
+	}
+	assert.Contains(t, interrupt(u.cp("-", "S:f")), "may still be made")
+	interrupt(u.exec("--", "cat"))
+	blocker.interrupt().exits(130)
+	assert.NotContains(t, u.sh("ls -A"), "stdin")
+}

@@ -1,13 +1,14 @@
 package cli_test
 
 import (
-	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -53,13 +54,11 @@ func TestExecPassesInputOfAnySize(t *testing.T) {
 
 func TestExecSaysThatItWaitsForAnOpenPipe(t *testing.T) {
 	u := newUser(t)
-	pipe, holder, err := os.Pipe()
-	require.NoError(t, err)
-	defer pipe.Close()
+	pipe, holder := u.pipe()
 	assert.Equal(t, "hi\n", u.exec("-n", "--", "echo hi").with(pipe).ok())
 
 	waiting := u.exec("--", "cat").with(pipe).start().awaitStderr("pass -n")
-	_, err = holder.WriteString("late")
+	_, err := holder.WriteString("late")
 	require.NoError(t, err)
 	require.NoError(t, holder.Close())
 	assert.Equal(t, "late", waiting.ok())
@@ -89,16 +88,38 @@ func TestCtrlCCancelsTheRemoteCommand(t *testing.T) {
 	assert.Equal(t, events.OutcomeCancelled, u.probe.Result("running").Outcome)
 }
 
-func TestAClosedPipeCancelsTheRemoteCommand(t *testing.T) {
+func TestTwoSignalsAtOnceStillCancelTheRemoteCommand(t *testing.T) {
 	u := newUser(t)
-	head, pipe, err := os.Pipe()
-	require.NoError(t, err)
-	defer pipe.Close()
+	running := u.exec("--id", "running", "--", "echo ready; sleep 600").start().awaitStdout("ready")
+	require.NoError(t, running.interrupt().Process.Signal(syscall.SIGTERM))
+	running.exits(130)
+	assert.Equal(t, events.OutcomeCancelled, u.probe.Result("running").Outcome)
+}
+
+func TestOutputThatCannotBeWrittenCancelsTheRemoteCommand(t *testing.T) {
+	u := newUser(t)
+	head, pipe := u.pipe()
 	require.NoError(t, head.Close())
-	endless := u.exec("--id", "endless", "--", "echo y; sleep 600")
-	endless.Stdout = pipe
-	assert.Empty(t, endless.fails(141))
-	assert.Equal(t, events.OutcomeCancelled, u.probe.Result("endless").Outcome)
+	piped := u.exec("--id", "piped", "--", "echo y; sleep 600")
+	piped.Stdout = pipe
+	assert.Empty(t, piped.fails(141))
+	assert.Equal(t, events.OutcomeCancelled, u.probe.Result("piped").Outcome)
+
+	unwritable := u.exec("--id", "unwritable", "--", "echo y; sleep 600")
+	unwritable.Stdout, _ = u.pipe()
+	assert.Contains(t, unwritable.fails(125), "write /dev/stdout")
+	assert.Equal(t, events.OutcomeCancelled, u.probe.Result("unwritable").Outcome)
+}
+
+func TestLargeInputIsRejectedAsSmallInputIs(t *testing.T) {
+	u := newUser(t)
+	assert.Contains(t, u.exec("--profile", "unheard-of", "--", "cat").with(noise(1<<20)).fails(122), "unknown_profile")
+	_, err := u.session.Status(u.ctx)
+	assert.ErrorIs(t, err, client.ErrNotFound, "the input has opened the session with another profile")
+
+	u.command("close", u.name, "--force").ok()
+	refused := u.exec("-o", "json", "--", "cat").with(noise(1 << 20)).exits(122)
+	assert.Equal(t, events.ReasonSessionClosed, decode[events.Result](t, refused.stdout.String()).Reason)
 }
 
 func TestLateReader(t *testing.T) {
@@ -125,6 +146,7 @@ func TestCancelAndKeepAwake(t *testing.T) {
 	u.probe.AwaitOutput("b", "up")
 	u.command("cancel", u.name, "a").ok()
 	u.command("attach", u.name, "a").exits(130)
+	assert.Contains(t, u.command("cancel", u.name, "a").ok(), "already ended")
 	assert.Contains(t, u.command("cancel", u.name, "never-sent").fails(1), "not_found")
 	u.command("suspend", u.name).ok()
 	u.command("attach", u.name, "b").exits(130)

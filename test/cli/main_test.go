@@ -68,6 +68,13 @@ func (u *user) connect() *client.Client {
 	return c
 }
 
+func (u *user) pipe() (r, w *os.File) {
+	r, w, err := os.Pipe()
+	require.NoError(u, err)
+	u.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	return r, w
+}
+
 // A run is one run of the binary.
 type run struct {
 	*exec.Cmd

@@ -1,6 +1,8 @@
 package cli_test
 
 import (
+	"io"
+	"os"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,6 +22,17 @@ func TestWithAStackToItself(t *testing.T) {
 		u := userOf(t, stack)
 		js, err := jetstream.New(stack.Conn)
 		require.NoError(t, err)
+		bucket := events.ObjectBucket("default")
+		chunks := func() (count uint64) {
+			objects, err := js.Stream(u.ctx, "OBJ_"+bucket)
+			require.NoError(t, err)
+			info, err := objects.Info(u.ctx, jetstream.WithSubjectFilter("$O."+bucket+".C.>"))
+			require.NoError(t, err)
+			for _, n := range info.State.Subjects {
+				count += n
+			}
+			return count
+		}
 		u.command("cp", "-", u.name+":f").with(noise(2 << 20)).ok()
 		u.command("cp", u.name+":f", ".").ok()
 		assert.Contains(t, u.command("cp", "f", u.name+":f/below").fails(1), "f/below")
@@ -29,7 +42,30 @@ func TestWithAStackToItself(t *testing.T) {
 		require.NoError(t, killed.Process.Kill())
 		killed.exits(-1)
 
-		bucket := events.ObjectBucket("default")
+		for _, reading := range []*run{u.cp("-", "S:cut"), u.exec("--", "cat")} {
+			stalled, producer := u.pipe()
+			reading.with(stalled).start()
+			_, err := io.Copy(producer, noise(1<<20))
+			require.NoError(t, err)
+			u.probe.Await("the upload to stall", func() bool { return chunks() == 4 })
+			reading.interrupt().exits(130)
+		}
+		for code, leave := range map[int]func(*run, *os.File){
+			130: func(r *run, _ *os.File) { r.interrupt() },
+			141: func(_ *run, head *os.File) { require.NoError(t, head.Close()) },
+		} {
+			head, pipe := u.pipe()
+			printing := u.cp("S:f", "-")
+			printing.Stdout = pipe
+			printing.start()
+			require.NoError(t, pipe.Close())
+			_, err := head.Read(make([]byte, 1))
+			require.NoError(t, err)
+			leave(printing, head)
+			assert.Empty(t, printing.fails(code))
+		}
+		assert.Equal(t, "f\n", u.sh("ls -A"))
+
 		for _, name := range []string{events.OutStream, "OBJ_" + bucket} {
 			u.probe.Await("no consumer on "+name, func() bool {
 				stream, err := js.Stream(u.ctx, name)
@@ -37,11 +73,7 @@ func TestWithAStackToItself(t *testing.T) {
 				return stream.CachedInfo().State.Consumers == 0
 			})
 		}
-		objects, err := js.Stream(u.ctx, "OBJ_"+bucket)
-		require.NoError(t, err)
-		info, err := objects.Info(u.ctx, jetstream.WithSubjectFilter("$O."+bucket+".C.>"))
-		require.NoError(t, err)
-		assert.Empty(t, info.State.Subjects, "chunks are left in the object store")
+		assert.Zero(t, chunks(), "chunks are left in the object store")
 	})
 
 	t.Run("a command outlasts ingest and NATS", func(t *testing.T) {
@@ -67,7 +99,6 @@ func TestWithAStackToItself(t *testing.T) {
 		running.interrupt().awaitStderr("interrupt again")
 		assert.Contains(t, running.interrupt().fails(130), "lullwake attach "+u.name+" stuck")
 		stack.Worker.Start()
-		u.probe.Send(&events.SessionSuspend{Force: true})
 		u.command("attach", u.name, "stuck").exits(130)
 	})
 }

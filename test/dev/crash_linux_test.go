@@ -3,6 +3,8 @@
 package dev
 
 import (
+	"bufio"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,10 +22,20 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
+// In "lullwake dev | tee log", Ctrl-C ends the reader first.
 func TestCtrlCLeavesNoProcess(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
-	dev := f.start()
+	tee, pipe, err := os.Pipe()
+	require.NoError(t, err)
+	f.stdout = pipe
+	dev := f.launch()
+	require.NoError(t, pipe.Close())
+	require.NoError(t, tee.SetReadDeadline(time.Now().Add(harness.Patience)))
+	_, err = bufio.NewReader(tee).ReadString('\n')
+	require.NoError(t, errors.Join(err, tee.Close()))
+	dev.Info, err = connection.Read(f.dir)
+	require.NoError(t, err)
 	session := dev.session("demo")
 	session.AwaitOutput(session.Exec("echo started; sleep 600"), "started")
 	assertLoopbackOnly(t, dev.Pid())

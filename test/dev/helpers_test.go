@@ -1,6 +1,7 @@
 package dev
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +25,8 @@ type folder struct {
 	t   *testing.T
 	dir string
 	env []string
+	// stdout, if set, takes what dev prints there.
+	stdout *os.File
 }
 
 // newFolder gives dev an empty PATH, so that it uses the pinned Temporal server.
@@ -53,7 +56,7 @@ func (f *folder) launch(args ...string) *run {
 	require.NoError(f.t, err)
 	defer output.Close()
 	cmd := exec.Command(harness.Binary(f.t, "lullwake"), append([]string{"dev", "--nats-port=0", "--http-port=0"}, args...)...)
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdout, cmd.Stderr = cmp.Or(f.stdout, output), output
 	cmd.Env = append(append(harness.Environ(), "LULLWAKE_DIR="+f.dir), f.env...)
 	process, err := child.Start(cmd)
 	require.NoError(f.t, err)
