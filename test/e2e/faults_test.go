@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/test/harness"
@@ -174,4 +176,26 @@ func TestSilenceIsNotTakenForDeath(t *testing.T) {
 	result := p.OK(p.Exec("sleep 25"))
 	require.GreaterOrEqual(t, *result.DurationMs, (25 * time.Second).Milliseconds())
 	require.Equal(t, "starting awake", p.states())
+}
+
+// With two ingests, the doorbell of a later event can come first. The reader may skip ahead only
+// as far as that doorbell's floor.
+func TestADoorbellOutOfOrderSkipsNoEvent(t *testing.T) {
+	t.Parallel()
+	stack := harness.Start(t)
+	p := newProbe(t, stack)
+	p.OK(p.Send(&events.SessionSuspend{}))
+	streams, err := store.Open(t.Context(), stack.Conn)
+	require.NoError(t, err)
+	stack.Ingest.Stop()
+	p.awaitWorkflow("a workflow at rest", func(s session.State) bool { return s.Task == nil && !s.Log.Unread && !s.Log.Behind })
+
+	p.Exec("echo 0 >> order")
+	second := p.Exec("echo 1 >> order; cat order")
+	record, err := streams.Record(t.Context(), p.Address)
+	require.NoError(t, err)
+	settled := record.Input.Sequence
+	bell := session.Doorbell{First: settled + 2, Last: settled + 2, Floor: settled}
+	require.NoError(t, signals.Ring(t.Context(), stack.TemporalClient, signals.DefaultTaskQueue, p.Address, bell))
+	require.Equal(t, numbers(2), *p.OK(second).Stdout)
 }
