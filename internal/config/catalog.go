@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,64 +23,42 @@ var (
 	ErrUnknownProfile = errors.New("unknown profile")
 )
 
-// Profile says where a session's sandbox comes from and what limits it has.
-// A timer of zero is off.
-type Profile struct {
-	Name string
-	// Namespace is that of the tenant for which the profile was resolved.
-	Namespace string
-	Pool      string
-	Container string
-
-	IdleTimeout    time.Duration
-	MaxLifetime    time.Duration
-	StartTimeout   time.Duration
-	CommandTimeout time.Duration
-
-	// Reopen lets any new event open a closed session afresh.
-	Reopen bool
-	// Concurrent lets up to MaxConcurrent events run without waiting for each other.
-	Concurrent    bool
-	MaxConcurrent int
-
-	MaxEventSize int64
-	MaxOutput    int64
-	MaxFileSize  int64
+// Quota caps a tenant's sessions. A cap of zero is none.
+type Quota struct {
+	Open, Awake int
+	// Wait is how long a session is queued for a place among the awake.
+	Wait time.Duration
 }
 
-// DefaultProfile returns the value of every setting that a profile leaves out.
-func DefaultProfile() Profile {
-	return Profile{
-		Name:           DefaultName,
-		Pool:           "lullwake-default",
-		Container:      "sandbox",
-		IdleTimeout:    5 * time.Minute,
-		MaxLifetime:    48 * time.Hour,
-		StartTimeout:   3 * time.Minute,
-		CommandTimeout: time.Hour,
-		MaxConcurrent:  16,
-		MaxEventSize:   512 << 10,
-		MaxOutput:      64 << 20,
-		MaxFileSize:    1 << 30,
-	}
-}
+const defaultQuotaWait = 5 * time.Minute
 
 type tenant struct {
 	namespace      string
 	profiles       []string
 	defaultProfile string
+	quota          Quota
+}
+
+// content is one version of the file. It never changes.
+type content struct {
+	tenants  map[string]tenant
+	profiles map[string]Profile
+	// replaced is closed when a later version takes over.
+	replaced chan struct{}
 }
 
 // Catalog is a checked set of tenants and profiles. It is safe for concurrent use.
 type Catalog struct {
-	tenants  map[string]tenant
-	profiles map[string]Profile
+	current atomic.Pointer[content]
+	// file is where it came from, if it is to follow changes.
+	file *file
 }
 
 // Resolve returns a tenant's profile, or its default one for the empty name. Errors go back to
 // producers, so a profile that the tenant may not use is reported like one that does not exist.
 func (c *Catalog) Resolve(tenant, profile string) (Profile, error) {
-	t, ok := c.tenants[tenant]
+	now := c.current.Load()
+	t, ok := now.tenants[tenant]
 	if !ok {
 		return Profile{}, fmt.Errorf("%w %q", ErrUnknownTenant, tenant)
 	}
@@ -90,20 +69,26 @@ func (c *Catalog) Resolve(tenant, profile string) (Profile, error) {
 		return Profile{}, fmt.Errorf("%w %.128q: tenant %q has %s",
 			ErrUnknownProfile, profile, tenant, strings.Join(t.profiles, ", "))
 	}
-	p := c.profiles[profile]
+	p := now.profiles[profile]
 	p.Namespace = t.namespace
 	return p, nil
 }
 
+// Quota returns a tenant's quota. An unknown tenant has no caps, and can open nothing anyway.
+func (c *Catalog) Quota(tenant string) Quota { return c.current.Load().tenants[tenant].quota }
+
 // Tenants returns the tenants' names, sorted.
-func (c *Catalog) Tenants() []string { return slices.Sorted(maps.Keys(c.tenants)) }
+func (c *Catalog) Tenants() []string { return slices.Sorted(maps.Keys(c.current.Load().tenants)) }
 
 // Namespaces returns each namespace that a tenant uses, sorted.
 func (c *Catalog) Namespaces() []string {
 	var namespaces []string
-	for _, t := range c.tenants {
+	for _, t := range c.current.Load().tenants {
 		namespaces = append(namespaces, t.namespace)
 	}
 	slices.Sort(namespaces)
 	return slices.Compact(namespaces)
 }
+
+// Changed returns a channel that is closed at the next change. Get it before reading.
+func (c *Catalog) Changed() <-chan struct{} { return c.current.Load().replaced }

@@ -3,55 +3,27 @@ package config
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
-	"os"
+	"math"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/lullwake/lullwake/internal/wire"
 )
 
-// Default returns the catalog of an installation that has no file.
-func Default() *Catalog { return builtIn(DefaultProfile()) }
-
-func builtIn(base Profile) *Catalog {
-	return &Catalog{
-		profiles: map[string]Profile{DefaultName: base},
-		tenants: map[string]tenant{DefaultName: {
-			namespace:      DefaultNamespace,
-			profiles:       []string{DefaultName},
-			defaultProfile: DefaultName,
-		}},
-	}
-}
-
-// Load reads the file at path, or no file for the empty path.
-// Profiles take the settings that they leave out from base.
-func Load(path string, base Profile) (*Catalog, error) {
-	if path == "" {
-		return builtIn(base), nil
-	}
-	data, err := os.ReadFile(path)
+// Parse is [Load] for a file's content.
+func Parse(data []byte, base Profile) (*Catalog, error) {
+	parsed, err := parseContent(data, base)
 	if err != nil {
-		return nil, fmt.Errorf("read the profile file: %w", err)
+		return nil, err
 	}
-	if len(bytes.TrimSpace(data)) == 0 {
-		// More likely a failed write than a wish to drop every tenant.
-		return nil, fmt.Errorf("%s is empty; write {} in it for the defaults", path)
-	}
-	catalog, err := Parse(data, base)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
+	catalog := &Catalog{}
+	catalog.current.Store(parsed)
 	return catalog, nil
 }
 
-// Parse is Load for a file's content.
-func Parse(data []byte, base Profile) (*Catalog, error) {
+func parseContent(data []byte, base Profile) (*content, error) {
 	root, err := parseDocument(data)
 	if err != nil {
 		return nil, err
@@ -63,28 +35,26 @@ func Parse(data []byte, base Profile) (*Catalog, error) {
 	}); err != nil {
 		return nil, err
 	}
-
-	catalog := builtIn(base)
-	if len(profiles) > 0 {
-		clear(catalog.profiles)
+	orDefault := func(entries []entry) []entry {
+		if len(entries) == 0 {
+			return []entry{{key: &yaml.Node{Value: DefaultName, Line: root.Line}, value: &yaml.Node{}}}
+		}
+		return entries
 	}
-	for _, e := range profiles {
-		if catalog.profiles[e.key.Value], err = decodeProfile(e, base); err != nil {
+
+	c := &content{tenants: map[string]tenant{}, profiles: map[string]Profile{}, replaced: make(chan struct{})}
+	for _, e := range orDefault(profiles) {
+		if c.profiles[e.key.Value], err = decodeProfile(e, base); err != nil {
 			return nil, err
 		}
 	}
-
-	if len(tenants) == 0 {
-		tenants = []entry{{key: &yaml.Node{Value: DefaultName, Line: root.Line}, value: &yaml.Node{}}}
-	}
-	clear(catalog.tenants)
-	defined := slices.Sorted(maps.Keys(catalog.profiles))
-	for _, e := range tenants {
-		if catalog.tenants[e.key.Value], err = decodeTenant(e, defined); err != nil {
+	defined := slices.Sorted(maps.Keys(c.profiles))
+	for _, e := range orDefault(tenants) {
+		if c.tenants[e.key.Value], err = decodeTenant(e, defined); err != nil {
 			return nil, err
 		}
 	}
-	return catalog, nil
+	return c, nil
 }
 
 // plainer rewords the YAML library's errors.
@@ -120,32 +90,17 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-func decodeProfile(e entry, base Profile) (Profile, error) {
-	p := base
-	p.Name = e.key.Value
-	err := decodeFields(e.value, fields{
-		"pool":           objectName(&p.Pool),
-		"container":      label(&p.Container),
-		"idleTimeout":    timer(&p.IdleTimeout),
-		"maxLifetime":    timer(&p.MaxLifetime),
-		"startTimeout":   deadline(&p.StartTimeout),
-		"commandTimeout": timer(&p.CommandTimeout),
-		"reopen":         boolean(&p.Reopen),
-		"concurrent":     boolean(&p.Concurrent),
-		"maxConcurrent":  count(&p.MaxConcurrent, wire.MaxRunning),
-		"maxEventSize":   size(&p.MaxEventSize),
-		"maxOutput":      size(&p.MaxOutput),
-		"maxFileSize":    size(&p.MaxFileSize),
-	})
-	return p, err
-}
-
 func decodeTenant(e entry, defined []string) (tenant, error) {
-	t := tenant{namespace: DefaultNamespace, profiles: defined}
+	t := tenant{namespace: DefaultNamespace, profiles: defined, quota: Quota{Wait: defaultQuotaWait}}
 	if err := decodeFields(e.value, fields{
 		"namespace":      label(&t.namespace),
 		"profiles":       someOf(defined, &t.profiles),
 		"defaultProfile": oneOf(defined, &t.defaultProfile),
+		"quota": block(fields{
+			"open":  count(&t.quota.Open, math.MaxInt32),
+			"awake": count(&t.quota.Awake, math.MaxInt32),
+			"wait":  deadline(&t.quota.Wait),
+		}),
 	}); err != nil {
 		return t, err
 	}

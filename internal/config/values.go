@@ -42,7 +42,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(d), nil
 }
 
-func parseSize(text string) (int64, error) {
+// ParseSize reads a number of bytes, with or without a unit.
+func ParseSize(text string) (int64, error) {
 	if match := sizePattern.FindStringSubmatch(text); match != nil {
 		number, err := strconv.ParseFloat(match[1], 64)
 		bytes := number * sizeUnits[match[2]]
@@ -80,7 +81,7 @@ func deadline(into *time.Duration) decoder {
 	})
 }
 
-func size(into *int64) decoder { return scalar(into, parseSize) }
+func size(into *int64) decoder { return scalar(into, ParseSize) }
 
 func count(into *int, most int) decoder {
 	return scalar(into, func(text string) (int, error) {
@@ -130,22 +131,50 @@ func oneOf(choices []string, into *string) decoder {
 	})
 }
 
-func someOf(choices []string, into *[]string) decoder {
+func choice(into *string, choices ...string) decoder {
+	return scalar(into, func(text string) (string, error) {
+		if !slices.Contains(choices, text) {
+			return "", fmt.Errorf("%q is not one of %s", text, strings.Join(choices, ", "))
+		}
+		return text, nil
+	})
+}
+
+// text keeps the spaces around a value, which matter in an argument.
+func text(into *string) decoder {
+	return func(n *yaml.Node) error {
+		return scalar(into, func(string) (string, error) { return n.Value, nil })(n)
+	}
+}
+
+// listOf reads one value or a list of them.
+func listOf[T any](into *[]T, element func(*T) decoder) decoder {
 	return func(n *yaml.Node) error {
 		list := items(n)
 		if len(list) == 0 {
 			return errors.New("the list is empty")
 		}
-		*into = make([]string, len(list))
+		*into = make([]T, len(list))
 		for i, item := range list {
-			if err := oneOf(choices, &(*into)[i])(item); err != nil {
+			if err := element(&(*into)[i])(item); err != nil {
 				return err
 			}
 		}
-		slices.Sort(*into)
-		*into = slices.Compact(*into)
 		return nil
 	}
+}
+
+func someOf(choices []string, into *[]string) decoder {
+	return func(n *yaml.Node) error {
+		err := listOf(into, func(into *string) decoder { return oneOf(choices, into) })(n)
+		slices.Sort(*into)
+		*into = slices.Compact(*into)
+		return err
+	}
+}
+
+func block(known fields) decoder {
+	return func(n *yaml.Node) error { return decodeFields(n, known) }
 }
 
 // namedEntries reads a map whose keys are the names of tenants or profiles.

@@ -40,6 +40,12 @@ func Ring(ctx context.Context, temporal client.Client, taskQueue string, address
 	return err
 }
 
+// Rouse has the session's workflow look at its record and logs, and starts it if it is not running.
+func Rouse(ctx context.Context, temporal client.Client, taskQueue string, address events.Address) error {
+	// Unlike the input's, a control doorbell says nothing of where unread events lie.
+	return Ring(ctx, temporal, taskQueue, address, session.Doorbell{Control: true})
+}
+
 // Observe tells a running workflow of its sandbox's status. It never starts one, since a late
 // report would bring back a closed session's.
 func Observe(ctx context.Context, temporal client.Client, status sandbox.Status) error {

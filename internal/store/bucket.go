@@ -22,6 +22,7 @@ type bucket string
 const (
 	records bucket = "LULLWAKE_SESSIONS"
 	ledger  bucket = "LULLWAKE_LEDGER"
+	tickets bucket = "LULLWAKE_QUOTA"
 )
 
 func (b bucket) stream() string            { return "KV_" + string(b) }
@@ -77,4 +78,21 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	}
 	stamp.revision = revision
 	return nil
+}
+
+// names returns the last tokens of the subjects that are a prefix and one token, in no order.
+func (s *Store) names(ctx context.Context, b bucket, prefix string) ([]string, error) {
+	stream, err := s.stream(ctx, b.stream())
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", b, err)
+	}
+	names := make([]string, 0, len(info.State.Subjects))
+	for subject := range info.State.Subjects {
+		names = append(names, subject[len(prefix):])
+	}
+	return names, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -35,6 +36,8 @@ type Entry struct {
 	LetSleep bool `json:"letSleep,omitempty"`
 	// Cancel says that the work is to be stopped, and why.
 	Cancel string `json:"cancel,omitempty"`
+	// Alarm is the event that a session.wake with a time is to send then, in structured JSON.
+	Alarm json.RawMessage `json:"alarm,omitempty"`
 
 	Result    *events.Result `json:"result,omitempty"`
 	SettledAt time.Time      `json:"settledAt,omitzero"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -56,6 +57,15 @@ func (l *Log) Next(ctx context.Context, address events.Address, from uint64) (*M
 	return l.store.get(ctx, l.name, query{From: from, Next: l.subject(address)})
 }
 
+// Append stores an event that a session sends to itself. A full queue is [Refused].
+func (l *Log) Append(ctx context.Context, address events.Address, e event.Event) error {
+	data, err := events.Encode(e)
+	if err == nil {
+		_, err = l.store.publish(ctx, &nats.Msg{Subject: l.subject(address), Data: data})
+	}
+	return err
+}
+
 // Trim deletes the session's messages up to and including a sequence.
 func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) error {
 	if through == 0 {
@@ -84,12 +94,16 @@ func (l *Log) OnStored(address events.Address, notify func(Stored)) (stop func()
 }
 
 func (s *Store) onStored(subject string, notify func(Stored)) (stop func(), err error) {
-	sub, err := s.conn.Subscribe(storedPrefix+subject, func(msg *nats.Msg) {
+	return s.subscribe(storedPrefix+subject, func(msg *nats.Msg) {
 		notify(Stored{
 			Sequence: serverSequence(msg.Header, jetstream.SequenceHeader),
 			Previous: serverSequence(msg.Header, jetstream.LastSequenceHeader),
 		})
 	})
+}
+
+func (s *Store) subscribe(subject string, handle nats.MsgHandler) (stop func(), err error) {
+	sub, err := s.conn.Subscribe(subject, handle)
 	if err != nil {
 		return nil, err
 	}

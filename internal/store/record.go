@@ -2,12 +2,8 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -33,6 +29,9 @@ type Record struct {
 	Incarnation uint64 `json:"incarnation,omitempty"`
 	Open        bool   `json:"open,omitempty"`
 	Life
+	// Closes are when the session was last closed, oldest first. Each starts the time for which
+	// the ids from before it are remembered.
+	Closes []time.Time `json:"closes,omitempty"`
 
 	Input   Cursor `json:"input,omitzero"`
 	Control Cursor `json:"control,omitzero"`
@@ -54,11 +53,26 @@ type Life struct {
 	// Namespace and Container are kept because the profile may change under a sandbox.
 	Namespace string `json:"namespace,omitempty"`
 	Container string `json:"container,omitempty"`
+	Ephemeral bool   `json:"ephemeral,omitempty"`
+	// ContainerEnv and Volumes go into the claim.
+	ContainerEnv []events.ContainerVariable `json:"containerEnv,omitempty"`
+	Volumes      []events.Volume            `json:"volumes,omitempty"`
+	// Unfit says that the sandbox failed the bind check and is to be deleted, and OnDemand that
+	// the next is not to come from the pool.
+	Unfit    bool `json:"unfit,omitempty"`
+	OnDemand bool `json:"onDemand,omitempty"`
+	// Amended says that the claim may lack the session's present labels or lifetime.
+	Amended bool `json:"amended,omitempty"`
+
 	// Workspace, Pod and Journal identify the sandbox, pod and runner journal last attached to.
 	// They are written before any work is handed over.
 	Workspace string `json:"workspace,omitempty"`
 	Pod       string `json:"pod,omitempty"`
 	Journal   string `json:"journal,omitempty"`
+	Storage   string `json:"storage,omitempty"`
+	Hostname  string `json:"hostname,omitempty"`
+	// Awake is the time with a pod, up to the last change of state.
+	Awake time.Duration `json:"awake,omitempty"`
 
 	// ActiveAt is when the idle period began.
 	ActiveAt time.Time `json:"activeAt,omitzero"`
@@ -68,6 +82,8 @@ type Life struct {
 	Unfinished []string `json:"unfinished,omitempty"`
 	// Stops are the suspends and closes that will be answered when their state is reached.
 	Stops []Stop `json:"stops,omitempty"`
+	// Alarms are soonest first. What each is to send is in its ledger entry.
+	Alarms []events.Alarm `json:"alarms,omitempty"`
 }
 
 // Cursor is a session's place in a log. Each message up to Sequence is answered, or is listed
@@ -102,13 +118,28 @@ type Owed struct {
 	Result events.Result `json:"result"`
 }
 
+// Remembered is how long after a close its session's record and ids are kept.
+const Remembered = 7 * 24 * time.Hour
+
+// NoteClose adds to Closes. The closes of one day share an entry, the last of them, and of those
+// that are past remembering only the last is kept.
+func (r *Record) NoteClose(now time.Time) {
+	const day = 24 * time.Hour
+	r.Closes = slices.DeleteFunc(r.Closes, func(t time.Time) bool { return t.Truncate(day).Equal(now.Truncate(day)) })
+	for len(r.Closes) > 1 && now.Sub(r.Closes[1]) > Remembered {
+		r.Closes = r.Closes[1:]
+	}
+	r.Closes = append(r.Closes, now)
+}
+
 // Status describes the session to users. ok is false if it has never been opened.
 func (r *Record) Status(address events.Address) (status events.Status, ok bool) {
 	return events.Status{
 		Tenant: address.Tenant, Session: address.Session, StateChange: r.Change,
 		Profile: r.Profile, Labels: r.Labels,
 		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
-		OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt,
+		OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, Awake: events.Duration(r.Awake.Round(time.Millisecond)),
+		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms,
 	}, r.Change.State != ""
 }
 
@@ -127,19 +158,7 @@ func (s *Store) SaveRecord(ctx context.Context, address events.Address, record *
 
 // Sessions returns the names of the tenant's sessions that have a record, sorted.
 func (s *Store) Sessions(ctx context.Context, tenant string) ([]string, error) {
-	stream, err := s.stream(ctx, records.stream())
-	if err != nil {
-		return nil, err
-	}
-	prefix := records.subject(tenant + ".")
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
-	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", records, err)
-	}
-	names := make([]string, 0, len(info.State.Subjects))
-	for subject := range info.State.Subjects {
-		names = append(names, strings.TrimPrefix(subject, prefix))
-	}
+	names, err := s.names(ctx, records, records.subject(tenant+"."))
 	slices.Sort(names)
-	return names, nil
+	return names, err
 }

@@ -122,12 +122,13 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 	keyValue := func(b bucket, description string) jetstream.StreamConfig {
 		config := stream(b.stream(), b.subject(""), description)
 		config.MaxMsgsPerSubject, config.Discard = 1, jetstream.DiscardNew
-		config.AllowRollup, config.DenyDelete = true, true
+		config.AllowRollup, config.DenyDelete = true, b != tickets
 		return config
 	}
 	return []jetstream.StreamConfig{
 		keyValue(records, "Lullwake: one record per session"),
 		keyValue(ledger, "Lullwake: one entry per event id"),
+		keyValue(tickets, "Lullwake: each session's place in its tenant's quotas"),
 		expiring(stream(events.DeadStream, deadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
 		announced(expiring(stream(events.OutStream, outPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
 		log(stream(ControlStream, controlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),

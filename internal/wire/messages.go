@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/internal/policy"
+)
 
 // Hello opens an attachment. A runner serves one attachment at a time.
 type Hello struct {
@@ -12,7 +16,53 @@ type Hello struct {
 	// Fence rises with each attachment. The runner drops an attachment when a higher fence
 	// arrives and refuses any other, across its own restarts too.
 	Fence uint64 `json:"fence"`
+	// Setup replaces that of the attachment before.
+	Setup Setup `json:"setup,omitzero"`
 }
+
+// Setup is what the session and its profile ask of the runner.
+type Setup struct {
+	// Env is laid over the base environment of harnesses, servers and terminals as they start.
+	Env     map[string]string `json:"env,omitempty"`
+	Policy  policy.Policy     `json:"policy,omitzero"`
+	Harness *Harness          `json:"harness,omitempty"`
+	Servers []Server          `json:"servers,omitempty"`
+	// MaxEventSize and EventRate, in events a second, limit what the sink takes.
+	MaxEventSize int64 `json:"maxEventSize,omitempty"`
+	EventRate    int   `json:"eventRate,omitempty"`
+}
+
+// The kinds of harness.
+const (
+	HarnessHTTP    = "http"
+	HarnessCommand = "command"
+)
+
+// Harness is the program that takes a session's turns.
+type Harness struct {
+	Kind string `json:"kind"`
+	// Argv may be empty for an HTTP harness that the template starts.
+	Argv []string `json:"argv,omitempty"`
+	Dir  string   `json:"dir,omitempty"`
+	// Port and Path say where an HTTP harness takes turns. A turn waits ReadyTimeout for it to listen.
+	Port         int           `json:"port,omitempty"`
+	Path         string        `json:"path,omitempty"`
+	ReadyTimeout time.Duration `json:"readyTimeout,omitempty"`
+}
+
+// Server is a program that the runner keeps running. It does not keep the session awake.
+type Server struct {
+	Name string   `json:"name"`
+	Argv []string `json:"argv"`
+	Dir  string   `json:"dir,omitempty"`
+}
+
+// What a runner may be able to do. One that lacks a feature ignores its part of the Setup.
+const (
+	FeaturePolicy = "policy"
+	// FeatureAgents covers harnesses, servers and the sink.
+	FeatureAgents = "agents"
+)
 
 // Welcome is the runner's answer to an accepted Hello.
 type Welcome struct {
@@ -22,15 +72,27 @@ type Welcome struct {
 	// WorkspaceEmpty reports that the workspace held nothing when the journal was made.
 	WorkspaceEmpty bool `json:"workspaceEmpty"`
 	// Known lists the keys of all work whose outcome has not been acknowledged.
-	Known []string `json:"known,omitempty"`
+	Known    []string `json:"known,omitempty"`
+	Features []string `json:"features,omitempty"`
 }
 
-// Work is one piece of work. Exactly one of Exec and File is set.
+// Work is one piece of work. Exactly one of Exec, File and Turn is set.
 type Work struct {
 	// Key identifies the work: 32 lower-case hex digits.
 	Key  string `json:"key"`
 	Exec *Exec  `json:"exec,omitempty"`
 	File *File  `json:"file,omitempty"`
+	Turn *Turn  `json:"turn,omitempty"`
+}
+
+// Turn hands an event to the harness.
+type Turn struct {
+	// Event is a CloudEvent in structured JSON.
+	Event []byte `json:"event"`
+	// Env, Timeout and MaxOutput are as in Exec. Only Timeout applies to an HTTP harness.
+	Env       map[string]string `json:"env,omitempty"`
+	Timeout   time.Duration     `json:"timeout,omitempty"`
+	MaxOutput int64             `json:"maxOutput"`
 }
 
 // Exec runs a command as a fresh process.
@@ -86,7 +148,7 @@ type File struct {
 	Recursive bool `json:"recursive,omitempty"`
 }
 
-// Record is one entry of the outbox. Exactly one of Output and Outcome is set. A record that
+// Record is one entry of the outbox. Exactly one of Output, Outcome and Event is set. A record that
 // is delivered again is the same to the byte, and a work's Outcome follows all its Output.
 type Record struct {
 	// Offset is the record's place in the outbox. It rises, and may skip.
@@ -94,6 +156,9 @@ type Record struct {
 	Key     string   `json:"key"`
 	Output  *Output  `json:"output,omitempty"`
 	Outcome *Outcome `json:"outcome,omitempty"`
+	// Event is a CloudEvent that the sink took, in structured JSON. Its Key is that of the turn
+	// that it came from, if that is known.
+	Event []byte `json:"event,omitempty"`
 }
 
 // Output is a run of bytes from a command. Runs are cut between UTF-8 characters where the
@@ -114,6 +179,8 @@ type Outcome struct {
 
 	Command *CommandOutcome `json:"command,omitempty"`
 	File    *FileOutcome    `json:"file,omitempty"`
+	// Reply is a turn's, as JSON.
+	Reply []byte `json:"reply,omitempty"`
 }
 
 // CommandOutcome is the part of an Outcome that every Exec has.

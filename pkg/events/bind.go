@@ -1,11 +1,13 @@
 package events
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 )
 
 // field is a request's field as its json tag describes it. One that is never omitted is required.
@@ -16,7 +18,10 @@ type field struct {
 }
 
 var structFields = func() map[reflect.Type][]field {
-	all := map[reflect.Type][]field{reflect.TypeFor[Object](): fieldsOf(reflect.TypeFor[Object]())}
+	all := map[reflect.Type][]field{}
+	for _, t := range []reflect.Type{reflect.TypeFor[Object](), reflect.TypeFor[ContainerVariable](), reflect.TypeFor[Volume]()} {
+		all[t] = fieldsOf(t)
+	}
 	for _, t := range requestTypes {
 		all[t] = fieldsOf(t)
 	}
@@ -46,10 +51,8 @@ func bindStruct(target reflect.Value, object value, prefix string) error {
 			return fmt.Errorf("%s%s is given twice", prefix, name)
 		case i >= 0:
 			given[i] = v
-		case !slices.Contains(reservedFields[target.Type()], name):
+		default:
 			return unknownField(prefix, name, fields)
-		case v.kind() != jsonNull:
-			return fmt.Errorf("this release does not support the field %q", name)
 		}
 	}
 	for i, f := range fields {
@@ -65,9 +68,6 @@ func bindStruct(target reflect.Value, object value, prefix string) error {
 }
 
 func unknownField(prefix, name string, fields []field) error {
-	if len(fields) == 0 {
-		return fmt.Errorf("unknown field %s: this type takes none", quote(name))
-	}
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.name
@@ -100,6 +100,16 @@ func bindField(target reflect.Value, v value, name string) error {
 		*p, err = readDuration(v)
 	case *Mode:
 		*p, err = readMode(v)
+	case *time.Time:
+		if err = v.expect(jsonString); err == nil {
+			*p, err = parseTime(v.text())
+		}
+	case *json.RawMessage:
+		*p = json.RawMessage(v)
+	case *[]ContainerVariable, *[]Volume:
+		if err = v.expect(jsonArray); err == nil {
+			return bindList(target, v, name)
+		}
 	default:
 		if err = v.expect(jsonObject); err == nil {
 			return bindStruct(target, v, name+".")
@@ -107,6 +117,17 @@ func bindField(target reflect.Value, v value, name string) error {
 	}
 	if err != nil {
 		return fmt.Errorf("%s %w", name, err)
+	}
+	return nil
+}
+
+func bindList(target reflect.Value, list value, name string) error {
+	for element := range list.elements() {
+		i := target.Len()
+		target.Set(reflect.Append(target, reflect.Zero(target.Type().Elem())))
+		if err := bindField(target.Index(i), element, fmt.Sprintf("%s[%d]", name, i)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

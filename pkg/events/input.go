@@ -1,6 +1,7 @@
 package events
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -22,6 +23,9 @@ const (
 	TypeFileEdit       = TypePrefix + "file.edit"
 	TypeFileList       = TypePrefix + "file.list"
 	TypeFileRemove     = TypePrefix + "file.remove"
+	TypePrompt         = TypePrefix + "prompt"
+	// TypeTurnDone is sent by an agent, from inside its sandbox, to end a turn.
+	TypeTurnDone = TypePrefix + "turn.done"
 )
 
 // Request is the data of an event that a session takes: a pointer to one of the structs below.
@@ -44,6 +48,8 @@ type Input struct {
 	Request Request
 	// Refusal says why the type or data cannot be used. It is nil if they can.
 	Refusal *Refusal
+	// Carried is the event of a [SessionWake], if it has one.
+	Carried *event.Event
 }
 
 // Refusal is why a valid CloudEvent is rejected.
@@ -64,10 +70,49 @@ type SessionOpen struct {
 	// Env is given to every command. Whoever can read the stream can read it.
 	Env    map[string]string `json:"env,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// ContainerEnv and Volumes go into the sandbox's claim. They need the template's leave, rule
+	// out a pooled sandbox, and cannot change once the session has started.
+	ContainerEnv []ContainerVariable `json:"containerEnv,omitempty"`
+	Volumes      []Volume            `json:"volumes,omitempty"`
 }
 
-// SessionWake wakes a session and restarts its idle timer.
-type SessionWake struct{}
+// ContainerVariable is an environment variable of one of the pod's containers.
+type ContainerVariable struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	// ContainerName defaults to the profile's container.
+	ContainerName string `json:"containerName,omitempty"`
+}
+
+// Volume is a persistent volume of the session's own. The template says where its name is mounted.
+type Volume struct {
+	Name string `json:"name"`
+	// Size is a Kubernetes quantity such as 10Gi.
+	Size         string `json:"size"`
+	StorageClass string `json:"storageClass,omitempty"`
+	// AccessMode defaults to ReadWriteOnce.
+	AccessMode string `json:"accessMode,omitempty"`
+}
+
+// SessionWake wakes a session and restarts its idle timer. With After or At it sets an alarm.
+type SessionWake struct {
+	// After counts from when the stream stored the event.
+	After *Duration `json:"after,omitempty"`
+	At    time.Time `json:"at,omitzero"`
+	// Name lets a later alarm replace this one.
+	Name string `json:"name,omitempty"`
+	// Event is a CloudEvent for the agent, in structured JSON. It needs only a type.
+	Event json.RawMessage `json:"event,omitempty"`
+}
+
+// Prompt starts a turn of the session's agent, which is handed the whole event.
+type Prompt struct {
+	// Data is the event's data: any JSON. [Parse] leaves it nil if the data is of another type.
+	Data json.RawMessage
+}
+
+// MarshalJSON returns Data.
+func (p *Prompt) MarshalJSON() ([]byte, error) { return p.Data.MarshalJSON() }
 
 // SessionSuspend suspends a session once earlier work is done.
 type SessionSuspend struct {

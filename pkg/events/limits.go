@@ -25,6 +25,7 @@ const (
 
 	maxNameSize       = 128
 	maxLabelValueSize = 256
+	maxVolumes        = 8
 	maxPathSize       = 4096
 	// maxDuration leaves room to add to a duration without overflow.
 	maxDuration = 36500 * day

@@ -1,6 +1,9 @@
 package events
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The types of the events that a session emits.
 const (
@@ -30,6 +33,7 @@ type State string
 
 // The states of a session.
 const (
+	StateQueued     State = "queued"
 	StateStarting   State = "starting"
 	StateRunning    State = "running"
 	StateIdle       State = "idle"
@@ -40,6 +44,15 @@ const (
 	StateClosing    State = "closing"
 	StateClosed     State = "closed"
 )
+
+// HasPod reports whether a session in this state has a pod, or one on its way in or out.
+func (s State) HasPod() bool {
+	switch s {
+	case StateStarting, StateResuming, StateRunning, StateIdle, StateSuspending:
+		return true
+	}
+	return false
+}
 
 // Launch says how a session got its current pod.
 type Launch string
@@ -111,6 +124,9 @@ const (
 	ReasonConflict       = "conflict"
 	ReasonUnknownTenant  = "unknown_tenant"
 	ReasonUnknownProfile = "unknown_profile"
+	ReasonDenied         = "denied"
+	ReasonQuota          = "quota"
+	ReasonNoHarness      = "no_harness"
 	ReasonStartFailed    = "start_failed"
 	ReasonSessionClosed  = "session_closed"
 )
@@ -143,6 +159,9 @@ type Result struct {
 	Mode *Mode  `json:"mode,omitempty"`
 	// Entries is what a file.list returned.
 	Entries []Entry `json:"entries,omitzero"`
+
+	// Reply is the agent's answer to a turn: its JSON, or a string if it was not JSON.
+	Reply json.RawMessage `json:"reply,omitempty"`
 }
 
 // Entry is one line of a listing.
@@ -171,4 +190,20 @@ type Status struct {
 	OpenedAt    time.Time         `json:"openedAt"`
 	// ChangedAt is when the session came into its state.
 	ChangedAt time.Time `json:"changedAt"`
+	// Awake is how long the session had had a pod, in all, from OpenedAt to ChangedAt.
+	Awake Duration `json:"awake"`
+	// Ephemeral says that the workspace lasts only as long as the pod.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Hostname is the sandbox's name in the cluster's DNS, if its template asks for a Service.
+	Hostname string  `json:"hostname,omitempty"`
+	Alarms   []Alarm `json:"alarms,omitempty"`
+}
+
+// Alarm is a [SessionWake] that waits for its time.
+type Alarm struct {
+	// Source and ID are those of the event that set it, by which it is cancelled.
+	Source string    `json:"source"`
+	ID     string    `json:"id"`
+	Name   string    `json:"name,omitempty"`
+	At     time.Time `json:"at"`
 }

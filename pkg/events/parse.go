@@ -24,16 +24,8 @@ var requestTypes = map[string]reflect.Type{
 	TypeFileEdit:       reflect.TypeFor[FileEdit](),
 	TypeFileList:       reflect.TypeFor[FileList](),
 	TypeFileRemove:     reflect.TypeFor[FileRemove](),
+	TypePrompt:         reflect.TypeFor[Prompt](),
 }
-
-// The names that are set aside for later releases.
-var (
-	reservedTypes  = []string{TypePrefix + "prompt", TypePrefix + "turn.done"}
-	reservedFields = map[reflect.Type][]string{
-		reflect.TypeFor[SessionOpen](): {"volumes"},
-		reflect.TypeFor[SessionWake](): {"after", "at", "name", "event"},
-	}
-)
 
 // Parse reads an event from [Decode] as a message to a session. Cause is always filled, but for
 // its Sequence, so that a refusal can be answered. A [Cancel] gets its default Source.
@@ -92,11 +84,14 @@ func (in *Input) readExtensions() error {
 	return nil
 }
 
-func (in *Input) readRequest(data value, dataErr error) error {
+func (in *Input) readRequest(data value, dataErr error) (err error) {
 	requestType, known := requestTypes[in.Event.Type()]
 	switch {
 	case !known:
 		return unknownType(in.Event.Type())
+	case in.Event.Type() == TypePrompt:
+		in.Request, err = readPrompt(in.Event, dataErr)
+		return err
 	case dataErr != nil:
 		return fmt.Errorf("data %w", dataErr)
 	case data.kind() == jsonString && strings.HasPrefix(data.text(), "{"):
@@ -120,6 +115,10 @@ func (in *Input) readRequest(data value, dataErr error) error {
 			}
 			in.Profile = r.Profile
 		}
+	case *SessionWake:
+		if in.Carried, err = r.carried(in.Cause.Source, in.Cause.ID); err != nil {
+			return err
+		}
 	case *Cancel:
 		if r.Source == "" {
 			r.Source = in.Cause.Source
@@ -133,10 +132,10 @@ func (in *Input) readRequest(data value, dataErr error) error {
 }
 
 func unknownType(eventType string) error {
-	switch {
-	case slices.Contains(reservedTypes, eventType):
-		return fmt.Errorf("this release does not support the type %s", quote(eventType))
-	case eventType == TypeState, eventType == TypeOutput, eventType == TypeResult:
+	switch eventType {
+	case TypeTurnDone:
+		return fmt.Errorf("the type %s is for the agent to send, to $K_SINK in its sandbox", quote(eventType))
+	case TypeState, TypeOutput, TypeResult:
 		return fmt.Errorf("a session emits the type %s and does not take it", quote(eventType))
 	}
 	known := slices.Sorted(maps.Keys(requestTypes))

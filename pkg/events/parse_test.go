@@ -67,10 +67,19 @@ var refusals = []struct{ shortType, data, message string }{
 	{"File.Read", `{}`, `the nearest is "dev.lullwake.file.read"`},
 	{"exec.v1", `{}`, `the nearest is "dev.lullwake.exec"`},
 	{"result", `{}`, "emits the type"},
-	{"prompt", `"hi"`, `this release does not support the type "dev.lullwake.prompt"`},
-	{"session.wake", `{"after":"1h"}`, `this release does not support the field "after"`},
-	{"session.open", `{"volumes":[]}`, `this release does not support the field "volumes"`},
-	{"session.wake", `{"force":true}`, "this type takes none"},
+	{"turn.done", `{}`, `is for the agent to send`},
+	{"session.wake", `{"after":"1h","at":"2030-01-01T00:00:00Z"}`, `give after or at, not both`},
+	{"session.wake", `{"name":"n"}`, `name is for an alarm`},
+	{"session.wake", `{"at":"tomorrow"}`, `at `},
+	{"session.wake", `{"event":"hi"}`, `event must be an object`},
+	{"session.wake", `{"event":{"data":"hi"}}`, `event must be a CloudEvent such as`},
+	{"session.wake", `{"event":{"type":"dev.lullwake.exec"}}`, `event is for the agent`},
+	{"session.open", `{"volumes":[{"name":"v"}]}`, `volumes[0].size is required`},
+	{"session.open", `{"volumes":[{"name":"v","size":"1 GB"}]}`, `volumes[0].size must be a size`},
+	{"session.open", `{"volumes":[{"name":"v","size":"1Gi"},{"name":"v","size":"2Gi"}]}`, `has the name "v" twice`},
+	{"session.open", `{"volumes":[null]}`, `volumes[0] must be an object`},
+	{"session.open", `{"containerEnv":[{"name":"A","value":"","container":"c"}]}`, `the nearest is "containerEnv[0].containerName"`},
+	{"session.open", `{"containerEnv":[{"name":"A=","value":""}]}`, `containerEnv[0]: env name`},
 	{"exec", `{"cmd":"ls"}`, `exec: unknown field "cmd": the nearest is "command"`},
 	{"exec", `{"Command":"ls"}`, `the nearest is "command"`},
 	{"exec", `{"timeoutSeconds":1}`, `the nearest is "timeout"`},
@@ -244,4 +253,31 @@ func TestAnInvalidTraceParentIsDropped(t *testing.T) {
 		}
 		assert.Equal(t, want, []string{in.Cause.TraceParent, in.Cause.TraceState}, parent)
 	}
+}
+
+func TestWakeLendsItsSourceAndIDToTheEventThatItCarries(t *testing.T) {
+	for given, want := range map[string]string{
+		`{"type":"org.tick","data":{"n":1}}`:                          "me 7",
+		`{"type":"org.tick","data":{"n":1},"id":"own","source":null}`: "me own",
+	} {
+		e, err := events.New("me", "7", &events.SessionWake{Event: []byte(given)})
+		require.NoError(t, err)
+		carried := events.Parse(e).Carried
+		require.NotNil(t, carried)
+		require.Equal(t, want, carried.Source()+" "+carried.ID())
+		require.JSONEq(t, `{"n":1}`, string(carried.Data()))
+	}
+}
+
+func TestPromptTakesAnyData(t *testing.T) {
+	binary := func(contentType, body string) events.Input {
+		e, err := events.Decode(map[string][]string{
+			"ce-specversion": {"1.0"}, "ce-id": {"1"}, "ce-source": {"me"}, "ce-type": {events.TypePrompt}, "content-type": {contentType},
+		}, []byte(body))
+		require.NoError(t, err)
+		return events.Parse(e)
+	}
+	require.Equal(t, &events.Prompt{Data: []byte(`"hi"`)}, binary("", `"hi"`).Request)
+	require.Equal(t, &events.Prompt{}, binary("text/plain", "hi").Request)
+	require.ErrorContains(t, binary("", "hi").Refusal, "such as text/plain")
 }

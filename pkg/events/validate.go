@@ -44,6 +44,9 @@ func (*FileList) Type() string { return TypeFileList }
 // Type returns [TypeFileRemove].
 func (*FileRemove) Type() string { return TypeFileRemove }
 
+// Type returns [TypePrompt].
+func (*Prompt) Type() string { return TypePrompt }
+
 func (r *SessionOpen) validate() error {
 	if r.Profile != "" {
 		if err := checkName("profile", r.Profile); err != nil {
@@ -55,10 +58,11 @@ func (r *SessionOpen) validate() error {
 		checkDuration("maxLifetime", r.MaxLifetime),
 		checkEnv(r.Env),
 		checkLabels(r.Labels),
+		checkContainerEnv(r.ContainerEnv),
+		checkVolumes(r.Volumes),
 	)
 }
 
-func (*SessionWake) validate() error    { return nil }
 func (*SessionSuspend) validate() error { return nil }
 func (*SessionClose) validate() error   { return nil }
 

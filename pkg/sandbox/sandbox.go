@@ -9,6 +9,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Ref names one sandbox of a session. Providers derive object names from it,
@@ -25,8 +28,24 @@ type Ref struct {
 // Spec describes a sandbox to create.
 type Spec struct {
 	Ref
-	// Pool names the SandboxWarmPool to claim from.
-	Pool string
+	Settings
+	// Pools name SandboxWarmPools of like sandboxes. The claim is made on one of them.
+	Pools []string
+	// OnDemand asks for a new sandbox from the pool's current template, whatever the pool holds.
+	OnDemand bool
+	// Env and Volumes add to the template, if it allows. Every variable names its container.
+	Env     []events.ContainerVariable
+	Volumes []events.Volume
+}
+
+// Settings are the parts of a [Spec] that may change while the sandbox exists.
+type Settings struct {
+	// Labels are the session's own. The provider makes them safe for where it puts them.
+	Labels map[string]string
+	// ExpiresAt, unless zero, is when the cluster deletes the sandbox by itself.
+	ExpiresAt time.Time
+	// ShutdownPolicy is what then becomes of the claim: Delete, DeleteForeground or Retain.
+	ShutdownPolicy string
 }
 
 // Phase is where a sandbox stands.
@@ -65,6 +84,11 @@ type Status struct {
 	PodUID string `json:"podUid,omitempty"`
 	// Warm reports that the sandbox came out of a pool.
 	Warm bool `json:"warm,omitempty"`
+	// Storage identifies the sandbox's own persistent volumes, all together. Another value under
+	// the same UID means that one was replaced. It is empty if there are none, or if it is not known.
+	Storage string `json:"storage,omitempty"`
+	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
+	Hostname string `json:"hostname,omitempty"`
 	// Message is the cluster's own explanation of a phase other than ready.
 	Message string `json:"message,omitempty"`
 }
@@ -87,6 +111,11 @@ type Provider interface {
 	// Create asks for a running sandbox. One that already exists is adopted as it is if it
 	// carries this Ref's mark, and refused otherwise.
 	Create(ctx context.Context, spec Spec) (Status, error)
+	// Update replaces the settings that Create gave. It leaves a running pod running, and does
+	// nothing if the sandbox is absent or being deleted.
+	Update(ctx context.Context, ref Ref, settings Settings) error
+	// Outdated reports whether a pooled sandbox was built from another template than its pool has now.
+	Outdated(ctx context.Context, ref Ref) (bool, error)
 	// Suspend asks for the pod to go and the workspace to stay. If there is no Sandbox to
 	// suspend, it changes nothing and the Status says so: absent, pending, refused or deleting.
 	Suspend(ctx context.Context, ref Ref, fence uint64) (Status, error)
@@ -98,6 +127,8 @@ type Provider interface {
 	Delete(ctx context.Context, ref Ref) (Status, error)
 	// Get reads the current state from the source, not from a cache.
 	Get(ctx context.Context, ref Ref) (Status, error)
+	// List reads from the source which sandboxes in a namespace carry this installation's mark.
+	List(ctx context.Context, namespace string) ([]Ref, error)
 	// Watch calls report with the state of every sandbox of this installation, and again
 	// after each change, until ctx ends. Reports may be late, merged or repeated.
 	// report must not block.

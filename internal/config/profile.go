@@ -1,0 +1,94 @@
+package config
+
+import (
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/policy"
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// Profile says where a session's sandbox comes from and what limits it has.
+// A timer of zero is off.
+type Profile struct {
+	Name string
+	// Namespace is that of the tenant for which the profile was resolved.
+	Namespace string
+	Pools     []string
+	Container string
+	// Ephemeral says that the workspace goes with the pod.
+	Ephemeral      bool
+	ShutdownPolicy string
+
+	IdleTimeout    time.Duration
+	MaxLifetime    time.Duration
+	StartTimeout   time.Duration
+	CommandTimeout time.Duration
+	TurnTimeout    time.Duration
+	Limits         Limits
+
+	// Reopen lets any new event open a closed session afresh.
+	Reopen bool
+	// Concurrent lets up to MaxConcurrent events run without waiting for each other.
+	Concurrent    bool
+	MaxConcurrent int
+
+	MaxEventSize int64
+	MaxOutput    int64
+	MaxFileSize  int64
+
+	Harness *wire.Harness
+	Servers []wire.Server
+	Tools   policy.Policy
+	// Turns says of foreign types, or of prefixes that end in *, whether they start a turn.
+	Turns map[string]bool
+	// EventRate is how many events a second the sandbox may emit.
+	EventRate int
+}
+
+// Limits are the most that a session may ask for. Zero is no limit.
+type Limits struct {
+	IdleTimeout    time.Duration
+	MaxLifetime    time.Duration
+	CommandTimeout time.Duration
+	// VolumeSize is that of a session's volumes together.
+	VolumeSize int64
+}
+
+// Exceeds reports whether a timer is over a limit. One that is off is over any.
+func Exceeds(timer, limit time.Duration) bool { return limit > 0 && (timer == 0 || timer > limit) }
+
+// DefaultProfile returns the value of every setting that a profile leaves out.
+func DefaultProfile() Profile {
+	return Profile{
+		Name:           DefaultName,
+		Pools:          []string{"lullwake-default"},
+		Container:      "sandbox",
+		ShutdownPolicy: "Delete",
+		IdleTimeout:    5 * time.Minute,
+		MaxLifetime:    48 * time.Hour,
+		StartTimeout:   3 * time.Minute,
+		CommandTimeout: time.Hour,
+		TurnTimeout:    time.Hour,
+		MaxConcurrent:  16,
+		MaxEventSize:   512 << 10,
+		MaxOutput:      64 << 20,
+		MaxFileSize:    1 << 30,
+		EventRate:      50,
+	}
+}
+
+// IsTurn reports whether an event of a foreign type starts a turn, rather than being activity.
+// The type's own entry wins, and then the longest prefix.
+func (p Profile) IsTurn(eventType string) bool {
+	if turn, named := p.Turns[eventType]; named {
+		return turn
+	}
+	turn, longest := p.Harness != nil, -1
+	for pattern, isTurn := range p.Turns {
+		if prefix, ok := strings.CutSuffix(pattern, "*"); ok && len(prefix) > longest && strings.HasPrefix(eventType, prefix) {
+			turn, longest = isTurn, len(prefix)
+		}
+	}
+	return turn
+}

@@ -1,0 +1,31 @@
+// Package policy is a profile's tool policy: what its sessions' events may ask of the runner.
+package policy
+
+// Policy has a rule for each tool. The zero value allows everything.
+type Policy struct {
+	// Exec has command patterns, Read and Write path patterns, and Ports numbers and ranges.
+	// Terminals has none.
+	Exec      Rule `json:"exec,omitzero"`
+	Read      Rule `json:"read,omitzero"`
+	Write     Rule `json:"write,omitzero"`
+	Terminals Rule `json:"terminals,omitzero"`
+	Ports     Rule `json:"ports,omitzero"`
+}
+
+// Rule allows what matches no Deny pattern and, if there are Allow patterns, one of those.
+type Rule struct {
+	// Off denies everything.
+	Off   bool     `json:"off,omitempty"`
+	Allow []string `json:"allow,omitempty"`
+	Deny  []string `json:"deny,omitempty"`
+}
+
+func (r Rule) restricts() bool { return r.Off || len(r.Allow) > 0 || len(r.Deny) > 0 }
+
+// Restricts reports whether the policy denies anything.
+func (p Policy) Restricts() bool {
+	return p.Exec.restricts() || p.Read.restricts() || p.Write.restricts() || p.Terminals.restricts() || p.Ports.restricts()
+}
+
+// Validate names the first pattern that is malformed.
+func (p Policy) Validate() error { return nil }

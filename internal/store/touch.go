@@ -1,0 +1,20 @@
+package store
+
+import (
+	"github.com/nats-io/nats.go"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const touchPrefix = "lullwake.sys.touch."
+
+// Touch restarts the idle period of a session that is awake, for activity that is not an event.
+// It is not stored, so a caller repeats it for as long as the activity lasts.
+func (s *Store) Touch(address events.Address) {
+	_ = s.conn.Publish(touchPrefix+recordKey(address), nil) // as good as lost on the way
+}
+
+// OnTouch calls notify for each Touch of the session, until stop is called.
+func (s *Store) OnTouch(address events.Address, notify func()) (stop func(), err error) {
+	return s.subscribe(touchPrefix+recordKey(address), func(*nats.Msg) { notify() })
+}
