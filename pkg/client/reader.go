@@ -87,10 +87,14 @@ func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
 		}
 		quiet.Reset(patience)
 	}
+	return *r.result, r.expiry()
+}
+
+func (r *reader) expiry() error {
 	if expired := r.stdout.expired + r.stderr.expired; expired > 0 {
-		return *r.result, fmt.Errorf("%w: %d bytes are no longer stored", ErrOutputExpired, expired)
+		return fmt.Errorf("%w: %d bytes are no longer stored", ErrOutputExpired, expired)
 	}
-	return *r.result, nil
+	return nil
 }
 
 func (r *reader) complete() bool {

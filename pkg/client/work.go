@@ -58,6 +58,18 @@ func (w *Work) Stream(ctx context.Context, out Output) (Result, error) {
 	return newReader(w, out, late).read(ctx, in)
 }
 
+// Peek is [Work.Stream] without the waiting: it writes what is stored by now. The result is nil
+// if the work has not ended.
+func (w *Work) Peek(ctx context.Context, out Output) (*Result, error) {
+	r := newReader(w, out, true)
+	for !r.complete() && (r.behind || r.result != nil) {
+		if err := r.takeStored(<-r.startReplay(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	return r.result, r.expiry()
+}
+
 // Cancel asks the session to stop the work, queued or running, which then ends as cancelled.
 // Work that has already ended keeps its result, and that is no error.
 func (w *Work) Cancel(ctx context.Context) error {

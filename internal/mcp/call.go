@@ -1,0 +1,178 @@
+package mcp
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	// source is the same for every call, so that an id alone names a command.
+	source = "lullwake-mcp"
+	// patience bounds a step that needs no sandbox, and so is slow only in an outage.
+	patience       = 30 * time.Second
+	progressPeriod = 2 * time.Second
+)
+
+// A call is one use of a tool.
+type call struct {
+	scope   Scope
+	session *client.Session // nil for a tool that names none
+	// lastLine is the latest that a command has written.
+	lastLine atomic.Pointer[string]
+}
+
+func newCall(scope Scope, arguments any) *call {
+	c := &call{scope: scope}
+	if scope.Session != "" {
+		c.session = scope.Client.Session(scope.Session)
+	} else if named, ok := arguments.(interface{ sessionName() string }); ok {
+		c.session = scope.Client.Session(named.sessionName())
+	}
+	return c
+}
+
+func (c *call) status(ctx context.Context) (events.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return c.session.Status(ctx)
+}
+
+// mustExist keeps a mistyped name from making a sandbox.
+func (c *call) mustExist(ctx context.Context) error {
+	if c.scope.Session != "" {
+		return nil
+	}
+	_, err := c.status(ctx)
+	return err
+}
+
+// start sends a request. Cancelling the call does not cut the sending short, which would leave it
+// unknown whether there is work to cancel.
+func (c *call) start(ctx context.Context, request events.Request) (*client.Work, error) {
+	e, err := events.New(source, strings.ToLower(rand.Text()[:16]), request)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	return c.session.Send(ctx, e)
+}
+
+// abandon cancels work that nobody waits for any more, and that would hold up the session's queue.
+func (c *call) abandon(ctx context.Context, work *client.Work) {
+	if sent, err := c.start(ctx, &events.Cancel{ID: work.ID()}); err == nil {
+		sent.Close()
+	}
+}
+
+// do sends a request and waits for it. An outcome other than ok is an error.
+func (c *call) do(ctx context.Context, request events.Request) (client.Result, error) {
+	work, err := c.start(ctx, request)
+	if err != nil {
+		return client.Result{}, err
+	}
+	result, err := work.Wait(ctx)
+	if err != nil {
+		c.abandon(ctx, work)
+		return result, err
+	}
+	return result, result.Err()
+}
+
+// reportProgress tells a client that asked for it that the call is alive, and what it waits for.
+func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest) (stop func()) {
+	token := request.Params.GetProgressToken()
+	if token == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for started := time.Now(); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(progressPeriod):
+			}
+			message := c.activity(ctx)
+			progress := &sdk.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(started).Round(time.Second).Seconds(), Message: message}
+			if ctx.Err() != nil || request.Session.NotifyProgress(ctx, progress) != nil {
+				return
+			}
+		}
+	}()
+	return func() { cancel(); <-done }
+}
+
+func (c *call) activity(ctx context.Context) string {
+	if line := c.lastLine.Load(); line != nil {
+		return *line
+	}
+	if c.session != nil {
+		ctx, cancel := context.WithTimeout(ctx, progressPeriod)
+		defer cancel()
+		if status, err := c.session.Status(ctx); err == nil {
+			return "the session is " + string(status.State)
+		}
+	}
+	return "waiting for Lullwake"
+}
+
+// explain adds to an error what a model can do about it.
+func explain(err error) error {
+	var advice string
+	if failure, ok := errors.AsType[*client.ResultError](err); ok {
+		advice = adviceOn(failure.Result)
+	}
+	switch {
+	case errors.Is(err, client.ErrNotFound):
+		advice = "Check the name, or make the session with session_open."
+	case errors.Is(err, client.ErrUnavailable):
+		advice = "Try again shortly. A command or a write may still take effect, so check before repeating it."
+	case errors.Is(err, client.ErrInputFull):
+		advice = "Wait for earlier calls to end."
+	case errors.Is(err, client.ErrTooLarge):
+		advice = adviceByReason[events.ReasonTooLarge]
+	}
+	if advice == "" {
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, advice)
+}
+
+func adviceOn(result events.Result) string {
+	switch result.Outcome {
+	case events.OutcomeTimeout:
+		return "Give it a longer timeout, or run it in the background."
+	case events.OutcomeLost:
+		return "The sandbox went away, and this may have run in part. Check its effects before repeating it."
+	}
+	return adviceByReason[result.Reason]
+}
+
+var adviceByReason = map[string]string{
+	events.ReasonSessionClosed:  "Call session_open to start it afresh, with an empty workspace.",
+	events.ReasonUnknownProfile: "Leave out profile to get the default.",
+	events.ReasonConflict:       "A session keeps its profile until it is closed.",
+	events.ReasonStartFailed:    "The files are kept, and the next call tries again.",
+	events.ReasonDenied:         "The operator does not allow this. Tell the user rather than looking for a way round.",
+	events.ReasonQuota:          "Too many sessions are open or awake. Close or suspend one of yours, or try again later.",
+	events.ReasonTooLarge:       "Work in smaller pieces, for example with write's append.",
+
+	"no_match":     "Read the file again and copy the text exactly, white space included.",
+	"many_matches": "Add neighbouring lines to old until it occurs once.",
+	"is_directory": "Use list for a folder.",
+	"disk_full":    "Remove files to make room.",
+	"oom_killed":   "The sandbox ran out of memory. Try a way that needs less.",
+}

@@ -1,0 +1,238 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	defaultTimeout = 2 * time.Minute
+	// firstLook is how long a background command is watched, so that one that fails at once says so.
+	firstLook = time.Second
+	// maxWait stays under the minute after which clients commonly give up on a call.
+	maxWait = 50 * time.Second
+
+	unfinished = "unfinished"
+)
+
+var bashTool = sdk.Tool{
+	Name:  "bash",
+	Title: "Run a command",
+	Description: `Run a shell command in the sandbox and return its exit code and output. ` +
+		`The shell is POSIX sh: for bash's own syntax, run bash -c '...'. ` +
+		`Each call is a fresh process with no terminal, so cd and export do not carry over. ` +
+		`Of long output you get the start and the end, and the output tool has the rest. ` +
+		`For a server or anything slow, set background rather than using & or nohup.`,
+	Annotations: &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(true)},
+}
+
+type bashInput struct {
+	target
+	Command    string            `json:"command" jsonschema:"The command line"`
+	Cwd        string            `json:"cwd,omitempty" jsonschema:"The folder to run in. Default: the workspace"`
+	Env        map[string]string `json:"env,omitempty" jsonschema:"Variables for this command. They are logged, so not for secrets"`
+	Stdin      string            `json:"stdin,omitempty" jsonschema:"Its standard input"`
+	Timeout    uint32            `json:"timeout,omitempty" jsonschema:"Seconds after which it is stopped. Default: 120, or in the background the operator's limit"`
+	Background bool              `json:"background,omitempty" jsonschema:"Return at once with an id for the output and cancel tools. The sandbox stays awake while it runs"`
+}
+
+type commandResult struct {
+	ID           string `json:"id" jsonschema:"Names the command to the output and cancel tools"`
+	Outcome      string `json:"outcome" jsonschema:"ok, failed, timeout, cancelled, lost or rejected; or unfinished, if it is queued or running"`
+	ExitCode     *int   `json:"exit_code,omitempty"`
+	Stdout       string `json:"stdout"`
+	Stderr       string `json:"stderr"`
+	StdoutOffset int64  `json:"stdout_offset" jsonschema:"What to give the output tool to go on from here"`
+	StderrOffset int64  `json:"stderr_offset" jsonschema:"What to give the output tool to go on from here"`
+	Note         string `json:"note,omitempty" jsonschema:"What happened and what to do next"`
+
+	isError bool
+}
+
+func bash(ctx context.Context, c *call, in bashInput) (commandResult, error) {
+	request := &events.Exec{Command: events.Command{Line: in.Command}, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, Background: in.Background}
+	if in.Timeout > 0 || !in.Background {
+		request.Timeout = new(events.Duration(cmp.Or(time.Duration(in.Timeout)*time.Second, defaultTimeout)))
+	}
+	work, err := c.start(ctx, request)
+	if err != nil {
+		return commandResult{}, err
+	}
+	watching := ctx
+	if in.Background {
+		var cancel context.CancelFunc
+		watching, cancel = context.WithTimeout(ctx, firstLook)
+		defer cancel()
+	}
+	run := &transcript{work: work, stdout: c.ends("stdout"), stderr: c.ends("stderr")}
+	if err := cmp.Or(run.follow(watching), ctx.Err()); err != nil {
+		c.abandon(ctx, work)
+		return commandResult{}, err
+	}
+	report := run.report()
+	report.isError = run.result != nil && run.result.Err() != nil
+	return report, nil
+}
+
+var outputTool = sdk.Tool{
+	Name:  "output",
+	Title: "Read a command's output",
+	Description: `Read the output of an earlier bash call, running or ended, 16 KiB of each stream at a time, and learn how it ended. ` +
+		`Pass the offsets of the last result to get only what is new. It does not wake the sandbox.`,
+	Annotations: readOnly(),
+}
+
+type outputInput struct {
+	target
+	ID           string `json:"id" jsonschema:"The id that bash returned"`
+	StdoutOffset uint32 `json:"stdout_offset,omitempty" jsonschema:"Bytes of standard output to skip"`
+	StderrOffset uint32 `json:"stderr_offset,omitempty" jsonschema:"Bytes of standard error to skip"`
+	Wait         uint32 `json:"wait,omitempty" jsonschema:"Seconds to wait for the command to end, at most 50. Default: 0"`
+}
+
+func output(ctx context.Context, c *call, in outputInput) (commandResult, error) {
+	run := &transcript{
+		work:   c.session.Attach(source, in.ID),
+		stdout: c.page("stdout", int64(in.StdoutOffset)), stderr: c.page("stderr", int64(in.StderrOffset)),
+	}
+	if err := run.peek(ctx); err != nil {
+		return commandResult{}, err
+	}
+	if run.result == nil && in.Wait > 0 {
+		waiting, cancel := context.WithTimeout(ctx, min(time.Duration(in.Wait)*time.Second, maxWait))
+		defer cancel()
+		if err := cmp.Or(run.follow(waiting), ctx.Err()); err != nil {
+			return commandResult{}, err
+		}
+	}
+	report := run.report()
+	if run.result == nil && run.stdout.end+run.stderr.end == 0 {
+		status, err := c.status(ctx)
+		if err != nil {
+			return commandResult{}, err
+		}
+		report.Note = fmt.Sprintf("Nothing has come from this id, and the session is %s. Unless the command is still queued or running, the id is wrong.", status.State)
+	}
+	return report, nil
+}
+
+var cancelTool = sdk.Tool{
+	Name:        "cancel",
+	Title:       "Stop a command",
+	Description: `Stop a background command, with every process that it started. Its output can still be read.`,
+	Annotations: destructive(),
+}
+
+type cancelInput struct {
+	target
+	ID string `json:"id" jsonschema:"The id that bash returned"`
+}
+
+type cancelResult struct {
+	AlreadyEnded bool `json:"already_ended"`
+}
+
+func cancelCommand(ctx context.Context, c *call, in cancelInput) (cancelResult, error) {
+	if err := c.mustExist(ctx); err != nil {
+		return cancelResult{}, err
+	}
+	result, err := c.do(ctx, &events.Cancel{ID: in.ID})
+	return cancelResult{AlreadyEnded: result.Reason == "already_finished"}, err
+}
+
+func (r cancelResult) render() *sdk.CallToolResult {
+	if r.AlreadyEnded {
+		return textResult("The command had already ended.")
+	}
+	return textResult("The command is cancelled.")
+}
+
+// A transcript is what one call has read of a command.
+type transcript struct {
+	work           *client.Work
+	stdout, stderr *capture
+	result         *client.Result // nil until the command has ended
+	expired        bool
+}
+
+func (t *transcript) rest() client.Output {
+	return client.Output{Stdout: t.stdout, Stderr: t.stderr, StdoutOffset: t.stdout.end, StderrOffset: t.stderr.end}
+}
+
+func (t *transcript) peek(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	t.result, err = t.work.Peek(ctx, t.rest())
+	return t.unlessExpired(err)
+}
+
+// follow reads until the command or ctx ends, and the latter is no error.
+func (t *transcript) follow(ctx context.Context) error {
+	result, err := t.work.Stream(ctx, t.rest())
+	if result.Outcome != "" {
+		t.result = &result
+	} else if ctx.Err() != nil {
+		return nil
+	}
+	return t.unlessExpired(err)
+}
+
+func (t *transcript) unlessExpired(err error) error {
+	if errors.Is(err, client.ErrOutputExpired) {
+		t.expired = true
+		return nil
+	}
+	return err
+}
+
+func (t *transcript) report() commandResult {
+	r := commandResult{ID: t.work.ID(), Outcome: unfinished}
+	r.Stdout, r.StdoutOffset = t.stdout.text(r.ID)
+	r.Stderr, r.StderrOffset = t.stderr.text(r.ID)
+	var notes []string
+	if t.result == nil {
+		notes = append(notes, fmt.Sprintf("For more, call output with id %q, stdout_offset %d and stderr_offset %d.", r.ID, r.StdoutOffset, r.StderrOffset))
+	} else {
+		r.Outcome, r.ExitCode = string(t.result.Outcome), t.result.ExitCode
+		if plainExit := t.result.Outcome == events.OutcomeFailed && t.result.Reason == ""; !plainExit && t.result.Err() != nil {
+			notes = append(notes, explain(t.result.Err()).Error())
+		}
+		if t.result.Truncated != nil && *t.result.Truncated {
+			notes = append(notes, "The output went over the operator's limit, and its end was not stored. Redirect such output to a file.")
+		}
+	}
+	if t.expired {
+		notes = append(notes, "Some of the output is no longer stored.")
+	}
+	r.Note = strings.Join(notes, "\n")
+	return r
+}
+
+func (r commandResult) render() *sdk.CallToolResult {
+	var text strings.Builder
+	section := func(heading, body string) {
+		if body != "" {
+			text.WriteString(heading + strings.TrimSuffix(body, "\n") + "\n")
+		}
+	}
+	section("", r.Stdout)
+	section("[stderr]\n", r.Stderr)
+	if r.ExitCode != nil {
+		section("", fmt.Sprintf("[exit code %d]", *r.ExitCode))
+	} else {
+		section("", "["+r.Outcome+"]")
+	}
+	section("", r.Note)
+	result := textResult(text.String())
+	result.IsError = r.isError
+	return result
+}

@@ -1,0 +1,152 @@
+// Package mcp offers a tenant's sessions to a model as Model Context Protocol tools.
+package mcp
+
+import (
+	"context"
+	"io"
+	"runtime/debug"
+	"slices"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lullwake/lullwake/pkg/client"
+)
+
+// Scope is what a caller may reach.
+type Scope struct {
+	// Client is the connection of the caller's tenant.
+	Client *client.Client
+	// Session, if set, is the only session that the tools know of.
+	Session string
+}
+
+// ServeStdio serves one client until its input or ctx ends, and cancels the calls then in progress.
+func ServeStdio(ctx context.Context, scope Scope, in io.ReadCloser, out io.Writer) error {
+	transport := &sdk.IOTransport{Reader: in, Writer: unclosed{out}}
+	return newServer(scope.Session != "").Run(withCaller(ctx, scope), transport)
+}
+
+type unclosed struct{ io.Writer }
+
+func (unclosed) Close() error { return nil }
+
+// A caller reaches the tools through the context, of which the SDK passes on only the values.
+type caller struct {
+	Scope
+	present context.Context
+}
+
+type callerKey struct{}
+
+func withCaller(ctx context.Context, scope Scope) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller{scope, ctx})
+}
+
+const (
+	aboutSandboxes = `The sandbox sleeps when idle and wakes by itself on the next call. Files in its workspace ` +
+		`(the default folder, and $HOME) last until the session is closed; processes end when it sleeps. ` +
+		`Calls on a session run one at a time, so start long commands in the background.`
+	aboutMany = `These tools work in remote sandboxes, one for each named session, and not on the user's machine. ` +
+		`The first bash or write call on a new name makes its sandbox. `
+	aboutOne = `These tools work in one remote sandbox, and not on the user's machine. `
+)
+
+type server struct {
+	*sdk.Server
+	narrowed bool
+}
+
+func newServer(narrowed bool) server {
+	instructions := aboutMany + aboutSandboxes
+	if narrowed {
+		instructions = aboutOne + aboutSandboxes
+	}
+	about := &sdk.Implementation{Name: "lullwake", Title: "Lullwake", Version: "(devel)"}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		about.Version = info.Main.Version
+	}
+	s := server{narrowed: narrowed, Server: sdk.NewServer(about, &sdk.ServerOptions{
+		Instructions: instructions,
+		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+	})}
+	add(s, bashTool, bash)
+	add(s, outputTool, output)
+	add(s, cancelTool, cancelCommand)
+	add(s, readTool, read)
+	add(s, writeTool, write)
+	add(s, editTool, edit)
+	add(s, listTool, list)
+	add(s, sessionStatusTool, sessionStatus)
+	add(s, sessionOpenTool, sessionOpen)
+	add(s, sessionSuspendTool, sessionSuspend)
+	add(s, sessionCloseTool, sessionClose)
+	if !narrowed {
+		add(s, sessionListTool, sessionList)
+	}
+	return s
+}
+
+// target is part of the arguments of each tool that works on a session.
+type target struct {
+	Session string `json:"session" jsonschema:"The session's name: 1 to 128 of A-Z a-z 0-9 _ -"`
+}
+
+func (t target) sessionName() string { return t.Session }
+
+// A renderer is a structured result with a form that reads better than its JSON. Clients show a
+// model one or the other, so each is complete.
+type renderer interface{ render() *sdk.CallToolResult }
+
+func add[In, Out any](s server, tool sdk.Tool, run func(context.Context, *call, In) (Out, error)) {
+	tool.InputSchema = inputSchema[In](s.narrowed)
+	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
+		from := ctx.Value(callerKey{}).(caller)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(from.present, cancel)()
+
+		c := newCall(from.Scope, in)
+		defer c.reportProgress(ctx, request)()
+		out, err := run(ctx, c, in)
+		if err != nil {
+			return nil, out, explain(err)
+		}
+		if r, ok := any(out).(renderer); ok {
+			return r.render(), out, nil
+		}
+		return nil, out, nil
+	})
+}
+
+func inputSchema[In any](narrowed bool) *jsonschema.Schema {
+	schema, err := jsonschema.For[In](nil)
+	if err != nil {
+		panic(err) // The types are fixed.
+	}
+	if narrowed {
+		isSession := func(name string) bool { return name == "session" }
+		delete(schema.Properties, "session")
+		schema.Required = slices.DeleteFunc(schema.Required, isSession)
+		schema.PropertyOrder = slices.DeleteFunc(schema.PropertyOrder, isSession)
+	}
+	for _, property := range schema.Properties {
+		// Several model APIs refuse a list of types, which is how Go's nil is described.
+		if len(property.Types) == 2 && property.Types[0] == "null" {
+			property.Type, property.Types = property.Types[1], nil
+		}
+	}
+	return schema
+}
+
+func readOnly() *sdk.ToolAnnotations {
+	return &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
+}
+
+func destructive() *sdk.ToolAnnotations {
+	return &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)}
+}
+
+func textResult(text string) *sdk.CallToolResult {
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: text}}}
+}

@@ -1,0 +1,166 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const maxSessions = 50
+
+type sessionInfo struct {
+	Session     string            `json:"session"`
+	State       events.State      `json:"state" jsonschema:"queued (waiting for quota), starting, running, idle, suspending, suspended, resuming, failed, closing or closed"`
+	Since       string            `json:"since"`
+	Reason      string            `json:"reason,omitempty"`
+	Message     string            `json:"message,omitempty"`
+	Profile     string            `json:"profile"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	OpenedAt    string            `json:"opened_at"`
+	IdleTimeout string            `json:"idle_timeout" jsonschema:"How long without work until it sleeps; 0s is never"`
+	MaxLifetime string            `json:"max_lifetime" jsonschema:"How long from opening until it is closed; 0s is never"`
+	Ephemeral   bool              `json:"ephemeral,omitempty" jsonschema:"It closes, and loses its files, where others would sleep"`
+	Hostname    string            `json:"hostname,omitempty"`
+}
+
+func describe(s events.Status) sessionInfo {
+	return sessionInfo{
+		Session: s.Session, State: s.State, Since: timestamp(s.ChangedAt), Reason: s.Reason, Message: s.Message,
+		Profile: s.Profile, Labels: s.Labels, OpenedAt: timestamp(s.OpenedAt),
+		IdleTimeout: s.IdleTimeout.String(), MaxLifetime: s.MaxLifetime.String(), Ephemeral: s.Ephemeral, Hostname: s.Hostname,
+	}
+}
+
+var sessionListTool = sdk.Tool{
+	Name:        "session_list",
+	Title:       "List sessions",
+	Description: `List sessions in name order, up to 50 at a time. It wakes none.`,
+	Annotations: readOnly(),
+}
+
+type sessionListInput struct {
+	States []events.State    `json:"states,omitempty" jsonschema:"Only sessions in one of these states, such as running, idle, suspended, failed or closed"`
+	Labels map[string]string `json:"labels,omitempty" jsonschema:"Only sessions with all of these labels"`
+	After  string            `json:"after,omitempty" jsonschema:"Start behind the session of this name"`
+}
+
+type sessionListResult struct {
+	Sessions []sessionInfo `json:"sessions"`
+	Note     string        `json:"note,omitempty"`
+}
+
+func sessionList(ctx context.Context, c *call, in sessionListInput) (sessionListResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	r, size := sessionListResult{Sessions: []sessionInfo{}}, 0
+	for status, err := range c.scope.Client.List(ctx, client.Filter{States: in.States, Labels: in.Labels, After: in.After}) {
+		if err != nil {
+			return r, err
+		}
+		if len(r.Sessions) == maxSessions || size >= pageSize {
+			r.Note = fmt.Sprintf("There are more: call session_list with after %q.", r.Sessions[len(r.Sessions)-1].Session)
+			break
+		}
+		info := describe(status)
+		r.Sessions, size = append(r.Sessions, info), size+len(fmt.Sprint(info))
+	}
+	return r, nil
+}
+
+var sessionStatusTool = sdk.Tool{
+	Name:        "session_status",
+	Title:       "Describe a session",
+	Description: `Get the session's state and timers, and the cause if it has failed. It does not wake the sandbox.`,
+	Annotations: readOnly(),
+}
+
+func sessionStatus(ctx context.Context, c *call, _ target) (sessionInfo, error) {
+	status, err := c.status(ctx)
+	return describe(status), err
+}
+
+var sessionOpenTool = sdk.Tool{
+	Name:  "session_open",
+	Title: "Open a session",
+	Description: `Open the session with settings of your choice, change those of an open one, or start a closed one afresh. ` +
+		`For a new session with the defaults you need not call it: bash and write open one.`,
+	Annotations: &sdk.ToolAnnotations{DestructiveHint: new(false), IdempotentHint: true, OpenWorldHint: new(false)},
+}
+
+type sessionOpenInput struct {
+	target
+	Profile     string            `json:"profile,omitempty" jsonschema:"The kind of sandbox, by a name that the operator gave it"`
+	IdleTimeout string            `json:"idle_timeout,omitempty" jsonschema:"Sleep after this long without work, such as 90s or 10m"`
+	MaxLifetime string            `json:"max_lifetime,omitempty" jsonschema:"Close this long after opening, such as 8h or 14d"`
+	Env         map[string]string `json:"env,omitempty" jsonschema:"Variables for every command. They are logged, so not for secrets"`
+	Labels      map[string]string `json:"labels,omitempty" jsonschema:"Labels to find the session by"`
+}
+
+func sessionOpen(ctx context.Context, c *call, in sessionOpenInput) (info sessionInfo, err error) {
+	request := &events.SessionOpen{Profile: in.Profile, Env: in.Env, Labels: in.Labels}
+	if request.IdleTimeout, err = timer("idle_timeout", in.IdleTimeout); err != nil {
+		return info, err
+	}
+	if request.MaxLifetime, err = timer("max_lifetime", in.MaxLifetime); err != nil {
+		return info, err
+	}
+	if _, err := c.do(ctx, request); err != nil {
+		return info, err
+	}
+	return sessionStatus(ctx, c, in.target)
+}
+
+func timer(name, text string) (*events.Duration, error) {
+	if text == "" {
+		return nil, nil
+	}
+	var d events.Duration
+	if err := d.UnmarshalText([]byte(text)); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return &d, nil
+}
+
+var sessionSuspendTool = sdk.Tool{
+	Name:  "session_suspend",
+	Title: "Suspend a session",
+	Description: `Put the sandbox to sleep now, which frees its resources. Files are kept, processes end, and the next call wakes it. ` +
+		`It waits for running commands, background ones too, unless force is set.`,
+	Annotations: destructive(),
+}
+
+var sessionCloseTool = sdk.Tool{
+	Name:  "session_close",
+	Title: "Close a session",
+	Description: `Delete the sandbox and all of its files, for good. ` +
+		`It waits for running commands, background ones too, unless force is set.`,
+	Annotations: destructive(),
+}
+
+type stopInput struct {
+	target
+	Force bool `json:"force,omitempty" jsonschema:"Cancel running commands instead of waiting for them"`
+}
+
+func sessionSuspend(ctx context.Context, c *call, in stopInput) (sessionInfo, error) {
+	return stop(ctx, c, &events.SessionSuspend{Force: in.Force})
+}
+
+func sessionClose(ctx context.Context, c *call, in stopInput) (sessionInfo, error) {
+	return stop(ctx, c, &events.SessionClose{Force: in.Force})
+}
+
+func stop(ctx context.Context, c *call, request events.Request) (sessionInfo, error) {
+	if _, err := c.status(ctx); err != nil {
+		return sessionInfo{}, err
+	}
+	// A closed session is as stopped as can be, and the advice to open it would mislead.
+	if result, err := c.do(ctx, request); err != nil && result.Reason != events.ReasonSessionClosed {
+		return sessionInfo{}, err
+	}
+	return sessionStatus(ctx, c, target{})
+}
