@@ -75,6 +75,8 @@ type ReplayRequest struct {
 	After uint64 `json:"after,omitempty"`
 	// FromNow passes over all that is stored, so the page says where new events will start.
 	FromNow bool `json:"fromNow,omitempty"`
+	// Last, if set, passes over all but this many of the stored events. It is at most 1,000.
+	Last int `json:"last,omitempty"`
 	// Kind, if set, is the only kind of event to return.
 	Kind events.Kind `json:"kind,omitempty"`
 	// Work, if set, narrows the replay to the answers to one event.

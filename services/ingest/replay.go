@@ -28,6 +28,9 @@ func (a *answerer) replay(ctx context.Context, address events.Address, request a
 	default:
 		return page, badRequest(fmt.Errorf("unknown kind %.40q: use state, output, result or agent", request.Kind))
 	}
+	if request.Last < 0 || request.Last > maxReplayed {
+		return page, badRequest(fmt.Errorf("last must be from 0 to %d, not %d", maxReplayed, request.Last))
+	}
 
 	// Listening starts before the first read, so that nothing can slip in between.
 	stored := make(chan struct{}, 1)
@@ -49,6 +52,13 @@ func (a *answerer) replay(ctx context.Context, address events.Address, request a
 			return page, err
 		}
 		page.Next = end
+	}
+	if request.Last > 0 {
+		after, err := a.store.OutputTail(ctx, subject, request.Last)
+		if err != nil {
+			return page, err
+		}
+		page.Next = max(page.Next, after)
 	}
 
 	waited := time.After(min(time.Duration(request.Wait), maxReplayWait))
@@ -97,12 +107,12 @@ func (a *answerer) fill(ctx context.Context, page *api.ReplayPage, address event
 
 // answers reports whether data is an event that answers work. Every event answers nil.
 func answers(data []byte, work *api.Work) bool {
+	if work == nil {
+		return json.Valid(data)
+	}
 	var cause struct {
 		ID     string `json:"causationid"`
 		Source string `json:"causationsource"`
 	}
-	if json.Unmarshal(data, &cause) != nil {
-		return false
-	}
-	return work == nil || cause.ID == work.ID && cause.Source == work.Source
+	return json.Unmarshal(data, &cause) == nil && cause.ID == work.ID && cause.Source == work.Source
 }
