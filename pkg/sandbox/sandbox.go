@@ -65,7 +65,7 @@ const (
 	PhaseSuspended Phase = "suspended"
 	// PhaseRefused means that it will not start until someone changes something.
 	PhaseRefused Phase = "refused"
-	// PhaseDeleting means that it is being deleted and some part is still there.
+	// PhaseDeleting means that it has expired or is being deleted, and some part is still there.
 	PhaseDeleting Phase = "deleting"
 )
 
@@ -77,8 +77,8 @@ type Status struct {
 	Name string `json:"name,omitempty"`
 	// UID identifies the Sandbox. Another UID under the same Ref is another workspace.
 	UID string `json:"uid,omitempty"`
-	// Generation rises with each suspend and resume, and Phase is true of that generation:
-	// a Status with a lower one than Suspend or Resume returned is stale.
+	// Generation rises with each suspend and resume, and may with an Update. Phase is true of that
+	// generation: a Status with a lower one than Suspend or Resume returned is stale.
 	Generation int64 `json:"generation,omitempty"`
 	// PodUID identifies the pod. Each resume gives a new one.
 	PodUID string `json:"podUid,omitempty"`
@@ -89,6 +89,8 @@ type Status struct {
 	Storage string `json:"storage,omitempty"`
 	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
 	Hostname string `json:"hostname,omitempty"`
+	// Created is when Create first asked for the sandbox, in UTC. Once only a pod is left, it is the pod's.
+	Created time.Time `json:"created,omitzero"`
 	// Message is the cluster's own explanation of a phase other than ready.
 	Message string `json:"message,omitempty"`
 }

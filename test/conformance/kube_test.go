@@ -86,7 +86,7 @@ func TestForeignClaimIsLeftAlone(t *testing.T) {
 	t.Cleanup(func() { c.remove(claims, name) })
 	require.NoError(t, c.patch(claims, name, types.MergePatchType, `{"metadata":{"annotations":{"lullwake.dev/session":"other"}}}`))
 
-	_, err := h.Provider.Create(t.Context(), sandbox.Spec{Ref: ready.Ref, Pool: h.Pool})
+	_, err := h.Provider.Create(t.Context(), sandbox.Spec{Ref: ready.Ref, Pools: []string{h.Pool}})
 	require.ErrorIs(t, err, sandbox.ErrRefused)
 	require.Equal(t, sandbox.PhaseAbsent, c.phase(h.Provider.Suspend(t.Context(), ready.Ref, 1)))
 	require.Equal(t, sandbox.PhaseAbsent, c.phase(h.Provider.Delete(t.Context(), ready.Ref)))
@@ -153,7 +153,7 @@ func TestMissingNamespaceIsNotAbsent(t *testing.T) {
 	c, h := setUp(t)
 	ref := h.Ref("nowhere")
 	ref.Namespace = c.config.Installation
-	_, createErr := h.Provider.Create(t.Context(), sandbox.Spec{Ref: ref, Pool: h.Pool})
+	_, createErr := h.Provider.Create(t.Context(), sandbox.Spec{Ref: ref, Pools: []string{h.Pool}})
 	_, getErr := h.Provider.Get(t.Context(), ref)
 	for _, err := range []error{createErr, getErr} {
 		require.ErrorIs(t, err, sandbox.ErrRefused)
@@ -165,7 +165,7 @@ func TestDeniedCallsAreRefused(t *testing.T) {
 	c, h := setUp(t)
 	c.config.REST.Impersonate = rest.ImpersonationConfig{UserName: "lullwake-test-without-roles"}
 	denied, ref := c.provider(), h.Ref("denied")
-	_, createErr := denied.Create(t.Context(), sandbox.Spec{Ref: ref, Pool: h.Pool})
+	_, createErr := denied.Create(t.Context(), sandbox.Spec{Ref: ref, Pools: []string{h.Pool}})
 	_, getErr := denied.Get(t.Context(), ref)
 	_, dialErr := denied.Dial(t.Context(), sandbox.Endpoint{Ref: ref, Name: "denied", Container: h.Container})
 	for _, err := range []error{createErr, getErr, dialErr} {

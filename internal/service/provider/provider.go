@@ -66,16 +66,21 @@ func Flags(f *service.Flags) *Settings {
 }
 
 // Open reads the catalog, with base as its defaults, and makes the provider. It contacts nothing.
+// The catalog follows its file until ctx ends.
 func (s *Settings) Open(ctx context.Context, base config.Profile) (sandbox.Provider, *config.Catalog, error) {
 	catalog, err := config.Load(s.ConfigFile, base)
 	if err != nil {
 		return nil, nil, err
 	}
 	provider, err := s.New(ctx, catalog)
-	return provider, catalog, err
+	if err != nil {
+		return nil, nil, err
+	}
+	go catalog.Follow(ctx)
+	return provider, catalog, nil
 }
 
-// New makes the provider for the tenants of catalog.
+// New makes the provider for the tenants of catalog, as they change until ctx ends.
 func (s *Settings) New(ctx context.Context, catalog *config.Catalog) (sandbox.Provider, error) {
 	if s.Kind == Local {
 		return local.New(local.Config{Dir: s.LocalDir, Runner: s.Runner})
@@ -90,5 +95,22 @@ func (s *Settings) New(ctx context.Context, catalog *config.Catalog) (sandbox.Pr
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	return kube.New(kube.Config{REST: rest, Installation: s.Installation, Namespaces: catalog.Namespaces()})
+	provider, err := kube.New(kube.Config{REST: rest, Installation: s.Installation})
+	if err != nil {
+		return nil, err
+	}
+	go followNamespaces(ctx, catalog, provider)
+	return provider, nil
+}
+
+func followNamespaces(ctx context.Context, catalog *config.Catalog, provider *kube.Provider) {
+	for {
+		changed := catalog.Changed()
+		provider.SetNamespaces(catalog.Namespaces())
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+	}
 }

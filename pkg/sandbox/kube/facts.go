@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -31,7 +32,10 @@ type sandboxFacts struct {
 	suspend        bool
 	replacesFailed bool
 	podIPs         []string
-	// A condition is zero unless it is about the current generation.
+	hostname       string
+	// volumes are the names of its volume claim templates.
+	volumes []string
+	// A condition is zero if it is out of date.
 	ready, suspended, scheduled condition
 }
 
@@ -41,6 +45,13 @@ type podFacts struct {
 	owner owner
 	ip    string
 	ready bool
+	// trouble is the kubelet's word on a container that does not start.
+	trouble string
+}
+
+type volumeFacts struct {
+	metav1.ObjectMeta
+	owner owner
 }
 
 type owner struct {
@@ -58,7 +69,7 @@ func claimFactsOf(claim *claimapi.SandboxClaim) *claimFacts {
 		ObjectMeta: identityOf(claim.ObjectMeta),
 		mark:       markOf(claim.ObjectMeta),
 		sandbox:    claim.Status.SandboxStatus.Name,
-		ready:      conditionOf(claim.Status.Conditions, sandboxapi.SandboxConditionReady, claim.Generation),
+		ready:      conditionOf(meta.FindStatusCondition(claim.Status.Conditions, string(sandboxapi.SandboxConditionReady))),
 	}
 }
 
@@ -68,6 +79,15 @@ func sandboxFactsOf(box *sandboxapi.Sandbox) *sandboxFacts {
 	if err != nil {
 		fence = 0
 	}
+	// New labels raise the generation too, but only a suspend or resume undoes what held before.
+	modeSince, _ := strconv.ParseInt(box.Annotations[modeSinceAnnotation], 10, 64)
+	current := func(kind sandboxapi.ConditionType) condition {
+		c := meta.FindStatusCondition(box.Status.Conditions, string(kind))
+		if c != nil && (c.ObservedGeneration == box.Generation || c.Status == metav1.ConditionTrue && c.ObservedGeneration >= modeSince) {
+			return conditionOf(c)
+		}
+		return condition{}
+	}
 	facts := &sandboxFacts{
 		ObjectMeta:     identityOf(box.ObjectMeta),
 		owner:          ownerOf(box),
@@ -76,11 +96,13 @@ func sandboxFactsOf(box *sandboxapi.Sandbox) *sandboxFacts {
 		suspend:        box.Spec.OperatingMode == sandboxapi.SandboxOperatingModeSuspended,
 		replacesFailed: box.Spec.FailedPodPolicy == sandboxapi.FailedPodPolicyRecreate,
 		podIPs:         box.Status.PodIPs,
-		ready:          conditionOf(box.Status.Conditions, sandboxapi.SandboxConditionReady, box.Generation),
-		suspended:      conditionOf(box.Status.Conditions, sandboxapi.SandboxConditionSuspended, box.Generation),
+		hostname:       box.Status.ServiceFQDN,
+		volumes:        volumeNames(box.Spec.VolumeClaimTemplates),
+		ready:          current(sandboxapi.SandboxConditionReady),
+		suspended:      current(sandboxapi.SandboxConditionSuspended),
 	}
 	if !facts.suspend {
-		facts.scheduled = conditionOf(box.Status.Conditions, sandboxapi.SandboxConditionPodScheduled, box.Generation)
+		facts.scheduled = current(sandboxapi.SandboxConditionPodScheduled)
 	}
 	return facts
 }
@@ -91,23 +113,39 @@ func podFactsOf(pod *corev1.Pod) *podFacts {
 		mark:       markOf(pod.ObjectMeta),
 		owner:      ownerOf(pod),
 		ip:         pod.Status.PodIP,
+		trouble:    troubleOf(pod),
 		ready: pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		}),
 	}
 }
 
-// toFacts is the informers' transform, which may be handed its own result.
-func toFacts(object any) (any, error) {
+func troubleOf(pod *corev1.Pod) string {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
+			return fmt.Sprintf("%.1024s", waiting.Message)
+		}
+	}
+	return ""
+}
+
+func volumeFactsOf(volume *corev1.PersistentVolumeClaim) *volumeFacts {
+	return &volumeFacts{ObjectMeta: identityOf(volume.ObjectMeta), owner: ownerOf(volume)}
+}
+
+// factsOf may be handed its own result, as an informer's transform is.
+func factsOf(object any) any {
 	switch object := object.(type) {
 	case *claimapi.SandboxClaim:
-		return claimFactsOf(object), nil
+		return claimFactsOf(object)
 	case *sandboxapi.Sandbox:
-		return sandboxFactsOf(object), nil
+		return sandboxFactsOf(object)
 	case *corev1.Pod:
-		return podFactsOf(object), nil
+		return podFactsOf(object)
+	case *corev1.PersistentVolumeClaim:
+		return volumeFactsOf(object)
 	}
-	return object, nil
+	return object
 }
 
 func identityOf(object metav1.ObjectMeta) metav1.ObjectMeta {
@@ -117,6 +155,7 @@ func identityOf(object metav1.ObjectMeta) metav1.ObjectMeta {
 		UID:               object.UID,
 		ResourceVersion:   object.ResourceVersion,
 		Generation:        object.Generation,
+		CreationTimestamp: object.CreationTimestamp,
 		DeletionTimestamp: object.DeletionTimestamp,
 	}
 }
@@ -128,9 +167,8 @@ func ownerOf(object metav1.Object) owner {
 	return owner{}
 }
 
-func conditionOf(conditions []metav1.Condition, kind sandboxapi.ConditionType, generation int64) condition {
-	c := meta.FindStatusCondition(conditions, string(kind))
-	if c == nil || c.ObservedGeneration != generation {
+func conditionOf(c *metav1.Condition) condition {
+	if c == nil {
 		return condition{}
 	}
 	if c.Status == metav1.ConditionTrue {

@@ -66,11 +66,16 @@ func TestFailedCallsAreNeverAbsence(t *testing.T) {
 				assert.ErrorContains(t, err, test.message)
 				assert.Equal(t, test.refused, errors.Is(err, sandbox.ErrRefused))
 			}
-			check(p.Create(ctx, sandbox.Spec{Ref: testRef, Pool: "pool"}))
+			check(p.Create(ctx, sandbox.Spec{Ref: testRef, Pools: []string{"pool"}}))
 			check(p.Get(ctx, testRef))
 			check(p.Suspend(ctx, testRef, 1))
 			check(p.Resume(ctx, testRef, 1))
 			check(p.Delete(ctx, testRef))
+			check(sandbox.Status{}, p.Update(ctx, testRef, sandbox.Settings{}))
+			_, err := p.Outdated(ctx, testRef)
+			check(sandbox.Status{}, err)
+			_, err = p.List(ctx, testRef.Namespace)
+			check(sandbox.Status{}, err)
 		})
 	}
 }

@@ -1,8 +1,9 @@
 // Package kube runs each sandbox as a SandboxClaim of agent-sandbox (v1beta1).
 //
-// In each namespace, Get and Watch need get, list and watch on sandboxclaims, sandboxes and pods,
-// and get on the namespace itself. The other methods also need create and delete on
-// sandboxclaims, patch and delete on sandboxes, and get and create on pods/exec.
+// In each namespace, Get, List and Watch need get, list and watch on sandboxclaims, sandboxes,
+// pods and persistentvolumeclaims, and get on the namespace itself. The other methods also need
+// create, patch and delete on sandboxclaims, patch and delete on sandboxes, get and create on
+// sandboxwarmpools, get on sandboxtemplates, and get and create on pods/exec.
 package kube
 
 import (
@@ -10,18 +11,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	sandboxclient "sigs.k8s.io/agent-sandbox/clients/k8s/clientset/versioned/typed/api/v1beta1"
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
-	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -33,18 +34,19 @@ type Config struct {
 	// Installation keeps this Lullwake's sandboxes apart from those of others in the cluster.
 	// Changing it disowns every sandbox that exists.
 	Installation string
-	// Namespaces are those that Watch covers.
+	// Namespaces are those that Watch covers, until [Provider.SetNamespaces] is called.
 	Namespaces []string
 }
 
 // Provider is a [sandbox.Provider] on Kubernetes.
 type Provider struct {
 	installation installation
-	namespaces   []string
+	namespaces   atomic.Pointer[namespaces]
 	rest         *rest.Config
 	core         coreclient.CoreV1Interface
 	sandboxes    sandboxclient.AgentsV1beta1Interface
 	claims       claimclient.ExtensionsV1beta1Interface
+	poolVolumes  *cache.Expiring
 }
 
 var _ sandbox.Provider = (*Provider)(nil)
@@ -56,9 +58,10 @@ func New(config Config) (*Provider, error) {
 	}
 	p := &Provider{
 		installation: installation(config.Installation),
-		namespaces:   slices.Compact(slices.Sorted(slices.Values(config.Namespaces))),
 		rest:         rest.CopyConfig(config.REST),
+		poolVolumes:  cache.NewExpiring(),
 	}
+	p.SetNamespaces(config.Namespaces)
 	if p.rest.QPS == 0 {
 		p.rest.QPS, p.rest.Burst = 200, 400 // client-go's own 5 would be the whole system's pace.
 	}
@@ -81,52 +84,6 @@ func New(config Config) (*Provider, error) {
 	return p, nil
 }
 
-// Create implements [sandbox.Provider].
-func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Status, error) {
-	if spec.Namespace == "" || spec.Pool == "" {
-		return sandbox.Status{}, fmt.Errorf("%w: a sandbox needs a namespace and a pool", sandbox.ErrRefused)
-	}
-	claim := p.newClaim(spec)
-	created, err := p.claims.SandboxClaims(spec.Namespace).Create(ctx, claim, metav1.CreateOptions{})
-	if err == nil {
-		return view{claim: claimFactsOf(created)}.status(spec.Ref), nil
-	}
-	if !apierrors.IsAlreadyExists(err) {
-		return sandbox.Status{}, failed("create SandboxClaim "+claim.Name, err)
-	}
-	v, err := p.read(ctx, spec.Ref)
-	switch {
-	case err != nil:
-		return sandbox.Status{}, err
-	case v.foreign:
-		return sandbox.Status{}, fmt.Errorf("%w: SandboxClaim %s/%s belongs to someone else",
-			sandbox.ErrRefused, claim.Namespace, claim.Name)
-	case v.claim == nil:
-		return sandbox.Status{}, fmt.Errorf("create SandboxClaim %s: an earlier one was still being deleted", claim.Name)
-	}
-	return p.status(ctx, spec.Ref, v)
-}
-
-func (p *Provider) newClaim(spec sandbox.Spec) *claimapi.SandboxClaim {
-	labels := p.installation.labels(spec.Ref)
-	labels[sandboxapi.CreatedByLabel] = createdBy
-	return &claimapi.SandboxClaim{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:   spec.Namespace,
-			Name:        p.installation.claimName(spec.Ref),
-			Labels:      labels,
-			Annotations: p.installation.mark(spec.Ref),
-		},
-		Spec: claimapi.SandboxClaimSpec{
-			WarmPoolRef: claimapi.SandboxWarmPoolRef{Name: spec.Pool},
-			AdditionalPodMetadata: sandboxapi.PodMetadata{
-				Labels:      p.installation.labels(spec.Ref),
-				Annotations: p.installation.mark(spec.Ref),
-			},
-		},
-	}
-}
-
 // Suspend implements [sandbox.Provider].
 func (p *Provider) Suspend(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
 	return p.setMode(ctx, ref, sandboxapi.SandboxOperatingModeSuspended, fence)
@@ -146,17 +103,23 @@ func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi
 		if fence < box.fence {
 			return fmt.Errorf("fence %d is below %d: %w", fence, box.fence, sandbox.ErrStale)
 		}
-		if fence == box.fence && box.suspend == (mode == sandboxapi.SandboxOperatingModeSuspended) {
+		suspend := mode == sandboxapi.SandboxOperatingModeSuspended
+		if fence == box.fence && box.suspend == suspend {
 			return nil
+		}
+		if box.suspend && !suspend {
+			if err := p.checkOwnVolumes(ctx, box); err != nil {
+				return err
+			}
+		}
+		notes := map[string]string{fenceAnnotation: strconv.FormatUint(fence, 10)}
+		if box.suspend != suspend {
+			notes[modeSinceAnnotation] = strconv.FormatInt(box.Generation+1, 10)
 		}
 		// The resource version makes the patch fail unless the Sandbox, and so its fence, is as read.
 		patch, err := json.Marshal(map[string]any{
-			"metadata": metav1.ObjectMeta{
-				UID:             box.UID,
-				ResourceVersion: box.ResourceVersion,
-				Annotations:     map[string]string{fenceAnnotation: strconv.FormatUint(fence, 10)},
-			},
-			"spec": map[string]any{"operatingMode": mode},
+			"metadata": metav1.ObjectMeta{UID: box.UID, ResourceVersion: box.ResourceVersion, Annotations: notes},
+			"spec":     map[string]any{"operatingMode": mode},
 		})
 		if err != nil {
 			return err
@@ -168,6 +131,17 @@ func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi
 		v.sandbox = sandboxFactsOf(patched)
 		return nil
 	})
+}
+
+// checkOwnVolumes keeps a new pod from mounting what has taken the name of a deleted volume.
+func (p *Provider) checkOwnVolumes(ctx context.Context, box *sandboxFacts) error {
+	_, volumes, err := p.readParts(ctx, box.Namespace, box.Name, false, box.volumes)
+	for _, volume := range volumes {
+		if volume != nil && volume.owner.uid != box.UID {
+			return taken("PersistentVolumeClaim", volume)
+		}
+	}
+	return err
 }
 
 // Delete implements [sandbox.Provider]. Just after Create, the controller may still make a pod
@@ -210,19 +184,27 @@ func (p *Provider) Get(ctx context.Context, ref sandbox.Ref) (sandbox.Status, er
 	return p.status(ctx, ref, v)
 }
 
-// change reads the sandbox and applies a conditional write, again if another write came between.
+// change reads the sandbox and applies a conditional write.
 func (p *Provider) change(ctx context.Context, ref sandbox.Ref, write func(*view) error) (sandbox.Status, error) {
+	var v view
+	err := whileRaced(func() (err error) {
+		if v, err = p.read(ctx, ref); err != nil {
+			return err
+		}
+		return write(&v)
+	})
+	if err != nil {
+		return sandbox.Status{}, err
+	}
+	return p.status(ctx, ref, v)
+}
+
+// whileRaced repeats a read and a conditional write while another write comes between them.
+func whileRaced(try func() error) error {
 	const attempts = 20
 	for attempt := 1; ; attempt++ {
-		v, err := p.read(ctx, ref)
-		if err == nil {
-			err = write(&v)
-		}
-		if err == nil {
-			return p.status(ctx, ref, v)
-		}
-		if !errors.Is(err, errRaced) || attempt == attempts {
-			return sandbox.Status{}, err
+		if err := try(); !errors.Is(err, errRaced) || attempt == attempts {
+			return err
 		}
 	}
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,6 +18,11 @@ const (
 	sessionLabel      = "lullwake.sandbox.users.io/session"
 	claimLabel        = "lullwake.sandbox.users.io/claim"
 
+	// A session's own labels have the first prefix, or the second if Kubernetes would not take the
+	// name as it is. So no name can stand for another, or for one of those above.
+	plainLabelPrefix    = "label.lullwake.sandbox.users.io/"
+	digestedLabelPrefix = "digest.lullwake.sandbox.users.io/"
+
 	// createdBy is the value of the one label that a claim hands on to its Sandbox.
 	createdBy = "lullwake"
 )
@@ -30,6 +36,8 @@ const (
 	incarnationAnnotation  = "lullwake.dev/incarnation"
 	// fenceAnnotation, on the Sandbox, holds the highest fence applied.
 	fenceAnnotation = "lullwake.dev/fence"
+	// modeSinceAnnotation, on the Sandbox, holds the generation of the last suspend or resume.
+	modeSinceAnnotation = "lullwake.dev/mode-since"
 
 	markFormat = 1
 )
@@ -41,13 +49,25 @@ func (i installation) claimName(ref sandbox.Ref) string { return naming.Name(str
 
 func (i installation) selector() string { return installationLabel + "=" + labelValue(string(i)) }
 
-func (i installation) labels(ref sandbox.Ref) map[string]string {
-	return map[string]string{
+func (i installation) labels(ref sandbox.Ref, sessions map[string]string) map[string]string {
+	labels := map[string]string{
 		installationLabel: labelValue(string(i)),
 		tenantLabel:       labelValue(ref.Tenant),
 		sessionLabel:      labelValue(ref.Session),
 		claimLabel:        i.claimName(ref),
 	}
+	for name, value := range sessions {
+		key := plainLabelPrefix + name
+		if len(validation.IsQualifiedName(key)) > 0 {
+			key = digestedLabelPrefix + naming.Digested(name, name)
+		}
+		labels[key] = labelValue(value)
+	}
+	return labels
+}
+
+func isSessionLabel(key string) bool {
+	return strings.HasPrefix(key, plainLabelPrefix) || strings.HasPrefix(key, digestedLabelPrefix)
 }
 
 func (i installation) mark(ref sandbox.Ref) map[string]string {

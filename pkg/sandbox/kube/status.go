@@ -8,6 +8,7 @@ import (
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
 	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/pkg/sandbox/internal/naming"
 )
 
 // view is what is known of one sandbox's objects, each nil if it is missing. They may have been
@@ -16,11 +17,13 @@ type view struct {
 	claim   *claimFacts
 	sandbox *sandboxFacts
 	pod     *podFacts
+	// storage is Status.Storage.
+	storage string
 	// foreign reports that someone else's claim has the name.
 	foreign bool
 }
 
-// setSandbox and setPod ignore an object that has the right name and another owner.
+// These ignore an object that has the right name and another owner.
 
 func (v *view) setSandbox(box *sandboxFacts) {
 	if box != nil && box.owner.uid == v.claim.UID {
@@ -34,17 +37,41 @@ func (v *view) setPod(pod *podFacts) {
 	}
 }
 
+// setVolumes takes one entry for each of the Sandbox's volumes.
+func (v *view) setVolumes(volumes []*volumeFacts) {
+	v.storage = ""
+	var uids string
+	for _, volume := range volumes {
+		if volume == nil || volume.owner.uid != v.sandbox.UID {
+			return
+		}
+		uids += string(volume.UID) + " "
+	}
+	if uids != "" {
+		v.storage = naming.Digested("", uids)
+	}
+}
+
 func (v view) deleting() bool {
-	return v.claim == nil || v.claim.DeletionTimestamp != nil || v.sandbox != nil && v.sandbox.DeletionTimestamp != nil
+	return v.claim == nil || v.claim.DeletionTimestamp != nil || v.expired() || v.sandbox != nil && v.sandbox.DeletionTimestamp != nil
+}
+
+// expired reports that the workspace is gone or going, though the policy Retain keeps the claim.
+func (v view) expired() bool {
+	return v.claim != nil && v.claim.ready.reason == claimapi.ClaimExpiredReason
 }
 
 func (v view) status(ref sandbox.Ref) sandbox.Status {
 	status := sandbox.Status{Ref: ref}
 	if box := v.sandbox; box != nil {
 		status.Name, status.UID, status.Generation, status.Warm = box.Name, string(box.UID), box.Generation, box.warm
+		status.Storage, status.Hostname = v.storage, box.hostname
 	}
 	if v.pod != nil {
-		status.PodUID = string(v.pod.UID)
+		status.PodUID, status.Created = string(v.pod.UID), v.pod.CreationTimestamp.UTC()
+	}
+	if v.claim != nil {
+		status.Created = v.claim.CreationTimestamp.UTC()
 	}
 	status.Phase, status.Message = v.phase()
 	return status
@@ -54,6 +81,8 @@ func (v view) phase() (sandbox.Phase, string) {
 	switch {
 	case v.claim == nil && v.pod == nil:
 		return sandbox.PhaseAbsent, ""
+	case v.expired():
+		return sandbox.PhaseDeleting, v.claim.ready.message
 	case v.deleting():
 		return sandbox.PhaseDeleting, ""
 	case v.sandbox == nil:
@@ -70,18 +99,28 @@ func (v view) phase() (sandbox.Phase, string) {
 
 func (v view) unboundPhase() (sandbox.Phase, string) {
 	switch ready := v.claim.ready; ready.reason {
-	case "InvalidMetadata", "EnvVarsInjectionRejected", "VolumeClaimTemplatesError", claimapi.ClaimExpiredReason:
+	case "InvalidMetadata", "EnvVarsInjectionRejected", "VolumeClaimTemplatesError":
 		return sandbox.PhaseRefused, ready.message
 	default:
 		return sandbox.PhasePending, cmp.Or(ready.message, "waiting for agent-sandbox to bind a Sandbox to the claim")
 	}
 }
 
+// podServes reports whether the pod is ready. Its address tells the pod that the controller saw
+// from an earlier one of the same name, and its mark shows that it has left its pool.
+func (v view) podServes() bool {
+	box, pod := v.sandbox, v.pod
+	return box.ready.holds && pod != nil && pod.DeletionTimestamp == nil && pod.ready &&
+		slices.Contains(box.podIPs, pod.ip) && pod.mark == v.claim.mark
+}
+
 func (v view) runningPhase() (sandbox.Phase, string) {
 	box := v.sandbox
 	livePod := v.pod != nil && v.pod.DeletionTimestamp == nil
-	// The address tells the pod that the controller saw from an earlier one of the same name.
-	if box.ready.holds && livePod && v.pod.ready && slices.Contains(box.podIPs, v.pod.ip) {
+	if v.podServes() {
+		if v.storage == "" && len(box.volumes) > 0 {
+			return sandbox.PhasePending, "waiting for the volumes"
+		}
 		return sandbox.PhaseReady, ""
 	}
 	message := cmp.Or(box.ready.message, "waiting for the pod")
@@ -96,6 +135,9 @@ func (v view) runningPhase() (sandbox.Phase, string) {
 	}
 	if box.scheduled.message != "" && box.scheduled.reason != sandboxapi.SandboxReasonPodAbsent {
 		message += "; " + box.scheduled.message
+	}
+	if livePod && v.pod.trouble != "" {
+		message += "; " + v.pod.trouble
 	}
 	return sandbox.PhasePending, message
 }

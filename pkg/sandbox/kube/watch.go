@@ -7,9 +7,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -20,29 +18,10 @@ import (
 )
 
 const (
-	// reporters is how many reports a namespace prepares at once. Only those of a missing claim wait.
+	// reporters is how many reports a namespace prepares at once. Some of them wait for a read.
 	reporters   = 16
 	readTimeout = 15 * time.Second
 )
-
-// Watch implements [sandbox.Provider]. It returns nil when ctx ends. While the API server is out
-// of reach or refuses, it logs why and keeps trying.
-func (p *Provider) Watch(ctx context.Context, report func(sandbox.Status)) error {
-	if len(p.namespaces) == 0 {
-		return errors.New("there is no namespace to watch")
-	}
-	var oneAtATime sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	for _, namespace := range p.namespaces {
-		w := &watch{provider: p, namespace: namespace, report: func(status sandbox.Status) {
-			oneAtATime.Lock()
-			defer oneAtATime.Unlock()
-			report(status)
-		}}
-		group.Go(func() error { return w.run(ctx) })
-	}
-	return group.Wait()
-}
 
 // watch follows one namespace, so that one that cannot be read holds up no other.
 type watch struct {
@@ -50,7 +29,7 @@ type watch struct {
 	namespace string
 	report    func(sandbox.Status)
 
-	claims, sandboxes, pods cache.SharedIndexInformer
+	claims, sandboxes, pods, volumes cache.SharedIndexInformer
 	// changed hands each Ref to one reporter at a time, which keeps its reports in order.
 	changed workqueue.TypedRateLimitingInterface[sandbox.Ref]
 }
@@ -63,17 +42,18 @@ func (w *watch) run(ctx context.Context) error {
 	defer w.changed.ShutDown()
 
 	p, ours := w.provider, w.provider.installation.selector()
-	var errs [3]error
+	var errs [4]error
 	w.claims, errs[0] = w.informer(p.claims.RESTClient(), "sandboxclaims", &claimapi.SandboxClaim{}, ours)
 	w.sandboxes, errs[1] = w.informer(p.sandboxes.RESTClient(), "sandboxes", &sandboxapi.Sandbox{}, sandboxapi.CreatedByLabel+"="+createdBy)
 	w.pods, errs[2] = w.informer(p.core.RESTClient(), "pods", &corev1.Pod{}, ours)
+	w.volumes, errs[3] = w.informer(p.core.RESTClient(), "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, sandboxapi.SandboxNameHashLabel)
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	for _, informer := range []cache.SharedIndexInformer{w.claims, w.sandboxes, w.pods} {
+	for _, informer := range []cache.SharedIndexInformer{w.claims, w.sandboxes, w.pods, w.volumes} {
 		running.Go(func() { informer.RunWithContext(ctx) })
 	}
-	if !cache.WaitForCacheSync(ctx.Done(), w.claims.HasSynced, w.sandboxes.HasSynced, w.pods.HasSynced) {
+	if !cache.WaitForCacheSync(ctx.Done(), w.claims.HasSynced, w.sandboxes.HasSynced, w.pods.HasSynced, w.volumes.HasSynced) {
 		return nil
 	}
 	for range reporters {
@@ -87,10 +67,7 @@ func (w *watch) run(ctx context.Context) error {
 }
 
 func (w *watch) informer(client cache.Getter, resource string, kind runtime.Object, selector string) (cache.SharedIndexInformer, error) {
-	source := cache.NewFilteredListWatchFromClient(client, resource, w.namespace, func(options *metav1.ListOptions) {
-		options.LabelSelector = selector
-	})
-	informer := cache.NewSharedIndexInformer(source, kind, 0, cache.Indexers{})
+	informer := cache.NewSharedIndexInformer(listWatch(client, resource, w.namespace, selector), kind, 0, cache.Indexers{})
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    w.notice,
 		UpdateFunc: func(before, after any) { w.notice(before); w.notice(after) },
@@ -101,6 +78,7 @@ func (w *watch) informer(client cache.Getter, resource string, kind runtime.Obje
 			zerolog.Ctx(ctx).Warn().Err(err).Str("namespace", w.namespace).Str("resource", resource).Msg("cannot watch; trying again")
 		}
 	}
+	toFacts := func(object any) (any, error) { return factsOf(object), nil }
 	return informer, errors.Join(err, informer.SetTransform(toFacts), informer.SetWatchErrorHandlerWithContext(logFailure))
 }
 
@@ -119,6 +97,10 @@ func (w *watch) notice(object any) {
 		if claim := cached[claimFacts](w.claims, w.namespace, object.owner.name); claim != nil {
 			m = claim.mark
 		}
+	case *volumeFacts:
+		if box := cached[sandboxFacts](w.sandboxes, w.namespace, object.owner.name); box != nil {
+			w.notice(box)
+		}
 	}
 	if m.installation == w.provider.installation {
 		w.changed.Add(m.ref)
@@ -133,7 +115,7 @@ func (w *watch) reportNext(ctx context.Context) bool {
 	defer w.changed.Done(ref)
 	err := w.reportOne(ctx, ref)
 	if err != nil && ctx.Err() == nil {
-		zerolog.Ctx(ctx).Warn().Err(err).Str("tenant", ref.Tenant).Str("session", ref.Session).Msg("cannot tell whether a sandbox is gone")
+		zerolog.Ctx(ctx).Warn().Err(err).Str("tenant", ref.Tenant).Str("session", ref.Session).Msg("cannot read the state of a sandbox")
 	}
 	if err == nil || errors.Is(err, sandbox.ErrRefused) {
 		w.changed.Forget(ref)
@@ -144,22 +126,44 @@ func (w *watch) reportNext(ctx context.Context) bool {
 }
 
 func (w *watch) reportOne(ctx context.Context, ref sandbox.Ref) error {
-	claim := cached[claimFacts](w.claims, w.namespace, w.provider.installation.claimName(ref))
-	if claim != nil && w.provider.installation.owns(claim.mark, ref) {
-		v := view{claim: claim}
-		v.setSandbox(cached[sandboxFacts](w.sandboxes, w.namespace, claim.sandbox))
-		v.setPod(cached[podFacts](w.pods, w.namespace, claim.sandbox))
-		w.report(v.status(ref))
-		return nil
-	}
-	// The cache may only be behind, so absence is taken from the API server alone.
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	v, err := w.provider.read(ctx, ref)
-	if err == nil && v.claim == nil {
-		w.report(v.status(ref))
+	claim := cached[claimFacts](w.claims, w.namespace, w.provider.installation.claimName(ref))
+	if claim == nil || !w.provider.installation.owns(claim.mark, ref) {
+		// The cache may only be behind, so absence is taken from the API server alone.
+		v, err := w.provider.read(ctx, ref)
+		if err == nil && v.claim == nil {
+			w.report(v.status(ref))
+		}
+		return err
 	}
-	return err
+
+	v := view{claim: claim}
+	v.setSandbox(cached[sandboxFacts](w.sandboxes, w.namespace, claim.sandbox))
+	v.setPod(cached[podFacts](w.pods, w.namespace, claim.sandbox))
+	if v.sandbox != nil && !v.deleting() {
+		volumes, err := w.volumesOf(ctx, v)
+		if err != nil {
+			return err
+		}
+		v.setVolumes(volumes)
+	}
+	w.report(v.status(ref))
+	return nil
+}
+
+// volumesOf asks the API server about a pod that is ready. After an outage each cache catches up
+// in its own time, and a new pod must not be reported with the volume that an earlier one had.
+func (w *watch) volumesOf(ctx context.Context, v view) (volumes []*volumeFacts, err error) {
+	box := v.sandbox
+	if v.podServes() {
+		_, volumes, err = w.provider.readParts(ctx, w.namespace, box.Name, false, box.volumes)
+		return volumes, err
+	}
+	for _, name := range box.volumes {
+		volumes = append(volumes, cached[volumeFacts](w.volumes, w.namespace, volumeClaimName(name, box.Name)))
+	}
+	return volumes, nil
 }
 
 func cached[Facts any](informer cache.SharedIndexInformer, namespace, name string) *Facts {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -27,9 +28,12 @@ type state struct {
 	Version    int         `json:"version"`
 	Ref        sandbox.Ref `json:"ref"`
 	UID        string      `json:"uid"`
+	Created    time.Time   `json:"created"`
 	Generation int64       `json:"generation"`
 	Fence      uint64      `json:"fence"`
 	Suspended  bool        `json:"suspended"`
+	// Env is added to each runner's environment.
+	Env []string `json:"env,omitempty"`
 	// PodUID and Runner are those of the latest runner, which may have ended.
 	PodUID string  `json:"podUid"`
 	Runner process `json:"runner"`

@@ -21,6 +21,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
@@ -75,13 +76,20 @@ func New(config Config) (*Provider, error) {
 }
 
 // Create implements [sandbox.Provider]. It also replaces a runner that has died.
+// There are no containers, so the runner gets every variable.
 func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Status, error) {
+	if len(spec.Volumes) > 0 {
+		return sandbox.Status{}, fmt.Errorf("%w: volumes need Kubernetes, and this Lullwake runs sandboxes as local folders", sandbox.ErrRefused)
+	}
 	if err := os.MkdirAll(string(p.folder(spec.Ref)), 0o700); err != nil {
 		return sandbox.Status{}, fmt.Errorf("make the sandbox's folder: %w", err)
 	}
 	return p.change(ctx, spec.Ref, func(f folder, s *state) error {
 		if s == nil {
-			s = &state{Ref: spec.Ref, UID: uuid.NewString()}
+			s = &state{Ref: spec.Ref, UID: uuid.NewString(), Created: time.Now().UTC()}
+			for _, variable := range spec.Env {
+				s.Env = append(s.Env, variable.Name+"="+variable.Value)
+			}
 		}
 		if s.deleting || s.Suspended {
 			return nil
@@ -89,6 +97,12 @@ func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Statu
 		return p.ensureRunner(ctx, f, s)
 	})
 }
+
+// Update implements [sandbox.Provider]. A folder has no labels and no expiry.
+func (p *Provider) Update(context.Context, sandbox.Ref, sandbox.Settings) error { return nil }
+
+// Outdated implements [sandbox.Provider]. There are no pools.
+func (p *Provider) Outdated(context.Context, sandbox.Ref) (bool, error) { return false, nil }
 
 // Suspend implements [sandbox.Provider]. It waits, for a few seconds at most, for the runner to end.
 func (p *Provider) Suspend(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
@@ -140,6 +154,25 @@ func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status,
 func (p *Provider) Get(_ context.Context, ref sandbox.Ref) (sandbox.Status, error) {
 	seen, err := p.folder(ref).observe(ref)
 	return seen.Status, err
+}
+
+// List implements [sandbox.Provider].
+func (p *Provider) List(_ context.Context, namespace string) ([]sandbox.Ref, error) {
+	folders, err := p.folders()
+	if err != nil {
+		return nil, err
+	}
+	var refs []sandbox.Ref
+	for _, f := range folders {
+		s, err := f.load()
+		if err != nil {
+			return nil, fmt.Errorf("read sandbox %s: %w", f.name(), err)
+		}
+		if s != nil && s.Ref.Namespace == namespace && p.folder(s.Ref) == f {
+			refs = append(refs, s.Ref)
+		}
+	}
+	return refs, nil
 }
 
 // StopRunners ends every runner and keeps the workspaces. A sandbox that was running is then

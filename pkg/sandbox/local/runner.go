@@ -98,7 +98,7 @@ func (p *Provider) startRunner(f folder, s *state) error {
 		"--abandon-after", "10m",
 	})...)
 	cmd.Dir = string(f)
-	cmd.Env = runnerEnv
+	cmd.Env = slices.Concat(runnerEnv, s.Env)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	release, err := cmd.StdinPipe()

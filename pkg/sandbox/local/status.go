@@ -27,7 +27,7 @@ func (f folder) observe(ref sandbox.Ref) (observation, error) {
 	if err != nil {
 		return observation{}, fmt.Errorf("look for the runner of sandbox %s: %w", f.name(), err)
 	}
-	status := sandbox.Status{Ref: ref, Name: f.name(), UID: s.UID, Generation: s.Generation}
+	status := sandbox.Status{Ref: ref, Name: f.name(), UID: s.UID, Generation: s.Generation, Created: s.Created}
 	if alive {
 		status.PodUID = s.PodUID
 	}

@@ -26,7 +26,7 @@ const patience = 90 * time.Second
 type Target struct {
 	// Provider gets the calls, and Watcher the Watch. They share only what two processes would.
 	Provider, Watcher sandbox.Provider
-	// Namespace, Pool and Container are passed to the provider.
+	// Namespace, Pool and Container are passed to the provider. The pool's template must take variables.
 	Namespace, Pool, Container string
 	// KillPod ends a ready sandbox's pod behind the provider's back, and returns once it is dead.
 	KillPod func(t *testing.T, ready sandbox.Status)
@@ -65,13 +65,25 @@ func (h *Harness) Ref(session string) sandbox.Ref {
 // Create asks for a sandbox, and deletes it when the test ends.
 func (h *Harness) Create(ref sandbox.Ref) sandbox.Status {
 	h.t.Helper()
+	return h.CreateFrom(h.Spec(ref))
+}
+
+// Spec describes a plain sandbox from the target's pool.
+func (h *Harness) Spec(ref sandbox.Ref) sandbox.Spec {
+	return sandbox.Spec{Ref: ref, Pools: []string{h.Pool}}
+}
+
+// CreateFrom is Create for any Spec.
+func (h *Harness) CreateFrom(spec sandbox.Spec) sandbox.Status {
+	h.t.Helper()
+	ref := spec.Ref
 	h.t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		_, err := h.Provider.Delete(ctx, ref)
 		assert.NoError(h.t, err, "clean up")
 	})
-	return h.must(ref)(h.Provider.Create(h.t.Context(), sandbox.Spec{Ref: ref, Pool: h.Pool}))
+	return h.must(ref)(h.Provider.Create(h.t.Context(), spec))
 }
 
 // Start creates a sandbox and waits until it is ready.
@@ -139,6 +151,20 @@ func (h *Harness) delete(ref sandbox.Ref) sandbox.Status {
 	status := h.must(ref)(h.Provider.Delete(h.t.Context(), ref))
 	require.Contains(h.t, []sandbox.Phase{sandbox.PhaseDeleting, sandbox.PhaseAbsent}, status.Phase)
 	return status
+}
+
+func (h *Harness) list(namespace string) []sandbox.Ref {
+	h.t.Helper()
+	refs, err := h.Provider.List(h.t.Context(), namespace)
+	require.NoError(h.t, err)
+	return refs
+}
+
+func (h *Harness) outdated(ref sandbox.Ref) bool {
+	h.t.Helper()
+	outdated, err := h.Provider.Outdated(h.t.Context(), ref)
+	require.NoError(h.t, err)
+	return outdated
 }
 
 func (h *Harness) endpoint(status sandbox.Status) sandbox.Endpoint {

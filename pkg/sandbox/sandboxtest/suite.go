@@ -20,16 +20,19 @@ import (
 // Run tests a provider. Its cases run in parallel, each on a target of its own.
 func Run(t *testing.T, newTarget func(*testing.T) Target) {
 	for name, test := range map[string]func(*testing.T, *Harness){
-		"Lifecycle":            lifecycle,
-		"NothingThere":         nothingThere,
-		"RepeatedCalls":        repeatedCalls,
-		"Fences":               fences,
-		"ResumeWhileStopping":  resumeWhileStopping,
-		"DeleteWhileStarting":  deleteWhileStarting,
-		"PodLost":              podLost,
-		"SimilarRefsStayApart": similarRefs,
-		"LateWatcher":          lateWatcher,
-		"Streams":              streams,
+		"Lifecycle":             lifecycle,
+		"NothingThere":          nothingThere,
+		"RepeatedCalls":         repeatedCalls,
+		"Fences":                fences,
+		"ResumeWhileStopping":   resumeWhileStopping,
+		"DeleteWhileStarting":   deleteWhileStarting,
+		"PodLost":               podLost,
+		"SimilarRefsStayApart":  similarRefs,
+		"LateWatcher":           lateWatcher,
+		"Streams":               streams,
+		"OnDemandWithVariables": onDemandWithVariables,
+		"Updates":               updates,
+		"UnusableVolume":        unusableVolume,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -44,6 +47,7 @@ func lifecycle(t *testing.T, h *Harness) {
 	require.NotEmpty(t, first.Name)
 	require.NotEmpty(t, first.UID)
 	require.NotEmpty(t, first.PodUID)
+	require.WithinDuration(t, time.Now(), first.Created, time.Hour)
 	require.Equal(t, first, h.get(ref))
 	h.Shell(first, "echo kept > file")
 
@@ -62,10 +66,13 @@ func lifecycle(t *testing.T, h *Harness) {
 	require.Greater(t, resuming.Generation, suspended.Generation)
 	second := h.Await(resuming, sandbox.PhaseReady)
 	require.NotEqual(t, first.PodUID, second.PodUID)
+	require.Equal(t, first.Created, second.Created)
+	require.Equal(t, first.Storage, second.Storage)
 	require.Equal(t, "kept\n", h.Shell(second, "cat file"))
 	for _, report := range h.Reports(ref) {
 		require.NotContains(t, []sandbox.Phase{sandbox.PhaseAbsent, sandbox.PhaseDeleting, sandbox.PhaseRefused}, report.Phase)
 		require.Contains(t, []string{"", first.UID}, report.UID)
+		require.Contains(t, []string{"", first.Storage}, report.Storage)
 	}
 
 	deleting := h.delete(ref)
@@ -83,7 +90,10 @@ func nothingThere(t *testing.T, h *Harness) {
 	absent := sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}
 	require.Equal(t, absent, h.suspend(ref, 1))
 	require.Equal(t, absent, h.resume(ref, 2))
-	require.Equal(t, absent, h.get(ref), "neither call made a sandbox")
+	require.NoError(t, h.Provider.Update(t.Context(), ref, sandbox.Settings{ExpiresAt: time.Now().Add(time.Hour)}))
+	require.False(t, h.outdated(ref))
+	require.Equal(t, absent, h.get(ref), "no call made a sandbox")
+	require.Empty(t, h.list(h.Namespace))
 	require.Equal(t, absent, h.delete(ref))
 	_, err := h.Provider.Dial(t.Context(), h.endpoint(sandbox.Status{Ref: ref, Name: "nothing"}))
 	require.Error(t, err)
@@ -94,7 +104,7 @@ func repeatedCalls(t *testing.T, h *Harness) {
 	var racers errgroup.Group
 	for _, provider := range []sandbox.Provider{h.Provider, h.Watcher, h.Provider, h.Watcher} {
 		racers.Go(func() error {
-			_, err := provider.Create(t.Context(), sandbox.Spec{Ref: ref, Pool: h.Pool})
+			_, err := provider.Create(t.Context(), h.Spec(ref))
 			return err
 		})
 	}
@@ -207,7 +217,10 @@ func similarRefs(t *testing.T, h *Harness) {
 		names[strings.ToLower(ready.Name)] = true
 	}
 	require.Len(t, names, len(refs))
+	require.ElementsMatch(t, refs, h.list(h.Namespace))
+	require.Empty(t, h.list("elsewhere"))
 	h.Await(h.delete(refs[0]), sandbox.PhaseAbsent)
+	require.ElementsMatch(t, refs[1:], h.list(h.Namespace))
 	for _, ref := range refs[1:] {
 		require.Equal(t, sandbox.PhaseReady, h.get(ref).Phase)
 	}

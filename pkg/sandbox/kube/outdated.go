@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// Outdated implements [sandbox.Provider] in three round trips.
+func (p *Provider) Outdated(ctx context.Context, ref sandbox.Ref) (bool, error) {
+	claim, _, err := p.readClaim(ctx, ref)
+	if err != nil || claim == nil || claim.Status.SandboxStatus.Name == "" {
+		return false, err
+	}
+	var template *claimapi.SandboxTemplate
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		template, err = p.templateOf(ctx, ref.Namespace, claim.Spec.WarmPoolRef.Name)
+		return err
+	})
+	box, err := find(ctx, "Sandbox", claim.Status.SandboxStatus.Name, p.sandboxes.Sandboxes(ref.Namespace).Get)
+	templateErr := reading.Wait()
+	switch {
+	case err != nil || box == nil || ownerOf(box).uid != claim.UID || !sandboxFactsOf(box).warm:
+		return false, err
+	case templateErr != nil:
+		return false, templateErr
+	}
+	return !builtFrom(box, template), nil
+}
+
+// builtFrom compares what a running pod cannot take up. Its labels and annotations, and the
+// NetworkPolicy, follow the template by themselves.
+func builtFrom(box *sandboxapi.Sandbox, template *claimapi.SandboxTemplate) bool {
+	have, want := box.Spec.SandboxBlueprint, template.Spec.SandboxBlueprint
+
+	// What agent-sandbox fills in.
+	pod := want.PodTemplate.Spec
+	pod.AutomountServiceAccountToken = cmp.Or(pod.AutomountServiceAccountToken, new(false))
+	if pod.DNSPolicy == "" && template.Spec.NetworkPolicy == nil && template.Spec.NetworkPolicyManagement != claimapi.NetworkPolicyManagementUnmanaged {
+		pod.DNSPolicy, pod.DNSConfig = corev1.DNSNone, have.PodTemplate.Spec.DNSConfig
+	}
+
+	return box.Annotations[sandboxapi.SandboxTemplateRefAnnotation] == template.Name &&
+		equality.Semantic.DeepEqual(have.PodTemplate.Spec, pod) &&
+		equality.Semantic.DeepEqual(have.Service, want.Service) &&
+		cmp.Or(have.FailedPodPolicy, sandboxapi.FailedPodPolicyRetain) == cmp.Or(want.FailedPodPolicy, sandboxapi.FailedPodPolicyRetain) &&
+		slices.EqualFunc(have.VolumeClaimTemplates, want.VolumeClaimTemplates, func(a, b sandboxapi.PersistentVolumeClaimTemplate) bool {
+			return a.Name == b.Name && equality.Semantic.DeepEqual(a.Spec, b.Spec)
+		})
+}
