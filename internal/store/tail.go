@@ -1,12 +1,16 @@
 package store
 
-import "context"
+import (
+	"context"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
 
 // OutputTail returns the sequence after which the last n messages on an output subject lie.
 // It is zero if there are fewer. What it reads does not grow with the number of earlier ones.
 func (s *Store) OutputTail(ctx context.Context, subject string, n int) (after uint64, err error) {
-	end, err := s.OutputEnd(ctx)
-	if err != nil {
+	last, err := s.get(ctx, events.OutStream, query{Last: subject})
+	if err != nil || last == nil {
 		return 0, err
 	}
 	next := func(from uint64) (uint64, error) {
@@ -20,8 +24,8 @@ func (s *Store) OutputTail(ctx context.Context, subject string, n int) (after ui
 	if err != nil || first == 0 {
 		return 0, err
 	}
-	at := end + 1
-	for range n {
+	at := last.Sequence
+	for range n - 1 {
 		if at <= first {
 			return 0, nil
 		}
