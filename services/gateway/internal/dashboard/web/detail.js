@@ -1,0 +1,109 @@
+// The chosen session.
+
+import { Actions } from "./actions.js";
+import { byId, el, setChildren, setText } from "./dom.js";
+import { showHistory } from "./history.js";
+import { Journal } from "./journal.js";
+import { go } from "./route.js";
+import { groupOf } from "./session.js";
+import { duration, joined, moment, parseDuration, visible } from "./text.js";
+import { showTimeline } from "./timeline.js";
+
+/** @import { Api } from "./api.js" */
+/** @import { Fleet } from "./fleet.js" */
+/** @import { Session } from "./session.js" */
+
+/** @type {Record<string, string | undefined>} */
+const launches = { warm: "from the warm pool", cold: "cold start", resume: "resumed" };
+
+export class Detail {
+  #ending = new AbortController();
+  #journal = new Journal();
+  #actions;
+
+  /**
+   * @param {Api} api
+   * @param {Fleet} fleet
+   * @param {string} name
+   * @param {() => void} changed
+   */
+  constructor(api, fleet, name, changed) {
+    this.name = name;
+    this.#actions = new Actions(api, name, this.#ending.signal, changed);
+    this.#journal.follow(api, name, this.#ending.signal, (kind) => {
+      // Labels, timers and alarms change with no state event to say so.
+      if (kind !== "output") fleet.refresh(name);
+      changed();
+    });
+  }
+
+  end() {
+    this.#ending.abort();
+  }
+
+  /**
+   * @param {Session} session
+   * @param {string} tab
+   * @param {boolean} live
+   * @param {number} now
+   */
+  show(session, tab, live, now) {
+    const { state, reason, message } = session.change;
+    const { problem } = this.#journal.link;
+    setText(byId("name"), session.name);
+    setText(byId("state"), visible(state));
+    byId("state").dataset.tone = groupOf(state).id;
+    byId("cause").dataset.tone = state === "failed" || reason?.endsWith("_lost") ? "failed" : "closed";
+    setText(byId("cause"), message || state === "failed" ? visible([reason, message].filter(Boolean).join(": ")) : "");
+    setText(byId("feed-outage"), live && problem ? `Events and output are not live: ${problem}. Trying again.` : "");
+    this.#actions.show(session, this.#journal, live);
+    showLabels(session);
+    showFacts(session, now);
+    showAlarms(session, now);
+    showTimeline(session, this.#journal.entries.state, now);
+    showHistory(this.#journal, tab);
+  }
+}
+
+/** @param {Session} session */
+function showLabels({ labels }) {
+  setChildren(byId("labels"), labels, String, (label) => {
+    const button = el("button", { class: "clip", title: `Show sessions with ${visible(label)}` }, visible(label));
+    button.addEventListener("click", () => go({ label }));
+    return button;
+  });
+}
+
+/**
+ * @param {Session} session
+ * @param {number} now
+ */
+function showFacts({ settings, change, openedAt }, now) {
+  const open = groupOf(change.state).id !== "closed";
+  const [idle, lifetime] = [parseDuration(settings.idleTimeout), parseDuration(settings.maxLifetime)];
+  const facts = Object.entries({
+    Profile: settings.profile,
+    Sandbox: joined(change.sandbox, launches[change.launch ?? ""]),
+    Hostname: settings.hostname,
+    Workspace: settings.ephemeral && "lasts only as long as the pod",
+    "Idle timeout": open && (idle ? duration(idle) : "off"),
+    Closes: open && (lifetime ? `in ${duration(openedAt + lifetime - now)}` : "on request"),
+  }).filter(([, value]) => value);
+  setChildren(byId("facts"), facts, ([name]) => name,
+    ([name]) => el("div", {}, el("dt", { class: "caption" }, name), el("dd", {})),
+    (fact, [, value]) => setText(fact.children[1], visible(String(value))));
+}
+
+/**
+ * @param {Session} session
+ * @param {number} now
+ */
+function showAlarms({ settings: { alarms = [] } }, now) {
+  byId("alarms-section").hidden = alarms.length === 0;
+  setChildren(byId("alarms"), alarms, ({ source, id }) => `${source} ${id}`,
+    ({ name, id }) => el("li", {}, el("span", { class: "clip" }, visible(name || id)), el("span", { class: "muted" })),
+    (item, alarm) => {
+      const at = Date.parse(alarm.at);
+      setText(item.children[1], joined(moment(at), at > now ? `in ${duration(at - now)}` : "due"));
+    });
+}

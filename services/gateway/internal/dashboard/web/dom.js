@@ -1,0 +1,68 @@
+// Building blocks for views. Strings only ever become text nodes.
+
+/**
+ * Returns an element of index.html.
+ * @template {HTMLElement} [T=HTMLElement]
+ * @param {string} id
+ * @param {new () => T} [type]
+ * @returns {T}
+ */
+export function byId(id, type) {
+  const found = document.getElementById(id);
+  if (!(found instanceof (type ?? HTMLElement))) throw new Error(`the page has no fitting #${id}`);
+  return /** @type {T} */ (found);
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string>} attributes
+ * @param {...(Node | string)} children
+ */
+export function el(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/**
+ * Leaves unchanged text alone, which keeps it selected and keeps screen readers from repeating it.
+ * @param {Element} element
+ * @param {string} text
+ */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** @type {WeakMap<Element, Map<string, HTMLElement>>} */
+const childrenByKey = new WeakMap();
+
+/**
+ * Gives parent one child for each item. A child whose key stays is kept, and with it its focus,
+ * its selection and a click that is under way.
+ * @template T
+ * @param {Element} parent
+ * @param {T[]} items
+ * @param {(item: T) => string} keyOf
+ * @param {(item: T) => HTMLElement} create
+ * @param {(child: HTMLElement, item: T) => void} [update]
+ */
+export function setChildren(parent, items, keyOf, create, update) {
+  const before = childrenByKey.get(parent);
+  /** @type {Map<string, HTMLElement>} */
+  const after = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    const child = after.get(key) ?? before?.get(key) ?? create(item);
+    update?.(child, item);
+    after.set(key, child);
+  }
+  before?.forEach((child, key) => after.has(key) || child.remove());
+  let place = parent.firstElementChild;
+  for (const child of after.values()) {
+    if (child === place) place = child.nextElementSibling;
+    else parent.insertBefore(child, place);
+  }
+  childrenByKey.set(parent, after);
+}

@@ -1,0 +1,86 @@
+// Reduces an event to the bounded, harmless text that is shown of it.
+
+import { groupOf } from "./session.js";
+import { clip, duration, joined, visible } from "./text.js";
+
+/** @import { CloudEvent } from "./api.js" */
+
+/**
+ * @typedef {"state" | "result" | "agent" | "output"} Kind
+ *
+ * @typedef {object} Entry
+ * @property {Kind} kind
+ * @property {string} key What a repeat of the event has too.
+ * @property {number} sequence
+ * @property {number} time
+ * @property {string} work The source and id of the event that it answers.
+ * @property {string} title A state, an outcome, an agent's type or an output stream.
+ * @property {string} tone
+ * @property {string} summary
+ * @property {string} body The event as JSON, or what was printed.
+ */
+
+const maxSummary = 400;
+const maxBody = 8000;
+
+/**
+ * @param {string} source
+ * @param {string} id
+ */
+export const workName = (source, id) => visible(`${id} from ${source}`);
+
+/**
+ * @param {number} sequence
+ * @param {CloudEvent} event
+ * @returns {Entry}
+ */
+export function entryOf(sequence, event) {
+  const work = event.causationid ? workName(event.causationsource ?? "", event.causationid) : "";
+  const common = { key: `${event.type} ${event.id}`, sequence, time: Date.parse(event.time ?? ""), work };
+  const { data } = event;
+  if (event.type === "dev.lullwake.output") {
+    return { ...common, kind: "output", title: data.stream, tone: "", summary: "", body: data.text ?? decode(data.base64 ?? "") };
+  }
+  const { kind, title, tone, summary } = describe(event);
+  return {
+    ...common, kind, tone,
+    // An agent chooses its own ids, and must not hide one event behind another.
+    key: kind === "agent" ? `agent ${sequence}` : common.key,
+    title: visible(title),
+    summary: visible(clip(summary, maxSummary)),
+    body: visible(clip(JSON.stringify(event, null, 2), maxBody)),
+  };
+}
+
+/**
+ * @param {CloudEvent} event
+ * @returns {Pick<Entry, "kind" | "title" | "tone" | "summary">}
+ */
+function describe({ type, data }) {
+  if (type === "dev.lullwake.state") {
+    return { kind: "state", title: data.state, tone: groupOf(data.state).id, summary: joined(data.reason, data.message) };
+  }
+  if (type === "dev.lullwake.result") {
+    const took = data.durationMs < 1000 ? `${data.durationMs}ms` : data.durationMs && duration(data.durationMs);
+    return {
+      kind: "result", title: data.outcome,
+      tone: data.outcome === "ok" ? "running" : data.outcome === "cancelled" ? "closed" : "failed",
+      summary: joined(data.reason, data.message, data.exitCode !== undefined && `exit ${data.exitCode}`, took,
+        data.truncated && "truncated", gist(data.reply)),
+    };
+  }
+  return { kind: "agent", title: type, tone: "", summary: gist(data) };
+}
+
+/** @param {unknown} data */
+function gist(data) {
+  if (data === undefined || data === null) return "";
+  if (typeof data !== "object" || Array.isArray(data)) return plain(data);
+  return Object.entries(data).slice(0, 20).map(([name, value]) => `${name}: ${plain(value)}`).join(" · ");
+}
+
+/** @param {unknown} value */
+const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+/** @param {string} base64 Bytes that are not UTF-8 become U+FFFD. */
+const decode = (base64) => new TextDecoder().decode(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)));

@@ -1,0 +1,94 @@
+// A session as the dashboard knows it, and the sums over its time.
+
+import { parseDuration } from "./text.js";
+
+/**
+ * @typedef {object} StateChange
+ * @property {string} state
+ * @property {string} [previous]
+ * @property {string} [reason]
+ * @property {string} [message]
+ * @property {string} [sandbox]
+ * @property {string} [launch]
+ *
+ * @typedef {object} Settings
+ * @property {string} session
+ * @property {string} profile
+ * @property {Record<string, string>} [labels]
+ * @property {string} idleTimeout
+ * @property {string} maxLifetime
+ * @property {string} openedAt
+ * @property {string} changedAt
+ * @property {string} awake
+ * @property {string} asleep
+ * @property {boolean} [ephemeral]
+ * @property {string} [hostname]
+ * @property {{source: string, id: string, name?: string, at: string}[]} [alarms]
+ *
+ * @typedef {StateChange & Settings} Status
+ */
+
+/** The states in the groups by which they are counted and coloured. The list is in order of rank. */
+export const groups = [
+  { id: "running", title: "Running", rank: 1, states: ["running"] },
+  { id: "idle", title: "Idle", rank: 1, states: ["idle"] },
+  { id: "waking", title: "Waking", rank: 1, states: ["queued", "starting", "resuming"] },
+  { id: "asleep", title: "Asleep", rank: 2, states: ["suspending", "suspended"] },
+  { id: "failed", title: "Failed", rank: 0, states: ["failed"] },
+  { id: "closed", title: "Closed", rank: 3, states: ["closing", "closed"] },
+];
+const groupsByState = new Map(groups.flatMap((group) => group.states.map((state) => [state, group])));
+const otherGroup = { id: "other", rank: 1 };
+
+/** @param {string} state */
+export const groupOf = (state) => groupsByState.get(state) ?? otherGroup;
+
+const withPod = new Set(["starting", "resuming", "running", "idle", "suspending"]);
+
+/** @param {string} state */
+export const hasPod = (state) => withPod.has(state);
+
+export class Session {
+  #awake;
+  #asleep;
+
+  /** @param {Status} status */
+  constructor(status) {
+    this.name = status.session;
+    /** @type {Settings} */
+    this.settings = status;
+    /** @type {StateChange} */
+    this.change = status;
+    this.openedAt = Date.parse(status.openedAt);
+    this.changedAt = Date.parse(status.changedAt);
+    this.labels = Object.entries(status.labels ?? {}).map(([name, value]) => `${name}=${value}`);
+    this.searchable = [this.name, status.profile, ...this.labels].join("\n").toLowerCase();
+    this.#awake = parseDuration(status.awake);
+    this.#asleep = parseDuration(status.asleep);
+  }
+
+  get state() {
+    return this.change.state;
+  }
+
+  /** @param {number} now */
+  awake(now) {
+    return this.#awake + (hasPod(this.state) ? Math.max(now - this.changedAt, 0) : 0);
+  }
+
+  /** @param {number} now */
+  asleep(now) {
+    return this.#asleep + (this.state === "suspended" ? Math.max(now - this.changedAt, 0) : 0);
+  }
+
+  /**
+   * @param {StateChange} change
+   * @param {number} time
+   */
+  enter(change, time) {
+    this.#awake = this.awake(time);
+    this.#asleep = this.asleep(time);
+    this.change = change;
+    this.changedAt = time;
+  }
+}
