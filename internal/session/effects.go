@@ -28,6 +28,8 @@ type TaskKind string
 const (
 	// Triage reads the log and answers all that needs no sandbox.
 	Triage TaskKind = "Triage"
+	// Queue is Triage that goes on for a while, waiting for a slot.
+	Queue TaskKind = "Queue"
 	// Serve reads the log while attached to the runner, until there is something to decide.
 	Serve TaskKind = "Serve"
 	// Start creates or resumes the sandbox.
@@ -40,11 +42,15 @@ const (
 	Release TaskKind = "Release"
 	// Observe reads the sandbox's status.
 	Observe TaskKind = "Observe"
+	// Update gives a sleeping sandbox the session's new labels and lifetime.
+	Update TaskKind = "Update"
+	// Alarm sends the alarms that are due. So does every task that reads the log.
+	Alarm TaskKind = "Alarm"
 )
 
 // TaskKinds lists the tasks.
 func TaskKinds() []TaskKind {
-	return []TaskKind{Triage, Serve, Start, Suspend, Delete, Release, Observe}
+	return []TaskKind{Triage, Queue, Serve, Start, Suspend, Delete, Release, Observe, Update, Alarm}
 }
 
 // Task is one attempt at something.
@@ -86,6 +92,8 @@ type Nudge struct {
 	Close *Cause `json:"close,omitempty"`
 	// Sleep says to quiesce and return if the session has been idle for its timeout.
 	Sleep bool `json:"sleep,omitempty"`
+	// Evict says to do so if it is idle at all. A queued session sends it, to make room.
+	Evict bool `json:"evict,omitempty"`
 	// Yield says to return in any case, leaving work running.
 	Yield bool `json:"yield,omitempty"`
 }

@@ -35,6 +35,12 @@ const (
 	WantSandbox Want = "sandbox"
 	WantSuspend Want = "suspend"
 	WantClose   Want = "close"
+	// WantSlot says that a sandbox is wanted and the tenant has as many awake as it may.
+	WantSlot Want = "slot"
+	// WantFailure says that the wait for a slot has gone on too long.
+	WantFailure Want = "failure"
+	// WantAnother says that a pooled sandbox has failed the bind check.
+	WantAnother Want = "another"
 	// WantCheck says that the stream to the runner broke.
 	WantCheck Want = "check"
 )
@@ -42,7 +48,7 @@ const (
 // TaskDone is the result of the task in flight.
 type TaskDone struct {
 	Facts Facts `json:"facts,omitzero"`
-	// Want, Cause and Drained come from Triage and Serve.
+	// Want, Cause and Drained come from Triage, Queue and Serve.
 	Want  Want  `json:"want,omitempty"`
 	Cause Cause `json:"cause,omitzero"`
 	// Drained says that every event in the log is settled.

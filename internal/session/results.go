@@ -17,11 +17,15 @@ func (m *machine) taskDone(result TaskDone) {
 	switch task.Kind {
 	case Triage:
 		m.logRead(result)
-	case Serve:
+	case Queue, Serve:
 		m.Act, m.Deadline, m.NudgeAt = Attempts{}, time.Time{}, time.Time{}
 		m.logRead(result)
 	case Observe:
 		m.checked(result.Sandbox)
+	case Update:
+		m.Act = Attempts{}
+	case Alarm:
+		m.Alarm = Attempts{}
 	default:
 		m.accepted(task, result.Sandbox)
 	}
@@ -40,7 +44,11 @@ func (m *machine) logRead(result TaskDone) {
 		m.becomeClosing(result.Cause)
 	case result.Want == WantSuspend && m.Phase != Suspending:
 		m.becomeSuspending(result.Cause)
-	case result.Want == WantSandbox && (m.Phase == Asleep || m.Phase == Failed):
+	case result.Want == WantSlot && (m.Phase == Asleep || m.Phase == Failed):
+		m.becomeQueued(result.Cause)
+	case result.Want == WantFailure && m.Phase == Queued:
+		m.becomeFailed(result.Cause.Message)
+	case result.Want == WantSandbox && (m.Phase == Asleep || m.Phase == Failed || m.Phase == Queued), result.Want == WantAnother:
 		m.becomeStarting(Cause{})
 	case result.Want == WantCheck:
 		m.Doubt = true
@@ -53,11 +61,16 @@ func (m *machine) taskFailed(failure TaskFailed) {
 		return
 	}
 	m.Task, m.Fence = nil, max(m.Fence, failure.Fence)
-	if task.Kind == Triage {
+	switch task.Kind {
+	case Triage:
 		m.Log.failReading(m.now)
 		return
-	}
-	if task.Kind == Serve {
+	case Alarm:
+		m.Alarm = m.Alarm.failed(m.now)
+		return
+	case Queue:
+		m.Log.failReading(m.now)
+	case Serve:
 		m.Doubt, m.Log.Unread = true, true
 		if failure.Fault == FaultOurs && m.now.Sub(task.PlannedAt) > maxBackoff {
 			// It may have been attached for hours, so earlier failures are no guide.
@@ -82,6 +95,8 @@ func (m *machine) taskFailed(failure TaskFailed) {
 		m.Accepted, m.Act.At = failure.Fault == FaultRefused, m.now.Add(maxBackoff)
 	case failure.Fault == FaultRefused:
 		m.becomeFailed(failure.Message)
+	case task.Kind == Update:
+		// The session is as good as it was, so there is nothing to give up on.
 	case m.overdue(task):
 		m.timeOut(failure.Message)
 	default:

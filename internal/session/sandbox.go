@@ -9,8 +9,6 @@ import (
 // A watcher's report is believed only when it shows what the phase is waiting for. Any other
 // news merely prompts a read from the source, so no stale report can close or fail a session.
 
-var workspaceLost = Cause{ReasonWorkspaceLost, "the sandbox was deleted, and its workspace with it"}
-
 // awaited is the sandbox phase that ends each wait.
 func (p Phase) awaited() sandbox.Phase {
 	switch p {
@@ -33,7 +31,7 @@ func (m *machine) accepted(task *Task, status sandbox.Status) {
 	switch {
 	case m.Phase == Failed:
 	case m.Phase != Closing && m.lostWorkspace(status):
-		m.becomeClosing(workspaceLost)
+		m.becomeClosing(Cause{ReasonWorkspaceLost, m.loss(status)})
 	case status.Phase == m.Phase.awaited():
 		m.endWait(status)
 	case m.Phase == Suspending && status.Phase == sandbox.PhaseAbsent:
@@ -80,7 +78,7 @@ func (m *machine) observed(report sandbox.Status) {
 	case awaited == "":
 		// While awake, the stream to the runner is a better witness.
 	case report.Phase != awaited && !m.surprising(report):
-	case m.Task != nil && m.Task.Kind != Triage:
+	case m.Task != nil && m.Task.Kind == m.phaseTask():
 		// Which generation to wait for is not known until the task returns.
 		if m.Early == nil || m.Early.Phase != awaited || report.Phase == awaited && report.Generation >= m.Early.Generation {
 			m.Early = &report
@@ -114,14 +112,14 @@ func (m *machine) checked(status sandbox.Status) {
 	m.Sandbox, m.Doubt = status, false
 	switch {
 	case m.lostWorkspace(status):
-		m.becomeClosing(workspaceLost)
+		m.becomeClosing(Cause{ReasonWorkspaceLost, m.loss(status)})
 	case m.Phase == Failed:
 		m.Accepted = m.Accepted && !isRunning(status)
 	case m.Phase == Asleep:
 		if isRunning(status) {
 			m.becomeStarting(Cause{ReasonExternal, "the sandbox was resumed from outside"})
 		}
-	case status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended:
+	case isStopped(status):
 		m.becomeSuspending(Cause{ReasonExternal, "the sandbox was suspended from outside"})
 	case status.Phase != sandbox.PhaseReady || served != "" && status.PodUID != served:
 		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
@@ -131,9 +129,25 @@ func (m *machine) checked(status sandbox.Status) {
 	}
 }
 
-func (m *machine) lostWorkspace(status sandbox.Status) bool {
-	return m.Facts.Workspace != "" && (status.Phase == sandbox.PhaseAbsent ||
-		status.Phase == sandbox.PhaseDeleting || status.UID != "" && status.UID != m.Facts.Workspace)
+func (m *machine) lostWorkspace(status sandbox.Status) bool { return m.loss(status) != "" }
+
+// loss says how the status shows the workspace to be gone, or is empty if it does not.
+func (m *machine) loss(status sandbox.Status) string {
+	replaced := func(was, is string) bool { return was != "" && is != "" && is != was }
+	switch facts := m.Facts; {
+	case facts.Workspace == "":
+	case status.Phase == sandbox.PhaseAbsent || status.Phase == sandbox.PhaseDeleting || replaced(facts.Workspace, status.UID):
+		return "the sandbox was deleted, and its workspace with it"
+	case replaced(facts.Storage, status.Storage):
+		return "a volume of the sandbox was deleted"
+	case facts.Ephemeral && (replaced(facts.Pod, status.PodUID) || isStopped(status)):
+		return "the pod was lost, and its ephemeral workspace with it"
+	}
+	return ""
+}
+
+func isStopped(status sandbox.Status) bool {
+	return status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended
 }
 
 func isRunning(status sandbox.Status) bool {

@@ -21,7 +21,9 @@ type Phase string
 // The phases.
 const (
 	// Loading is a new workflow that has not yet read the session's record.
-	Loading    Phase = "loading"
+	Loading Phase = "loading"
+	// Queued waits for a slot of the tenant's quota of awake sessions.
+	Queued     Phase = "queued"
 	Starting   Phase = "starting"
 	Awake      Phase = "awake"
 	Suspending Phase = "suspending"
@@ -40,6 +42,7 @@ const (
 	ReasonPodLost       = "pod_lost"
 	ReasonExternal      = "external"
 	ReasonWorkspaceLost = "workspace_lost"
+	ReasonQuota         = events.ReasonQuota
 	ReasonStartFailed   = events.ReasonStartFailed
 	ReasonSuspendFailed = "suspend_failed"
 )
@@ -63,6 +66,8 @@ type State struct {
 	Log Log `json:"log,omitzero"`
 	// Act says when the phase's own task runs next.
 	Act Attempts `json:"act,omitzero"`
+	// Alarm paces the task that sends alarms.
+	Alarm Attempts `json:"alarm,omitzero"`
 	// Deadline bounds the phase's wait. It is set when the first attempt ends, so that time
 	// without a worker is not held against the sandbox.
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -108,13 +113,19 @@ type Facts struct {
 	Cause Cause        `json:"cause,omitzero"`
 	Ref   sandbox.Ref  `json:"ref,omitzero"`
 	// Workspace is the UID of the sandbox that has been in use. While it is empty there are no
-	// files to lose. Pod is the UID of the last pod in use.
+	// files to lose. Pod is the UID of the last pod in use, and Storage identifies its volumes.
 	Workspace string `json:"workspace,omitempty"`
 	Pod       string `json:"pod,omitempty"`
+	Storage   string `json:"storage,omitempty"`
+	// Ephemeral says that the workspace goes with the pod.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Amended says that the sandbox has yet to be given the session's new labels or lifetime.
+	Amended bool `json:"amended,omitempty"`
 
-	// IdleTimeout and CloseAt are zero when their timer is off.
+	// IdleTimeout, CloseAt and AlarmAt are zero when their timer is off.
 	IdleTimeout  time.Duration `json:"idleTimeout,omitempty"`
 	CloseAt      time.Time     `json:"closeAt,omitzero"`
+	AlarmAt      time.Time     `json:"alarmAt,omitzero"`
 	StartTimeout time.Duration `json:"startTimeout,omitempty"`
 
 	FallbackRead     time.Duration `json:"fallbackRead,omitempty"`

@@ -51,6 +51,10 @@ func (m *machine) planTask() {
 		m.launch(Triage)
 		return
 	}
+	if at := m.Facts.AlarmAt; !at.IsZero() && m.Phase != Closing && m.due(at) && m.due(m.Alarm.At) {
+		m.launch(Alarm)
+		return
+	}
 	m.effects.Done = m.Phase == Closed && !m.Log.Unread
 }
 
@@ -58,6 +62,8 @@ func (m *machine) planTask() {
 // ends a wait when no watcher does.
 func (m *machine) phaseTask() TaskKind {
 	switch {
+	case m.Phase == Queued:
+		return Queue
 	case m.Phase == Starting:
 		return Start
 	case m.Phase == Suspending:
@@ -70,6 +76,9 @@ func (m *machine) phaseTask() TaskKind {
 		return Serve
 	case m.Phase == Failed && !m.Accepted:
 		return Release
+	case m.Phase == Asleep && m.Facts.Amended && !m.Log.Unread:
+		// Waiting events go first, and a start would do the same.
+		return Update
 	}
 	return ""
 }
@@ -84,7 +93,7 @@ func (m *machine) launch(kind TaskKind) {
 		task.Notice = m.Notice
 	}
 	switch kind {
-	case Triage:
+	case Triage, Queue:
 		task.SkipTo = m.Log.startReading()
 	case Serve:
 		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()

@@ -98,7 +98,7 @@ func (p *player) step(verb string, args map[string]string) string {
 func (p *player) input(verb string, args map[string]string) Input {
 	status := sandbox.Status{
 		Ref: ref, Phase: sandbox.Phase(args["sandbox"]), UID: args["uid"], PodUID: args["pod"],
-		Generation: int64(p.number(args["gen"])), Message: args["message"],
+		Generation: int64(p.number(args["gen"])), Message: args["message"], Storage: args["storage"],
 	}
 	switch verb {
 	case "cancel":
@@ -117,7 +117,7 @@ func (p *player) input(verb string, args map[string]string) Input {
 	require.Equal(p.t, "done", verb)
 	p.record(args)
 	_, drained := args["drained"]
-	return TaskDone{Facts: p.facts, Want: Want(args["want"]), Cause: Cause{Reason: args["reason"]}, Drained: drained, Sandbox: status}
+	return TaskDone{Facts: p.facts, Want: Want(args["want"]), Cause: Cause{Reason: args["reason"], Message: args["message"]}, Drained: drained, Sandbox: status}
 }
 
 // record changes the facts as the task in flight would have changed the session's record.
@@ -128,13 +128,22 @@ func (p *player) record(args map[string]string) {
 		p.facts.State, p.facts.Open = task.Notice.State, task.Notice.State != events.StateClosed
 	}
 	if task.Kind == Serve {
-		p.facts.Workspace, p.facts.Pod = task.Sandbox.UID, task.Sandbox.PodUID
+		p.facts.Workspace, p.facts.Pod, p.facts.Storage = task.Sandbox.UID, task.Sandbox.PodUID, task.Sandbox.Storage
 	}
 	if state, ok := args["state"]; ok {
 		p.facts.State, p.facts.Open = events.State(state), state != "" && state != "closed"
 	}
 	if workspace, ok := args["workspace"]; ok {
 		p.facts.Workspace = workspace
+	}
+	if _, ok := args["ephemeral"]; ok {
+		p.facts.Ephemeral = true
+	}
+	_, p.facts.Amended = args["amended"]
+	if alarm, ok := args["alarm"]; ok && alarm == "" {
+		p.facts.AlarmAt = time.Time{}
+	} else if ok {
+		p.facts.AlarmAt = epoch.Add(p.duration(alarm))
 	}
 	if lifetime, ok := args["lifetime"]; ok {
 		p.facts.CloseAt = epoch.Add(p.duration(lifetime))

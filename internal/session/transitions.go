@@ -26,6 +26,11 @@ func (m *machine) rest(state events.State) {
 	m.Log.Unread = true
 }
 
+func (m *machine) becomeQueued(cause Cause) {
+	m.enter(Queued, cause)
+	m.announce(events.StateQueued)
+}
+
 func (m *machine) becomeStarting(cause Cause) {
 	m.enter(Starting, cause)
 	if m.Facts.Workspace == "" {
@@ -55,8 +60,11 @@ func (m *machine) becomeAsleep() {
 
 func (m *machine) becomeFailed(message string) {
 	reason := ReasonStartFailed
-	if m.Phase == Suspending {
+	switch m.Phase {
+	case Suspending:
 		reason = ReasonSuspendFailed
+	case Queued:
+		reason = ReasonQuota
 	}
 	m.enter(Failed, Cause{reason, message})
 	m.rest(events.StateFailed)
@@ -81,6 +89,8 @@ func (m *machine) followRecord() {
 	switch state := m.Facts.State; {
 	case !m.Facts.Open:
 		phase, m.Cancelled = Closed, false
+	case state == events.StateQueued:
+		phase = Queued
 	case state == events.StateStarting || state == events.StateResuming:
 		phase = Starting
 	case state == events.StateRunning || state == events.StateIdle:

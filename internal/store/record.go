@@ -71,8 +71,9 @@ type Life struct {
 	Journal   string `json:"journal,omitempty"`
 	Storage   string `json:"storage,omitempty"`
 	Hostname  string `json:"hostname,omitempty"`
-	// Awake is the time with a pod, up to the last change of state.
-	Awake time.Duration `json:"awake,omitempty"`
+	// Awake is the time with a pod and Asleep the time suspended, up to the last change of state.
+	Awake  time.Duration `json:"awake,omitempty"`
+	Asleep time.Duration `json:"asleep,omitempty"`
 
 	// ActiveAt is when the idle period began.
 	ActiveAt time.Time `json:"activeAt,omitzero"`
@@ -138,7 +139,8 @@ func (r *Record) Status(address events.Address) (status events.Status, ok bool) 
 		Tenant: address.Tenant, Session: address.Session, StateChange: r.Change,
 		Profile: r.Profile, Labels: r.Labels,
 		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
-		OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, Awake: events.Duration(r.Awake.Round(time.Millisecond)),
+		OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt,
+		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),
 		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms,
 	}, r.Change.State != ""
 }

@@ -190,8 +190,10 @@ type Status struct {
 	OpenedAt    time.Time         `json:"openedAt"`
 	// ChangedAt is when the session came into its state.
 	ChangedAt time.Time `json:"changedAt"`
-	// Awake is how long the session had had a pod, in all, from OpenedAt to ChangedAt.
-	Awake Duration `json:"awake"`
+	// Awake and Asleep are how long in all, from OpenedAt to ChangedAt, the session had a pod
+	// and was suspended.
+	Awake  Duration `json:"awake"`
+	Asleep Duration `json:"asleep"`
 	// Ephemeral says that the workspace lasts only as long as the pod.
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Hostname is the sandbox's name in the cluster's DNS, if its template asks for a Service.

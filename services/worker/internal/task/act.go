@@ -2,9 +2,7 @@ package task
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/store"
@@ -17,17 +15,26 @@ func (r *reader) act(ctx context.Context, t *turn) error {
 		return r.cancel(ctx, t, request)
 	}
 	if !r.record.Open {
-		if err := r.beginLife(ctx, t); err != nil {
+		if err := r.beginLife(ctx, t); err != nil || t.done {
 			return err
 		}
 	}
+	if r.isWork(t.Input) {
+		if r.runner == nil || r.overtaken() {
+			return nil
+		}
+		return r.handOver(ctx, t)
+	}
 	switch request := t.Request.(type) {
-	case nil:
-		return r.activity(ctx, t)
 	case *events.SessionOpen:
 		return r.open(ctx, t, request)
 	case *events.SessionWake:
-		if r.runner == nil {
+		switch {
+		case request.Timed():
+			return r.setAlarm(ctx, t, request)
+		case t.Carried != nil:
+			return r.activity(ctx, t, *t.Carried)
+		case r.runner == nil:
 			return nil
 		}
 		return r.answerActive(ctx, t)
@@ -36,56 +43,7 @@ func (r *reader) act(ctx context.Context, t *turn) error {
 	case *events.SessionClose:
 		return r.stop(ctx, t, store.Stop{Key: t.key, Force: request.Force, Close: true})
 	}
-	if r.runner == nil || r.overtaken() {
-		return nil
-	}
-	return r.handOver(ctx, t)
-}
-
-// beginLife opens the session. The record has the sandbox's name before anything is created.
-func (r *reader) beginLife(ctx context.Context, t *turn) error {
-	profile, err := r.profileFor(t)
-	if err != nil {
-		return err
-	}
-	r.record.Open = true
-	r.record.Incarnation++
-	r.record.Life = store.Life{
-		OpenedAt: time.Now().UTC(), Profile: profile.Name,
-		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime,
-		Namespace: profile.Namespace, Container: profile.Container,
-	}
-	if request, ok := t.Request.(*events.SessionOpen); ok {
-		r.applySettings(request)
-	}
-	return r.save(ctx)
-}
-
-func (r *reader) open(ctx context.Context, t *turn, request *events.SessionOpen) error {
-	if r.runner == nil && (r.record.Workspace == "" || r.record.Change.State == events.StateFailed) {
-		// Its answer says that the session can be used, so it waits for a sandbox.
-		return nil
-	}
-	r.applySettings(request)
-	return r.answerActive(ctx, t)
-}
-
-func (r *reader) applySettings(request *events.SessionOpen) {
-	life := &r.record.Life
-	if request.IdleTimeout != nil {
-		life.IdleTimeout = time.Duration(*request.IdleTimeout)
-	}
-	if request.MaxLifetime != nil {
-		life.MaxLifetime = time.Duration(*request.MaxLifetime)
-	}
-	life.Env, life.Labels = merged(life.Env, request.Env), merged(life.Labels, request.Labels)
-}
-
-func merged(base, over map[string]string) map[string]string {
-	all := make(map[string]string, len(base)+len(over))
-	maps.Copy(all, base)
-	maps.Copy(all, over)
-	return all
+	return r.activity(ctx, t, t.Event)
 }
 
 // answerActive restarts the idle period and answers ok. The record goes first, because an event
@@ -96,34 +54,6 @@ func (r *reader) answerActive(ctx context.Context, t *turn) error {
 		return err
 	}
 	return r.answer(ctx, t, events.Result{Outcome: events.OutcomeOK})
-}
-
-// activity handles an event of a foreign type, which wakes the session and is copied to its
-// agent subject.
-func (r *reader) activity(ctx context.Context, t *turn) error {
-	if r.closing() {
-		return nil
-	}
-	copied := t.Event.Clone()
-	copied.SetID("agent-" + t.key)
-	copied.SetSource(r.address.Source())
-	copied.SetExtension("causationid", t.Cause.ID)
-	copied.SetExtension("causationsource", t.Cause.Source)
-	copied.SetExtension("causationdigest", t.Cause.Digest)
-	copied.SetExtension("causationsequence", strconv.FormatUint(t.Cause.Sequence, 10))
-	if t.Cause.TraceParent == "" {
-		copied.SetExtension("traceparent", nil)
-		copied.SetExtension("tracestate", nil)
-	}
-	err := r.Store.Emit(ctx, r.address, events.KindAgent, copied, copied.ID())
-	if store.TooLarge(err) {
-		return r.reject(ctx, t, events.ReasonTooLarge, "the event's copy is larger than a NATS message may be")
-	}
-	if err != nil {
-		return err
-	}
-	r.record.Wake = r.runner == nil || len(r.record.Stops) > 0 || r.runner.ending != nil
-	return r.answerActive(ctx, t)
 }
 
 // stop accepts a suspend or close. It is answered when its state has been reached.

@@ -1,17 +1,19 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"reflect"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
-	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 // runnerTimeout bounds the opening of the stream, and each call on it. It is longer than the
@@ -26,6 +28,13 @@ var errWorkspaceLost = errors.New("the workspace's volume was replaced by an emp
 // attachment is the held stream to a runner, and the work under way there.
 type attachment struct {
 	*wire.Client
+	// setup is what the runner was given, and outdated says that it no longer holds.
+	setup    wire.Setup
+	outdated bool
+	// emitted paces the events of the sandbox's own. The outbox is left unread until pausedUntil.
+	emitted     *rate.Limiter
+	pausedUntil time.Time
+
 	jobs map[string]*job
 	// limit is how many jobs may hold the queue at once.
 	limit int
@@ -114,12 +123,13 @@ func (a *attachment) close() {
 
 // attach connects to the runner and takes over the work that it has.
 func (r *reader) attach(ctx context.Context) error {
-	client, welcome, err := r.dial(ctx)
+	setup := r.setup()
+	client, welcome, err := r.connect(ctx, setup)
 	if err != nil {
-		return sandboxError{fmt.Errorf("reach the runner: %w", err)}
+		return err
 	}
 	r.runner = &attachment{
-		Client: client, jobs: map[string]*job{}, limit: 1,
+		Client: client, setup: setup, jobs: map[string]*job{}, limit: 1, emitted: emitLimit(setup),
 		transferred: make(chan func(context.Context) error), closed: make(chan struct{}),
 	}
 	if profile := r.profile(); profile.Concurrent {
@@ -136,21 +146,11 @@ func (r *reader) attach(ctx context.Context) error {
 	return r.arrive(ctx, welcome)
 }
 
-func (r *reader) dial(ctx context.Context) (*wire.Client, wire.Welcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
-	defer cancel()
-	target := r.task.Sandbox
-	conn, err := r.Provider.Dial(ctx, sandbox.Endpoint{Ref: r.ref(), Name: target.Name, Container: r.record.Container})
-	if err != nil {
-		return nil, wire.Welcome{}, err
+// reviewSetup has Serve make way for one that gives the runner the present env and profile.
+func (r *reader) reviewSetup() {
+	if r.runner != nil && !reflect.DeepEqual(r.runner.setup, r.setup()) {
+		r.runner.outdated, r.runner.draining = true, true
 	}
-	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
-		Owner: fmt.Sprintf("%s/%d", r.address, r.record.Incarnation), PodUID: target.PodUID, Fence: r.task.Fence,
-	})
-	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
-		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
-	}
-	return client, welcome, err
 }
 
 // adopt makes jobs of what the runner has and was given, and loses what it ought to have.
@@ -202,6 +202,7 @@ func (r *reader) arrive(ctx context.Context, welcome wire.Welcome) error {
 		}
 	}
 	record.Workspace, record.Pod, record.Journal = target.UID, target.PodUID, welcome.Journal
+	record.Storage, record.Hostname = cmp.Or(record.Storage, target.Storage), target.Hostname
 	// Activity that came after a suspend was accepted still has to wake the session from it.
 	record.Wake = record.Wake && len(record.Stops) > 0
 	if record.Change.State != events.StateIdle || newPod {
@@ -229,5 +230,5 @@ func (r *reader) workWaits(ctx context.Context) bool {
 	}
 	// An event that cannot be read now fails the task when it is taken.
 	input, _ := head.load(ctx)
-	return input != nil && isWork(input.Request)
+	return input != nil && r.isWork(input)
 }

@@ -31,6 +31,9 @@ func (r *reader) cancelWork(ctx context.Context, t *turn, key string) (events.Re
 	if r.runner != nil && r.runner.jobs[key] != nil {
 		return ok, r.cancelJob(ctx, r.runner.jobs[key], cancelledOnRequest)
 	}
+	if pending, err := r.cancelAlarm(ctx, key); pending {
+		return ok, err
+	}
 	entry, err := r.Store.Entry(ctx, r.address, key)
 	if err != nil {
 		return ok, err

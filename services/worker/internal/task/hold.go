@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -66,6 +67,10 @@ func (h *hold) claim(ctx context.Context, waiting uint64) error {
 	if err := h.save(ctx); err != nil {
 		return err
 	}
+	// Whoever hears that the session has gone can count on its slots being free.
+	if err := h.returnTickets(ctx); err != nil {
+		return err
+	}
 	return h.publishState(ctx)
 }
 
@@ -79,7 +84,12 @@ func (h *hold) announce(ctx context.Context, state events.State, cause session.C
 }
 
 func (h *hold) change(state events.State, cause session.Cause) {
-	change := &h.record.Change
+	change, now := &h.record.Change, time.Now().UTC()
+	if spent := max(0, now.Sub(h.record.ChangedAt)); change.State.HasPod() {
+		h.record.Awake += spent
+	} else if change.State == events.StateSuspended {
+		h.record.Asleep += spent
+	}
 	change.Previous, change.State = change.State, state
 	change.Reason, change.Message = cause.Reason, cause.Message
 	switch state {
@@ -88,7 +98,7 @@ func (h *hold) change(state events.State, cause session.Cause) {
 	case events.StateResuming:
 		change.Launch = events.LaunchResume
 	}
-	h.record.ChangedAt, h.record.Unpublished = time.Now().UTC(), true
+	h.record.ChangedAt, h.record.Unpublished = now, true
 	h.record.ChangeCount++
 }
 
@@ -120,16 +130,17 @@ func (h *hold) concludeState(notice *session.Notice, waiting uint64) {
 		stopped(events.Result{Outcome: events.OutcomeOK})
 	case events.StateFailed:
 		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: notice.Cause.Reason, Message: notice.Cause.Message})
-		if notice.Cause.Reason == session.ReasonStartFailed {
+		if notice.Cause.Reason != session.ReasonSuspendFailed {
 			lose("the sandbox went away and did not come back")
 			if r.Refusal == nil || r.Refusal.Reason != events.ReasonSessionClosed || r.Refusal.Through <= r.Input.Sequence {
-				r.Refusal = &store.Refusal{Through: waiting, Reason: events.ReasonStartFailed, Message: notice.Cause.Message}
+				r.Refusal = &store.Refusal{Through: waiting, Reason: notice.Cause.Reason, Message: notice.Cause.Message}
 			}
 		}
 	case events.StateClosed:
 		stopped(events.Result{Outcome: events.OutcomeCancelled, Message: "the session was closed first"})
 		lose("the sandbox was deleted before it reported an outcome")
-		r.Open, r.Env = false, nil
+		r.Open, r.Env, r.ContainerEnv, r.Alarms, r.Hostname = false, nil, nil, nil, ""
+		r.NoteClose(r.ChangedAt)
 	}
 }
 
@@ -169,11 +180,13 @@ func (h *hold) ref() sandbox.Ref {
 }
 
 // profile returns the session's profile. If the operator has removed it, the defaults serve to
-// finish what is under way and to close.
+// finish what is under way and to close, and no tool may be used.
 func (h *hold) profile() config.Profile {
 	profile, err := h.Catalog.Resolve(h.address.Tenant, h.record.Profile)
 	if err != nil {
-		return config.DefaultProfile()
+		off := policy.Rule{Off: true}
+		profile = config.DefaultProfile()
+		profile.Tools = policy.Policy{Exec: off, Read: off, Write: off, Terminals: off, Ports: off}
 	}
 	return profile
 }
@@ -184,7 +197,8 @@ func (h *hold) facts() session.Facts {
 	facts.Cause = session.Cause{Reason: r.Change.Reason, Message: r.Change.Message}
 	facts.Ref, facts.Workspace, facts.Pod = h.ref(), r.Workspace, r.Pod
 	facts.IdleTimeout, facts.StartTimeout = r.IdleTimeout, h.profile().StartTimeout
-	facts.CloseAt = h.closeAt()
+	facts.Storage, facts.Ephemeral, facts.Amended = r.Storage, r.Ephemeral, r.Amended
+	facts.CloseAt, facts.AlarmAt = h.closeAt(), h.alarmAt()
 	return facts
 }
 
@@ -194,4 +208,9 @@ func (h *hold) closeAt() time.Time {
 		return time.Time{}
 	}
 	return h.record.OpenedAt.Add(h.record.MaxLifetime)
+}
+
+func (h *hold) closing() bool {
+	return h.record.Change.State == events.StateClosing ||
+		slices.ContainsFunc(h.record.Stops, func(stop store.Stop) bool { return stop.Close })
 }

@@ -19,16 +19,22 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 		r.startUpload(ctx, t.item, *write.Object)
 		return nil
 	}
+	work, err := r.workFor(t)
+	if err != nil {
+		return r.reject(ctx, t, events.ReasonInvalidEvent, err.Error())
+	}
 	r.begin(t)
 	entry := t.entry
 	entry.Journal, entry.Pod = r.record.Journal, r.record.Pod
+	var timeout time.Duration
 	if exec, ok := t.Request.(*events.Exec); ok {
-		entry.MaxOutput, entry.Background = r.profile().MaxOutput, exec.Background
+		timeout, entry.MaxOutput, entry.Background = work.Exec.Timeout, work.Exec.MaxOutput, exec.Background
 		entry.LetSleep = exec.Background && exec.KeepAwake != nil && !*exec.KeepAwake
+	} else if work.Turn != nil {
+		timeout, entry.MaxOutput, entry.Type = work.Turn.Timeout, work.Turn.MaxOutput, events.TypePrompt
 	}
-	work := r.workFor(t)
-	if work.Exec != nil && work.Exec.Timeout > 0 {
-		entry.Deadline = time.Now().UTC().Add(work.Exec.Timeout)
+	if timeout > 0 {
+		entry.Deadline = time.Now().UTC().Add(timeout)
 	}
 	if err := r.Store.SaveEntry(ctx, r.address, entry); err != nil {
 		return err
@@ -36,10 +42,14 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 
 	// Its records may come before the reply, and it may even have ended by then.
 	r.runner.jobs[t.key] = newJob(entry)
-	err := r.start(ctx, work)
+	err = r.start(ctx, work)
 	if failure, ok := errors.AsType[*wire.Failure](err); ok {
 		delete(r.runner.jobs, t.key)
-		return r.conclude(ctx, t, failed(failure))
+		if err := r.conclude(ctx, t, failed(failure)); err != nil {
+			return err
+		}
+		// As with any rejection, the event must not be read again.
+		return r.save(ctx)
 	}
 	if err != nil {
 		return err
@@ -78,8 +88,13 @@ func (r *reader) start(ctx context.Context, work wire.Work) (err error) {
 	return err
 }
 
+// failed is the result of work that the runner would not or could not do.
 func failed(failure *wire.Failure) events.Result {
-	return events.Result{Outcome: events.OutcomeFailed, Reason: failure.Reason, Message: failure.Message}
+	outcome := events.OutcomeFailed
+	if failure.Reason == events.ReasonDenied || failure.Reason == events.ReasonNoHarness {
+		outcome = events.OutcomeRejected
+	}
+	return events.Result{Outcome: outcome, Reason: failure.Reason, Message: failure.Message}
 }
 
 // cancelJob marks the entry first, so that the cancel holds across a crash.
@@ -114,6 +129,8 @@ func (r *reader) tell(ctx context.Context, j *job) error {
 // dropped: code in there can write to the journal.
 func (r *reader) receive(ctx context.Context, record wire.Record) (err error) {
 	switch j := r.runner.jobs[record.Key]; {
+	case record.Event != nil:
+		err = r.forward(ctx, record)
 	case j == nil || j.download != nil:
 	case record.Output != nil:
 		// The runner applies the cap too, but it is not trusted to.

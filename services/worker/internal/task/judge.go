@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,10 +101,7 @@ func (r *reader) handedOver(ctx context.Context, t *turn) (seen bool, err error)
 
 // judge says why an event is rejected, or returns nil.
 func (r *reader) judge(t *turn) *events.Refusal {
-	refuse := func(reason, format string, args ...any) *events.Refusal {
-		return &events.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
-	}
-	profile, unknown := r.profileFor(t)
+	profile, unknown := r.profileFor(t.Input)
 	if unknown != nil {
 		if !r.record.Open || !stops(t.Request) {
 			reason := events.ReasonUnknownProfile
@@ -131,11 +129,33 @@ func (r *reader) judge(t *turn) *events.Refusal {
 	case r.record.Open && t.Profile != "" && t.Profile != r.record.Profile:
 		return refuse(events.ReasonConflict, "the session has the profile %q, not %q; close it to change that", r.record.Profile, t.Profile)
 	}
-	return r.judgeLimits(t, profile)
+	if handed := forAgent(t.Input); handed != nil && isTurn(profile, handed) && profile.Harness == nil {
+		return refuse(events.ReasonNoHarness, "the profile %q has no harness to take a turn", profile.Name)
+	}
+	return cmp.Or(r.judgeConflicts(t, profile), r.judgeLimits(t, profile))
+}
+
+// judgeConflicts refuses what cannot be done to this session's kind of sandbox.
+func (r *reader) judgeConflicts(t *turn, profile config.Profile) *events.Refusal {
+	switch request := t.Request.(type) {
+	case *events.SessionSuspend:
+		if r.record.Open && r.record.Ephemeral || !r.record.Open && profile.Ephemeral {
+			return refuse(events.ReasonConflict, "the session's workspace is ephemeral and would not survive a suspend; close it instead")
+		}
+	case *events.SessionOpen:
+		if r.record.Open && !r.claimMayChange() && r.changesClaim(request) {
+			return refuse(events.ReasonConflict, "the session's sandbox has other volumes or containerEnv; close it to change that")
+		}
+	}
+	return nil
+}
+
+func refuse(reason, format string, args ...any) *events.Refusal {
+	return &events.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // profileFor returns the profile that the session has, or would get from this event.
-func (r *reader) profileFor(t *turn) (config.Profile, error) {
+func (r *reader) profileFor(t *events.Input) (config.Profile, error) {
 	name := t.Profile
 	if _, opens := t.Request.(*events.SessionOpen); r.record.Open || name == "" && !opens {
 		name = r.record.Profile
@@ -147,7 +167,7 @@ func (r *reader) profileFor(t *turn) (config.Profile, error) {
 func (r *reader) standingRefusal(t *turn) *events.Refusal {
 	standing := r.record.Refusal
 	if standing == nil || t.queue.log.Control || t.sequence > standing.Through ||
-		standing.Reason == events.ReasonStartFailed && stops(t.Request) {
+		standing.Reason != events.ReasonSessionClosed && stops(t.Request) {
 		return nil
 	}
 	return &events.Refusal{Reason: standing.Reason, Message: standing.Message}
@@ -155,7 +175,8 @@ func (r *reader) standingRefusal(t *turn) *events.Refusal {
 
 func (r *reader) reopens(t *turn) bool {
 	_, opens := t.Request.(*events.SessionOpen)
-	return opens || r.profile().Reopen && !stops(t.Request)
+	// The session's own alarms and its agent's requests end with it.
+	return opens || r.profile().Reopen && !stops(t.Request) && t.Cause.Source != r.address.Source()
 }
 
 // stops reports whether a request ends something, and so needs no sandbox.
@@ -165,44 +186,4 @@ func stops(request events.Request) bool {
 		return true
 	}
 	return false
-}
-
-// Limits on what session.open events may add up to, since the record holds it all.
-const (
-	maxEnvBytes    = 128 << 10
-	maxLabelsBytes = 16 << 10
-)
-
-func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
-	tooLarge := func(what string, size, limit int64) *events.Refusal {
-		if size <= limit {
-			return nil
-		}
-		return &events.Refusal{Reason: events.ReasonTooLarge, Message: fmt.Sprintf("%s would have %d bytes and the limit is %d", what, size, limit)}
-	}
-	switch request := t.Request.(type) {
-	case *events.FileWrite:
-		if request.Object != nil {
-			return tooLarge("the file", request.Object.Size, profile.MaxFileSize)
-		}
-		return tooLarge("the file", int64(len(request.Bytes())), profile.MaxFileSize)
-	case *events.SessionOpen:
-		var has store.Life
-		if r.record.Open {
-			has = r.record.Life
-		}
-		if refusal := tooLarge("the session's env", textSize(merged(has.Env, request.Env)), maxEnvBytes); refusal != nil {
-			return refusal
-		}
-		return tooLarge("the session's labels", textSize(merged(has.Labels, request.Labels)), maxLabelsBytes)
-	}
-	return nil
-}
-
-// textSize counts each pair with the punctuation that JSON gives it.
-func textSize(pairs map[string]string) (size int64) {
-	for name, value := range pairs {
-		size += int64(len(name) + len(value) + len(`"":"",`))
-	}
-	return size
 }

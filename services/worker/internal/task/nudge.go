@@ -22,14 +22,20 @@ func nudgeSubject(address events.Address, fence uint64) string {
 }
 
 // Nudge asks a Serve task, on whichever worker it runs. The reply is empty if it does not answer.
-func (p *Performer) Nudge(ctx context.Context, nudge session.Nudge) (reply session.Nudged) {
+func (p *Performer) Nudge(ctx context.Context, nudge session.Nudge) session.Nudged {
+	reply, _ := p.ask(ctx, nudge) // the workflow asks again
+	return reply
+}
+
+func (p *Performer) ask(ctx context.Context, nudge session.Nudge) (reply session.Nudged, err error) {
 	ctx, cancel := context.WithTimeout(ctx, nudgeWait)
 	defer cancel()
 	request, _ := json.Marshal(nudge) // a Nudge always encodes
-	if msg, err := p.NATS.RequestWithContext(ctx, nudgeSubject(nudge.Address, nudge.Fence), request); err == nil {
-		_ = json.Unmarshal(msg.Data, &reply) // as good as no answer
+	msg, err := p.NATS.RequestWithContext(ctx, nudgeSubject(nudge.Address, nudge.Fence), request)
+	if err == nil {
+		err = json.Unmarshal(msg.Data, &reply)
 	}
-	return reply
+	return reply, err
 }
 
 func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
@@ -41,7 +47,7 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 	switch {
 	case nudge.Close != nil:
 		s.end(session.WantClose, *nudge.Close)
-	case nudge.Sleep && s.runner.ending == nil:
+	case (nudge.Sleep || nudge.Evict) && s.runner.ending == nil:
 		// An event whose announcement was lost must not be slept on.
 		if err := s.scout(ctx, 0); err != nil {
 			return err
@@ -49,7 +55,17 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 		if err := s.advance(ctx); err != nil {
 			return err
 		}
-		if reply.IdleIn = s.idleIn(); reply.IdleIn == 0 && s.record.IdleTimeout > 0 {
+		s.countTouch()
+		reply.IdleIn = s.idleIn(s.record.IdleTimeout)
+		switch {
+		case nudge.Evict:
+			if s.idleIn(evictAfter) == 0 && !s.record.Ephemeral {
+				s.end(session.WantSuspend, session.Cause{Reason: session.ReasonQuota, Message: "it had been idle the longest, and another session was queued"})
+			}
+		case reply.IdleIn > 0 || s.record.IdleTimeout == 0:
+		case s.record.Ephemeral:
+			s.end(session.WantClose, session.Cause{Reason: session.ReasonIdle, Message: "an ephemeral session closes when it is idle"})
+		default:
 			s.end(session.WantSuspend, session.Cause{Reason: session.ReasonIdle})
 		}
 	}
@@ -59,11 +75,11 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 	return nil
 }
 
-// idleIn is the least time until the session can have been idle for its whole timeout.
-func (s *server) idleIn() time.Duration {
+// idleIn is the least time until the session can have been idle for a whole timeout.
+func (s *server) idleIn(timeout time.Duration) time.Duration {
 	if s.working() || len(s.record.Stops) > 0 {
 		// A tiny timeout must not have the workflow asking without pause.
-		return max(s.record.IdleTimeout, time.Second)
+		return max(timeout, time.Second)
 	}
-	return max(0, time.Until(s.record.ActiveAt.Add(s.record.IdleTimeout)))
+	return max(0, time.Until(s.record.ActiveAt.Add(timeout)))
 }

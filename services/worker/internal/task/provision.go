@@ -1,17 +1,25 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-const providerTimeout = 20 * time.Second
+const (
+	providerTimeout = 20 * time.Second
+	// expiryGrace is how long after the session's lifetime the cluster deletes its sandbox,
+	// should Lullwake not have.
+	expiryGrace = time.Hour
+)
 
-// provision performs the tasks that are one call to the provider.
+// provision performs the tasks that are calls to the provider.
 func provision(ctx context.Context, h *hold) (session.TaskDone, error) {
 	// The time runs from before the claim, so a worker that stalls after it makes no late call.
 	call, cancel := context.WithTimeout(ctx, providerTimeout)
@@ -19,11 +27,14 @@ func provision(ctx context.Context, h *hold) (session.TaskDone, error) {
 	if err := h.claim(ctx, 0); err != nil {
 		return session.TaskDone{}, err
 	}
-	status, err := h.callProvider(call)
-	if err != nil {
-		return session.TaskDone{}, sandboxError{err}
+	if h.task.Kind == session.Start {
+		// A sandbox that was resumed from outside has not been through the queue, and counts too.
+		if _, err := h.Store.Join(ctx, store.AwakeLine, h.address); err != nil {
+			return session.TaskDone{}, err
+		}
 	}
-	if h.unsaved {
+	status, err := h.callProvider(call)
+	if err == nil && h.unsaved {
 		err = h.save(ctx)
 	}
 	return session.TaskDone{Sandbox: status}, err
@@ -34,42 +45,105 @@ func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
 	// A sandbox that has been used is never created again: that would be an empty workspace.
 	used := h.record.Workspace != ""
 	switch {
-	case kind == session.Start && used:
-		return h.Provider.Resume(ctx, ref, fence)
 	case kind == session.Start:
+		if err := h.update(ctx); err != nil {
+			return sandbox.Status{}, err
+		}
+		if used {
+			return provided(h.Provider.Resume(ctx, ref, fence))
+		}
 		return h.create(ctx)
 	case kind == session.Suspend, kind == session.Release && used:
-		return h.Provider.Suspend(ctx, ref, fence)
+		return provided(h.Provider.Suspend(ctx, ref, fence))
 	case kind == session.Release:
+		h.record.OnDemand = false
 		return h.discard(ctx)
 	case kind == session.Delete:
-		return h.Provider.Delete(ctx, ref)
+		return provided(h.Provider.Delete(ctx, ref))
 	case kind == session.Observe:
-		return h.Provider.Get(ctx, ref)
+		return provided(h.Provider.Get(ctx, ref))
+	case kind == session.Update:
+		return sandbox.Status{}, h.update(ctx)
 	}
 	return sandbox.Status{}, fmt.Errorf("unknown task %q", kind)
 }
 
-func (h *hold) create(ctx context.Context) (sandbox.Status, error) {
-	profile, err := h.Catalog.Resolve(h.address.Tenant, h.record.Profile)
+// provided marks an error as the provider's.
+func provided[T any](value T, err error) (T, error) {
 	if err != nil {
-		return sandbox.Status{}, fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+		err = sandboxError{err}
 	}
-	status, err := h.Provider.Create(ctx, sandbox.Spec{Ref: h.ref(), Pool: profile.Pool})
-	if err == nil && (status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended) {
+	return value, err
+}
+
+func (h *hold) create(ctx context.Context) (sandbox.Status, error) {
+	if h.record.Unfit {
+		if _, err := h.discard(ctx); err != nil {
+			return sandbox.Status{}, err
+		}
+	}
+	spec, err := provided(h.spec())
+	if err != nil {
+		return sandbox.Status{}, err
+	}
+	status, err := provided(h.Provider.Create(ctx, spec))
+	switch {
+	case err != nil:
+	case status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended:
 		// It was suspended before its first use.
-		return h.Provider.Resume(ctx, h.ref(), h.task.Fence)
+		return provided(h.Provider.Resume(ctx, spec.Ref, h.task.Fence))
+	case status.Phase != sandbox.PhaseReady && h.pooled(status):
+		// What an old template built may never get as far as the rest of the bind check.
+		var outdated bool
+		if outdated, err = provided(h.Provider.Outdated(ctx, spec.Ref)); outdated {
+			h.turnDown(ctx, errOutdated)
+			return h.create(ctx)
+		}
 	}
 	return status, err
+}
+
+func (h *hold) spec() (sandbox.Spec, error) {
+	r := h.record
+	profile, err := h.Catalog.Resolve(h.address.Tenant, r.Profile)
+	if err != nil {
+		return sandbox.Spec{}, fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+	}
+	env := slices.Clone(r.ContainerEnv)
+	for i := range env {
+		env[i].ContainerName = cmp.Or(env[i].ContainerName, r.Container)
+	}
+	return sandbox.Spec{Ref: h.ref(), Settings: h.settings(), Pools: profile.Pools, OnDemand: r.OnDemand, Env: env, Volumes: r.Volumes}, nil
+}
+
+func (h *hold) settings() sandbox.Settings {
+	settings := sandbox.Settings{Labels: h.record.Labels, ShutdownPolicy: h.profile().ShutdownPolicy}
+	if closeAt := h.closeAt(); !closeAt.IsZero() {
+		settings.ExpiresAt = closeAt.Add(expiryGrace)
+	}
+	return settings
+}
+
+// update brings the claim in line with what session.open has changed.
+func (h *hold) update(ctx context.Context) error {
+	if !h.record.Amended {
+		return nil
+	}
+	if err := h.Provider.Update(ctx, h.ref(), h.settings()); err != nil {
+		return sandboxError{err}
+	}
+	h.record.Amended, h.unsaved = false, true
+	return nil
 }
 
 // discard deletes a sandbox that was never used. It keeps the template that it was made from,
 // so the next may do better. That one gets another name, which no late delete can hit.
 func (h *hold) discard(ctx context.Context) (sandbox.Status, error) {
-	status, err := h.Provider.Delete(ctx, h.ref())
-	if err == nil {
-		h.record.Incarnation++
-		h.unsaved = true
+	status, err := provided(h.Provider.Delete(ctx, h.ref()))
+	if err != nil {
+		return status, err
 	}
-	return status, err
+	h.record.Unfit = false
+	h.record.Incarnation++
+	return status, h.save(ctx)
 }

@@ -41,6 +41,8 @@ type item struct {
 	// input is nil if it is not cached.
 	input *events.Input
 	done  bool
+	// closes says that it is a session.close.
+	closes bool
 	// uploaded says that the runner has the item's object.
 	uploaded bool
 }
@@ -91,7 +93,8 @@ func (q *queue) add(ctx context.Context, msg *store.Message) error {
 			it.input = input
 			q.cached += it.size + itemOverhead
 		}
-		if isControl(input) || isActivity(input) {
+		it.closes = input.Event.Type() == events.TypeSessionClose
+		if isControl(input) || isAlarm(input) || isForeign(input) {
 			q.urgent = append(q.urgent, it)
 		}
 	}
@@ -167,6 +170,11 @@ func (q *queue) find(key string) *item {
 	return nil
 }
 
+// closesBefore reports whether a close is waiting ahead of an item.
+func (q *queue) closesBefore(later *item) bool {
+	return slices.ContainsFunc(q.items, func(it *item) bool { return it.closes && !it.done && it.sequence < later.sequence })
+}
+
 // lastStoredBy returns the sequence of the last waiting item that was stored by a time, or zero.
 // Only the time can order messages of two streams.
 func (q *queue) lastStoredBy(t time.Time) (sequence uint64) {
@@ -209,7 +217,12 @@ func isControl(input *events.Input) bool {
 	return false
 }
 
-// isActivity reports whether an event's type is not one of Lullwake's.
-func isActivity(input *events.Input) bool {
+// isForeign reports whether an event's type is not one of Lullwake's.
+func isForeign(input *events.Input) bool {
 	return input.Request == nil && input.Refusal == nil
+}
+
+func isAlarm(input *events.Input) bool {
+	wake, ok := input.Request.(*events.SessionWake)
+	return ok && wake.Timed()
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -16,31 +15,6 @@ type reader struct {
 	input, control *queue
 	// runner is nil in Triage, where the queue stops at the first event that needs one.
 	runner *attachment
-}
-
-// triage answers all that needs no sandbox, and says what the rest needs.
-func triage(ctx context.Context, h *hold) (session.TaskDone, error) {
-	r, err := newReader(ctx, h)
-	if err == nil {
-		err = r.advance(ctx)
-	}
-	if err == nil {
-		err = r.checkpoint(ctx)
-	}
-	if err != nil {
-		return session.TaskDone{}, err
-	}
-	done := session.TaskDone{Drained: r.input.head() == nil}
-	done.Want, done.Cause = r.stopWanted()
-	switch state := r.record.Change.State; {
-	case done.Want != "":
-	case !done.Drained || r.record.Wake || len(r.record.Unfinished) > 0:
-		done.Want = session.WantSandbox
-	case r.record.Open && (state == "" || state == events.StateClosed):
-		// What opened it was cancelled, and it still needs a state to show.
-		done.Want, done.Cause = session.WantSuspend, session.Cause{Reason: session.ReasonIdle}
-	}
-	return done, nil
 }
 
 func newReader(ctx context.Context, h *hold) (*reader, error) {
@@ -82,6 +56,10 @@ func (r *reader) scout(ctx context.Context, skipTo uint64) error {
 
 // advance deals with events until the queue is empty or has to wait.
 func (r *reader) advance(ctx context.Context) error {
+	// An alarm that is due has gone off before a cancel can be told that it stopped it.
+	if err := r.sendAlarms(ctx); err != nil {
+		return err
+	}
 	for {
 		head := r.input.head()
 		if head != nil && !r.held() {
@@ -99,10 +77,25 @@ func (r *reader) advance(ctx context.Context) error {
 		if urgent == nil {
 			return r.checkpointIfCrowded(ctx)
 		}
-		if err := r.take(ctx, urgent); err != nil {
+		if err := r.takeEarly(ctx, urgent); err != nil {
 			return err
 		}
 	}
+}
+
+// takeEarly takes an urgent event, unless it has to wait its turn after all.
+func (r *reader) takeEarly(ctx context.Context, it *item) error {
+	input, err := it.load(ctx)
+	if err != nil {
+		return err
+	}
+	if input != nil && it.queue == r.input {
+		// An alarm must not be set on a life that a close ahead of it is about to end.
+		if isAlarm(input) && (r.closing() || r.input.closesBefore(it)) || isForeign(input) && r.isWork(input) {
+			return nil
+		}
+	}
+	return r.take(ctx, it)
 }
 
 // held reports whether the next event has to wait its turn.
@@ -115,8 +108,7 @@ func (r *reader) overtaken() bool {
 	return r.control.head() != nil || slices.ContainsFunc(r.input.urgent, func(it *item) bool { return !it.done })
 }
 
-// nextUrgent returns an event that is to go out of turn, or nil. One that turns out to have to
-// wait after all is taken again when its turn comes.
+// nextUrgent returns an event that may have to go out of turn, or nil.
 func (r *reader) nextUrgent() *item {
 	for len(r.input.urgent) > 0 {
 		it := r.input.urgent[0]
@@ -138,11 +130,6 @@ func (r *reader) stopWanted() (session.Want, session.Cause) {
 		return session.WantSuspend, requested
 	}
 	return "", session.Cause{}
-}
-
-func (r *reader) closing() bool {
-	return r.record.Change.State == events.StateClosing ||
-		slices.ContainsFunc(r.record.Stops, func(stop store.Stop) bool { return stop.Close })
 }
 
 // finish marks an event as dealt with. The record can be saved later: reading the event again

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -23,33 +20,32 @@ const (
 	// quietFor merges quick flips between running and idle.
 	quietFor = 100 * time.Millisecond
 	// soundAfter is how long an attachment that did nothing must last to count as having worked.
-	soundAfter = 10 * time.Second
+	soundAfter  = 10 * time.Second
+	updateRetry = 15 * time.Second
 )
 
 // server is Serve: a reader with a runner, and the loop that drives both. Everything but the
 // transfers happens on its one goroutine, and none of it involves Temporal.
 type server struct {
 	*reader
-	// stored is signalled when newInput or newControl has been set.
-	stored     chan struct{}
-	newInput   atomic.Pointer[store.Stored]
-	newControl atomic.Bool
-	nudges     chan *nats.Msg
+	news
 
+	// updateAt is the earliest that the claim is next tried, after a failure.
+	updateAt time.Time
 	yielding bool
 }
 
 func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
-	s := &server{stored: make(chan struct{}, 1), nudges: make(chan *nats.Msg, 8)}
+	s := &server{}
 	var err error
 	if s.reader, err = newReader(ctx, h); err != nil {
 		return session.TaskDone{}, err
 	}
 	stop, err := s.listen()
+	defer stop()
 	if err != nil {
 		return session.TaskDone{}, err
 	}
-	defer stop()
 
 	var done session.TaskDone
 	began := time.Now()
@@ -64,6 +60,8 @@ func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
 	}
 	_, broke := errors.AsType[sandboxError](err)
 	switch {
+	case errors.Is(err, errUnfit):
+		done = session.TaskDone{Want: session.WantAnother}
 	case errors.Is(err, errWorkspaceLost):
 		done = session.TaskDone{Want: session.WantClose, Cause: session.Cause{Reason: session.ReasonWorkspaceLost, Message: err.Error()}}
 	case broke && s.runner != nil && s.runner.ending != nil:
@@ -75,48 +73,16 @@ func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
 	case err != nil:
 		return done, err
 	}
+	s.countTouch()
 	return done, s.checkpoint(ctx)
-}
-
-func (s *server) listen() (stop func(), err error) {
-	signal := func() {
-		select {
-		case s.stored <- struct{}{}:
-		default:
-		}
-	}
-	stopInput, err := s.input.log.OnStored(s.address, func(latest store.Stored) {
-		s.newInput.Store(&latest)
-		signal()
-	})
-	if err != nil {
-		return nil, err
-	}
-	stopControl, err := s.control.log.OnStored(s.address, func(store.Stored) {
-		s.newControl.Store(true)
-		signal()
-	})
-	if err != nil {
-		stopInput()
-		return nil, err
-	}
-	nudges, err := s.NATS.ChanSubscribe(nudgeSubject(s.address, s.task.Fence), s.nudges)
-	stop = func() {
-		stopInput()
-		stopControl()
-		_ = nudges.Unsubscribe() // fails only where there is nothing to undo
-	}
-	if err != nil {
-		stop()
-		return nil, err
-	}
-	return stop, nil
 }
 
 func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 	poll, quiet, timeUp := time.NewTicker(pollInterval), time.NewTimer(quietFor), time.After(serveFor)
 	defer poll.Stop()
 	defer quiet.Stop()
+	catalogChanged := s.Catalog.Changed()
+	s.reviewSetup()
 	// This finds what came between the first read and the start of listening.
 	err := s.scout(ctx, 0)
 	for err == nil {
@@ -126,12 +92,17 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 		if err = s.showState(ctx, quiet); err != nil {
 			break
 		}
+		s.tryUpdate(ctx)
 		if done, over, err := s.over(ctx); over || err != nil {
 			return done, err
 		}
 
+		records, resume := s.runner.Records(), timerFor(s.runner.pausedUntil)
+		if resume != nil {
+			records = nil
+		}
 		select {
-		case record, open := <-s.runner.Records():
+		case record, open := <-records:
 			if !open {
 				return session.TaskDone{}, sandboxError{fmt.Errorf("the stream to the runner ended: %w", s.runner.Err())}
 			}
@@ -144,7 +115,12 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 			err = s.nudged(ctx, nudge)
 		case <-poll.C:
 			err = s.poll(ctx)
+		case <-catalogChanged:
+			catalogChanged = s.Catalog.Changed()
+			s.reviewSetup()
 		case <-quiet.C:
+		case <-resume:
+		case <-timerFor(s.alarmAt()):
 		case <-timeUp:
 			s.yielding = true
 		case <-s.Stopping:
@@ -156,7 +132,30 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 	return session.TaskDone{}, err
 }
 
+// timerFor is nil unless t is still to come. The poll makes up for one that has just passed.
+func timerFor(t time.Time) <-chan time.Time {
+	if wait := time.Until(t); wait > 0 {
+		return time.After(wait)
+	}
+	return nil
+}
+
+// tryUpdate does not let a cluster that fails or refuses get in the way of the work. The update
+// stays due, and is a task of its own once the session sleeps.
+func (s *server) tryUpdate(ctx context.Context) {
+	if !s.record.Amended || time.Now().Before(s.updateAt) {
+		return
+	}
+	call, cancel := context.WithTimeout(ctx, pollInterval)
+	defer cancel()
+	if err := s.update(call); err != nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot give the sandbox the session's new labels or lifetime")
+		s.updateAt = time.Now().Add(updateRetry)
+	}
+}
+
 func (s *server) poll(ctx context.Context) error {
+	s.countTouch()
 	if err := s.scout(ctx, 0); err != nil {
 		return err
 	}
@@ -164,16 +163,6 @@ func (s *server) poll(ctx context.Context) error {
 		return err
 	}
 	return s.checkpoint(ctx)
-}
-
-func (s *server) catchUp(ctx context.Context) error {
-	if s.newControl.Swap(false) {
-		return s.scout(ctx, 0)
-	}
-	if latest := s.newInput.Swap(nil); latest != nil {
-		return s.input.catchUp(ctx, *latest)
-	}
-	return nil
 }
 
 // working reports whether anything is queued, or running that keeps the session awake.
@@ -207,6 +196,6 @@ func (s *server) over(ctx context.Context) (done session.TaskDone, over bool, er
 	}
 	// The timers are the workflow's, so it has to hear of a change.
 	changed := s.record.IdleTimeout != s.task.IdleTimeout || !s.closeAt().Equal(s.task.CloseAt)
-	s.runner.draining = s.yielding || changed
+	s.runner.draining = s.yielding || changed || s.runner.outdated
 	return done, s.runner.draining && !s.runner.transferring(), nil
 }

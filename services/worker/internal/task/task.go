@@ -17,6 +17,7 @@ import (
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -31,6 +32,8 @@ type Performer struct {
 	Catalog  *config.Catalog
 	// Settings are the facts that come from the worker rather than from a record.
 	Settings session.Facts
+	// Rouse has another session's workflow look at its record, and starts it if need be.
+	Rouse func(context.Context, events.Address) error
 	// Stopping is closed when the worker is to stop, so that long tasks can return in good order.
 	Stopping <-chan struct{}
 }
@@ -40,7 +43,7 @@ func TimeLimit(kind session.TaskKind) time.Duration {
 	switch kind {
 	case session.Serve:
 		return serveFor + 2*transferTimeout
-	case session.Triage:
+	case session.Triage, session.Queue:
 		return 10 * time.Minute
 	default:
 		return time.Minute
@@ -54,8 +57,10 @@ func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.T
 		return done, err
 	}
 	switch t.Kind {
-	case session.Triage:
+	case session.Triage, session.Queue:
 		done, err = triage(ctx, h)
+	case session.Alarm:
+		err = alarm(ctx, h)
 	case session.Serve:
 		done, err = serve(ctx, h)
 	default:

@@ -84,7 +84,10 @@ func (r *reader) startUpload(ctx context.Context, it *item, object events.Object
 		if err != nil || t == nil {
 			return err
 		}
-		return r.answer(ctx, t, failed(failure))
+		if err := r.answer(ctx, t, failed(failure)); err != nil {
+			return err
+		}
+		return r.save(ctx)
 	}
 	r.runner.upload = &upload{item: it, abort: r.runner.transfer(ctx, move, ended)}
 }
@@ -113,7 +116,9 @@ func (r *reader) startDownload(ctx context.Context, j *job, record wire.Record) 
 		case j.entry.Cancel != "":
 			result = cancelled(j.entry.Cancel)
 		case refused:
+			// The work has started, so it is too late for a rejection.
 			result = failed(failure)
+			result.Outcome = events.OutcomeFailed
 		case store.Refused(err):
 			result = failed(&wire.Failure{Reason: reasonObjectStore, Message: "the object store refused the file: " + err.Error()})
 		default:

@@ -1,7 +1,9 @@
 package task
 
 import (
+	"encoding/json"
 	"path"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -12,19 +14,48 @@ import (
 
 // This file translates between the public events and the runner's protocol.
 
-func isWork(request events.Request) bool {
-	switch request.(type) {
+// isWork reports whether an event is one for the runner.
+func (r *reader) isWork(input *events.Input) bool {
+	switch input.Request.(type) {
 	case *events.Exec, *events.FileWrite, *events.FileRead, *events.FileEdit, *events.FileList, *events.FileRemove:
 		return true
 	}
-	return false
+	handed := forAgent(input)
+	if handed == nil || isAlarm(input) {
+		return false
+	}
+	// Without a profile it is about to be rejected, in its turn or not.
+	profile, _ := r.profileFor(input)
+	return isTurn(profile, handed)
 }
 
-func (r *reader) workFor(t *turn) wire.Work {
+func (h *hold) setup() wire.Setup {
+	profile := h.profile()
+	return wire.Setup{
+		Env: h.env(""), Policy: profile.Tools, Harness: profile.Harness, Servers: profile.Servers,
+		MaxEventSize: profile.MaxEventSize, EventRate: profile.EventRate,
+	}
+}
+
+func (h *hold) env(traceParent string) map[string]string {
+	given := map[string]string{"LULLWAKE_TENANT": h.address.Tenant, "LULLWAKE_SESSION": h.address.Session}
+	if traceParent != "" {
+		given["TRACEPARENT"] = traceParent
+	}
+	return merged(given, h.record.Env)
+}
+
+func (r *reader) workFor(t *turn) (wire.Work, error) {
 	var file wire.File
 	switch request := t.Request.(type) {
+	default:
+		profile := r.profile()
+		encoded, err := events.Encode(*forAgent(t.Input))
+		return wire.Work{Key: t.key, Turn: &wire.Turn{
+			Event: encoded, Env: r.env(t.Cause.TraceParent), Timeout: profile.TurnTimeout, MaxOutput: profile.MaxOutput,
+		}}, err
 	case *events.Exec:
-		return wire.Work{Key: t.key, Exec: r.execFor(request, t.Cause)}
+		return wire.Work{Key: t.key, Exec: r.execFor(request, t.Cause)}, nil
 	case *events.FileWrite:
 		file = wire.File{
 			Op: wire.FileWrite, Path: request.Path, Content: request.Bytes(), Uploaded: request.Object != nil,
@@ -40,17 +71,13 @@ func (r *reader) workFor(t *turn) wire.Work {
 		file = wire.File{Op: wire.FileRemove, Path: request.Path, Recursive: request.Recursive}
 	}
 	file.MaxSize = r.profile().MaxFileSize
-	return wire.Work{Key: t.key, File: &file}
+	return wire.Work{Key: t.key, File: &file}, nil
 }
 
 func (r *reader) execFor(request *events.Exec, cause events.Cause) *wire.Exec {
 	profile := r.profile()
-	given := map[string]string{"LULLWAKE_TENANT": r.address.Tenant, "LULLWAKE_SESSION": r.address.Session}
-	if cause.TraceParent != "" {
-		given["TRACEPARENT"] = cause.TraceParent
-	}
 	exec := &wire.Exec{
-		Argv: request.Command.Args(), Dir: request.Cwd, Env: merged(merged(given, r.record.Env), request.Env),
+		Argv: request.Command.Args(), Dir: request.Cwd, Env: merged(r.env(cause.TraceParent), request.Env),
 		Stdin: request.StdinBase64, Timeout: profile.CommandTimeout, MaxOutput: profile.MaxOutput,
 	}
 	if request.Stdin != "" {
@@ -73,7 +100,10 @@ func outputOf(output *wire.Output) events.Output {
 // resultOf keeps only the parts of an outcome that belong to the event's type.
 func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	result := events.Result{Outcome: events.Outcome(outcome.Outcome), Reason: outcome.Reason, Message: outcome.Message}
-	if command := outcome.Command; command != nil && eventType == events.TypeExec {
+	if eventType == events.TypePrompt && len(outcome.Reply) > 0 {
+		result.Reply = replyOf(outcome.Reply)
+	}
+	if command := outcome.Command; command != nil && (eventType == events.TypeExec || eventType == events.TypePrompt) {
 		result.ExitCode, result.Signal = command.ExitCode, command.Signal
 		result.Stdout, result.Stderr = new(tailText(command.StdoutTail)), new(tailText(command.StderrTail))
 		result.StdoutBytes, result.StderrBytes = command.StdoutBytes, command.StderrBytes
@@ -99,6 +129,15 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 		}
 	}
 	return result
+}
+
+// replyOf keeps as a string what could not be read back from inside a result.
+func replyOf(reply []byte) json.RawMessage {
+	nested := &events.Prompt{Data: slices.Concat([]byte("["), reply, []byte("]"))}
+	if _, err := events.New("reply", "reply", nested); err != nil || !json.Valid(reply) {
+		reply, _ = json.Marshal(string(reply)) // a string always encodes
+	}
+	return reply
 }
 
 // tailText drops what is left of a character that the start of a full tail cut through, and

@@ -1,0 +1,83 @@
+package task
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Limits on what events may add up to, since the record holds it all.
+const (
+	maxEnvBytes    = 128 << 10
+	maxLabelsBytes = 16 << 10
+	maxAlarms      = 64
+)
+
+func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
+	var has store.Life
+	if r.record.Open {
+		has = r.record.Life
+	}
+	switch request := t.Request.(type) {
+	case *events.Exec:
+		return tooLong("timeout", request.Timeout, profile.Limits.CommandTimeout)
+	case *events.FileWrite:
+		if request.Object != nil {
+			return tooLarge("the file", request.Object.Size, profile.MaxFileSize)
+		}
+		return tooLarge("the file", int64(len(request.Bytes())), profile.MaxFileSize)
+	case *events.SessionWake:
+		if request.Timed() && len(otherAlarms(has.Alarms, alarmOf(t, request))) >= maxAlarms {
+			return refuse(events.ReasonTooLarge, "the session has %d alarms, which is the limit; cancel one, or replace it by its name", maxAlarms)
+		}
+	case *events.SessionOpen:
+		return cmp.Or(
+			tooLong("idleTimeout", request.IdleTimeout, profile.Limits.IdleTimeout),
+			tooLong("maxLifetime", request.MaxLifetime, profile.Limits.MaxLifetime),
+			tooRoomy(request.Volumes, profile.Limits.VolumeSize),
+			tooLarge("the session's env", textSize(merged(has.Env, request.Env)), maxEnvBytes),
+			tooLarge("the session's labels", textSize(merged(has.Labels, request.Labels)), maxLabelsBytes),
+		)
+	}
+	return nil
+}
+
+func tooLarge(what string, size, limit int64) *events.Refusal {
+	if size <= limit {
+		return nil
+	}
+	return refuse(events.ReasonTooLarge, "%s would have %d bytes and the limit is %d", what, size, limit)
+}
+
+func tooLong(field string, asked *events.Duration, limit time.Duration) *events.Refusal {
+	if asked == nil || !config.Exceeds(time.Duration(*asked), limit) {
+		return nil
+	}
+	return refuse(events.ReasonDenied, "%s is %s, and the profile allows at most %s, and not 0", field, asked, events.Duration(limit))
+}
+
+func tooRoomy(volumes []events.Volume, limit int64) *events.Refusal {
+	if limit == 0 {
+		return nil
+	}
+	left := limit
+	for _, volume := range volumes {
+		// A size that is valid in an event and does not parse is too large to count.
+		size, err := config.ParseSize(volume.Size)
+		if left -= size; err != nil || left < 0 {
+			return refuse(events.ReasonDenied, "the profile allows volumes of at most %d bytes in all", limit)
+		}
+	}
+	return nil
+}
+
+// textSize counts each pair with the punctuation that JSON gives it.
+func textSize(pairs map[string]string) (size int64) {
+	for name, value := range pairs {
+		size += int64(len(name) + len(value) + len(`"":"",`))
+	}
+	return size
+}
