@@ -1,4 +1,4 @@
-// Package client runs commands and moves files in Lullwake sessions.
+// Package client runs commands, prompts agents and moves files in Lullwake sessions.
 //
 //	c, err := client.Connect("nats://localhost:4222", "default")
 //	defer c.Close()
@@ -10,7 +10,8 @@
 //
 // A client needs to publish to its tenant's lullwake.in, lullwake.ctl and lullwake.api subjects,
 // to subscribe to its lullwake.out subjects and to _INBOX_<tenant>.>, and to use its tenant's
-// object store. It creates no JetStream consumer.
+// object store. For ports and terminals it publishes and subscribes to lullwake.tunnel.<tenant>.>.
+// It creates no JetStream consumer.
 package client
 
 import (

@@ -29,6 +29,21 @@ func Example() {
 	fmt.Print(*result.Stdout)
 }
 
+// The session's profile must have a harness.
+func ExampleSession_Prompt() {
+	c, err := client.Connect(os.Getenv("LULLWAKE_NATS_URL"), "default")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+
+	result, err := c.Session("demo").Prompt(context.Background(), "fix the failing test")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Outcome, result.ReplyText())
+}
+
 // Work is named by its source and id, so another process can return to it.
 func ExampleSession_Attach() {
 	ctx := context.Background()

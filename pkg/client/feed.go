@@ -39,11 +39,11 @@ func (c *Client) listen(address events.Address, work api.Work) (*inbox, error) {
 	f := c.feeds[address.Session]
 	if f == nil {
 		f = &feed{inboxes: map[api.Work][]*inbox{}}
-		output, result := address.OutSubject(events.KindOutput), address.OutSubject(events.KindResult)
+		state, agent := address.OutSubject(events.KindState), address.OutSubject(events.KindAgent)
 		var err error
 		f.subscription, err = c.nc.Subscribe(address.OutFilter(), func(m *nats.Msg) {
-			if m.Subject == output || m.Subject == result {
-				c.deliver(f, m)
+			if m.Subject != state {
+				c.deliver(f, m, m.Subject == agent)
 			}
 		})
 		if err != nil {
@@ -73,9 +73,9 @@ func (c *Client) stopListening(address events.Address, work api.Work, in *inbox)
 	}
 }
 
-func (c *Client) deliver(f *feed, m *nats.Msg) {
+func (c *Client) deliver(f *feed, m *nats.Msg, byAgent bool) {
 	answer, err := events.Decode(m.Header, m.Data)
-	if err != nil {
+	if err != nil || byAgent && (answer.Type() == events.TypeOutput || answer.Type() == events.TypeResult) {
 		return
 	}
 	cause := events.CauseOf(answer)

@@ -32,6 +32,8 @@ type Query struct {
 	After uint64
 	// FromNow passes over all that is stored when the iteration starts.
 	FromNow bool
+	// Last, if set, passes over all but this many of the stored events. It is at most 1,000.
+	Last int
 	// Kind, if set, is the only kind to return.
 	Kind events.Kind
 	// Follow goes on with new events until the context ends.
@@ -81,7 +83,7 @@ func (s *Session) Status(ctx context.Context) (events.Status, error) {
 // Events yields the session's events, oldest first, without waking it. An error ends the sequence.
 func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent, error] {
 	return func(yield func(StoredEvent, error) bool) {
-		request := api.ReplayRequest{After: query.After, FromNow: query.FromNow, Kind: query.Kind}
+		request := api.ReplayRequest{After: query.After, FromNow: query.FromNow, Last: query.Last, Kind: query.Kind}
 		for {
 			page, err := s.replay(ctx, request)
 			if err != nil {
@@ -101,7 +103,7 @@ func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent
 			if !page.More && !query.Follow {
 				return
 			}
-			request.After, request.FromNow = page.Next, false
+			request.After, request.FromNow, request.Last = page.Next, false, 0
 			if query.Follow {
 				request.Wait = events.Duration(followWait)
 			}

@@ -24,6 +24,7 @@ const (
 type reader struct {
 	work           *Work
 	stdout, stderr sink
+	onEvent        func(event.Event) error
 	result         *Result
 	// rejection is held back, when the attempt is unknown, in case a later attempt is stored too.
 	rejection *Result
@@ -48,10 +49,11 @@ type replayed struct {
 
 func newReader(w *Work, out Output, late bool) *reader {
 	return &reader{
-		work:   w,
-		stdout: sink{to: out.Stdout, offset: out.StdoutOffset},
-		stderr: sink{to: out.Stderr, offset: out.StderrOffset},
-		behind: late,
+		work:    w,
+		stdout:  sink{to: out.Stdout, offset: out.StdoutOffset},
+		stderr:  sink{to: out.Stderr, offset: out.StderrOffset},
+		onEvent: out.Events,
+		behind:  late,
 	}
 }
 
@@ -104,7 +106,7 @@ func (r *reader) complete() bool {
 func (r *reader) startReplay(ctx context.Context) <-chan replayed {
 	r.behind = false
 	request := api.ReplayRequest{After: r.cursor, Work: &r.work.name}
-	if r.stdout.to == nil && r.stderr.to == nil {
+	if r.stdout.to == nil && r.stderr.to == nil && r.onEvent == nil {
 		request.Kind = events.KindResult
 	}
 	final := r.result != nil
@@ -120,11 +122,20 @@ func (r *reader) takeLive(in *inbox) error {
 	answers, missed := in.take()
 	r.behind = r.behind || missed
 	for _, answer := range answers {
-		if err := r.take(answer, false); err != nil {
+		// An agent chooses its events' ids, so only their place in the stream tells them apart
+		// and shows that none is missing. A rejection has none before it, and may not be replayed.
+		if r.onEvent != nil && !isRejection(answer) {
+			r.behind = true
+		} else if err := r.take(answer, false); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func isRejection(answer event.Event) bool {
+	var result events.Result
+	return answer.Type() == events.TypeResult && json.Unmarshal(answer.Data(), &result) == nil && result.Outcome == events.OutcomeRejected
 }
 
 func (r *reader) takeStored(reply replayed) error {
@@ -174,6 +185,11 @@ func (r *reader) take(answer event.Event, stored bool) error {
 			r.behind = r.behind || !stored
 		default:
 			r.result = &result
+		}
+	default:
+		if r.onEvent != nil && r.result == nil && (cause.Digest == "" || r.work.answeredBy(cause, nil)) {
+			r.rejection = nil
+			return r.onEvent(answer)
 		}
 	}
 	return nil

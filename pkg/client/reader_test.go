@@ -279,3 +279,25 @@ func TestAnyMixOfLossAndRepeatsGivesTheExactOutput(t *testing.T) {
 		require.Zero(t, reader.stdout.expired)
 	})
 }
+
+func TestPeekReadsWhatIsStoredWithoutWaiting(t *testing.T) {
+	r := newRig(t)
+	r.serveReplay()
+	work, cause := r.start()
+	defer work.Close()
+	for i, text := range []string{"a", "b", "c"} {
+		r.stdout(cause, i, text)
+	}
+	var stdout strings.Builder
+	result, err := work.Peek(r.ctx, Output{Stdout: &stdout})
+	require.NoError(t, err)
+	assert.Nil(t, result)
+	assert.Equal(t, "abc", stdout.String())
+
+	r.stdout(cause, 3, "d")
+	r.succeed(cause, 4)
+	result, err = work.Peek(r.ctx, Output{Stdout: &stdout, StdoutOffset: 3})
+	require.NoError(t, err)
+	assert.Equal(t, events.OutcomeOK, result.Outcome)
+	assert.Equal(t, "abcd", stdout.String())
+}

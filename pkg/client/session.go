@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,6 +39,15 @@ func (r Result) Err() error {
 	return &ResultError{Result: r.Result}
 }
 
+// ReplyText is the agent's reply to a turn: the string if it is one, and otherwise its JSON.
+func (r Result) ReplyText() string {
+	var text string
+	if json.Unmarshal(r.Reply, &text) != nil {
+		return string(r.Reply)
+	}
+	return text
+}
+
 // Run runs a line with sh -c. The result holds the last 16 KiB of each output stream.
 func (s *Session) Run(ctx context.Context, line string) (Result, error) {
 	return s.Do(ctx, &events.Exec{Command: events.Command{Line: line}})
@@ -50,6 +60,16 @@ func (s *Session) Exec(ctx context.Context, command *events.Exec, stdout, stderr
 		return Result{}, err
 	}
 	return work.Stream(ctx, Output{Stdout: stdout, Stderr: stderr})
+}
+
+// Prompt gives the session's agent a turn, with data as the event's JSON, and waits for its reply.
+// To follow the turn as it runs, use [Session.Start] with an [events.Prompt], and [Work.Stream].
+func (s *Session) Prompt(ctx context.Context, data any) (Result, error) {
+	encoded, err := json.Marshal(data)
+	if err != nil {
+		return Result{}, fmt.Errorf("encode the prompt: %w", err)
+	}
+	return s.Do(ctx, &events.Prompt{Data: encoded})
 }
 
 // Do sends any request, such as [events.FileEdit] or [events.SessionClose], and waits for its result.

@@ -5,6 +5,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/cloudevents/sdk-go/v2/event"
+
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -23,11 +25,14 @@ type Work struct {
 	inbox *inbox
 }
 
-// Output says where a command's output goes. A nil writer discards its stream.
+// Output says where the output of a command or a turn goes. A nil writer discards its stream.
 type Output struct {
 	Stdout, Stderr io.Writer
 	// StdoutOffset and StderrOffset are the numbers of bytes that the reader already has.
 	StdoutOffset, StderrOffset int64
+	// Events, if set, is called with each event that the agent emits for the work before it ends,
+	// in order with the output. An error from it ends the reading.
+	Events func(event.Event) error
 }
 
 // Source is the source of the event, which with its id names the work.
