@@ -3,15 +3,189 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/internal/tunnel/bus"
 	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Why [Session.Dial] or [Session.Terminal] fails. Test for them with [errors.Is].
+var (
+	// ErrDenied means that the profile's tool policy forbids it.
+	ErrDenied = errors.New("denied")
+	// ErrNotListening means that no server in the sandbox has the port.
+	ErrNotListening = errors.New("nothing is listening")
+	// ErrSessionClosed means that the session is closed, or closing.
+	ErrSessionClosed = errors.New("the session is closed")
+	// ErrStartFailed means that the session could not be woken. It comes with a [*ResultError].
+	ErrStartFailed = errors.New("the sandbox did not start")
+	// ErrTooManyTunnels means that the session or a worker has as many connections as it may.
+	ErrTooManyTunnels = errors.New("too many tunnels")
+)
+
+const (
+	// How long a port has to start listening, in a session that was awake and in one that was not.
+	portWait          = 5 * time.Second
+	portWaitAfterWake = 30 * time.Second
+	maxDialPause      = 250 * time.Millisecond
+	// wakeTimeout is how long a wake's result is waited for before another is sent.
+	wakeTimeout = 2 * time.Minute
 )
 
 // Address names the session.
 func (s *Session) Address() events.Address { return s.address }
 
-// Dial connects to a TCP port on the sandbox's loopback.
+// Dial connects to a TCP port on the sandbox's loopback. It wakes a session that sleeps, but opens
+// none, and does not queue behind work. The port has 5 seconds to start listening, or 30 after a wake.
+//
+// ctx bounds only the connecting. Reads give exactly what the server wrote, or part of that and
+// then an error other than [io.EOF]. Traffic keeps the session awake, and a silent connection does
+// not. The connection has two more methods:
+//
+//	CloseWrite() error      // ends the sending side alone
+//	Hold() (release func()) // keeps the session awake through a silence
 func (s *Session) Dial(ctx context.Context, port int) (net.Conn, error) {
-	return nil, errors.ErrUnsupported
+	stream, err := s.openTunnel(ctx, tunnel.Request{Port: port}, "")
+	if err != nil {
+		return nil, err
+	}
+	return portConn{stream, portAddr(s.address.String() + ":" + strconv.Itoa(port))}, nil
+}
+
+type portConn struct {
+	*tunnel.Stream
+	remote portAddr
+}
+
+func (c portConn) LocalAddr() net.Addr  { return portAddr("client") }
+func (c portConn) RemoteAddr() net.Addr { return c.remote }
+
+type portAddr string
+
+func (a portAddr) Network() string { return "lullwake" }
+func (a portAddr) String() string  { return string(a) }
+
+// openTunnel asks until a runner accepts or refuses. It does not wait for its wake's result, which
+// may be queued behind a long command.
+func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profile string) (*tunnel.Stream, error) {
+	request.Version = tunnel.Version
+	if err := errors.Join(s.address.Validate(), request.Validate()); err != nil {
+		return nil, err
+	}
+	resumes := request.Terminal != nil && request.Terminal.Resume
+	opens := request.Terminal != nil && !resumes
+	var woken <-chan singleflight.Result
+	wait, obstacle := portWait, ErrUnavailable
+	for pause := minRetryPause; ; pause = min(2*pause, maxDialPause) {
+		request.Wait = within(ctx, wait)
+		stream, err := bus.Dial(ctx, s.client.nc, s.address, request)
+		code := tunnel.CodeOf(err)
+		switch absent := code == tunnel.NotFound || code == tunnel.Closed; {
+		case err == nil:
+			return stream, nil
+		case ctx.Err() != nil:
+		case code == tunnel.Asleep && !resumes, absent && opens:
+			wait, obstacle = portWaitAfterWake, errors.New("the session is not yet awake")
+			if woken == nil && absent {
+				woken = s.wake(profile)
+			} else if woken == nil {
+				woken = s.wake("")
+			}
+		case code != tunnel.Broken, s.client.nc.IsClosed(), errors.Is(err, nats.ErrMaxPayload):
+			return nil, s.explainTunnel(err)
+		default:
+			// The server reports what it forbids apart from the request, which only goes unanswered.
+			if denied := s.client.nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) && strings.Contains(denied.Error(), bus.Prefix) {
+				return nil, denied
+			}
+			obstacle = fmt.Errorf("%w (%s)", ErrUnavailable, err.Error())
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", obstacle, ctx.Err())
+		case result := <-woken:
+			if woken = nil; result.Err != nil {
+				return nil, result.Err
+			}
+		case <-time.After(pause):
+		}
+	}
+}
+
+// within shortens a wait for a port so that its answer can come before ctx ends.
+func within(ctx context.Context, wait time.Duration) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(wait, max(0, time.Until(deadline)/10*8))
+	}
+	return wait
+}
+
+// wakes lets the many requests of one page share an event.
+var wakes singleflight.Group
+
+// wake reports an error only if the session will not wake.
+func (s *Session) wake(profile string) <-chan singleflight.Result {
+	return wakes.DoChan(fmt.Sprintf("%p %s %s", s.client, s.address, profile), func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), wakeTimeout)
+		defer cancel()
+		result, err := s.sendWake(ctx, profile)
+		switch {
+		case errors.Is(err, ErrInputFull), ctx.Err() != nil:
+			// What is waiting will wake it.
+			time.Sleep(maxRetryPause)
+			return nil, nil
+		case err != nil:
+			return nil, err
+		case result.Reason == events.ReasonSessionClosed:
+			return nil, fmt.Errorf("%w: %w", ErrSessionClosed, result.Err())
+		case result.Reason == events.ReasonStartFailed:
+			return nil, fmt.Errorf("%w: %w", ErrStartFailed, result.Err())
+		}
+		return nil, result.Err()
+	})
+}
+
+func (s *Session) sendWake(ctx context.Context, profile string) (Result, error) {
+	e, err := events.New(s.client.source, uuid.NewString(), &events.SessionWake{})
+	if err != nil {
+		return Result{}, err
+	}
+	if profile != "" {
+		e.SetExtension("profile", profile)
+	}
+	work, err := s.Send(ctx, e)
+	if err != nil {
+		return Result{}, err
+	}
+	return work.Wait(ctx)
+}
+
+var tunnelErrors = map[tunnel.Code]error{
+	tunnel.Denied: ErrDenied, tunnel.NotListening: ErrNotListening, tunnel.TooMany: ErrTooManyTunnels,
+	tunnel.CannotStart: ErrCannotRun, tunnel.NoTerminal: ErrTerminalGone, tunnel.Taken: ErrTerminalTaken,
+}
+
+func (s *Session) explainTunnel(err error) error {
+	switch code := tunnel.CodeOf(err); {
+	case code == tunnel.NotFound:
+		return fmt.Errorf("%w: %s", ErrNotFound, s.address)
+	case code == tunnel.Closed:
+		return fmt.Errorf("%w: %s", ErrSessionClosed, s.address)
+	case code == tunnel.Asleep && (err.Error() == string(events.StateSuspending) || err.Error() == string(events.StateSuspended)):
+		return ErrSuspended
+	case code == tunnel.Asleep:
+		return fmt.Errorf("%w: its sandbox has stopped, and the session is %s", ErrTerminalGone, err.Error())
+	case tunnelErrors[code] != nil:
+		return fmt.Errorf("%w: %s", tunnelErrors[code], err.Error())
+	}
+	return err
 }

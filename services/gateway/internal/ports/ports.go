@@ -2,9 +2,20 @@
 package ports
 
 import (
+	"context"
+	"errors"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
 // Config names the gateway's credentials, which no sandbox may see or set. Authorization is one always.
@@ -22,16 +33,98 @@ type Target struct {
 	Prefix string
 }
 
+func (t Target) sharesOrigin() bool { return t.Prefix != "" }
+
 // Proxy keeps connections to sandboxes between requests.
-type Proxy struct{}
+type Proxy struct {
+	config    Config
+	transport *transport
+}
 
 // New returns a proxy, which the caller must close.
-func New(config Config) *Proxy { return &Proxy{} }
-
-// Serve answers r from the target, waking its session if need be.
-func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
-	w.WriteHeader(http.StatusNotImplemented)
+func New(config Config) *Proxy {
+	return &Proxy{config: config, transport: newTransport((*client.Session).Dial)}
 }
 
 // Close drops the idle connections.
-func (p *Proxy) Close() {}
+func (p *Proxy) Close() { p.transport.pool.CloseIdleConnections() }
+
+// discard takes ReverseProxy's complaints about bodies that a sandbox or a client cut off.
+var discard = log.New(io.Discard, "", 0)
+
+// Serve answers r from the target, waking its session if need be.
+func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
+	if target.Port < 1 || target.Port > 65535 {
+		problem.Write(w, problem.BadRequest("the port must be from 1 to 65535, not %d", target.Port))
+		return
+	}
+	// A server may answer while the body is still coming. HTTP/2 allows that unasked.
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	proxy := httputil.ReverseProxy{
+		Transport:     p.transport,
+		FlushInterval: -1,
+		ErrorLog:      discard,
+		Rewrite:       func(r *httputil.ProxyRequest) { p.rewrite(r, target) },
+		ModifyResponse: func(response *http.Response) error {
+			p.config.screen(response.Header, target)
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			zerolog.Ctx(r.Context()).Debug().Err(err).Msg("a request to a port failed")
+			problem.Write(w, explain(err))
+		},
+	}
+	proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), targetKey{}, target)))
+}
+
+func (p *Proxy) rewrite(r *httputil.ProxyRequest, target Target) {
+	// Segments are counted, not matched, because the client may have escaped any of them.
+	skip := strings.Count(target.Prefix, "/") + 1
+	path := "/"
+	if segments := strings.SplitN(r.In.URL.EscapedPath(), "/", skip+1); len(segments) > skip {
+		path += segments[skip]
+	}
+	r.Out.URL = &url.URL{Scheme: "http", Host: poolKey(target), RawPath: path, RawQuery: p.config.cleanQuery(r.In.URL.RawQuery)}
+	r.Out.URL.Path, _ = url.PathUnescape(path) // EscapedPath is always valid
+
+	r.SetXForwarded()
+	r.Out.Header.Del("X-Forwarded-Prefix")
+	if target.sharesOrigin() {
+		r.Out.Host = localHost(target)
+		r.Out.Header.Set("X-Forwarded-Prefix", target.Prefix)
+	}
+	p.config.withhold(r.Out.Header, target)
+}
+
+func localHost(target Target) string { return "localhost:" + strconv.Itoa(target.Port) }
+
+var problems = []struct {
+	cause  error
+	status int
+	code   string
+}{
+	{client.ErrNotFound, http.StatusNotFound, "not_found"},
+	{client.ErrDenied, http.StatusForbidden, "denied"},
+	{client.ErrSessionClosed, http.StatusConflict, "session_closed"},
+	{client.ErrTooManyTunnels, http.StatusTooManyRequests, "too_many_tunnels"},
+	{client.ErrNotListening, http.StatusBadGateway, "not_listening"},
+	{client.ErrStartFailed, http.StatusServiceUnavailable, "start_failed"},
+}
+
+func explain(err error) *problem.Problem {
+	for _, p := range problems {
+		if errors.Is(err, p.cause) {
+			return problem.New(p.status, p.code, "%v", err)
+		}
+	}
+	if refusal, ok := errors.AsType[*client.ResultError](err); ok {
+		return problem.New(http.StatusServiceUnavailable, refusal.Result.Reason, "the session did not wake: %v", err)
+	}
+	if errors.Is(err, client.ErrUnavailable) {
+		return problem.New(http.StatusServiceUnavailable, "unavailable", "no worker reached the sandbox in %s", dialTimeout)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return problem.New(http.StatusGatewayTimeout, "timeout", "the session did not wake, or its server did not answer, in time")
+	}
+	return problem.New(http.StatusBadGateway, "bad_gateway", "the sandbox's server gave no valid answer")
+}

@@ -3,14 +3,21 @@ package tunnel
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
+	"sync"
+	"sync/atomic"
 
+	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
 // Magic starts a connection that is for [Server.Serve]. It is as long as package wire's.
-const Magic = "lulltunl"
+const Magic = tunnel.Magic
+
+// maxLinks is how many workers may carry tunnels at once.
+const maxLinks = 64
 
 // Host is what the server needs of the runner.
 type Host interface {
@@ -26,10 +33,48 @@ type Host interface {
 }
 
 // Server serves every worker's tunnels, and keeps the terminals between them.
-type Server struct{}
+type Server struct {
+	ctx            context.Context
+	host           Host
+	links, tunnels atomic.Int32
+
+	mu        sync.Mutex
+	terminals map[string]*terminal
+}
 
 // NewServer returns a server that ends with ctx, which must be before the processes are killed.
-func NewServer(ctx context.Context, host Host) *Server { return &Server{} }
+func NewServer(ctx context.Context, host Host) *Server {
+	return &Server{ctx: ctx, host: host, terminals: map[string]*terminal{}}
+}
 
 // Serve serves a connection whose [Magic] has been read, and closes it.
-func (s *Server) Serve(conn io.ReadWriteCloser) error { return conn.Close() }
+func (s *Server) Serve(conn io.ReadWriteCloser) error {
+	defer s.links.Add(-1)
+	if s.links.Add(1) > maxLinks {
+		return errors.Join(errors.New("too many workers carry tunnels"), conn.Close())
+	}
+	return tunnel.ServeLink(s.ctx, conn, func(stream *tunnel.Stream, order tunnel.Order) {
+		if err := s.serve(stream, order); err != nil {
+			stream.Abort(err)
+		}
+	})
+}
+
+func (s *Server) serve(stream *tunnel.Stream, order tunnel.Order) error {
+	defer s.tunnels.Add(-1)
+	switch owner, podUID := s.host.Identity(); {
+	case s.tunnels.Add(1) > tunnel.MaxPerSession:
+		return tunnel.Errorf(tunnel.TooMany, "the session has %d open", tunnel.MaxPerSession)
+	case owner == "" || order.Owner != owner:
+		return errors.New("the sandbox is not bound to this session")
+	case podUID != "" && order.PodUID != podUID:
+		return errors.New("the runner is in another pod")
+	}
+	if err := order.Validate(); err != nil {
+		return err
+	}
+	if order.Terminal != nil {
+		return s.serveTerminal(stream, order.Terminal)
+	}
+	return s.servePort(stream, order.Port, order.Wait)
+}

@@ -1,0 +1,131 @@
+package tunnel
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"time"
+)
+
+const (
+	// Window is how many bytes may be on their way to a reader, and so what a stream can hold.
+	Window  = 256 << 10
+	maxData = 32 << 10
+
+	// BeatInterval is how often each end shows that it is alive.
+	BeatInterval = 750 * time.Millisecond
+	// silentBeats is how many intervals may pass without a frame from the peer.
+	silentBeats = 16
+)
+
+// A frame is its kind, its number among those of its direction, and a body.
+const frameHeader = 1 + 4
+
+const (
+	kindAccept byte = iota + 1
+	kindData
+	// kindCredit lets the peer send as many more bytes as its body says.
+	kindCredit
+	// kindFinish says that the data is complete.
+	kindFinish
+	// kindReset ends both directions. Its body is an Error.
+	kindReset
+	// A beat also exposes the loss of the frame before it. A busy one counts as activity.
+	kindBeat
+	kindBusy
+)
+
+var errSilent = Errorf(Broken, "the other end of the tunnel has gone silent")
+
+// emit sends a frame, and ends the stream if it cannot.
+func (s *Stream) emit(kind byte, body []byte) error {
+	s.sendMu.Lock()
+	defer s.sendMu.Unlock()
+	frame := binary.BigEndian.AppendUint32(append(make([]byte, 0, frameHeader+len(body)), kind), s.sent)
+	s.sent++
+	if err := s.carrier.Send(append(frame, body...)); err != nil {
+		s.end(Errorf(Broken, "the tunnel broke: %v", err))
+		return s.Err()
+	}
+	return nil
+}
+
+// Deliver takes a frame from the carrier. It never blocks, and does not keep frame.
+func (s *Stream) Deliver(frame []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	if err := s.take(frame); err != nil {
+		s.end(err)
+		go s.reset(err)
+	}
+	s.changed.Broadcast()
+}
+
+func (s *Stream) take(frame []byte) error {
+	if len(frame) < frameHeader {
+		return violation("a frame of %d bytes", len(frame))
+	}
+	if binary.BigEndian.Uint32(frame[1:]) != s.received {
+		return Errorf(Broken, "a message of the tunnel was lost")
+	}
+	s.received++
+	s.silent, s.answered = 0, true
+	switch kind, body := frame[0], frame[frameHeader:]; {
+	case kind == kindAccept:
+		s.accepted = true
+	case kind == kindData && !s.finished && s.in.Len()+s.owed+len(body) <= Window:
+		s.in.Write(body)
+		s.carrier.OnActivity()
+	case kind == kindCredit && len(body) == 4 && binary.BigEndian.Uint32(body) <= uint32(Window-s.credit):
+		s.credit += int(binary.BigEndian.Uint32(body))
+	case kind == kindFinish:
+		s.finished = true
+	case kind == kindReset:
+		var e Error
+		if json.Unmarshal(body, &e) != nil {
+			return violation("a reset with no cause")
+		}
+		s.end(Errorf(e.Code, "%s", e.Message))
+	case kind == kindBusy:
+		s.carrier.OnActivity()
+	case kind != kindBeat:
+		return violation("a frame of kind %d and %d bytes", kind, len(body))
+	}
+	return nil
+}
+
+func (s *Stream) reset(cause error) {
+	body, _ := json.Marshal(Errorf(CodeOf(cause), "%v", cause)) // an Error always encodes
+	_ = s.emit(kindReset, body)                                 // failing that, the peer hears silence
+}
+
+// beat counts ticks rather than reading the clock, so that time in which this process did not
+// run is not held against the peer.
+func (s *Stream) beat() {
+	ticker := time.NewTicker(BeatInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			s.wake()
+			return
+		case <-ticker.C:
+		}
+		s.mu.Lock()
+		s.silent++
+		silent, answered := s.silent, s.answered
+		s.mu.Unlock()
+		switch {
+		case silent > silentBeats:
+			s.Abort(errSilent)
+		case s.carrier.Opener && !answered:
+			// The peer may not be listening yet.
+		case s.holds.Load() > 0:
+			_ = s.emit(kindBusy, nil)
+		default:
+			_ = s.emit(kindBeat, nil)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package ports
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// withhold takes the gateway's credentials out of a request.
+func (c Config) withhold(header http.Header, target Target) {
+	header.Del("Authorization")
+	if address, query, ok := strings.Cut(header.Get("Referer"), "?"); ok {
+		header.Set("Referer", strings.TrimSuffix(address+"?"+c.cleanQuery(query), "?"))
+	}
+	var cookies []string
+	for pair := range strings.SplitSeq(strings.Join(header.Values("Cookie"), ";"), ";") {
+		// On a shared origin, no cookie is the sandbox's.
+		if pair = strings.TrimSpace(pair); pair != "" && !target.sharesOrigin() && !c.ownsCookie(pair) {
+			cookies = append(cookies, pair)
+		}
+	}
+	if header.Del("Cookie"); len(cookies) > 0 {
+		header.Set("Cookie", strings.Join(cookies, "; "))
+	}
+}
+
+// cleanQuery leaves the other parameters byte for byte as they were.
+func (c Config) cleanQuery(query string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name)
+		return slices.Contains(c.QueryParameters, name)
+	}), "&")
+}
+
+func (c Config) ownsCookie(pair string) bool {
+	// A browser sends a cookie with no name as its value alone, which can look like any pair.
+	name, _, _ := strings.Cut(strings.TrimLeft(pair, "= \t"), "=")
+	return slices.ContainsFunc(c.Cookies, func(own string) bool { return strings.EqualFold(own, strings.TrimSpace(name)) })
+}
+
+// originWide are the response headers that act on a whole origin, or make a browser do something in its name.
+var originWide = []string{
+	"Accept-Ch", "Content-Security-Policy-Report-Only", "Critical-Ch", "Link", "Nel", "Origin-Agent-Cluster",
+	"Refresh", "Report-To", "Reporting-Endpoints", "Service-Worker-Allowed", "Set-Cookie", "Set-Login",
+	"Speculation-Rules", "Use-As-Dictionary", "Www-Authenticate",
+}
+
+// beyondOrigin are those that reach other hosts, or that a proxy in front of the gateway would obey.
+var beyondOrigin = []string{
+	"Alt-Svc", "Clear-Site-Data", "Set-Cookie2", "Strict-Transport-Security",
+	"X-Accel-Redirect", "X-Accel-Expires", "X-Sendfile",
+}
+
+// screen takes out of a sandbox's response what could act on anything but the sandbox's own pages.
+func (c Config) screen(header http.Header, target Target) {
+	for name := range header {
+		shared := slices.Contains(originWide, name) || strings.HasPrefix(name, "Access-Control-")
+		if slices.Contains(beyondOrigin, name) || shared && target.sharesOrigin() {
+			delete(header, name)
+		}
+	}
+	if !target.sharesOrigin() {
+		c.confineCookies(header)
+		return
+	}
+	header.Set("Content-Security-Policy", "sandbox")
+	header.Set("X-Content-Type-Options", "nosniff")
+	// The address may hold a token, and tenants have the same paths.
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-store")
+	if location := header.Get("Location"); location != "" {
+		header.Set("Location", relocate(location, target))
+	}
+}
+
+// confineCookies keeps each cookie to the host that set it.
+func (c Config) confineCookies(header http.Header) {
+	cookies := header.Values("Set-Cookie")
+	header.Del("Set-Cookie")
+	for _, cookie := range cookies {
+		parts := strings.Split(cookie, ";")
+		if c.ownsCookie(parts[0]) {
+			continue
+		}
+		attributes := slices.DeleteFunc(parts[1:], func(attribute string) bool {
+			name, _, _ := strings.Cut(attribute, "=")
+			return strings.EqualFold(strings.TrimSpace(name), "Domain")
+		})
+		header.Add("Set-Cookie", strings.Join(parts[:1+len(attributes)], ";"))
+	}
+}
+
+// relocate makes a redirect to the server's own root lead to the prefix.
+func relocate(location string, target Target) string {
+	if rest, ok := strings.CutPrefix(location, "http://"+localHost(target)+"/"); ok {
+		location = "/" + rest
+	}
+	if !strings.HasPrefix(location, "/") || strings.HasPrefix(location, "//") || strings.HasPrefix(location, target.Prefix+"/") {
+		return location
+	}
+	return target.Prefix + location
+}

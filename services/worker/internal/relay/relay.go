@@ -1,0 +1,153 @@
+// Package relay carries ports and terminals between clients on NATS and runners.
+//
+// It does not use Serve's stream to the runner, which ends each hour and would cut them.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/internal/tunnel/bus"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+const (
+	// maxTunnels is how many one worker carries, and maxPerTenant how many of those for one tenant.
+	maxTunnels   = 1024
+	maxPerTenant = maxTunnels / 2
+	// openTimeout bounds all of an opening but the wait for the port.
+	openTimeout = 30 * time.Second
+)
+
+// Config is what a relay runs on.
+type Config struct {
+	NATS     *nats.Conn
+	Store    *store.Store
+	Provider sandbox.Provider
+}
+
+type relay struct {
+	Config
+	ctx     context.Context
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	sessions map[events.Address]*session
+	byTenant map[string]int
+	tunnels  int
+}
+
+var errStopping = tunnel.Errorf(tunnel.Broken, "the worker is stopping")
+
+// Start serves until stop is called, which waits for it to end.
+func Start(ctx context.Context, config Config) (stop func(), err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	r := &relay{Config: config, ctx: ctx, sessions: map[events.Address]*session{}, byTenant: map[string]int{}}
+	calls, err := bus.Listen(config.NATS, r.take)
+	if err != nil {
+		cancel(err)
+		return nil, fmt.Errorf("listen for tunnels: %w", err)
+	}
+	return func() {
+		_ = calls.Unsubscribe() // fails only where there is nothing to undo
+		r.mu.Lock()
+		cancel(errStopping)
+		r.mu.Unlock()
+		r.running.Wait()
+	}, nil
+}
+
+func (r *relay) take(call bus.Call) {
+	s, err := r.admit(call.Address)
+	if err != nil {
+		call.Refuse(err)
+		return
+	}
+	go func() {
+		defer r.release(s)
+		if err := r.carry(call, s); err != nil {
+			zerolog.Ctx(r.ctx).Debug().Err(err).Str("tenant", s.address.Tenant).Str("session", s.address.Session).Msg("refused a tunnel")
+		}
+	}()
+}
+
+func (r *relay) carry(call bus.Call, s *session) error {
+	client, err := call.Answer(s.touch)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(r.ctx, func() { client.Abort(errStopping) })()
+	runner, err := r.open(client.Context(), call, s)
+	if err != nil {
+		client.Abort(err)
+		return err
+	}
+	client.Accept()
+	tunnel.Splice(client, runner)
+	return nil
+}
+
+func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.Stream, error) {
+	request, err := call.Request()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, openTimeout+request.Wait)
+	defer cancel()
+	record, err := r.Store.Record(ctx, s.address)
+	if err != nil {
+		return nil, fmt.Errorf("read the session's record: %w", err)
+	}
+	if err := reachable(record); err != nil {
+		return nil, err
+	}
+	s.touch()
+	link, err := s.linkTo(ctx, r.Provider, record)
+	if errors.Is(err, sandbox.ErrRefused) {
+		return nil, tunnel.Errorf(tunnel.Invalid, "the worker may not reach the sandbox: %v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	runner, err := link.Open(ctx, orderFor(request, s.address, record), s.touch)
+	switch tunnel.CodeOf(err) {
+	case tunnel.NotFound, tunnel.Closed, tunnel.Asleep:
+		// Only the record speaks for the session.
+		return nil, errors.New(err.Error())
+	}
+	return runner, err
+}
+
+// reachable says why a session has no runner to dial, or returns nil.
+func reachable(record *store.Record) error {
+	state := record.Change.State
+	switch {
+	case record.Incarnation == 0:
+		return tunnel.Errorf(tunnel.NotFound, "no such session")
+	case !record.Open, state == events.StateClosing, slices.ContainsFunc(record.Stops, func(s store.Stop) bool { return s.Close }):
+		return tunnel.Errorf(tunnel.Closed, "the session is closed")
+	case state != events.StateRunning && state != events.StateIdle:
+		return tunnel.Errorf(tunnel.Asleep, "%s", state)
+	}
+	return nil
+}
+
+func orderFor(request tunnel.Request, address events.Address, record *store.Record) tunnel.Order {
+	if terminal := request.Terminal; terminal != nil {
+		env := map[string]string{"LULLWAKE_TENANT": address.Tenant, "LULLWAKE_SESSION": address.Session}
+		maps.Copy(env, record.Env)
+		maps.Copy(env, terminal.Env)
+		terminal.Env = env
+	}
+	return tunnel.Order{Request: request, Owner: fmt.Sprintf("%s/%d", address, record.Incarnation), PodUID: record.Pod}
+}

@@ -1,0 +1,137 @@
+package relay
+
+import (
+	"context"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+// keepLink is how long a link outlives its last tunnel, which spares the next one a pods/exec.
+const keepLink = 5 * time.Second
+
+// session is what a session's tunnels on this worker share.
+type session struct {
+	address events.Address
+	ctx     context.Context
+	end     context.CancelFunc
+	active  chan struct{}
+
+	// tunnels and unused are guarded by the relay's lock.
+	tunnels int
+	unused  *time.Timer
+
+	// turn is the lock of the link, and of the epoch of the pod that it was dialled for.
+	turn  chan struct{}
+	link  *tunnel.Link
+	epoch uint64
+}
+
+// admit counts a tunnel, which the caller must release.
+func (r *relay) admit(address events.Address) (*session, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.sessions[address]
+	switch {
+	case r.ctx.Err() != nil:
+		return nil, errStopping
+	case r.tunnels >= maxTunnels:
+		return nil, tunnel.Errorf(tunnel.TooMany, "the worker has %d open", maxTunnels)
+	case r.byTenant[address.Tenant] >= maxPerTenant:
+		return nil, tunnel.Errorf(tunnel.TooMany, "the tenant has %d open on one worker", maxPerTenant)
+	case s == nil:
+		s = &session{address: address, active: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+		s.ctx, s.end = context.WithCancel(r.ctx)
+		r.sessions[address] = s
+		r.running.Go(func() { s.reportActivity(r.Store) })
+	case s.tunnels >= tunnel.MaxPerSession:
+		return nil, tunnel.Errorf(tunnel.TooMany, "the session has %d open", tunnel.MaxPerSession)
+	case s.unused != nil:
+		s.unused.Stop()
+	}
+	s.tunnels++
+	r.byTenant[address.Tenant]++
+	r.tunnels++
+	r.running.Add(1)
+	return s, nil
+}
+
+func (r *relay) release(s *session) {
+	defer r.running.Done()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tunnels--
+	if r.byTenant[s.address.Tenant]--; r.byTenant[s.address.Tenant] == 0 {
+		delete(r.byTenant, s.address.Tenant)
+	}
+	if s.tunnels--; s.tunnels > 0 {
+		return
+	}
+	if s.link == nil {
+		r.forget(s)
+		return
+	}
+	s.unused = time.AfterFunc(keepLink, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.forget(s)
+	})
+}
+
+func (r *relay) forget(s *session) {
+	if s.tunnels == 0 && r.sessions[s.address] == s {
+		delete(r.sessions, s.address)
+		s.end()
+	}
+}
+
+func (s *session) touch() {
+	select {
+	case s.active <- struct{}{}:
+	default:
+	}
+}
+
+// reportActivity sends a touch at once and then pauses. One that comes in the pause is late, not lost.
+func (s *session) reportActivity(streams *store.Store) {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.active:
+		}
+		streams.Touch(s.address)
+		select {
+		case <-s.ctx.Done():
+		case <-time.After(tunnel.BeatInterval):
+		}
+	}
+}
+
+// linkTo returns the link to the session's runner, dialling if there is none or the pod is a later one.
+func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, record *store.Record) (*tunnel.Link, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if s.link != nil {
+		if s.link.Err() == nil && record.Change.Epoch <= s.epoch {
+			return s.link, nil
+		}
+		s.link.Close()
+	}
+	conn, err := provider.Dial(ctx, sandbox.Endpoint{
+		Ref:  sandbox.Ref{Tenant: s.address.Tenant, Session: s.address.Session, Incarnation: record.Incarnation, Namespace: record.Namespace},
+		Name: record.Change.Sandbox, Container: record.Container,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.link, s.epoch = tunnel.DialLink(s.ctx, conn), record.Change.Epoch
+	return s.link, nil
+}
