@@ -1,9 +1,13 @@
-// Command lullwake-worker runs the sessions' workflows and their sandboxes.
+// Command lullwake-worker runs the sessions' workflows and their sandboxes. With the argument
+// reap, it makes one pass of the reaper and exits.
 package main
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/config"
@@ -13,34 +17,84 @@ import (
 	"github.com/lullwake/lullwake/services/worker"
 )
 
-func main() { service.Main("worker", declare) }
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == "reap" {
+		os.Args = slices.Delete(os.Args, 1, 2)
+		service.Main("worker reap", declareReap)
+		return
+	}
+	service.Main("worker", declare)
+}
 
 func declare(f *service.Flags) service.Run {
-	nats, temporal, sandboxes := service.NATSFlags(f), service.TemporalFlags(f), provider.Flags(f)
-	c := worker.Config{TaskQueue: signals.DefaultTaskQueue, Tuning: worker.DefaultTuning()}
-	base := config.DefaultProfile()
-	f.Required(&c.TaskQueue, "task-queue", "the Temporal task queue to serve")
-	f.Var(service.Duration(&base.IdleTimeout, 0), "idle-timeout", "the idle timeout of profiles that name none; 0 is off")
-	f.Var(service.Duration(&c.Tuning.FallbackRead, 100*time.Millisecond), "fallback-read",
+	s, tuning := declareShared(f), worker.DefaultTuning()
+	f.Var(service.Duration(&s.base.IdleTimeout, 0), "idle-timeout", "the idle timeout of profiles that name none; 0 is off")
+	f.Var(service.Duration(&tuning.FallbackRead, 100*time.Millisecond), "fallback-read",
 		"how often a session that waits for its sandbox reads it, in case no watcher reports")
-	f.Var(service.Duration(&c.Tuning.HeartbeatTimeout, time.Second), "heartbeat-timeout",
+	f.Var(service.Duration(&tuning.HeartbeatTimeout, time.Second), "heartbeat-timeout",
 		"how long a worker may be silent before another takes over its sessions")
-	f.Var(service.Number(&c.Tuning.ContinueAfter, 0, math.MaxInt32), "continue-after",
+	f.Var(service.Number(&tuning.ContinueAfter, 0, math.MaxInt32), "continue-after",
 		"signals, timers and results that a workflow handles before it continues as new")
+	f.Var(service.Duration(&tuning.ReapInterval, 0), "reap-interval",
+		"how often the reaper makes a pass; 0 is off. For one pass by hand, see lullwake-worker reap --help")
+	f.BoolVar(&tuning.ReapDryRun, "reap-dry-run", false, "have the reaper only log what it would do")
+	f.Check(func() error {
+		if tuning.ReapInterval != 0 && tuning.ReapInterval < time.Second {
+			return fmt.Errorf("%s must be 0 or at least 1s", service.Setting("reap-interval"))
+		}
+		return nil
+	})
 
-	return func(ctx context.Context, ready func()) (err error) {
-		if c.Provider, c.Catalog, err = sandboxes.Open(ctx, base); err != nil {
-			return err
-		}
-		if c.NATS, err = nats.Connect(ctx); err != nil {
-			return err
-		}
-		defer c.NATS.Close()
-		if c.Temporal, err = temporal.Connect(ctx); err != nil {
-			return err
-		}
-		defer c.Temporal.Close()
-		c.Ready = ready
-		return worker.Run(ctx, c)
+	return func(ctx context.Context, ready func()) error {
+		return s.connected(ctx, func(c worker.Config) error {
+			c.Tuning, c.Ready = tuning, ready
+			return worker.Run(ctx, c)
+		})
 	}
+}
+
+func declareReap(f *service.Flags) service.Run {
+	s := declareShared(f)
+	var options worker.ReapOptions
+	f.BoolVar(&options.DryRun, "dry-run", false, "only print what would be done")
+	f.BoolVar(&options.DeleteUnaccounted, "delete-unaccounted", false,
+		"also delete this installation's sandboxes that no record accounts for, with their workspaces")
+
+	return func(ctx context.Context, _ func()) error {
+		return s.connected(ctx, func(c worker.Config) error { return worker.Reap(ctx, c, options, os.Stdout) })
+	}
+}
+
+// shared are the settings that say which installation to work on.
+type shared struct {
+	nats      *service.NATS
+	temporal  *service.Temporal
+	sandboxes *provider.Settings
+	taskQueue string
+	base      config.Profile
+}
+
+func declareShared(f *service.Flags) *shared {
+	s := &shared{
+		nats: service.NATSFlags(f), temporal: service.TemporalFlags(f), sandboxes: provider.Flags(f),
+		taskQueue: signals.DefaultTaskQueue, base: config.DefaultProfile(),
+	}
+	f.Required(&s.taskQueue, "task-queue", "the Temporal task queue of the sessions' workflows")
+	return s
+}
+
+func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (err error) {
+	c := worker.Config{TaskQueue: s.taskQueue}
+	if c.Provider, c.Catalog, err = s.sandboxes.Open(ctx, s.base); err != nil {
+		return err
+	}
+	if c.NATS, err = s.nats.Connect(ctx); err != nil {
+		return err
+	}
+	defer c.NATS.Close()
+	if c.Temporal, err = s.temporal.Connect(ctx); err != nil {
+		return err
+	}
+	defer c.Temporal.Close()
+	return run(c)
 }

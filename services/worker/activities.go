@@ -18,6 +18,7 @@ const nudgeActivity = "Nudge"
 
 // activities adapts package task, which knows nothing of Temporal, to its SDK.
 type activities struct {
+	config Config
 	tasks  *task.Performer
 	logger zerolog.Logger
 	beat   time.Duration

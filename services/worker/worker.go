@@ -1,10 +1,11 @@
-// Package worker runs each session's workflow and its activities. It is the only service that
-// changes sandboxes or talks to their runners.
+// Package worker runs each session's workflow and its activities, and the reaper. It is the only
+// service that changes sandboxes or talks to their runners.
 package worker
 
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,7 +19,9 @@ import (
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/services/worker/internal/relay"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
@@ -59,11 +62,15 @@ type Tuning struct {
 	// ContinueAfter is how many signals, timers and results a workflow handles in one run
 	// before it continues as new. It also does when Temporal suggests it.
 	ContinueAfter int
+	// ReapInterval is how often the reaper makes a pass. Zero is never.
+	ReapInterval time.Duration
+	// ReapDryRun has this worker's passes only log what they would do.
+	ReapDryRun bool
 }
 
 // DefaultTuning returns the shipped settings.
 func DefaultTuning() Tuning {
-	return Tuning{FallbackRead: 5 * time.Second, HeartbeatTimeout: 10 * time.Second, ContinueAfter: 500}
+	return Tuning{FallbackRead: 5 * time.Second, HeartbeatTimeout: 10 * time.Second, ContinueAfter: 500, ReapInterval: 5 * time.Minute}
 }
 
 // Run works until ctx ends. Commands that are running then go on in their sandboxes, and the
@@ -73,6 +80,9 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("the fallback read must be above zero and the heartbeat timeout at least 1s, not %s and %s",
 			config.Tuning.FallbackRead, config.Tuning.HeartbeatTimeout)
 	}
+	if interval := config.Tuning.ReapInterval; interval != 0 && interval < time.Second {
+		return fmt.Errorf("the reaper's interval must be zero or at least 1s, not %s", interval)
+	}
 	streams, err := openStore(ctx, config)
 	if ctx.Err() != nil {
 		return nil
@@ -80,6 +90,17 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+
+	ctx, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { followTenants(ctx, config.Catalog, streams) })
+	stopRelay, err := relay.Start(ctx, relay.Config{NATS: config.NATS, Store: streams, Provider: config.Provider})
+	if err != nil {
+		return err
+	}
+	defer stopRelay()
 
 	fatal := make(chan error, 1)
 	beat := config.Tuning.HeartbeatTimeout / 4
@@ -91,10 +112,13 @@ func Run(ctx context.Context, config Config) error {
 		OnFatalError:                       func(err error) { fatal <- err },
 	})
 	register(w, &activities{
-		logger: *zerolog.Ctx(ctx), beat: beat,
+		config: config, logger: *zerolog.Ctx(ctx), beat: beat,
 		tasks: &task.Performer{
 			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
 			Stopping: ctx.Done(),
+			Rouse: func(ctx context.Context, address events.Address) error {
+				return signals.Rouse(ctx, config.Temporal, config.TaskQueue, address)
+			},
 			Settings: session.Facts{
 				FallbackRead:     config.Tuning.FallbackRead,
 				HeartbeatTimeout: config.Tuning.HeartbeatTimeout,
@@ -106,6 +130,7 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("start the Temporal worker: %w", err)
 	}
 	defer w.Stop()
+	background.Go(func() { keepSchedule(ctx, config) })
 	if config.Ready != nil {
 		config.Ready()
 	}
@@ -122,13 +147,7 @@ func openStore(ctx context.Context, config Config) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, tenant := range config.Catalog.Tenants() {
-		err := store.Await(ctx, "the object store of tenant "+tenant, func() error { return streams.EnsureObjects(ctx, tenant) })
-		if err != nil {
-			return nil, fmt.Errorf("set up the object store of tenant %s: %w", tenant, err)
-		}
-	}
-	return streams, nil
+	return streams, ensureTenants(ctx, config.Catalog, streams)
 }
 
 func register(registry sdkworker.Registry, a *activities) {
@@ -137,4 +156,6 @@ func register(registry sdkworker.Registry, a *activities) {
 		registry.RegisterActivityWithOptions(a.perform, activity.RegisterOptions{Name: string(kind)})
 	}
 	registry.RegisterActivityWithOptions(a.nudge, activity.RegisterOptions{Name: nudgeActivity})
+	registry.RegisterWorkflowWithOptions(reaperWorkflow, workflow.RegisterOptions{Name: reaperWorkflowType})
+	registry.RegisterActivityWithOptions(a.reapOnSchedule, activity.RegisterOptions{Name: reapActivity})
 }

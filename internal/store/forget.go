@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Forgetting is bounded by sequence, so it never hits what was written after the decision.
+
+func entriesOf(address events.Address) string { return ledger.subject(recordKey(address) + ".*") }
+
+// LedgerEnd returns the last sequence of the ledger.
+func (s *Store) LedgerEnd(ctx context.Context) (uint64, error) {
+	stream, err := s.stream(ctx, ledger.stream())
+	if err != nil {
+		return 0, err
+	}
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// EntriesBy counts the session's ledger entries from no later than t, and returns the sequence
+// of the last.
+func (s *Store) EntriesBy(ctx context.Context, address events.Address, t time.Time) (count int, through uint64, err error) {
+	for {
+		msg, err := s.get(ctx, ledger.stream(), query{From: through + 1, Next: entriesOf(address)})
+		if msg == nil || msg.Time.After(t) {
+			return count, through, err
+		}
+		// t is by a worker's clock, which NATS's may lag. An entry that does not decode has no other.
+		var entry Entry
+		if json.Unmarshal(msg.Data, &entry) == nil && entry.SettledAt.After(t) {
+			return count, through, nil
+		}
+		count, through = count+1, msg.Sequence
+	}
+}
+
+// ForgetEntries deletes the session's ledger entries up to and including a sequence.
+func (s *Store) ForgetEntries(ctx context.Context, address events.Address, through uint64) error {
+	return s.purge(ctx, ledger, entriesOf(address), through)
+}
+
+// ForgetRecord deletes a record, unless it has been written since it was read.
+func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record *Record) error {
+	return s.purge(ctx, records, records.subject(recordKey(address)), record.revision)
+}
+
+func (s *Store) purge(ctx context.Context, b bucket, subject string, through uint64) error {
+	stream, err := s.stream(ctx, b.stream())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1)); err != nil {
+		return fmt.Errorf("delete from %s: %w", b, err)
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// subjects returns those of a stream that hold a message, in no order.
+func (s *Store) subjects(ctx context.Context, name string) ([]string, error) {
+	stream, err := s.stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", name, err)
+	}
+	return slices.Collect(maps.Keys(info.State.Subjects)), nil
+}
+
+// owners returns the sessions that a bucket's keys name by their first and last tokens.
+func (s *Store) owners(ctx context.Context, b bucket) (owners []events.Address, err error) {
+	subjects, err := s.subjects(ctx, b.stream())
+	for _, subject := range subjects {
+		tokens := strings.Split(strings.TrimPrefix(subject, b.subject("")), ".")
+		if address := (events.Address{Tenant: tokens[0], Session: tokens[len(tokens)-1]}); len(tokens) > 1 && address.Validate() == nil {
+			owners = append(owners, address)
+		}
+	}
+	return owners, err
+}
+
+// Recorded returns the sessions of all tenants that have a record.
+func (s *Store) Recorded(ctx context.Context) ([]events.Address, error) {
+	return s.owners(ctx, records)
+}
+
+// Ticketed returns the session of each quota ticket.
+func (s *Store) Ticketed(ctx context.Context) ([]events.Address, error) {
+	return s.owners(ctx, tickets)
+}
+
+// HoldsTicket reports whether the session is in any line.
+func (s *Store) HoldsTicket(ctx context.Context, address events.Address) (bool, error) {
+	for _, line := range []Line{OpenLine, AwakeLine} {
+		msg, err := s.get(ctx, tickets.stream(), query{Last: tickets.subject(line.prefix(address.Tenant) + address.Session)})
+		if err != nil || msg != nil {
+			return msg != nil, err
+		}
+	}
+	return false, nil
+}
+
+// WrittenAt returns when the session's record was last written, or zero if it has none.
+func (s *Store) WrittenAt(ctx context.Context, address events.Address) (time.Time, error) {
+	msg, err := s.get(ctx, records.stream(), query{Last: records.subject(recordKey(address))})
+	if msg == nil {
+		return time.Time{}, err
+	}
+	return msg.Time, nil
+}
+
+// Subjects returns those that hold a message. Producers choose them, so not all name a session.
+func (l *Log) Subjects(ctx context.Context) ([]string, error) {
+	return l.store.subjects(ctx, l.name)
+}
+
+// Span returns the sequences of the session's first and last messages, or zeros.
+func (l *Log) Span(ctx context.Context, address events.Address) (first, last uint64, err error) {
+	oldest, err := l.Next(ctx, address, 1)
+	if oldest == nil {
+		return 0, 0, err
+	}
+	newest, err := l.store.get(ctx, l.name, query{Last: l.subject(address)})
+	if newest == nil {
+		return 0, 0, err
+	}
+	return oldest.Sequence, newest.Sequence, nil
+}
+
+// DeadLetterAll dead-letters what a subject that names no session holds.
+func (l *Log) DeadLetterAll(ctx context.Context, subject string) error {
+	for from := uint64(1); ; {
+		msg, err := l.store.get(ctx, l.name, query{From: from, Next: subject})
+		if msg == nil {
+			return err
+		}
+		// A producer can publish to a subject with a wildcard, which here matches real events too.
+		if _, unusable := events.ParseSubject(msg.Subject); unusable != nil {
+			if err := l.DeadLetter(ctx, msg, unusable); err != nil {
+				return err
+			}
+		}
+		from = msg.Sequence + 1
+	}
+}
+
+// OutdatedObjects returns the tenants, present or removed, whose objects do not expire when
+// output does. [Store.EnsureObjects] corrects that.
+func (s *Store) OutdatedObjects(ctx context.Context) (tenants []string, err error) {
+	out, err := s.stream(ctx, events.OutStream)
+	if err != nil {
+		return nil, err
+	}
+	all := s.js.ListStreams(ctx)
+	for info := range all.Info() {
+		tenant, ok := strings.CutPrefix(info.Config.Name, objectStream(""))
+		if ok && info.Config.MaxAge != out.CachedInfo().Config.MaxAge {
+			tenants = append(tenants, tenant)
+		}
+	}
+	return tenants, all.Err()
+}

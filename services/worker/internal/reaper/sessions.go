@@ -1,0 +1,75 @@
+package reaper
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// rouseGap spreads the load when Temporal has lost every workflow at once.
+const rouseGap = 20 * time.Millisecond
+
+// tend does all that one session needs. For a healthy sleeper that is one read.
+func (p *pass) tend(ctx context.Context, address events.Address) error {
+	record, err := p.Store.Record(ctx, address)
+	if err != nil {
+		return err
+	}
+	p.account(ctx, address, record)
+
+	seen := p.sessions[address]
+	var unread bool
+	var trimErr error
+	if seen.messages {
+		unread, trimErr = p.trimLogs(ctx, address, record)
+	}
+	why := need(record, unread, seen.ticket)
+	if why != "" {
+		err = p.rouse(ctx, address, why, !unread && p.resting(record))
+	} else if trimErr == nil && p.expired(record) {
+		if forgotten, err := p.forget(ctx, address); forgotten || err != nil {
+			return err
+		}
+	}
+	return errors.Join(trimErr, err, p.trimLedger(ctx, address, record))
+}
+
+// need says why a session must have a workflow, or is empty.
+func need(record *store.Record, unread, ticket bool) string {
+	switch {
+	case record.Open:
+		return "it is open"
+	case unread:
+		return "it has unread events"
+	case ticket:
+		return "it holds a quota ticket"
+	case record.Unpublished || len(record.Owed) > 0:
+		return "it has answers to send"
+	}
+	return ""
+}
+
+// resting reports whether a session is asleep and no timer of its workflow is overdue.
+func (p *pass) resting(record *store.Record) bool {
+	return record.Change.State == events.StateSuspended &&
+		(record.MaxLifetime == 0 || record.OpenedAt.Add(record.MaxLifetime).After(p.Now)) &&
+		(len(record.Alarms) == 0 || record.Alarms[0].At.After(p.Now))
+}
+
+// rouse starts a workflow for a session that has none. The list of workflows can be wrong either
+// way and for good, so it is believed only of a session that has nothing to do yet.
+func (p *pass) rouse(ctx context.Context, address events.Address, why string, resting bool) error {
+	if resting && p.listed[address] {
+		return nil
+	}
+	if running, err := p.Workflows.Running(ctx, address); running || err != nil {
+		return err
+	}
+	return p.do(Finding{Rouse, "session " + address.String(), why + " and has no workflow"}, func() error {
+		defer time.Sleep(rouseGap)
+		return p.Workflows.Rouse(ctx, address)
+	})
+}

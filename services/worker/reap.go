@@ -1,0 +1,132 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/worker/internal/reaper"
+)
+
+const temporalTimeout = 10 * time.Second
+
+// ReapOptions shape a pass that is made by hand.
+type ReapOptions struct {
+	// DryRun only says what would be done.
+	DryRun bool
+	// DeleteUnaccounted also deletes this installation's sandboxes that no record accounts for.
+	DeleteUnaccounted bool
+	// Now, if set, stands in for the clock. No flag sets it: a later time forgets ids early.
+	Now time.Time
+}
+
+// Reap makes one pass of the reaper, and prints a line for each thing that it does. It returns an
+// error if it had to skip something.
+func Reap(ctx context.Context, config Config, options ReapOptions, out io.Writer) error {
+	streams, err := store.Open(ctx, config.NATS)
+	if err != nil {
+		return err
+	}
+	summary, err := reap(ctx, config, streams, options, func(f reaper.Finding) {
+		fmt.Fprintln(out, sentence(f, options.DryRun))
+	})
+	fmt.Fprintf(out, "Sessions checked: %d.\n", summary.Sessions)
+	if summary.Findings[reaper.Leave] > 0 {
+		fmt.Fprintln(out, "The sandboxes that were left may hold wanted files. --delete-unaccounted deletes them.")
+	}
+	return err
+}
+
+func reap(ctx context.Context, config Config, streams *store.Store, options ReapOptions, report func(reaper.Finding)) (reaper.Summary, error) {
+	return reaper.Run(ctx, reaper.Config{
+		Store: streams, Provider: config.Provider, Workflows: workflows{config.Temporal, config.TaskQueue},
+		Namespaces: config.Catalog.Namespaces(), Now: cmp.Or(options.Now, time.Now()),
+		DryRun: options.DryRun, DeleteUnaccounted: options.DeleteUnaccounted, Report: report,
+	})
+}
+
+func sentence(f reaper.Finding, dryRun bool) string {
+	text := fmt.Sprintf("%s %s: %s", f.Action, f.What, strings.ReplaceAll(f.Why, "\n", "; "))
+	if dryRun {
+		return "would " + text
+	}
+	return text
+}
+
+// reapOnSchedule is the activity that makes a pass.
+func (a *activities) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
+	ctx, finish := context.WithCancel(ctx)
+	defer finish()
+	go a.heartbeat(ctx)
+
+	dryRun := a.config.Tuning.ReapDryRun
+	return reap(ctx, a.config, a.tasks.Store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
+		level := zerolog.InfoLevel
+		switch f.Action {
+		case reaper.Skip, reaper.Leave:
+			level = zerolog.WarnLevel
+		case reaper.Trim:
+			level = zerolog.DebugLevel
+		}
+		a.logger.WithLevel(level).Str("task", reapActivity).Str("action", string(f.Action)).Msg(sentence(f, dryRun))
+	})
+}
+
+// workflows is the reaper's view of Temporal.
+type workflows struct {
+	temporal  client.Client
+	taskQueue string
+}
+
+func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) {
+	listed, prefix := map[events.Address]bool{}, strings.TrimSuffix(signals.WorkflowID(events.Address{}), "/")
+	request := &workflowservice.ListWorkflowExecutionsRequest{
+		Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", signals.WorkflowType), PageSize: 1000,
+	}
+	for {
+		call, cancel := context.WithTimeout(ctx, temporalTimeout)
+		page, err := w.temporal.ListWorkflow(call, request)
+		cancel()
+		for _, running := range page.GetExecutions() {
+			tenant, name, _ := strings.Cut(strings.TrimPrefix(running.GetExecution().GetWorkflowId(), prefix), "/")
+			listed[events.Address{Tenant: tenant, Session: name}] = true
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return listed, err
+		}
+	}
+}
+
+func (w workflows) Running(ctx context.Context, address events.Address) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
+	found, err := w.temporal.DescribeWorkflowExecution(ctx, signals.WorkflowID(address), "")
+	if err != nil && !isNotFound(err) {
+		return false, fmt.Errorf("look up the workflow: %w", err)
+	}
+	return found.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, nil
+}
+
+func (w workflows) Rouse(ctx context.Context, address events.Address) error {
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
+	return signals.Rouse(ctx, w.temporal, w.taskQueue, address)
+}
+
+func isNotFound(err error) bool {
+	_, is := errors.AsType[*serviceerror.NotFound](err)
+	return is
+}
