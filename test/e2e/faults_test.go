@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -124,8 +122,8 @@ func TestCancelledCreate(t *testing.T) {
 
 func TestPodLost(t *testing.T) {
 	p := onShared(t)
-	runner, err := strconv.Atoi(strings.TrimSpace(p.Run("echo kept > f; echo $PPID")))
-	require.NoError(t, err)
+	p.Run("echo kept > f")
+	runner := p.runnerPID()
 	running, queued := p.Exec("echo x >> starts; echo up; sleep 600"), p.Exec("cat f starts")
 	p.AwaitOutput(running, "up")
 	epoch := p.lastState().Epoch

@@ -24,6 +24,18 @@ profiles:
   parallel: {concurrent: true, maxConcurrent: 3}
   reopening: {reopen: true}
   small: {maxOutput: 1000, maxEventSize: 4096}
+  limited: {limits: {idleTimeout: 10m, maxLifetime: 1h, commandTimeout: 1m, volumeSize: 1Gi}}
+  ephemeral: {ephemeral: true}
+  echoing:
+    harness: {kind: command, command: "echo turn >> turns; cat"}
+    types: {"org.example.noise.*": activity, org.example.noise.loud: turn}
+tenants:
+  default: {}
+  one-open: {quota: {open: 1}}
+  one-awake: {quota: {awake: 1}}
+  two-awake: {quota: {awake: 2}}
+  impatient: {quota: {awake: 1, wait: 2s}}
+  terminating: {quota: {awake: 1}}
 `
 
 // quickRecovery spares the tests that kill a worker most of the wait for its heartbeat.
@@ -43,9 +55,12 @@ type probe struct {
 
 // newProbe returns a fresh session, which is closed with the test so that its pod is freed.
 func newProbe(t *testing.T, stack *harness.Stack) *probe {
-	p := &probe{Session: stack.NewSession(t), t: t, stack: stack}
-	t.Cleanup(func() {
-		if !t.Failed() {
+	return closedWithTest(&probe{Session: stack.NewSession(t), t: t, stack: stack})
+}
+
+func closedWithTest(p *probe) *probe {
+	p.t.Cleanup(func() {
+		if !p.t.Failed() {
 			p.Send(&events.SessionClose{Force: true})
 		}
 	})
@@ -137,6 +152,13 @@ func (p *probe) client() *client.Client {
 	require.NoError(p.t, err)
 	p.t.Cleanup(func() { c.Close() })
 	return c
+}
+
+func (p *probe) status() events.Status {
+	p.t.Helper()
+	status, err := p.client().Session(p.Address.Session).Status(p.t.Context())
+	require.NoError(p.t, err)
+	return status
 }
 
 func (p *probe) workflowID() string { return signals.WorkflowID(p.Address) }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -159,6 +161,13 @@ func (p *probe) linger() (release func()) {
 	require.NoError(p.t, setFinalizers(`["test.lullwake.dev/linger"]`))
 	p.t.Cleanup(func() { _ = setFinalizers("null") })
 	return func() { require.NoError(p.t, setFinalizers("null")) }
+}
+
+func (p *probe) runnerPID() int {
+	p.t.Helper()
+	pid, err := strconv.Atoi(strings.TrimSpace(p.Run("echo $PPID")))
+	require.NoError(p.t, err)
+	return pid
 }
 
 // losePod takes the sandbox's pod away without warning Lullwake.
