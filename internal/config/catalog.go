@@ -1,10 +1,11 @@
-// Package config holds the operator's description of tenants and profiles.
+// Package config holds the operator's description of tenants, profiles and the ways in.
 package config
 
 import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -43,6 +44,10 @@ type tenant struct {
 type content struct {
 	tenants  map[string]tenant
 	profiles map[string]Profile
+	// tokens are by hash, issuers by their iss claim, and hooks by route.
+	tokens  map[string]Token
+	issuers map[string]Issuer
+	hooks   map[string]Hook
 	// replaced is closed when a later version takes over.
 	replaced chan struct{}
 }
@@ -76,6 +81,29 @@ func (c *Catalog) Resolve(tenant, profile string) (Profile, error) {
 
 // Quota returns a tenant's quota. An unknown tenant has no caps, and can open nothing anyway.
 func (c *Catalog) Quota(tenant string) Quota { return c.current.Load().tenants[tenant].quota }
+
+// MaxFileSize returns the size of the largest file that any of a tenant's profiles allows.
+func (c *Catalog) MaxFileSize(tenant string) (size int64) {
+	now := c.current.Load()
+	for _, name := range now.tenants[tenant].profiles {
+		size = max(size, now.profiles[name].MaxFileSize)
+	}
+	return size
+}
+
+// HasTenant reports whether the file describes the tenant.
+func (c *Catalog) HasTenant(name string) bool {
+	_, ok := c.current.Load().tenants[name]
+	return ok
+}
+
+// Path finds a file that the profile file names, relative to its own folder.
+func (c *Catalog) Path(name string) string {
+	if c.file == nil || filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(filepath.Dir(c.file.path), name)
+}
 
 // Tenants returns the tenants' names, sorted.
 func (c *Catalog) Tenants() []string { return slices.Sorted(maps.Keys(c.current.Load().tenants)) }

@@ -115,7 +115,7 @@ func TestFileAsEditorsSaveIt(t *testing.T) {
 func TestErrorsNameLineAndCause(t *testing.T) {
 	const profile = "profiles:\n  p:\n    "
 	for text, want := range map[string]string{
-		"tenant: {}":                      `line 1: unknown key "tenant"; the keys here are profiles, tenants`,
+		"tenant: {}":                      `line 1: unknown key "tenant"; the keys here are hooks, issuers, profiles, tenants`,
 		"- a":                             "line 1: want a map",
 		"profiles: [a]":                   "line 1: want a map",
 		"profiles:\n\tp: {}":              "line 2: found character",

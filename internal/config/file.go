@@ -28,10 +28,12 @@ func parseContent(data []byte, base Profile) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
-	var tenants, profiles []entry
+	var tenants, profiles, issuers, hooks []entry
 	if err := decodeFields(root, fields{
 		"tenants":  namedEntries(&tenants),
 		"profiles": namedEntries(&profiles),
+		"issuers":  namedEntries(&issuers),
+		"hooks":    namedEntries(&hooks),
 	}); err != nil {
 		return nil, err
 	}
@@ -42,7 +44,11 @@ func parseContent(data []byte, base Profile) (*content, error) {
 		return entries
 	}
 
-	c := &content{tenants: map[string]tenant{}, profiles: map[string]Profile{}, replaced: make(chan struct{})}
+	c := &content{
+		tenants: map[string]tenant{}, profiles: map[string]Profile{},
+		tokens: map[string]Token{}, issuers: map[string]Issuer{}, hooks: map[string]Hook{},
+		replaced: make(chan struct{}),
+	}
 	for _, e := range orDefault(profiles) {
 		if c.profiles[e.key.Value], err = decodeProfile(e, base); err != nil {
 			return nil, err
@@ -50,7 +56,18 @@ func parseContent(data []byte, base Profile) (*content, error) {
 	}
 	defined := slices.Sorted(maps.Keys(c.profiles))
 	for _, e := range orDefault(tenants) {
-		if c.tenants[e.key.Value], err = decodeTenant(e, defined); err != nil {
+		if c.tenants[e.key.Value], err = c.decodeTenant(e, defined); err != nil {
+			return nil, err
+		}
+	}
+	defined = slices.Sorted(maps.Keys(c.tenants))
+	for _, e := range issuers {
+		if err := c.decodeIssuer(e, defined); err != nil {
+			return nil, err
+		}
+	}
+	for _, e := range hooks {
+		if err := c.decodeHook(e, defined); err != nil {
 			return nil, err
 		}
 	}
@@ -90,12 +107,13 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-func decodeTenant(e entry, defined []string) (tenant, error) {
+func (c *content) decodeTenant(e entry, defined []string) (tenant, error) {
 	t := tenant{namespace: DefaultNamespace, profiles: defined, quota: Quota{Wait: defaultQuotaWait}}
 	if err := decodeFields(e.value, fields{
 		"namespace":      label(&t.namespace),
 		"profiles":       someOf(defined, &t.profiles),
 		"defaultProfile": oneOf(defined, &t.defaultProfile),
+		"tokens":         c.tokensOf(e.key.Value),
 		"quota": block(fields{
 			"open":  count(&t.quota.Open, math.MaxInt32),
 			"awake": count(&t.quota.Awake, math.MaxInt32),

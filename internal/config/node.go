@@ -50,7 +50,7 @@ func decodeFields(n *yaml.Node, known fields) error {
 	return nil
 }
 
-// entries lists a map. What "<<" merges in comes first, so that later entries win.
+// entries lists a map, with each key once. Its own entries win over what "<<" merges in.
 func entries(n *yaml.Node) ([]entry, error) {
 	if isEmpty(n) {
 		return nil, nil
@@ -73,7 +73,37 @@ func entries(n *yaml.Node) ([]entry, error) {
 			list = append(merged, list...)
 		}
 	}
-	return list, nil
+	return lastOfEach(list), nil
+}
+
+// lastOfEach drops the merged entries that later ones override.
+func lastOfEach(list []entry) (kept []entry) {
+	last := map[string]int{}
+	for i, e := range list {
+		last[e.key.Value] = i
+	}
+	for i, e := range list {
+		if last[e.key.Value] == i {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// has reports whether a map that has been decoded has a key.
+func has(n *yaml.Node, key string) bool {
+	list, _ := entries(n)
+	return slices.ContainsFunc(list, func(e entry) bool { return e.key.Value == key })
+}
+
+// needs names the first of keys that a decoded entry lacks.
+func needs(e entry, keys ...string) error {
+	for _, key := range keys {
+		if !has(e.value, key) {
+			return errorAt(e.key, "%q needs the key %s", e.key.Value, key)
+		}
+	}
+	return nil
 }
 
 // items lists a sequence. Any other value counts as a sequence of one.

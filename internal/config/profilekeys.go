@@ -124,7 +124,7 @@ func servers(into *[]wire.Server) decoder {
 			if len(s.Argv) == 0 {
 				return errorAt(e.key, "server %q has no command", s.Name)
 			}
-			*into = append(slices.DeleteFunc(*into, func(merged wire.Server) bool { return merged.Name == s.Name }), s)
+			*into = append(*into, s)
 		}
 		return nil
 	}

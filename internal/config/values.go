@@ -177,15 +177,52 @@ func block(known fields) decoder {
 	return func(n *yaml.Node) error { return decodeFields(n, known) }
 }
 
-// namedEntries reads a map whose keys are the names of tenants or profiles.
+// word is text that must not be empty.
+func word(into *string) decoder {
+	return scalar(into, func(text string) (string, error) {
+		if text == "" {
+			return "", errors.New("must not be empty")
+		}
+		return text, nil
+	})
+}
+
+func name(into *string) decoder {
+	return scalar(into, func(text string) (string, error) { return text, checkName(text) })
+}
+
+func checkName(text string) error {
+	if !namePattern.MatchString(text) {
+		return fmt.Errorf("%q is not a name: 1 to 128 of A-Z, a-z, 0-9, _ and -", text)
+	}
+	return nil
+}
+
+// namedEntries reads a map whose keys are names, such as those of tenants or profiles.
 func namedEntries(into *[]entry) decoder {
 	return func(n *yaml.Node) (err error) {
 		*into, err = entries(n)
 		for _, e := range *into {
-			if !namePattern.MatchString(e.key.Value) {
-				return errorAt(e.key, "%q is not a name: 1 to 128 of A-Z, a-z, 0-9, _ and -", e.key.Value)
+			if err := checkName(e.key.Value); err != nil {
+				return errorAt(e.key, "%v", err)
 			}
 		}
 		return err
+	}
+}
+
+// eachNamed reads such a map entry by entry.
+func eachNamed(decode func(entry) error) decoder {
+	return func(n *yaml.Node) error {
+		var named []entry
+		if err := namedEntries(&named)(n); err != nil {
+			return err
+		}
+		for _, e := range named {
+			if err := decode(e); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/service/provider"
 	"github.com/lullwake/lullwake/internal/telemetry"
@@ -60,7 +62,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	defer log.Close()
 
-	d := &dev{Options: o, folder: folder, catalog: catalog}
+	d := &dev{Options: o, folder: folder, log: log, catalog: catalog}
 	err = d.run(telemetry.Setup(log, zerolog.InfoLevel).WithContext(ctx))
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
@@ -71,10 +73,12 @@ func Run(ctx context.Context, o Options) error {
 type dev struct {
 	Options
 	folder  *folder
+	log     io.Writer
 	catalog *config.Catalog
 
 	sandboxes sandbox.Provider
 	temporal  *temporal.Server
+	web       net.Listener
 	info      connection.Info
 	// serving is set while every service is ready.
 	serving atomic.Pointer[connections]
@@ -86,11 +90,10 @@ func (d *dev) run(ctx context.Context) error {
 	if d.sandboxes, err = d.openProvider(ctx); err != nil {
 		return err
 	}
-	web, err := startHTTP(ctx, d.HTTPPort, d.folder.Token, d.health)
-	if err != nil {
-		return err
+	if d.web, err = net.Listen("tcp", ports.Address(d.HTTPPort)); err != nil {
+		return listenError("HTTP", "--http-port", d.HTTPPort, err)
 	}
-	defer web.Close()
+	defer d.web.Close()
 	// Only now that the provider is known to work is the folder bound to it.
 	if err := d.folder.save(); err != nil {
 		return err
@@ -100,7 +103,7 @@ func (d *dev) run(ctx context.Context) error {
 		return err
 	}
 	defer nats.stop()
-	d.info = connection.Info{NATSURL: nats.url, HTTPURL: "http://" + web.Addr, Token: d.folder.Token}
+	d.info = connection.Info{NATSURL: nats.url, HTTPURL: "http://" + d.web.Addr().String(), Token: d.folder.Token}
 
 	d.temporal, err = temporal.Open(ctx, temporal.Config{Dir: d.folder.path(temporalFolder), PreferCLI: true, Progress: d.Out})
 	if err != nil {

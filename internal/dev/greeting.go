@@ -7,11 +7,12 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/service/provider"
 )
 
-// greet says where everything is. Terminals get shared, so it shows no credential.
+// greet says where everything is. The token is in a fragment, which a browser sends to no server.
 func (d *dev) greet() {
 	var text strings.Builder
 	row := func(name, value string) { fmt.Fprintf(&text, "  %-12s %s\n", name, value) }
@@ -21,6 +22,11 @@ func (d *dev) greet() {
 		row("NATS", "nats://"+nats.Host)
 	}
 	row("HTTP", d.info.HTTPURL)
+	if d.catalog.HasTenant(config.DefaultName) {
+		row("Dashboard", d.info.HTTPURL+"/#token="+d.info.Token)
+	} else {
+		row("Dashboard", d.info.HTTPURL+"/ (with a token from the profile file: dev's own is for the tenant default)")
+	}
 	if ui := d.temporal.UI(); ui != "" {
 		row("Temporal UI", ui)
 	}

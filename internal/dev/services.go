@@ -3,6 +3,7 @@ package dev
 import (
 	"context"
 	"fmt"
+	"io"
 	"sync"
 
 	"github.com/rs/zerolog"
@@ -47,9 +48,14 @@ func (d *dev) serve(ctx context.Context) error {
 		"watcher": func(ctx context.Context, ready func()) error {
 			return watcher.Run(ctx, watcher.Config{Temporal: client, Provider: d.sandboxes, Ready: ready})
 		},
+		"gateway": func(ctx context.Context, ready func()) error { return d.runGateway(ctx, conn, ready) },
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		d.follow(ctx)
+		return nil
+	})
 	ready := make(chan struct{}, len(services))
 	for name, run := range services {
 		group.Go(func() error {
@@ -79,4 +85,9 @@ func (d *dev) serve(ctx context.Context) error {
 		return connection.Remove(d.folder.dir)
 	})
 	return group.Wait()
+}
+
+// follow reloads the profile file. Whoever has just edited it is looking at the terminal, not the log.
+func (d *dev) follow(ctx context.Context) {
+	d.catalog.Follow(zerolog.Ctx(ctx).Output(io.MultiWriter(d.log, zerolog.ConsoleWriter{Out: d.Out, NoColor: true})).WithContext(ctx))
 }

@@ -59,6 +59,14 @@ func (n *NATS) hosts() (string, error) {
 	return strings.Join(hosts, ","), nil
 }
 
+// Authentication returns the options that any connection needs besides URL.
+func (n *NATS) Authentication() []nats.Option {
+	if n.Credentials == "" {
+		return nil
+	}
+	return []nats.Option{nats.UserCredentials(n.Credentials)}
+}
+
 // Connect waits for NATS and returns a connection that reconnects for ever.
 // Credentials that are refused at the start are an error.
 func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
@@ -78,9 +86,7 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("NATS reported an error") }),
 	}
-	if n.Credentials != "" {
-		options = append(options, nats.UserCredentials(n.Credentials))
-	}
+	options = append(options, n.Authentication()...)
 	var conn *nats.Conn
 	err = waitFor(ctx, "NATS", hosts, func() (err error) {
 		conn, err = nats.Connect(n.URL, options...)

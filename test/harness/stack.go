@@ -15,7 +15,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -33,6 +32,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"k8s.io/client-go/rest"
 
+	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/dev/child"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
@@ -52,12 +52,14 @@ const (
 	Ingest  Service = "ingest"
 	Worker  Service = "worker"
 	Watcher Service = "watcher"
+	Gateway Service = "gateway"
 )
 
 type options struct {
 	config  string
 	flags   map[Service][]string
 	stopped []Service
+	gateway bool
 }
 
 // Option changes a stack.
@@ -86,6 +88,12 @@ type Stack struct {
 	TemporalAddress string
 	TemporalClient  client.Client
 
+	// Gateway, its HTTPURL and the default tenant's Token are set by WithGateway.
+	Gateway        *Process
+	HTTPURL, Token string
+	// ConfigFile is the profile file, which the services follow.
+	ConfigFile string
+
 	// LocalDir is the local provider's folder. It is empty on Kubernetes.
 	LocalDir string
 	// REST and Installation are set on Kubernetes.
@@ -95,6 +103,8 @@ type Stack struct {
 	t         testing.TB
 	dir       string
 	processes []*Process
+	// withTokens gives each tenant in the profile file a token.
+	withTokens bool
 }
 
 // Start starts a stack that ends with the test.
@@ -104,9 +114,10 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	for _, apply := range opts {
 		apply(&o)
 	}
-	s := &Stack{t: t, dir: t.TempDir()}
-	require.NoError(t, os.WriteFile(s.path("config.yaml"), []byte(cmp.Or(o.config, "{}")), 0o600))
-	sandboxFlags := append(s.prepareSandboxes(), "--config", s.path("config.yaml"))
+	s := &Stack{t: t, dir: t.TempDir(), withTokens: o.gateway}
+	s.ConfigFile = s.path("config.yaml")
+	s.SetConfig(o.config)
+	sandboxFlags := append(s.prepareSandboxes(), "--config", s.ConfigFile)
 	s.prepareNATS()
 	s.prepareTemporal()
 
@@ -114,14 +125,19 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	s.Ingest = s.service(Ingest, natsFlags, o.flags[Ingest])
 	s.Worker = s.service(Worker, natsFlags, sandboxFlags, o.flags[Worker])
 	s.Watcher = s.service(Watcher, sandboxFlags, o.flags[Watcher])
-	s.processes = []*Process{s.Ingest, s.Worker, s.Watcher, s.Temporal, s.NATS}
+	services := []*Process{s.Ingest, s.Worker, s.Watcher}
+	if o.gateway {
+		s.Gateway, s.HTTPURL = s.gateway(string(Gateway), o.flags[Gateway])
+		s.Token, services = TokenFor(config.DefaultName), append(services, s.Gateway)
+	}
+	s.processes = slices.Concat(services, []*Process{s.Temporal, s.NATS})
 	t.Cleanup(s.stop)
 
 	s.NATS.Launch()
 	s.Temporal.Start()
 	s.NATS.AwaitReady()
 	s.connect()
-	services := slices.DeleteFunc([]*Process{s.Ingest, s.Worker, s.Watcher}, func(p *Process) bool {
+	services = slices.DeleteFunc(services, func(p *Process) bool {
 		return slices.Contains(o.stopped, Service(p.name))
 	})
 	for _, p := range services {

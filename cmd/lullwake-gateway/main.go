@@ -1,0 +1,83 @@
+// Command lullwake-gateway serves Lullwake over HTTP.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/services/gateway"
+)
+
+const minSecretSize = 32
+
+func main() { service.Main("gateway", declare) }
+
+func declare(f *service.Flags) service.Run {
+	nats, tls := service.NATSFlags(f), service.TLSFlags(f)
+	c := gateway.Config{Limits: gateway.DefaultLimits()}
+	address, configFile, secretFile := "127.0.0.1:8422", "", ""
+	f.Required(&address, "listen", "the address to serve on; :8422 is every interface")
+	f.Required(&configFile, "config", "the YAML file of tenants, tokens and hooks")
+	f.StringVar(&secretFile, "signing-secret-file", "", "secrets that sign narrowed tokens and links, one a line; the first signs")
+	f.StringSliceVar(&c.Hosts, "hosts", nil, "the only host names to answer to, separated by commas (default any)")
+	f.Var(&c.Ports, "ports-origin", "where browsers reach sandboxes, such as https://*.sandboxes.example.com")
+	f.Var(service.Number(&c.Proxies, 0, 16), "proxies", "how many proxies in front of the gateway add to X-Forwarded-For")
+	f.Var(service.Number(&c.Limits.Rate, 1, 1_000_000), "rate", "a tenant's requests a second")
+	f.Var(service.Number(&c.Limits.Streams, 1, math.MaxInt32-1), "streams", "a tenant's streams, transfers and waits at once")
+	f.Var(service.Number(&c.Limits.FailureRate, 1, 1_000_000), "failure-rate", "bad tokens or signatures a second from one address")
+	f.Var(service.Duration(&c.Limits.ClientTimeout, time.Second), "client-timeout", "how long a client may take over its headers, or 16 KiB of a body")
+	f.Var(service.Duration(&c.Limits.ShutdownGrace, 0), "shutdown-grace", "how long requests may go on after SIGTERM")
+	f.Check(func() (err error) {
+		if c.Secrets, err = readSecrets(secretFile); err != nil {
+			return fmt.Errorf("%s: %w", service.Setting("signing-secret-file"), err)
+		}
+		return nil
+	})
+
+	return func(ctx context.Context, ready func()) (err error) {
+		if c.Catalog, err = config.Load(configFile, config.DefaultProfile()); err != nil {
+			return err
+		}
+		go c.Catalog.Follow(ctx)
+		if c.NATS, err = nats.Connect(ctx); err != nil {
+			return err
+		}
+		defer c.NATS.Close()
+		if c.Listener, err = net.Listen("tcp", address); err != nil {
+			return err
+		}
+		c.NATSURL, c.NATSOptions, c.TLS, c.Ready = nats.URL, nats.Authentication(), tls.Config(ctx), ready
+		return gateway.Run(ctx, c)
+	}
+}
+
+func readSecrets(path string) ([]string, error) {
+	if path == "" {
+		return nil, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var secrets []string
+	for line := range strings.Lines(string(content)) {
+		switch line = strings.TrimSpace(line); {
+		case len(line) >= minSecretSize:
+			secrets = append(secrets, line)
+		case line != "":
+			return nil, fmt.Errorf("each line must have at least %d characters; openssl rand -hex 32 makes one", minSecretSize)
+		}
+	}
+	if secrets == nil {
+		return nil, errors.New("the file is empty")
+	}
+	return secrets, nil
+}

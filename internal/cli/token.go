@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/internal/config"
+)
+
+func tokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "token",
+		Short: "Make a bearer token for the gateway, and its hash",
+		Long: `Make a bearer token for the gateway, and its hash. Nothing is sent or stored.
+
+Give the token to its user, and put the hash in the profile file:
+
+  tenants:
+    acme:
+      tokens:
+        ci: {sha256: HASH}`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			token := config.NewToken()
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token: %s\nsha256: %s\n", token, config.HashToken(token))
+			return err
+		},
+	}
+}

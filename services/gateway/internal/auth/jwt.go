@@ -1,0 +1,75 @@
+package auth
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// clockSkew is how far an issuer's clock may run ahead. Expiry gets no such allowance.
+const clockSkew = time.Minute
+
+var publicAlgorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
+
+func (a *Authority) verifyJWT(ctx context.Context, text string) (Grant, error) {
+	// Until the signature is checked, the claims only choose the issuer whose keys will check it.
+	var claims jwt.Claims
+	var all map[string]any
+	token, err := jwt.ParseSigned(text, publicAlgorithms)
+	if err != nil || token.UnsafeClaimsWithoutVerification(&claims, &all) != nil {
+		return Grant{}, refuse("the token is not a JWT signed with a public-key algorithm")
+	}
+	issuer, ok := a.catalog.Issuer(claims.Issuer)
+	if !ok {
+		return Grant{}, refuse("the token's issuer %.200q is not known", claims.Issuer)
+	}
+	header := token.Headers[0]
+	if !slices.Contains(issuer.Algorithms, header.Algorithm) {
+		return Grant{}, refuse("the token is signed with %s, and its issuer uses %s", header.Algorithm, strings.Join(issuer.Algorithms, ", "))
+	}
+	source := keySource{url: issuer.JWKSURL}
+	if issuer.KeyFile != "" {
+		source.file = a.catalog.Path(issuer.KeyFile)
+	}
+	signed, err := a.issuers.any(ctx, source, func(key jose.JSONWebKey) bool {
+		return (key.KeyID == "" || header.KeyID == "" || key.KeyID == header.KeyID) &&
+			(key.Algorithm == "" || key.Algorithm == header.Algorithm) && token.Claims(key.Key) == nil
+	})
+	switch {
+	case err != nil:
+		return Grant{}, err
+	case !signed:
+		return Grant{}, refuse("the token's signature fits none of its issuer's keys")
+	case !claims.Audience.Contains(issuer.Audience):
+		return Grant{}, refuse("the token is not for the audience %q", issuer.Audience)
+	case claims.Expiry == nil || claims.Expiry.Time().IsZero():
+		return Grant{}, refuse("the token has no expiry")
+	case claims.NotBefore != nil && time.Until(claims.NotBefore.Time()) > clockSkew:
+		return Grant{}, refuse("the token is not valid yet")
+	}
+	return grantOf(issuer, all, claims.Expiry.Time().UTC())
+}
+
+func grantOf(issuer config.Issuer, claims map[string]any, expires time.Time) (Grant, error) {
+	g := Grant{Expires: expires, issuer: issuer.Issuer}
+	if g.Tenant, _ = claims[issuer.TenantClaim].(string); g.Tenant == "" {
+		return g, refuse("the token names no tenant in its claim %q", issuer.TenantClaim)
+	}
+	// A claim that is there but unusable must not widen the token to every session.
+	if session, narrowed := claims[issuer.SessionClaim]; narrowed {
+		g.Session, _ = session.(string)
+		if (events.Address{Tenant: config.DefaultName, Session: g.Session}).Validate() != nil {
+			return g, refuse("the token's claim %q is not the name of a session", issuer.SessionClaim)
+		}
+	}
+	return g, nil
+}

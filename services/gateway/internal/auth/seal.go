@@ -1,0 +1,63 @@
+package auth
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+)
+
+// sealedPrefix tells the gateway's own credentials from an issuer's JWTs.
+const sealedPrefix = "lws_"
+
+// Bearer is the purpose of a sealed grant that is a bearer token.
+const Bearer = "bearer"
+
+type sealed struct {
+	Purpose string `json:"aud"`
+	Expires int64  `json:"exp"`
+	Tenant  string `json:"tenant"`
+	Session string `json:"session"`
+	Hash    string `json:"fromToken,omitempty"`
+	Issuer  string `json:"fromIssuer,omitempty"`
+}
+
+func sealingKey(secret string) []byte {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte("lullwake sealed grants"))
+	return mac.Sum(nil)
+}
+
+// Seal makes a credential of a grant from [Grant.Narrow]. It opens for the same purpose only.
+func (a *Authority) Seal(purpose string, g Grant) (string, error) {
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: a.keys[0]}, nil)
+	if err != nil {
+		return "", err
+	}
+	text, err := jwt.Signed(signer).Claims(sealed{purpose, g.Expires.Unix(), g.Tenant, g.Session, g.hash, g.issuer}).Serialize()
+	return sealedPrefix + text, err
+}
+
+// Open returns the grant in a credential that was sealed for purpose and is still good.
+func (a *Authority) Open(purpose, credential string) (Grant, error) {
+	token, err := jwt.ParseSigned(strings.TrimPrefix(credential, sealedPrefix), []jose.SignatureAlgorithm{jose.HS256})
+	if err != nil {
+		return Grant{}, refuse("the token is malformed")
+	}
+	for _, key := range a.keys {
+		var s sealed
+		if token.Claims(key, &s) != nil {
+			continue
+		}
+		if s.Purpose != purpose {
+			return Grant{}, refuse("the token is for another use")
+		}
+		g := Grant{Tenant: s.Tenant, Session: s.Session, Expires: time.Unix(s.Expires, 0).UTC(), hash: s.Hash, issuer: s.Issuer}
+		_, err = a.check(g)
+		return g, err
+	}
+	return Grant{}, refuse("the token was not signed with this gateway's key")
+}

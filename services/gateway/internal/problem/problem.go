@@ -1,0 +1,58 @@
+// Package problem is how the gateway reports an error: as application/problem+json, RFC 9457.
+package problem
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// ContentType is the media type of a problem.
+const ContentType = "application/problem+json"
+
+// Problem is an error that may be shown to the client.
+type Problem struct {
+	Type   string `json:"type"`
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	// Code is stable, for programs.
+	Code string `json:"code"`
+}
+
+// New returns a problem whose detail is the formatted text.
+func New(status int, code, format string, args ...any) *Problem {
+	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: fmt.Sprintf(format, args...), Code: code}
+}
+
+// BadRequest is a fault in the request that has no code of its own.
+func BadRequest(format string, args ...any) *Problem {
+	return New(http.StatusBadRequest, "bad_request", format, args...)
+}
+
+// Forbidden is a request that the token does not allow.
+func Forbidden(format string, args ...any) *Problem {
+	return New(http.StatusForbidden, "forbidden", format, args...)
+}
+
+func (p *Problem) Error() string { return p.Detail }
+
+// Write sends err. One that is no Problem may name internal things, so its text stays out.
+func Write(w http.ResponseWriter, err error) {
+	p, ok := errors.AsType[*Problem](err)
+	if !ok {
+		p = New(http.StatusInternalServerError, "internal", "the gateway failed; its log has the cause")
+	}
+	header := w.Header()
+	header.Set("Content-Type", ContentType)
+	header.Set("X-Content-Type-Options", "nosniff")
+	switch p.Status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(p) // It fails only if the client has gone.
+}
