@@ -1,6 +1,11 @@
 // Package policy is a profile's tool policy: what its sessions' events may ask of the runner.
 package policy
 
+import (
+	"fmt"
+	"slices"
+)
+
 // Policy has a rule for each tool. The zero value allows everything.
 type Policy struct {
 	// Exec has command patterns, Read and Write path patterns, and Ports numbers and ranges.
@@ -21,6 +26,27 @@ type Rule struct {
 }
 
 func (r Rule) restricts() bool { return r.Off || len(r.Allow) > 0 || len(r.Deny) > 0 }
+
+// Denial is a refusal by the policy. Its text names the rule.
+type Denial string
+
+func (d Denial) Error() string { return string(d) }
+
+func denyf(format string, args ...any) error { return Denial(fmt.Sprintf(format, args...)) }
+
+// judge applies the rule of a tool to a subject, given how its patterns match.
+func (r Rule) judge(tool, subject string, denies, allows func(pattern string) bool) error {
+	if r.Off {
+		return denyf("%s is denied by the profile's tools.%s", subject, tool)
+	}
+	if i := slices.IndexFunc(r.Deny, denies); i >= 0 {
+		return denyf("%s is denied by %q in the profile's tools.%s.deny", subject, r.Deny[i], tool)
+	}
+	if len(r.Allow) > 0 && !slices.ContainsFunc(r.Allow, allows) {
+		return denyf("%s is denied: it matches nothing in the profile's tools.%s.allow", subject, tool)
+	}
+	return nil
+}
 
 // Restricts reports whether the policy denies anything.
 func (p Policy) Restricts() bool {

@@ -90,7 +90,7 @@ func (f *fake) Quiesce() (bool, error) {
 }
 
 func (f *fake) Start(ctx context.Context, w Work) error {
-	if len(w.Key) != 32 || (w.Exec == nil) == (w.File == nil) || w.Exec != nil && len(w.Exec.Argv) == 0 {
+	if len(w.Key) != 32 || count(w.Exec != nil, w.File != nil, w.Turn != nil) != 1 || w.Exec != nil && len(w.Exec.Argv) == 0 {
 		panic(fmt.Sprintf("malformed work: %+v", w))
 	}
 	return f.start(ctx, w)

@@ -14,7 +14,9 @@ import (
 
 // The largest frames.
 const (
-	maxGreetingFrame = 64 << 10
+	// A greeting holds a Setup, and so a session's whole env.
+	maxGreetingFrame = 2 << 20
+	maxAnswerFrame   = 64 << 10
 	maxWorkFrame     = 8 << 20
 	maxRecordFrame   = 1 << 20
 	maxReplyFrame    = chunkSize + 32<<10
@@ -32,6 +34,9 @@ func bulkFields(message any) (fields []*[]byte) {
 		if m.Work != nil && m.Work.File != nil {
 			fields = append(fields, &m.Work.File.Content)
 		}
+		if m.Work != nil && m.Work.Turn != nil {
+			fields = append(fields, &m.Work.Turn.Event)
+		}
 	case *reply:
 		fields = append(fields, &m.Data)
 	case *Record:
@@ -44,6 +49,12 @@ func bulkFields(message any) (fields []*[]byte) {
 		if m.Outcome != nil && m.Outcome.File != nil {
 			fields = append(fields, &m.Outcome.File.Content)
 		}
+		switch {
+		case m.Outcome != nil:
+			fields = append(fields, &m.Outcome.Reply)
+		case m.Output == nil:
+			fields = append(fields, &m.Event)
+		}
 	}
 	return fields
 }
@@ -53,13 +64,13 @@ func withoutBulk(message any) any {
 	switch m := message.(type) {
 	case *request:
 		if m = clone(m); m.Work != nil {
-			m.Work = &Work{Key: m.Work.Key, Exec: clone(m.Work.Exec), File: clone(m.Work.File)}
+			m.Work = &Work{Key: m.Work.Key, Exec: clone(m.Work.Exec), File: clone(m.Work.File), Turn: clone(m.Work.Turn)}
 		}
 		message = m
 	case *reply:
 		message = clone(m)
 	case *Record:
-		m = &Record{Offset: m.Offset, Key: m.Key, Output: clone(m.Output), Outcome: clone(m.Outcome)}
+		m = &Record{Offset: m.Offset, Key: m.Key, Output: clone(m.Output), Outcome: clone(m.Outcome), Event: m.Event}
 		if o := m.Outcome; o != nil {
 			o.Command, o.File = clone(o.Command), clone(o.File)
 		}
@@ -197,5 +208,8 @@ func readOpening(r io.Reader, message any) error {
 	if string(start) != magic {
 		return violation("the stream starts with %q, which is not the runner protocol", start)
 	}
-	return readFrame(r, maxGreetingFrame, message)
+	if _, ok := message.(*greeting); ok {
+		return readFrame(r, maxGreetingFrame, message)
+	}
+	return readFrame(r, maxAnswerFrame, message)
 }

@@ -86,16 +86,27 @@ func escapedSize(s string) (size int) {
 	return size
 }
 
+func count(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if holds {
+			n++
+		}
+	}
+	return n
+}
+
 func (w *Work) validate() error {
 	var fault string
 	switch {
-	case w == nil || (w.Exec == nil) == (w.File == nil):
-		fault = "work must be either a command or a file operation"
+	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil) != 1:
+		fault = "work must be one of a command, a file operation and a turn"
 	case !isKey(w.Key):
 		fault = "a key must be 32 lower-case hex digits"
 	case w.Exec != nil && len(w.Exec.Argv) == 0:
 		fault = "the command is empty"
-	case w.Exec != nil && (w.Exec.Timeout < 0 || w.Exec.MaxOutput < 0):
+	case w.Turn != nil && len(w.Turn.Event) == 0:
+		fault = "the turn has no event"
+	case w.Exec != nil && (w.Exec.Timeout < 0 || w.Exec.MaxOutput < 0), w.Turn != nil && (w.Turn.Timeout < 0 || w.Turn.MaxOutput < 0):
 		fault = "the timeout and the output cap must not be negative"
 	case w.File != nil && (w.File.Offset < 0 || w.File.MaxSize < 0 || w.File.Length != nil && *w.File.Length < 0):
 		fault = "the offset, the length and the size limit must not be negative"
@@ -115,6 +126,8 @@ func (w *Welcome) validate() error {
 		return fmt.Errorf("%d known keys", len(w.Known))
 	case slices.ContainsFunc(w.Known, func(key string) bool { return !isKey(key) }):
 		return errors.New("a malformed known key")
+	case slices.ContainsFunc(w.Features, func(name string) bool { return !isCode(name) }):
+		return errors.New("a malformed feature")
 	}
 	return nil
 }
@@ -122,10 +135,14 @@ func (w *Welcome) validate() error {
 // Validate reports how r breaks the protocol's limits, if it does.
 func (r Record) Validate() error {
 	switch {
-	case !isKey(r.Key):
+	case !isKey(r.Key) && (r.Key != "" || r.Event == nil):
 		return fmt.Errorf("the key %.40q", r.Key)
-	case (r.Output == nil) == (r.Outcome == nil):
-		return errors.New("a record that is not either output or an outcome")
+	case count(r.Output != nil, r.Outcome != nil, r.Event != nil) != 1:
+		return errors.New("a record that is not one of output, an outcome and an event")
+	case r.Event != nil && (len(r.Event) == 0 || len(r.Event) > MaxEvent):
+		return fmt.Errorf("an event of %d bytes", len(r.Event))
+	case r.Event != nil:
+		return nil
 	case r.Outcome != nil:
 		return r.Outcome.validate()
 	case len(r.Output.Data) == 0 || len(r.Output.Data) > MaxOutputData:
@@ -144,8 +161,10 @@ func (o *Outcome) validate() error {
 		return fmt.Errorf("the reason %.40q", o.Reason)
 	case len(o.Message) > MaxMessage:
 		return fmt.Errorf("a message of %d bytes", len(o.Message))
-	case o.Command != nil && o.File != nil:
-		return errors.New("an outcome of both a command and a file")
+	case count(o.Command != nil, o.File != nil, o.Reply != nil) > 1:
+		return errors.New("an outcome of more than one of a command, a file and a reply")
+	case o.Reply != nil:
+		return CheckReply(o.Reply)
 	case o.Command != nil:
 		return o.Command.validate()
 	case o.File != nil && o.Outcome != OK:

@@ -156,8 +156,8 @@ type Record struct {
 	Key     string   `json:"key"`
 	Output  *Output  `json:"output,omitempty"`
 	Outcome *Outcome `json:"outcome,omitempty"`
-	// Event is a CloudEvent that the sink took, in structured JSON. Its Key is that of the turn
-	// that it came from, if that is known.
+	// Event is a CloudEvent that the sink took, in structured JSON. Its Key is that of the
+	// running work that it came from, if that is known. Only its size has been checked.
 	Event []byte `json:"event,omitempty"`
 }
 

@@ -62,7 +62,9 @@ func (s *server) greet(accept func(Hello) (Attachment, Welcome, error)) error {
 	case g.Hello.Owner == "" || len(g.Hello.Owner) > MaxOwner:
 		err = fmt.Errorf("an owner must be 1 to %d bytes", MaxOwner)
 	default:
-		s.attachment, welcome, err = accept(g.Hello)
+		if err = g.Hello.Setup.validate(); err == nil {
+			s.attachment, welcome, err = accept(g.Hello)
+		}
 	}
 	if err != nil {
 		_ = writeOpening(s.link.conn, &answer{Problem: problemOf(err)})
@@ -174,7 +176,7 @@ func (s *server) serveRecords(ctx context.Context, stream io.ReadWriter) {
 	s.calls.Go(func() {
 		for {
 			var req request
-			err := readFrame(stream, maxGreetingFrame, &req)
+			err := readFrame(stream, maxAnswerFrame, &req)
 			if err == nil {
 				err = s.attachment.Ack(req.Ack)
 			}

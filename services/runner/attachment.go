@@ -16,6 +16,8 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/sink"
+	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
 )
 
 const (
@@ -31,10 +33,15 @@ type runner struct {
 	log       zerolog.Logger
 	podUID    string
 	workspace string
-	journal   *journal.Journal
-	files     *files.Workspace
-	processes *process.Supervisor
-	work      sync.WaitGroup
+	private   string
+	// sharedHost says that other sandboxes have the same loopback.
+	sharedHost bool
+	journal    *journal.Journal
+	files      *files.Workspace
+	processes  *process.Supervisor
+	sink       *sink.Sink
+	tunnels    *tunnel.Server
+	work       sync.WaitGroup
 
 	// mu makes "is this attachment current" and what follows from it one step.
 	mu        sync.Mutex
@@ -42,12 +49,18 @@ type runner struct {
 	lastSeen  time.Time
 	running   map[string]context.CancelCauseFunc
 	downloads map[string]*files.Download
+	turns     map[string]*turn
+	// owner and latest are those of the latest attachment to this process.
+	owner  string
+	latest *wire.Setup
+	agents
 }
 
 // attachment implements [wire.Attachment]. Its fields are guarded by the runner's lock.
 type attachment struct {
 	*runner
 	fence      uint64
+	setup      wire.Setup
 	superseded chan struct{}
 	quiesced   bool
 	uploads    map[string]*files.Upload
@@ -66,7 +79,10 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	if r.current != nil {
 		close(r.current.superseded)
 	}
-	r.current = &attachment{runner: r, fence: h.Fence, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
+	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
+	r.owner, r.latest = h.Owner, &h.Setup
+	r.apply(h.Setup)
+	welcome.Features = []string{wire.FeatureAgents}
 	return r.current, welcome, nil
 }
 
@@ -167,13 +183,23 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 	case a.quiesced:
 		return wire.ErrQuiesced
 	}
+	var t *turn
+	if w.Turn != nil {
+		var err error
+		if t, err = a.admitTurn(w); err != nil {
+			return err
+		}
+		w.Exec = a.turnCommand(w.Turn)
+	}
 	upload := a.uploads[w.Key]
 	if err := a.journal.Begin(w.Key, w.Exec != nil); err != nil {
 		return err
 	}
 	delete(a.uploads, w.Key)
 	ctx, cancel := context.WithCancelCause(a.ctx)
-	a.running[w.Key] = cancel
+	if a.running[w.Key] = cancel; t != nil {
+		a.turns[w.Key] = t
+	}
 	a.work.Go(func() {
 		defer cancel(nil)
 		a.do(ctx, w, upload, sync.OnceFunc(func() { close(started) }))
@@ -192,7 +218,7 @@ func (a *attachment) Cancel(key string) error {
 
 func (a *attachment) Quiesce() (quiesced bool, err error) {
 	err = a.whileCurrent(func() error {
-		a.quiesced = a.journal.Empty()
+		a.quiesced = a.journal.Quiesce()
 		quiesced = a.quiesced
 		return nil
 	})

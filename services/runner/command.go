@@ -18,11 +18,10 @@ import (
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/sink"
 )
 
 const (
-	// killGrace is how long a command has between SIGTERM and SIGKILL.
-	killGrace   = 2 * time.Second
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 	// The exit codes that shells give.
@@ -39,11 +38,8 @@ func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, start
 		return notStarted(ctx, err)
 	}
 	started()
-	if e.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, e.Timeout, fmt.Errorf("%w after %s", errTimeout, e.Timeout))
-		defer cancel()
-	}
+	ctx, cancel := withTimeout(ctx, e.Timeout)
+	defer cancel()
 	select {
 	case <-p.Exited():
 	case <-ctx.Done():
@@ -69,7 +65,7 @@ func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, start
 // kill ends p's tree. A stopping runner kills everything at once, and sooner.
 func (r *runner) kill(p *process.Process) error {
 	if r.ctx.Err() == nil {
-		if err := p.Kill(r.ctx, killGrace); r.ctx.Err() == nil {
+		if err := p.Kill(r.ctx, process.Grace); r.ctx.Err() == nil {
 			return err
 		}
 	}
@@ -119,31 +115,44 @@ func notStarted(ctx context.Context, err error) wire.Outcome {
 }
 
 func (r *runner) launch(key string, e *wire.Exec) (*process.Process, *capture, error) {
-	dir := r.files.Resolve(e.Dir)
-	// The "/." fails unless dir is a folder that may be entered.
-	if _, err := os.Stat(dir + "/."); err != nil {
-		return nil, nil, files.Explain(err, "cannot work in "+files.Quote(e.Dir))
-	}
-	env := r.environment(dir, e.Env)
-	program, err := lookPath(e.Argv[0], env["PATH"], dir)
+	c, err := r.prepare(e.Argv, e.Dir, overlay(map[string]string{sink.Variable: r.sink.URL(key)}, e.Env))
 	if err != nil {
 		return nil, nil, err
-	}
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		pairs = append(pairs, name+"="+env[name])
 	}
 	output, theirs, err := r.newCapture(key, e)
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := r.processes.Start(program, e.Argv, pairs, dir, theirs)
+	p, err := r.spawn(c, theirs)
 	closeAll(theirs[:])
 	if err != nil {
 		output.finish()
-		return nil, nil, explainExec(e.Argv[0], err)
+		return nil, nil, err
 	}
 	return p, output, nil
+}
+
+// prepare finds a command's folder, environment and program.
+func (r *runner) prepare(argv []string, dir string, own map[string]string) (c process.Command, err error) {
+	c = process.Command{Argv: argv, Dir: r.files.Resolve(dir)}
+	// The "/." fails unless it is a folder that may be entered.
+	if _, err := os.Stat(c.Dir + "/."); err != nil {
+		return c, files.Explain(err, "cannot work in "+files.Quote(dir))
+	}
+	env := r.environment(c.Dir, own)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		c.Env = append(c.Env, name+"="+env[name])
+	}
+	c.Path, err = lookPath(argv[0], env["PATH"], c.Dir)
+	return c, err
+}
+
+func (r *runner) spawn(c process.Command, streams [3]*os.File) (*process.Process, error) {
+	p, err := r.processes.Start(c, streams)
+	if err != nil {
+		return nil, explainExec(c.Argv[0], err)
+	}
+	return p, nil
 }
 
 // environment lays the command's own variables over the image's.
@@ -155,6 +164,9 @@ func (r *runner) environment(dir string, own map[string]string) map[string]strin
 		}
 	}
 	env["LULLWAKE_WORKSPACE"], env["HOME"], env["PWD"] = r.workspace, r.workspace, dir
+	bin := filepath.Join(r.private, binFolder)
+	env["PATH"], env[runnerVariable] = env["PATH"]+":"+bin, filepath.Join(bin, binaryName)
+	env[sink.Variable], env[logsVariable] = r.sink.URL(""), filepath.Join(r.private, logsFolder)
 	maps.Copy(env, own)
 	return env
 }

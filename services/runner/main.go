@@ -1,5 +1,5 @@
 // Package runner is the daemon inside a sandbox. It journals work before starting it, runs
-// commands and file operations, and keeps what they produce until a worker has delivered it.
+// commands, file operations and turns, and keeps what they produce until a worker has delivered it.
 //
 // It is copied into every sandbox and runs as long as that is awake, so it imports little.
 package runner
@@ -17,17 +17,23 @@ import (
 )
 
 const (
-	binaryName     = "lullwake-runner"
-	defaultRoot    = "/sandbox"
-	defaultSocket  = "/lullwake/runner.sock"
-	podUIDVariable = "LULLWAKE_POD_UID"
+	binaryName      = "lullwake-runner"
+	defaultRoot     = "/sandbox"
+	defaultSocket   = "/lullwake/runner.sock"
+	podUIDVariable  = "LULLWAKE_POD_UID"
+	harnessVariable = "LULLWAKE_HARNESS"
 
 	// socketPatience is how long attach waits for a runner that is starting.
 	socketPatience = 8 * time.Second
+
+	// anyNumber of operands leaves them for the subcommand to judge.
+	anyNumber = -1
 )
 
 const usage = `Usage:
-  lullwake-runner serve [--root DIR] [--socket PATH] [--pod-uid UID] [--abandon-after DURATION]
+  lullwake-runner serve [--root DIR] [--socket PATH] [--pod-uid UID] [--abandon-after DURATION] [--harness LINE]
+  lullwake-runner emit [--id ID] [--source SOURCE] [--subject SUBJECT] [--cause ID] [--text] TYPE [DATA | -]
+  lullwake-runner emit (--after DURATION | --at TIME) [--name NAME] [TYPE [DATA | -]]
   lullwake-runner attach [--socket PATH]
   lullwake-runner sweep [--root DIR]
   lullwake-runner install DIR
@@ -51,8 +57,14 @@ func Main(args []string) int {
 		flags.StringVar(&c.root, "root", defaultRoot, "the `folder` that holds the workspace and the journal")
 		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` to listen on; may be relative")
 		flags.StringVar(&c.podUID, "pod-uid", os.Getenv(podUIDVariable), "refuse workers that look for a pod with another `UID` (default $"+podUIDVariable+")")
-		flags.DurationVar(&c.abandonAfter, "abandon-after", 0, "stop after this long with no worker, and when the root is deleted")
+		flags.DurationVar(&c.abandonAfter, "abandon-after", 0, "outside a container: stop after this long with no worker, and when the root is deleted, and give the harness a port of its own")
+		flags.StringVar(&c.harness, "harness", os.Getenv(harnessVariable), "a shell `line` that starts an HTTP harness at once (default $"+harnessVariable+")")
+		c.prefix = os.Args[1:max(1, len(os.Args)-len(args))]
 		run = func() error { return serve(c) }
+	case "emit":
+		var m emitter
+		m.declare(flags)
+		run, operands = func() error { return m.run(flags.Args()) }, anyNumber
 	case "attach":
 		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` that the runner listens on")
 		run = func() error { return attach(c.socket) }
@@ -70,7 +82,7 @@ func Main(args []string) int {
 	}
 	if err := flags.Parse(args[1:]); errors.Is(err, flag.ErrHelp) {
 		return 0
-	} else if err != nil || flags.NArg() != operands {
+	} else if err != nil || operands != anyNumber && flags.NArg() != operands {
 		fmt.Fprint(os.Stderr, usage)
 		return 2
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,12 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/sink"
+	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
 )
 
 const (
@@ -29,6 +33,7 @@ const (
 	stopGrace = 500 * time.Millisecond
 	// stopPatience bounds the wait for work that is stuck in the kernel.
 	stopPatience   = 5 * time.Second
+	magicPatience  = 10 * time.Second
 	maxConnections = 16
 	// privateFolder is the runner's own, beside the workspace.
 	privateFolder = "journal"
@@ -37,6 +42,9 @@ const (
 type config struct {
 	root, socket, podUID string
 	abandonAfter         time.Duration
+	harness              string
+	// prefix is the arguments that lead to Main.
+	prefix []string
 }
 
 // serve runs the daemon until it is signalled or abandoned.
@@ -57,7 +65,7 @@ func serve(c config) error {
 		return err
 	}
 	defer lock.Close()
-	r, err := newRunner(ctx, root, c.podUID)
+	r, err := newRunner(ctx, root, c)
 	if err != nil {
 		return err
 	}
@@ -65,6 +73,7 @@ func serve(c config) error {
 	if err != nil {
 		return errors.Join(err, r.journal.Close())
 	}
+	defer r.sink.Close()
 	// The socket goes last, so one that outlives its runner shows that there may be work to sweep.
 	listener.SetUnlinkOnClose(false)
 	defer os.Remove(c.socket)
@@ -72,6 +81,7 @@ func serve(c config) error {
 		go func() { abandon(r.awaitAbandonment(c.abandonAfter, root, lock)) }()
 	}
 	r.log.Info().Str("root", root).Str("journal", r.journal.ID()).Msg("serving")
+	r.startTemplateHarness()
 	var connections sync.WaitGroup
 	connections.Go(func() { r.acceptAll(listener, &connections) })
 
@@ -95,16 +105,21 @@ func sweep(root string) error {
 	return process.Sweep(root)
 }
 
-func newRunner(ctx context.Context, root, podUID string) (*runner, error) {
+func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 	workspace, private := filepath.Join(root, "workspace"), filepath.Join(root, privateFolder)
 	r := &runner{
-		ctx:       ctx,
-		log:       zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
-		podUID:    podUID,
-		workspace: workspace,
-		running:   map[string]context.CancelCauseFunc{},
-		downloads: map[string]*files.Download{},
-		lastSeen:  time.Now(),
+		ctx:     ctx,
+		log:     zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
+		podUID:  c.podUID,
+		private: private,
+		// Only a runner outside a container has to look out for being abandoned.
+		sharedHost: c.abandonAfter > 0,
+		turns:      map[string]*turn{},
+		agents:     agents{templateHarness: c.harness, daemons: map[string]*daemon.Daemon{}},
+		workspace:  workspace,
+		running:    map[string]context.CancelCauseFunc{},
+		downloads:  map[string]*files.Download{},
+		lastSeen:   time.Now(),
 	}
 	if err := process.Sweep(root); err != nil {
 		r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
@@ -118,7 +133,13 @@ func newRunner(ctx context.Context, root, podUID string) (*runner, error) {
 	if r.journal, err = journal.Open(filepath.Join(private, "log"), isEmpty(workspace)); err != nil {
 		return nil, err
 	}
-	r.processes = process.NewSupervisor(root)
+	if err := linkSelf(private, c.prefix); err != nil {
+		r.log.Warn().Err(err).Msg("commands will not find " + binaryName)
+	}
+	if r.sink, err = sink.Listen(ctx, r); err != nil {
+		return nil, errors.Join(err, r.journal.Close())
+	}
+	r.processes, r.tunnels = process.NewSupervisor(root), tunnel.NewServer(ctx, r)
 	return r, nil
 }
 
@@ -182,13 +203,38 @@ func (r *runner) acceptAll(listener net.Listener, connections *sync.WaitGroup) {
 			continue
 		}
 		connections.Go(func() {
-			r.serveConnection(conn)
+			start, err := r.readMagic(conn)
+			if string(start) == tunnel.Magic {
+				<-open // The tunnel server has a limit of its own.
+				r.log.Debug().AnErr("cause", r.tunnels.Serve(conn)).Msg("a connection for tunnels ended")
+				return
+			}
+			if err == nil {
+				r.serveConnection(replayed{io.MultiReader(bytes.NewReader(start), conn), conn})
+			}
+			_ = conn.Close()
 			<-open
 		})
 	}
 }
 
-func (r *runner) serveConnection(conn net.Conn) {
+// readMagic returns the first bytes of a connection, which say what it is for.
+func (r *runner) readMagic(conn net.Conn) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, magicPatience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	start := make([]byte, len(tunnel.Magic))
+	_, err := io.ReadFull(conn, start)
+	return start, err
+}
+
+// replayed is a connection whose first bytes are read again.
+type replayed struct {
+	io.Reader
+	io.WriteCloser
+}
+
+func (r *runner) serveConnection(conn io.ReadWriteCloser) {
 	var a *attachment
 	err := wire.Serve(r.ctx, conn, func(h wire.Hello) (_ wire.Attachment, w wire.Welcome, err error) {
 		a, w, err = r.attach(h)

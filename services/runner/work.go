@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -19,16 +20,20 @@ var (
 )
 
 // do takes journaled work to its outcome.
-func (r *runner) do(ctx context.Context, w wire.Work, upload *files.Upload, started func()) {
-	// A command may have removed the workspace. If this fails, the work itself will say why.
-	_ = os.Mkdir(r.workspace, 0o755)
+func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, started func()) {
+	r := a.runner
+	r.mendWorkspace()
 	var (
 		outcome  wire.Outcome
 		download *files.Download
 	)
-	if w.Exec != nil {
+	switch {
+	case w.Exec != nil:
 		outcome = r.runCommand(ctx, w.Key, w.Exec, started)
-	} else {
+	case w.Turn != nil:
+		started()
+		outcome = a.runTurn(ctx, w)
+	default:
 		started()
 		outcome, download = r.runFile(ctx, w.File, upload)
 	}
@@ -38,11 +43,27 @@ func (r *runner) do(ctx context.Context, w wire.Work, upload *files.Upload, star
 	// This comes first, because the key may be used again as soon as it is acknowledged.
 	r.mu.Lock()
 	delete(r.running, w.Key)
+	if t := r.turns[w.Key]; t != nil {
+		delete(r.turns, w.Key)
+		defer close(t.recorded)
+	}
 	if download != nil {
 		r.downloads[w.Key] = download
 	}
 	r.mu.Unlock()
 	r.finish(w.Key, outcome, download)
+}
+
+// mendWorkspace makes the workspace again if a command has removed it. If that fails, whatever
+// needs it will say why.
+func (r *runner) mendWorkspace() { _ = os.Mkdir(r.workspace, 0o755) }
+
+// withTimeout takes zero for none.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimeout, timeout))
 }
 
 func (r *runner) runFile(ctx context.Context, f *wire.File, upload *files.Upload) (wire.Outcome, *files.Download) {
@@ -69,7 +90,7 @@ func (r *runner) finish(key string, o wire.Outcome, download *files.Download) {
 		switch {
 		case err == nil:
 			return
-		case errors.Is(err, journal.ErrNoRoom) && o.File != nil:
+		case errors.Is(err, journal.ErrNoRoom) && (o.File != nil || o.Reply != nil):
 			o, note = failed(wire.Failf("disk_full", "%v; remove some files, or ask for less", err)), nil
 			continue
 		case r.ctx.Err() != nil:

@@ -2,7 +2,8 @@
 // outbox of what has yet to be delivered.
 //
 // Beginning work costs one sync. A record is written before it can be read, but not synced: it
-// survives the death of the runner, and if the machine loses it, its work is reported lost.
+// survives the death of the runner, and if the machine loses it, its work is reported lost. An
+// event has no such fallback, so it is synced.
 package journal
 
 import (
@@ -14,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/wire"
 )
@@ -41,6 +43,9 @@ type Journal struct {
 	entries    []entry
 	running    uint64
 	changed    chan struct{}
+	// barred is why events must wait, if they must. hold lifts that in time.
+	barred error
+	hold   *time.Timer
 }
 
 // work is work whose outcome has not been acknowledged. The names are short so that
@@ -65,7 +70,7 @@ func open(path string, workspaceEmpty bool, ring uint64) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{file: file{f: f}, changed: make(chan struct{})}
+	j := &Journal{file: file{f: f}, changed: make(chan struct{}), barred: ErrUnclaimed}
 	if err := j.recover(workspaceEmpty, ring); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the journal %s: %w", path, err), f.Close())
 	}
@@ -119,7 +124,7 @@ func (j *Journal) replay() error {
 		if err != nil {
 			return err
 		}
-		if j.state.Work[r.Key] == nil {
+		if r.Event == nil && j.state.Work[r.Key] == nil {
 			return fmt.Errorf("it holds a record of the unknown work %q", r.Key)
 		}
 		j.index(r, note, end)
@@ -170,6 +175,7 @@ func (j *Journal) Bind(owner string, fence uint64) (wire.Welcome, error) {
 		s.Owner, s.Fence = oldOwner, oldFence
 		return wire.Welcome{}, err
 	}
+	j.bar(nil)
 	return wire.Welcome{Journal: s.ID, WorkspaceEmpty: s.WorkspaceEmpty, Known: slices.Sorted(maps.Keys(s.Work))}, nil
 }
 
@@ -190,12 +196,7 @@ func (j *Journal) Note(key string) []byte {
 	return nil
 }
 
-// Empty reports whether all work has ended and been acknowledged.
-func (j *Journal) Empty() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return len(j.state.Work) == 0
-}
+func (j *Journal) empty() bool { return len(j.state.Work) == 0 && len(j.entries) == 0 }
 
 // Begin durably records new work, and keeps room for its outcome.
 func (j *Journal) Begin(key string, command bool) error {
@@ -215,6 +216,7 @@ func (j *Journal) Begin(key string, command bool) error {
 		return err
 	}
 	j.running++
+	j.bar(nil)
 	return nil
 }
 
@@ -222,7 +224,8 @@ func (j *Journal) Begin(key string, command bool) error {
 func (j *Journal) Close() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if len(j.state.Work) == 0 {
+	j.bar(ErrAsleep)
+	if j.empty() {
 		j.state.Ring = leastRing
 	}
 	err := j.sync()

@@ -79,7 +79,7 @@ func (j *Journal) LastOutput(ctx context.Context, key string, o wire.Output) err
 }
 
 // Finish adds an outcome, and a note that stays in the sandbox. Only an outcome that holds a
-// file's content or a listing may have to wait.
+// file's content, a listing or a reply may have to wait.
 func (j *Journal) Finish(ctx context.Context, key string, o wire.Outcome, note []byte) error {
 	return j.add(ctx, wire.Record{Key: key, Outcome: &o}, note, func() uint64 { return j.free() + reservation })
 }
@@ -106,7 +106,7 @@ func (j *Journal) add(ctx context.Context, r wire.Record, note []byte, room func
 
 func (j *Journal) put(r wire.Record, note []byte, room uint64) error {
 	// Spare a waiting command the cost of encoding each time it looks.
-	if r.Output != nil && uint64(len(r.Output.Data)) > room {
+	if r.Output != nil && uint64(len(r.Output.Data)) > room || uint64(len(r.Event)) > room {
 		return ErrNoRoom
 	}
 	b, err := wire.EncodeRecord(r)
@@ -123,6 +123,9 @@ func (j *Journal) put(r wire.Record, note []byte, room uint64) error {
 		}
 	}
 	end, err := j.file.writeEntry(j.tail(), j.state.Ring, note, b)
+	if err == nil && r.Event != nil {
+		err = j.Sync()
+	}
 	if err != nil {
 		return err
 	}
@@ -134,6 +137,7 @@ func (j *Journal) put(r wire.Record, note []byte, room uint64) error {
 func (j *Journal) index(r wire.Record, note []byte, end place) {
 	w, e := j.state.Work[r.Key], entry{end: end}
 	switch o := r.Output; {
+	case r.Event != nil:
 	case o == nil:
 		w.finished, w.note, e.finishes = true, bytes.Clone(note), r.Key
 		j.running--

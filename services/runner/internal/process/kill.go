@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// Grace is how long a process usually has between SIGTERM and SIGKILL.
+const Grace = 2 * time.Second
+
 // killPatience is how long a process may outlive SIGKILL, as one stuck in the kernel or owned
 // by another user will, before it is given up on.
 const killPatience = 10 * time.Second

@@ -94,13 +94,21 @@ type Process struct {
 // ErrClosed means that the supervisor starts nothing more.
 var ErrClosed = errors.New("the runner is stopping")
 
-// Start runs the program at path in a session of its own. files are its standard streams.
-func (s *Supervisor) Start(path string, argv, env []string, dir string, files [3]*os.File) (*Process, error) {
+// Command is a program to start.
+type Command struct {
+	Path, Dir string
+	Argv, Env []string
+	// Terminal makes its standard input its controlling terminal.
+	Terminal bool
+}
+
+// Start runs c in a session of its own. files are its standard streams.
+func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 	attr := &syscall.ProcAttr{
-		Dir:   dir,
-		Env:   env,
+		Dir:   c.Dir,
+		Env:   c.Env,
 		Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal},
 	}
 	p := &Process{oom: s.oom, oomBefore: s.oom.kills(), exited: make(chan struct{})}
 	s.mu.Lock()
@@ -111,7 +119,7 @@ func (s *Supervisor) Start(path string, argv, env []string, dir string, files [3
 	s.started++
 	p.mark = s.family | s.started%(1<<commandBits)
 	var err error
-	if p.pid, err = spawn(path, argv, attr, p.mark); err != nil {
+	if p.pid, err = spawn(c.Path, c.Argv, attr, p.mark); err != nil {
 		return nil, err
 	}
 	s.children[p.pid] = p

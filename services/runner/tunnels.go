@@ -1,0 +1,69 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/harness"
+	"github.com/lullwake/lullwake/services/runner/internal/process"
+)
+
+// This file makes the runner a tunnel.Host.
+
+var errNoSetup = errors.New("no worker has attached, so the policy is not known")
+
+// latestSetup is that of the latest attachment, and nil before the first.
+func (r *runner) latestSetup() *wire.Setup {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.latest
+}
+
+func (r *runner) Identity() (owner, podUID string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.owner, r.podUID
+}
+
+func (r *runner) AllowPort(port int) error {
+	r.mu.Lock()
+	setup, own := r.latest, r.harnessPort
+	r.mu.Unlock()
+	switch {
+	case setup == nil:
+		return errNoSetup
+	case port == r.sink.Port():
+		return fmt.Errorf("port %d is the sink's", port)
+	case port == own && !setup.Policy.NamesPort(port):
+		return fmt.Errorf("port %d is the harness's, and tools.ports.allow does not name it", port)
+	case port != own && r.sharedHost && harness.Reserved(port):
+		return fmt.Errorf("port %d is another session's harness's", port)
+	}
+	return setup.Policy.CheckPort(port)
+}
+
+func (r *runner) AllowTerminal() error {
+	setup := r.latestSetup()
+	if setup == nil {
+		return errNoSetup
+	}
+	return setup.Policy.CheckTerminal()
+}
+
+func (r *runner) StartTerminal(argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error) {
+	if err := r.AllowTerminal(); err != nil {
+		return nil, err
+	}
+	if len(argv) == 0 {
+		return nil, errors.New("the command is empty")
+	}
+	r.mendWorkspace()
+	c, err := r.prepare(argv, dir, overlay(r.latestSetup().Env, env))
+	if err != nil {
+		return nil, err
+	}
+	c.Terminal = true
+	return r.spawn(c, [3]*os.File{tty, tty, tty})
+}
