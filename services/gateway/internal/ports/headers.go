@@ -42,14 +42,14 @@ func (c Config) ownsCookie(pair string) bool {
 
 // originWide are the response headers that act on a whole origin, or make a browser do something in its name.
 var originWide = []string{
-	"Accept-Ch", "Content-Security-Policy-Report-Only", "Critical-Ch", "Link", "Nel", "Origin-Agent-Cluster",
+	"Accept-Ch", "Content-Security-Policy-Report-Only", "Critical-Ch", "Link", "Nel",
 	"Refresh", "Report-To", "Reporting-Endpoints", "Service-Worker-Allowed", "Set-Cookie", "Set-Login",
 	"Speculation-Rules", "Use-As-Dictionary", "Www-Authenticate",
 }
 
 // beyondOrigin are those that reach other hosts, or that a proxy in front of the gateway would obey.
 var beyondOrigin = []string{
-	"Alt-Svc", "Clear-Site-Data", "Set-Cookie2", "Strict-Transport-Security",
+	"Alt-Svc", "Clear-Site-Data", "Origin-Agent-Cluster", "Set-Cookie2", "Strict-Transport-Security",
 	"X-Accel-Redirect", "X-Accel-Expires", "X-Sendfile",
 }
 
