@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/pkg/client"
@@ -19,10 +20,10 @@ func (a *app) attachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "attach SESSION ID",
 		Aliases: []string{"logs"},
-		Short:   "Show a command's output, running or ended, and exit with its code",
-		Long: `Show a command's output, running or ended, and exit with its code as exec does.
+		Short:   "Show the output of a command or a turn, running or ended, and exit with its code",
+		Long: `Show the output of a command or a turn, running or ended, and exit with its code as exec does.
 
-It wakes nothing, and Ctrl-C leaves the command running.`,
+It wakes nothing, and Ctrl-C leaves the work running.`,
 		Example:     `  id=$(lullwake exec demo --background -- make test)` + "\n" + `  lullwake attach demo "$id"`,
 		Annotations: map[string]string{passesExitCode: "yes"},
 		Args:        takes(2, 2),
@@ -32,7 +33,7 @@ It wakes nothing, and Ctrl-C leaves the command running.`,
 			return a.attach(ctx, s, s.Attach(from, args[0]), out)
 		}),
 	}
-	cmd.Flags().StringVar(&from, "source", source, "source of the event that started the command")
+	cmd.Flags().StringVar(&from, "source", source, "source of the event that started the work")
 	cmd.Flags().UintVar(&stdoutOffset, "stdout-offset", 0, "skip this many `bytes` of standard output")
 	cmd.Flags().UintVar(&stderrOffset, "stderr-offset", 0, "skip this many `bytes` of standard error")
 	return cmd
@@ -43,6 +44,10 @@ func (a *app) attach(ctx context.Context, s session, work *client.Work, out clie
 	var heard atomic.Bool
 	if a.format == formatText {
 		out.Stdout, out.Stderr = tellingWriter{out.Stdout, &heard}, tellingWriter{out.Stderr, &heard}
+		out.Events = func(e event.Event) error {
+			heard.Store(true)
+			return a.showAgentEvent(e)
+		}
 	}
 	ended := inBackground(func() (client.Result, error) { return work.Stream(ctx, out) })
 	// Work that was sent a moment ago may not have opened its session yet.
@@ -101,6 +106,9 @@ func (a *app) finish(s session, work *client.Work, result client.Result, err err
 			return err
 		}
 	} else {
+		if err := a.printReply(result.ReplyText()); err != nil {
+			return err
+		}
 		a.remarkOn(result)
 	}
 	if code := exitCodeOf(result.Result); code != 0 {

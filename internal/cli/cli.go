@@ -75,7 +75,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.dir, "dir", "", "`folder` of the lullwake dev to use (default $LULLWAKE_DIR, or ~/.lullwake)")
 
 	for _, cmd := range []*cobra.Command{
-		a.execCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
+		a.execCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
 		a.listCommand(), a.statusCommand(), a.eventsCommand(),
 		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(),
 	} {
@@ -87,7 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(devCommand())
+	root.AddCommand(a.shellCommand(), a.mcpCommand(), tokenCommand(), devCommand())
 	return root
 }
 

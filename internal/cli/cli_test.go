@@ -43,6 +43,13 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		{"exec s -e A -- true", exitOwnError, "NAME=VALUE"},
 		{"exec s --timeout soon -- true", exitOwnError, "soon"},
 		{"exec s -- echo \xff", exitOwnError, "UTF-8"},
+		{"prompt s fix the tests", exitOwnError, "in quotes"},
+		{"wake s --at tomorrow", exitUsage, "2030-01-02"},
+		{"open s --volume data", exitUsage, "data=10Gi"},
+		{"open s --volume data=1Gi,size=2", exitUsage, "class=NAME"},
+		{"open s --container-env A", exitUsage, "NAME=VALUE"},
+		{"mcp --session=", exitError, "must be 1 to 128"},
+		{"ls --state queued", exitError, "Start it with 'lullwake dev'"},
 		{"status a.b", exitError, `"a.b"`},
 		{"stauts s", exitUsage, "status"},
 		{"ls -o yaml", exitUsage, "text or json"},
@@ -120,15 +127,19 @@ func TestTextFromASandboxCannotDriveTheTerminal(t *testing.T) {
 
 	a, stdout, stderr := newApp()
 	change := events.StateChange{State: hostile, Reason: hostile, Message: hostile, Sandbox: hostile}
-	require.NoError(t, a.printStatus(events.Status{StateChange: change, Labels: map[string]string{hostile: hostile}}))
+	require.NoError(t, a.printStatus(events.Status{
+		StateChange: change, Labels: map[string]string{hostile: hostile}, Hostname: hostile,
+		Alarms: []events.Alarm{{Source: hostile, ID: hostile, Name: hostile}},
+	}))
 	for eventType, data := range map[string]any{
 		events.TypeState:  change,
 		events.TypeOutput: events.NewOutput(hostile, 0, []byte(hostile)),
-		events.TypeResult: events.Result{Outcome: hostile, Message: hostile},
+		events.TypeResult: events.Result{Outcome: hostile, Message: hostile, Reply: json.RawMessage("\"\u202e\"")},
 		"agent.\u202e":    hostile,
 	} {
 		e, err := events.NewAnswer(events.Address{Tenant: "t", Session: "s"}, "1", eventType, time.Now(), &events.Cause{ID: "\u202e"}, data)
 		require.NoError(t, err)
+		require.NoError(t, a.showAgentEvent(e))
 		for _, a.format = range []format{formatText, formatJSON} {
 			require.NoError(t, a.printEvent(client.StoredEvent{Event: e}))
 		}

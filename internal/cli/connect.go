@@ -145,6 +145,8 @@ func (a *app) causeOfWait(ctx context.Context, s session) string {
 		// The rest can happen on a healthy system, where stderr must hold the command's bytes alone.
 	case errors.Is(err, client.ErrNotFound):
 		return "no worker has opened the session yet; still waiting"
+	case status.State == events.StateQueued:
+		return "queued: " + printable(cmp.Or(status.Message, "the tenant has as many sessions awake as its quota allows"))
 	case status.State == events.StateStarting || status.State == events.StateResuming:
 		return "waiting for the sandbox: " + printable(cmp.Or(status.Message, string(status.State)))
 	}

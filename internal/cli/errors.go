@@ -66,6 +66,9 @@ var adviceByReason = map[string]string{
 	events.ReasonIDReused:       "Use a new id for different work.",
 	events.ReasonUnknownTenant:  "Check --tenant and $LULLWAKE_TENANT.",
 	events.ReasonUnknownProfile: "Check --profile, or leave it out for the tenant's default.",
-	events.ReasonConflict:       "A session keeps its profile until it is closed.",
+	events.ReasonConflict:       "A session keeps its profile, volumes and container variables until it is closed.",
 	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again.",
+	events.ReasonDenied:         "The session's profile does not allow this. Its operator can change it, or name another for --profile.",
+	events.ReasonQuota:          "Close or suspend a session that 'lullwake ls' shows, or try again later.",
+	events.ReasonNoHarness:      "Use a session whose profile has a harness (--profile), or run a command with 'lullwake exec'.",
 }

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -34,9 +34,10 @@ with that number in its streamsequence attribute.`,
 	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new events")
 	flags.BoolVar(&query.FromNow, "new", false, "follow, leaving out what is already stored")
 	flags.Uint64Var(&query.After, "after", 0, "start after this `sequence`")
+	flags.Var(service.Number(&query.Last, 1, 1000), "last", "start with the last so many stored events")
 	flags.StringVar((*string)(&query.Kind), "kind", "", "show only one `kind`: state, output, result or agent")
 	completeFlag(cmd, "kind", kinds...)
-	cmd.MarkFlagsMutuallyExclusive("new", "after")
+	cmd.MarkFlagsMutuallyExclusive("new", "after", "last")
 	cmd.RunE = a.withSession(func(ctx context.Context, s session, _ []string) error {
 		if query.Kind != "" && !slices.Contains(kinds, query.Kind) {
 			return fmt.Errorf("--kind %q is not one of %s", query.Kind, kinds)
@@ -71,19 +72,24 @@ func (a *app) events(ctx context.Context, s session, query client.Query, timeout
 func (a *app) printEvent(stored client.StoredEvent) error {
 	e := stored.Event
 	if a.format == formatJSON {
-		e.SetExtension("streamsequence", strconv.FormatUint(stored.Sequence, 10))
+		// Added to the text, because an agent's event may have no room for another attribute.
+		e.SetExtension("streamsequence", nil)
 		encoded, err := events.Encode(e)
 		if err != nil {
 			return err
 		}
-		return a.printJSON(json.RawMessage(encoded))
+		return a.printJSON(json.RawMessage(fmt.Appendf(encoded[:len(encoded)-1], `,"streamsequence":"%d"}`, stored.Sequence)))
 	}
-	kind := printable(strings.TrimPrefix(e.Type(), events.TypePrefix))
-	_, err := fmt.Fprintf(a.stdout, "%-6d %s  %-6s  %s\n", stored.Sequence, e.Time().Local().Format(time.DateTime), kind, a.describe(e))
+	at := "-"
+	if !e.Time().IsZero() {
+		at = e.Time().Local().Format(time.DateTime)
+	}
+	kind, text := a.describe(e)
+	_, err := fmt.Fprintf(a.stdout, "%-6d %-19s  %-6s  %s\n", stored.Sequence, at, kind, text)
 	return err
 }
 
-func (a *app) describe(e event.Event) string {
+func (a *app) describe(e event.Event) (events.Kind, string) {
 	var (
 		change events.StateChange
 		output events.Output
@@ -102,11 +108,15 @@ func (a *app) describe(e event.Event) string {
 		if change.Message != "" {
 			text += ": " + printable(change.Message)
 		}
-		return text
+		return events.KindState, text
 	case holds(events.TypeOutput, &output):
-		return fmt.Sprintf("%s  %s %q", work, printable(string(output.Stream)), output.Bytes())
+		return events.KindOutput, fmt.Sprintf("%s  %s %q", work, printable(string(output.Stream)), output.Bytes())
 	case holds(events.TypeResult, &result):
-		return work + "  " + summary(result)
+		return events.KindResult, work + "  " + summary(result)
 	}
-	return printable(string(e.Data()))
+	return events.KindAgent, agentLine(e)
+}
+
+func agentLine(e event.Event) string {
+	return printable(strings.TrimSpace(e.Type() + "  " + string(e.Data())))
 }

@@ -5,14 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
-	"time"
 	"unicode/utf8"
 
-	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
@@ -98,121 +93,30 @@ func (a *app) exec(ctx context.Context, name string, o execOptions) error {
 	if err != nil {
 		return err
 	}
-	// Listening starts before sending, so that no signal can strand a command that has just started.
-	interrupts := make(chan os.Signal, 2)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(interrupts)
+	interrupts, stop := listenForInterrupts()
+	defer stop()
 	defer a.explainWaiting(ctx, s)()
-	work, err := a.start(ctx, s, o, stdin, interrupts)
+	err = stdin.giveTo(ctx, s, &o, interrupts)
 	if failure, ok := errors.AsType[*client.ResultError](err); ok && failure.Result.Outcome == events.OutcomeRejected {
 		// Large input goes first, and meets the refusal in the command's place.
 		return a.finish(s, s.Attach(source, o.id), client.Result{Result: failure.Result}, nil)
 	} else if err != nil {
 		return err
 	}
-	if o.request.Background {
-		work.Close()
-		if a.format == formatJSON {
-			return a.printReport(s, work, nil)
-		}
-		_, err := fmt.Fprintln(a.stdout, printable(work.ID()))
+	e, err := newEvent(o.id, o.profile, &o.request)
+	if err != nil {
 		return err
 	}
-	result, err := a.supervise(ctx, s, work, interrupts)
+	work, err := a.start(ctx, s, e, interrupts)
+	if err != nil {
+		return err
+	}
+	if o.request.Background {
+		return a.leave(s, work)
+	}
+	result, err := a.supervise(ctx, s, work, a.output(), interrupts)
 	if stdin.rest != nil && (mayRepeat || result.ExitCode == nil) {
 		sendBriefly(ctx, s, &events.FileRemove{Path: spoolName(o.id)})
 	}
 	return a.finish(s, work, result, err)
-}
-
-// start sends the command. A signal gives the sending a moment to finish, and is then left in
-// interrupts to cancel what was sent.
-func (a *app) start(ctx context.Context, s session, o execOptions, stdin input, interrupts chan os.Signal) (*client.Work, error) {
-	if err := stdin.giveTo(ctx, s, &o, interrupts); err != nil {
-		return nil, err
-	}
-	e, err := newEvent(o.id, o.profile, &o.request)
-	if err != nil {
-		return nil, err
-	}
-	sent := inBackground(func() (*client.Work, error) { return s.Send(ctx, e) })
-	select {
-	case r := <-sent:
-		return r.value, r.err
-	case interrupt := <-interrupts:
-		select {
-		case r := <-sent:
-			select {
-			case interrupts <- interrupt:
-			default:
-			}
-			return r.value, r.err
-		case <-time.After(time.Second):
-			a.notef("interrupted before the command was known to be stored; if it was, its id is %s", o.id)
-			return nil, exitCode(exitCancelled)
-		}
-	}
-}
-
-// supervise streams a command that is ours to stop. One that is left running with nobody to
-// read it would hold up the session's queue.
-func (a *app) supervise(ctx context.Context, s session, work *client.Work, interrupts <-chan os.Signal) (client.Result, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer surviveBrokenPipe()()
-
-	stop := &events.Cancel{ID: work.ID()}
-	ended := inBackground(func() (client.Result, error) { return work.Stream(ctx, a.output()) })
-	var stopStored chan struct{}
-	for {
-		select {
-		case r := <-ended:
-			if r.value.Outcome == "" {
-				sendBriefly(ctx, s, stop)
-			}
-			if errors.Is(r.err, syscall.EPIPE) {
-				r.err = exitCode(exitBrokenPipe)
-			}
-			return r.value, r.err
-		case <-interrupts:
-		}
-		if stopStored != nil {
-			break
-		}
-		stopStored = make(chan struct{})
-		go func() {
-			if sent, err := s.Start(ctx, stop); err == nil {
-				sent.Close()
-				close(stopStored)
-			} else if ctx.Err() == nil {
-				a.notef("could not cancel: %s", explain(err))
-			}
-		}()
-		a.notef("cancelling; interrupt again to stop waiting")
-	}
-	// Two signals can come at once: timeout(1) signals its child, and then its process group.
-	select {
-	case <-stopStored:
-		a.notef("not waiting any longer; 'lullwake attach %s %s' shows how it ends", s.name, work.ID())
-	case <-time.After(patience):
-		a.notef("the command may still be running; stop it with 'lullwake cancel %s %s'", s.name, work.ID())
-	}
-	return client.Result{}, exitCode(exitCancelled)
-}
-
-func newEvent(id, profile string, request events.Request) (event.Event, error) {
-	e, err := events.New(source, id, request)
-	if err == nil && profile != "" {
-		e.SetExtension("profile", profile)
-	}
-	return e, err
-}
-
-// sendBriefly sends a request that tidies up, if it can be stored soon, and waits for no result.
-func sendBriefly(ctx context.Context, s session, request events.Request) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if work, err := s.Start(ctx, request); err == nil {
-		work.Close()
-	}
 }

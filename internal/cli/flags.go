@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -59,5 +60,66 @@ func (f pairsFlag) Set(s string) error {
 		*f.target = map[string]string{}
 	}
 	(*f.target)[name] = value
+	return nil
+}
+
+// timeFlag reads RFC 3339, or a date and time in the local zone.
+type timeFlag struct{ target *time.Time }
+
+func (f timeFlag) Type() string   { return "time" }
+func (f timeFlag) String() string { return "" }
+
+func (f timeFlag) Set(s string) error {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		// The zero time would read as no time at all.
+		if t, err := time.ParseInLocation(layout, strings.Replace(s, " ", "T", 1), time.Local); err == nil && !t.IsZero() {
+			*f.target = t
+			return nil
+		}
+	}
+	return errors.New("it must be like 2030-01-02T15:04:05Z or, in local time, '2030-01-02 15:04'")
+}
+
+type volumesFlag struct{ target *[]events.Volume }
+
+func (f volumesFlag) Type() string   { return "NAME=SIZE" }
+func (f volumesFlag) String() string { return "" }
+
+func (f volumesFlag) Set(s string) error {
+	parts := strings.Split(s, ",")
+	name, size, ok := strings.Cut(parts[0], "=")
+	if !ok {
+		return errors.New("it must start with NAME=SIZE, such as data=10Gi")
+	}
+	volume := events.Volume{Name: name, Size: size}
+	for _, option := range parts[1:] {
+		switch key, value, _ := strings.Cut(option, "="); {
+		case key == "class" && value != "":
+			volume.StorageClass = value
+		case key == "mode" && value != "":
+			volume.AccessMode = value
+		default:
+			return fmt.Errorf("%q is neither class=NAME nor mode=MODE", option)
+		}
+	}
+	*f.target = append(*f.target, volume)
+	return nil
+}
+
+type containerEnvFlag struct{ target *[]events.ContainerVariable }
+
+func (f containerEnvFlag) Type() string   { return "[CONTAINER:]NAME=VALUE" }
+func (f containerEnvFlag) String() string { return "" }
+
+func (f containerEnvFlag) Set(s string) error {
+	name, value, ok := strings.Cut(s, "=")
+	if !ok {
+		return fmt.Errorf("it must be %s", f.Type())
+	}
+	variable := events.ContainerVariable{Name: name, Value: value}
+	if container, name, ok := strings.Cut(name, ":"); ok {
+		variable.ContainerName, variable.Name = container, name
+	}
+	*f.target = append(*f.target, variable)
 	return nil
 }

@@ -25,16 +25,9 @@ func (a *app) openCommand() *cobra.Command {
 	flags.Var(durationFlag{&request.MaxLifetime}, "max-lifetime", "close this long after opening; 0 is never")
 	flags.VarP(pairsFlag{&request.Env}, "env", "e", "set a variable for every command, not for secrets; may be repeated")
 	flags.VarP(pairsFlag{&request.Labels}, "label", "l", "set a label; may be repeated")
+	flags.Var(volumesFlag{&request.Volumes}, "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
+	flags.Var(containerEnvFlag{&request.ContainerEnv}, "container-env", "set a variable of a new session's container, not for secrets; may be repeated")
 	return cmd
-}
-
-func (a *app) wakeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "wake SESSION",
-		Short: "Wake a session and restart its idle timer",
-		Args:  takes(1, 1),
-		RunE:  a.changeSession(&events.SessionWake{}, "awake"),
-	}
 }
 
 func (a *app) suspendCommand() *cobra.Command {
@@ -65,7 +58,7 @@ func (a *app) cancelCommand() *cobra.Command {
 	var request events.Cancel
 	cmd := &cobra.Command{
 		Use:   "cancel SESSION ID",
-		Short: "Stop queued or running work",
+		Short: "Stop queued or running work, or an alarm",
 		Args:  takes(2, 2),
 		RunE: a.withSession(func(ctx context.Context, s session, args []string) error {
 			request.ID = args[0]
@@ -113,6 +106,9 @@ func (a *app) request(ctx context.Context, s session, request events.Request, do
 	}
 	if request.Type() == events.TypeSessionClose && result.Reason == events.ReasonSessionClosed {
 		result.Result = events.Result{Outcome: events.OutcomeOK, Message: "the session was already closed"}
+	}
+	if wake, ok := request.(*events.SessionWake); ok && wake.Timed() {
+		done = work.ID()
 	}
 	if result.Reason == reasonAlreadyFinished {
 		done = "there was nothing to cancel: it had already ended"

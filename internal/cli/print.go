@@ -32,13 +32,18 @@ func printable(s string) string {
 	return b.String()
 }
 
-// notef writes a message of our own to stderr.
-func (a *app) notef(format string, args ...any) {
-	lines := strings.Split(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n")
+// printableLines is printable for text whose line breaks and indents mean something.
+func printableLines(s string) string {
+	lines := strings.Split(strings.ReplaceAll(s, "\r\n", "\n"), "\n")
 	for i, line := range lines {
 		lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
 	}
-	fmt.Fprintf(a.stderr, "lullwake: %s\n", strings.Join(lines, "\n"))
+	return strings.Join(lines, "\n")
+}
+
+// notef writes a message of our own to stderr.
+func (a *app) notef(format string, args ...any) {
+	fmt.Fprintf(a.stderr, "lullwake: %s\n", printableLines(strings.TrimSpace(fmt.Sprintf(format, args...))))
 }
 
 // printJSON writes one line. JSON's own escapes leave out DEL, the C1 controls and the
@@ -87,6 +92,9 @@ func summary(r events.Result) string {
 	if r.Message != "" {
 		text += ": " + r.Message
 	}
+	if r.Reply != nil {
+		text += fmt.Sprintf(", reply %.200s", r.Reply)
+	}
 	return printable(text)
 }
 
@@ -99,7 +107,7 @@ func isFancyTerminal(stream any) bool { return isTerminal(stream) && os.Getenv("
 
 var stateColours = map[events.State]int{
 	events.StateRunning: 32, events.StateIdle: 32,
-	events.StateStarting: 33, events.StateResuming: 33, events.StateSuspending: 33, events.StateClosing: 33,
+	events.StateQueued: 33, events.StateStarting: 33, events.StateResuming: 33, events.StateSuspending: 33, events.StateClosing: 33,
 	events.StateSuspended: 34, events.StateFailed: 31, events.StateClosed: 90,
 }
 

@@ -51,10 +51,8 @@ func (a *app) readBatch(file []string) ([]lineEvent, error) {
 		}
 		defer f.Close()
 		name, in = file[0], f
-	} else if isTerminal(in) {
-		a.notef("reading events from the terminal; end with Ctrl-D")
 	} else {
-		in = &watchedReader{Reader: in, stalled: func() { a.notef("waiting for standard input to end") }}
+		in = a.stdinFor("events")
 	}
 	batch, err := readEvents(in)
 	if err != nil {

@@ -103,26 +103,62 @@ func statusWithin(ctx context.Context, s session, timeout time.Duration) (events
 }
 
 func (a *app) printStatus(s events.Status) error {
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for _, row := range [][2]string{
+	var workspace string
+	if s.Ephemeral {
+		workspace = "ephemeral: it lasts as long as the pod, and the session closes when idle"
+	}
+	rows := [][2]string{
 		{"Session", printable(s.Tenant + "/" + s.Session)},
 		{"State", a.paint(s.State) + " for " + age(s.ChangedAt)},
 		{"Reason", printable(s.Reason)},
 		{"Message", printable(s.Message)},
 		{"Profile", printable(s.Profile)},
 		{"Sandbox", printable(s.Sandbox)},
+		{"Hostname", printable(s.Hostname)},
+		{"Workspace", workspace},
 		{"Launch", printable(string(s.Launch))},
 		{"Epoch", fmt.Sprint(s.Epoch)},
 		{"Opened", s.OpenedAt.Local().Format(time.RFC3339)},
+		{"Awake", awakeText(s, time.Now())},
 		{"Idle timeout", timerText(s.IdleTimeout)},
 		{"Max lifetime", timerText(s.MaxLifetime)},
 		{"Labels", labelList(s.Labels)},
-	} {
+	}
+	for _, alarm := range s.Alarms {
+		rows = append(rows, [2]string{"Alarm", alarmText(alarm)})
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
 		if row[1] != "" {
 			fmt.Fprintf(table, "%s:\t%s\n", row[0], row[1])
 		}
 	}
 	return table.Flush()
+}
+
+// awakeText is how much of its life a session has had a pod for.
+func awakeText(s events.Status, now time.Time) string {
+	if s.State == events.StateClosed || now.Before(s.ChangedAt) {
+		now = s.ChangedAt
+	}
+	awake := time.Duration(s.Awake)
+	if s.State.HasPod() {
+		awake += now.Sub(s.ChangedAt)
+	}
+	return fmt.Sprintf("%s of %s", events.Duration(awake.Round(time.Second)), events.Duration(now.Sub(s.OpenedAt).Round(time.Second)))
+}
+
+// alarmText holds all that cancel needs.
+func alarmText(alarm events.Alarm) string {
+	text := alarm.At.Local().Format(time.RFC3339)
+	if alarm.Name != "" {
+		text += "  " + alarm.Name
+	}
+	text += "  id " + alarm.ID
+	if alarm.Source != source {
+		text += "  source " + alarm.Source
+	}
+	return printable(text)
 }
 
 func timerText(d events.Duration) string {

@@ -41,6 +41,15 @@ func (a *app) readStdin(ignore bool) (input, error) {
 	return input{head: head, rest: stdin}, nil
 }
 
+// stdinFor is standard input for a command that reads all of it, and would seem to hang meanwhile.
+func (a *app) stdinFor(what string) io.Reader {
+	if isTerminal(a.stdin) {
+		a.notef("reading %s from the terminal; end with Ctrl-D", what)
+		return a.stdin
+	}
+	return &watchedReader{Reader: a.stdin, stalled: func() { a.notef("waiting for standard input to end") }}
+}
+
 // A watchedReader reports the first Read that takes long.
 type watchedReader struct {
 	io.Reader

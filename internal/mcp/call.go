@@ -166,7 +166,7 @@ var adviceByReason = map[string]string{
 	events.ReasonUnknownProfile: "Leave out profile to get the default.",
 	events.ReasonConflict:       "A session keeps its profile until it is closed.",
 	events.ReasonStartFailed:    "The files are kept, and the next call tries again.",
-	events.ReasonDenied:         "The operator does not allow this. Tell the user rather than looking for a way round.",
+	events.ReasonDenied:         "The operator does not allow this. Keep within what the message says, or tell the user.",
 	events.ReasonQuota:          "Too many sessions are open or awake. Close or suspend one of yours, or try again later.",
 	events.ReasonTooLarge:       "Work in smaller pieces, for example with write's append.",
 

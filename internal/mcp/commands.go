@@ -55,20 +55,32 @@ type commandResult struct {
 	StderrOffset int64  `json:"stderr_offset" jsonschema:"What to give the output tool to go on from here"`
 	Note         string `json:"note,omitempty" jsonschema:"What happened and what to do next"`
 
-	isError bool
+	isError, timeoutDenied bool
 }
 
 func bash(ctx context.Context, c *call, in bashInput) (commandResult, error) {
 	request := &events.Exec{Command: events.Command{Line: in.Command}, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, Background: in.Background}
-	if in.Timeout > 0 || !in.Background {
-		request.Timeout = new(events.Duration(cmp.Or(time.Duration(in.Timeout)*time.Second, defaultTimeout)))
+	if in.Timeout > 0 {
+		request.Timeout = new(events.Duration(time.Duration(in.Timeout) * time.Second))
+	} else if !in.Background {
+		request.Timeout = new(events.Duration(defaultTimeout))
+		report, err := c.exec(ctx, request)
+		if err != nil || !report.timeoutDenied {
+			return report, err
+		}
+		// It never started, and the profile's own timeout is shorter still.
+		request.Timeout = nil
 	}
+	return c.exec(ctx, request)
+}
+
+func (c *call) exec(ctx context.Context, request *events.Exec) (commandResult, error) {
 	work, err := c.start(ctx, request)
 	if err != nil {
 		return commandResult{}, err
 	}
 	watching := ctx
-	if in.Background {
+	if request.Background {
 		var cancel context.CancelFunc
 		watching, cancel = context.WithTimeout(ctx, firstLook)
 		defer cancel()
@@ -79,7 +91,10 @@ func bash(ctx context.Context, c *call, in bashInput) (commandResult, error) {
 		return commandResult{}, err
 	}
 	report := run.report()
-	report.isError = run.result != nil && run.result.Err() != nil
+	if result := run.result; result != nil {
+		report.isError = result.Err() != nil
+		report.timeoutDenied = result.Reason == events.ReasonDenied && strings.HasPrefix(result.Message, "timeout ")
+	}
 	return report, nil
 }
 

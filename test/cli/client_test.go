@@ -2,14 +2,10 @@ package cli_test
 
 import (
 	"fmt"
-	"go/ast"
-	"go/doc"
-	"go/format"
-	"go/parser"
-	"go/token"
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -134,26 +130,20 @@ func TestOneClientServesManyCallersAtOnce(t *testing.T) {
 	callers.Wait()
 }
 
-// The package's own tests have no stack, so its examples are run from here.
+// The package's own tests have no stack, so its examples are run from here, as one program.
 func TestTheExamplesRun(t *testing.T) {
 	u := newUser(t)
-	files := token.NewFileSet()
-	source, err := parser.ParseFile(files, "../../pkg/client/example_test.go", nil, parser.ParseComments)
+	u.hire("echo working")
+	source, err := os.ReadFile("../../pkg/client/example_test.go")
 	require.NoError(t, err)
-	outputs := map[string]string{}
-	for _, example := range doc.Examples(source) {
-		outputs[example.Name] = u.play(files, example.Play)
-	}
-	assert.Equal(t, map[string]string{"": "hi\n", "Session_Attach": "two\nok\n", "Session_WriteFile": "ok\nwake\n"}, outputs)
-}
+	program := strings.NewReplacer("package client_test", "package main", `"demo"`, `"`+u.name+`"`).Replace(string(source))
+	calls := regexp.MustCompile(`Example\w*\(\)`).FindAllString(program, -1)
+	u.write("main.go", program+"func main() {"+strings.Join(calls, ";")+"}", 0o600)
 
-func (u *user) play(files *token.FileSet, program *ast.File) string {
-	var text, stderr strings.Builder
-	require.NoError(u, format.Node(&text, files, program))
-	u.write("main.go", strings.ReplaceAll(text.String(), `"demo"`, `"`+u.name+`"`), 0o600)
+	var stderr strings.Builder
 	cmd := exec.CommandContext(u.ctx, "go", "run", u.path("main.go"))
 	cmd.Env, cmd.Stderr = append(os.Environ(), "LULLWAKE_NATS_URL="+u.stack.NATSURL, "CGO_ENABLED=0"), &stderr
 	output, err := cmd.Output()
-	require.NoError(u, err, stderr.String())
-	return string(output)
+	require.NoError(t, err, stderr.String())
+	assert.Equal(t, "hi\n"+"ok \n"+"two\nok\n"+"ok\nwake\n", string(output))
 }

@@ -28,6 +28,12 @@ profiles:
   default: {}
   terse:
     maxOutput: 1000
+  hasty:
+    limits: {commandTimeout: 100s}
+  agent:
+    harness:
+      kind: command
+      command: [sh, agent.sh]
 `))
 
 func TestMain(m *testing.M) { harness.Main(m) }

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// maxPrompt is the most that any NATS server takes in a message.
+const maxPrompt = 64 << 20
+
+type promptOptions struct {
+	id, profile             string
+	json, quiet, background bool
+}
+
+func (a *app) promptCommand() *cobra.Command {
+	var o promptOptions
+	cmd := &cobra.Command{
+		Use:   "prompt SESSION [TEXT|-]",
+		Short: "Give a session's agent a turn, and print its reply",
+		Long: `Give a session's agent a turn, opening or waking the session if need be.
+
+Without TEXT, standard input is read to its end. The agent's events go to standard error as they
+come, and its output and reply to standard output. Ctrl-C cancels the turn; a second one stops
+waiting. The exit codes are those of exec.`,
+		Example: `  lullwake prompt demo 'fix the failing test'
+  git diff | lullwake prompt demo
+  lullwake prompt demo --json '{"task":"review","pr":42}'`,
+		Annotations: map[string]string{passesExitCode: "yes"},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 2 {
+				return errors.New("put the prompt in quotes, as one argument")
+			}
+			return takes(1, 2)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := a.connectSession(args[0])
+			if err != nil {
+				return err
+			}
+			defer s.client.Close()
+			text, err := a.readPrompt(args[1:])
+			if err != nil {
+				return err
+			}
+			data, err := promptData(text, o.json)
+			if err != nil {
+				return err
+			}
+			return a.prompt(cmd.Context(), s, data, o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.json, "json", false, "send the text as the JSON that it holds, not as a string")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "do not show the agent's events")
+	flags.BoolVarP(&o.background, "background", "d", false, "print the id and return; see 'lullwake attach'")
+	flags.StringVar(&o.id, "id", "", "name the turn; sent again, it is not run again (default a new id)")
+	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")
+	return cmd
+}
+
+func (a *app) readPrompt(args []string) ([]byte, error) {
+	if len(args) > 0 && args[0] != "-" {
+		return []byte(args[0]), nil
+	}
+	text, err := io.ReadAll(io.LimitReader(a.stdinFor("the prompt"), maxPrompt+1))
+	if err != nil {
+		return nil, fmt.Errorf("read standard input: %w", err)
+	}
+	if len(text) > maxPrompt {
+		return nil, fmt.Errorf("%w: the prompt is over %d bytes", client.ErrTooLarge, maxPrompt)
+	}
+	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+}
+
+// promptData returns text as a JSON string or, if it is JSON already, as it is.
+func promptData(text []byte, isJSON bool) (json.RawMessage, error) {
+	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, errors.New("the prompt is empty")
+	case !utf8.Valid(text):
+		return nil, errors.New("the prompt is not valid UTF-8; put such data in the workspace with 'lullwake cp'")
+	case !isJSON:
+		return json.Marshal(string(text))
+	}
+	var data json.RawMessage
+	if err := json.Unmarshal(text, &data); err != nil {
+		return nil, fmt.Errorf("the prompt is not JSON: %w", err)
+	}
+	return data, nil
+}
+
+func (a *app) prompt(ctx context.Context, s session, data json.RawMessage, o promptOptions) error {
+	e, err := newEvent(cmp.Or(o.id, uuid.NewString()), o.profile, &events.Prompt{Data: data})
+	if err != nil {
+		return err
+	}
+	interrupts, stop := listenForInterrupts()
+	defer stop()
+	defer a.explainWaiting(ctx, s)()
+	work, err := a.start(ctx, s, e, interrupts)
+	if err != nil {
+		return err
+	}
+	if o.background {
+		return a.leave(s, work)
+	}
+	out := a.output()
+	if a.format == formatText && !o.quiet {
+		out.Events = a.showAgentEvent
+	}
+	result, err := a.supervise(ctx, s, work, out, interrupts)
+	return a.finish(s, work, result, err)
+}
+
+func (a *app) showAgentEvent(e event.Event) error {
+	fmt.Fprintln(a.stderr, agentLine(e))
+	return nil
+}
+
+// printReply ends the reply with a line break. A terminal gets no other control character.
+func (a *app) printReply(reply string) error {
+	if reply == "" {
+		return nil
+	}
+	if isTerminal(a.stdout) {
+		reply = printableLines(reply)
+	}
+	_, err := fmt.Fprintln(a.stdout, strings.TrimSuffix(reply, "\n"))
+	return err
+}
