@@ -32,6 +32,7 @@ channels:
       fileEdit: {$ref: '#/components/messages/fileEdit'}
       fileList: {$ref: '#/components/messages/fileList'}
       fileRemove: {$ref: '#/components/messages/fileRemove'}
+      prompt: {$ref: '#/components/messages/prompt'}
       activity: {$ref: '#/components/messages/activity'}
   control:
     address: lullwake.ctl.{tenant}.{session}
@@ -69,7 +70,7 @@ channels:
       result: {$ref: '#/components/messages/result'}
   agent:
     address: lullwake.out.{tenant}.{session}.agent
-    description: Copies of activity, in the stream LULLWAKE_OUT.
+    description: The agent's own events and copies of activity, in the stream LULLWAKE_OUT.
     parameters:
       tenant: {$ref: '#/components/parameters/tenant'}
       session: {$ref: '#/components/parameters/session'}
@@ -273,8 +274,17 @@ components:
               type: {const: dev.lullwake.file.remove}
               data: {$ref: schemas/file.remove.json}
             anyOf: [required: [data], required: [data_base64]]
+    prompt:
+      name: dev.lullwake.prompt
+      summary: Start a turn of the session's agent.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.prompt}
+              data: {$ref: schemas/prompt.json}
     activity:
-      summary: An event of any other type. It wakes the session and restarts its idle timer.
+      summary: An event of any other type. By the profile, it starts a turn or only keeps the session awake.
       payload:
         allOf:
           - $ref: schemas/event-in.json
@@ -313,7 +323,7 @@ components:
               data: {$ref: schemas/result.json}
             required: [data]
     agent:
-      summary: A copy of an activity event.
+      summary: An event that the sandbox emitted, or a copy of an activity event.
       payload:
         allOf:
           - $ref: schemas/event-out.json

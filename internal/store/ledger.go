@@ -18,7 +18,8 @@ type Entry struct {
 	// Key is the [WorkKey] that the entry is stored under.
 	Key string `json:"-"`
 
-	// Cause and Log identify the message that was taken. Type is its event type.
+	// Cause and Log identify the message that was taken. Type is its event type, or that of a
+	// prompt for any turn.
 	Cause events.Cause `json:"cause"`
 	Log   string       `json:"log"`
 	Type  string       `json:"type"`

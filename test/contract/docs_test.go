@@ -38,6 +38,9 @@ func TestDocsNameEveryFieldAndValue(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, file := range files {
+		if strings.HasPrefix(filepath.Base(file), "profiles") {
+			continue // It is not about events.
+		}
 		var document any
 		require.NoError(t, json.Unmarshal(readFile(t, file), &document), file)
 		walk(document, func(schema map[string]any) {

@@ -20,8 +20,9 @@ var object = `{"name":"o","size":1,"sha256":"` + strings.Repeat("a", 64) + `"}`
 
 // goodData has data that is taken for each type. Where fields exclude each other it has several.
 var goodData = map[string][]string{
-	"session.open":    {`{}`},
-	"session.wake":    {`{}`},
+	"session.open":    {`{}`, `{"volumes":[{"name":"v","size":"1.5Gi","accessMode":"ReadWriteOncePod"}],"containerEnv":[{"name":"A","value":""}]}`},
+	"session.wake":    {`{}`, `{"after":"1h","name":"n"}`, `{"at":"2030-01-02T15:04:05Z","event":{"type":"com.example.tick"}}`},
+	"prompt":          {`"hello"`},
 	"session.suspend": {`{}`},
 	"session.close":   {`{}`},
 	"exec":            {`{"command":"ls"}`, `{"command":["ls"],"stdin":"a"}`},
@@ -144,13 +145,16 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 		"output.json": events.Output{},
 		"result.json": events.Result{},
 
-		"result.json#/properties/entries/items":                events.Entry{},
-		"common.json#/definitions/object":                      events.Object{},
-		"api.status.json#/definitions/status":                  events.Status{},
-		"api.list.json#/definitions/request":                   api.ListRequest{},
-		"api.list.json#/definitions/reply/properties/result":   api.ListPage{},
-		"api.replay.json#/definitions/request":                 api.ReplayRequest{},
-		"api.replay.json#/definitions/reply/properties/result": api.ReplayPage{},
+		"result.json#/properties/entries/items":                       events.Entry{},
+		"common.json#/definitions/object":                             events.Object{},
+		"api.status.json#/definitions/status":                         events.Status{},
+		"session.open.json#/properties/volumes/items":                 events.Volume{},
+		"session.open.json#/properties/containerEnv/items":            events.ContainerVariable{},
+		"api.status.json#/definitions/status/properties/alarms/items": events.Alarm{},
+		"api.list.json#/definitions/request":                          api.ListRequest{},
+		"api.list.json#/definitions/reply/properties/result":          api.ListPage{},
+		"api.replay.json#/definitions/request":                        api.ReplayRequest{},
+		"api.replay.json#/definitions/reply/properties/result":        api.ReplayPage{},
 	}
 	for shortType, data := range goodData {
 		e, err := events.Decode(nil, []byte(with(t, envelope("1", shortType), "data", data[0])))
@@ -165,9 +169,6 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 			}
 		}
 		properties := spec.schema(t, "schemas/"+location).Properties
-		names := slices.DeleteFunc(slices.Collect(maps.Keys(properties)), func(name string) bool {
-			return strings.HasPrefix(properties[name].Description, "Reserved")
-		})
-		assert.ElementsMatch(t, fields, names, location)
+		assert.ElementsMatch(t, fields, slices.Collect(maps.Keys(properties)), location)
 	}
 }

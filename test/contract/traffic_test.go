@@ -122,6 +122,8 @@ func TestRealTrafficFitsTheAsyncAPIFile(t *testing.T) {
 	}
 	do("cancel", `{"id":"unknown"}`, "failed not_found")
 
+	do("prompt", `"hello"`, "rejected no_harness")
+	do("session.wake", `{"after":"1d","name":"tomorrow","event":{"type":"com.example.tick"}}`, "ok")
 	do("session.suspend", "", "ok")
 	do("session.wake", "", "ok")
 	expect(send(session.ControlSubject(), "session.suspend", `{"force":true}`), "ok")
