@@ -11,7 +11,7 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-var shared = harness.Share()
+var shared = harness.Share(harness.WithGateway())
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
