@@ -2,8 +2,11 @@
 package policy
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Policy has a rule for each tool. The zero value allows everything.
@@ -54,4 +57,24 @@ func (p Policy) Restricts() bool {
 }
 
 // Validate names the first pattern that is malformed.
-func (p Policy) Validate() error { return nil }
+func (p Policy) Validate() error {
+	return cmp.Or(
+		p.Exec.validate(validateCommand),
+		p.Read.validate(validatePath),
+		p.Write.validate(validatePath),
+		p.Terminals.validate(func(string) error { return errors.New("has no place: terminals are either allow or deny") }),
+		p.Ports.validate(func(pattern string) error { _, _, err := portRange(pattern); return err }),
+	)
+}
+
+func (r Rule) validate(check func(pattern string) error) error {
+	for _, pattern := range slices.Concat(r.Allow, r.Deny) {
+		if strings.TrimSpace(pattern) == "" {
+			return errors.New("a pattern is empty")
+		}
+		if err := check(pattern); err != nil {
+			return fmt.Errorf("%.200q %w", pattern, err)
+		}
+	}
+	return nil
+}

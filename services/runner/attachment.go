@@ -12,7 +12,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
@@ -82,7 +84,7 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
 	r.owner, r.latest = h.Owner, &h.Setup
 	r.apply(h.Setup)
-	welcome.Features = []string{wire.FeatureAgents}
+	welcome.Features = []string{wire.FeatureAgents, wire.FeaturePolicy}
 	return r.current, welcome, nil
 }
 
@@ -143,6 +145,10 @@ func (a *attachment) Ack(offset uint64) error {
 }
 
 func (a *attachment) Start(ctx context.Context, w wire.Work) error {
+	if err := a.permit(ctx, w); err != nil {
+		_ = a.setUpload(w.Key, nil) // If this fails, the upload goes with the attachment.
+		return err
+	}
 	started := make(chan struct{})
 	patience := time.After(backlogPatience)
 	for {
@@ -170,6 +176,30 @@ func (a *attachment) Start(ctx context.Context, w wire.Work) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// permit applies the policy to work that has not begun.
+func (a *attachment) permit(ctx context.Context, w wire.Work) (err error) {
+	p := a.setup.Policy
+	switch {
+	case !p.Restricts() || a.journal.Has(w.Key):
+	case w.Exec != nil:
+		err = p.CheckExec(w.Exec.Argv, w.Exec.Env)
+	case w.File != nil:
+		a.mu.Lock()
+		upload := a.uploads[w.Key]
+		a.mu.Unlock()
+		err = a.files.Permit(ctx, p, *w.File, upload)
+	}
+	return denied(err)
+}
+
+// denied makes the policy's refusal a failure of the work.
+func denied(err error) error {
+	if denial, ok := errors.AsType[policy.Denial](err); ok {
+		return wire.Failf(events.ReasonDenied, "%v", denial)
+	}
+	return err
 }
 
 // begin journals w and sets it going. If it succeeds, started is closed once w has started.
@@ -233,6 +263,9 @@ func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, 
 	if a.journal.Has(key) {
 		_, err := io.Copy(io.Discard, content)
 		return err
+	}
+	if err := a.setup.Policy.CheckUpload(); err != nil {
+		return denied(err)
 	}
 	u, err := a.files.Stage(ctx, content, sha256hex)
 	if err != nil {

@@ -60,8 +60,11 @@ type sandbox struct {
 	exited  chan struct{}
 	cmd     *exec.Cmd
 	fence   uint64
+	setup   wire.Setup
 	welcome wire.Welcome
 	results map[string]*result
+	// emitted holds the records of the sink's events.
+	emitted []wire.Record
 }
 
 // result is all that has been received of one piece of work.
@@ -81,9 +84,12 @@ func newSandbox(t testing.TB) *sandbox {
 	return &sandbox{t: t, dir: dir, root: filepath.Join(dir, "root")}
 }
 
-func attached(t *testing.T) *sandbox {
+func attached(t *testing.T) *sandbox { return attachedWith(t, wire.Setup{}) }
+
+func attachedWith(t *testing.T, setup wire.Setup) *sandbox {
 	t.Parallel()
 	s := newSandbox(t)
+	s.setup = setup
 	s.serve()
 	s.attach()
 	return s
@@ -152,9 +158,9 @@ func (s *sandbox) hello(h wire.Hello) (*wire.Client, wire.Welcome, error) {
 func (s *sandbox) attach() {
 	s.fence++
 	var err error
-	s.Client, s.welcome, err = s.hello(wire.Hello{Owner: owner, PodUID: podUID, Fence: s.fence})
+	s.Client, s.welcome, err = s.hello(wire.Hello{Owner: owner, PodUID: podUID, Fence: s.fence, Setup: s.setup})
 	require.NoError(s.t, err)
-	s.results = map[string]*result{}
+	s.results, s.emitted = map[string]*result{}, nil
 }
 
 func newKey() string {
@@ -192,6 +198,10 @@ func (s *sandbox) next() wire.Record {
 		r := s.of(record.Key)
 		require.Empty(s.t, r.Outcome.Outcome, "a record after the outcome")
 		r.offset = record.Offset
+		if record.Event != nil {
+			s.emitted = append(s.emitted, record)
+			return record
+		}
 		if record.Outcome != nil {
 			r.Outcome = *record.Outcome
 			return record

@@ -35,7 +35,7 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 		outcome = a.runTurn(ctx, w)
 	default:
 		started()
-		outcome, download = r.runFile(ctx, w.File, upload)
+		outcome, download = a.runFile(ctx, w.File, upload)
 	}
 	started()
 	upload.Discard()
@@ -66,10 +66,13 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimeout, timeout))
 }
 
-func (r *runner) runFile(ctx context.Context, f *wire.File, upload *files.Upload) (wire.Outcome, *files.Download) {
-	file, download, err := r.files.Do(ctx, *f, upload)
+func (a *attachment) runFile(ctx context.Context, f *wire.File, upload *files.Upload) (wire.Outcome, *files.Download) {
+	file, download, err := a.files.Do(ctx, *f, upload)
 	switch {
 	case err == nil:
+		if f.Op == wire.FileList {
+			a.files.Conceal(a.setup.Policy, f.Path, file)
+		}
 		return wire.Outcome{Outcome: wire.OK, File: file}, download
 	case ctx.Err() != nil:
 		return interrupted(ctx), nil

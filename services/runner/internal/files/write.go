@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -165,29 +166,16 @@ func (w *Workspace) replace(ctx context.Context, path string, content *io.Sectio
 
 // followLinks returns the path that a write to path lands on, and what is there now, if anything.
 func followLinks(path string) (string, fs.FileInfo, error) {
-	for range 40 {
-		info, err := os.Lstat(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return path, nil, nil
-		}
-		if err != nil || info.Mode().Type() != fs.ModeSymlink {
-			return path, info, err
-		}
-		target, err := os.Readlink(path)
-		if err != nil {
-			return "", nil, err
-		}
-		if !filepath.IsAbs(target) {
-			// A target that starts with ".." is relative to where the link really is.
-			folder, err := filepath.EvalSymlinks(filepath.Dir(path))
-			if err != nil {
-				return "", nil, err
-			}
-			target = filepath.Join(folder, target)
-		}
-		path = target
+	// The policy must have judged the very same place.
+	path = policy.RealPath(path, nil)
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return path, nil, nil
+	case err == nil && info.Mode().Type() == fs.ModeSymlink:
+		return "", nil, syscall.ELOOP
 	}
-	return "", nil, syscall.ELOOP
+	return path, info, err
 }
 
 // appendTo adds to the file in place, so that a process that has it open keeps the same file.

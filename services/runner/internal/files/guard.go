@@ -1,0 +1,130 @@
+package files
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/lullwake/lullwake/internal/policy"
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// maxPlannedLinks bounds the bytes that are kept of an archive's symlinks while it is judged.
+const maxPlannedLinks = 4 << 20
+
+// Permit returns a [policy.Denial] if f would touch what p denies, and otherwise fails only if
+// ctx ends. Whatever else is wrong with f is left for Do to find.
+func (w *Workspace) Permit(ctx context.Context, p policy.Policy, f wire.File, upload *Upload) error {
+	if !p.Restricts() {
+		return nil
+	}
+	name := w.Resolve(f.Path)
+	reads, writes, at := p.Reads(w.dir), p.Writes(w.dir), followed(name, nil)
+	switch {
+	case f.Op == wire.FileRead && f.Archive:
+		return permitTree(ctx, reads, at)
+	case f.Op == wire.FileRead, f.Op == wire.FileList:
+		return reads.Check(at)
+	case f.Op == wire.FileEdit:
+		// Whether the old text matches tells what is in the file.
+		return cmp.Or(writes.Check(at), reads.Check(at))
+	case f.Op == wire.FileRemove && f.Recursive:
+		return permitTree(ctx, writes, unfollowed(name, nil))
+	case f.Op == wire.FileRemove:
+		return writes.Check(unfollowed(name, nil))
+	}
+	if err := writes.Check(at); err != nil || !f.Archive || reads == nil && writes == nil {
+		return err
+	}
+	if !f.Uploaded || upload == nil {
+		return permitArchive(ctx, writes, name, bytes.NewReader(f.Content))
+	}
+	staged, err := os.Open(upload.path)
+	if err != nil {
+		return policy.Denial(fmt.Sprintf("the archive is denied, because it cannot be judged: %v", err))
+	}
+	defer staged.Close()
+	return permitArchive(ctx, writes, name, staged)
+}
+
+func followed(name string, planned map[string]string) policy.Place {
+	return policy.Place{Named: name, Real: policy.RealPath(name, planned)}
+}
+
+// unfollowed is the place of an entry itself, even if that is a symlink.
+func unfollowed(name string, planned map[string]string) policy.Place {
+	return followed(path.Dir(name), planned).Join(path.Base(name))
+}
+
+// permitTree checks a place and all that is below it.
+func permitTree(ctx context.Context, rule *policy.Paths, at policy.Place) error {
+	if err := cmp.Or(rule.Check(at), ctx.Err()); err != nil || !rule.MayDenyBelow(at) {
+		return err
+	}
+	if info, err := os.Lstat(at.Real); err != nil || !info.IsDir() {
+		return nil
+	}
+	folder, err := openFolder(at.Real)
+	if err == nil {
+		defer folder.Close()
+	}
+	for err == nil {
+		var names []string
+		names, err = folder.Readdirnames(1024)
+		for _, name := range names {
+			if err := permitTree(ctx, rule, at.Join(name)); err != nil {
+				return err
+			}
+		}
+	}
+	if err == io.EOF { //nolint:errorlint // Only the bare value is a clean end.
+		return nil
+	}
+	// A removal would get into a folder that this cannot.
+	return policy.Denial(fmt.Sprintf("the folder %.500q is denied, because the profile's tools cannot see what is in it", at.Named))
+}
+
+// permitArchive checks where each entry would land, once the symlinks before it have been made.
+func permitArchive(ctx context.Context, writes *policy.Paths, dir string, content io.Reader) error {
+	planned, size := map[string]string{}, 0
+	for entries := tar.NewReader(content); ctx.Err() == nil; {
+		h, _ := entries.Next()
+		if h == nil {
+			return nil // Unpacking ends here too.
+		}
+		name := path.Join(dir, h.Name)
+		var err error
+		switch at := unfollowed(name, planned); h.Typeflag {
+		case tar.TypeXGlobalHeader:
+		case tar.TypeDir:
+			err = writes.Check(followed(name, planned))
+		case tar.TypeLink:
+			err = policy.Denial(fmt.Sprintf("the hard link %.500q is denied: it could give another name to a file that the profile's tools deny", h.Name))
+		case tar.TypeSymlink:
+			err, planned[at.Real] = writes.CheckLink(at), h.Linkname
+			if size += len(at.Real) + len(h.Linkname); size > maxPlannedLinks {
+				err = policy.Denial("the archive is denied: it has more symlinks than the profile's tools can judge")
+			}
+		default:
+			err = writes.Check(at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Conceal takes what p denies reading out of the listing of the folder dir.
+func (w *Workspace) Conceal(p policy.Policy, dir string, o *wire.FileOutcome) {
+	if reads := p.Reads(w.dir); reads != nil {
+		at := followed(w.Resolve(dir), nil)
+		o.Entries = slices.DeleteFunc(o.Entries, func(e wire.Entry) bool { return reads.Check(at.Join(e.Path)) != nil })
+	}
+}
