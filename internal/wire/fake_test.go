@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/lullwake/lullwake/internal/policy"
 )
 
 var (
@@ -17,7 +19,17 @@ var (
 	testSum     = strings.Repeat("cd", 32)
 	testHello   = Hello{Owner: "tenant/session/1", PodUID: "pod", Fence: 1}
 	testWelcome = Welcome{Journal: "journal", Known: []string{testKey}}
+	testSetup   = Setup{
+		Env:     map[string]string{"A": "b"},
+		Policy:  policy.Policy{Exec: policy.Rule{Allow: []string{"git *"}}, Terminals: policy.Rule{Off: true}},
+		Harness: &Harness{Kind: HarnessHTTP, Argv: []string{"agent"}, Port: 4096, Path: "/", ReadyTimeout: 1},
+		Servers: []Server{{Name: "web", Argv: []string{"serve"}}},
+
+		MaxEventSize: 1000, EventRate: 5,
+	}
 )
+
+const testEvent = `{"specversion":"1.0","id":"1","source":"s","type":"t"}`
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -90,7 +102,7 @@ func (f *fake) Quiesce() (bool, error) {
 }
 
 func (f *fake) Start(ctx context.Context, w Work) error {
-	if len(w.Key) != 32 || count(w.Exec != nil, w.File != nil, w.Turn != nil) != 1 || w.Exec != nil && len(w.Exec.Argv) == 0 {
+	if len(w.Key) != 32 || count(w.Exec != nil, w.File != nil, w.Turn != nil) != 1 || w.Exec != nil && len(w.Exec.Argv) == 0 || w.Turn != nil && len(w.Turn.Event) == 0 {
 		panic(fmt.Sprintf("malformed work: %+v", w))
 	}
 	return f.start(ctx, w)

@@ -27,6 +27,9 @@ func sampleRecords() []byte {
 		&Record{Offset: 2, Key: testKey, Outcome: &Outcome{Outcome: Failed, Reason: "signal", Message: "m", Command: &CommandOutcome{ExitCode: new(137), Signal: "SIGKILL", StdoutTail: []byte("a")}}},
 		&Record{Offset: 5, Key: testKey, Outcome: &Outcome{Outcome: OK, File: &FileOutcome{Size: 1, Mode: 0o644, Content: []byte("x")}}},
 		&Record{Offset: 9, Key: testKey, Outcome: &Outcome{Outcome: OK, File: &FileOutcome{Entries: []Entry{{Path: "a/b", Type: "symlink", Target: "c", Modified: time.Unix(1e9, 0).UTC()}}}}},
+		&Record{Offset: 10, Event: []byte(testEvent)},
+		&Record{Offset: 11, Key: testKey, Event: []byte(testEvent)},
+		&Record{Offset: 12, Key: testKey, Outcome: &Outcome{Outcome: OK, Reply: []byte(`{"said":"hi"}`)}},
 	)
 }
 
@@ -35,11 +38,24 @@ func muxFrame(kind, flags, stream byte, body []byte) []byte {
 	return append(h[:], body...)
 }
 
+func wellFormed(r Record) bool {
+	switch {
+	case count(r.Output != nil, r.Outcome != nil, r.Event != nil) != 1:
+		return false
+	case r.Event != nil:
+		return len(r.Event) <= MaxEvent && (r.Key == "" || keyPattern.MatchString(r.Key))
+	case r.Outcome != nil && (!reasonPattern.MatchString(r.Outcome.Reason) || r.Outcome.Reply != nil && !json.Valid(r.Outcome.Reply)):
+		return false
+	}
+	return keyPattern.MatchString(r.Key)
+}
+
 // FuzzWorkerEnd has a runner send anything, at each layer. The worker must not panic or hang,
 // and must pass on only what is well formed.
 func FuzzWorkerEnd(f *testing.F) {
 	const inAnswer, underYamux, inRecords, inReply = 0, 1, 2, 3
 	f.Add(uint8(inAnswer), goodAnswer)
+	f.Add(uint8(inAnswer), opening(&answer{Version: 1, Welcome: &Welcome{Journal: "j", Features: []string{FeatureAgents, FeaturePolicy}}}))
 	f.Add(uint8(inAnswer), opening(&answer{Problem: problemOf(ErrFenced)}))
 	f.Add(uint8(underYamux), append(heartbeat[:], muxFrame(typeData, flagACK, 1, sampleRecords())...))
 	f.Add(uint8(underYamux), append(muxFrame(typeData, flagSYN, 2, nil), fencedNotice[:]...))
@@ -82,8 +98,7 @@ func FuzzWorkerEnd(f *testing.F) {
 		var last *Record
 		for r := range c.Records() {
 			text, err := json.Marshal(r)
-			if err != nil || len(text) > 900<<10 || !keyPattern.MatchString(r.Key) || (r.Output == nil) == (r.Outcome == nil) ||
-				r.Outcome != nil && !reasonPattern.MatchString(r.Outcome.Reason) || last != nil && r.Offset <= last.Offset {
+			if err != nil || len(text) > 900<<10 && r.Event == nil || !wellFormed(r) || last != nil && r.Offset <= last.Offset {
 				t.Fatalf("passed on the record %s (%v)", text, err)
 			}
 			last = &r
@@ -101,7 +116,9 @@ func FuzzRunnerEnd(f *testing.F) {
 	const inGreeting, underYamux, inStream = 0, 1, 2
 	f.Add(uint8(inGreeting), goodGreeting)
 	f.Add(uint8(inGreeting), opening(&greeting{Versions: []int{9}, Hello: testHello}))
+	f.Add(uint8(inGreeting), opening(&greeting{Versions: versions, Hello: Hello{Owner: "o", Setup: testSetup}}))
 	for _, call := range [][]byte{
+		frames(&request{Op: opStart, Work: &Work{Key: testKey, Turn: &Turn{Event: []byte(testEvent), Timeout: 1, MaxOutput: 1}}}),
 		frames(&request{Op: opRecords}, &request{Ack: 4}),
 		frames(&request{Op: opStart, Work: &Work{Key: testKey, Exec: &Exec{Argv: []string{"cat"}, Env: map[string]string{"A": "b"}, Stdin: []byte("in"), Timeout: 1}}}),
 		frames(&request{Op: opStart, Work: &Work{Key: testKey, File: &File{Op: FileWrite, Path: "f", Content: []byte("x"), Mode: new(uint32(0o600)), Length: new(int64(1))}}}),

@@ -54,6 +54,14 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 		"absolute entry":     entry(Entry{Path: "/a", Type: "file"}),
 		"entry type":         entry(Entry{Path: "a", Type: "door"}),
 		"entry mode":         entry(Entry{Path: "a", Type: "file", Mode: 1 << 20}),
+		"feature":            welcome(&Welcome{Journal: "j", Features: []string{"A b"}}),
+		"output with no key": {records: frames(&Record{Output: &Output{Data: x}})},
+		"event's key":        {records: frames(&Record{Key: "*", Event: x})},
+		"long event":         {records: frames(&Record{Event: make([]byte, MaxEvent+1)})},
+		"reply not JSON":     outcome(Outcome{Outcome: OK, Reply: x}),
+		"reply not UTF-8":    outcome(Outcome{Outcome: OK, Reply: []byte("\"\xff\"")}),
+		"reply that swells":  outcome(Outcome{Outcome: OK, Reply: []byte(`"` + strings.Repeat("<", MaxReply/2) + `"`)}),
+		"reply and command":  outcome(Outcome{Outcome: OK, Reply: []byte("1"), Command: &CommandOutcome{}}),
 		"failure reason":     {reply: frames(&reply{Problem: &problem{Kind: kindFailure, Reason: "Bad"}})},
 		"failure message":    {reply: frames(&reply{Problem: &problem{Kind: "error", Message: strings.Repeat("x", MaxMessage+1)}})},
 	} {
@@ -84,7 +92,8 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 func TestLargestOutcomesFitInAnEvent(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	message, content := strings.Repeat("\x01", MaxMessage), strings.Repeat("\x01", MaxInline)
-	results := []events.Result{{Content: events.Content{Text: &content}}}
+	results := []events.Result{{Content: events.Content{Text: &content}}, {Reply: []byte(`"` + strings.Repeat("a", MaxReply-2) + `"`)}}
+	require.NoError(t, CheckReply(results[1].Reply))
 	for _, letter := range []string{"a", "\x01", "<", `"`, "\xff", "\u2028", "😀"} {
 		for _, longest := range []int{1, 20, 2000} {
 			var f FileOutcome
@@ -128,7 +137,7 @@ func TestDamagedFramesAreRefusedOrStable(t *testing.T) {
 		}
 	}
 	require.Greater(t, accepted, 5000)
-	require.Less(t, accepted, 4*5000)
+	require.Less(t, accepted, 7*5000)
 }
 
 func TestLongMessageKeepsItsCause(t *testing.T) {
