@@ -19,6 +19,7 @@ import (
 
 func (a *app) eventsCommand() *cobra.Command {
 	var query client.Query
+	var onlyNew bool
 	kinds := []events.Kind{events.KindState, events.KindOutput, events.KindResult, events.KindAgent}
 	cmd := &cobra.Command{
 		Use:   "events SESSION",
@@ -32,17 +33,23 @@ with that number in its streamsequence attribute.`,
 	timeout := timeoutFlag(cmd)
 	flags := cmd.Flags()
 	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new events")
-	flags.BoolVar(&query.FromNow, "new", false, "follow, leaving out what is already stored")
+	flags.BoolVar(&onlyNew, "new", false, "follow, leaving out what is already stored")
 	flags.Uint64Var(&query.After, "after", 0, "start after this `sequence`")
 	flags.Var(service.Number(&query.Last, 1, 1000), "last", "start with the last so many stored events")
 	flags.StringVar((*string)(&query.Kind), "kind", "", "show only one `kind`: state, output, result or agent")
 	completeFlag(cmd, "kind", kinds...)
 	cmd.MarkFlagsMutuallyExclusive("new", "after", "last")
-	cmd.RunE = a.withSession(func(ctx context.Context, s session, _ []string) error {
+	cmd.RunE = a.withSession(func(ctx context.Context, s session, _ []string) (err error) {
 		if query.Kind != "" && !slices.Contains(kinds, query.Kind) {
 			return fmt.Errorf("--kind %q is not one of %s", query.Kind, kinds)
 		}
-		query.Follow = query.Follow || query.FromNow
+		if query.Follow = query.Follow || onlyNew; onlyNew {
+			asking, cancel := context.WithTimeout(ctx, *timeout)
+			defer cancel()
+			if query.After, err = s.LastSequence(asking); err != nil {
+				return err
+			}
+		}
 		return a.events(ctx, s, query, *timeout)
 	})
 	return cmd

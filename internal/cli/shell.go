@@ -131,9 +131,9 @@ func (a *app) explainShell(err error) error {
 		return exitCode(exitBrokenPipe)
 	case rejected, errors.Is(err, client.ErrDenied):
 		code = exitRejected
-	case errors.Is(err, client.ErrCannotRun):
+	case errors.Is(err, client.ErrTerminalNotStarted):
 		code = exitNotStarted
-	case errors.Is(err, client.ErrSuspended), errors.Is(err, client.ErrSessionClosed):
+	case errors.Is(err, client.ErrSessionClosed):
 		err = fmt.Errorf("the terminal has ended: %w", err)
 	case !errors.Is(err, client.ErrTerminalGone) && !errors.Is(err, client.ErrTerminalTaken):
 		return err

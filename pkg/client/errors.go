@@ -10,6 +10,10 @@ import (
 var (
 	// ErrNotFound means that the session was never opened, or was closed long ago.
 	ErrNotFound = errors.New("no such session")
+	// ErrSessionClosed means that the session is closed, or closing.
+	ErrSessionClosed = errors.New("the session is closed")
+	// ErrDenied means that the session's profile forbids it.
+	ErrDenied = errors.New("denied")
 	// ErrInputFull means that the event was not stored because too many are waiting.
 	ErrInputFull = errors.New("the session's input is full")
 	// ErrTooLarge means that the event was not stored because of its size.
@@ -26,6 +30,13 @@ var (
 type ResultError struct {
 	Result events.Result
 }
+
+// Is makes a rejection match [ErrSessionClosed] or [ErrDenied].
+func (e *ResultError) Is(target error) bool {
+	return e.Result.Outcome == events.OutcomeRejected && target == errorsByReason[e.Result.Reason]
+}
+
+var errorsByReason = map[string]error{events.ReasonSessionClosed: ErrSessionClosed, events.ReasonDenied: ErrDenied}
 
 func (e *ResultError) Error() string {
 	text := string(e.Result.Outcome)

@@ -30,8 +30,6 @@ type Filter struct {
 type Query struct {
 	// After is the Sequence of the last event that the caller has.
 	After uint64
-	// FromNow passes over all that is stored when the iteration starts.
-	FromNow bool
 	// Last, if set, passes over all but this many of the stored events. It is at most 1,000.
 	Last int
 	// Kind, if set, is the only kind to return.
@@ -83,7 +81,7 @@ func (s *Session) Status(ctx context.Context) (events.Status, error) {
 // Events yields the session's events, oldest first, without waking it. An error ends the sequence.
 func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent, error] {
 	return func(yield func(StoredEvent, error) bool) {
-		request := api.ReplayRequest{After: query.After, FromNow: query.FromNow, Last: query.Last, Kind: query.Kind}
+		request := api.ReplayRequest{After: query.After, Last: query.Last, Kind: query.Kind}
 		for {
 			page, err := s.replay(ctx, request)
 			if err != nil {
@@ -103,12 +101,18 @@ func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent
 			if !page.More && !query.Follow {
 				return
 			}
-			request.After, request.FromNow, request.Last = page.Next, false, 0
+			request.After, request.Last = page.Next, 0
 			if query.Follow {
 				request.Wait = events.Duration(followWait)
 			}
 		}
 	}
+}
+
+// LastSequence returns the [Query.After] that passes over all that is stored now.
+func (s *Session) LastSequence(ctx context.Context) (uint64, error) {
+	page, err := s.replay(ctx, api.ReplayRequest{FromNow: true})
+	return page.Next, err
 }
 
 func (s *Session) replay(ctx context.Context, request api.ReplayRequest) (api.ReplayPage, error) {

@@ -23,6 +23,9 @@ type Session struct {
 	address events.Address
 }
 
+// Address names the session.
+func (s *Session) Address() events.Address { return s.address }
+
 // Result is how a piece of work ended. Work that failed or was rejected still has a Result and
 // no error; see [Result.Err].
 type Result struct {

@@ -9,15 +9,13 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // maxUnreadStates is how far a watcher may fall behind.
 const maxUnreadStates = 4096
 
-// ErrWatchLost means that a [StateWatch] may have missed a change. Watch again, and then list.
-var ErrWatchLost = errors.New("changes of state may have been missed")
+var errWatchLost = errors.New("changes of state may have been missed")
 
 // StateWatch is the live state events of a tenant's sessions.
 type StateWatch struct {
@@ -60,15 +58,16 @@ func (c *Client) WatchStates(ctx context.Context) (watch *StateWatch, err error)
 	return watch, err
 }
 
-// Next waits for a state event, whose source names its session. An error ends the watch.
+// Next waits for a state event, whose source names its session. After an error a change may have
+// been missed: close the watch, start another, and then list.
 func (w *StateWatch) Next(ctx context.Context) (event.Event, error) {
 	select {
 	case m := <-w.unread:
 		return events.Decode(m.Header, m.Data)
 	case <-w.overflowed:
-		return event.Event{}, fmt.Errorf("%w: the reader is too slow", ErrWatchLost)
+		return event.Event{}, fmt.Errorf("%w: the reader is too slow", errWatchLost)
 	case <-w.connection:
-		return event.Event{}, fmt.Errorf("%w: the connection to NATS ended", ErrWatchLost)
+		return event.Event{}, fmt.Errorf("%w: the connection to NATS ended", errWatchLost)
 	case <-ctx.Done():
 		return event.Event{}, ctx.Err()
 	}
@@ -78,10 +77,4 @@ func (w *StateWatch) Next(ctx context.Context) (event.Event, error) {
 func (w *StateWatch) Close() {
 	_ = w.subscription.Unsubscribe() // It fails only if there is nothing left to end.
 	w.nc.RemoveStatusListener(w.connection)
-}
-
-// LastSequence returns the [Query.After] that passes over all that is stored now.
-func (s *Session) LastSequence(ctx context.Context) (uint64, error) {
-	page, err := s.replay(ctx, api.ReplayRequest{FromNow: true})
-	return page.Next, err
 }

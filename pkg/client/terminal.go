@@ -18,11 +18,9 @@ import (
 
 // Why a [Terminal] does not start, or ends before its program does. Test for them with [errors.Is].
 var (
-	// ErrCannotRun means that the program or its working folder is missing or unusable.
-	ErrCannotRun = errors.New("the terminal's program did not start")
-	// ErrSuspended means that the session was suspended, which no process survives.
-	ErrSuspended = errors.New("the session was suspended")
-	// ErrTerminalGone means that the sandbox no longer has the terminal.
+	// ErrTerminalNotStarted means that the program or its working folder is missing or unusable.
+	ErrTerminalNotStarted = errors.New("the terminal's program did not start")
+	// ErrTerminalGone means that the sandbox no longer has the terminal, as after a suspend.
 	ErrTerminalGone = errors.New("the terminal is gone")
 	// ErrTerminalTaken means that the terminal goes on with another client.
 	ErrTerminalTaken = errors.New("the terminal was taken over")

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,16 +16,11 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// Why [Session.Dial] or [Session.Terminal] fails. Test for them with [errors.Is].
+// Why [Session.Dial] or [Session.Terminal] fails. Test for them with [errors.Is]. A session that
+// cannot be woken gives a [*ResultError].
 var (
-	// ErrDenied means that the profile's tool policy forbids it.
-	ErrDenied = errors.New("denied")
 	// ErrNotListening means that no server in the sandbox has the port.
 	ErrNotListening = errors.New("nothing is listening")
-	// ErrSessionClosed means that the session is closed, or closing.
-	ErrSessionClosed = errors.New("the session is closed")
-	// ErrStartFailed means that the session could not be woken. It comes with a [*ResultError].
-	ErrStartFailed = errors.New("the sandbox did not start")
 	// ErrTooManyTunnels means that the session or a worker has as many connections as it may.
 	ErrTooManyTunnels = errors.New("too many tunnels")
 )
@@ -40,39 +33,6 @@ const (
 	// wakeTimeout is how long a wake's result is waited for before another is sent.
 	wakeTimeout = 2 * time.Minute
 )
-
-// Address names the session.
-func (s *Session) Address() events.Address { return s.address }
-
-// Dial connects to a TCP port on the sandbox's loopback. It wakes a session that sleeps, but opens
-// none, and does not queue behind work. The port has 5 seconds to start listening, or 30 after a wake.
-//
-// ctx bounds only the connecting. Reads give exactly what the server wrote, or part of that and
-// then an error other than [io.EOF]. Traffic keeps the session awake, and a silent connection does
-// not. The connection has two more methods:
-//
-//	CloseWrite() error      // ends the sending side alone
-//	Hold() (release func()) // keeps the session awake through a silence
-func (s *Session) Dial(ctx context.Context, port int) (net.Conn, error) {
-	stream, err := s.openTunnel(ctx, tunnel.Request{Port: port}, "")
-	if err != nil {
-		return nil, err
-	}
-	return portConn{stream, portAddr(s.address.String() + ":" + strconv.Itoa(port))}, nil
-}
-
-type portConn struct {
-	*tunnel.Stream
-	remote portAddr
-}
-
-func (c portConn) LocalAddr() net.Addr  { return portAddr("client") }
-func (c portConn) RemoteAddr() net.Addr { return c.remote }
-
-type portAddr string
-
-func (a portAddr) Network() string { return "lullwake" }
-func (a portAddr) String() string  { return string(a) }
 
 // openTunnel asks until a runner accepts or refuses. It does not wait for its wake's result, which
 // may be queued behind a long command.
@@ -145,10 +105,6 @@ func (s *Session) wake(profile string) <-chan singleflight.Result {
 			return nil, nil
 		case err != nil:
 			return nil, err
-		case result.Reason == events.ReasonSessionClosed:
-			return nil, fmt.Errorf("%w: %w", ErrSessionClosed, result.Err())
-		case result.Reason == events.ReasonStartFailed:
-			return nil, fmt.Errorf("%w: %w", ErrStartFailed, result.Err())
 		}
 		return nil, result.Err()
 	})
@@ -171,7 +127,7 @@ func (s *Session) sendWake(ctx context.Context, profile string) (Result, error) 
 
 var tunnelErrors = map[tunnel.Code]error{
 	tunnel.Denied: ErrDenied, tunnel.NotListening: ErrNotListening, tunnel.TooMany: ErrTooManyTunnels,
-	tunnel.CannotStart: ErrCannotRun, tunnel.NoTerminal: ErrTerminalGone, tunnel.Taken: ErrTerminalTaken,
+	tunnel.CannotStart: ErrTerminalNotStarted, tunnel.NoTerminal: ErrTerminalGone, tunnel.Taken: ErrTerminalTaken,
 }
 
 func (s *Session) explainTunnel(err error) error {
@@ -181,7 +137,7 @@ func (s *Session) explainTunnel(err error) error {
 	case code == tunnel.Closed:
 		return fmt.Errorf("%w: %s", ErrSessionClosed, s.address)
 	case code == tunnel.Asleep && (err.Error() == string(events.StateSuspending) || err.Error() == string(events.StateSuspended)):
-		return ErrSuspended
+		return fmt.Errorf("%w: the session was suspended", ErrTerminalGone)
 	case code == tunnel.Asleep:
 		return fmt.Errorf("%w: its sandbox has stopped, and the session is %s", ErrTerminalGone, err.Error())
 	case tunnelErrors[code] != nil:

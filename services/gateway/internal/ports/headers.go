@@ -2,7 +2,6 @@ package ports
 
 import (
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -10,9 +9,6 @@ import (
 // withhold takes the gateway's credentials out of a request.
 func (c Config) withhold(header http.Header, target Target) {
 	header.Del("Authorization")
-	if address, query, ok := strings.Cut(header.Get("Referer"), "?"); ok {
-		header.Set("Referer", strings.TrimSuffix(address+"?"+c.cleanQuery(query), "?"))
-	}
 	var cookies []string
 	for pair := range strings.SplitSeq(strings.Join(header.Values("Cookie"), ";"), ";") {
 		// On a shared origin, no cookie is the sandbox's.
@@ -23,15 +19,6 @@ func (c Config) withhold(header http.Header, target Target) {
 	if header.Del("Cookie"); len(cookies) > 0 {
 		header.Set("Cookie", strings.Join(cookies, "; "))
 	}
-}
-
-// cleanQuery leaves the other parameters byte for byte as they were.
-func (c Config) cleanQuery(query string) string {
-	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		name, _ = url.QueryUnescape(name)
-		return slices.Contains(c.QueryParameters, name)
-	}), "&")
 }
 
 func (c Config) ownsCookie(pair string) bool {
@@ -67,8 +54,8 @@ func (c Config) screen(header http.Header, target Target) {
 	}
 	header.Set("Content-Security-Policy", "sandbox")
 	header.Set("X-Content-Type-Options", "nosniff")
-	// The address may hold a token, and tenants have the same paths.
 	header.Set("Referrer-Policy", "no-referrer")
+	// Tenants have the same paths.
 	header.Set("Cache-Control", "no-store")
 	if location := header.Get("Location"); location != "" {
 		header.Set("Location", relocate(location, target))

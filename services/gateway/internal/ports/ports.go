@@ -20,8 +20,7 @@ import (
 
 // Config names the gateway's credentials, which no sandbox may see or set. Authorization is one always.
 type Config struct {
-	Cookies         []string
-	QueryParameters []string
+	Cookies []string
 }
 
 // Target is where an authenticated request goes.
@@ -43,7 +42,7 @@ type Proxy struct {
 
 // New returns a proxy, which the caller must close.
 func New(config Config) *Proxy {
-	return &Proxy{config: config, transport: newTransport((*client.Session).Dial)}
+	return &Proxy{config: config, transport: newTransport(dialSession)}
 }
 
 // Close drops the idle connections.
@@ -84,7 +83,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest, target Target) {
 	if segments := strings.SplitN(r.In.URL.EscapedPath(), "/", skip+1); len(segments) > skip {
 		path += segments[skip]
 	}
-	r.Out.URL = &url.URL{Scheme: "http", Host: poolKey(target), RawPath: path, RawQuery: p.config.cleanQuery(r.In.URL.RawQuery)}
+	r.Out.URL = &url.URL{Scheme: "http", Host: poolKey(target), RawPath: path, RawQuery: r.In.URL.RawQuery}
 	r.Out.URL.Path, _ = url.PathUnescape(path) // EscapedPath is always valid
 
 	r.SetXForwarded()
@@ -103,12 +102,11 @@ var problems = []struct {
 	status int
 	code   string
 }{
-	{client.ErrNotFound, http.StatusNotFound, "not_found"},
+	{client.ErrNotFound, http.StatusNotFound, "no_session"},
 	{client.ErrDenied, http.StatusForbidden, "denied"},
-	{client.ErrSessionClosed, http.StatusConflict, "session_closed"},
+	{client.ErrSessionClosed, http.StatusGone, "session_closed"},
 	{client.ErrTooManyTunnels, http.StatusTooManyRequests, "too_many_tunnels"},
 	{client.ErrNotListening, http.StatusBadGateway, "not_listening"},
-	{client.ErrStartFailed, http.StatusServiceUnavailable, "start_failed"},
 }
 
 func explain(err error) *problem.Problem {

@@ -37,8 +37,8 @@ func session(t *testing.T, tenant, name string) *client.Session {
 
 // proxyTo returns a proxy whose sandboxes give the raw answers of a function, and hang up at an empty one.
 func proxyTo(t *testing.T, answer func(sandbox string, r *http.Request) string) (p *Proxy, dials *atomic.Int32) {
-	p, dials = New(Config{Cookies: []string{"gate"}, QueryParameters: []string{"token"}}), new(atomic.Int32)
-	p.transport = newTransport(func(s *client.Session, _ context.Context, port int) (net.Conn, error) {
+	p, dials = New(Config{Cookies: []string{"gate"}}), new(atomic.Int32)
+	p.transport = newTransport(func(_ context.Context, s *client.Session, port int) (net.Conn, error) {
 		dials.Add(1)
 		near, far := net.Pipe()
 		go func() {
@@ -74,11 +74,11 @@ func TestRequestsLoseThePrefixAndTheCredentials(t *testing.T) {
 		return "HTTP/1.1 204 No Content\n\n"
 	})
 	header := http.Header{
-		"Authorization": {"Bearer secret"}, "Cookie": {"a=1; gate=secret", "b=2"}, "Referer": {"http://x/?token=secret"},
+		"Authorization": {"Bearer secret"}, "Cookie": {"a=1; gate=secret", "b=2"},
 		"X-Forwarded-For": {"forged"}, "X-Forwarded-Prefix": {"/forged"}, "Forwarded": {"for=forged"}, "User-Agent": {"test"},
 	}
 	want := http.Header{
-		"Referer": {"http://x/"}, "User-Agent": {"test"}, "X-Forwarded-Prefix": {prefix},
+		"User-Agent": {"test"}, "X-Forwarded-Prefix": {prefix},
 		"X-Forwarded-For": {"192.0.2.1"}, "X-Forwarded-Host": {"example.com"}, "X-Forwarded-Proto": {"http"},
 	}
 	target := Target{Session: session(t, "t", "s"), Port: 80, Prefix: prefix}
@@ -86,7 +86,7 @@ func TestRequestsLoseThePrefixAndTheCredentials(t *testing.T) {
 		prefix:                        "/",
 		prefix + "/a%2Fb//c/":         "/a%2Fb//c/",
 		"/v1/sessions/%73/ports/080/": "/",
-		prefix + "/?b=%20&%74oken=secret&a&token": "/?b=%20&a",
+		prefix + "/?b=%20&a;c":        "/?b=%20&a;c",
 	} {
 		serve(p, target, http.MethodGet, url, header)
 		r := <-seen
@@ -95,7 +95,7 @@ func TestRequestsLoseThePrefixAndTheCredentials(t *testing.T) {
 	}
 
 	target.Prefix = ""
-	serve(p, target, http.MethodGet, "/x/y?token=secret", header)
+	serve(p, target, http.MethodGet, "/x/y", header)
 	r := <-seen
 	assert.Equal(t, "example.com/x/y", r.Host+r.RequestURI)
 	want.Del("X-Forwarded-Prefix")

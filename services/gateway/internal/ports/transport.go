@@ -37,13 +37,17 @@ type dialError struct{ error }
 
 func (e dialError) Unwrap() error { return e.error }
 
-func newTransport(dial func(*client.Session, context.Context, int) (net.Conn, error)) *transport {
+func dialSession(ctx context.Context, s *client.Session, port int) (net.Conn, error) {
+	return s.Dial(ctx, port)
+}
+
+func newTransport(dial func(context.Context, *client.Session, int) (net.Conn, error)) *transport {
 	return &transport{&http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 			defer cancel()
 			target := ctx.Value(targetKey{}).(Target)
-			conn, err := dial(target.Session, ctx, target.Port)
+			conn, err := dial(ctx, target.Session, target.Port)
 			if err != nil {
 				return nil, dialError{err}
 			}
@@ -79,9 +83,9 @@ func (t *transport) try(r *http.Request) (*http.Response, error) {
 	defer func() { release() }()
 	return t.pool.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		GotConn: func(got httptrace.GotConnInfo) {
-			if conn, ok := got.Conn.(interface{ Hold() func() }); ok {
+			if conn, ok := got.Conn.(*client.Conn); ok {
 				release()
-				release = conn.Hold()
+				release = conn.KeepAwake()
 			}
 		},
 	})))

@@ -232,7 +232,9 @@ func TestDialReportsAFailedStart(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, r.store.Emit(t.Context(), address, events.KindResult, e, e.ID()))
 	err = <-dialled
-	require.ErrorIs(t, err, client.ErrStartFailed)
+	var refusal *client.ResultError
+	require.ErrorAs(t, err, &refusal)
+	require.Equal(t, events.ReasonStartFailed, refusal.Result.Reason)
 	require.ErrorContains(t, err, "no such image")
 }
 
