@@ -133,7 +133,8 @@ func (v view) runningPhase() (sandbox.Phase, string) {
 			return sandbox.PhaseRefused, message
 		}
 	}
-	if box.scheduled.message != "" && box.scheduled.reason != sandboxapi.SandboxReasonPodAbsent {
+	saysNothing := []string{sandboxapi.SandboxReasonPodAbsent, sandboxapi.SandboxReasonPodSchedulingUnknown}
+	if box.scheduled.message != "" && !slices.Contains(saysNothing, box.scheduled.reason) {
 		message += "; " + box.scheduled.message
 	}
 	if livePod && v.pod.trouble != "" {
