@@ -18,6 +18,7 @@ import (
 	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/services/worker/internal/reaper"
 )
 
@@ -124,6 +125,10 @@ func (w workflows) Rouse(ctx context.Context, address events.Address) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	return signals.Rouse(ctx, w.temporal, w.taskQueue, address)
+}
+
+func (w workflows) Observe(ctx context.Context, status sandbox.Status) error {
+	return signals.Observe(ctx, w.temporal, status)
 }
 
 func isNotFound(err error) bool {

@@ -26,6 +26,8 @@ type Workflows interface {
 	// Running reads from the source, and adds nothing to the workflow's history.
 	Running(ctx context.Context, address events.Address) (bool, error)
 	Rouse(ctx context.Context, address events.Address) error
+	// Observe reports as a watcher does. The workflow then reads the sandbox for itself.
+	Observe(ctx context.Context, status sandbox.Status) error
 }
 
 // Config is what a pass works on, and how.
@@ -50,6 +52,7 @@ type Action string
 // The actions.
 const (
 	Rouse      Action = "rouse"
+	Notify     Action = "notify"
 	Delete     Action = "delete"
 	Leave      Action = "leave"
 	Trim       Action = "trim"

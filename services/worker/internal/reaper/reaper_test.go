@@ -122,6 +122,18 @@ func TestWhoIsRoused(t *testing.T) {
 	require.Empty(t, r.pass())
 }
 
+func TestOnlyASleeperWhoseSandboxIsGoneIsNotified(t *testing.T) {
+	r := newRig(t)
+	for _, name := range []string{"gone", "listed", "newer-than-the-list", "unreadable"} {
+		r.write(name, asleep, func(record *store.Record) { record.Workspace = "uid" })
+		r.listed[named(name)] = true
+	}
+	r.write("unreadable", func(record *store.Record) { record.Namespace = "denied" })
+	r.sandboxes, r.broken["denied"] = []sandbox.Ref{refOf("listed", 1)}, errors.New("forbidden")
+	r.afterList = func() { r.sandboxes = append(r.sandboxes, refOf("newer-than-the-list", 1)) }
+	require.Equal(t, []string{"notify session t/gone", "skip namespace denied"}, r.pass())
+}
+
 func TestOnlySettledMessagesAreTrimmed(t *testing.T) {
 	r := newRig(t)
 	r.write("a", asleep, r.settle("a"))

@@ -73,6 +73,9 @@ func (r *rig) List(_ context.Context, namespace string) ([]sandbox.Ref, error) {
 }
 
 func (r *rig) Get(_ context.Context, ref sandbox.Ref) (sandbox.Status, error) {
+	if !slices.Contains(r.sandboxes, ref) {
+		return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil
+	}
 	return sandbox.Status{Ref: ref, Phase: sandbox.PhaseReady, Created: time.Now().Add(-time.Minute)}, nil
 }
 
@@ -94,6 +97,8 @@ func (r *rig) Rouse(_ context.Context, address events.Address) error {
 	r.running[address] = true
 	return nil
 }
+
+func (r *rig) Observe(context.Context, sandbox.Status) error { return nil }
 
 func dry(c *Config)         { c.DryRun = true }
 func unaccounted(c *Config) { c.DeleteUnaccounted = true }

@@ -41,17 +41,36 @@ func (p *pass) search(ctx context.Context, namespace string) {
 	}
 }
 
-// account searches the record's namespace, and strikes off the sandbox that is in use.
-// Leaving one alone needs no fresh evidence.
-func (p *pass) account(ctx context.Context, address events.Address, record *store.Record) {
+// account searches the record's namespace, and strikes off the sandbox that is in use: leaving one
+// alone needs no fresh evidence. It reports whether a workspace that should be there was not listed.
+func (p *pass) account(ctx context.Context, address events.Address, record *store.Record) (missing bool) {
 	if record.Namespace != "" {
 		p.search(ctx, record.Namespace)
 	}
-	if refs := slices.DeleteFunc(p.sandboxes[address], func(ref sandbox.Ref) bool { return inUse(ref, record) }); len(refs) > 0 {
-		p.sandboxes[address] = refs
-	} else {
+	found := p.sandboxes[address]
+	others := slices.DeleteFunc(found, func(ref sandbox.Ref) bool { return inUse(ref, record) })
+	if p.sandboxes[address] = others; len(others) == 0 {
 		delete(p.sandboxes, address)
 	}
+	return record.Open && record.Workspace != "" && p.searched[record.Namespace] && len(others) == len(found)
+}
+
+// notify tells a session at rest that its sandbox is gone. No watcher reports a deletion from
+// while it was down, and only a session at rest would not notice.
+func (p *pass) notify(ctx context.Context, address events.Address, record *store.Record) error {
+	if state := record.Change.State; state != events.StateSuspended && state != events.StateFailed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, judgeTimeout)
+	defer cancel()
+	// The listing may be older than the sandbox.
+	status, err := p.Provider.Get(ctx, sandbox.Ref{
+		Tenant: address.Tenant, Session: address.Session, Incarnation: record.Incarnation, Namespace: record.Namespace,
+	})
+	if err != nil || status.Phase != sandbox.PhaseAbsent {
+		return err
+	}
+	return p.do(Finding{Notify, "session " + address.String(), "its sandbox is gone"}, func() error { return p.Workflows.Observe(ctx, status) })
 }
 
 // inUse holds of a sandbox that is unfit or closing too: the session's own tasks delete that.

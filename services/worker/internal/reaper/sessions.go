@@ -18,7 +18,7 @@ func (p *pass) tend(ctx context.Context, address events.Address) error {
 	if err != nil {
 		return err
 	}
-	p.account(ctx, address, record)
+	missing := p.account(ctx, address, record)
 
 	seen := p.sessions[address]
 	var unread bool
@@ -33,6 +33,9 @@ func (p *pass) tend(ctx context.Context, address events.Address) error {
 		if forgotten, err := p.forget(ctx, address); forgotten || err != nil {
 			return err
 		}
+	}
+	if missing {
+		err = errors.Join(err, p.notify(ctx, address, record))
 	}
 	return errors.Join(trimErr, err, p.trimLedger(ctx, address, record))
 }
