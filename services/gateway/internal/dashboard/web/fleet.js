@@ -41,9 +41,9 @@ export class Fleet {
   /** @param {AbortSignal} signal */
   follow(signal) {
     return keepConnected(this.link, signal, this.#changed, async (attempt, ready) => {
-      const { session } = (this.grant = await this.#api.grant(attempt));
+      this.grant = await this.#api.grant(attempt);
       // Listening starts before the list is read, so that nothing falls in between.
-      const live = await (session ? this.#api.events(session, { kind: "state", after: "now" }, attempt) : this.#api.states(attempt));
+      const live = await this.#api.states(attempt);
       const listen = async () => {
         for await (const { event } of live) this.#hear(event);
       };
@@ -66,7 +66,7 @@ export class Fleet {
   async #keepReading(signal, ready) {
     while (!signal.aborted) {
       this.#doubts.clear();
-      await (this.grant?.session ? this.#readOne(this.grant.session, signal) : this.#readAll(signal));
+      await this.#readAll(signal);
       this.loaded = true;
       ready();
       const listed = Date.now();

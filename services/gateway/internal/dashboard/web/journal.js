@@ -21,6 +21,9 @@ export class Journal {
   /** @type {Link} */
   link = { live: false, problem: "" };
 
+  /** The output event that was last cut short. Nothing earlier joins on to what is left of it. */
+  #cutAt = 0;
+
   /**
    * Follows the session until signal aborts.
    * @param {Api} api
@@ -38,9 +41,11 @@ export class Journal {
       const readPast = async () => {
         // Before a reconnection's gap there is nothing that the new output joins on to.
         this.entries.output = [];
+        this.partial.delete("output");
+        this.#cutAt = 0;
         for (const kind of /** @type {const} */ (["state", "result", "agent"])) await this.#readLast(api, name, kind, room[kind], attempt);
         // An output event may hold one byte or many thousands, so it starts with a few.
-        for (let last = 8; last <= room.output && !this.#trimOutput(); last *= 4) {
+        for (let last = 8; last <= room.output && !this.partial.has("output"); last *= 4) {
           if (!(await this.#readLast(api, name, "output", last, attempt))) break;
         }
         this.loaded = true;
@@ -73,6 +78,7 @@ export class Journal {
   #add({ sequence, event }) {
     const entry = entryOf(sequence, event);
     const entries = this.entries[entry.kind];
+    if (entry.kind === "output" && sequence <= this.#cutAt) return entry;
     if (entries.some(({ key }) => key === entry.key)) return entry;
     entries.splice(entries.findLastIndex((other) => other.sequence < sequence) + 1, 0, entry);
     if (entries.length > room[entry.kind]) {
@@ -83,7 +89,7 @@ export class Journal {
     return entry;
   }
 
-  /** Drops the output that is past the bounds, and reports whether they are reached. */
+  /** Drops the output that is past the bounds. */
   #trimOutput() {
     const { output } = this.entries;
     let [characters, lines] = [maxCharacters, maxLines];
@@ -95,10 +101,10 @@ export class Journal {
       }
       if (characters > 0 && lines >= 0) continue;
       output[i].body = body.slice(start);
+      this.#cutAt = output[i].sequence;
       output.splice(0, i);
       this.partial.add("output");
-      return true;
+      return;
     }
-    return false;
   }
 }
