@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,23 +35,86 @@ func Installed(t testing.TB, name string, install func(dir string)) string {
 	return dir
 }
 
+// installing keeps parallel tests from each fetching the same packages.
+var installing sync.Mutex
+
+// DebianProgram returns the path of a program, which root installs from packages if it is missing.
+func DebianProgram(t testing.TB, name string, packages ...string) string {
+	t.Helper()
+	installing.Lock()
+	defer installing.Unlock()
+	if !onPath(name) {
+		aptInstall(t, packages...)
+	}
+	path, err := exec.LookPath(name)
+	require.NoError(t, err)
+	return path
+}
+
 // NodeProject returns a temporary copy of a folder, with the packages of its package-lock.json.
+// From then on node is on PATH.
 func NodeProject(t testing.TB, source string) string {
 	t.Helper()
-	_, err := exec.LookPath("npm")
-	require.NoError(t, err, "these tests need Node.js 20 or later, with npm")
+	installing.Lock()
+	defer installing.Unlock()
+	ensureNode(t)
 	lock, err := os.ReadFile(filepath.Join(source, "package-lock.json"))
 	require.NoError(t, err)
 	packages := Installed(t, fmt.Sprintf("npm-%.6x", sha256.Sum256(lock)), func(dir string) {
 		require.NoError(t, os.CopyFS(dir, os.DirFS(source)))
 		cmd := exec.CommandContext(t.Context(), "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
 		cmd.Dir = dir
-		output, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s\n%s", cmd, output)
+		mustRun(t, cmd)
 	})
 
 	project := t.TempDir()
 	require.NoError(t, os.CopyFS(project, os.DirFS(source)))
 	require.NoError(t, os.Symlink(filepath.Join(packages, "node_modules"), filepath.Join(project, "node_modules")))
 	return project
+}
+
+func ensureNode(t testing.TB) {
+	t.Helper()
+	usable := func() bool {
+		return onPath("npm") && exec.CommandContext(t.Context(), "node", "-e", "process.exitCode = parseInt(process.versions.node) < 20 ? 1 : 0").Run() == nil
+	}
+	switch {
+	case usable():
+		return
+	case onPath("micromamba"):
+		// Preferred, because Debian 12's own is too old.
+		dir := Installed(t, "nodejs-22", func(dir string) {
+			mustRun(t, exec.CommandContext(t.Context(), "micromamba", "create", "--yes", "--prefix", filepath.Join(dir, "env"),
+				"--override-channels", "--channel", "conda-forge", "nodejs=22"))
+		})
+		require.NoError(t, os.Setenv("PATH", filepath.Join(dir, "env", "bin")+string(os.PathListSeparator)+os.Getenv("PATH")))
+	case !onPath("node"):
+		aptInstall(t, "nodejs", "npm")
+	}
+	require.True(t, usable(), "these tests need Node.js 20 or later with npm, or micromamba with which to install it")
+}
+
+func aptInstall(t testing.TB, packages ...string) {
+	t.Helper()
+	names := strings.Join(packages, " ")
+	if !onPath("apt-get") || os.Geteuid() != 0 {
+		t.Fatalf("these tests need what Debian installs with: sudo apt-get install %s", names)
+	}
+	t.Logf("installing %s", names)
+	for _, args := range [][]string{{"update"}, append([]string{"install", "--no-install-recommends"}, packages...)} {
+		cmd := exec.CommandContext(t.Context(), "apt-get", append([]string{"--quiet", "--yes", "-o", "DPkg::Lock::Timeout=300"}, args...)...)
+		cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
+		mustRun(t, cmd)
+	}
+}
+
+func onPath(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
+}
+
+func mustRun(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s\n%s", cmd, output)
 }

@@ -1,0 +1,131 @@
+import assert from "node:assert/strict";
+import { call, checkAccessible, eventually, lists, open, post, scenario, send, shows } from "./rig.js";
+
+// Each scenario goes on with the sessions that the one before has left.
+
+scenario("sessions appear as they open, and can be counted, searched and filtered", async (page) => {
+  await open(page);
+  await shows(page, "#no-sessions h2", "No sessions yet");
+  await Promise.all([
+    send("alpha", "session.open", { labels: { team: "search" } }),
+    send("beta", "session.open", { labels: { team: "search and rescue" } }),
+  ]);
+  await lists(page, ["alpha", "beta"]);
+  await send("alpha", "exec", { command: "echo kept; echo warned >&2" });
+  await send("alpha", "session.suspend");
+  await lists(page, ["beta", "alpha"]);
+  await shows(page, "#groups", "All2Running0Idle1Waking0Asleep1Failed0Closed0");
+
+  await page.getByRole("button", { name: "Asleep" }).click();
+  await lists(page, ["alpha"]);
+  await page.getByRole("searchbox").fill("RESCUE");
+  await page.getByRole("button", { name: "Clear filters" }).click();
+  await page.getByRole("searchbox").fill("RESCUE");
+  await lists(page, ["beta"]);
+  await page.getByRole("searchbox").fill("");
+  await page.getByRole("combobox").selectOption("team=search");
+  await lists(page, ["alpha"]);
+  await page.reload();
+  await shows(page, "#shown", "1 of 2 sessions");
+});
+
+scenario("a link opens a sleeping session, and looking does not wake it", async (page) => {
+  const before = await call("sessions/alpha");
+  /** @type {Set<string>} */
+  const methods = new Set();
+  page.on("request", (request) => methods.add(request.method()));
+  await open(page, "session=alpha&tab=output");
+  await shows(page, "#output pre:not(.stderr)", "kept\n");
+  await shows(page, "#output .stderr", "warned\n");
+  await shows(page, "#output p", /^ok · exit 0/);
+  assert.equal(new URL(page.url()).hash, "#session=alpha&tab=output");
+  await page.getByRole("tab", { name: "Events" }).click();
+  await shows(page, "#events li:last-child .dot", "starting");
+  assert.equal(await page.locator("#timeline > :first-child").getAttribute("class"), "pod");
+  assert.match(await page.locator("#timeline > :last-child").getAttribute("title") ?? "", /^suspended for/);
+  await shows(page, "#saved", /^[1-9]/);
+  await checkAccessible(page);
+  assert.deepEqual([...methods], ["GET"]);
+  assert.deepEqual(await call("sessions/alpha"), before);
+});
+
+scenario("a narrow window shows one pane at a time", async (page) => {
+  const fits = async () => assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+  await page.setViewportSize({ width: 340, height: 700 });
+  await open(page);
+  await fits();
+  await page.locator("#row-alpha").click();
+  await shows(page, "#name", "alpha");
+  await fits();
+  assert.equal(await page.getByRole("listbox").isVisible(), false);
+  await page.goBack();
+  await page.getByRole("listbox").waitFor();
+});
+
+scenario("the keyboard alone wakes, suspends and closes a session", async (page) => {
+  /** @param {...string} keys */
+  const press = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+  };
+  /** @param {string} id */
+  const tabTo = async (id) => {
+    for (let presses = 0; await page.evaluate(() => document.activeElement?.id) !== id; presses++) {
+      assert.ok(presses < 30, `Tab does not reach #${id}`);
+      await press("Tab");
+    }
+    assert.equal(await page.evaluate((id) => getComputedStyle(document.getElementById(id) ?? document.body).outlineStyle, id), "solid");
+  };
+  await open(page);
+  await press("/", "a", "ArrowDown", "ArrowDown", "Enter");
+  await shows(page, "#name:focus", "alpha");
+
+  await tabTo("wake");
+  await press("Enter");
+  await shows(page, "#state", "idle");
+  await send("alpha", "session.wake", { after: "1h", name: "check the build" });
+  await shows(page, "#alarms", /^check the build.* · in 5\dm/);
+  await tabTo("suspend");
+  await press("Space");
+  await shows(page, "#state", "suspended");
+  await tabTo("events-tab");
+  await press("ArrowRight");
+  await shows(page, "#output pre:not(.stderr)", "kept\n");
+
+  await tabTo("close");
+  await press("Enter");
+  await shows(page, "dialog h2", "Close alpha?");
+  await press("Enter");
+  await shows(page, "#close:focus", "Close…");
+  await send("alpha", "session.suspend"); // It would be refused behind a close.
+  await press("Enter", "Tab", "Enter");
+  await shows(page, "#state", "closed");
+  await page.locator("#answer").waitFor({ state: "hidden" });
+
+  await press("Escape", "Home", "Enter");
+  await shows(page, "#name", "beta");
+});
+
+scenario("a forced close cancels running work, whose output was live", async (page) => {
+  await open(page, "session=beta&tab=output");
+  await shows(page, "#output-note", "No stored output.");
+  await post("beta", "exec", { command: "echo begun; sleep 600" });
+  await shows(page, "#output pre", "begun\n");
+  await page.getByRole("button", { name: "Suspend" }).click();
+  await shows(page, "#answer", /^Asked it to suspend/);
+  await page.getByRole("button", { name: "Close…" }).click();
+  await page.getByRole("checkbox").check();
+  await page.getByRole("button", { name: "Close session" }).click();
+  await shows(page, "#output p", /^cancelled/);
+  await eventually(async () => assert.equal((await call("sessions/beta")).state, "closed"));
+});
+
+scenario("a session that cannot start comes first, and says why", async (page) => {
+  await open(page, "session=gamma");
+  await shows(page, "#missing h2", "No such session");
+  // The local provider has no volumes to give.
+  await post("gamma", "session.open", { volumes: [{ name: "data", size: "1Gi" }] });
+  await shows(page, "#state", "failed");
+  await shows(page, "#cause", /^start_failed: .*volumes need Kubernetes/);
+  await shows(page, "#events li:has(.result) summary", /result: rejected.*start_failed/);
+  await lists(page, ["gamma", "alpha", "beta"]);
+});

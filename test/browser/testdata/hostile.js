@@ -1,0 +1,53 @@
+import assert from "node:assert/strict";
+import { checkAccessible, open, scenario, send, shows } from "./rig.js";
+
+const markup = "<img src=x onerror=alert(1)>";
+const text = `${markup}\x1b[31m\u202egnp.exe`;
+const spelled = `${markup}␛[31m‹U+202E›gnp.exe`;
+
+/**
+ * @param {import("playwright-core").Page} page
+ * @param {string[]} selectors Where the text has to be, spelled out.
+ */
+async function checkStaysText(page, selectors) {
+  for (const selector of selectors) await page.locator(selector).filter({ hasText: spelled }).first().waitFor({ state: "attached" });
+  assert.equal(await page.locator("img[onerror]").count(), 0);
+  assert.doesNotMatch((await page.locator("body").textContent()) ?? "", /[\x1b\u202e]/);
+}
+
+scenario("labels, output, ids and agents' events stay text", async (page) => {
+  // A label cannot hold a control character, so it gets the likeness of one.
+  await send("nasty", "session.open", { labels: { note: text.replace("\x1b", "␛") } });
+  await send("nasty", "exec", { command: "cat; printf '\\377'", stdin: text }, `${markup}\u202e`);
+  await send("nasty", `agent/${markup}\u202e`, { said: text, state: "closed" });
+  await open(page, "session=nasty");
+  await page.locator("#events .agent").click();
+  await shows(page, "#events pre", /"said": "<img src=x/);
+  await checkStaysText(page, [".row", "#label option", "#labels button", "#events summary"]);
+  await shows(page, "#events .agent", `agent/${markup}‹U+202E›`);
+  await page.getByRole("tab", { name: "Output" }).click();
+  await shows(page, "#output pre", `${spelled}\ufffd`);
+  await checkStaysText(page, []);
+});
+
+scenario("a failure is explained as text, and a refusal is shown", async (page) => {
+  await open(page, "session=broken");
+  await checkStaysText(page, ["#cause", "#facts dd", "#alarms li"]);
+  await page.getByRole("button", { name: "Wake" }).click();
+  await shows(page, "#answer", /^Could not wake: rejected · unknown_profile · .*retired/);
+  await checkAccessible(page);
+});
+
+scenario("a link's own text stays text, and reaches no other route", async (page) => {
+  /** @type {string[]} */
+  const urls = [];
+  page.on("request", (request) => urls.push(request.url()));
+  await open(page, new URLSearchParams({ session: `nasty/files/${text}`, label: text, state: "constructor" }).toString());
+  await checkStaysText(page, ["#missing-text", "#label option"]);
+  assert.deepEqual(urls.filter((url) => url.includes("nasty")), []);
+});
+
+scenario("the browser refuses to make markup of a string", async (page) => {
+  await open(page);
+  await assert.rejects(page.evaluate((html) => (document.body.innerHTML = html), markup), /TrustedHTML/);
+}, /TrustedHTML/);
