@@ -31,7 +31,8 @@ var statusByReason = map[string]int{
 	events.ReasonSessionClosed: http.StatusGone,
 	events.ReasonTooLarge:      http.StatusRequestEntityTooLarge,
 	events.ReasonQuota:         http.StatusTooManyRequests, "busy": http.StatusTooManyRequests,
-	"disk_full": http.StatusInsufficientStorage,
+	events.ReasonStartFailed: http.StatusServiceUnavailable,
+	"disk_full":              http.StatusInsufficientStorage,
 
 	"is_directory": http.StatusConflict, "not_directory": http.StatusConflict, "not_empty": http.StatusConflict,
 	"already_exists": http.StatusConflict, "not_regular": http.StatusConflict, "changed": http.StatusConflict,

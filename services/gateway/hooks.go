@@ -72,25 +72,24 @@ func (g *gateway) hook(c *call) error {
 func (g *gateway) receive(c *call, hook config.Hook) (*webhook.Delivery, error) {
 	// By route too: one sender's address carries the deliveries of many, and one may be set up wrongly.
 	sender := hook.Name + " " + g.clientAddress(c.r)
-	if g.gate.failures.Spent(sender) {
-		return nil, errTooManyFailures
-	}
 	secrets, err := webhook.Secrets(c.r.Context(), hook, g.Catalog.Path)
 	if err != nil {
 		return nil, err
 	}
-	body, err := g.readHookBody(c, hook)
+	body, err := g.readHookBody(c, hook, sender)
 	if err != nil {
 		return nil, err
 	}
 	delivery, err := webhook.Open(hook, secrets, c.r.Header, body, time.Now())
-	if p, ok := errors.AsType[*problem.Problem](err); ok && p.Status == http.StatusUnauthorized {
-		g.gate.failures.Take(sender)
+	if p, ok := errors.AsType[*problem.Problem](err); ok && p.Status == http.StatusUnauthorized && !g.gate.failures.Take(sender) {
+		return nil, errTooManyFailures
 	}
 	return delivery, err
 }
 
-func (g *gateway) readHookBody(c *call, hook config.Hook) ([]byte, error) {
+// readHookBody takes a small body even from an address that keeps failing. Behind a proxy that
+// may be everyone's, and GitHub does not send a refused delivery again.
+func (g *gateway) readHookBody(c *call, hook config.Hook, sender string) ([]byte, error) {
 	reader, err := c.body(maxHookBody)
 	if err != nil {
 		return nil, err
@@ -98,6 +97,9 @@ func (g *gateway) readHookBody(c *call, hook config.Hook) ([]byte, error) {
 	head, err := io.ReadAll(io.LimitReader(reader, largeHookBody))
 	if err != nil || len(head) < largeHookBody {
 		return head, err
+	}
+	if g.gate.failures.Spent(sender) {
+		return nil, errTooManyFailures
 	}
 	if !g.largeHooks.Hold(hook.Name) {
 		return nil, problem.New(http.StatusTooManyRequests, "too_many_streams", "the hook is taking %d large deliveries already", maxLargeHooks)

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,12 +80,18 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		problem.Write(w, problem.New(http.StatusMisdirectedRequest, "unknown_host", "this gateway does not answer to the name %.255q", host))
 		return
 	}
-	if _, pattern := g.mux.Handler(r); pattern == "" {
+	switch _, pattern := g.mux.Handler(r); {
+	case pattern == "":
 		problem.Write(w, g.noRoute(w, r))
-		return
+	case uncleanPath.MatchString(r.URL.EscapedPath()) && !strings.Contains(pattern, "{port}"):
+		// The mux would redirect it, and a PUT to files//tmp/x would end up in the workspace.
+		problem.Write(w, problem.BadRequest("the path has an empty, . or .. segment; start a file's absolute path with %%2F"))
+	default:
+		g.mux.ServeHTTP(w, r)
 	}
-	g.mux.ServeHTTP(w, r)
 }
+
+var uncleanPath = regexp.MustCompile(`//|/\.\.?(/|$)`)
 
 func hostName(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {

@@ -111,7 +111,7 @@ func (d *Delivery) Session(t config.Template) (string, error) {
 	for i, path := range t.Fields {
 		found := find(d.payload, strings.Split(path, "."))
 		if len(found) != 1 || textOf(found[0]) == "" {
-			return "", problem.New(http.StatusUnprocessableEntity, "no_session", "the payload has no single value at %s to name the session by", path)
+			return "", problem.New(http.StatusUnprocessableEntity, "no_session_name", "the payload has no single value at %s to name the session by", path)
 		}
 		value := textOf(found[0])
 		stem += unsafeRun.ReplaceAllString(value, "-") + t.Text[i+1]
