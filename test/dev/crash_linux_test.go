@@ -101,11 +101,11 @@ func TestTemporalIsStartedAgainUntilItKeepsDying(t *testing.T) {
 
 	require.NoError(t, syscall.Kill(f.temporalPid(), syscall.SIGSTOP))
 	// Its threads may go on answering until the signal has reached them all.
-	dev.session("demo").Await("/healthz to fail", func() bool { return dev.health(dev.Token) == http.StatusServiceUnavailable })
+	dev.session("demo").Await("/healthz to fail", func() bool { return dev.get("/healthz", "", "") == http.StatusServiceUnavailable })
 	require.NoError(t, syscall.Kill(f.temporalPid(), syscall.SIGKILL))
 	require.True(t, dev.says("Temporal is back", 1))
 	assert.Equal(t, "hi\n", dev.session("demo").Run("echo hi"))
-	assert.Equal(t, http.StatusOK, dev.health(dev.Token))
+	assert.Equal(t, http.StatusOK, dev.get("/healthz", "", ""))
 
 	// The run that did that work may have lasted long enough to count as steady.
 	for back := 2; ; back++ {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -27,9 +28,9 @@ func TestRunningDev(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	f.env = append(f.env, "HOST_SECRET=hunter2", "TEMPORAL_SERVICES=nonsense")
-	config := filepath.Join(t.TempDir(), "profiles.yaml")
-	require.NoError(t, os.WriteFile(config, []byte("profiles: {default: {}, hasty: {commandTimeout: 100ms}}"), 0o600))
-	dev := f.start("--idle-timeout=1s", "--config", config)
+	profiles := filepath.Join(t.TempDir(), "profiles.yaml")
+	require.NoError(t, os.WriteFile(profiles, []byte("profiles: {default: {}, hasty: {commandTimeout: 100ms}}"), 0o600))
+	dev := f.start("--idle-timeout=1s", "--config", profiles)
 	natsURL, err := url.Parse(dev.NATSURL)
 	require.NoError(t, err)
 	password, _ := natsURL.User.Password()
@@ -56,9 +57,23 @@ func TestRunningDev(t *testing.T) {
 		_, err = nats.Connect("nats://" + stranger)
 		assert.ErrorIs(t, err, nats.ErrAuthorization)
 	}
-	assert.Equal(t, http.StatusUnauthorized, dev.health(""))
-	assert.Equal(t, http.StatusUnauthorized, dev.health("wrong"))
-	assert.Equal(t, http.StatusOK, dev.health(dev.Token))
+	assert.Equal(t, http.StatusUnauthorized, dev.get("/v1/sessions/demo", "", ""))
+	assert.Equal(t, http.StatusUnauthorized, dev.get("/v1/sessions/demo", "wrong", ""))
+	assert.Equal(t, http.StatusOK, dev.get("/v1/sessions/demo", dev.Token, ""))
+
+	// The gateway serves, under loopback's names only.
+	for _, path := range []string{"/healthz", "/openapi.json", "/"} {
+		assert.Equal(t, http.StatusOK, dev.get(path, "", "localhost"), path)
+	}
+	assert.Equal(t, http.StatusMisdirectedRequest, dev.get("/", "", "rebound.example"))
+
+	// A bad edit of the profile file is reported on the terminal, and a good one takes effect.
+	require.NoError(t, os.WriteFile(profiles, []byte("profiles:\n  default: {idle: 1s}"), 0o600))
+	require.True(t, dev.says(`line 2: unknown key`, 1))
+	assert.Equal(t, http.StatusOK, dev.get("/v1/sessions/demo", dev.Token, ""))
+	require.NoError(t, os.WriteFile(profiles, []byte("tenants: {default: {tokens: {ci: {sha256: "+config.HashToken("added")+"}}}}"), 0o600))
+	require.True(t, dev.says(config.ReloadedMessage, 1))
+	assert.Equal(t, http.StatusOK, dev.get("/v1/token", "added", ""))
 
 	// A second dev is refused, and leaves the first alone.
 	assert.Contains(t, f.refusal(), "in use by another lullwake dev, process "+strconv.Itoa(dev.Pid()))
@@ -76,15 +91,19 @@ func TestRunningDev(t *testing.T) {
 	assert.Contains(t, dev.output(), "no security boundary")
 	log, err := os.ReadFile(f.path("dev.log"))
 	require.NoError(t, err)
+	before, after, found := strings.Cut(dev.output(), dev.HTTPURL+"/#token="+dev.Token)
+	assert.True(t, found, "there is no link to the dashboard")
 	for _, secret := range []string{password, dev.Token} {
-		assert.NotContains(t, dev.output()+string(log), secret)
+		assert.NotContains(t, before+after+string(log), secret)
 	}
 }
 
-func (r *run) health(token string) int {
+// get returns the status of a request to the gateway. The token and the host may be empty.
+func (r *run) get(path, token, host string) int {
 	r.t.Helper()
-	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodGet, r.HTTPURL+"/healthz", nil)
+	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodGet, r.HTTPURL+path, nil)
 	require.NoError(r.t, err)
+	request.Host = host
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -139,8 +158,8 @@ func TestRefusals(t *testing.T) {
 	require.NoError(t, err)
 	defer taken.Close()
 	port := strconv.Itoa(taken.Addr().(*net.TCPAddr).Port)
-	config := filepath.Join(t.TempDir(), "profiles.yaml")
-	require.NoError(t, os.WriteFile(config, []byte("profiles:\n  default:\n    idle: 1s\n"), 0o600))
+	profiles := filepath.Join(t.TempDir(), "profiles.yaml")
+	require.NoError(t, os.WriteFile(profiles, []byte("profiles:\n  default:\n    idle: 1s\n"), 0o600))
 
 	f := newFolder(t)
 	f.env = append(f.env, "KUBERNETES_SERVICE_HOST=", "KUBECONFIG="+filepath.Join(t.TempDir(), "none"))
@@ -152,8 +171,8 @@ func TestRefusals(t *testing.T) {
 	assert.Contains(t, f.refusal("--nats-port=65536"), "from 0 to 65535")
 	assert.Contains(t, f.refusal("--provider=docker"), "one of local, kubernetes")
 	assert.Contains(t, f.refusal("--idle-timeout=soon"), `"soon" is not a duration`)
-	assert.Contains(t, f.refusal("--config", config), config+`: line 3: unknown key "idle"`)
-	assert.Contains(t, f.refusal("--dir", config), "not a directory")
+	assert.Contains(t, f.refusal("--config", profiles), profiles+`: line 3: unknown key "idle"`)
+	assert.Contains(t, f.refusal("--dir", profiles), "not a directory")
 }
 
 func TestHalfMadeDatabaseIsReplaced(t *testing.T) {
