@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -123,7 +124,7 @@ func TestCommandPatterns(t *testing.T) {
 		"ls > .git/config":                     `cannot judge "> .git/config"`,
 		"ls >& .git/config":                    "cannot judge",
 		"ls() { git; }":                        "cannot judge",
-		strings.Repeat("(", 50_000):            "so long a line",
+		strings.Repeat("a", maxLine+1):         "so long a line",
 	} {
 		if err := checkLine(p, line); want == "" {
 			assert.NoError(t, err, line)
@@ -140,6 +141,16 @@ func TestCommandPatterns(t *testing.T) {
 	assert.ErrorContains(t, checkLine(deny, strings.Repeat("eval ", 20)+"ls"), "nest so deep")
 	assert.ErrorContains(t, checkLine(deny, strings.Repeat("env ", 20_000)), "so long a command")
 	assert.EqualError(t, checkLine(Policy{Exec: Rule{Off: true}}, ""), "running a command is denied by the profile's tools.exec")
+}
+
+func TestDeepLinesAreDeniedWithinASmallStack(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(16 << 20))
+	deny := Policy{Exec: Rule{Deny: []string{"rm"}}}
+	for start, again := range map[string]string{"": "if ", "a": "|a", "echo ": "$[", "echo $((": "!", "[[ ": "! ", "b; ": "("} {
+		assert.ErrorIs(t, checkLine(deny, start+strings.Repeat(again, 40_000)), errTooDeep, again)
+	}
+	assert.NoError(t, checkLine(deny, "cat > f <<'END'\n"+strings.Repeat("f(x) { y }\n", 5000)+"END\n"))
+	assert.NoError(t, checkLine(deny, strings.Repeat("a && b | c\n", 5000)+strings.Repeat("d && ", 500)+"e"))
 }
 
 func TestPathPatterns(t *testing.T) {

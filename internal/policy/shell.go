@@ -1,16 +1,36 @@
 package policy
 
 import (
+	"io"
+	"runtime"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// These keep the parser, which recurses, from taking much memory. Linux refuses a longer line anyway.
+// These keep the parser and the walk, which both recurse, from taking the sandbox's memory.
 const (
-	maxLine     = 128 << 10
-	maxBrackets = 2000
+	// Linux refuses a longer line anyway.
+	maxLine      = 128 << 10
+	maxFrames    = 4000
+	maxTreeDepth = 2000
 )
+
+var errTooDeep = cannotJudge("a line that nests so deep")
+
+// shallowReader fails once it is read from too deep in the stack. The parser has no limit of its
+// own, but reads a little at a time.
+type shallowReader struct {
+	io.Reader
+	tooDeep bool
+}
+
+func (r *shallowReader) Read(b []byte) (int, error) {
+	if r.tooDeep = r.tooDeep || runtime.Callers(maxFrames, make([]uintptr, 1)) > 0; r.tooDeep {
+		return 0, errTooDeep
+	}
+	return r.Reader.Read(b[:min(len(b), 256)])
+}
 
 // line judges every command in a shell line. sh may be bash or not, and the two read some lines
 // differently, so both readings count.
@@ -21,14 +41,18 @@ func (j *judge) line(line string) error {
 	switch {
 	case j.depth > maxNesting:
 		return cannotJudge("shell lines that nest so deep")
-	case len(line) > maxLine || strings.Count(line, "(")+strings.Count(line, "{") > maxBrackets:
+	case len(line) > maxLine:
 		return cannotJudge("so long a line")
 	case j.strict && (strings.ContainsFunc(line, isControl) || strings.Contains(line, "\\\n")):
 		return cannotJudge("a line with a control character, or one that is continued with a backslash")
 	}
 	parsed := false
 	for _, language := range []syntax.LangVariant{syntax.LangPOSIX, syntax.LangBash} {
-		file, err := syntax.NewParser(syntax.Variant(language), syntax.KeepComments(true)).Parse(strings.NewReader(line), "")
+		source := &shallowReader{Reader: strings.NewReader(line)}
+		file, err := syntax.NewParser(syntax.Variant(language), syntax.KeepComments(true)).Parse(source, "")
+		if source.tooDeep {
+			return errTooDeep
+		}
 		if err != nil {
 			// A shell runs what comes before a syntax error.
 			if j.strict || language == syntax.LangBash && !parsed {
@@ -37,17 +61,29 @@ func (j *judge) line(line string) error {
 			continue
 		}
 		parsed = true
-		syntax.Walk(file, func(n syntax.Node) bool {
-			if err == nil && n != nil {
-				err = j.node(n, line)
-			}
-			return err == nil
-		})
-		if err != nil {
+		if err := j.walk(file, line); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (j *judge) walk(file *syntax.File, line string) (err error) {
+	depth := 0
+	syntax.Walk(file, func(n syntax.Node) bool {
+		switch {
+		case err != nil:
+		case n == nil:
+			depth--
+		case depth == maxTreeDepth:
+			err = errTooDeep
+		default:
+			depth++
+			err = j.node(n, line)
+		}
+		return err == nil
+	})
+	return err
 }
 
 func (j *judge) node(n syntax.Node, line string) error {
