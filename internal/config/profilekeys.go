@@ -156,10 +156,21 @@ func tools(into *policy.Policy) decoder {
 			return cmp.Or(err, into.Validate())
 		}
 	}
-	return block(fields{
-		"exec": rule(&into.Exec), "read": rule(&into.Read), "write": rule(&into.Write),
-		"terminals": rule(&into.Terminals), "ports": rule(&into.Ports),
-	})
+	return func(n *yaml.Node) error {
+		terminalsNamed := false
+		err := decodeFields(n, fields{
+			"exec": rule(&into.Exec), "read": rule(&into.Read), "write": rule(&into.Write), "ports": rule(&into.Ports),
+			"terminals": func(n *yaml.Node) error {
+				terminalsNamed = true
+				return rule(&into.Terminals)(n)
+			},
+		})
+		if !terminalsNamed {
+			// A terminal runs any command.
+			into.Terminals.Off = policy.Policy{Exec: into.Exec}.Restricts()
+		}
+		return err
+	}
 }
 
 func types(into *map[string]bool) decoder {
