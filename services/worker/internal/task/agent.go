@@ -60,13 +60,18 @@ func setCausation(e *event.Event, cause events.Cause) {
 	e.SetExtension("causationsequence", strconv.FormatUint(cause.Sequence, 10))
 }
 
+// hasRoom reports whether an event could still be encoded with a time, a correlation and a trace.
+func hasRoom(e *event.Event) bool {
+	const reserved = 12 // the standard attributes, and those
+	return len(e.Extensions()) <= events.MaxAttributes-reserved
+}
+
 // joinFlow gives an event its cause's correlation and trace, unless it has its own or no room.
 func joinFlow(e *event.Event, cause events.Cause) {
-	const reserved = 12 // the standard attributes, and those set here
-	has := e.Extensions()
-	if len(has) > events.MaxAttributes-reserved {
+	if !hasRoom(e) {
 		return
 	}
+	has := e.Extensions()
 	if has["correlationid"] == nil && cause.CorrelationID != "" {
 		e.SetExtension("correlationid", cause.CorrelationID)
 	}
@@ -110,7 +115,7 @@ func (r *reader) forward(ctx context.Context, record wire.Record) error {
 	case strings.HasPrefix(kind, events.TypePrefix):
 		return drop(fmt.Errorf("a sandbox may not send the type %.100q", kind))
 	default:
-		if e.Time().IsZero() {
+		if e.Time().IsZero() && hasRoom(&e) {
 			e.SetTime(time.Now().UTC())
 		}
 		err = r.Store.Emit(ctx, r.address, events.KindAgent, e, fmt.Sprintf("agent-%s-%d", r.record.Journal, record.Offset))
