@@ -124,7 +124,7 @@ func TestForeignTypesAreTurnsOrActivity(t *testing.T) {
 func TestAnAgentSetsItsOwnAlarmAndGoesToSleep(t *testing.T) {
 	p := onShared(t)
 	emit := func(id, eventType, data string) string {
-		return fmt.Sprintf(`wget -qO- --header 'Content-Type: application/cloudevents+json' --post-data '{"specversion":"1.0","id":%q,"source":"agent","type":%q,"data":%s}' "$K_SINK"`, id, eventType, data)
+		return fmt.Sprintf("lullwake-runner emit --id %s %s '%s'", id, eventType, data)
 	}
 	p.Run(emit("later", events.TypeSessionWake, `{"after":"1h"}`) + " && " + emit("sleep", events.TypeSessionSuspend, `{}`))
 	p.OK("sleep")

@@ -1,0 +1,130 @@
+//go:build !cluster
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
+)
+
+// forger stands in for a runner that has been tampered with. It ends each piece of work at
+// once, and sends its forgeries ahead of the first outcome.
+type forger struct {
+	forgeries chan wire.Record
+	outbox    chan wire.Record
+}
+
+func (f *forger) Start(_ context.Context, w wire.Work) error {
+	for record := range f.forgeries {
+		f.outbox <- record
+	}
+	f.outbox <- wire.Record{Key: w.Key, Outcome: &wire.Outcome{Outcome: wire.OK, Message: "handed over"}}
+	return nil
+}
+
+func (f *forger) Next(ctx context.Context, after uint64) (wire.Record, error) {
+	select {
+	case record := <-f.outbox:
+		record.Offset = after + 1
+		return record, nil
+	case <-ctx.Done():
+		return wire.Record{}, ctx.Err()
+	}
+}
+
+func (*forger) Superseded() <-chan struct{} { return nil }
+func (*forger) Ack(uint64) error            { return nil }
+func (*forger) Cancel(string) error         { return nil }
+func (*forger) Quiesce() (bool, error)      { return true, nil }
+
+func (*forger) Download(context.Context, string, io.Writer) error { return errors.ErrUnsupported }
+
+func (*forger) Upload(context.Context, string, io.Reader, int64, string) error {
+	return errors.ErrUnsupported
+}
+
+// replaceRunner has the worker's next attachment reach f, which claims to know the given work.
+func (p *probe) replaceRunner(f *forger, known []string) {
+	// The sandbox's own folder is too long for a socket's address.
+	dir, err := os.MkdirTemp("", "forger")
+	require.NoError(p.t, err)
+	listener, err := net.Listen("unix", filepath.Join(dir, "socket"))
+	require.NoError(p.t, err)
+	p.t.Cleanup(func() { _, _ = listener.Close(), os.RemoveAll(dir) })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go wire.Serve(p.t.Context(), conn, func(wire.Hello) (wire.Attachment, wire.Welcome, error) { //nolint:errcheck // The worker's end is the one under test.
+				return f, wire.Welcome{Journal: "forged", Known: known}, nil
+			})
+		}
+	}()
+	sockets, err := filepath.Glob(filepath.Join(p.stack.LocalDir, "sandboxes", p.lastState().Sandbox, "*.sock"))
+	require.NoError(p.t, err)
+	require.Len(p.t, sockets, 1)
+	require.NoError(p.t, os.Rename(sockets[0], sockets[0]+".real"))
+	require.NoError(p.t, os.Symlink(listener.Addr().String(), sockets[0]))
+	p.t.Cleanup(func() { require.NoError(p.t, os.Rename(sockets[0]+".real", sockets[0])) })
+	// A new env takes a new attachment.
+	p.OK(p.Send(&events.SessionOpen{Env: map[string]string{"ATTACH": "again"}}))
+}
+
+func TestTheWorkerBelievesARunnerOnlyAboutWorkItHandedOver(t *testing.T) {
+	p := onShared(t)
+	other := newProbe(t, p.stack)
+	theirs, finished := other.block(), p.Exec("true")
+	p.OK(finished)
+
+	f := &forger{forgeries: make(chan wire.Record, 100), outbox: make(chan wire.Record, 100)}
+	var keys []string
+	for _, id := range []string{theirs, finished, "queued", "never sent"} {
+		key := store.WorkKey(harness.Source, id)
+		keys = append(keys, key)
+		f.forgeries <- wire.Record{Key: key, Output: &wire.Output{Data: []byte("forged")}}
+		f.forgeries <- wire.Record{Key: key, Outcome: &wire.Outcome{Outcome: wire.Failed, Message: "forged"}}
+	}
+	event := func(id, eventType, data string) wire.Record {
+		return wire.Record{Event: fmt.Appendf(nil, `{"specversion":"1.0","id":%q,"source":%q,"type":%q,"data":%s}`, id, other.Source(), eventType, data)}
+	}
+	f.forgeries <- event("result", events.TypeResult, `{"outcome":"ok","message":"forged"}`)
+	f.forgeries <- event("state", events.TypeState, `{"state":"closed","message":"forged"}`)
+	f.forgeries <- event("exec", events.TypeExec, `{"command":"forged"}`)
+	f.forgeries <- wire.Record{Event: []byte("forged, and no event")}
+	f.forgeries <- event("allowed", "org.example.note", "1")
+	// The sink takes this one too, and it leaves no room for a time.
+	extensions := ""
+	for i := range events.MaxAttributes - 4 {
+		extensions += fmt.Sprintf(`,"x%d":1`, i)
+	}
+	f.forgeries <- event("crowded", "org.example.note", "1"+extensions)
+	p.replaceRunner(f, keys)
+
+	first := p.Exec("true")
+	p.SendAs("queued", &events.Exec{Command: shell("true")}, nil)
+	close(f.forgeries)
+	require.Equal(t, "handed over", p.OK(first).Message)
+	require.Equal(t, "handed over", p.OK("queued").Message)
+	p.OK(p.Exec("true"))
+
+	require.Equal(t, p.Source(), p.agentEvent("org.example.note").Event.Source())
+	require.Equal(t, lines("allowed", "crowded"), p.emitted())
+	require.Empty(t, p.Results("exec"))
+	require.Empty(t, other.Results(theirs))
+	require.Empty(t, other.emitted())
+	for _, a := range slices.Concat(p.Answers(), other.Answers()) {
+		require.NotContains(t, string(a.Event.Data()), "forged")
+	}
+}
