@@ -249,10 +249,12 @@ func TestMemoryAndDescriptorsStayFlat(t *testing.T) {
 	s.serve()
 	s.attach()
 	s.file(wire.File{Op: wire.FileList})
+	t.Logf("idle %d KiB, of which %d KiB is not the program's file", s.kibibytes("VmRSS"), s.kibibytes("RssAnon"))
 	descriptors := s.descriptors()
 	for range 100 {
 		s.exec(&wire.Exec{Argv: []string{"cat"}, Stdin: []byte("hi")})
 	}
+	t.Logf("after 100 commands %d KiB", s.kibibytes("VmRSS"))
 	require.Less(t, s.kibibytes("VmRSS"), 20<<10)
 
 	s.roundTrip(100 << 20)
