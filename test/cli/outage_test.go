@@ -92,13 +92,19 @@ func TestWithAStackToItself(t *testing.T) {
 		assert.Equal(t, u.sh(`seq "$(cat last)"`), output)
 	})
 
-	t.Run("a second Ctrl-C leaves", func(t *testing.T) {
+	t.Run("with no worker a second Ctrl-C leaves, and a shell waits", func(t *testing.T) {
 		u := userOf(t, stack)
 		running := u.exec("--id", "stuck", "--", "echo up; sleep 600").start().awaitStdout("up")
+		s := u.shell()
+		s.press("kept=yes; echo re''ady\n", "ready")
 		stack.Worker.Kill()
+		s.press("echo kept $kept\r", "reattaching")
 		running.interrupt().awaitStderr("interrupt again")
 		assert.Contains(t, running.interrupt().fails(130), "lullwake attach "+u.name+" stuck")
 		stack.Worker.Start()
+		s.awaitStdout("reattached").awaitStdout("kept yes")
+		s.press("exit 0\r", "exit")
+		s.leaves(0)
 		u.command("attach", u.name, "stuck").exits(130)
 	})
 }

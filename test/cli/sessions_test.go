@@ -42,7 +42,7 @@ func TestLifecycleCommands(t *testing.T) {
 	assert.EqualValues(t, 48*time.Hour, opened.MaxLifetime)
 
 	u.command("suspend", u.name).ok()
-	assert.Regexp(t, `State: +suspended`, u.command("status", u.name).ok())
+	assert.Regexp(t, `(?s)State: +suspended.*Awake: +\w+ of \w+\n`, u.command("status", u.name).ok())
 	assert.Regexp(t, `^SESSION .*\n`+u.name+` +suspended .*\n$`, u.command("ls", "-l", "test="+u.name).ok())
 	assert.Equal(t, "[]\n", u.command("ls", "-l", "test="+u.name, "--state", "idle,running", "-o", "json").ok())
 	assert.Contains(t, u.command("events", u.name).ok(), `stdout "me\n"`)
@@ -77,6 +77,15 @@ func TestEventsFollowResumeAndEscape(t *testing.T) {
 	require.NoError(t, err)
 	after := fmt.Sprint(e.Extensions()["streamsequence"])
 	assert.Equal(t, lines[1]+"\n", u.command("events", u.name, "--kind", "output", "-o", "json", "--after", after).ok())
+	assert.Equal(t, lines[1]+"\n", u.command("events", u.name, "--kind", "output", "-o", "json", "--last", "1").ok())
+
+	// Nothing shows when it has begun to listen, so commands run until it hears one.
+	fresh := u.command("events", u.name, "--new").start()
+	u.probe.Await("a new event", func() bool {
+		u.probe.Run("echo third")
+		return strings.Contains(fresh.stdout.String(), "third")
+	})
+	assert.NotContains(t, fresh.interrupt().exits(130).stdout.String(), "second")
 }
 
 func TestSendChecksEverythingFirstAndCanWait(t *testing.T) {
