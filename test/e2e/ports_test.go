@@ -11,9 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/cookiejar"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -42,19 +39,7 @@ profiles:
 var tunnelStack = harness.Share(harness.WithConfig(tunnelProfiles), harness.WithGateway())
 
 // siteProgram is built for the sandbox, whose image has no server that speaks WebSocket.
-var siteProgram = sync.OnceValues(func() ([]byte, error) {
-	dir, err := os.MkdirTemp("", "lullwake-site-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, "./testdata/site")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%w: %s", err, output)
-	}
-	return os.ReadFile(filepath.Join(dir, "site"))
-})
+var siteProgram = sandboxProgram("site")
 
 // visitor reaches into a session through the Go client and the gateway.
 type visitor struct {
