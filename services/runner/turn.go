@@ -78,7 +78,12 @@ func (a *attachment) runTurn(ctx context.Context, w wire.Work) wire.Outcome {
 	if e, err := events.New("/lullwake", rand.Text(), &events.Cancel{ID: t.id, Source: t.source}); err == nil {
 		delivery.Cancel, _ = events.Encode(e)
 	}
-	return delivery.Take(ctx)
+	o := delivery.Take(ctx)
+	if o.Outcome == wire.Lost && a.ctx.Err() != nil {
+		// The harness may be seen to go before ctx has heard that the runner is stopping.
+		return interrupted(a.ctx)
+	}
+	return o
 }
 
 // findTurns returns the running turns that are accepted.
