@@ -85,7 +85,7 @@ type Status struct {
 	// Warm reports that the sandbox came out of a pool.
 	Warm bool `json:"warm,omitempty"`
 	// Storage identifies the sandbox's own persistent volumes, all together. Another value under
-	// the same UID means that one was replaced. It is empty if there are none, or if it is not known.
+	// the same UID means that one was lost. It is empty if there are none, or if it is not known.
 	Storage string `json:"storage,omitempty"`
 	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
 	Hostname string `json:"hostname,omitempty"`

@@ -42,10 +42,15 @@ func (v *view) setVolumes(volumes []*volumeFacts) {
 	v.storage = ""
 	var uids string
 	for _, volume := range volumes {
-		if volume == nil || volume.owner.uid != v.sandbox.UID {
+		switch {
+		case volume != nil && volume.owner.uid == v.sandbox.UID:
+			uids += string(volume.UID) + " "
+		case v.sandbox.suspend:
+			// agent-sandbox does not watch volumes, so it would replace this one only at the resume.
+			uids += "missing "
+		default:
 			return
 		}
-		uids += string(volume.UID) + " "
 	}
 	if uids != "" {
 		v.storage = naming.Digested("", uids)
