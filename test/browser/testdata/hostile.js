@@ -20,11 +20,11 @@ scenario("labels, output, ids and agents' events stay text", async (page) => {
   await send("nasty", "session.open", { labels: { note: text.replace("\x1b", "␛") } });
   await send("nasty", "exec", { command: "cat; printf '\\377'", stdin: text }, `${markup}\u202e`);
   await send("nasty", `agent/${markup}\u202e`, { said: text, state: "closed" });
+  await send("nasty", "exec", { command: "lullwake-runner emit com.example.said -", stdin: text });
   await open(page, "session=nasty");
-  await page.locator("#events .agent").click();
+  await page.getByText(`agent/${markup}‹U+202E›`, { exact: true }).click();
   await shows(page, "#events pre", /"said": "<img src=x/);
-  await checkStaysText(page, [".row", "#label option", "#labels button", "#events summary"]);
-  await shows(page, "#events .agent", `agent/${markup}‹U+202E›`);
+  await checkStaysText(page, [".row", "#label option", "#labels button", "#events [open] summary", "summary:has-text('com.example.said')"]);
   await page.getByRole("tab", { name: "Output" }).click();
   await shows(page, "#output pre", `${spelled}\ufffd`);
   await checkStaysText(page, []);

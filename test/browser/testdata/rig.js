@@ -11,7 +11,7 @@ import { chromium } from "playwright-core";
 
 export const { GATEWAY: gateway = "", TOKEN: token = "" } = process.env;
 /** Only a failing test uses it up. */
-const patience = Number(process.env.PATIENCE_MS ?? 90_000);
+const patience = 90_000;
 
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,

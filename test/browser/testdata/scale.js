@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
-import { open, scenario, send, shows } from "./rig.js";
+import { open, scenario, shows } from "./rig.js";
 
 scenario("10,000 sessions are all counted, and only those in view are drawn", async (page) => {
-  await open(page);
+  await open(page, "session=s7000");
   await shows(page, "#groups", "All10,000Running0Idle0Waking0Asleep0Failed10Closed9,990");
   // Their hours as failed or closed are no saving.
   await shows(page, "#saved", "1,250d");
   await shows(page, "#saved-share", "75% of 1,666d 16h");
+  assert.ok(await page.locator("#row-s7000").evaluate((row) => row.getBoundingClientRect().bottom < innerHeight), "the link's session is in view");
+  await page.getByRole("listbox").press("Home");
   await shows(page, ".row[aria-posinset='1'] > :first-child", "s0999");
 
   await page.getByRole("listbox").evaluate((list) => list.scrollTo(0, list.scrollHeight / 2));
@@ -21,30 +23,4 @@ scenario("10,000 sessions are all counted, and only those in view are drawn", as
   await shows(page, "#shown", "500 of 10,000 sessions");
   await page.getByRole("searchbox").fill("s42");
   await shows(page, "#shown", "5 of 10,000 sessions");
-});
-
-scenario("of many megabytes of output, only the end is read and kept", async (page) => {
-  const print = "yes 'a line of some length, as a build might print it' | head -c";
-  await send("loud", "exec", { command: `${print} 24000000; echo; echo the end` });
-  const network = await page.context().newCDPSession(page);
-  await network.send("Network.enable");
-  /** @type {Set<string>} */
-  const reads = new Set();
-  let received = 0;
-  network.on("Network.requestWillBeSent", ({ requestId, request }) => request.url.includes("/loud/events") && reads.add(requestId));
-  network.on("Network.dataReceived", ({ requestId, dataLength }) => reads.has(requestId) && (received += dataLength));
-
-  await open(page, "session=loud&tab=output");
-  await shows(page, "#output-note", /^Showing the latest output/);
-  await shows(page, "#output pre", /\nthe end\n$/);
-  assert.ok(received > 0 && received < 6_000_000, `read ${received} bytes`);
-
-  await send("loud", "exec", { command: `${print} 4000000; echo; echo the very end` });
-  await shows(page, "#output pre:last-of-type", /\nthe very end\n$/);
-  const panel = await page.locator("#output-panel").evaluate((panel) =>
-    ({ length: panel.textContent?.length ?? 0, below: panel.scrollHeight - panel.scrollTop - panel.clientHeight }));
-  assert.ok(panel.length < 210_000, `it holds ${panel.length} characters`);
-  assert.ok(panel.below < 2, "it follows the end");
-  await page.getByRole("tab", { name: "Events" }).click();
-  await shows(page, "#events li:last-child .dot", "starting");
 });

@@ -14,7 +14,7 @@ import { showTimeline } from "./timeline.js";
 /** @import { Session } from "./session.js" */
 
 /** @type {Record<string, string | undefined>} */
-const launches = { warm: "from the warm pool", cold: "cold start", resume: "resumed" };
+const launches = { warm: "warm pool", cold: "cold start", resume: "resumed" };
 
 export class Detail {
   #ending = new AbortController();
@@ -83,11 +83,12 @@ function showFacts({ settings, change, openedAt }, now) {
   const [idle, lifetime] = [parseDuration(settings.idleTimeout), parseDuration(settings.maxLifetime)];
   const facts = Object.entries({
     Profile: settings.profile,
-    Sandbox: joined(change.sandbox, launches[change.launch ?? ""]),
-    Hostname: settings.hostname,
-    Workspace: settings.ephemeral && "lasts only as long as the pod",
     "Idle timeout": open && (idle ? duration(idle) : "off"),
     Closes: open && (lifetime ? `in ${duration(openedAt + lifetime - now)}` : "on request"),
+    Launch: launches[change.launch ?? ""],
+    Sandbox: change.sandbox,
+    Hostname: settings.hostname,
+    Workspace: settings.ephemeral && "lasts only as long as the pod",
   }).filter(([, value]) => value);
   setChildren(byId("facts"), facts, ([name]) => name,
     ([name]) => el("div", {}, el("dt", { class: "caption" }, name), el("dd", {})),

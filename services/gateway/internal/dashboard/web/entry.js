@@ -58,7 +58,8 @@ export function entryOf(sequence, event) {
  */
 function describe({ type, data }) {
   if (type === "dev.lullwake.state") {
-    return { kind: "state", title: data.state, tone: groupOf(data.state).id, summary: joined(data.reason, data.message) };
+    const summary = joined(data.reason && `reason: ${data.reason}`, data.message);
+    return { kind: "state", title: data.state, tone: groupOf(data.state).id, summary };
   }
   if (type === "dev.lullwake.result") {
     const took = data.durationMs < 1000 ? `${data.durationMs}ms` : data.durationMs && duration(data.durationMs);

@@ -2,7 +2,7 @@
 
 import { byId, el, setChildren, setText } from "./dom.js";
 import { go, route } from "./route.js";
-import { joined, moment, visible } from "./text.js";
+import { isToday, joined, moment, visible } from "./text.js";
 
 /** @import { Entry } from "./entry.js" */
 /** @import { Journal } from "./journal.js" */
@@ -36,9 +36,9 @@ function showEvents({ entries, partial, loaded }) {
   setChildren(byId("events"), events, ({ sequence }) => String(sequence), ({ kind, time, title, tone, summary, work, body }) => {
     const heading = kind === "result" ? `result: ${title}` : title;
     const details = el("details", {}, el("summary", {},
-      el("time", { class: "caption" }, moment(time)),
+      el("time", { class: isToday(time) ? "caption" : "caption dated" }, moment(time)),
       el("span", { class: `clip dot ${kind}`, "data-tone": tone }, heading),
-      el("span", { class: "clip muted" }, summary || (kind === "result" ? work : ""))));
+      el("span", { class: "clip muted" }, joined(summary, kind === "result" && work))));
     details.addEventListener("toggle", () => details.append(el("pre", {}, body)), { once: true });
     return el("li", {}, details);
   });

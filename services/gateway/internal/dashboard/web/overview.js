@@ -36,7 +36,8 @@ export function showOverview(fleet, view, now) {
   byId("no-matches").hidden = !fleet.loaded || all.length === 0 || listed.length > 0;
   const share = listed.length < all.length ? `${count(listed.length)} of ` : "";
   setText(byId("shown"), share + counted(all.length, "session") + (fleet.loaded ? "" : " so far"));
-  showList(listed, view.session, now);
+  // A link's session has its place to scroll to only once all are listed.
+  showList(listed, fleet.loaded ? view.session : "", now);
 }
 
 /**
@@ -53,6 +54,7 @@ function showCounts(sessions, chosen, loaded) {
     return button;
   }, (button, { id }) => {
     button.ariaPressed = String(id === chosen);
+    button.children[1].classList.toggle("muted", !counts.has(id));
     setText(button.children[1], loaded ? count(counts.get(id) ?? 0) : "–");
   });
 }

@@ -70,12 +70,14 @@ const dateFormat = new Intl.DateTimeFormat(undefined, {
   month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
 });
 
+/** @param {number} time */
+export const isToday = (time) => new Date(time).toDateString() === new Date().toDateString();
+
 /**
  * Writes a time in the reader's zone, with its date unless that is today.
  * @param {number} time
  */
 export function moment(time) {
   if (!Number.isFinite(time)) return "";
-  const today = new Date(time).toDateString() === new Date().toDateString();
-  return (today ? timeFormat : dateFormat).format(time);
+  return (isToday(time) ? timeFormat : dateFormat).format(time);
 }

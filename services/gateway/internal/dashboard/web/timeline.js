@@ -35,7 +35,7 @@ export function showTimeline(session, changes, now) {
 
   const [awake, asleep] = [session.awake(now), session.asleep(now)];
   const totals = joined(`Awake ${duration(awake)}`, `asleep ${duration(asleep)}`,
-    asleep && `${percent(asleep / (asleep + awake))} of pod time saved`);
+    asleep && `${percent(asleep / (asleep + awake))} saved`);
   setText(byId("totals"), totals);
   bar.ariaLabel = `${totals}. The events below list each change.`;
   setText(byId("timeline-from"), moment(from));
