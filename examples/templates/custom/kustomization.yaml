@@ -1,0 +1,19 @@
+# Takes containerEnv from session.open, and a volume named data. Either makes the start cold.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+nameSuffix: -custom
+resources:
+  - ../base
+patches:
+  - target: {kind: SandboxTemplate}
+    patch: |
+      - {op: add, path: /spec/envVarsInjectionPolicy, value: Allowed}
+      - {op: add, path: /spec/volumeClaimTemplatesPolicy, value: Allowed}
+      # A session that brings no volume, like a member of the pool, has an empty folder there.
+      - {op: add, path: /metadata/annotations, value: {lullwake.dev/replaceable-volumes: data}}
+      - op: add
+        path: /spec/podTemplate/spec/volumes/-
+        value: {name: data, emptyDir: {}}
+      - op: add
+        path: /spec/podTemplate/spec/containers/0/volumeMounts/-
+        value: {name: data, mountPath: /data}

@@ -1,0 +1,15 @@
+# Every example: a template and its pool, each named lullwake-FOLDER.
+# profiles.yaml offers them to sessions, and docs/profiles.md describes them.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - python
+  - node
+  - offline
+  - ephemeral
+  - datasets
+  - custom
+  - service
+  - hardened/gvisor
+  - hardened/kata
+  - hardened/nitro

@@ -1,0 +1,19 @@
+# A profile for each example. Pass it as --config.
+tenants:
+  default:
+    quota: {open: 200, awake: 20}
+
+profiles:
+  default: {}
+  python: {pool: lullwake-python}
+  node: {pool: lullwake-node}
+  offline: {pool: lullwake-offline}
+  ephemeral: {pool: lullwake-ephemeral, ephemeral: true, reopen: true}
+  datasets: {pool: lullwake-datasets}
+  custom:
+    pool: lullwake-custom
+    limits: {volumeSize: 20Gi}
+  service: {pool: lullwake-service, idleTimeout: 1h}
+  gvisor: {pool: lullwake-gvisor}
+  kata: {pool: lullwake-kata, startTimeout: 10m}
+  nitro: {pool: lullwake-nitro, startTimeout: 10m}
