@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -39,50 +41,72 @@ func (h *hold) connect(ctx context.Context, setup wire.Setup) (*wire.Client, wir
 		// The task that found that out was cut off.
 		return nil, wire.Welcome{}, errUnfit
 	}
-	if !h.pooled(h.task.Sandbox) {
-		return h.dial(ctx, setup, runnerTimeout)
+	if h.pooled(h.task.Sandbox) {
+		return h.bind(ctx, setup)
 	}
-
-	// The template is compared while the stream opens, so a warm start waits for only one of them.
-	var outdated bool
-	compared := make(chan error)
-	go func() {
-		call, cancel := context.WithTimeout(ctx, providerTimeout)
-		defer cancel()
-		var err error
-		outdated, err = provided(h.Provider.Outdated(call, h.ref()))
-		compared <- err
-	}()
-	client, welcome, unfit := h.dial(ctx, setup, bindTimeout)
-	err := <-compared
-	if outdated {
-		unfit = errOutdated
+	conn, err := h.dial(ctx, runnerTimeout)
+	if err != nil {
+		return nil, wire.Welcome{}, err
 	}
-	if err == nil && unfit != nil {
-		h.turnDown(ctx, unfit)
-		err = errUnfit
-	}
-	if err != nil && client != nil {
-		_ = client.Close() // nothing has been sent
-	}
-	return client, welcome, err
+	return h.greet(ctx, conn, setup, runnerTimeout)
 }
 
-func (h *hold) dial(ctx context.Context, setup wire.Setup, timeout time.Duration) (client *wire.Client, welcome wire.Welcome, err error) {
+// bind attaches to a pooled sandbox, or turns it down.
+func (h *hold) bind(ctx context.Context, setup wire.Setup) (client *wire.Client, welcome wire.Welcome, err error) {
+	// The template is compared while the stream opens, so a warm start waits for only one of them.
+	var outdated bool
+	var comparing errgroup.Group
+	comparing.Go(func() (err error) {
+		call, cancel := context.WithTimeout(ctx, providerTimeout)
+		defer cancel()
+		outdated, err = provided(h.Provider.Outdated(call, h.ref()))
+		return err
+	})
+	conn, unfit := h.dial(ctx, bindTimeout)
+	err = comparing.Wait()
+	if conn != nil && (err != nil || outdated) {
+		_ = conn.Close() // it gets neither the session's env nor its harness
+	}
+	switch {
+	case err != nil:
+		return nil, welcome, err
+	case errors.Is(unfit, sandbox.ErrRefused):
+		// The cluster would deny us any other sandbox as well.
+		return nil, welcome, unfit
+	case outdated:
+		unfit = errOutdated
+	case unfit == nil:
+		client, welcome, unfit = h.greet(ctx, conn, setup, bindTimeout)
+	}
+	if unfit == nil || ctx.Err() != nil {
+		return client, welcome, unfit
+	}
+	h.turnDown(ctx, unfit)
+	return nil, welcome, errUnfit
+}
+
+func (h *hold) dial(ctx context.Context, timeout time.Duration) (io.ReadWriteCloser, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	target := h.task.Sandbox
-	conn, err := h.Provider.Dial(ctx, sandbox.Endpoint{Ref: h.ref(), Name: target.Name, Container: h.record.Container})
-	if err == nil {
-		client, welcome, err = wire.Attach(ctx, conn, wire.Hello{
-			Owner: fmt.Sprintf("%s/%d", h.address, h.record.Incarnation), PodUID: target.PodUID, Fence: h.task.Fence, Setup: setup,
-		})
+	conn, err := h.Provider.Dial(ctx, sandbox.Endpoint{Ref: h.ref(), Name: h.task.Sandbox.Name, Container: h.record.Container})
+	if err != nil {
+		return nil, unreachable(err)
 	}
+	return conn, nil
+}
+
+// greet gives the runner its setup. It closes conn if it fails.
+func (h *hold) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Setup, timeout time.Duration) (*wire.Client, wire.Welcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
+		Owner: fmt.Sprintf("%s/%d", h.address, h.record.Incarnation), PodUID: h.task.Sandbox.PodUID, Fence: h.task.Fence, Setup: setup,
+	})
 	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
 	}
 	if err != nil {
-		return nil, welcome, sandboxError{fmt.Errorf("reach the runner: %w", err)}
+		return nil, welcome, unreachable(err)
 	}
 	if lack := lacks(welcome, setup); lack != "" {
 		_ = client.Close() // nothing has been sent
@@ -90,6 +114,8 @@ func (h *hold) dial(ctx context.Context, setup wire.Setup, timeout time.Duration
 	}
 	return client, welcome, nil
 }
+
+func unreachable(err error) error { return sandboxError{fmt.Errorf("reach the runner: %w", err)} }
 
 // lacks says what part of a setup the runner would ignore.
 func lacks(welcome wire.Welcome, setup wire.Setup) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session"
@@ -17,6 +18,8 @@ const (
 	// expiryGrace is how long after the session's lifetime the cluster deletes its sandbox,
 	// should Lullwake not have.
 	expiryGrace = time.Hour
+	// runnerSettings is the prefix of the variables that only a template may set.
+	runnerSettings = "LULLWAKE_"
 )
 
 // provision performs the tasks that are calls to the provider.
@@ -111,6 +114,11 @@ func (h *hold) spec() (sandbox.Spec, error) {
 	}
 	env := slices.Clone(r.ContainerEnv)
 	for i := range env {
+		// One of them is a command, which would run whatever the tool policy says.
+		if strings.HasPrefix(env[i].Name, runnerSettings) {
+			return sandbox.Spec{}, fmt.Errorf("%w: containerEnv cannot set %s: names that begin with %s are the runner's settings",
+				sandbox.ErrRefused, env[i].Name, runnerSettings)
+		}
 		env[i].ContainerName = cmp.Or(env[i].ContainerName, r.Container)
 	}
 	return sandbox.Spec{Ref: h.ref(), Settings: h.settings(), Pools: profile.Pools, OnDemand: r.OnDemand, Env: env, Volumes: r.Volumes}, nil
