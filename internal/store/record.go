@@ -43,6 +43,8 @@ type Record struct {
 
 // Life is the part of a record that starts afresh each time the session is opened.
 type Life struct {
+	// OpenedBy is the [WorkKey] of the event that opened it.
+	OpenedBy    string            `json:"openedBy,omitempty"`
 	OpenedAt    time.Time         `json:"openedAt,omitzero"`
 	Profile     string            `json:"profile,omitempty"`
 	IdleTimeout time.Duration     `json:"idleTimeout,omitempty"`

@@ -33,6 +33,7 @@ tenants:
   default: {}
   one-open: {quota: {open: 1}}
   one-awake: {quota: {awake: 1}}
+  one-busy: {quota: {awake: 1}}
   two-awake: {quota: {awake: 2}}
   impatient: {quota: {awake: 1, wait: 2s}}
   terminating: {quota: {awake: 1}}

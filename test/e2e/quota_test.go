@@ -61,6 +61,17 @@ func TestOpenQuota(t *testing.T) {
 	require.Zero(t, second.tickets())
 }
 
+func TestLifetimeClosesAQueuedSessionForGood(t *testing.T) {
+	session := sessionsOf(t, "one-busy")
+	holder, queued := session("holder"), session("queued")
+	holder.block()
+	opening := queued.Send(&events.SessionOpen{MaxLifetime: duration(time.Second)})
+	queued.requireResult(opening, events.OutcomeRejected, events.ReasonSessionClosed)
+	require.Equal(t, "lifetime", queued.lastState().Reason)
+	holder.closeByForce()
+	require.Zero(t, holder.tickets())
+}
+
 func TestQueuedSessionsAreServedInOrder(t *testing.T) {
 	session := sessionsOf(t, "one-awake")
 	holder, leaver := session("holder"), session("leaver")

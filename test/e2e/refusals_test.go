@@ -124,19 +124,15 @@ func TestCannotDelete(t *testing.T) {
 	forced, expiring := newProbe(t, stack), newProbe(t, stack)
 	waiting := forced.Exec("true")
 	stuck := forced.awaitSandbox("a pod that does not start", func(s sandbox.Status) bool { return s.PodUID != "" })
-	expiring.Send(&events.SessionOpen{MaxLifetime: duration(2 * time.Second)})
-	require.Equal(t, "lifetime", expiring.AwaitState(events.StateClosed).Reason)
-	require.Equal(t, "queued closing closed", expiring.states())
-
 	forced.closeByForce()
 	forced.requireResult(waiting, events.OutcomeRejected, events.ReasonSessionClosed)
 	forced.requireNothingLeft(stuck.Name)
 	require.Zero(t, forced.tickets())
 
-	expiring.Send(&events.SessionOpen{MaxLifetime: duration(2 * time.Second)})
-	require.Equal(t, "lifetime", expiring.AwaitState(events.StateClosed).Reason)
-	require.Equal(t, "queued closing closed starting closing closed", expiring.states())
-	expiring.Await("its claim to be gone", func() bool { return expiring.sandboxCount() == 0 })
+	opening := expiring.Send(&events.SessionOpen{MaxLifetime: duration(3 * time.Second)})
+	expiring.requireResult(opening, events.OutcomeRejected, events.ReasonSessionClosed)
+	require.Equal(t, "lifetime", expiring.lastState().Reason)
+	require.Zero(t, expiring.sandboxCount())
 }
 
 // permissions are those that the provider's documentation asks for.

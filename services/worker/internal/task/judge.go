@@ -174,6 +174,10 @@ func (r *reader) standingRefusal(t *turn) *events.Refusal {
 }
 
 func (r *reader) reopens(t *turn) bool {
+	if t.key == r.record.OpenedBy {
+		// It was still waiting at the close, and would go round for ever.
+		return false
+	}
 	_, opens := t.Request.(*events.SessionOpen)
 	// The session's own alarms and its agent's requests end with it.
 	return opens || r.profile().Reopen && !stops(t.Request) && t.Cause.Source != r.address.Source()
