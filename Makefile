@@ -46,6 +46,7 @@ test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-e
 
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
 	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
+	$(GO_TEST) -tags interop $(PICK) ./test/browser/...
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
 	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/dev
 
