@@ -77,7 +77,7 @@ func (a *app) rootCommand() *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		a.execCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
 		a.listCommand(), a.statusCommand(), a.eventsCommand(),
-		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(),
+		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.tokenCommand(),
 	} {
 		a.format = formatText
 		cmd.Flags().VarP(&a.format, "output", "o", "text or json")
@@ -87,7 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.shellCommand(), a.mcpCommand(), tokenCommand(), devCommand())
+	root.AddCommand(a.shellCommand(), a.mcpCommand(), devCommand())
 	return root
 }
 

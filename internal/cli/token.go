@@ -8,7 +8,7 @@ import (
 	"github.com/lullwake/lullwake/internal/config"
 )
 
-func tokenCommand() *cobra.Command {
+func (a *app) tokenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "token",
 		Short: "Make a bearer token for the gateway, and its hash",
@@ -20,9 +20,13 @@ Give the token to its user, and put the hash in the profile file:
     acme:
       tokens:
         ci: {sha256: HASH}`,
-		Args: takes(0, 0),
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			token := config.NewToken()
+			if a.format == formatJSON {
+				return a.printJSON(map[string]string{"token": token, "sha256": config.HashToken(token)})
+			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token: %s\nsha256: %s\n", token, config.HashToken(token))
 			return err
 		},

@@ -20,7 +20,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/services/gateway"
@@ -75,10 +74,10 @@ func TestEveryRouteThatIsNotPublicNeedsAToken(t *testing.T) {
 
 func TestTokenIsAddedAndRevokedByEditingTheFile(t *testing.T) {
 	c := calling(t)
-	printed, err := exec.Command(harness.Binary(t, "lullwake"), "token").Output()
+	printed, err := exec.Command(harness.Binary(t, "lullwake"), "token", "-o", "json").Output()
 	require.NoError(t, err)
 	var made struct{ Token, SHA256 string }
-	require.NoError(t, yaml.Unmarshal(printed, &made))
+	require.NoError(t, json.Unmarshal(printed, &made))
 	s, path := c.newSession()
 	holder := c.with(made.Token)
 
