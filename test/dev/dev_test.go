@@ -80,6 +80,7 @@ func TestRunningDev(t *testing.T) {
 
 	// The suggested command works as it is printed.
 	_, suggestion, _ := strings.Cut(dev.output(), "Try: ")
+	suggestion, _, _ = strings.Cut(suggestion, "\n")
 	shell := exec.Command("/bin/sh", "-c", suggestion)
 	shell.Env = append(harness.Environ(), "PATH="+filepath.Dir(harness.Binary(t, "lullwake")))
 	output, err := shell.Output()

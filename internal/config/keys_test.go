@@ -1,0 +1,147 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/policy"
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+const everythingFile = "testdata/everything.yaml"
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(content)
+}
+
+func TestEveryKeyIsRead(t *testing.T) {
+	const day = 24 * time.Hour
+	catalog, err := Load(everythingFile, DefaultProfile())
+	require.NoError(t, err)
+	assert.Equal(t, Quota{Open: 200, Awake: 20, Wait: 90 * time.Second}, catalog.Quota("acme"))
+	assert.EqualValues(t, 2e9, catalog.MaxFileSize("acme"))
+	assert.Equal(t, Profile{
+		Name: "agent", Namespace: "acme-sandboxes", Pools: []string{"zone-a", "zone-b"}, Container: "main", Ephemeral: true, ShutdownPolicy: "Retain",
+		IdleTimeout: 10 * time.Minute, MaxLifetime: 14 * day, StartTimeout: 90 * time.Second, CommandTimeout: 10 * time.Minute, TurnTimeout: 2 * time.Hour,
+		Limits: Limits{IdleTimeout: time.Hour, MaxLifetime: 30 * day, CommandTimeout: 3 * time.Hour, VolumeSize: 20 << 30},
+		Reopen: true, Concurrent: true, MaxConcurrent: 4, MaxEventSize: 64 << 10, MaxOutput: 3 << 19, MaxFileSize: 2e9, EventRate: 5,
+		Harness: &wire.Harness{Kind: "http", Argv: []string{"agent", "--name", " a b "}, Dir: "repo", Port: 8080, Path: "/turns", ReadyTimeout: 5 * time.Second},
+		Servers: []wire.Server{{Name: "web", Argv: []string{"sh", "-c", "npm start"}, Dir: "site"}},
+		Tools: policy.Policy{
+			Exec: policy.Rule{Allow: []string{"git", "go test"}, Deny: []string{"git push"}}, Read: policy.Rule{Deny: []string{".env"}},
+			Terminals: policy.Rule{Off: true}, Ports: policy.Rule{Allow: []string{"80", "3000-3999"}},
+		},
+		Turns: map[string]bool{"com.example.*": false, "com.example.review.*": true, "com.example.review.seen": false},
+	}, resolved(t, catalog, "acme", ""))
+
+	token, _ := catalog.Token(HashToken("hello"))
+	assert.Equal(t, Token{Name: "ci", Tenant: "acme", Session: "build", Expires: time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)}, token)
+	issuer, _ := catalog.Issuer("https://login.example.com")
+	assert.Equal(t, Issuer{
+		Name: "login", Issuer: "https://login.example.com", Audience: "lullwake", Algorithms: []string{"RS256", "EdDSA"},
+		JWKSURL: "https://login.example.com/keys", Tenants: []string{"acme"}, TenantClaim: "org", SessionClaim: "sid",
+	}, issuer)
+	issuer, _ = catalog.Issuer("backend")
+	assert.Equal(t, filepath.Join("testdata", "backend.pem"), catalog.Path(issuer.KeyFile))
+	hook, _ := catalog.Hook("tickets")
+	assert.Equal(t, Hook{
+		Name: "tickets", Tenant: "acme", Signature: "standard", Tolerance: time.Minute,
+		SecretFiles: []string{"new.secret", "old.secret"}, SecretVariables: []string{"TICKETS_SECRET"},
+		Rules: []Rule{{
+			Events: []string{"ticket.*"}, When: []Condition{{"data.state", []string{"open", "stalled"}}}, Unless: []Condition{{"data.spam", []string{"true"}}},
+			Action: "turn", Session: Template{Text: []string{"ticket-", "-", ""}, Fields: []string{"data.queue", "data.id"}}, Profile: "script",
+		}},
+	}, hook)
+}
+
+func TestForeignTypesGoByTheLongestMatch(t *testing.T) {
+	p := resolved(t, parse(t, read(t, everythingFile)), "acme", "")
+	for eventType, want := range map[string]bool{
+		"com.example.push": false, "com.example.review.asked": true, "com.example.review.seen": false, "org.other": true,
+	} {
+		assert.Equal(t, want, p.IsTurn(eventType), eventType)
+	}
+	assert.False(t, DefaultProfile().IsTurn("org.other"))
+}
+
+func TestDefaultTimersComeDownToTheirLimits(t *testing.T) {
+	p := resolved(t, parse(t, "profiles: {default: {limits: {idleTimeout: 1m, maxLifetime: 30d}}}"), "default", "")
+	assert.Equal(t, []time.Duration{time.Minute, 48 * time.Hour}, []time.Duration{p.IdleTimeout, p.MaxLifetime})
+}
+
+// mistake is an edit of everythingFile. The error must have the cause, and the line of the text at.
+type mistake struct{ old, new, at, cause string }
+
+// malformed are the mistakes that the schema finds too.
+var malformed = []mistake{
+	{"awake: 20", "awake: 0", "awake", "not a whole number"},
+	{"wait: 90s", "wait: 0s", "wait", "must be above zero"},
+	{"sha256: 2CF", "sha256: lwk_SECRET", "sha256", "not the token"},
+	{"session: build", "session: a.b", "a.b", "not a name"},
+	{`"2030-01-02T15:04:05Z"`, "01/02/2030", "expires", "not a time"},
+	{"zone-b", "Zone_B", "pool", "not a Kubernetes name"},
+	{"Retain", "retain", "retain", "not one of Delete, DeleteForeground, Retain"},
+	{"turnTimeout: 2h", "turnTimeout: 2 hours", "turnTimeout", "not a duration"},
+	{"20Gi", "0Gi", "volumeSize", "not a size"},
+	{"maxConcurrent: 4", "maxConcurrent: 101", "maxConcurrent", "from 1 to 100"},
+	{"      kind: http\n", "", "harness", "the kind is missing"},
+	{"kind: http", "kind: command", "harness", "are for the kind http"},
+	{"/turns", "turns", "harness", "must start with /"},
+	{", command: ./turn", "", "kind: command", "the command is missing"},
+	{"command: npm start, ", "", "web", "has no command"},
+	{"write: allow", "write: false", "write", "not one of allow, deny"},
+	{"terminals: deny", "terminals: {deny: sh}", "terminals", "either allow or deny"},
+	{"com.example.*", "com.*.push", "com.*", "followed by *"},
+	{"com.example.*", "dev.lullwake.exec", "dev.lullwake", "outside dev.lullwake."},
+	{"EdDSA", "HS256", "HS256", "not one of RS256"},
+	{"    audience: lullwake\n", "", "login:", "needs the key audience"},
+	{"keyFile: backend.pem, ", "", "backend", "either keyFile or jwksUrl"},
+	{"TICKETS_SECRET", "whsec_SECRET=", "secretEnv", "not its value"},
+	{"    secretFile: [new.secret, old.secret]\n    secretEnv: TICKETS_SECRET\n", "", "tickets", "needs secretFile or secretEnv"},
+	{"action: turn", "action: ignore", "event:", "takes no session"},
+	{"        session: ticket-{data.queue}-{data.id}\n", "", "event:", "needs a session"},
+	{"ticket-{data.queue}-{data.id}", "{data.id}", "{data.id}", "put quotes"},
+	{"ticket-{", "ticket_{", "ticket_", "A-Z, a-z, 0-9 and -"},
+}
+
+var inconsistent = []mistake{
+	{"idleTimeout: 10m", "idleTimeout: 0", "idleTimeout", "over the profile's own limit of 1h"},
+	{"3000-3999", "3999-3000", "ports", "not a port"},
+	{"      ci:", "      cd: {sha256: " + HashToken("hello") + "}\n      ci:", "ci:", `same sha256 as token "cd"`},
+	{"https://login.example.com/keys", "http://login.example.com/keys", "jwksUrl", "loopback only"},
+	{"issuer: backend", `issuer: "https://login.example.com"`, "backend", "same issuer"},
+	{"tenants: acme", "tenants: acne", "acne", "not defined; there is acme"},
+	{"    tenant: acme\n", "", "tickets", "needs a tenant"},
+	{"signature: standard", "signature: github", "tickets", "no tolerance"},
+	{"profile: script", "profile: scrip", "profile:", "not defined"},
+	{"action: turn", "action: close", "event:", "only a turn takes a profile"},
+	{"}-{", "}{", "ticket-", "needs a dash"},
+}
+
+func (m mistake) apply(t *testing.T) string {
+	text := read(t, everythingFile)
+	require.Contains(t, text, m.old)
+	return strings.Replace(text, m.old, m.new, 1)
+}
+
+func TestMistakesNameTheirLineAndCause(t *testing.T) {
+	for _, m := range append(malformed, inconsistent...) {
+		text := m.apply(t)
+		_, err := Parse([]byte(text), DefaultProfile())
+		var located *lineError
+		if assert.ErrorAs(t, err, &located, "%q", m) {
+			assert.Contains(t, located.cause, m.cause)
+			assert.NotContains(t, located.cause, "SECRET")
+			assert.Equal(t, strings.Count(text[:strings.Index(text, m.at)], "\n")+1, located.line, located.cause)
+		}
+	}
+}
