@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -43,7 +44,8 @@ A missing id, source or specversion is filled in. Nothing is sent unless every e
 }
 
 func (a *app) readBatch(file []string) ([]lineEvent, error) {
-	name, in := "standard input", a.stdin
+	name := "standard input"
+	var in io.Reader
 	if len(file) > 0 && file[0] != "-" {
 		f, err := os.Open(file[0])
 		if err != nil {

@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -54,7 +55,7 @@ func pump(to, from End) <-chan struct{} {
 					return
 				}
 			}
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				_ = to.CloseWrite() // the other direction finds out
 				return
 			} else if err != nil {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -55,7 +56,7 @@ func (t *Terminal) converse(ctx context.Context, stream *tunnel.Stream, sink io.
 	}
 	_ = stream.Close()
 	t.update(func() {
-		t.left = err == io.EOF && t.leave != 0
+		t.left = errors.Is(err, io.EOF) && t.leave != 0
 		over = t.left || err == nil
 	})
 	<-spoken

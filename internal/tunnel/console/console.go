@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// MaxInput and MaxOutput are how many bytes may be unacknowledged.
-	MaxInput  = 64 << 10
+	// MaxInput is how many typed bytes may be unacknowledged.
+	MaxInput = 64 << 10
+	// MaxOutput is the same for output, and so how much of it a terminal keeps.
 	MaxOutput = 256 << 10
 	// Grace is how long a terminal waits for a client whose tunnel broke.
 	Grace = 5 * time.Minute
