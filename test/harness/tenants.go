@@ -27,6 +27,10 @@ func (s *Stack) AddTenant(t testing.TB, namespace, profile string) string {
 	probe.Await("the reload", func() bool {
 		return probe.Result(probe.Send(&events.SessionClose{})).Reason != events.ReasonUnknownTenant
 	})
+	probe.Await("the tenant's object store", func() bool {
+		_, err := probe.js.ObjectStore(t.Context(), events.ObjectBucket(name))
+		return err == nil
+	})
 	return name
 }
 
