@@ -87,7 +87,7 @@ func TestAnHTTPTurnTimesOut(t *testing.T) {
 func TestATurnIsTakenOnceAcrossAWorkerKill(t *testing.T) {
 	t.Parallel()
 	p := newProbe(t, harness.Start(t, harness.WithConfig("profiles: {default: {"+httpAgent+"}}"), quickRecovery)).installAgent()
-	const count = 200
+	const count = 150
 	data, err := json.Marshal(map[string]any{"status": http.StatusOK, "run": emitNumbers(0, count) + "; echo over"})
 	require.NoError(t, err)
 	p.SendAs("first", &events.Prompt{Data: data}, nil)

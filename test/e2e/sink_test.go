@@ -13,7 +13,9 @@ import (
 
 // emitNumbers is a line that emits events whose ids count up, and notes each that was accepted.
 func emitNumbers(from, to int) string {
-	return fmt.Sprintf(`i=%d; while [ $i -lt %d ] && lullwake-runner emit --id $i org.example.count; do echo $i >> accepted; i=$((i+1)); done`, from, to)
+	// Under the race detector, each emit would otherwise linger for a second.
+	const emit = "GORACE=atexit_sleep_ms=0 lullwake-runner emit --id $i org.example.count"
+	return fmt.Sprintf(`i=%d; while [ $i -lt %d ] && `+emit+`; do echo $i >> accepted; i=$((i+1)); done`, from, to)
 }
 
 func TestAnEmittedEventNamesItsOwnSessionAndCause(t *testing.T) {
