@@ -37,6 +37,7 @@ const (
 var (
 	claims    = schema.GroupVersionResource{Group: "extensions.agents.x-k8s.io", Version: "v1beta1", Resource: "sandboxclaims"}
 	pools     = claims.GroupVersion().WithResource("sandboxwarmpools")
+	templates = claims.GroupVersion().WithResource("sandboxtemplates")
 	sandboxes = schema.GroupVersionResource{Group: "agents.x-k8s.io", Version: "v1beta1", Resource: "sandboxes"}
 	pods      = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 	volumes   = pods.GroupVersion().WithResource("persistentvolumeclaims")
@@ -102,13 +103,20 @@ func (c *cluster) find(resource schema.GroupVersionResource, name string) *unstr
 	return object
 }
 
-// claim returns the installation's only claim.
-func (c *cluster) claim() *unstructured.Unstructured {
+// claims returns the installation's claims.
+func (c *cluster) claims() []unstructured.Unstructured {
 	c.t.Helper()
 	list, err := c.in(claims).List(c.t.Context(), metav1.ListOptions{LabelSelector: labelDomain + "installation=" + c.config.Installation})
 	require.NoError(c.t, err)
-	require.Len(c.t, list.Items, 1)
-	return &list.Items[0]
+	return list.Items
+}
+
+// claim returns the installation's only claim.
+func (c *cluster) claim() *unstructured.Unstructured {
+	c.t.Helper()
+	all := c.claims()
+	require.Len(c.t, all, 1)
+	return &all[0]
 }
 
 func (c *cluster) create(resource schema.GroupVersionResource, kind, name string, spec map[string]any) {
@@ -141,7 +149,6 @@ func (c *cluster) newPool(replicas int64) string {
 
 // hold keeps an object from going until the returned function is called.
 func (c *cluster) hold(resource schema.GroupVersionResource, name string) (release func()) {
-
 	edit := func(directive string) error {
 		return c.patch(resource, name, types.StrategicMergePatchType, `{"metadata":{"`+directive+`":["lullwake.dev/test"]}}`)
 	}

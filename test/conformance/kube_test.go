@@ -15,26 +15,31 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
+	"github.com/lullwake/lullwake/test/harness"
 )
 
 func TestConformance(t *testing.T) {
-	sandboxtest.Run(t, func(t *testing.T) sandboxtest.Target { return newCluster(t).target() })
+	user := newUser(t, readRules, writeRules)
+	pool := harness.DefaultNamespace(t).NewPool(1, func(template *harness.Template) {
+		template.Spec.EnvVarsInjectionPolicy = claimapi.EnvVarsInjectionPolicyAllowed
+	})
+	sandboxtest.Run(t, func(t *testing.T) sandboxtest.Target {
+		c := newCluster(t)
+		c.config.REST.Impersonate = user
+		target := c.target()
+		target.Pool = pool
+		return target
+	})
 }
 
 func TestObjectsFromWarmPoolToAbsent(t *testing.T) {
 	c, h := setUp(t)
 	h.Pool = c.newPool(1)
-	require.Eventually(t, func() bool {
-		pool, err := c.in(pools).Get(t.Context(), h.Pool, metav1.GetOptions{})
-		if err != nil {
-			return false
-		}
-		ready, _, _ := unstructured.NestedInt64(pool.Object, "status", "readyReplicas")
-		return ready == 1
-	}, patience, tick)
+	harness.DefaultNamespace(t).AwaitMembers(h.Pool, 1)
 
 	ready := h.Start(h.Ref("My_Session"))
 	require.True(t, ready.Warm)
@@ -86,7 +91,7 @@ func TestForeignClaimIsLeftAlone(t *testing.T) {
 	t.Cleanup(func() { c.remove(claims, name) })
 	require.NoError(t, c.patch(claims, name, types.MergePatchType, `{"metadata":{"annotations":{"lullwake.dev/session":"other"}}}`))
 
-	_, err := h.Provider.Create(t.Context(), sandbox.Spec{Ref: ready.Ref, Pools: []string{h.Pool}})
+	_, err := h.Provider.Create(t.Context(), h.Spec(ready.Ref))
 	require.ErrorIs(t, err, sandbox.ErrRefused)
 	require.Equal(t, sandbox.PhaseAbsent, c.phase(h.Provider.Suspend(t.Context(), ready.Ref, 1)))
 	require.Equal(t, sandbox.PhaseAbsent, c.phase(h.Provider.Delete(t.Context(), ready.Ref)))
@@ -125,6 +130,9 @@ func TestInstallationsStayApart(t *testing.T) {
 	require.Equal(t, sandbox.PhaseAbsent, c.phase(ours.Provider.Delete(t.Context(), ref)))
 	require.Equal(t, sandbox.PhaseReady, c.phase(theirs.Provider.Get(t.Context(), ref)))
 	require.Empty(t, ours.Reports(ref))
+	listed, err := ours.Provider.List(t.Context(), namespace)
+	require.NoError(t, err)
+	require.Empty(t, listed)
 }
 
 func TestOrphanedSandboxIsNotAbsent(t *testing.T) {
@@ -134,6 +142,9 @@ func TestOrphanedSandboxIsNotAbsent(t *testing.T) {
 	require.NoError(t, c.in(claims).Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
 	c.awaitGone(claims, name)
 	require.Equal(t, sandbox.PhaseDeleting, c.phase(h.Provider.Get(t.Context(), ready.Ref)))
+	listed, err := h.Provider.List(t.Context(), namespace)
+	require.NoError(t, err)
+	require.Equal(t, []sandbox.Ref{ready.Ref}, listed)
 
 	require.Equal(t, sandbox.PhaseDeleting, c.phase(h.Provider.Delete(t.Context(), ready.Ref)))
 	h.Await(ready, sandbox.PhaseAbsent)
@@ -153,7 +164,7 @@ func TestMissingNamespaceIsNotAbsent(t *testing.T) {
 	c, h := setUp(t)
 	ref := h.Ref("nowhere")
 	ref.Namespace = c.config.Installation
-	_, createErr := h.Provider.Create(t.Context(), sandbox.Spec{Ref: ref, Pools: []string{h.Pool}})
+	_, createErr := h.Provider.Create(t.Context(), h.Spec(ref))
 	_, getErr := h.Provider.Get(t.Context(), ref)
 	for _, err := range []error{createErr, getErr} {
 		require.ErrorIs(t, err, sandbox.ErrRefused)
@@ -165,7 +176,7 @@ func TestDeniedCallsAreRefused(t *testing.T) {
 	c, h := setUp(t)
 	c.config.REST.Impersonate = rest.ImpersonationConfig{UserName: "lullwake-test-without-roles"}
 	denied, ref := c.provider(), h.Ref("denied")
-	_, createErr := denied.Create(t.Context(), sandbox.Spec{Ref: ref, Pools: []string{h.Pool}})
+	_, createErr := denied.Create(t.Context(), h.Spec(ref))
 	_, getErr := denied.Get(t.Context(), ref)
 	_, dialErr := denied.Dial(t.Context(), sandbox.Endpoint{Ref: ref, Name: "denied", Container: h.Container})
 	for _, err := range []error{createErr, getErr, dialErr} {
