@@ -114,11 +114,14 @@ func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) 
 func (w workflows) Running(ctx context.Context, address events.Address) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	found, err := w.temporal.DescribeWorkflowExecution(ctx, signals.WorkflowID(address), "")
-	if err != nil && !isNotFound(err) {
+	found, err := w.temporal.DescribeWorkflow(ctx, signals.WorkflowID(address), "")
+	if isNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
 		return false, fmt.Errorf("look up the workflow: %w", err)
 	}
-	return found.GetWorkflowExecutionInfo().GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, nil
+	return found.Status == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, nil
 }
 
 func (w workflows) Rouse(ctx context.Context, address events.Address) error {

@@ -103,8 +103,11 @@ func (p *probe) rewriteRecord(edit func(*store.Record)) {
 
 // execution describes the session's latest workflow, or is nil if Temporal cannot.
 func (p *probe) execution() *workflowpb.WorkflowExecutionInfo {
-	found, _ := p.stack.TemporalClient.DescribeWorkflowExecution(p.t.Context(), p.workflowID(), "")
-	return found.GetWorkflowExecutionInfo()
+	found, err := p.stack.TemporalClient.DescribeWorkflow(p.t.Context(), p.workflowID(), "")
+	if err != nil {
+		return nil
+	}
+	return found.RawResponse.GetWorkflowExecutionInfo()
 }
 
 func (p *probe) awaitExecution(status enumspb.WorkflowExecutionStatus) {
