@@ -115,8 +115,11 @@ func TestFileAsEditorsSaveIt(t *testing.T) {
 func TestErrorsNameLineAndCause(t *testing.T) {
 	const profile = "profiles:\n  p:\n    "
 	for text, want := range map[string]string{
-		"tenant: {}":                      `line 1: unknown key "tenant"; the keys here are hooks, issuers, profiles, tenants`,
-		"- a":                             "line 1: want a map",
+		"tenant: {}":            `line 1: unknown key "tenant"; the keys here are hooks, issuers, profiles, tenants`,
+		"- a":                   "line 1: want a map",
+		"```yaml\nprofiles: {}": "line 1: found character",
+		"profiles: p: {}":       "line 1: a key cannot stand here",
+		profile + "pool:\u00a0a\n    reopen: true": "line 4: a key cannot stand here",
 		"profiles: [a]":                   "line 1: want a map",
 		"profiles:\n\tp: {}":              "line 2: found character",
 		"profiles:\n  a.b: {}":            `line 2: "a.b" is not a name`,

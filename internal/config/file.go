@@ -79,7 +79,17 @@ var plainer = strings.NewReplacer(
 	"yaml: ", "",
 	"unmarshal errors:\n  ", "",
 	"cannot start any token", "cannot start any token, such as a tab in the indentation or a backquote",
+	"mapping values are not allowed in this context", "a key cannot stand here; check the indentation, and that a plain space follows each colon",
 )
+
+func syntaxError(err error) error {
+	text := plainer.Replace(err.Error())
+	// The library leaves the number out for the first line.
+	if strings.HasPrefix(text, "found character") || strings.HasPrefix(text, "a key cannot") {
+		text = "line 1: " + text
+	}
+	return errors.New(text)
+}
 
 // parseDocument returns the root of the file's one document.
 func parseDocument(data []byte) (*yaml.Node, error) {
@@ -97,7 +107,7 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 		}
 		switch {
 		case err != nil:
-			return nil, errors.New(plainer.Replace(err.Error()))
+			return nil, syntaxError(err)
 		case isEmpty(document.Content[0]):
 		case !isEmpty(root):
 			return nil, errorAt(&document, "a second document starts here; the file must hold one")

@@ -63,6 +63,13 @@ func TestEveryKeyIsRead(t *testing.T) {
 	}, hook)
 }
 
+func TestFormsOfAnExpiry(t *testing.T) {
+	for _, form := range []string{"2030-01-02", "2030-01-02 00:00:00Z", "2030-01-02T05:30:00+05:30", "2030-01-01T19:00:00-0500"} {
+		token, _ := parse(t, strings.Replace(read(t, everythingFile), `"2030-01-02T15:04:05Z"`, form, 1)).Token(HashToken("hello"))
+		assert.Equal(t, time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC), token.Expires.UTC(), form)
+	}
+}
+
 func TestForeignTypesGoByTheLongestMatch(t *testing.T) {
 	p := resolved(t, parse(t, read(t, everythingFile)), "acme", "")
 	for eventType, want := range map[string]bool{

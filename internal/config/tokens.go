@@ -98,8 +98,8 @@ func tokenHash(into *string) decoder {
 
 func instant(into *time.Time) decoder {
 	return scalar(into, func(text string) (time.Time, error) {
-		for _, layout := range []string{time.RFC3339, time.DateOnly} {
-			if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", time.DateOnly} {
+			if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil && !t.IsZero() {
 				return t, nil
 			}
 		}
