@@ -17,12 +17,21 @@ scenario("of many megabytes of output, only the end is read and kept", async (pa
   await shows(page, "#output pre", /\nthe end\n$/);
   assert.ok(received > 0 && received < 6_000_000, `read ${received} bytes`);
 
+  await page.setViewportSize({ width: 1280, height: 700 });
   await send("loud", "exec", { command: `${print} 4000000; echo; echo the very end` });
   await shows(page, "#output pre:last-of-type", /\nthe very end\n$/);
   const panel = await page.locator("#output-panel").evaluate((panel) =>
     ({ length: panel.textContent?.length ?? 0, below: panel.scrollHeight - panel.scrollTop - panel.clientHeight }));
   assert.ok(panel.length < 210_000, `it holds ${panel.length} characters`);
   assert.ok(panel.below < 2, "it follows the end");
+
+  await page.locator("#output-panel").evaluate((panel) => {
+    panel.scrollTo(0, 0);
+    panel.dispatchEvent(new Event("scroll")); // A script's scroll is announced a frame late, unlike a user's.
+  });
+  await send("loud", "exec", { command: "echo more" });
+  await shows(page, "#output pre:last-of-type", "more\n");
+  assert.equal(await page.locator("#output-panel").evaluate((panel) => panel.scrollTop), 0, "it leaves a reader where they scrolled to");
   await page.getByRole("tab", { name: "Events" }).click();
   await shows(page, "#events li:last-child .dot", "starting");
 });

@@ -20,6 +20,7 @@ export class Detail {
   #ending = new AbortController();
   #journal = new Journal();
   #actions;
+  #wasLive = true;
 
   /**
    * @param {Api} api
@@ -49,7 +50,9 @@ export class Detail {
    */
   show(session, tab, live, now) {
     const { state, reason, message } = session.change;
-    const { problem } = this.#journal.link;
+    const { problem, retryNow } = this.#journal.link;
+    if (live && !this.#wasLive) retryNow?.();
+    this.#wasLive = live;
     setText(byId("name"), session.name);
     setText(byId("state"), visible(state));
     byId("state").dataset.tone = groupOf(state).id;

@@ -12,22 +12,25 @@ const outputPanel = byId("output-panel");
 /** @type {WeakMap<Element, string>} The unescaped text that an element shows. */
 const printed = new WeakMap();
 
+// Only scrolling ends this. A notice that takes room from the panel does not.
+let following = true;
+
 /**
  * @param {Journal} journal
  * @param {string} tab
  */
 export function showHistory(journal, tab) {
   const chosen = tab === "output" ? "output" : "events";
-  const atEnd = outputPanel.scrollHeight - outputPanel.scrollTop - outputPanel.clientHeight < 24;
   for (const name of ["events", "output"]) {
     const button = byId(`${name}-tab`);
     button.ariaSelected = String(name === chosen);
     button.tabIndex = name === chosen ? 0 : -1;
     byId(`${name}-panel`).hidden = name !== chosen;
   }
+  following ||= chosen === "events";
   if (chosen === "events") return showEvents(journal);
   showOutput(journal);
-  if (atEnd) outputPanel.scrollTop = outputPanel.scrollHeight;
+  if (following) outputPanel.scrollTop = outputPanel.scrollHeight;
 }
 
 /** @param {Journal} journal */
@@ -87,6 +90,9 @@ function note(loaded, shown, cut, what) {
   return cut ? `Showing the latest ${what}. For the rest, run: lullwake events ${route().session}` : "";
 }
 
+outputPanel.addEventListener("scroll", () => {
+  following = outputPanel.scrollHeight - outputPanel.scrollTop - outputPanel.clientHeight < 24;
+}, { passive: true });
 byId("events-tab").addEventListener("click", () => go({ tab: "" }));
 byId("output-tab").addEventListener("click", () => go({ tab: "output" }));
 byId("tabs").addEventListener("keydown", (event) => {

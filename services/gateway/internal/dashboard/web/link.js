@@ -6,6 +6,7 @@ import { messageOf } from "./api.js";
  * @typedef {object} Link
  * @property {boolean} live
  * @property {string} problem Why the last attempt ended, if it failed.
+ * @property {(_?: void) => void} [retryNow] Cuts short the wait for the next attempt.
  */
 
 /** A browser opens only six connections to a server, so a tab that stays hidden gives its own up. */
@@ -40,7 +41,7 @@ export async function keepConnected(link, signal, changed, connect) {
     Object.assign(link, { live: false, problem: attempt.aborted ? "" : problem });
     ending.abort();
     changed();
-    await sleep(delay * (0.5 + Math.random()));
+    await Promise.race([sleep(delay * (0.5 + Math.random())), new Promise((retry) => (link.retryNow = retry))]);
   }
 }
 
