@@ -28,8 +28,9 @@ func natsCLI(t *testing.T) string {
 // node prepares to run a script of testdata/npm with its packages.
 func node(t *testing.T, script string, args ...string) *exec.Cmd {
 	t.Helper()
+	project := harness.NodeProject(t, "testdata/npm")
 	cmd := exec.CommandContext(t.Context(), "node", append([]string{script}, args...)...)
-	cmd.Dir = harness.NodeProject(t, "testdata/npm")
+	cmd.Dir = project
 	return cmd
 }
 
