@@ -86,13 +86,22 @@ func (m *machine) taskFailed(failure TaskFailed) {
 			m.Cause.Message = failure.Message
 			m.becomeClosed()
 		}
+	case task.Kind == Observe && failure.Fault == FaultRefused && m.Phase == Awake:
+		m.becomeFailed(failure.Message)
+	case task.Kind == Observe && failure.Fault == FaultRefused:
+		// The next start meets the same refusal, and has someone to tell.
+		m.Doubt = false
 	case task.Kind == Observe:
 		// Time with an unreadable cluster is not held against work that may be running.
 		m.Deadline = time.Time{}
 	case failure.Fault == FaultOurs:
 	case m.Phase == Failed:
 		// The waiting events are answered before the release is tried again.
-		m.Accepted, m.Act.At = failure.Fault == FaultRefused, m.now.Add(maxBackoff)
+		m.Act.At = m.now.Add(maxBackoff)
+		if failure.Fault == FaultRefused {
+			// A pod that has been in use must not run on once the refusal is lifted.
+			m.Accepted, m.Act.At = m.Facts.Workspace == "", m.now.Add(refusedRetry)
+		}
 	case failure.Fault == FaultRefused:
 		m.becomeFailed(failure.Message)
 	case task.Kind == Update:

@@ -141,7 +141,10 @@ type Attempts struct {
 	Failures int `json:"failures,omitempty"`
 }
 
-const maxBackoff = 5 * time.Second
+const (
+	maxBackoff   = 5 * time.Second
+	refusedRetry = time.Minute
+)
 
 // failed tries again at once the first time, since the usual cause is a worker that has gone.
 func (a Attempts) failed(now time.Time) Attempts {

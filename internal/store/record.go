@@ -44,8 +44,10 @@ type Record struct {
 // Life is the part of a record that starts afresh each time the session is opened.
 type Life struct {
 	// OpenedBy is the [WorkKey] of the event that opened it.
-	OpenedBy    string            `json:"openedBy,omitempty"`
-	OpenedAt    time.Time         `json:"openedAt,omitzero"`
+	OpenedBy string    `json:"openedBy,omitempty"`
+	OpenedAt time.Time `json:"openedAt,omitzero"`
+	// Inherited is the last input sequence from before it opened.
+	Inherited   uint64            `json:"inherited,omitempty"`
 	Profile     string            `json:"profile,omitempty"`
 	IdleTimeout time.Duration     `json:"idleTimeout,omitempty"`
 	MaxLifetime time.Duration     `json:"maxLifetime,omitempty"`

@@ -139,3 +139,18 @@ func TestAnAgentSetsItsOwnAlarmAndGoesToSleep(t *testing.T) {
 	p.OK("done")
 	require.Positive(t, p.status().Asleep)
 }
+
+func TestWhatASessionSentItselfEndsWithIt(t *testing.T) {
+	p := onShared(t)
+	blocker := p.block()
+	p.Send(&events.SessionClose{})
+	reopening := p.Send(&events.SessionOpen{})
+	// This is how an agent's request, or an alarm, joins the queue.
+	p.SendRaw(nil, fmt.Appendf(nil, `{"specversion":"1.0","id":"late","source":%q,"type":%q}`, p.Source(), events.TypeSessionClose))
+	p.Send(&events.Cancel{ID: blocker})
+
+	p.OK(reopening)
+	late := p.answer("its own request", func(a harness.Answer) bool { return a.Result != nil && a.Cause.ID == "late" })
+	require.Equal(t, events.ReasonSessionClosed, late.Result.Reason)
+	p.Run("true")
+}

@@ -197,3 +197,19 @@ func TestADoorbellOutOfOrderSkipsNoEvent(t *testing.T) {
 	require.NoError(t, signals.Ring(t.Context(), stack.TemporalClient, signals.DefaultTaskQueue, p.Address, bell))
 	require.Equal(t, numbers(2), *p.OK(second).Stdout)
 }
+
+func TestAFloodOfForcedStopsStillCloses(t *testing.T) {
+	t.Parallel()
+	stack := harness.Start(t)
+	p := newProbe(t, stack)
+	p.Run("true")
+	stack.Worker.Stop()
+	var last string
+	for range 70 {
+		last = p.Send(&events.SessionSuspend{Force: true})
+	}
+	closing := p.Send(&events.SessionClose{Force: true})
+	stack.Worker.Start()
+	p.requireResult(last, events.OutcomeRejected, events.ReasonTooLarge)
+	p.OK(closing)
+}

@@ -185,3 +185,19 @@ func TestReaperOnScheduleOutlivesEmptyServers(t *testing.T) {
 	p.awaitSandboxPhase(sandbox.PhaseAbsent)
 	other.awaitSandboxPhase(sandbox.PhaseAbsent)
 }
+
+func TestASandboxThatOutlivedItsRecordCountsAsUsed(t *testing.T) {
+	t.Parallel()
+	p := newProbe(t, harness.Start(t, unscheduled))
+	p.sleepOn("precious")
+	created := p.awaitSandboxPhase(sandbox.PhaseSuspended).Created
+	p.terminateWorkflow()
+	streams := p.openStore()
+	record, err := streams.Record(t.Context(), p.Address)
+	require.NoError(t, err)
+	require.NoError(t, streams.ForgetRecord(t.Context(), p.Address, record))
+	p.Await("more time than clocks may differ by", func() bool { return time.Since(created) > 6*time.Second })
+
+	require.Equal(t, "precious", p.Run("cat f"))
+	require.Equal(t, events.LaunchResume, p.lastState().Launch)
+}

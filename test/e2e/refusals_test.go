@@ -192,6 +192,11 @@ func TestDriftDeniedCalls(t *testing.T) {
 	p.awaitFailure(`resource "pods/exec"`)
 	allowAllBut("")
 	p.awaitRecovery()
+	p.OK(p.Send(&events.SessionSuspend{}))
+
+	allowAllBut("sandboxclaims", "patch")
+	p.OK(p.Send(&events.SessionOpen{Labels: map[string]string{"team": "search"}}))
+	p.awaitRecovery()
 	require.Equal(t, "kept\n", p.Run("cat f"))
 	p.closeByForce()
 	p.requireNothingLeft(p.lastState().Sandbox)

@@ -85,6 +85,8 @@ type pass struct {
 	listed map[events.Address]bool
 	// searched says of each namespace that has been tried whether it could be read.
 	searched map[string]bool
+	// retired are those that no tenant has any more, and that the cluster no longer lets us read.
+	retired map[string]bool
 	// sandboxes are those found, less those that a record has shown to be in use.
 	sandboxes map[events.Address][]sandbox.Ref
 }
@@ -96,7 +98,8 @@ type traces struct{ messages, ticket bool }
 func Run(ctx context.Context, config Config) (Summary, error) {
 	p := &pass{
 		Config: config, summary: Summary{Findings: map[Action]int{}},
-		sessions: map[events.Address]traces{}, searched: map[string]bool{}, sandboxes: map[events.Address][]sandbox.Ref{},
+		sessions: map[events.Address]traces{}, searched: map[string]bool{}, retired: map[string]bool{},
+		sandboxes: map[events.Address][]sandbox.Ref{},
 	}
 	p.survey(ctx)
 	for _, address := range inOrder(p.sessions) {

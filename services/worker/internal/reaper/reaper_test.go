@@ -246,3 +246,13 @@ func BenchmarkPass(b *testing.B) {
 	require.Zero(b, r.lookups)
 	b.ReportMetric(float64(r.conn.Stats().OutMsgs-before)/float64(b.N), "requests/op")
 }
+
+func TestARemovedTenantsSessionsAreForgotten(t *testing.T) {
+	r := newRig(t)
+	for _, name := range []string{"retired", "unreachable"} {
+		r.write(name, asleep, closed, func(record *store.Record) { record.Namespace = name })
+	}
+	r.write("denied", asleep, closed)
+	r.broken = map[string]error{"retired": sandbox.ErrRefused, "unreachable": errors.New("timeout"), namespace: sandbox.ErrRefused}
+	require.Equal(t, []string{"skip namespace " + namespace, "forget session t/retired", "skip namespace unreachable"}, r.pass(weekLater))
+}

@@ -2,6 +2,7 @@ package reaper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -29,6 +30,10 @@ func (p *pass) search(ctx context.Context, namespace string) {
 	defer cancel()
 	refs, err := p.Provider.List(call, namespace)
 	p.searched[namespace] = err == nil
+	if errors.Is(err, sandbox.ErrRefused) && !slices.Contains(p.Namespaces, namespace) {
+		p.retired[namespace] = true
+		return
+	}
 	p.check(ctx, "namespace "+namespace, err)
 	for _, ref := range refs {
 		address := events.Address{Tenant: ref.Tenant, Session: ref.Session}

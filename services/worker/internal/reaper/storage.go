@@ -106,7 +106,7 @@ func (p *pass) forget(ctx context.Context, address events.Address) (forgotten bo
 			return false, err
 		}
 		why = "it was never opened, and was last heard of at " + stamp(written)
-	} else if !p.searched[record.Namespace] {
+	} else if !p.searched[record.Namespace] && !p.retired[record.Namespace] {
 		return false, nil
 	}
 	both, err := p.backlogs(ctx, address, record)

@@ -20,8 +20,12 @@ import (
 // runner waits for room in its journal, so that its own refusal comes first.
 const runnerTimeout = 40 * time.Second
 
-// overdueAfter is how long a job may stay silent after its timeout or cancel.
-const overdueAfter = time.Minute
+// After its timeout or cancel, a job may be silent for overdueAfter, and has hopelessAfter to
+// deliver the rest of its output.
+const (
+	overdueAfter  = time.Minute
+	hopelessAfter = 10 * time.Minute
+)
 
 var errWorkspaceLost = errors.New("the workspace's volume was replaced by an empty one")
 
@@ -65,6 +69,8 @@ type job struct {
 	published int64
 	// due, if set, is when the runner has to stop it. heardAt is when it last showed life.
 	due, heardAt time.Time
+	// takenAt is when this attachment came by it.
+	takenAt time.Time
 	// told says that this attachment has passed on the cancel.
 	told bool
 	// download is set while the outcome's content is being fetched.
@@ -72,7 +78,7 @@ type job struct {
 }
 
 func newJob(entry *store.Entry) *job {
-	return &job{entry: entry, due: entry.Deadline, heardAt: time.Now()}
+	return &job{entry: entry, due: entry.Deadline, heardAt: time.Now(), takenAt: time.Now()}
 }
 
 // full reports whether the next event has to wait.

@@ -172,7 +172,9 @@ func (r *reader) endJob(ctx context.Context, j *job, result events.Result) error
 // tampered runner cannot hold the queue.
 func (r *reader) giveUpOverdue(ctx context.Context) error {
 	for _, j := range r.runner.jobs {
-		if j.download == nil && !j.due.IsZero() && min(time.Since(j.due), time.Since(j.heardAt)) > overdueAfter {
+		late := time.Since(j.due)
+		overdue := min(late, time.Since(j.heardAt)) > overdueAfter || min(late, time.Since(j.takenAt)) > hopelessAfter
+		if j.download == nil && !j.due.IsZero() && overdue {
 			if err := r.endJob(ctx, j, lost("the sandbox did not report the end of work that it had to stop")); err != nil {
 				return err
 			}

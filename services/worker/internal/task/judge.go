@@ -124,6 +124,8 @@ func (r *reader) judge(t *turn) *events.Refusal {
 		return r.standingRefusal(t)
 	case r.record.Incarnation > 0 && !r.record.Open && !r.reopens(t):
 		return refuse(events.ReasonSessionClosed, "the session is closed; send %s with a new id to start it afresh", events.TypeSessionOpen)
+	case t.Cause.Source == r.address.Source() && t.queue == r.input && t.sequence <= r.record.Inherited:
+		return refuse(events.ReasonSessionClosed, "the session has been closed since it sent itself this event")
 	case !t.Expires.IsZero() && time.Now().After(t.Expires):
 		return refuse(events.ReasonExpired, "the event expired at %s, before it could start", t.Expires.UTC().Format(time.RFC3339))
 	case r.record.Open && t.Profile != "" && t.Profile != r.record.Profile:

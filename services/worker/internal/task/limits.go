@@ -14,6 +14,7 @@ const (
 	maxEnvBytes    = 128 << 10
 	maxLabelsBytes = 16 << 10
 	maxAlarms      = 64
+	maxStops       = 64
 )
 
 func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
@@ -32,6 +33,10 @@ func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
 	case *events.SessionWake:
 		if request.Timed() && len(otherAlarms(has.Alarms, alarmOf(t, request))) >= maxAlarms {
 			return refuse(events.ReasonTooLarge, "the session has %d alarms, which is the limit; cancel one, or replace it by its name", maxAlarms)
+		}
+	case *events.SessionSuspend, *events.SessionClose:
+		if len(has.Stops) >= maxStops && (!t.closes || r.closing()) {
+			return refuse(events.ReasonTooLarge, "the session has %d suspends and closes under way, which is the limit", maxStops)
 		}
 	case *events.SessionOpen:
 		return cmp.Or(

@@ -31,7 +31,7 @@ func (r *reader) beginLife(ctx context.Context, t *turn) error {
 	r.record.Open = true
 	r.record.Incarnation++
 	r.record.Life = store.Life{
-		OpenedBy: t.key, OpenedAt: time.Now().UTC(), Profile: profile.Name,
+		OpenedBy: t.key, OpenedAt: time.Now().UTC(), Inherited: r.input.scouted, Profile: profile.Name,
 		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime,
 		Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,
 	}

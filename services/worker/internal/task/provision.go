@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ const (
 	// expiryGrace is how long after the session's lifetime the cluster deletes its sandbox,
 	// should Lullwake not have.
 	expiryGrace = time.Hour
+	// clockSkew is how far the cluster's clock may be behind this one.
+	clockSkew = 5 * time.Second
 	// runnerSettings is the prefix of the variables that only a template may set.
 	runnerSettings = "LULLWAKE_"
 )
@@ -49,7 +52,8 @@ func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
 	used := h.record.Workspace != ""
 	switch {
 	case kind == session.Start:
-		if err := h.update(ctx); err != nil {
+		// A label that the cluster refuses must not keep anyone from the workspace.
+		if err := h.update(ctx); err != nil && !errors.Is(err, sandbox.ErrRefused) {
 			return sandbox.Status{}, err
 		}
 		if used {
@@ -90,6 +94,10 @@ func (h *hold) create(ctx context.Context) (sandbox.Status, error) {
 		return sandbox.Status{}, err
 	}
 	status, err := provided(h.Provider.Create(ctx, spec))
+	if !status.Created.IsZero() && status.Created.Before(h.record.OpenedAt.Add(-clockSkew)) {
+		// Its record was lost, and its files must not be discarded as those of an unused sandbox.
+		h.record.Workspace, h.unsaved = status.UID, true
+	}
 	switch {
 	case err != nil:
 	case status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended:

@@ -23,6 +23,8 @@ const (
 	evictors = 8
 	// evictAfter spares a session that is only between two commands.
 	evictAfter = time.Second
+	// stuckAfter is how long a queue counts on a holder that ought to be making room.
+	stuckAfter = 30 * time.Second
 )
 
 // returnTickets gives up the slots that the record shows no use for. Every task does it, so a
@@ -119,7 +121,7 @@ func (c *candidacy) makeRoom(ctx context.Context, ahead []string) error {
 			// It is about to take up or return its slot, unless its workflow is gone.
 			c.rouse(ctx, address)
 			pick--
-		case state == events.StateSuspending || state == events.StateClosing:
+		case (state == events.StateSuspending || state == events.StateClosing) && time.Since(record.ChangedAt) < stuckAfter:
 			pick--
 		case state == events.StateIdle && !record.Ephemeral:
 			idle = append(idle, holder{address, record.Fence, record.ActiveAt})
@@ -129,9 +131,14 @@ func (c *candidacy) makeRoom(ctx context.Context, ahead []string) error {
 		return nil
 	}
 	slices.SortFunc(idle, func(a, b holder) int { return a.activeAt.Compare(b.activeAt) })
-	victim := idle[pick]
-	if _, err := c.ask(ctx, session.Nudge{Address: victim.address, Fence: victim.fence, Evict: true}); errors.Is(err, nats.ErrNoResponders) {
+	for _, victim := range idle[pick:] {
+		if _, err := c.ask(ctx, session.Nudge{Address: victim.address, Fence: victim.fence, Evict: true}); !errors.Is(err, nats.ErrNoResponders) {
+			break
+		}
 		c.rouse(ctx, victim.address)
+		if time.Since(c.record.ChangedAt) < stuckAfter {
+			break
+		}
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func newReader(ctx context.Context, h *hold) (*reader, error) {
 	skipTo := h.task.SkipTo
 	if h.record.Input.Log != input.ID {
 		// The stream is new to this session, and no sequence from before means anything.
-		skipTo, h.record.Refusal = 0, nil
+		skipTo, h.record.Refusal, h.record.Inherited = 0, nil, 0
 	}
 	r := &reader{
 		hold:    h,
