@@ -80,12 +80,7 @@ func (m *machine) taskFailed(failure TaskFailed) {
 	m.Act = m.Act.failed(m.now)
 	switch {
 	case m.Phase == Closing:
-		// Deleting is never given up on, but a missing namespace or permission must not hold a
-		// session that never had a sandbox.
-		if failure.Fault == FaultRefused && m.Facts.Workspace == "" {
-			m.Cause.Message = failure.Message
-			m.becomeClosed()
-		}
+		m.deleteFailed(task, failure)
 	case task.Kind == Observe && failure.Fault == FaultRefused && m.Phase == Awake:
 		m.becomeFailed(failure.Message)
 	case task.Kind == Observe && failure.Fault == FaultRefused:
@@ -108,6 +103,22 @@ func (m *machine) taskFailed(failure TaskFailed) {
 		// The session is as good as it was, so there is nothing to give up on.
 	case m.overdue(task):
 		m.timeOut(failure.Message)
+	default:
+		m.startDeadline()
+	}
+}
+
+// deleteFailed waits out an outage, but a missing namespace or permission must not hold a session
+// for ever. The reaper deletes a closed session's sandbox once it can.
+func (m *machine) deleteFailed(task *Task, failure TaskFailed) {
+	switch {
+	case failure.Fault != FaultRefused:
+	case m.Facts.Workspace == "":
+		m.Cause.Message = failure.Message
+		m.becomeClosed()
+	case m.overdue(task):
+		m.Cause.Message = "the sandbox could not be deleted, and is left to the reaper: " + failure.Message
+		m.becomeClosed()
 	default:
 		m.startDeadline()
 	}
