@@ -44,6 +44,11 @@ type Profile struct {
 	Turns map[string]bool
 	// EventRate is how many events a second the sandbox may emit.
 	EventRate int
+
+	// Identity has the proxy know a sandbox by its attested pod, rather than by a key.
+	Identity bool
+	// Egress is nil if the sandbox is not pointed at the proxy.
+	Egress *Egress
 }
 
 // Limits are the most that a session may ask for. Zero is no limit.

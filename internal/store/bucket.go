@@ -23,6 +23,8 @@ const (
 	records bucket = "LULLWAKE_SESSIONS"
 	ledger  bucket = "LULLWAKE_LEDGER"
 	tickets bucket = "LULLWAKE_QUOTA"
+
+	identities bucket = "LULLWAKE_IDENTITY"
 )
 
 func (b bucket) stream() string            { return "KV_" + string(b) }

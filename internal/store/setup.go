@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -125,7 +126,11 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		config.AllowRollup, config.DenyDelete = true, b != tickets
 		return config
 	}
+	// Whatever is in use is written at each renewal.
+	epochs := keyValue(identities, "Lullwake: which pod and address each awake session has")
+	epochs.MaxAge = 2 * identity.MaxLease
 	return []jetstream.StreamConfig{
+		epochs,
 		keyValue(records, "Lullwake: one record per session"),
 		keyValue(ledger, "Lullwake: one entry per event id"),
 		keyValue(tickets, "Lullwake: each session's place in its tenant's quotas"),

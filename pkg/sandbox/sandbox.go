@@ -102,6 +102,8 @@ type Endpoint struct {
 	Name string
 	// Container is the container that holds the runner.
 	Container string
+	// Sidecar asks for the identity sidecar instead.
+	Sidecar bool
 }
 
 // Provider runs sandboxes.
@@ -144,6 +146,8 @@ var (
 	// ErrRefused marks a failure that repeating the call will not cure: a denied permission,
 	// a rejected object, a name that belongs to someone else.
 	ErrRefused = errors.New("refused")
+	// ErrNoSidecar marks a Dial of an identity sidecar that the sandbox does not have.
+	ErrNoSidecar = errors.New("the sandbox has no identity sidecar")
 	// ErrStale marks a call whose fence has been overtaken.
 	ErrStale = errors.New("overtaken by a later attempt")
 )

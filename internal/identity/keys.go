@@ -1,0 +1,70 @@
+package identity
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const (
+	keyPrefix = "lwk1_"
+	keyFormat = "%s %s %d %d"
+	// KeyLife is how long a key lasts. The next one is given out halfway through.
+	KeyLife = 24 * time.Hour
+)
+
+// Keys are the secrets that sessions' keys are signed with. The first signs, and any verifies.
+//
+// A key is worked out rather than stored, so no stream holds one and every worker gives the same.
+type Keys []string
+
+// Holder is what a key says.
+type Holder struct {
+	events.Address
+	// OpenedAt, to the millisecond, tells the session from others that have had its name.
+	OpenedAt time.Time
+	Expires  time.Time
+}
+
+// Issue returns the session's key at a time. It is safe in a URL's path and password.
+func (k Keys) Issue(address events.Address, openedAt, now time.Time) string {
+	issued := openedAt.Add(max(0, now.Sub(openedAt)).Truncate(KeyLife / 2))
+	claims := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), issued.Add(KeyLife).Unix())
+	signed := keyPrefix + base64.RawURLEncoding.EncodeToString(claims)
+	return signed + "." + signature(k[0], signed)
+}
+
+// Verify does not know whether the session is still open.
+func (k Keys) Verify(key string, now time.Time) (Holder, error) {
+	var holder Holder
+	signed, given, _ := strings.Cut(key, ".")
+	if !slices.ContainsFunc(k, func(secret string) bool { return hmac.Equal([]byte(signature(secret, signed)), []byte(given)) }) {
+		return holder, errors.New("the key is not one that this installation gave out")
+	}
+	var openedAt, expires int64
+	claims, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(signed, keyPrefix))
+	if err == nil {
+		_, err = fmt.Sscanf(string(claims), keyFormat, &holder.Tenant, &holder.Session, &openedAt, &expires)
+	}
+	if err != nil {
+		return Holder{}, fmt.Errorf("the key cannot be read: %w", err)
+	}
+	holder.OpenedAt, holder.Expires = time.UnixMilli(openedAt).UTC(), time.Unix(expires, 0).UTC()
+	if !now.Before(holder.Expires) {
+		return Holder{}, fmt.Errorf("the key expired at %s; a new process gets a fresh one", holder.Expires.Format(time.RFC3339))
+	}
+	return holder, nil
+}
+
+func signature(secret, signed string) string {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(signed))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}

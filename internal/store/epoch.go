@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"encoding/hex"
+	"net/netip"
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Epoch is the identity of one pod of a session. A session has at most one. The worker writes it
+// as pending, the broker makes it live, and either revokes it.
+type Epoch struct {
+	stamp
+	// ID is random, and empty if the session has no epoch.
+	ID      string `json:"id"`
+	Profile string `json:"profile"`
+	// Namespace, Pod, PodUID and SandboxUID say which pod may take it up.
+	Namespace  string `json:"namespace"`
+	Pod        string `json:"pod"`
+	PodUID     string `json:"podUid"`
+	SandboxUID string `json:"sandboxUid"`
+
+	// Bootstrap is the hash of the bootstrap value until that has been used.
+	Bootstrap        string    `json:"bootstrap,omitempty"`
+	BootstrapExpires time.Time `json:"bootstrapExpires,omitzero"`
+	// WantedSince is when the worker began to wait for this pod to have an identity.
+	WantedSince time.Time `json:"wantedSince,omitzero"`
+
+	// IP, Capability, which is a hash, and LeaseUntil are set by the broker.
+	IP         netip.Addr `json:"ip,omitzero"`
+	Capability string     `json:"capability,omitempty"`
+	LeaseUntil time.Time  `json:"leaseUntil,omitzero"`
+}
+
+// Live reports whether the epoch has been attested, and its lease holds.
+func (e *Epoch) Live(now time.Time) bool { return now.Before(e.LeaseUntil) }
+
+// Replace makes e another epoch that can be saved in its place.
+func (e *Epoch) Replace(next Epoch) {
+	next.stamp = e.stamp
+	*e = next
+}
+
+// Binding says which epoch last took an IP address. It counts only while that epoch is live and
+// has the address.
+type Binding struct {
+	stamp
+	Address events.Address `json:"address"`
+	Epoch   string         `json:"epoch"`
+}
+
+func epochKey(address events.Address) string { return "epoch." + recordKey(address) }
+
+// An address has dots or colons, and a key can have neither.
+func bindingKey(ip netip.Addr) string { return "ip." + hex.EncodeToString(ip.Unmap().AsSlice()) }
+
+// Epoch returns an empty epoch if the session has none.
+func (s *Store) Epoch(ctx context.Context, address events.Address) (*Epoch, error) {
+	epoch := &Epoch{}
+	return epoch, s.load(ctx, identities, epochKey(address), epoch)
+}
+
+// SaveEpoch fails with [ErrConflict] if the epoch has been written or revoked since it was read.
+func (s *Store) SaveEpoch(ctx context.Context, address events.Address, epoch *Epoch) error {
+	return s.save(ctx, identities, epochKey(address), epoch)
+}
+
+// RevokeEpoch deletes the epoch that was read, whatever has been renewed since, and no later one.
+func (s *Store) RevokeEpoch(ctx context.Context, address events.Address, epoch *Epoch) error {
+	for id := epoch.ID; id != "" && epoch.ID == id; {
+		err := s.purge(ctx, identities, identities.subject(epochKey(address)), epoch.revision)
+		if err == nil {
+			epoch, err = s.Epoch(ctx, address)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Binding returns an empty binding if no epoch has taken the address lately.
+func (s *Store) Binding(ctx context.Context, ip netip.Addr) (*Binding, error) {
+	binding := &Binding{}
+	return binding, s.load(ctx, identities, bindingKey(ip), binding)
+}
+
+// SaveBinding fails with [ErrConflict] if the binding has been written since it was read. Like an
+// epoch, it must be saved again at each renewal, or it expires.
+func (s *Store) SaveBinding(ctx context.Context, ip netip.Addr, binding *Binding) error {
+	return s.save(ctx, identities, bindingKey(ip), binding)
+}
