@@ -3,20 +3,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/services/gateway"
 )
-
-const minSecretSize = 32
 
 func main() { service.Main("gateway", declare) }
 
@@ -36,7 +31,7 @@ func declare(f *service.Flags) service.Run {
 	f.Var(service.Duration(&c.Limits.ClientTimeout, time.Second), "client-timeout", "how long a client may take over its headers, or 16 KiB of a body")
 	f.Var(service.Duration(&c.Limits.ShutdownGrace, 0), "shutdown-grace", "how long requests may go on after SIGTERM")
 	f.Check(func() (err error) {
-		if c.Secrets, err = readSecrets(secretFile); err != nil {
+		if c.Secrets, err = service.ReadSecrets(secretFile); err != nil {
 			return fmt.Errorf("%s: %w", service.Setting("signing-secret-file"), err)
 		}
 		return nil
@@ -57,27 +52,4 @@ func declare(f *service.Flags) service.Run {
 		c.NATSURL, c.NATSOptions, c.TLS, c.Ready = nats.URL, nats.Authentication(), tls.Config(ctx), ready
 		return gateway.Run(ctx, c)
 	}
-}
-
-func readSecrets(path string) ([]string, error) {
-	if path == "" {
-		return nil, nil
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var secrets []string
-	for line := range strings.Lines(string(content)) {
-		switch line = strings.TrimSpace(line); {
-		case len(line) >= minSecretSize:
-			secrets = append(secrets, line)
-		case line != "":
-			return nil, fmt.Errorf("each line must have at least %d characters; openssl rand -hex 32 makes one", minSecretSize)
-		}
-	}
-	if secrets == nil {
-		return nil, errors.New("the file is empty")
-	}
-	return secrets, nil
 }
