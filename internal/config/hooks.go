@@ -153,7 +153,7 @@ func conditions(into *[]Condition) decoder {
 }
 
 func template(into *Template) decoder {
-	read := scalar(into, func(text string) (Template, error) {
+	return quotedIfBraced(scalar(into, func(text string) (Template, error) {
 		t := Template{Text: templateField.Split(text, -1)}
 		for _, field := range templateField.FindAllStringSubmatch(text, -1) {
 			if !fieldPath.MatchString(field[1]) {
@@ -170,7 +170,11 @@ func template(into *Template) decoder {
 			}
 		}
 		return t, nil
-	})
+	}))
+}
+
+// quotedIfBraced explains text with a field at its start, which YAML takes for a map.
+func quotedIfBraced(read decoder) decoder {
 	return func(n *yaml.Node) error {
 		if n.Kind == yaml.MappingNode {
 			return errors.New("put quotes around a name that starts with {")

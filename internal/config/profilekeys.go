@@ -51,6 +51,8 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"tools":         tools(&p.Tools),
 		"types":         types(&p.Turns),
 		"eventRate":     count(&p.EventRate, maxEventRate),
+		"identity":      boolean(&p.Identity),
+		"egress":        egress(&p.Egress),
 	})
 	if err != nil {
 		return p, err

@@ -10,6 +10,8 @@ const (
 	TypeState  = TypePrefix + "state"
 	TypeOutput = TypePrefix + "output"
 	TypeResult = TypePrefix + "result"
+	// TypeEgressDenied is on the [KindAgent] subject.
+	TypeEgressDenied = TypePrefix + "egress.denied"
 )
 
 // Cause ties an answer to the event that it answers. Its fields travel as extension attributes.
@@ -176,6 +178,17 @@ type Entry struct {
 	Modified time.Time `json:"modified"`
 	// Target is where a symlink points.
 	Target string `json:"target,omitempty"`
+}
+
+// EgressDenied is the data of a [TypeEgressDenied] event: the proxy refused the sandbox something.
+type EgressDenied struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// Target is the host and port, if they could be read. Route is the credential route, if it was one.
+	Target string `json:"target,omitempty"`
+	Route  string `json:"route,omitempty"`
+	// Omitted counts the denials before this one that got no event of their own.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // Status describes a session. Asking for it wakes nothing.
