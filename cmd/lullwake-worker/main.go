@@ -28,6 +28,7 @@ func main() {
 
 func declare(f *service.Flags) service.Run {
 	s, tuning := declareShared(f), worker.DefaultTuning()
+	egress := declareEgress(f)
 	f.Var(service.Duration(&s.base.IdleTimeout, 0), "idle-timeout", "the idle timeout of profiles that name none; 0 is off")
 	f.Var(service.Duration(&tuning.FallbackRead, 100*time.Millisecond), "fallback-read",
 		"how often a session that waits for its sandbox reads it, in case no watcher reports")
@@ -47,7 +48,8 @@ func declare(f *service.Flags) service.Run {
 
 	return func(ctx context.Context, ready func()) error {
 		return s.connected(ctx, func(c worker.Config) error {
-			c.Tuning, c.Ready = tuning, ready
+			egress.KeysOnly = s.sandboxes.Kind == provider.Local
+			c.Tuning, c.Egress, c.Ready = tuning, *egress, ready
 			return worker.Run(ctx, c)
 		})
 	}

@@ -23,7 +23,9 @@ type Hello struct {
 // Setup is what the session and its profile ask of the runner.
 type Setup struct {
 	// Env is laid over the base environment of harnesses, servers and terminals as they start.
-	Env     map[string]string `json:"env,omitempty"`
+	Env map[string]string `json:"env,omitempty"`
+	// Egress is the part of Env that a harness started by the template needs too.
+	Egress  map[string]string `json:"egress,omitempty"`
 	Policy  policy.Policy     `json:"policy,omitzero"`
 	Harness *Harness          `json:"harness,omitempty"`
 	Servers []Server          `json:"servers,omitempty"`
@@ -74,6 +76,8 @@ type Welcome struct {
 	// Known lists the keys of all work whose outcome has not been acknowledged.
 	Known    []string `json:"known,omitempty"`
 	Features []string `json:"features,omitempty"`
+	// Overridden are the names in Setup.Egress to which the container gives another value.
+	Overridden []string `json:"overridden,omitempty"`
 }
 
 // Work is one piece of work. Exactly one of Exec, File and Turn is set.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -86,11 +87,26 @@ func (r *runner) harnessSpec(setup wire.Setup) (_ *daemon.Spec, err error) {
 	}
 	own := map[string]string{harness.PortVariable: strconv.Itoa(r.harnessPort), sink.Variable: r.sink.URL(fromHarness)}
 	if len(h.Argv) == 0 {
-		// Nothing of the session goes into it, or a claim would restart it.
+		// Nothing of the session goes into it that it can do without, or a claim would restart it.
+		for name, value := range setup.Egress {
+			if os.Getenv(name) != value {
+				own[name] = value
+			}
+		}
 		return &daemon.Spec{Argv: []string{"sh", "-c", r.templateHarness}, Dir: h.Dir, Env: own}, nil
 	}
 	own[policyVariable] = policyJSON(setup)
 	return &daemon.Spec{Argv: h.Argv, Dir: h.Dir, Env: overlay(setup.Env, own)}, nil
+}
+
+// overridden lists the variables that the container has with another value.
+func overridden(env map[string]string) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if has := os.Getenv(name); has != "" && has != env[name] {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func policyJSON(setup wire.Setup) string {

@@ -85,6 +85,7 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.owner, r.latest = h.Owner, &h.Setup
 	r.apply(h.Setup)
 	welcome.Features = []string{wire.FeatureAgents, wire.FeaturePolicy}
+	welcome.Overridden = overridden(h.Setup.Egress)
 	return r.current, welcome, nil
 }
 

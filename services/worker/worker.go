@@ -21,6 +21,7 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/services/worker/internal/egress"
 	"github.com/lullwake/lullwake/services/worker/internal/relay"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
@@ -48,9 +49,16 @@ type Config struct {
 	Provider  sandbox.Provider
 	Catalog   *config.Catalog
 	Tuning    Tuning
+	Egress    Egress
 	// Ready, if set, is called once the worker takes tasks.
 	Ready func()
 }
+
+// Egress says where the broker is. Only profiles that have egress or identity need it.
+type Egress = egress.Settings
+
+// DefaultEgress returns the settings of a worker that has no broker.
+func DefaultEgress() Egress { return Egress{Timeout: egress.DefaultTimeout} }
 
 // Tuning trades load on Temporal and the cluster against the time to recover.
 type Tuning struct {
@@ -115,7 +123,7 @@ func Run(ctx context.Context, config Config) error {
 		config: config, logger: *zerolog.Ctx(ctx), beat: beat,
 		tasks: &task.Performer{
 			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
-			Stopping: ctx.Done(),
+			Egress: config.Egress, Stopping: ctx.Done(),
 			Rouse: func(ctx context.Context, address events.Address) error {
 				return signals.Rouse(ctx, config.Temporal, config.TaskQueue, address)
 			},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,8 +20,13 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// runnerPath is where the pod's init container installs the runner.
-const runnerPath = "/lullwake/lullwake-runner"
+const (
+	// runnerPath is where the pod's init container installs the runner.
+	runnerPath = "/lullwake/lullwake-runner"
+
+	sidecarContainer = "identity"
+	sidecarSocket    = "/run/lullwake/identity.sock"
+)
 
 // Dial implements [sandbox.Provider] with one pods/exec stream. Kubernetes starts the command
 // after it has opened the stream, so a runner that is missing shows in the first Read.
@@ -31,6 +37,9 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 		conn, err = openStream(ctx, executor)
 	}
 	// A pod that is missing or not yet running may be there at the next try.
+	if err != nil && endpoint.Sidecar && p.lacksSidecar(ctx, endpoint) {
+		return nil, fmt.Errorf("%w: its template needs a container named %s", sandbox.ErrNoSidecar, sidecarContainer)
+	}
 	if denied(err) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
 	}
@@ -40,12 +49,23 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 	return conn, nil
 }
 
+func (p *Provider) lacksSidecar(ctx context.Context, endpoint sandbox.Endpoint) bool {
+	pod, _ := find(ctx, "pod", endpoint.Name, p.core.Pods(endpoint.Ref.Namespace).Get) // a read that failed shows no lack
+	return pod != nil && !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers),
+		func(c corev1.Container) bool { return c.Name == sidecarContainer })
+}
+
 func (p *Provider) executor(endpoint sandbox.Endpoint) (remotecommand.Executor, error) {
+	container, command := endpoint.Container, []string{runnerPath, "attach"}
+	if endpoint.Sidecar {
+		// The sandbox can write to runnerPath, so this is the copy in the sidecar's own image.
+		container, command = sidecarContainer, []string{"lullwake-runner", "attach", "--socket", sidecarSocket}
+	}
 	request := p.core.RESTClient().Post().
 		Namespace(endpoint.Ref.Namespace).Resource("pods").Name(endpoint.Name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
-			Container: endpoint.Container,
-			Command:   []string{runnerPath, "attach"},
+			Container: container,
+			Command:   command,
 			Stdin:     true,
 			Stdout:    true,
 			Stderr:    true,

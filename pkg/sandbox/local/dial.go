@@ -15,6 +15,9 @@ import (
 
 // Dial implements [sandbox.Provider].
 func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.ReadWriteCloser, error) {
+	if endpoint.Sidecar {
+		return nil, sandbox.ErrNoSidecar
+	}
 	f := p.folder(endpoint.Ref)
 	// A runner's socket appears an instant before it listens.
 	patience := time.Now().Add(5 * time.Second)

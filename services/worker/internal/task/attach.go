@@ -35,6 +35,7 @@ type attachment struct {
 	// setup is what the runner was given, and outdated says that it no longer holds.
 	setup    wire.Setup
 	outdated bool
+	lease    lease
 	// emitted paces the events of the sandbox's own. The outbox is left unread until pausedUntil.
 	emitted     *rate.Limiter
 	pausedUntil time.Time
@@ -115,6 +116,9 @@ func (a *attachment) transferring() bool {
 // close ends the stream and the transfers. Commands go on running.
 func (a *attachment) close() {
 	close(a.closed)
+	if a.lease.abort != nil {
+		a.lease.abort()
+	}
 	if a.upload != nil {
 		a.upload.abort()
 	}
@@ -149,7 +153,10 @@ func (r *reader) attach(ctx context.Context) error {
 	if err := r.adopt(ctx, welcome); err != nil {
 		return err
 	}
-	return r.arrive(ctx, welcome)
+	if err := r.arrive(ctx, welcome); err != nil {
+		return err
+	}
+	return r.keepIdentity(ctx)
 }
 
 // reviewSetup has Serve make way for one that gives the runner the present env and profile.

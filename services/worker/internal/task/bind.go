@@ -44,6 +44,9 @@ func (h *hold) connect(ctx context.Context, setup wire.Setup) (*wire.Client, wir
 	if h.pooled(h.task.Sandbox) {
 		return h.bind(ctx, setup)
 	}
+	if err := h.identify(ctx); err != nil {
+		return nil, wire.Welcome{}, err
+	}
 	conn, err := h.dial(ctx, runnerTimeout)
 	if err != nil {
 		return nil, wire.Welcome{}, err
@@ -64,10 +67,15 @@ func (h *hold) bind(ctx context.Context, setup wire.Setup) (client *wire.Client,
 	})
 	conn, unfit := h.dial(ctx, bindTimeout)
 	err = comparing.Wait()
+	if err == nil && unfit == nil && !outdated {
+		err = h.identify(ctx)
+	}
 	if conn != nil && (err != nil || outdated) {
 		_ = conn.Close() // it gets neither the session's env nor its harness
 	}
 	switch {
+	case errors.Is(err, sandbox.ErrNoSidecar):
+		unfit = err
 	case err != nil:
 		return nil, welcome, err
 	case errors.Is(unfit, sandbox.ErrRefused):
@@ -108,9 +116,13 @@ func (h *hold) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Se
 	if err != nil {
 		return nil, welcome, unreachable(err)
 	}
+	err = h.misdirected(welcome, setup)
 	if lack := lacks(welcome, setup); lack != "" {
+		err = refused(fmt.Errorf("the sandbox's runner cannot %s; put a newer one in the template", lack))
+	}
+	if err != nil {
 		_ = client.Close() // nothing has been sent
-		return nil, welcome, sandboxError{fmt.Errorf("%w: the sandbox's runner cannot %s; put a newer one in the template", sandbox.ErrRefused, lack)}
+		return nil, welcome, err
 	}
 	return client, welcome, nil
 }

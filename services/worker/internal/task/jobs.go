@@ -15,6 +15,11 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	if r.runner.draining && !t.uploaded {
 		return nil
 	}
+	if waits, cause := r.awaitsEgress(t); cause != nil && !t.uploaded {
+		return r.reject(ctx, t, events.ReasonStartFailed, clip(cause.Error()))
+	} else if waits && !t.uploaded {
+		return nil
+	}
 	if write, ok := t.Request.(*events.FileWrite); ok && write.Object != nil && !t.uploaded {
 		r.startUpload(ctx, t.item, *write.Object)
 		return nil

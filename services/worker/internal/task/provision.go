@@ -39,7 +39,16 @@ func provision(ctx context.Context, h *hold) (session.TaskDone, error) {
 			return session.TaskDone{}, err
 		}
 	}
+	stops := h.task.Kind == session.Suspend || h.task.Kind == session.Release || h.task.Kind == session.Delete
+	if stops || h.record.Unfit {
+		if err := h.revokeUnless(ctx, ""); err != nil {
+			return session.TaskDone{}, err
+		}
+	}
 	status, err := h.callProvider(call)
+	if err == nil && (h.task.Kind == session.Start || h.task.Kind == session.Observe) {
+		err = h.revokeUnless(ctx, status.PodUID)
+	}
 	if err == nil && h.unsaved {
 		err = h.save(ctx)
 	}

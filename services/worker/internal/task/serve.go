@@ -159,7 +159,7 @@ func (s *server) poll(ctx context.Context) error {
 	if err := s.scout(ctx, 0); err != nil {
 		return err
 	}
-	if err := s.giveUpOverdue(ctx); err != nil {
+	if err := errors.Join(s.giveUpOverdue(ctx), s.keepIdentity(ctx)); err != nil {
 		return err
 	}
 	return s.checkpoint(ctx)

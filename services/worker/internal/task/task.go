@@ -19,6 +19,7 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/services/worker/internal/egress"
 )
 
 // maxMessage bounds an explanation from the cluster or the runner on its way into a history.
@@ -30,6 +31,7 @@ type Performer struct {
 	Store    *store.Store
 	Provider sandbox.Provider
 	Catalog  *config.Catalog
+	Egress   egress.Settings
 	// Settings are the facts that come from the worker rather than from a record.
 	Settings session.Facts
 	// Rouse has another session's workflow look at its record, and starts it if need be.
@@ -78,6 +80,9 @@ func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.T
 type sandboxError struct{ error }
 
 func (e sandboxError) Unwrap() error { return e.error }
+
+// refused marks a failure as one that trying again will not cure.
+func refused(err error) error { return sandboxError{fmt.Errorf("%w: %w", sandbox.ErrRefused, err)} }
 
 // supersededError says that a later task holds the record.
 type supersededError struct{ fence uint64 }

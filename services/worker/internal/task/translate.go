@@ -32,7 +32,7 @@ func (r *reader) isWork(input *events.Input) bool {
 func (h *hold) setup() wire.Setup {
 	profile := h.profile()
 	return wire.Setup{
-		Env: h.env(""), Policy: profile.Tools, Harness: profile.Harness, Servers: profile.Servers,
+		Env: h.env(""), Egress: h.egressEnv(), Policy: profile.Tools, Harness: profile.Harness, Servers: profile.Servers,
 		MaxEventSize: profile.MaxEventSize, EventRate: profile.EventRate,
 	}
 }
@@ -42,7 +42,7 @@ func (h *hold) env(traceParent string) map[string]string {
 	if traceParent != "" {
 		given["TRACEPARENT"] = traceParent
 	}
-	return merged(given, h.record.Env)
+	return merged(merged(given, h.egressEnv()), h.record.Env)
 }
 
 func (r *reader) workFor(t *turn) (wire.Work, error) {

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/services/worker"
+)
+
+func declareEgress(f *service.Flags) *worker.Egress {
+	egress := worker.DefaultEgress()
+	var proxyURL, brokerURL, caFile, secretFile string
+	f.StringVar(&proxyURL, "proxy-url", "", "the egress proxy as sandboxes see it, such as http://lullwake-broker.lullwake.svc:3128")
+	f.StringVar(&secretFile, "key-secret-file", "", "secrets that sign sessions' keys, one a line; the first signs")
+	f.StringVar(&brokerURL, "broker-url", "", "the broker as identity sidecars see it, such as https://lullwake-broker.lullwake.svc:8443")
+	f.StringVar(&caFile, "broker-ca-file", "", "the certificates that sidecars trust for the broker (default: those of the sidecar's image)")
+	f.Var(service.Duration(&egress.Timeout, time.Second), "identity-timeout", "how long work waits for its sandbox's identity")
+	f.Check(func() (err error) {
+		if egress.ProxyURL, err = origin("proxy-url", "http", proxyURL); err != nil {
+			return err
+		}
+		broker, err := origin("broker-url", "https", brokerURL)
+		if egress.BrokerURL = broker.String(); err != nil {
+			return err
+		}
+		if egress.Keys, err = service.ReadSecrets(secretFile); err != nil {
+			return fmt.Errorf("%s: %w", service.Setting("key-secret-file"), err)
+		}
+		egress.BrokerCA, err = readCertificates(caFile)
+		return err
+	})
+	return &egress
+}
+
+func origin(flag, scheme, text string) (url.URL, error) {
+	if text == "" {
+		return url.URL{}, nil
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || strings.TrimSuffix(text, "/") != scheme+"://"+u.Host {
+		return url.URL{}, fmt.Errorf("%s must be like %s://HOST:PORT", service.Setting(flag), scheme)
+	}
+	return url.URL{Scheme: scheme, Host: u.Host}, nil
+}
+
+func readCertificates(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", service.Setting("broker-ca-file"), err)
+	}
+	// It is sent to every sidecar.
+	if !x509.NewCertPool().AppendCertsFromPEM(pem) || strings.Contains(string(pem), "PRIVATE KEY") {
+		return "", fmt.Errorf("%s: %s must hold certificates in PEM, and no key", service.Setting("broker-ca-file"), path)
+	}
+	return string(pem), nil
+}

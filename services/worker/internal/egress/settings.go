@@ -1,0 +1,80 @@
+// Package egress gives a sandbox its way out: the proxy's address, and a key or an identity.
+package egress
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// DefaultTimeout is how long work waits for its sandbox's identity.
+const DefaultTimeout = 65 * time.Second
+
+const (
+	keyVariable = "LULLWAKE_KEY"
+	placeholder = "added-by-the-proxy"
+)
+
+// Settings say where the broker is, as sandboxes see it.
+type Settings struct {
+	// ProxyURL has a scheme and a host, and nothing else.
+	ProxyURL url.URL
+	Keys     identity.Keys
+	// BrokerCA is PEM.
+	BrokerURL, BrokerCA string
+	Timeout             time.Duration
+	// KeysOnly is for sandboxes that are not pods, and cannot be attested.
+	KeysOnly bool
+}
+
+// Attests reports whether a profile's sandboxes get an identity, rather than a key.
+func (s *Settings) Attests(profile config.Profile) bool { return profile.Identity && !s.KeysOnly }
+
+// Check says what a profile needs that the worker has not been given.
+func (s *Settings) Check(profile config.Profile) error {
+	switch {
+	case s.Attests(profile) && s.BrokerURL == "":
+		return errors.New("the profile has identity, and the worker has no --broker-url")
+	case profile.Egress == nil:
+	case s.ProxyURL.Host == "":
+		return errors.New("the profile has egress, and the worker has no --proxy-url")
+	case !s.Attests(profile) && len(s.Keys) == 0:
+		return errors.New("the profile has egress without identity, and the worker has no --key-secret-file")
+	}
+	return nil
+}
+
+// Env returns the variables that lead a session's programs to the proxy.
+func (s *Settings) Env(profile config.Profile, address events.Address, openedAt, now time.Time) map[string]string {
+	if profile.Egress == nil || s.Check(profile) != nil {
+		return nil
+	}
+	env, proxy, routes := map[string]string{}, s.ProxyURL, s.ProxyURL.String()
+	if !s.Attests(profile) {
+		key := s.Keys.Issue(address, openedAt, now)
+		env[keyVariable], proxy.User, routes = key, url.UserPassword(identity.KeyUser, key), routes+identity.KeyPath+key
+	}
+	// The sink and the routes are called directly.
+	direct := "localhost,127.0.0.1,::1," + proxy.Hostname()
+	for name, value := range map[string]string{"HTTP_PROXY": proxy.String(), "HTTPS_PROXY": proxy.String(), "ALL_PROXY": proxy.String(), "NO_PROXY": direct} {
+		env[name], env[strings.ToLower(name)] = value, value
+	}
+	for name, route := range profile.Egress.Routes {
+		if route.Placeholder != "" {
+			env[route.Placeholder] = placeholder
+		}
+		env[route.Variable] = routes + identity.RoutePath + name
+	}
+	return env
+}
+
+// IsAddress reports whether the value of one of those variables is at the proxy, with no key.
+func (s *Settings) IsAddress(value string) bool {
+	proxy := s.ProxyURL.String()
+	return value == proxy || strings.HasPrefix(value, proxy+identity.RoutePath)
+}

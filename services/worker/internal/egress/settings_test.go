@@ -1,0 +1,62 @@
+package egress
+
+import (
+	"net/url"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+var (
+	address  = events.Address{Tenant: "t", Session: "s"}
+	openedAt = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	routed   = &config.Egress{Routes: map[string]config.Route{"model": {Variable: "MODEL_URL", Placeholder: "MODEL_KEY"}}}
+	complete = Settings{ProxyURL: url.URL{Scheme: "http", Host: "proxy:3128"}, BrokerURL: "https://broker", Keys: identity.Keys{"secret"}}
+)
+
+func TestAnIdentityPutsNoKeyInTheSandbox(t *testing.T) {
+	env := complete.Env(config.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt)
+	require.Equal(t, "http://proxy:3128", env["https_proxy"])
+	require.Equal(t, "http://proxy:3128/routes/model", env["MODEL_URL"])
+	require.Equal(t, "localhost,127.0.0.1,::1,proxy", env["NO_PROXY"])
+	require.NotEmpty(t, env["MODEL_KEY"])
+	require.NotContains(t, env, keyVariable)
+	require.True(t, complete.IsAddress(env["MODEL_URL"]))
+	require.False(t, complete.IsAddress(env["NO_PROXY"]))
+
+	require.Empty(t, complete.Env(config.Profile{}, address, openedAt, openedAt))
+}
+
+func TestALongSessionGetsAFreshKeyBeforeTheOldOneEnds(t *testing.T) {
+	local := complete
+	local.KeysOnly = true
+	after := func(hours time.Duration) map[string]string {
+		return local.Env(config.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt.Add(hours*time.Hour))
+	}
+	first := after(0)[keyVariable]
+	require.Equal(t, "http://session:"+first+"@proxy:3128", after(0)["HTTPS_PROXY"])
+	require.Equal(t, "http://proxy:3128/keys/"+first+"/routes/model", after(0)["MODEL_URL"])
+	require.Equal(t, after(0), after(11), "a harness is restarted when its variables change")
+
+	_, err := local.Keys.Verify(first, openedAt.Add(24*time.Hour))
+	require.ErrorContains(t, err, "expired")
+	holder, err := local.Keys.Verify(after(13)[keyVariable], openedAt.Add(24*time.Hour))
+	require.NoError(t, err)
+	require.Equal(t, address, holder.Address)
+}
+
+func TestAMissingSettingIsNamed(t *testing.T) {
+	keyed, attested := config.Profile{Egress: routed}, config.Profile{Identity: true, Egress: routed}
+	require.NoError(t, new(Settings).Check(config.Profile{}))
+	require.ErrorContains(t, new(Settings).Check(keyed), "--proxy-url")
+	require.ErrorContains(t, new(Settings).Check(attested), "--broker-url")
+	keyless := complete
+	keyless.Keys = nil
+	require.ErrorContains(t, keyless.Check(keyed), "--key-secret-file")
+	require.NoError(t, keyless.Check(attested))
+}
