@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,11 @@ func Number[N int | int64](into *N, least, most N) pflag.Value {
 
 // Duration is the value of a flag that takes a duration as events write it.
 func Duration(into *time.Duration, least time.Duration) pflag.Value {
+	return DurationWithin(into, least, math.MaxInt64)
+}
+
+// DurationWithin is [Duration] with an upper bound.
+func DurationWithin(into *time.Duration, least, most time.Duration) pflag.Value {
 	return value{"duration", func() string { return events.Duration(*into).String() }, func(text string) error {
 		d, err := config.ParseDuration(text)
 		if err != nil {
@@ -45,6 +51,9 @@ func Duration(into *time.Duration, least time.Duration) pflag.Value {
 		}
 		if d < least {
 			return fmt.Errorf("must be at least %s", least)
+		}
+		if d > most {
+			return fmt.Errorf("must be at most %s", events.Duration(most))
 		}
 		*into = d
 		return nil

@@ -92,3 +92,17 @@ func (s *Store) Binding(ctx context.Context, ip netip.Addr) (*Binding, error) {
 func (s *Store) SaveBinding(ctx context.Context, ip netip.Addr, binding *Binding) error {
 	return s.save(ctx, identities, bindingKey(ip), binding)
 }
+
+// Holder returns an address's binding and the epoch that it names, live or not. The epoch is nil if
+// there is no binding, or if that epoch has been revoked or replaced.
+func (s *Store) Holder(ctx context.Context, ip netip.Addr) (*Binding, *Epoch, error) {
+	binding, err := s.Binding(ctx, ip)
+	if err != nil || binding.Epoch == "" {
+		return binding, nil, err
+	}
+	epoch, err := s.Epoch(ctx, binding.Address)
+	if err != nil || epoch.ID != binding.Epoch {
+		return binding, nil, err
+	}
+	return binding, epoch, nil
+}

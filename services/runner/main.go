@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/identity"
 )
 
 const (
@@ -35,6 +37,7 @@ const usage = `Usage:
   lullwake-runner emit [--id ID] [--source SOURCE] [--subject SUBJECT] [--cause ID] [--text] TYPE [DATA | -]
   lullwake-runner emit (--after DURATION | --at TIME) [--name NAME] [TYPE [DATA | -]]
   lullwake-runner attach [--socket PATH]
+  lullwake-runner sidecar [--socket PATH] [--token-file PATH]
   lullwake-runner sweep [--root DIR]
   lullwake-runner install DIR
 `
@@ -68,6 +71,10 @@ func Main(args []string) int {
 	case "attach":
 		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` that the runner listens on")
 		run = func() error { return attach(c.socket) }
+	case "sidecar":
+		flags.StringVar(&c.socket, "socket", identity.SidecarSocket, "the `path` to listen on; the capability token is kept beside it")
+		tokenFile := flags.String("token-file", identity.TokenFile, "the `path` of the pod's projected token")
+		run = func() error { return serveSidecar(c.socket, *tokenFile) }
 	case "sweep":
 		flags.StringVar(&c.root, "root", defaultRoot, "the `folder` that the killed runner served")
 		run = func() error { return sweep(c.root) }

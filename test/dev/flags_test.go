@@ -26,7 +26,7 @@ func flagsIn(text, pattern string) map[string]bool {
 func TestTheDocsListExactlyTheFlagsOfDevAndTheServices(t *testing.T) {
 	t.Parallel()
 	var help strings.Builder
-	for _, command := range []string{"lullwake dev", "lullwake-ingest", "lullwake-worker", "lullwake-worker reap", "lullwake-watcher", "lullwake-gateway"} {
+	for _, command := range []string{"lullwake dev", "lullwake-ingest", "lullwake-worker", "lullwake-worker reap", "lullwake-watcher", "lullwake-gateway", "lullwake-broker"} {
 		words := strings.Fields(command + " --help")
 		output, err := exec.Command(harness.Binary(t, words[0]), words[1:]...).CombinedOutput()
 		require.NoError(t, err, command)

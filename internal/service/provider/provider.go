@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/rs/zerolog"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -42,15 +43,21 @@ type Settings struct {
 	Installation string
 }
 
-// Flags declares the flags that fill a Settings.
-func Flags(f *service.Flags) *Settings {
+// ClusterFlags declares the flags for a service that runs no sandboxes itself.
+func ClusterFlags(f *service.Flags) *Settings {
 	s := &Settings{Kind: Kubernetes, Installation: "default", Runner: []string{""}}
 	f.Var(service.Choice(&s.Kind, Local, Kubernetes), "provider", "where sandboxes run")
 	f.StringVar(&s.ConfigFile, "config", "", "the YAML file of tenants and profiles")
-	f.StringVar(&s.LocalDir, "local-dir", "", "the folder of the local provider's sandboxes")
-	f.StringVar(&s.Runner[0], "local-runner", "", "the local provider's runner (default: lullwake-runner beside this program)")
 	f.StringVar(&s.Kubeconfig, "kubeconfig", "", "a kubeconfig file (default: $KUBECONFIG, ~/.kube/config, then the pod's service account)")
 	f.Required(&s.Installation, "installation", "keeps these sandboxes apart from those of other installations in the cluster")
+	return s
+}
+
+// Flags declares the flags that fill a Settings.
+func Flags(f *service.Flags) *Settings {
+	s := ClusterFlags(f)
+	f.StringVar(&s.LocalDir, "local-dir", "", "the folder of the local provider's sandboxes")
+	f.StringVar(&s.Runner[0], "local-runner", "", "the local provider's runner (default: lullwake-runner beside this program)")
 	f.Check(func() error {
 		if s.Kind == Local && s.LocalDir == "" {
 			return fmt.Errorf("the local provider needs %s", service.Setting("local-dir"))
@@ -85,22 +92,31 @@ func (s *Settings) New(ctx context.Context, catalog *config.Catalog) (sandbox.Pr
 	if s.Kind == Local {
 		return local.New(local.Config{Dir: s.LocalDir, Runner: s.Runner})
 	}
+	cluster, err := s.REST(ctx)
+	if err != nil {
+		return nil, err
+	}
+	provider, err := kube.New(kube.Config{REST: cluster, Installation: s.Installation})
+	if err != nil {
+		return nil, err
+	}
+	go followNamespaces(ctx, catalog, provider)
+	return provider, nil
+}
+
+// REST finds the cluster, and sends client-go's log to that of ctx.
+func (s *Settings) REST(ctx context.Context) (*rest.Config, error) {
 	klog.SetSlogLogger(telemetry.Library(*zerolog.Ctx(ctx), "client-go"))
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = s.Kubeconfig
-	rest, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	cluster, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("found no Kubernetes cluster to use: set KUBECONFIG to a kubeconfig file, or use --provider local")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	provider, err := kube.New(kube.Config{REST: rest, Installation: s.Installation})
-	if err != nil {
-		return nil, err
-	}
-	go followNamespaces(ctx, catalog, provider)
-	return provider, nil
+	return cluster, nil
 }
 
 func followNamespaces(ctx context.Context, catalog *config.Catalog, provider *kube.Provider) {

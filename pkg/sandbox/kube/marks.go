@@ -49,6 +49,9 @@ func (i installation) claimName(ref sandbox.Ref) string { return naming.Name(str
 
 func (i installation) selector() string { return installationLabel + "=" + labelValue(string(i)) }
 
+// Selector returns the label selector for the claims and pods of an installation.
+func Selector(name string) string { return installation(name).selector() }
+
 func (i installation) labels(ref sandbox.Ref, sessions map[string]string) map[string]string {
 	labels := map[string]string{
 		installationLabel: labelValue(string(i)),

@@ -1,0 +1,84 @@
+package identity
+
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Where a pod has its sidecar, and the sidecar its files.
+const (
+	SidecarContainer = "identity"
+	SidecarSocket    = "/run/lullwake/identity.sock"
+	TokenFile        = "/var/run/secrets/lullwake/token"
+)
+
+// The sidecar posts JSON to these paths. The answer is a [Lease] with 200, or else a [Refusal].
+const (
+	AttestPath = "/v1/attest"
+	RenewPath  = "/v1/renew"
+	// MaxMessage bounds a request, an answer and a [Delivery].
+	MaxMessage = 256 << 10
+)
+
+// Attestation asks for a pending epoch to be made live.
+type Attestation struct {
+	events.Address
+	Epoch     string `json:"epoch"`
+	Bootstrap string `json:"bootstrap"`
+	// Token is the pod's projected ServiceAccount token.
+	Token string `json:"token"`
+}
+
+// Renewal asks for a live epoch's lease to start again.
+type Renewal struct {
+	events.Address
+	Epoch      string `json:"epoch"`
+	Capability string `json:"capability"`
+}
+
+// Lease is a length of time rather than a date, so the node's clock need not agree with the broker's.
+type Lease struct {
+	Milliseconds int64 `json:"leaseMs"`
+	// Capability is given at attestation alone. It stays the same, so a lost answer loses nothing.
+	Capability string `json:"capability,omitempty"`
+}
+
+// Duration is how long the lease lasts.
+func (l Lease) Duration() time.Duration { return time.Duration(l.Milliseconds) * time.Millisecond }
+
+// Refusal is why the broker said no.
+type Refusal struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (r *Refusal) Error() string { return r.Code + ": " + r.Message }
+
+// Passing reports whether the broker only could not judge the request just now.
+func (r *Refusal) Passing() bool { return r.Code == CodeTooManyAttempts || r.Code == CodeUnavailable }
+
+// The codes of a [Refusal].
+const (
+	CodeBadRequest      = "bad_request"
+	CodeTooManyAttempts = "too_many_attempts"
+	CodeUnavailable     = "unavailable"
+
+	CodeUnknownEpoch     = "unknown_epoch"
+	CodeBootstrapUsed    = "bootstrap_used"
+	CodeBootstrapExpired = "bootstrap_expired"
+	CodeWrongBootstrap   = "wrong_bootstrap"
+
+	CodePodGone             = "pod_gone"
+	CodeWrongAddress        = "wrong_address"
+	CodeWrongServiceAccount = "wrong_service_account"
+	CodeWrongOwner          = "wrong_owner"
+	CodeHostNetwork         = "host_network"
+
+	CodeBadToken     = "bad_token"
+	CodeWrongToken   = "wrong_token"
+	CodeAddressTaken = "address_taken"
+
+	CodeWrongCapability = "wrong_capability"
+	CodeLeaseLapsed     = "lease_lapsed"
+)
