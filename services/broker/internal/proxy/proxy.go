@@ -1,11 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
-	"net"
+	"errors"
 	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -27,15 +30,107 @@ type Options struct {
 	Recheck time.Duration
 }
 
+// limits are the same for every proxy, except in tests.
+type limits struct {
+	// identify is how long Callers may take, before that counts as not being able to tell.
+	identify time.Duration
+	// header is how long a client has to send a request's header, and stall how long it may then
+	// hold up a body, in either direction.
+	header, stall time.Duration
+	// waiting is how many connections one address may have with no request on them.
+	waiting int
+	// denialGap is the time between a session's denial events, once it has used up its burst.
+	denialGap time.Duration
+}
+
 // Proxy is an [http.Handler]. It must get requests as they came, with no [http.ServeMux] before it.
-type Proxy struct{ options Options }
+type Proxy struct {
+	ctx      context.Context
+	log      *zerolog.Logger
+	options  Options
+	limits   limits
+	sessions sessions
+	roots    roots
+}
 
 // New returns a proxy that logs to ctx's logger, and cuts everything when ctx ends.
-func New(_ context.Context, options Options) *Proxy { return &Proxy{options} }
+func New(ctx context.Context, options Options) *Proxy {
+	options.Recheck = cmp.Or(options.Recheck, 250*time.Millisecond)
+	p := &Proxy{
+		ctx: ctx, log: zerolog.Ctx(ctx), options: options,
+		limits: limits{identify: 2 * time.Second, header: 10 * time.Second, stall: 2 * time.Minute, waiting: 1024, denialGap: time.Second},
+	}
+	go p.sessions.sweepUntil(ctx)
+	return p
+}
 
-// Serve serves until the proxy's context ends, and then returns nil.
-func (p *Proxy) Serve(listener net.Listener) error { return http.Serve(listener, p) }
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := p.begin(w, r)
+	defer x.end()
+	if refused := x.serve(); refused != nil {
+		x.refuse(refused)
+	}
+}
 
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	http.Error(w, "the proxy allows nothing", http.StatusForbidden)
+// serve tells an unknown caller nothing else, not even that its request is malformed.
+func (x *exchange) serve() *refusal {
+	var malformed, refused *refusal
+	x.ask, malformed = readAsk(x.r)
+	if x.caller, refused = x.identify(); refused != nil {
+		return refused
+	}
+	x.session = x.proxy.sessions.get(x.caller.Address)
+	if malformed != nil {
+		return malformed
+	}
+	if x.egress, refused = x.permitted(); refused != nil {
+		return refused
+	}
+	if !x.session.enter(x.egress.MaxConnections) {
+		return deny(reasonTooMany, "the session has %d connections open, which is the most that its profile allows", x.egress.MaxConnections)
+	}
+	defer x.session.leave()
+
+	if x.route != "" {
+		x.target = x.egress.Routes[x.route].Upstream
+	}
+	x.watch()
+	switch {
+	case x.route != "":
+		return x.serveRoute()
+	case x.r.Method == http.MethodConnect:
+		return x.serveTunnel()
+	}
+	return x.servePlain()
+}
+
+func (x *exchange) identify() (Caller, *refusal) {
+	ctx, cancel := context.WithTimeout(x.ctx, x.proxy.limits.identify)
+	defer cancel()
+	caller, err := x.proxy.options.Callers.Identify(ctx, x.from, x.key)
+	switch {
+	case errors.Is(err, ErrUnknown):
+		return Caller{}, deny(reasonUnknownCaller, "%v", err)
+	case err != nil:
+		return Caller{}, deny(reasonUnavailable, "the proxy cannot tell who is calling just now; try again").because(err)
+	}
+	return caller, nil
+}
+
+// permitted returns the caller's rules as they are now, if they allow what it asks for.
+func (x *exchange) permitted() (*config.Egress, *refusal) {
+	profile, err := x.proxy.options.Catalog.Resolve(x.caller.Tenant, x.caller.Profile)
+	switch {
+	case err != nil:
+		return nil, deny(reasonNotAllowed, "the session's profile is gone: %v", err)
+	case profile.Egress == nil:
+		return nil, deny(reasonNotAllowed, "the profile %q allows no egress", profile.Name)
+	case x.route != "":
+		if _, ok := profile.Egress.Routes[x.route]; !ok {
+			return nil, deny(reasonUnknownRoute, "the profile %q has no route %q", profile.Name, x.route)
+		}
+	case !profile.Egress.Allow.Allows(x.target):
+		return nil, deny(reasonNotAllowed, "%s is not on the allow-list of the profile %q", x.target, profile.Name)
+	}
+	return profile.Egress, nil
 }

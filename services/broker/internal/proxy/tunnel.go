@@ -1,0 +1,77 @@
+package proxy
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+)
+
+func (x *exchange) serveTunnel() *refusal {
+	upstream, refused := x.dial()
+	if refused != nil {
+		return refused
+	}
+	defer upstream.Close()
+	client, buffered, err := x.control.Hijack()
+	if err != nil {
+		return deny(reasonBadRequest, "CONNECT needs HTTP/1.1").because(err)
+	}
+	defer client.Close()
+	x.answered = true
+	x.connected(upstream.RemoteAddr().String())
+
+	pumps, ctx := errgroup.WithContext(x.ctx)
+	context.AfterFunc(ctx, func() {
+		client.Close()
+		upstream.Close()
+	})
+	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+		return nil
+	}
+	// In some protocols the server speaks first, so this direction waits for no check.
+	pumps.Go(func() error { return x.pump(client, upstream, &x.writing) })
+	pumps.Go(func() error {
+		// Reading on through the server's buffer would take a half-close for the request's end.
+		early, _ := buffered.Peek(buffered.Reader.Buffered())
+		checked, refused := x.checkHello(bufio.NewReader(io.MultiReader(bytes.NewReader(early), client)))
+		if refused != nil {
+			_, _ = client.Write(accessDenied) // It is closed next, whether or not it hears why.
+			return refused
+		}
+		return x.pump(upstream, checked, &wait{})
+	})
+	refused, _ = errors.AsType[*refusal](pumps.Wait())
+	return refused
+}
+
+// pump copies one direction of a tunnel. Silence is no fault until one direction has ended.
+func (x *exchange) pump(to net.Conn, from io.Reader, writing *wait) error {
+	buffer := buffers.Get()
+	defer buffers.Put(buffer)
+	for {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			x.reading.prolong()
+			writing.begin()
+			_, failed := to.Write(buffer[:n])
+			writing.end()
+			if failed != nil {
+				// An end that takes no more may still have an answer waiting to be read.
+				x.reading.begin()
+				return nil
+			}
+		}
+		if half, ok := to.(interface{ CloseWrite() error }); ok && errors.Is(err, io.EOF) {
+			x.reading.begin()
+			_ = half.CloseWrite() // The other direction finds out.
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
