@@ -15,9 +15,9 @@ import (
 func declareEgress(f *service.Flags) *worker.Egress {
 	egress := worker.DefaultEgress()
 	var proxyURL, brokerURL, caFile, secretFile string
-	f.StringVar(&proxyURL, "proxy-url", "", "the egress proxy as sandboxes see it, such as http://lullwake-broker.lullwake.svc:3128")
+	f.StringVar(&proxyURL, "proxy-url", "", "the egress proxy as sandboxes see it, such as http://lullwake-broker.lullwake.svc:8424")
 	f.StringVar(&secretFile, "key-secret-file", "", "secrets that sign sessions' keys, one a line; the first signs")
-	f.StringVar(&brokerURL, "broker-url", "", "the broker as identity sidecars see it, such as https://lullwake-broker.lullwake.svc:8443")
+	f.StringVar(&brokerURL, "broker-url", "", "the broker as identity sidecars see it, such as https://lullwake-broker.lullwake.svc:8423")
 	f.StringVar(&caFile, "broker-ca-file", "", "the certificates that sidecars trust for the broker (default: those of the sidecar's image)")
 	f.Var(service.Duration(&egress.Timeout, time.Second), "identity-timeout", "how long work waits for its sandbox's identity")
 	f.Check(func() (err error) {
@@ -37,15 +37,14 @@ func declareEgress(f *service.Flags) *worker.Egress {
 	return &egress
 }
 
-func origin(flag, scheme, text string) (url.URL, error) {
+func origin(flag, scheme, text string) (u url.URL, err error) {
 	if text == "" {
-		return url.URL{}, nil
+		return u, nil
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || strings.TrimSuffix(text, "/") != scheme+"://"+u.Host {
-		return url.URL{}, fmt.Errorf("%s must be like %s://HOST:PORT", service.Setting(flag), scheme)
+	if err := service.Origin(&u, scheme).Set(text); err != nil {
+		return u, fmt.Errorf("%s %w", service.Setting(flag), err)
 	}
-	return url.URL{Scheme: scheme, Host: u.Host}, nil
+	return u, nil
 }
 
 func readCertificates(path string) (string, error) {

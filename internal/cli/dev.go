@@ -26,6 +26,9 @@ With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
 			if cmd.Flags().Changed("nats-url") || cmd.Flags().Changed("tenant") {
 				return errors.New("dev takes no --nats-url or --tenant: it runs its own NATS, and --config names its tenants")
 			}
+			if o.ProxyURL.Host != "" && o.ProxyListen == "" {
+				return errors.New("--proxy-url needs --proxy-listen, the address that it leads to")
+			}
 			return nil
 		}),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -49,5 +52,7 @@ With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
 	flags.Var(service.Choice(&o.Provider, provider.Local, provider.Kubernetes), "provider", "where sandboxes run")
 	flags.Var(service.Number(&o.NATSPort, 0, math.MaxUint16), "nats-port", "the port for NATS; 0 picks a free one")
 	flags.Var(service.Number(&o.HTTPPort, 0, math.MaxUint16), "http-port", "the port for HTTP; 0 picks a free one")
+	flags.StringVar(&o.ProxyListen, "proxy-listen", "", "the egress proxy's address (default a free port on loopback)")
+	flags.Var(service.Origin(&o.ProxyURL, "http"), "proxy-url", "the egress proxy as pods see it, such as http://10.0.0.1:8424")
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,10 @@ type Options struct {
 	Provider string
 	// NATSPort and HTTPPort are picked freely when zero.
 	NATSPort, HTTPPort int
+	// ProxyListen is the egress proxy's address, a port on loopback when empty. ProxyURL is the
+	// proxy as sandboxes see it, which the local provider can do without.
+	ProxyListen string
+	ProxyURL    url.URL
 	// Out takes the few lines meant for a person. Logs go to a file in Dir.
 	Out io.Writer
 }
@@ -79,6 +84,7 @@ type dev struct {
 	sandboxes sandbox.Provider
 	temporal  *temporal.Server
 	web       net.Listener
+	proxy     net.Listener
 	info      connection.Info
 	// serving is set while every service is ready.
 	serving atomic.Pointer[connections]
@@ -94,6 +100,11 @@ func (d *dev) run(ctx context.Context) error {
 		return listenError("HTTP", "--http-port", d.HTTPPort, err)
 	}
 	defer d.web.Close()
+	release, err := d.listenForEgress()
+	if err != nil {
+		return err
+	}
+	defer release()
 	// Only now that the provider is known to work is the folder bound to it.
 	if err := d.folder.save(); err != nil {
 		return err

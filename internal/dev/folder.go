@@ -32,7 +32,7 @@ const (
 // lockPatience lets a dev that was just killed finish dying.
 const lockPatience = time.Second
 
-// manifest is what stays the same for the life of a folder.
+// manifest is what a folder keeps from one run to the next.
 type manifest struct {
 	Format   int    `json:"format"`
 	Provider string `json:"provider"`
@@ -41,6 +41,9 @@ type manifest struct {
 	// The credentials are kept so that clients can reconnect after a restart.
 	NATSPassword string `json:"natsPassword"`
 	Token        string `json:"token"`
+	// KeySecret signs the sessions' keys, and ProxyPorts is the block of ports that the proxy last had.
+	KeySecret  string `json:"keySecret"`
+	ProxyPorts int    `json:"proxyPorts,omitempty"`
 }
 
 // folder is a folder that this process alone uses.
@@ -90,6 +93,7 @@ func (f *folder) claim(ctx context.Context) (err error) {
 
 func (f *folder) load(provider string) error {
 	path := f.path(manifestFile)
+	f.KeySecret = rand.Text() + rand.Text() // Unless the file has one.
 	err := jsonfile.Read(path, &f.manifest)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -99,13 +103,14 @@ func (f *folder) load(provider string) error {
 			Installation: "dev-" + strings.ToLower(rand.Text()[:12]),
 			NATSPassword: rand.Text(),
 			Token:        rand.Text(),
+			KeySecret:    f.KeySecret,
 		}
 		return nil
 	case f.Format > folderFormat: // Comes before err, since a later format may not decode.
 		return fmt.Errorf("%s has format %d and this lullwake knows only %d: upgrade it, or choose another --dir", f.dir, f.Format, folderFormat)
 	case err != nil:
 		return err
-	case f.Format < 1 || f.Installation == "" || f.NATSPassword == "" || f.Token == "":
+	case f.Format < 1 || f.Installation == "" || f.NATSPassword == "" || f.Token == "" || f.KeySecret == "":
 		return fmt.Errorf("%s is damaged or not Lullwake's: choose another --dir", path)
 	case f.Provider != provider:
 		return fmt.Errorf("the sessions in %s live on the %s provider: use --provider %[2]s, or choose another --dir", f.dir, f.Provider)

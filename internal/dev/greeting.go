@@ -30,6 +30,9 @@ func (d *dev) greet() {
 	if ui := d.temporal.UI(); ui != "" {
 		row("Temporal UI", ui)
 	}
+	if proxy := d.egress().ProxyURL; proxy.Host != "" {
+		row("Egress proxy", proxy.String())
+	}
 	row("Credentials", d.folder.path(connection.FileName))
 	row("Log", d.folder.path(logFile))
 	if d.Provider == provider.Local {

@@ -42,12 +42,13 @@ func (d *dev) serve(ctx context.Context) error {
 		"worker": func(ctx context.Context, ready func()) error {
 			return worker.Run(ctx, worker.Config{
 				NATS: conn, Temporal: client, TaskQueue: signals.DefaultTaskQueue,
-				Provider: d.sandboxes, Catalog: d.catalog, Tuning: worker.DefaultTuning(), Ready: ready,
+				Provider: d.sandboxes, Catalog: d.catalog, Tuning: worker.DefaultTuning(), Egress: d.egress(), Ready: ready,
 			})
 		},
 		"watcher": func(ctx context.Context, ready func()) error {
 			return watcher.Run(ctx, watcher.Config{Temporal: client, Provider: d.sandboxes, Ready: ready})
 		},
+		"broker":  func(ctx context.Context, ready func()) error { return d.runBroker(ctx, conn, ready) },
 		"gateway": func(ctx context.Context, ready func()) error { return d.runGateway(ctx, conn, ready) },
 	}
 

@@ -34,6 +34,7 @@ func TestImports(t *testing.T) {
 		"./pkg/client":          {temporal, kubernetes, "./services"},
 		"./internal/session":    {temporal, kubernetes, nats, "./services"},
 		"./cmd/lullwake-ingest": {kubernetes},
+		"./services/broker":     {temporal},
 		"./cmd/lullwake-runner": {temporal, kubernetes, nats},
 	}
 	services, err := os.ReadDir(filepath.Join(root, "services"))

@@ -3,6 +3,7 @@ package service
 import (
 	"fmt"
 	"math"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,18 @@ func DurationWithin(into *time.Duration, least, most time.Duration) pflag.Value 
 			return fmt.Errorf("must be at most %s", events.Duration(most))
 		}
 		*into = d
+		return nil
+	}}
+}
+
+// Origin is the value of a flag that takes a URL with this scheme, a host and nothing more.
+func Origin(into *url.URL, scheme string) pflag.Value {
+	return value{"url", into.String, func(text string) error {
+		u, err := url.Parse(text)
+		if err != nil || u.Hostname() == "" || strings.TrimSuffix(text, "/") != scheme+"://"+u.Host {
+			return fmt.Errorf("must be like %s://HOST:PORT", scheme)
+		}
+		*into = url.URL{Scheme: scheme, Host: u.Host}
 		return nil
 	}}
 }

@@ -141,7 +141,7 @@ func TestFolderKeepsItsProviderAndFormat(t *testing.T) {
 	other.start().Kill()
 	require.NoError(t, jsonfile.Read(f.path("dev.json"), &manifest))
 	require.NoError(t, jsonfile.Read(other.path("dev.json"), &otherManifest))
-	for _, key := range []string{"installation", "token", "natsPassword"} {
+	for _, key := range []string{"installation", "token", "natsPassword", "keySecret"} {
 		assert.NotEqual(t, manifest[key], otherManifest[key], key)
 	}
 
@@ -169,6 +169,9 @@ func TestRefusals(t *testing.T) {
 
 	assert.Contains(t, f.refusal("--nats-port", port), "port "+port+", for NATS, is in use: choose another with --nats-port")
 	assert.Contains(t, f.refusal("--http-port", port), "port "+port+", for HTTP, is in use: choose another with --http-port")
+	assert.Contains(t, f.refusal("--proxy-listen", taken.Addr().String()), "choose another --proxy-listen")
+	assert.Contains(t, f.refusal("--proxy-url=http://127.0.0.1:"+port), "needs --proxy-listen")
+	assert.Contains(t, f.refusal("--proxy-url=127.0.0.1:"+port), "must be like http://HOST:PORT")
 	assert.Contains(t, f.refusal("--nats-port=65536"), "from 0 to 65535")
 	assert.Contains(t, f.refusal("--provider=docker"), "one of local, kubernetes")
 	assert.Contains(t, f.refusal("--idle-timeout=soon"), `"soon" is not a duration`)
