@@ -70,12 +70,13 @@ channels:
       result: {$ref: '#/components/messages/result'}
   agent:
     address: lullwake.out.{tenant}.{session}.agent
-    description: The agent's own events and copies of activity, in the stream LULLWAKE_OUT.
+    description: The agent's own events, copies of activity and the proxy's denials, in the stream LULLWAKE_OUT.
     parameters:
       tenant: {$ref: '#/components/parameters/tenant'}
       session: {$ref: '#/components/parameters/session'}
     messages:
       agent: {$ref: '#/components/messages/agent'}
+      egressDenied: {$ref: '#/components/messages/egressDenied'}
   dead:
     address: lullwake.dead.{tenant}.{session}
     description: Unusable messages, in the stream LULLWAKE_DEAD. With no valid session they go to lullwake.dead.unaddressed.
@@ -329,6 +330,16 @@ components:
           - $ref: schemas/event-out.json
           - properties:
               type: {not: {pattern: '^dev\.lullwake\.'}}
+    egressDenied:
+      name: dev.lullwake.egress.denied
+      summary: The egress proxy refused the sandbox something.
+      payload:
+        allOf:
+          - $ref: schemas/event-out.json
+          - properties:
+              type: {const: dev.lullwake.egress.denied}
+              data: {$ref: schemas/egress.denied.json}
+            required: [data]
     deadLetter:
       summary: A message that is not a CloudEvent, with its bytes intact.
       contentType: application/octet-stream

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -47,7 +48,7 @@ func ParseHost(text string) (string, error) {
 		return ip.Unmap().String(), nil
 	}
 	// Encoding a long label takes quadratic time.
-	if len(text) <= 4*maxHostSize {
+	if len(text) <= 4*maxHostSize && utf8.ValidString(text) {
 		name, err := toASCII.ToASCII(text)
 		name = strings.TrimSuffix(name, ".")
 		if err == nil && len(name) <= maxHostSize && namePattern.MatchString(name) && !numericEnd.MatchString(name) {

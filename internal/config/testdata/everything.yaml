@@ -50,6 +50,21 @@ profiles:
     eventRate: 5
   script:
     harness: {kind: command, command: ./turn}
+    identity: true
+    egress:
+      allow: [pypi.example, "*.example.org:8000-8100", "[fd00::7]:22"]
+      privateRanges: [10.1.0.0/16, fd00::8]
+      maxConnections: 8
+      routes:
+        model:
+          upstream: https://API.example.net:8443/v1/
+          variable: MODEL_URL
+          placeholder: MODEL_KEY
+          secretFile: ["keys/{tenant}/{session}", keys/shared]
+          header: x-key
+          scheme: Key
+          caFile: ca.pem
+        git: {upstream: "https://git.example.net", variable: GIT_URL, secretFile: keys/git, username: robot}
 issuers:
   login:
     issuer: https://login.example.com

@@ -60,3 +60,14 @@ func readRoute(path, key string) (ask, *refusal) {
 	a.base, a.route, a.rest = a.base+match[1], match[2], match[3]
 	return a, nil
 }
+
+// asRoute reads a request to be forwarded as one for a route, if its path is a route's. A client
+// that ignores NO_PROXY, such as busybox's wget, asks the proxy to forward a route's URL to itself,
+// under a host that the proxy does not know as its own.
+func (a ask) asRoute(r *http.Request) (_ ask, ok bool) {
+	if a.route != "" || r.Method == http.MethodConnect {
+		return a, false
+	}
+	route, refused := readRoute(r.URL.EscapedPath(), a.key)
+	return route, refused == nil && route.key == a.key
+}

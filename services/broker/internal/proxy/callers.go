@@ -22,7 +22,8 @@ type Caller struct {
 // connection is open, so the answers have to be cached.
 type Callers interface {
 	// Identify goes by the key if there is one, and otherwise by the source address. Its error wraps
-	// [ErrUnknown] if the caller is nobody. Any other means that it cannot tell.
+	// [ErrUnknown] if the caller is nobody. Any other means that it cannot tell. It must return when
+	// ctx ends.
 	Identify(ctx context.Context, from netip.Addr, key string) (Caller, error)
 }
 

@@ -84,6 +84,12 @@ func (x *exchange) serve() *refusal {
 		return malformed
 	}
 	if x.egress, refused = x.permitted(); refused != nil {
+		if route, ok := x.asRoute(x.r); ok {
+			x.ask = route
+			x.egress, refused = x.permitted()
+		}
+	}
+	if refused != nil {
 		return refused
 	}
 	if !x.session.enter(x.egress.MaxConnections) {
