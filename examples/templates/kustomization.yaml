@@ -10,6 +10,8 @@ resources:
   - datasets
   - custom
   - service
+  - egress
+  - identity
   - hardened/gvisor
   - hardened/kata
   - hardened/nitro

@@ -14,6 +14,13 @@ profiles:
     pool: lullwake-custom
     limits: {volumeSize: 20Gi}
   service: {pool: lullwake-service, idleTimeout: 1h}
+  egress:
+    pool: lullwake-egress
+    egress: {allow: [pypi.org, files.pythonhosted.org]}
+  identity:
+    pool: lullwake-identity
+    identity: true
+    egress: {allow: [pypi.org, files.pythonhosted.org]}
   gvisor: {pool: lullwake-gvisor}
   kata: {pool: lullwake-kata, startTimeout: 10m}
   nitro: {pool: lullwake-nitro, startTimeout: 10m}
