@@ -165,6 +165,11 @@ func TestAnAddressPassesOnOnlyOnceItsPodHasLostIt(t *testing.T) {
 		assert.Empty(t, older.epoch().ID, name)
 	}
 
+	// An epoch that is bound, and not yet live, holds its address too.
+	halfway := r.pending("halfway", nextIP(&ip))
+	require.NoError(t, r.store.SaveBinding(t.Context(), ip, &store.Binding{Address: halfway.request.Address, Epoch: halfway.request.Epoch}))
+	assert.Equal(t, identity.CodeAddressTaken, codeOf(r.pending("rival", ip).attest()))
+
 	// An API server that cannot say costs the holder nothing.
 	older, newer := r.live("older", podIP), r.pending("newer", podIP)
 	r.cluster.PrependReactor("get", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {

@@ -59,10 +59,10 @@ func TestAnEntryAgesFromTheStartOfItsSharedRead(t *testing.T) {
 		}
 		all.Wait()
 		s.live.Store(false)
-		time.Sleep(time.Second - 1)
+		time.Sleep(time.Second - time.Nanosecond)
 		assert.NoError(t, get(t.Context()))
 		assert.EqualValues(t, 1, s.reads.Load())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.ErrorIs(t, get(t.Context()), proxy.ErrUnknown)
 	})
 }
