@@ -1,0 +1,56 @@
+package identity
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
+)
+
+func TestIdentityOffUsesAKey(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	broker := r.addBroker()
+	mine, theirs := r.open(t, "keyed"), r.open(t, "keyed")
+	mine.requireWorks()
+	theirs.requireWorks()
+	require.Contains(t, mine.requireFails(fetch+fmt.Sprintf("http://b.test:%d/", r.b.port)), "403")
+	require.Zero(t, r.b.connections.Load())
+	require.NotContains(t, mine.Run("env"), mine.secret)
+
+	key, theirKey, c := mine.variable("LULLWAKE_KEY"), theirs.variable("LULLWAKE_KEY"), mine.caller()
+	c.withKey(key).requireAnswers(servedAs(mine))
+	c.withKey(theirKey).requireAnswers(servedAs(theirs))
+
+	holder, err := r.keys.Verify(key, time.Now())
+	require.NoError(t, err)
+	require.WithinDuration(t, time.Now().Add(24*time.Hour), holder.Expires, 10*time.Minute)
+	claims, _, _ := strings.Cut(key, ".")
+	_, theirSignature, _ := strings.Cut(theirKey, ".")
+	for what, bad := range map[string]string{
+		"no key":                         "",
+		"another key's signature":        claims + "." + theirSignature,
+		"another installation's":         identity.Keys{rand.Text()}.Issue(mine.Address, holder.OpenedAt, time.Now()),
+		"an earlier session's, so named": r.keys.Issue(mine.Address, holder.OpenedAt.Add(-time.Hour), time.Now()),
+	} {
+		t.Run(what, func(t *testing.T) {
+			caller{t: t, rig: r, from: c.from, key: bad}.requireAnswers(unknown)
+		})
+	}
+
+	mine.OK(mine.Send(&events.SessionClose{}))
+	mine.AwaitState(events.StateClosed)
+	time.Sleep(cacheTime)
+	theirs.caller().withKey(key).requireAnswers(unknown)
+	theirs.requireWorks()
+	for _, p := range []*harness.Process{broker, r.Worker} {
+		require.NotContains(t, p.Log(), key)
+	}
+}

@@ -1,0 +1,22 @@
+//go:build !cluster
+
+package identity
+
+import (
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness"
+)
+
+// fetch prints the page at a URL.
+const fetch = "curl -qfsS "
+
+// place is empty: local sandboxes share the test's network.
+type place struct{}
+
+func (r *rig) prepareCluster() (namespace string) {
+	harness.DebianProgram(r.t, "curl", "curl")
+	return config.DefaultNamespace
+}
+
+func (s *session) network() cluster.Network { return "" }
