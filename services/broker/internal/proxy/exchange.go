@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/lullwake/lullwake/internal/config"
 )
 
@@ -74,7 +72,7 @@ func (x *exchange) end() {
 func (x *exchange) connected(remote string) {
 	ip := addressOf(remote)
 	x.upstream.Store(&ip)
-	x.entry(zerolog.InfoLevel).Stringer("address", ip).Msg("egress allowed")
+	x.proxy.log.Info().Func(x.describe).Stringer("address", ip).Msg("egress allowed")
 }
 
 // watch sets the next check.
@@ -107,7 +105,7 @@ func (x *exchange) recheck() *refusal {
 	if caller != x.caller {
 		return deny(reasonUnknownCaller, "the identity that opened this connection has ended")
 	}
-	egress, refused := x.permitted()
+	egress, refused := x.permitted(x.ask)
 	if refused != nil || egress == x.egress {
 		return refused
 	}

@@ -83,14 +83,15 @@ func (x *exchange) serve() *refusal {
 	if malformed != nil {
 		return malformed
 	}
-	if x.egress, refused = x.permitted(); refused != nil {
-		if route, ok := x.asRoute(x.r); ok {
-			x.ask = route
-			x.egress, refused = x.permitted()
+	if x.egress, refused = x.permitted(x.ask); refused != nil {
+		route, ok := x.asRoute(x.r)
+		if !ok {
+			return refused
 		}
-	}
-	if refused != nil {
-		return refused
+		if x.egress, _ = x.permitted(route); x.egress == nil {
+			return refused
+		}
+		x.ask = route
 	}
 	if !x.session.enter(x.egress.MaxConnections) {
 		return deny(reasonTooMany, "the session has %d connections open, which is the most that its profile allows", x.egress.MaxConnections)
@@ -124,19 +125,19 @@ func (x *exchange) identify() (Caller, *refusal) {
 }
 
 // permitted returns the caller's rules as they are now, if they allow what it asks for.
-func (x *exchange) permitted() (*config.Egress, *refusal) {
+func (x *exchange) permitted(a ask) (*config.Egress, *refusal) {
 	profile, err := x.proxy.options.Catalog.Resolve(x.caller.Tenant, x.caller.Profile)
 	switch {
 	case err != nil:
 		return nil, deny(reasonNotAllowed, "the session's profile is gone: %v", err)
 	case profile.Egress == nil:
 		return nil, deny(reasonNotAllowed, "the profile %q allows no egress", profile.Name)
-	case x.route != "":
-		if _, ok := profile.Egress.Routes[x.route]; !ok {
-			return nil, deny(reasonUnknownRoute, "the profile %q has no route %q", profile.Name, x.route)
+	case a.route != "":
+		if _, ok := profile.Egress.Routes[a.route]; !ok {
+			return nil, deny(reasonUnknownRoute, "the profile %q has no route %q", profile.Name, a.route)
 		}
-	case !profile.Egress.Allow.Allows(x.target):
-		return nil, deny(reasonNotAllowed, "%s is not on the allow-list of the profile %q", x.target, profile.Name)
+	case !profile.Egress.Allow.Allows(a.target):
+		return nil, deny(reasonNotAllowed, "%s is not on the allow-list of the profile %q", a.target, profile.Name)
 	}
 	return profile.Egress, nil
 }

@@ -58,9 +58,9 @@ func (r *refusal) because(cause error) *refusal {
 
 func (r *refusal) Error() string { return r.message }
 
-// entry starts a line of the log. It has no path, which may hold a key, and no query.
-func (x *exchange) entry(level zerolog.Level) *zerolog.Event {
-	entry := x.proxy.log.WithLevel(level).Stringer("from", x.from).Str("method", x.r.Method[:min(len(x.r.Method), 16)])
+// describe adds no path to a line of the log, since that may hold a key, and no query.
+func (x *exchange) describe(entry *zerolog.Event) {
+	entry.Stringer("from", x.from).Str("method", x.r.Method[:min(len(x.r.Method), 16)])
 	if x.caller.Session != "" {
 		entry.Str("tenant", x.caller.Tenant).Str("session", x.caller.Session).Str("profile", x.caller.Profile)
 	}
@@ -70,7 +70,6 @@ func (x *exchange) entry(level zerolog.Level) *zerolog.Event {
 	if x.route != "" {
 		entry.Str("route", x.route)
 	}
-	return entry
 }
 
 // record logs a refusal, and tells the session.
@@ -79,7 +78,7 @@ func (x *exchange) record(r *refusal, verdict string) {
 	if r.reason == reasonUnavailable || r.reason == reasonNoSecret {
 		level = zerolog.WarnLevel
 	}
-	x.entry(level).Str("reason", r.code).Str("detail", r.message).Err(r.cause).Msg(verdict)
+	x.proxy.log.WithLevel(level).Func(x.describe).Str("reason", r.code).Str("detail", r.message).Err(r.cause).Msg(verdict)
 	if r.reported {
 		denied := events.EgressDenied{Reason: r.code, Message: r.message, Route: x.route}
 		if x.target.Host != "" {

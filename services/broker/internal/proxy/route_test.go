@@ -48,6 +48,20 @@ func TestARouteSwapsTheCallersCredentialsForTheSecret(t *testing.T) {
 	}
 }
 
+func TestARouteServesAClientThatIgnoresNoProxy(t *testing.T) {
+	t.Parallel()
+	upstream, site := serve(t, hello, overTLS), serve(t, hello, plainHTTP)
+	r := startRoute(t, upstream, "")
+	r.reconfigure(upstream.route("")+`, allow: "a.test:*"`, "")
+	assert.Equal(t, "hello", r.ask(theKey, "GET", "http://"+r.address+api+"/x").text())
+	assert.Equal(t, "/v1/x", upstream.last().RequestURI)
+	r.ask(otherKey, "GET", "http://"+r.address+api).refuses(403, "not_allowed")
+	assert.Contains(t, r.ask(theKey, "GET", "http://b.test:1/routes/bus").refuses(403, "not_allowed"), "b.test:1")
+
+	assert.Equal(t, "hello", r.ask(theKey, "GET", "http://a.test:"+site.port+"/routes/api").text())
+	assert.Empty(t, site.last().Header, "an allowed host got something of the route's")
+}
+
 func TestTheSecretIsTheFirstFileThatExistsNow(t *testing.T) {
 	t.Parallel()
 	upstream := serve(t, hello, overTLS)
