@@ -131,7 +131,9 @@ func TestRealTrafficFitsTheAsyncAPIFile(t *testing.T) {
 	expect("ping", "ok")
 	deadLetter(t, stack.Conn, session, nil, "not an event")
 
-	require.NotNil(t, ask[events.Status](r, api.StatusSubject(session.Address), "").Result)
+	status := ask[events.Status](r, api.StatusSubject(session.Address), "").Result
+	require.NotNil(t, status)
+	denyEgress(t, stack, session, status.OpenedAt)
 	absent := ask[events.Status](r, api.StatusSubject(events.Address{Tenant: session.Tenant, Session: "absent"}), "")
 	require.NotNil(t, absent.Error)
 	assert.Equal(t, api.CodeNotFound, absent.Error.Code)
