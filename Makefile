@@ -13,12 +13,12 @@ CHECKED_GO = CGO_ENABLED=$(if $(RACE),1,0) go
 TEST_BIN = $(CURDIR)/build/test-bin$(RACE)
 # Go's test cache cannot see the programs that a test starts, hence -count=1.
 # Tests mostly wait, so more run at once than there are cores.
-GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=20m -parallel=8
+GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=30m -parallel=8
 # Taken as typed, so that a $ in the pattern is not make's.
 export TEST_PATTERN := $(value RUN)
 PICK := -run "$$TEST_PATTERN"
 
-CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e cli dev))
+CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
@@ -35,7 +35,7 @@ demo: ## Run a session that works, sleeps, wakes and closes
 
 test: temporal test-binaries ## Unit and end-to-end tests on local sandboxes; RUN=pattern picks tests
 	GOWORK=off $(GO_TEST) $(PICK) ./...
-	$(GO_TEST) $(PICK) ./test/...
+	$(GO_TEST) -p 1 $(PICK) ./test/...
 
 # The services meet the race detector in make test; here it would only double the time.
 test-cluster test-interop: RACE =
@@ -71,7 +71,8 @@ temporal:
 	@go run ./test/cmd/temporal
 
 test-binaries:
-	$(CHECKED_GO) build $(RACE) -o "$(TEST_BIN)/" ./cmd/... github.com/nats-io/nats-server/v2
+	$(CHECKED_GO) build $(RACE) -o "$(TEST_BIN)/" ./cmd/...
+	go build -o "$(TEST_BIN)/" github.com/nats-io/nats-server/v2
 
 build/tools/golangci-lint-%/bin/golangci-lint:
 	if command -v micromamba >/dev/null; then \

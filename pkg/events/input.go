@@ -112,7 +112,7 @@ type Prompt struct {
 }
 
 // MarshalJSON returns Data.
-func (p *Prompt) MarshalJSON() ([]byte, error) { return p.Data.MarshalJSON() }
+func (r *Prompt) MarshalJSON() ([]byte, error) { return r.Data.MarshalJSON() }
 
 // SessionSuspend suspends a session once earlier work is done.
 type SessionSuspend struct {

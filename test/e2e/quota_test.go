@@ -108,7 +108,10 @@ func TestTheLongestIdleSessionMakesRoom(t *testing.T) {
 	older.Run("true")
 	newer.Run("echo kept > f")
 	// The session that has been open longer is the one that was used last.
-	older.stateAfter(events.StateIdle, older.resultEvent(older.Exec("true")).Sequence)
+	older.Run("true")
+	older.Await("both to be idle", func() bool {
+		return older.lastState().State == events.StateIdle && newer.lastState().State == events.StateIdle
+	})
 
 	third.Run("true")
 	require.Equal(t, "queued starting awake", third.states())
