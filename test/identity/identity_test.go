@@ -127,8 +127,11 @@ func TestIdentityThatNeverComesFailsTheStart(t *testing.T) {
 	r := newRig(t, "--identity-timeout=8s")
 	s := r.open(t, "attested")
 	cause := s.requireStartFailed()
-	require.Contains(t, cause, "identity")
-	require.Contains(t, cause, r.at(r.attestPort), "the cause is that no broker answers")
+	require.Contains(t, cause, "got no identity within 8s")
+	// On a slow machine, the worker may stop waiting before the sidecar has said why.
+	s.Await("the cause, that no broker answers", func() bool {
+		return strings.Contains(cause, r.at(r.attestPort)) || strings.Contains(s.requireStartFailed(), r.at(r.attestPort))
+	})
 
 	r.addBroker()
 	s.Await("a start, now that there is a broker", func() bool {

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// One attempt gets what is left of the wait, within these bounds.
-	minAttempt, maxAttempt = 3 * time.Second, 15 * time.Second
+	// One attempt gets what is left of the wait, within these bounds. The lower outlasts the
+	// sidecar's tries at the broker, or the last attempt would never hear the cause.
+	minAttempt, maxAttempt = 8 * time.Second, 15 * time.Second
 	maxReceipt             = 4 << 10
 )
 
