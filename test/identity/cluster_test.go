@@ -29,11 +29,11 @@ import (
 // fetch prints the page at a URL.
 const fetch = "wget -qO- "
 
-// brokerRules are the permissions that docs/security.md lists.
-var brokerRules = []rbacv1.PolicyRule{
-	{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list", "watch"}},
-	{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}},
-}
+// These are the broker's permissions that docs/security.md lists.
+var (
+	namespaceRules = []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list", "watch"}}}
+	clusterRules   = []rbacv1.PolicyRule{{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}}}
+)
 
 // place is a rig's namespace in the test cluster.
 type place struct {
@@ -104,20 +104,26 @@ func (r *rig) addPool(name, example string, replicas int32, edits ...func(*corev
 	r.ns.AddPool(name, name, replicas, claimapi.RecreateSandboxWarmPoolUpdateStrategyType)
 }
 
-// writeBrokerKubeconfig makes the broker a user who has brokerRules and no more.
+// writeBrokerKubeconfig makes the broker a user who has its permissions and no more.
 func (r *rig) writeBrokerKubeconfig() {
 	admin, user := harness.Cluster(r.t), metav1.ObjectMeta{Name: r.ns.Name + "-broker"}
-	api := rbacclient.NewForConfigOrDie(admin)
-	_, err := api.ClusterRoles().Create(r.t.Context(), &rbacv1.ClusterRole{ObjectMeta: user, Rules: brokerRules}, metav1.CreateOptions{})
+	api, subjects := rbacclient.NewForConfigOrDie(admin), []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}}
+	_, err := api.ClusterRoles().Create(r.t.Context(), &rbacv1.ClusterRole{ObjectMeta: user, Rules: clusterRules}, metav1.CreateOptions{})
 	require.NoError(r.t, err)
 	r.ns.DeleteLater(api.ClusterRoles().Delete, user.Name)
 	_, err = api.ClusterRoleBindings().Create(r.t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: user,
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: user.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
+		Subjects:   subjects,
 	}, metav1.CreateOptions{})
 	require.NoError(r.t, err)
 	r.ns.DeleteLater(api.ClusterRoleBindings().Delete, user.Name)
+	_, err = api.Roles(r.ns.Name).Create(r.t.Context(), &rbacv1.Role{ObjectMeta: user, Rules: namespaceRules}, metav1.CreateOptions{})
+	require.NoError(r.t, err)
+	_, err = api.RoleBindings(r.ns.Name).Create(r.t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: user, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user.Name}, Subjects: subjects,
+	}, metav1.CreateOptions{})
+	require.NoError(r.t, err)
 
 	require.NoError(r.t, clientcmd.WriteToFile(clientapi.Config{
 		CurrentContext: "broker",

@@ -16,6 +16,7 @@ type place struct{}
 
 func (r *rig) prepareCluster() (namespace string) {
 	harness.DebianProgram(r.t, "curl", "curl")
+	r.place = &place{}
 	return config.DefaultNamespace
 }
 
