@@ -16,6 +16,8 @@ type Epoch struct {
 	// ID is random, and empty if the session has no epoch.
 	ID      string `json:"id"`
 	Profile string `json:"profile"`
+	// Fence is that of the task that made it. An earlier task may neither replace nor revoke it.
+	Fence uint64 `json:"fence"`
 	// Namespace, Pod, PodUID and SandboxUID say which pod may take it up.
 	Namespace  string `json:"namespace"`
 	Pod        string `json:"pod"`

@@ -209,12 +209,16 @@ func TestABacklogOfBackgroundCommands(t *testing.T) {
 	const count = 600
 	stack := harness.Start(t, harness.Without(harness.Worker))
 	p := newProbe(t, stack)
+	var ids []string
 	for range count {
-		p.Send(&events.Exec{Command: shell("echo x >> f"), Background: true})
+		ids = append(ids, p.Send(&events.Exec{Command: shell("echo x >> f"), Background: true}))
 	}
 	// A suspend waits for all of them.
 	suspend := p.Send(&events.SessionSuspend{})
 	stack.Worker.Start()
+	for _, id := range ids {
+		p.OK(id)
+	}
 	p.OK(suspend)
 	require.Equal(t, strings.Repeat("x\n", count), p.Run("cat f"))
 }

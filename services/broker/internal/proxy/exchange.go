@@ -59,6 +59,8 @@ func (x *exchange) end() {
 		// What was cut must not look whole.
 		panic(http.ErrAbortHandler)
 	}
+	// The server writes what is still buffered after the watch has ended.
+	_ = x.control.SetWriteDeadline(time.Now().Add(x.proxy.limits.stall))
 	if !x.bodyRead.Load() {
 		// The server would wait for the rest of the body for ever.
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.proxy.limits.header))

@@ -12,7 +12,7 @@ import (
 	"github.com/lullwake/lullwake/internal/allowlist"
 )
 
-// The types of TLS record, and the first byte of every version.
+// The types of TLS record, and the first byte of every real version.
 const (
 	firstRecordType, alertRecord, lastRecordType = 20, 21, 23
 	tlsMajor                                     = 3
@@ -46,7 +46,8 @@ func startsTLS(client *bufio.Reader) bool {
 		return false
 	}
 	start, err := client.Peek(2)
-	return err == nil && start[1] == tlsMajor
+	// Go's own server, for one, takes any version below this.
+	return err == nil && start[1] < 0x10
 }
 
 // serverName has the library read a ClientHello, however that is split, and go no further.

@@ -201,7 +201,7 @@ func TestTheServerNameMustBeTheTunnelsHost(t *testing.T) {
 	hears(t, answer.Body, "hello")
 
 	port := listen(t, echo)
-	for _, sent := range [][]byte{clientHello("A.test"), inPieces(clientHello("a.test")), clientHello(""), []byte("\x16\x00"), []byte("S")} {
+	for _, sent := range [][]byte{clientHello("A.test"), inPieces(clientHello("a.test")), clientHello(""), []byte("\x16\x20"), []byte("S")} {
 		w := r.tunnel("a.test:" + port)
 		w.say(string(sent))
 		w.hears(string(sent))
@@ -216,13 +216,14 @@ func TestTheServerNameMustBeTheTunnelsHost(t *testing.T) {
 		received <- all
 	})
 	warning := []byte{21, 3, 1, 0, 2, 1, 90}
-	for _, sent := range [][]byte{other, inPieces(other), append(warning, other...), []byte("\x16\x03\x01\x00\x04\x02\x00\x00\x00")} {
+	oddVersion := append([]byte{22, 4}, other[2:]...)
+	for _, sent := range [][]byte{other, inPieces(other), oddVersion, append(warning, other...), []byte("\x16\x03\x01\x00\x04\x02\x00\x00\x00")} {
 		w := r.tunnel("a.test:" + port)
 		w.say(string(sent))
 		assert.Equal(t, string(accessDenied), w.ends())
 		assert.Empty(t, await(t, received))
 	}
-	r.eventually(func() bool { return len(r.denials) == 4 })
+	r.eventually(func() bool { return len(r.denials) == 5 })
 	r.logged("egress denied", `"reason":"server_name"`, "b.test")
 }
 

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -30,6 +31,7 @@ type Handshake struct {
 	Address  events.Address
 	Profile  string
 	Sandbox  sandbox.Status
+	Fence    uint64
 }
 
 // NotLiveError says that an attempt has not made the epoch live.
@@ -56,11 +58,14 @@ func (h Handshake) leaseOf(epoch *store.Epoch) time.Time {
 }
 
 // Attempt returns the pod's lease. If it has none, it is given a new epoch, in the place of any
-// other that the session has. An error other than [NotLiveError] is the store's.
+// other that the session has. An error other than [NotLiveError] says nothing of the pod.
 func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
 	epoch, err := h.Store.Epoch(ctx, h.Address)
 	if lease := h.leaseOf(epoch); err != nil || !lease.IsZero() {
 		return lease, err
+	}
+	if epoch.Fence > h.Fence {
+		return time.Time{}, fmt.Errorf("the session's epoch: %w", sandbox.ErrStale)
 	}
 	now := time.Now().UTC()
 	since := now
@@ -69,7 +74,7 @@ func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
 	}
 	bootstrap, hash := identity.NewSecret()
 	epoch.Replace(store.Epoch{
-		ID: rand.Text(), Profile: h.Profile,
+		ID: rand.Text(), Profile: h.Profile, Fence: h.Fence,
 		Namespace: h.Sandbox.Ref.Namespace, Pod: h.Sandbox.Name, PodUID: h.Sandbox.PodUID, SandboxUID: h.Sandbox.UID,
 		Bootstrap: hash, BootstrapExpires: now.Add(identity.BootstrapLife), WantedSince: since,
 	})
@@ -83,15 +88,24 @@ func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
 		BrokerURL: h.BrokerURL, BrokerCA: h.BrokerCA,
 		Tenant: h.Address.Tenant, Session: h.Address.Session, Epoch: epoch.ID, Bootstrap: bootstrap,
 	})
-	lease, err := h.Lease(ctx)
-	if err == nil && lease.IsZero() {
-		err = &NotLiveError{Since: since, Cause: cause}
+	if epoch, err = h.Store.Epoch(ctx, h.Address); err != nil {
+		return time.Time{}, err
 	}
-	return lease, err
+	lease := h.leaseOf(epoch)
+	switch {
+	case cause == nil && !lease.IsZero():
+		return lease, nil
+	case cause == nil:
+		cause = errors.New("the broker did not record the epoch as live")
+	case !lease.IsZero() && ctx.Err() == nil:
+		// The broker's answer may have been lost, and with it the means to renew.
+		err = h.Store.RevokeEpoch(ctx, h.Address, epoch)
+	}
+	return time.Time{}, cmp.Or(err, error(&NotLiveError{Since: since, Cause: cause}))
 }
 
-// deliver hands the bootstrap value to the sidecar. It returns what to say if that was in vain.
-func (h Handshake) deliver(ctx context.Context, delivery identity.Delivery) (cause error) {
+// deliver hands the bootstrap value to the sidecar, which tries it on the broker.
+func (h Handshake) deliver(ctx context.Context, delivery identity.Delivery) error {
 	conn, err := h.Provider.Dial(ctx, sandbox.Endpoint{Ref: h.Sandbox.Ref, Name: h.Sandbox.Name, Sidecar: true})
 	if err != nil {
 		return err
@@ -110,5 +124,5 @@ func (h Handshake) deliver(ctx context.Context, delivery identity.Delivery) (cau
 	case receipt.Error != "":
 		return errors.New(receipt.Error)
 	}
-	return errors.New("the broker did not record the epoch as live")
+	return nil
 }

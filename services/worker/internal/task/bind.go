@@ -121,7 +121,7 @@ func (h *hold) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Se
 		err = refused(fmt.Errorf("the sandbox's runner cannot %s; put a newer one in the template", lack))
 	}
 	if err != nil {
-		_ = client.Close() // nothing has been sent
+		_ = client.Close() // no work has been sent
 		return nil, welcome, err
 	}
 	return client, welcome, nil

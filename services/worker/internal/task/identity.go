@@ -21,6 +21,8 @@ import (
 // lease is what Serve knows of its pod's identity.
 type lease struct {
 	until time.Time
+	// off says that the profile has no identity, and that any epoch has been revoked.
+	off bool
 	// lostAt and cause are set while there is none.
 	lostAt time.Time
 	cause  error
@@ -34,7 +36,8 @@ func (h *hold) egressEnv() map[string]string {
 
 func (h *hold) handshake() egress.Handshake {
 	return egress.Handshake{
-		Settings: &h.Egress, Store: h.Store, Provider: h.Provider, Address: h.address, Profile: h.record.Profile, Sandbox: h.task.Sandbox,
+		Settings: &h.Egress, Store: h.Store, Provider: h.Provider,
+		Address: h.address, Profile: h.record.Profile, Sandbox: h.task.Sandbox, Fence: h.task.Fence,
 	}
 }
 
@@ -82,7 +85,7 @@ func (h *hold) misdirected(welcome wire.Welcome, setup wire.Setup) error {
 // revokeUnless revokes the session's epoch, unless it is that of a pod.
 func (h *hold) revokeUnless(ctx context.Context, podUID string) error {
 	epoch, err := h.Store.Epoch(ctx, h.address)
-	if err != nil || epoch.PodUID == podUID {
+	if err != nil || epoch.PodUID == podUID || epoch.Fence > h.task.Fence {
 		return err
 	}
 	return h.Store.RevokeEpoch(ctx, h.address, epoch)
@@ -93,12 +96,13 @@ func (r *reader) keepIdentity(ctx context.Context) (err error) {
 	profile, l := r.profile(), &r.runner.lease
 	if !r.Egress.Attests(profile) {
 		// The operator may have turned it off.
-		if l.until.IsZero() {
+		if l.off {
 			return nil
 		}
-		l.until = time.Time{}
+		l.until, l.off = time.Time{}, true
 		return r.revokeUnless(ctx, "")
 	}
+	l.off = false
 	handshake := r.handshake()
 	if l.until, err = handshake.Lease(ctx); err != nil || !l.until.IsZero() {
 		l.lostAt, l.cause = time.Time{}, nil
@@ -133,6 +137,9 @@ func (r *reader) awaitsEgress(t *turn) (waits bool, cause error) {
 	}
 	if !r.Egress.Attests(profile) || time.Now().Before(l.until) {
 		return false, nil
+	}
+	if errors.Is(l.cause, sandbox.ErrNoSidecar) {
+		return true, l.cause
 	}
 	if l.cause != nil && min(time.Since(l.lostAt), time.Since(t.storedAt)) >= r.Egress.Timeout {
 		return true, r.noIdentity(l.cause)
