@@ -54,7 +54,8 @@ func (a *activities) heartbeat(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			activity.RecordHeartbeat(ctx)
+			// A beat that is cut off leaves Temporal unsure of a write, and it then reloads the whole shard.
+			activity.RecordHeartbeat(context.WithoutCancel(ctx))
 		}
 	}
 }
