@@ -35,8 +35,8 @@ func TestAnIdentityPutsNoKeyInTheSandbox(t *testing.T) {
 func TestALongSessionGetsAFreshKeyBeforeTheOldOneEnds(t *testing.T) {
 	local := complete
 	local.KeysOnly = true
-	after := func(hours time.Duration) map[string]string {
-		return local.Env(config.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt.Add(hours*time.Hour))
+	after := func(hours int) map[string]string {
+		return local.Env(config.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt.Add(time.Duration(hours)*time.Hour))
 	}
 	first := after(0)[keyVariable]
 	require.Equal(t, "http://session:"+first+"@proxy:3128", after(0)["HTTPS_PROXY"])
