@@ -92,8 +92,9 @@ type Nudge struct {
 	Close *Cause `json:"close,omitempty"`
 	// Sleep says to quiesce and return if the session has been idle for its timeout.
 	Sleep bool `json:"sleep,omitempty"`
-	// Evict says to do so if it is idle at all. A queued session sends it, to make room.
-	Evict bool `json:"evict,omitempty"`
+	// Evict says to do so if it has been idle since IdleSince. A queued session sends it, to make room.
+	Evict     bool      `json:"evict,omitempty"`
+	IdleSince time.Time `json:"idleSince,omitzero"`
 	// Yield says to return in any case, leaving work running.
 	Yield bool `json:"yield,omitempty"`
 }

@@ -58,6 +58,11 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 		s.countTouch()
 		reply.IdleIn = s.idleIn(s.record.IdleTimeout)
 		switch {
+		case nudge.Evict && s.record.ActiveAt.After(nudge.IdleSince):
+			// It was picked by a record that lacked its last use.
+			if err := s.save(ctx); err != nil {
+				return err
+			}
 		case nudge.Evict:
 			if s.idleIn(evictAfter) == 0 && !s.record.Ephemeral {
 				s.end(session.WantSuspend, session.Cause{Reason: session.ReasonQuota, Message: "it had been idle the longest, and another session was queued"})

@@ -132,7 +132,8 @@ func (c *candidacy) makeRoom(ctx context.Context, ahead []string) error {
 	}
 	slices.SortFunc(idle, func(a, b holder) int { return a.activeAt.Compare(b.activeAt) })
 	for _, victim := range idle[pick:] {
-		if _, err := c.ask(ctx, session.Nudge{Address: victim.address, Fence: victim.fence, Evict: true}); !errors.Is(err, nats.ErrNoResponders) {
+		evict := session.Nudge{Address: victim.address, Fence: victim.fence, Evict: true, IdleSince: victim.activeAt}
+		if _, err := c.ask(ctx, evict); !errors.Is(err, nats.ErrNoResponders) {
 			break
 		}
 		c.rouse(ctx, victim.address)
