@@ -21,9 +21,11 @@ func in(t *testing.T, stack *harness.Stack, tenant, name string) *probe {
 
 func sessionsOf(t *testing.T, tenant string) func(name string) *probe {
 	t.Parallel()
+	stack, run := shared.Stack(t), harness.UniqueName()
 	// A test that is run again finds its tenant as it left it.
-	run := harness.UniqueName()
-	return func(name string) *probe { return in(t, shared.Stack(t), tenant, name+"-"+run) }
+	idle := &probe{Session: harness.Probe(t, stack.Conn, events.Address{Tenant: tenant, Session: run}), t: t, stack: stack}
+	idle.Await("earlier sessions to close", func() bool { return idle.tickets() == 0 })
+	return func(name string) *probe { return in(t, stack, tenant, name+"-"+run) }
 }
 
 // tickets counts the slots that the session's tenant holds or waits for.
