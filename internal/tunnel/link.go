@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/silence"
 )
 
 // A packet on a link is a stream's id, a length and a frame. A stream's first has an Order instead.
@@ -165,19 +167,9 @@ func (l *Link) dispatch(id uint32, body []byte, serve func(*Stream, Order)) {
 
 func (l *Link) watch() {
 	defer l.conn.Close()
-	ticker := time.NewTicker(BeatInterval)
-	defer ticker.Stop()
-	for silent := 0; silent < silentBeats; {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if silent++; l.heard.Swap(false) {
-			silent = 0
-		}
+	if silence.Await(l.ctx, &l.heard, BeatInterval, silentBeats) {
+		l.end(errSilent)
 	}
-	l.end(errSilent)
 }
 
 func broke(err error) error {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/lullwake/lullwake/internal/silence"
 )
 
 const (
@@ -99,22 +101,10 @@ func (l *link) receive(b []byte) (int, error) {
 	return n, err
 }
 
-// watch counts ticks rather than reading the clock, so that time in which this process did
-// not run is not held against the peer.
 func (l *link) watch() {
-	ticker := time.NewTicker(heartbeatInterval)
-	defer ticker.Stop()
-	for silent := 0; silent < silentBeats; {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if silent++; l.heard.Swap(false) {
-			silent = 0
-		}
+	if silence.Await(l.ctx, &l.heard, heartbeatInterval, silentBeats) {
+		l.end(ErrSilent)
 	}
-	l.end(ErrSilent)
 }
 
 func (l *link) beat() {

@@ -17,16 +17,12 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 
+	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-const (
-	// runnerPath is where the pod's init container installs the runner.
-	runnerPath = "/lullwake/lullwake-runner"
-
-	sidecarContainer = "identity"
-	sidecarSocket    = "/run/lullwake/identity.sock"
-)
+// runnerPath is where the pod's init container installs the runner.
+const runnerPath = "/lullwake/lullwake-runner"
 
 // Dial implements [sandbox.Provider] with one pods/exec stream. Kubernetes starts the command
 // after it has opened the stream, so a runner that is missing shows in the first Read.
@@ -38,7 +34,7 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 	}
 	// A pod that is missing or not yet running may be there at the next try.
 	if err != nil && endpoint.Sidecar && p.lacksSidecar(ctx, endpoint) {
-		return nil, fmt.Errorf("%w: its template needs a container named %s", sandbox.ErrNoSidecar, sidecarContainer)
+		return nil, fmt.Errorf("%w: its template needs a container named %s", sandbox.ErrNoSidecar, identity.SidecarContainer)
 	}
 	if denied(err) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
@@ -52,14 +48,14 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 func (p *Provider) lacksSidecar(ctx context.Context, endpoint sandbox.Endpoint) bool {
 	pod, _ := find(ctx, "pod", endpoint.Name, p.core.Pods(endpoint.Ref.Namespace).Get) // a read that failed shows no lack
 	return pod != nil && !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers),
-		func(c corev1.Container) bool { return c.Name == sidecarContainer })
+		func(c corev1.Container) bool { return c.Name == identity.SidecarContainer })
 }
 
 func (p *Provider) executor(endpoint sandbox.Endpoint) (remotecommand.Executor, error) {
 	container, command := endpoint.Container, []string{runnerPath, "attach"}
 	if endpoint.Sidecar {
 		// The sandbox can write to runnerPath, so this is the copy in the sidecar's own image.
-		container, command = sidecarContainer, []string{"lullwake-runner", "attach", "--socket", sidecarSocket}
+		container, command = identity.SidecarContainer, []string{"lullwake-runner", "attach", "--socket", identity.SidecarSocket}
 	}
 	request := p.core.RESTClient().Post().
 		Namespace(endpoint.Ref.Namespace).Resource("pods").Name(endpoint.Name).SubResource("exec").

@@ -98,7 +98,7 @@ func (h *hold) create(ctx context.Context) (sandbox.Status, error) {
 			return sandbox.Status{}, err
 		}
 	}
-	spec, err := provided(h.spec())
+	spec, err := h.spec()
 	if err != nil {
 		return sandbox.Status{}, err
 	}
@@ -127,14 +127,14 @@ func (h *hold) spec() (sandbox.Spec, error) {
 	r := h.record
 	profile, err := h.Catalog.Resolve(h.address.Tenant, r.Profile)
 	if err != nil {
-		return sandbox.Spec{}, fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+		return sandbox.Spec{}, refused(err)
 	}
 	env := slices.Clone(r.ContainerEnv)
 	for i := range env {
 		// One of them is a command, which would run whatever the tool policy says.
 		if strings.HasPrefix(env[i].Name, runnerSettings) {
-			return sandbox.Spec{}, fmt.Errorf("%w: containerEnv cannot set %s: names that begin with %s are the runner's settings",
-				sandbox.ErrRefused, env[i].Name, runnerSettings)
+			return sandbox.Spec{}, refused(fmt.Errorf("containerEnv cannot set %s: names that begin with %s are the runner's settings",
+				env[i].Name, runnerSettings))
 		}
 		env[i].ContainerName = cmp.Or(env[i].ContainerName, r.Container)
 	}
