@@ -16,7 +16,7 @@ import (
 const (
 	keyPrefix = "lwk1_"
 	keyFormat = "%s %s %d %d"
-	// KeyLife is how long a key lasts. The next one is given out halfway through.
+	// KeyLife is how long a key lasts by default, and at most.
 	KeyLife = 24 * time.Hour
 )
 
@@ -34,9 +34,10 @@ type Holder struct {
 }
 
 // Issue returns the session's key at a time. It is safe in a URL's path and password.
-func (k Keys) Issue(address events.Address, openedAt, now time.Time) string {
-	issued := openedAt.Add(max(0, now.Sub(openedAt)).Truncate(KeyLife / 2))
-	claims := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), issued.Add(KeyLife).Unix())
+// The next key is given out halfway through this one's life.
+func (k Keys) Issue(address events.Address, openedAt, now time.Time, life time.Duration) string {
+	issued := openedAt.Add(max(0, now.Sub(openedAt)).Truncate(life / 2))
+	claims := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), issued.Add(life).Unix())
 	signed := keyPrefix + base64.RawURLEncoding.EncodeToString(claims)
 	return signed + "." + signature(k[0], signed)
 }

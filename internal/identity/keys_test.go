@@ -19,7 +19,7 @@ var (
 )
 
 func TestAKeySaysWhoseItIsUntilItExpires(t *testing.T) {
-	key := keys.Issue(address, opened, opened)
+	key := keys.Issue(address, opened, opened, KeyLife)
 	expires := opened.Add(KeyLife).Truncate(time.Second)
 	holder, err := keys.Verify(key, expires.Add(-1))
 	require.NoError(t, err)
@@ -32,13 +32,13 @@ func TestAKeySaysWhoseItIsUntilItExpires(t *testing.T) {
 }
 
 func TestAFreshKeyComesHalfwayThrough(t *testing.T) {
-	first := keys.Issue(address, opened, opened)
-	assert.Equal(t, first, keys.Issue(address, opened, opened.Add(-KeyLife)), "with a clock that is behind")
-	assert.Equal(t, first, keys.Issue(address, opened, opened.Add(KeyLife/2-1)))
-	assert.NotEqual(t, first, keys.Issue(address, opened, opened.Add(KeyLife/2)))
+	first := keys.Issue(address, opened, opened, KeyLife)
+	assert.Equal(t, first, keys.Issue(address, opened, opened.Add(-KeyLife), KeyLife), "with a clock that is behind")
+	assert.Equal(t, first, keys.Issue(address, opened, opened.Add(KeyLife/2-1), KeyLife))
+	assert.NotEqual(t, first, keys.Issue(address, opened, opened.Add(KeyLife/2), KeyLife))
 	for age := time.Duration(0); age < 5*KeyLife; age += 7 * time.Hour {
 		now := opened.Add(age)
-		holder, err := keys.Verify(keys.Issue(address, opened, now), now)
+		holder, err := keys.Verify(keys.Issue(address, opened, now, KeyLife), now)
 		require.NoError(t, err)
 		assert.WithinRange(t, holder.Expires, now.Add(KeyLife/2-time.Second), now.Add(KeyLife))
 	}
@@ -46,18 +46,18 @@ func TestAFreshKeyComesHalfwayThrough(t *testing.T) {
 
 func TestTheFirstSecretSignsAndAnyVerifies(t *testing.T) {
 	rotated := Keys{"second", "first"}
-	_, err := rotated.Verify(keys.Issue(address, opened, opened), opened)
+	_, err := rotated.Verify(keys.Issue(address, opened, opened, KeyLife), opened)
 	assert.NoError(t, err)
 	for _, others := range []Keys{keys, nil} {
-		_, err = others.Verify(rotated.Issue(address, opened, opened), opened)
+		_, err = others.Verify(rotated.Issue(address, opened, opened, KeyLife), opened)
 		assert.ErrorContains(t, err, "not one that this installation gave out")
 	}
 }
 
 func TestAChangedKeyIsRefused(t *testing.T) {
-	key := keys.Issue(address, opened, opened)
+	key := keys.Issue(address, opened, opened, KeyLife)
 	_, signed, _ := strings.Cut(key, ".")
-	claims, _, _ := strings.Cut(keys.Issue(events.Address{Tenant: "acme", Session: "other"}, opened, opened), ".")
+	claims, _, _ := strings.Cut(keys.Issue(events.Address{Tenant: "acme", Session: "other"}, opened, opened, KeyLife), ".")
 	changed := []string{key + "A", key + ".", claims + "." + signed, "lwk1_!." + signature(keys[0], "lwk1_!")}
 	for i := range key {
 		changed = append(changed, key[:i], key[:i]+string(key[i]^1)+key[i+1:])

@@ -38,7 +38,7 @@ func (r *rig) setRecord(session, profile string, open bool, openedAt time.Time) 
 	require.NoError(r.t, err)
 	record.Open, record.OpenedAt, record.Profile = open, openedAt, profile
 	require.NoError(r.t, r.store.SaveRecord(r.t.Context(), address, record))
-	return keys.Issue(address, openedAt, time.Now())
+	return keys.Issue(address, openedAt, time.Now(), identity.KeyLife)
 }
 
 func errorOf(_ proxy.Caller, err error) error { return err }
@@ -142,8 +142,8 @@ func TestAKeyLastsAsLongAsItsSessionIsOpen(t *testing.T) {
 	assert.Equal(t, "default/s default", first.Address.String()+" "+first.Profile)
 
 	for name, bad := range map[string]string{
-		"foreign":   identity.Keys{"another secret"}.Issue(first.Address, opened, opened),
-		"no record": keys.Issue(events.Address{Tenant: config.DefaultName, Session: "nobody"}, opened, opened),
+		"foreign":   identity.Keys{"another secret"}.Issue(first.Address, opened, opened, identity.KeyLife),
+		"no record": keys.Issue(events.Address{Tenant: config.DefaultName, Session: "nobody"}, opened, opened, identity.KeyLife),
 	} {
 		err := errorOf(identify(otherIP, bad))
 		require.ErrorIs(t, err, proxy.ErrUnknown, name)
@@ -163,10 +163,10 @@ func TestAKeyLastsAsLongAsItsSessionIsOpen(t *testing.T) {
 	identify = r.callers(forEver, true)
 	old, err := identify(otherIP, r.setRecord("old", "default", true, opened))
 	require.NoError(t, err)
-	earlier, err := identify(otherIP, keys.Issue(old.Address, opened, opened.Add(13*time.Hour)))
+	earlier, err := identify(otherIP, keys.Issue(old.Address, opened, opened.Add(13*time.Hour), identity.KeyLife))
 	require.NoError(t, err)
 	assert.Equal(t, old, earlier)
-	assert.ErrorContains(t, errorOf(identify(otherIP, keys.Issue(old.Address, opened, opened))), "expired")
+	assert.ErrorContains(t, errorOf(identify(otherIP, keys.Issue(old.Address, opened, opened, identity.KeyLife))), "expired")
 
 	key = r.setRecord("attested", "attested", true, opened)
 	assert.ErrorContains(t, errorOf(identify(otherIP, key)), "identity on")

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
@@ -58,7 +59,7 @@ type Config struct {
 type Egress = egress.Settings
 
 // DefaultEgress returns the settings of a worker that has no broker.
-func DefaultEgress() Egress { return Egress{Timeout: egress.DefaultTimeout} }
+func DefaultEgress() Egress { return Egress{Timeout: egress.DefaultTimeout, KeyLife: identity.KeyLife} }
 
 // Tuning trades load on Temporal and the cluster against the time to recover.
 type Tuning struct {

@@ -27,7 +27,7 @@ func denyEgress(t *testing.T, stack *harness.Stack, session *harness.Session, op
 	require.NoError(t, os.WriteFile(file, []byte(keys[0]), 0o600))
 	stack.AddBroker(func(start func() error) error { return start() }, "--nats-url", stack.NATSURL, "--proxy-listen", proxy, "--key-secret-file", file)
 
-	answer, err := http.Get("http://" + proxy + identity.KeyPath + keys.Issue(session.Address, openedAt, time.Now()) + identity.RoutePath + "model")
+	answer, err := http.Get("http://" + proxy + identity.KeyPath + keys.Issue(session.Address, openedAt, time.Now(), identity.KeyLife) + identity.RoutePath + "model")
 	require.NoError(t, err)
 	defer answer.Body.Close()
 	require.Equal(t, http.StatusForbidden, answer.StatusCode)

@@ -78,7 +78,7 @@ func (r sharedRig) onDemandHandshake(t *testing.T) {
 	// Even a well-signed key is no way to borrow an attested session's secret.
 	record, err := r.store.Record(t.Context(), s.Address)
 	require.NoError(t, err)
-	s.caller().withKey(r.keys.Issue(s.Address, record.OpenedAt, time.Now())).requireAnswers(unknown)
+	s.caller().withKey(r.keys.Issue(s.Address, record.OpenedAt, time.Now(), identity.KeyLife)).requireAnswers(unknown)
 }
 
 func (r sharedRig) bindCheckSidecar(t *testing.T) {

@@ -37,8 +37,8 @@ func TestIdentityOffUsesAKey(t *testing.T) {
 	for what, bad := range map[string]string{
 		"no key":                         "",
 		"another key's signature":        claims + "." + theirSignature,
-		"another installation's":         identity.Keys{rand.Text()}.Issue(mine.Address, holder.OpenedAt, time.Now()),
-		"an earlier session's, so named": r.keys.Issue(mine.Address, holder.OpenedAt.Add(-time.Hour), time.Now()),
+		"another installation's":         identity.Keys{rand.Text()}.Issue(mine.Address, holder.OpenedAt, time.Now(), identity.KeyLife),
+		"an earlier session's, so named": r.keys.Issue(mine.Address, holder.OpenedAt.Add(-time.Hour), time.Now(), identity.KeyLife),
 	} {
 		t.Run(what, func(t *testing.T) {
 			caller{t: t, rig: r, from: c.from, key: bad}.requireAnswers(unknown)
@@ -53,4 +53,22 @@ func TestIdentityOffUsesAKey(t *testing.T) {
 	for _, p := range []*harness.Process{broker, r.Worker} {
 		require.NotContains(t, p.Log(), key)
 	}
+}
+
+func TestIdentityOffASessionOutlivesItsKey(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "--key-life", "30s")
+	r.addBroker()
+	s := r.open(t, "keyed")
+	s.requireWorks()
+	first := s.variable("LULLWAKE_KEY")
+	holder, err := r.keys.Verify(first, time.Time{})
+	require.NoError(t, err)
+	old := s.caller().withKey(first)
+
+	s.Await("the first key to be refused", func() bool { return old.get(r.allowedURL("")) == unknown[0] })
+	require.False(t, time.Now().Before(holder.Expires), "it was refused before it expired")
+	old.requireAnswers(unknown)
+	require.NotEqual(t, first, s.variable("LULLWAKE_KEY"))
+	s.requireWorks()
 }

@@ -25,6 +25,7 @@ type Settings struct {
 	// ProxyURL has a scheme and a host, and nothing else.
 	ProxyURL url.URL
 	Keys     identity.Keys
+	KeyLife  time.Duration
 	// BrokerCA is PEM.
 	BrokerURL, BrokerCA string
 	Timeout             time.Duration
@@ -56,7 +57,7 @@ func (s *Settings) Env(profile config.Profile, address events.Address, openedAt,
 	}
 	env, proxy, routes := map[string]string{}, s.ProxyURL, s.ProxyURL.String()
 	if !s.Attests(profile) {
-		key := s.Keys.Issue(address, openedAt, now)
+		key := s.Keys.Issue(address, openedAt, now, s.KeyLife)
 		env[keyVariable], proxy.User, routes = key, url.UserPassword(identity.KeyUser, key), routes+identity.KeyPath+key
 	}
 	// The sink and the routes are called directly.

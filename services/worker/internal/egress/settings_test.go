@@ -16,7 +16,7 @@ var (
 	address  = events.Address{Tenant: "t", Session: "s"}
 	openedAt = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	routed   = &config.Egress{Routes: map[string]config.Route{"model": {Variable: "MODEL_URL", Placeholder: "MODEL_KEY"}}}
-	complete = Settings{ProxyURL: url.URL{Scheme: "http", Host: "proxy:3128"}, BrokerURL: "https://broker", Keys: identity.Keys{"secret"}}
+	complete = Settings{ProxyURL: url.URL{Scheme: "http", Host: "proxy:3128"}, BrokerURL: "https://broker", Keys: identity.Keys{"secret"}, KeyLife: identity.KeyLife}
 )
 
 func TestAnIdentityPutsNoKeyInTheSandbox(t *testing.T) {
