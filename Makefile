@@ -5,6 +5,8 @@
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
 export CGO_ENABLED := 0
+# Releases need -trimpath. With it everywhere they share that cache too, as do all checkouts.
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # By default the race detector holds every program up for a second as it exits.
 export GORACE := atexit_sleep_ms=0
 RACE ?= $(if $(shell command -v "$$(go env CC)"),-race)
