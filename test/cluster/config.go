@@ -32,7 +32,7 @@ func writeConfig(hostAddress string) error {
 		return err
 	}
 	values := map[string]string{
-		"Bridge": bridge, "NodeIP": nodeIP, "PodCIDR": podCIDR, "Cgroup": cgroupName,
+		"Bridge": bridge, "NodeIP": nodeIP, "PodCIDR": podCIDR, "Cgroup": cgroupName, "Domain": clusterDomain,
 		"ConfigDir": configDir, "CertFile": certFile, "KeyFile": keyFile,
 		"ContainerdSocket": containerdSocket, "PauseImage": WorkloadImage,
 		"CNIDir": toolbox(toolsDir).path(systemBundle, "usr/lib/cni"),

@@ -21,7 +21,7 @@ import (
 )
 
 // RunNode is the node's first process. It prepares the namespaces that Up
-// started it in, keeps the components running, and relays connections from the
+// started it in, keeps the components running, serves DNS, and relays connections from the
 // host to the API server. tools is the toolbox's folder on the host.
 func RunNode(ctx context.Context, tools string) error {
 	if os.Getpid() != 1 {
@@ -63,6 +63,7 @@ func RunNode(ctx context.Context, tools string) error {
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	group.Go(func() error { return relay(listener, apiAddress) })
+	group.Go(func() error { return serveNames(ctx, api.core.CoreV1()) })
 	return group.Wait()
 }
 

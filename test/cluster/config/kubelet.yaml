@@ -11,6 +11,8 @@ cgroupRoot: /{{.Cgroup}}
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ""
+clusterDNS: [{{.NodeIP}}]
+clusterDomain: {{.Domain}}
 volumePluginDir: /var/lib/volume-plugins
 # An image that was collected could not be pulled again.
 imageGCHighThresholdPercent: 100
