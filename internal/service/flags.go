@@ -15,7 +15,10 @@ type Flags struct {
 	checks []func() error
 }
 
-func newFlags(program string) *Flags {
+var newFlags = NewFlags
+
+// NewFlags returns a set with no flags. [Main] makes a service's own.
+func NewFlags(program string) *Flags {
 	set := pflag.NewFlagSet(program, pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	return &Flags{FlagSet: set}
@@ -31,6 +34,37 @@ func (f *Flags) Required(into *string, name, usage string) {
 	f.Check(func() error {
 		if *into == "" {
 			return fmt.Errorf("%s must not be empty", Setting(name))
+		}
+		return nil
+	})
+}
+
+// checkPair requires two flags to be given together, and then runs check.
+func (f *Flags) checkPair(first, second string, check func() error) {
+	f.Check(func() error {
+		given := f.Lookup(first).Value.String() != ""
+		if given != (f.Lookup(second).Value.String() != "") {
+			return fmt.Errorf("give both %s and %s, or neither", Setting(first), Setting(second))
+		}
+		if !given {
+			return nil
+		}
+		if err := check(); err != nil {
+			return fmt.Errorf("%s and %s: %w", Setting(first), Setting(second), err)
+		}
+		return nil
+	})
+}
+
+// file declares a flag for an optional file, which check must accept.
+func (f *Flags) file(into *string, name, usage string, check func() error) {
+	f.StringVar(into, name, "", usage)
+	f.Check(func() error {
+		if *into == "" {
+			return nil
+		}
+		if err := check(); err != nil {
+			return fmt.Errorf("%s: %w", Setting(name), err)
 		}
 		return nil
 	})
@@ -58,6 +92,13 @@ func (f *Flags) parse(args []string, getenv func(string) string) error {
 	if f.NArg() > 0 {
 		problems = append(problems, fmt.Errorf("%s takes only flags, no other arguments", f.Name()))
 	}
+	return errors.Join(append(problems, f.Resolve(getenv))...)
+}
+
+// Resolve reads the variables of the flags that were not given, and runs the checks.
+// It is for a program that parses its own command line.
+func (f *Flags) Resolve(getenv func(string) string) error {
+	var problems []error
 	f.VisitAll(func(flag *pflag.Flag) {
 		if text := getenv(variable(flag.Name)); text != "" && !flag.Changed {
 			if err := flag.Value.Set(text); err != nil {

@@ -17,7 +17,7 @@ type settings struct {
 
 func parse(env map[string]string, args ...string) (*settings, error) {
 	s := &settings{replicas: 1, retention: time.Hour, provider: "local"}
-	f := newFlags("test")
+	f := NewFlags("test")
 	f.Var(Number(&s.replicas, 1, 5), "replicas", "")
 	f.Var(Duration(&s.retention, time.Second), "output-retention", "")
 	f.Var(Choice(&s.provider, "local", "kubernetes"), "provider", "")

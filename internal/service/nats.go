@@ -18,27 +18,46 @@ import (
 type NATS struct {
 	// URL is one or more URLs, separated by commas. It may hold credentials.
 	URL string
-	// Credentials is the path of a .creds file, if any.
-	Credentials string
 	// Name identifies the connection to operators.
 	Name string
+
+	credentials, nkeyFile string
+	nkey                  nats.Option
+	tls                   clientTLS
 }
 
 // NATSFlags declares the flags that fill a NATS.
 func NATSFlags(f *Flags) *NATS {
-	n := &NATS{Name: f.Name()}
+	n := NATSSecurityFlags(f)
 	f.StringVar(&n.URL, "nats-url", nats.DefaultURL, "NATS servers, separated by commas; give a password by the variable, not the flag")
-	f.StringVar(&n.Credentials, "nats-credentials", "", "a NATS .creds file")
 	f.Check(func() error {
 		_, err := n.hosts()
 		return err
 	})
-	f.Check(func() error {
-		if _, err := os.Stat(n.Credentials); err != nil && n.Credentials != "" {
-			return fmt.Errorf("%s: %w", Setting("nats-credentials"), err)
+	return n
+}
+
+// NATSSecurityFlags is [NATSFlags] for a program that finds the URL itself.
+func NATSSecurityFlags(f *Flags) *NATS {
+	n := &NATS{Name: f.Name()}
+	f.file(&n.credentials, "nats-credentials", "a NATS .creds file", func() error {
+		if _, err := nats.NkeyOptionFromSeed(n.credentials); err != nil {
+			return err
 		}
-		return nil
+		content, err := os.ReadFile(n.credentials)
+		if err == nil && !strings.Contains(string(content), "USER JWT") {
+			err = fmt.Errorf("the file has no user JWT; a seed alone goes in %s", Setting("nats-nkey-file"))
+		}
+		return err
 	})
+	f.file(&n.nkeyFile, "nats-nkey-file", "a file with a NATS user's NKey seed", func() (err error) {
+		if n.credentials != "" {
+			return fmt.Errorf("give either this or %s", Setting("nats-credentials"))
+		}
+		n.nkey, err = nats.NkeyOptionFromSeed(n.nkeyFile)
+		return err
+	})
+	n.tls.declare(f, "nats", "NATS")
 	return n
 }
 
@@ -60,11 +79,62 @@ func (n *NATS) hosts() (string, error) {
 }
 
 // Authentication returns the options that any connection needs besides URL.
+// Each reconnect reads the credentials file and the certificates again.
 func (n *NATS) Authentication() []nats.Option {
-	if n.Credentials == "" {
+	var options []nats.Option
+	if n.credentials != "" {
+		options = append(options, nats.UserCredentials(n.credentials))
+	}
+	if n.nkey != nil {
+		options = append(options, n.nkey)
+	}
+	if n.tls.caFile != "" {
+		options = append(options, nats.RootCAs(n.tls.caFile))
+	}
+	if n.tls.certFile != "" {
+		options = append(options, nats.ClientCert(n.tls.certFile, n.tls.keyFile))
+	}
+	return options
+}
+
+// Explain names the settings to check if err says that NATS and this client do not accept each
+// other, and marks it as [Refused]. It returns any other error as it is.
+func (n *NATS) Explain(err error) error {
+	if err == nil {
 		return nil
 	}
-	return []nats.Option{nats.UserCredentials(n.Credentials)}
+	hosts, _ := n.hosts() // With a bad URL there was no one to refuse.
+	switch {
+	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked),
+		errors.Is(err, nats.ErrAccountAuthExpired), errors.Is(err, nats.ErrNkeysNotSupported):
+		return refusal{fmt.Errorf("NATS at %s refused the credentials: check %s: %w", hosts, n.credentialSettings(), err)}
+	case errors.Is(err, nats.ErrSecureConnWanted):
+		return refusal{fmt.Errorf("NATS at %s does not offer TLS: check %s, %s and %s",
+			hosts, Setting("nats-url"), Setting("nats-ca-file"), Setting("nats-cert-file"))}
+	}
+	return n.tls.explain("NATS at "+hosts, "nats-url", err)
+}
+
+func (n *NATS) credentialSettings() string {
+	switch {
+	case n.credentials != "":
+		return Setting("nats-credentials")
+	case n.nkeyFile != "":
+		return Setting("nats-nkey-file")
+	case strings.Contains(n.URL, "@"):
+		return Setting("nats-url")
+	}
+	return fmt.Sprintf("%s, %s, %s or a password in %s",
+		Setting("nats-credentials"), Setting("nats-nkey-file"), Setting("nats-cert-file"), Setting("nats-url"))
+}
+
+// Dial tries once to connect.
+func (n *NATS) Dial(options ...nats.Option) (*nats.Conn, error) {
+	if _, err := n.hosts(); err != nil {
+		return nil, err
+	}
+	conn, err := nats.Connect(n.URL, slices.Concat([]nats.Option{nats.Name(n.Name)}, n.Authentication(), options)...)
+	return conn, n.Explain(err)
 }
 
 // Connect waits for NATS and returns a connection that reconnects for ever.
@@ -76,7 +146,6 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 	}
 	log := zerolog.Ctx(ctx)
 	options := []nats.Option{
-		nats.Name(n.Name),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250 * time.Millisecond),
@@ -86,13 +155,9 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("NATS reported an error") }),
 	}
-	options = append(options, n.Authentication()...)
 	var conn *nats.Conn
 	err = waitFor(ctx, "NATS", hosts, func() (err error) {
-		conn, err = nats.Connect(n.URL, options...)
-		if errors.Is(err, nats.ErrAuthorization) {
-			return hopeless{fmt.Errorf("NATS at %s refused the credentials: check %s", hosts, Setting("nats-url"))}
-		}
+		conn, err = n.Dial(options...)
 		return err
 	})
 	return conn, err

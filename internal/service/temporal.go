@@ -2,16 +2,22 @@ package service
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
-	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
 
 	"github.com/lullwake/lullwake/internal/telemetry"
 )
@@ -22,6 +28,12 @@ const temporalCallTimeout = 10 * time.Second
 type Temporal struct {
 	Address   string
 	Namespace string
+
+	wantsTLS   bool
+	tls        clientTLS
+	serverName string
+	apiKeyFile string
+	apiKey     renewed[string]
 }
 
 // TemporalFlags declares the flags that fill a Temporal.
@@ -35,11 +47,49 @@ func TemporalFlags(f *Flags) *Temporal {
 		}
 		return nil
 	})
+	f.BoolVar(&t.wantsTLS, "temporal-tls", false, "use TLS for Temporal, as a CA file, certificate, server name or API key also does")
+	t.tls.declare(f, "temporal", "Temporal")
+	f.StringVar(&t.serverName, "temporal-server-name", "", "the name that Temporal's certificate must have (default the address's host)")
+	f.file(&t.apiKeyFile, "temporal-api-key-file", "a file with an API key for Temporal", func() error {
+		return t.apiKey.follow("API key", t.readAPIKey)
+	})
 	return t
 }
 
-// Connect waits until Temporal answers and has the namespace.
+func (t *Temporal) usesTLS() bool {
+	return t.wantsTLS || t.tls.caFile != "" || t.tls.certFile != "" || t.serverName != "" || t.apiKeyFile != ""
+}
+
+func (t *Temporal) readAPIKey() (string, error) {
+	content, err := os.ReadFile(t.apiKeyFile)
+	if err != nil {
+		return "", err
+	}
+	key := strings.TrimSpace(string(content))
+	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", errors.New("the file must hold one key and nothing else")
+	}
+	return key, nil
+}
+
+// Connect waits until Temporal answers and has what [Temporal.CheckSetup] looks for.
+// Credentials that are refused at the start are an error.
 func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
+	var temporal client.Client
+	err := waitFor(ctx, "Temporal", t.Address, func() (err error) {
+		if temporal, err = t.Dial(ctx); err != nil {
+			return err
+		}
+		if err = t.CheckSetup(ctx, temporal); err != nil {
+			temporal.Close()
+		}
+		return err
+	})
+	return temporal, err
+}
+
+// Dial tries once to connect.
+func (t *Temporal) Dial(ctx context.Context) (client.Client, error) {
 	options := client.Options{
 		HostPort:  t.Address,
 		Namespace: t.Namespace,
@@ -53,18 +103,58 @@ func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
 			})},
 		},
 	}
-	var temporal client.Client
-	err := waitFor(ctx, "Temporal", t.Address, func() (err error) {
-		ctx, cancel := context.WithTimeout(ctx, temporalCallTimeout)
-		defer cancel()
-		if temporal, err = client.DialContext(ctx, options); err != nil {
-			return err
+	t.secure(ctx, &options)
+	dialing, cancel := context.WithTimeout(ctx, temporalCallTimeout)
+	defer cancel()
+	temporal, err := client.DialContext(dialing, options)
+	return temporal, t.explain(err)
+}
+
+func (t *Temporal) secure(ctx context.Context, options *client.Options) {
+	if !t.usesTLS() {
+		return
+	}
+	connection := &options.ConnectionOptions
+	connection.TLS = &tls.Config{ServerName: t.serverName}
+	connection.DialOptions = append(connection.DialOptions, grpc.WithTransportCredentials(rereadTLS{credentials.NewTLS(connection.TLS), &t.tls}))
+	if t.apiKeyFile != "" {
+		options.Credentials = client.NewAPIKeyDynamicCredentials(func(context.Context) (string, error) { return t.apiKey.current(ctx), nil })
+	}
+}
+
+// rereadTLS reads the files for each handshake, because a tls.Config cannot change its roots.
+type rereadTLS struct {
+	credentials.TransportCredentials
+	files *clientTLS
+}
+
+func (r rereadTLS) ClientHandshake(ctx context.Context, serverName string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	config, err := r.files.read()
+	if err != nil {
+		return nil, nil, err
+	}
+	return credentials.NewTLS(config).ClientHandshake(ctx, serverName, conn)
+}
+
+// explain names the settings to check if Temporal and this client do not accept each other.
+func (t *Temporal) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	server := "Temporal at " + t.Address
+	_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
+	switch {
+	case denied || status.Code(err) == codes.Unauthenticated:
+		credential := "temporal-api-key-file"
+		if t.apiKeyFile == "" && t.tls.certFile != "" {
+			credential = "temporal-cert-file"
 		}
-		_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
-		if err != nil {
-			temporal.Close()
-		}
-		return err
-	})
-	return temporal, err
+		return refusal{fmt.Errorf("%s refused the credentials: check %s and %s: %w", server, Setting(credential), Setting("temporal-namespace"), err)}
+	case strings.Contains(err.Error(), "does not look like a TLS handshake"):
+		return refusal{fmt.Errorf("%s does not offer TLS: check %s, and the settings that imply %s", server, Setting("temporal-address"), Setting("temporal-tls"))}
+	case !t.usesTLS() && strings.Contains(err.Error(), "server preface"):
+		// A proxy with nothing behind it yet hangs up in the same way, so this is no refusal.
+		return fmt.Errorf("%s hung up; if it wants TLS, give %s: %w", server, Setting("temporal-tls"), err)
+	}
+	return t.tls.explain(server, "temporal-server-name", err)
 }

@@ -15,23 +15,37 @@ const (
 	remindInterval  = 30 * time.Second
 )
 
-// hopeless marks an error that waiting will not cure.
-type hopeless struct{ error }
+// refusal marks an error that waiting will not cure.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Refused reports whether err says that a server is there, but it and the settings disagree.
+func Refused(err error) bool {
+	_, is := errors.AsType[refusal](err)
+	return is
+}
 
 // waitFor repeats try until it succeeds, and says now and then what it is waiting for.
 func waitFor(ctx context.Context, server, address string, try func() error) error {
 	var said time.Time
+	var saidFix string
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		err := try()
-		if err == nil {
-			return nil
+		if err == nil || Refused(err) {
+			return err
 		}
-		if final, ok := errors.AsType[hopeless](err); ok {
-			return final.error
+		var fix string
+		if missing, ok := errors.AsType[*Missing](err); ok {
+			fix = missing.Command
 		}
-		if time.Since(said) > remindInterval && ctx.Err() == nil {
-			zerolog.Ctx(ctx).Warn().Err(err).Str("address", address).Msg("waiting for " + server)
-			said = time.Now()
+		if (time.Since(said) > remindInterval || fix != saidFix) && ctx.Err() == nil {
+			line := zerolog.Ctx(ctx).Warn().Err(err).Str("address", address)
+			if fix != "" {
+				line = line.Str("fix", fix)
+			}
+			line.Msg("waiting for " + server)
+			said, saidFix = time.Now(), fix
 		}
 		select {
 		case <-ctx.Done():
