@@ -32,7 +32,7 @@ images:
 // be full of ready members that match the template.
 func (c *clients) applyPool(ctx context.Context, kubectl, root, runnerImage string) error {
 	dir := filepath.Join(root, "build", "cluster")
-	text := overlay + replaceImage("lullwake-runner", runnerImage) + replaceImage("busybox", WorkloadImage)
+	text := overlay + replaceImage("ghcr.io/lullwake/lullwake-runner", runnerImage) + replaceImage("busybox", WorkloadImage)
 	if err := os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(text), 0o644); err != nil {
 		return err
 	}

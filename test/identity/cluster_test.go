@@ -83,9 +83,9 @@ func (r *rig) readExample(example string) {
 func (r *rig) addPool(name, example string, replicas int32, edits ...func(*corev1.PodSpec)) {
 	r.ns.AddTemplate(name, func(template *harness.Template) {
 		installed := template.Spec.PodTemplate.Spec
-		images := map[string]string{"lullwake-runner": installed.InitContainers[0].Image, "busybox:1.37": installed.Containers[0].Image}
 		template.Spec = *r.examples[example].Spec.DeepCopy()
 		pod := &template.Spec.PodTemplate.Spec
+		images := map[string]string{pod.InitContainers[0].Image: installed.InitContainers[0].Image, pod.Containers[0].Image: installed.Containers[0].Image}
 		for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 			for i := range containers {
 				containers[i].Image = images[containers[i].Image]

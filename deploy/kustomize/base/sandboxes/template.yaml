@@ -34,7 +34,7 @@ spec:
       initContainers:
         # Brings the runner into whichever image the sandbox uses.
         - name: install-runner
-          image: lullwake-runner
+          image: ghcr.io/lullwake/lullwake-runner:v0.1.0
           imagePullPolicy: IfNotPresent
           command: [lullwake-runner, install, /lullwake]
           securityContext:

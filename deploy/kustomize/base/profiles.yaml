@@ -1,0 +1,4 @@
+tenants:
+  default: {}
+profiles:
+  default: {}

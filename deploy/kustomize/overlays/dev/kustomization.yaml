@@ -1,0 +1,8 @@
+# One of everything, NATS and Temporal too. It needs no setting and no Secret.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+components:
+  - ../../components/nats
+  - ../../components/temporal
