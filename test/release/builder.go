@@ -16,7 +16,7 @@ import (
 
 const module = "github.com/lullwake/lullwake"
 
-// Programs are the folders of cmd. Each has an image, and every archive has them all.
+// Programs are the folders of cmd. Each has an image.
 var Programs = []string{
 	"lullwake", "lullwake-broker", "lullwake-gateway", "lullwake-ingest",
 	"lullwake-runner", "lullwake-watcher", "lullwake-worker",
