@@ -25,10 +25,10 @@ type settings struct {
 	tls       *service.TLS
 	sandboxes *provider.Settings
 
-	listen, proxyListen, healthListen string
-	secretFile, resolver              string
-	broker                            broker.Config
-	attestation                       broker.Attestation
+	listen, proxyListen  string
+	secretFile, resolver string
+	broker               broker.Config
+	attestation          broker.Attestation
 }
 
 func declare(f *service.Flags) service.Run {
@@ -41,7 +41,6 @@ func declare(f *service.Flags) service.Run {
 	f.Lookup("tls-cert").Usage = "a PEM file with the certificate for attestation, and its chain (default no attestation)"
 	f.Required(&s.listen, "listen", "the address to attest on, over TLS; :8423 is every interface")
 	f.Required(&s.proxyListen, "proxy-listen", "the egress proxy's address")
-	f.StringVar(&s.healthListen, "health-listen", "", "an address for /livez and /readyz (default none)")
 	f.StringVar(&s.secretFile, "key-secret-file", "", "the secrets that the worker signs sessions' keys with, one a line (default no keys)")
 	f.Required(&s.attestation.ServiceAccount, "service-account", "the ServiceAccount that sandboxes must run as")
 	f.Var(service.DurationWithin(&s.attestation.Lease, time.Second, identity.MaxLease), "lease", "how long an identity lasts unless it is renewed")
@@ -90,6 +89,8 @@ func (s *settings) run(ctx context.Context, ready func()) (err error) {
 		return err
 	}
 	defer c.NATS.Close()
+	// The API server is left out: without it, live identities and keys still work.
+	service.DependOnNATS(ctx, c.NATS)
 
 	if c.Proxy, err = net.Listen("tcp", s.proxyListen); err != nil {
 		return fmt.Errorf("%s: %w", service.Setting("proxy-listen"), err)
@@ -100,12 +101,6 @@ func (s *settings) run(ctx context.Context, ready func()) (err error) {
 			return fmt.Errorf("%s: %w", service.Setting("listen"), err)
 		}
 		defer c.Attestation.Listener.Close()
-	}
-	if s.healthListen != "" {
-		if c.Health, err = net.Listen("tcp", s.healthListen); err != nil {
-			return fmt.Errorf("%s: %w", service.Setting("health-listen"), err)
-		}
-		defer c.Health.Close()
 	}
 	return broker.Run(ctx, c)
 }

@@ -46,6 +46,7 @@ func declare(f *service.Flags) service.Run {
 			return err
 		}
 		defer c.NATS.Close()
+		service.DependOnNATS(ctx, c.NATS)
 		if c.Listener, err = net.Listen("tcp", address); err != nil {
 			return err
 		}

@@ -24,6 +24,7 @@ func declare(f *service.Flags) service.Run {
 			return err
 		}
 		defer c.Temporal.Close()
+		service.DependOnTemporal(ctx, c.Temporal, temporal.Namespace)
 		return watcher.Run(ctx, c)
 	}
 }

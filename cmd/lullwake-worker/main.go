@@ -94,9 +94,11 @@ func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (
 		return err
 	}
 	defer c.NATS.Close()
+	service.DependOnNATS(ctx, c.NATS)
 	if c.Temporal, err = s.temporal.Connect(ctx); err != nil {
 		return err
 	}
 	defer c.Temporal.Close()
+	service.DependOnTemporal(ctx, c.Temporal, s.temporal.Namespace)
 	return run(c)
 }

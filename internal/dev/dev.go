@@ -68,7 +68,13 @@ func Run(ctx context.Context, o Options) error {
 	defer log.Close()
 
 	d := &dev{Options: o, folder: folder, log: log, catalog: catalog}
-	err = d.run(telemetry.Setup(log, zerolog.InfoLevel).WithContext(ctx))
+	ctx = telemetry.Setup(log, zerolog.InfoLevel, "").WithContext(ctx)
+	flush, err := telemetry.ExportTraces(ctx, "lullwake-dev")
+	if err != nil {
+		return err
+	}
+	defer flush()
+	err = d.run(ctx)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
 	}

@@ -1,11 +1,12 @@
 // Package service is what every service's main has in common: settings from flags and the
-// environment, logs, connections that wait for their servers, and a clean stop.
+// environment, logs, traces, probes, connections that wait for their servers, and a clean stop.
 package service
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -28,6 +29,13 @@ func Main(name string, declare func(*Flags) Run) {
 	flags := newFlags("lullwake-" + name)
 	level := "info"
 	flags.Var(Choice(&level, "debug", "info", "warn", "error"), "log-level", "the least severe level to log")
+	monitorAddress := flags.String("monitor-listen", "", "an address for /livez, /readyz and /metrics, such as :8425 (default none)")
+	flags.Check(func() error {
+		if _, _, err := net.SplitHostPort(*monitorAddress); err != nil && *monitorAddress != "" {
+			return fmt.Errorf("%s must be host:port or :port", Setting("monitor-listen"))
+		}
+		return nil
+	})
 	run := declare(flags)
 
 	if err := flags.parse(os.Args[1:], os.Getenv); errors.Is(err, pflag.ErrHelp) {
@@ -39,9 +47,24 @@ func Main(name string, declare func(*Flags) Run) {
 	}
 
 	threshold, _ := zerolog.ParseLevel(level) // Every choice is a level.
-	log := telemetry.Setup(os.Stderr, threshold).With().Str("service", name).Logger()
+	log := telemetry.Setup(os.Stderr, threshold, name)
 	ctx, stop := UntilSignal(log.WithContext(context.Background()))
-	err := run(ctx, func() { log.Info().Msg(ReadyMessage) })
+	flush, err := telemetry.ExportTraces(ctx, "lullwake-"+name)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(2)
+	}
+	m := &monitor{stopping: ctx.Done()}
+	if *monitorAddress != "" {
+		err = m.serve(ctx, name, *monitorAddress)
+	}
+	if err == nil {
+		err = run(context.WithValue(ctx, monitorKey{}, m), func() {
+			m.started.Store(true)
+			log.Info().Msg(ReadyMessage)
+		})
+	}
+	flush()
 	if err != nil && !(ctx.Err() != nil && errors.Is(err, context.Canceled)) {
 		log.Error().Err(err).Msg("failed")
 		os.Exit(1)

@@ -5,9 +5,12 @@ package signals
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
+	sdk "go.temporal.io/sdk/temporal"
 
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -25,17 +28,35 @@ const (
 	ObservedSignal = "observed"
 	// StatusQuery answers with the session.State.
 	StatusQuery = "status"
+	// TenantAttribute and StateAttribute are search attributes of the type Keyword.
+	TenantAttribute = "LullwakeTenant"
+	StateAttribute  = "LullwakeState"
+
+	idPrefix = "lullwake/"
 )
+
+// Attributes returns the search attributes that the namespace must have. All are keywords.
+func Attributes() []string { return []string{TenantAttribute, StateAttribute} }
 
 // WorkflowID is the id of the session's workflow.
 func WorkflowID(address events.Address) string {
-	return "lullwake/" + address.String()
+	return idPrefix + address.String()
+}
+
+// AddressOf undoes [WorkflowID]. ok is false for the id of any other workflow.
+func AddressOf(workflowID string) (address events.Address, ok bool) {
+	rest, ok := strings.CutPrefix(workflowID, idPrefix)
+	address.Tenant, address.Session, _ = strings.Cut(rest, "/")
+	return address, ok && address.Validate() == nil
 }
 
 // Ring tells the session's workflow of new events, and starts it if it is not running.
 func Ring(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, bell session.Doorbell) error {
 	id := WorkflowID(address)
-	options := client.StartWorkflowOptions{ID: id, TaskQueue: taskQueue}
+	options := client.StartWorkflowOptions{
+		ID: id, TaskQueue: taskQueue, StaticSummary: fmt.Sprintf("Session `%s` of tenant `%s`", address.Session, address.Tenant),
+		TypedSearchAttributes: sdk.NewSearchAttributes(sdk.NewSearchAttributeKeyKeyword(TenantAttribute).ValueSet(address.Tenant)),
+	}
 	_, err := temporal.SignalWithStartWorkflow(ctx, id, DoorbellSignal, bell, options, WorkflowType, session.New(address))
 	return err
 }

@@ -55,8 +55,6 @@ type Config struct {
 	// Attestation is nil if sandboxes are known by their keys alone.
 	Attestation *Attestation
 
-	// Health, if set, serves /livez and /readyz.
-	Health net.Listener
 	// Ready, if set, is called once requests are answered.
 	Ready func()
 }
@@ -100,10 +98,6 @@ func Run(ctx context.Context, c Config) error {
 	egress := proxy.New(ctx, proxy.Options{Callers: callers.New(known), Catalog: c.Catalog, Resolver: c.Resolver, Report: publisher(s)})
 	group.Go(func() error { return egress.Serve(c.Proxy) })
 	announce("proxy", c.Proxy)
-	if c.Health != nil {
-		group.Go(func() error { return serve(ctx, c.Health, health(c.NATS, s)) })
-		announce("health", c.Health)
-	}
 	if c.Ready != nil {
 		c.Ready()
 	}

@@ -30,7 +30,7 @@ func TestABrokerAttestsEnforcesAndReports(t *testing.T) {
 	site := httptest.NewTLSServer(http.NotFoundHandler())
 	defer site.Close()
 	c := Config{
-		NATS: r.conn, Catalog: r.catalog, Proxy: listen(), Health: listen(), Resolver: net.DefaultResolver, Cache: DefaultCache, OnCluster: true,
+		NATS: r.conn, Catalog: r.catalog, Proxy: listen(), Resolver: net.DefaultResolver, Cache: DefaultCache, OnCluster: true,
 		Attestation: &Attestation{
 			Listener: listen(), TLS: site.TLS, Pods: r.cluster, Reviews: r.authority.Reviews, ServiceAccount: serviceAccount, Lease: DefaultLease,
 		},
@@ -41,12 +41,10 @@ func TestABrokerAttestsEnforcesAndReports(t *testing.T) {
 		defer response.Body.Close()
 		return response.StatusCode
 	}
-	probe := func(path string) int { return status(http.Get("http://" + c.Health.Addr().String() + path)) } //nolint:bodyclose // status does.
 	proxied := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: c.Proxy.Addr().String()})}}
 	defer proxied.CloseIdleConnections()
 	fetch := func() int { return status(proxied.Get("http://" + site.Listener.Addr().String())) } //nolint:bodyclose // status does.
 
-	assert.Equal(t, http.StatusOK, probe("/readyz"))
 	s := r.pending("s", netip.MustParseAddr("127.0.0.1"))
 	assert.Equal(t, http.StatusProxyAuthRequired, fetch())
 
@@ -67,8 +65,4 @@ func TestABrokerAttestsEnforcesAndReports(t *testing.T) {
 	assert.Equal(t, events.TypeEgressDenied, denial.Type)
 	assert.Equal(t, s.request.Source(), denial.Source)
 	assert.Equal(t, site.Listener.Addr().String(), denial.Data.Target)
-
-	r.stopNATS()
-	assert.Equal(t, http.StatusServiceUnavailable, probe("/readyz"))
-	assert.Equal(t, http.StatusOK, probe("/livez"))
 }

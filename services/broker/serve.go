@@ -2,17 +2,12 @@ package broker
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
-
-	"github.com/lullwake/lullwake/internal/store"
 )
 
 const (
@@ -21,7 +16,6 @@ const (
 	maxHeaderBytes = 8 << 10
 	// shutdownGrace lets a handshake finish, whose bootstrap value is spent.
 	shutdownGrace = 3 * time.Second
-	healthTimeout = 3 * time.Second
 )
 
 // serve answers small requests until ctx ends.
@@ -46,29 +40,4 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	defer cancel()
 	_ = server.Shutdown(grace) // What remains is cut off.
 	return nil
-}
-
-// health leaves the API server out of readiness: without it, live identities and keys still work.
-func health(conn *nats.Conn, s *store.Store) http.Handler {
-	live := func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		_, _ = io.WriteString(w, "ok\n")
-	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /livez", live)
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-		defer cancel()
-		err := nats.ErrDisconnected
-		if conn.IsConnected() {
-			_, err = s.Binding(ctx, netip.IPv4Unspecified())
-		}
-		if err != nil {
-			zerolog.Ctx(ctx).Warn().Err(err).Msg("not ready")
-			http.Error(w, "NATS cannot be read", http.StatusServiceUnavailable)
-			return
-		}
-		live(w, r)
-	})
-	return mux
 }

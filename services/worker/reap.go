@@ -93,7 +93,7 @@ type workflows struct {
 }
 
 func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) {
-	listed, prefix := map[events.Address]bool{}, strings.TrimSuffix(signals.WorkflowID(events.Address{}), "/")
+	listed := map[events.Address]bool{}
 	request := &workflowservice.ListWorkflowExecutionsRequest{
 		Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", signals.WorkflowType), PageSize: 1000,
 	}
@@ -102,8 +102,9 @@ func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) 
 		page, err := w.temporal.ListWorkflow(call, request)
 		cancel()
 		for _, running := range page.GetExecutions() {
-			tenant, name, _ := strings.Cut(strings.TrimPrefix(running.GetExecution().GetWorkflowId(), prefix), "/")
-			listed[events.Address{Tenant: tenant, Session: name}] = true
+			if address, ok := signals.AddressOf(running.GetExecution().GetWorkflowId()); ok {
+				listed[address] = true
+			}
 		}
 		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
 			return listed, err

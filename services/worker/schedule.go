@@ -30,7 +30,10 @@ const (
 
 // reaperWorkflow makes one pass. A failed one is not repeated, since the next is due anyway.
 func reaperWorkflow(ctx workflow.Context, heartbeatTimeout time.Duration) (summary reaper.Summary, err error) {
-	options := workflow.ActivityOptions{StartToCloseTimeout: passTimeout, HeartbeatTimeout: heartbeatTimeout, RetryPolicy: once}
+	options := workflow.ActivityOptions{
+		StartToCloseTimeout: passTimeout, HeartbeatTimeout: heartbeatTimeout, RetryPolicy: once,
+		Summary: "Look for what sessions have left behind",
+	}
 	err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), reapActivity).Get(ctx, &summary)
 	return summary, err
 }

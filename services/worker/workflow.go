@@ -44,6 +44,9 @@ func sessionWorkflow(ctx workflow.Context, state session.State) error {
 			r.cancelled, r.inputs = true, append(r.inputs, session.Cancelled{})
 		}
 		effects := r.step()
+		if err := showState(r.ctx, r.state); err != nil {
+			return err
+		}
 		switch {
 		case effects.Done:
 			return ctx.Err()
@@ -116,9 +119,7 @@ func (r *run) start(t session.Task) {
 		StartToCloseTimeout: task.TimeLimit(t.Kind),
 		HeartbeatTimeout:    cmp.Or(r.state.Facts.HeartbeatTimeout, firstHeartbeatTimeout),
 		RetryPolicy:         once,
-	}
-	if t.Notice != nil {
-		options.Summary = string(t.Notice.State)
+		Summary:             taskSummary(t),
 	}
 	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), string(t.Kind), t)
 	r.selector.AddFuture(future, func(workflow.Future) {
@@ -132,7 +133,7 @@ func (r *run) start(t session.Task) {
 }
 
 func (r *run) nudge(nudge session.Nudge) {
-	options := workflow.ActivityOptions{StartToCloseTimeout: nudgeTimeout, RetryPolicy: once}
+	options := workflow.ActivityOptions{StartToCloseTimeout: nudgeTimeout, RetryPolicy: once, Summary: nudgeSummary(nudge)}
 	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), nudgeActivity, nudge)
 	r.selector.AddFuture(future, func(workflow.Future) {
 		var reply session.Nudged

@@ -26,6 +26,8 @@ var dynamicConfig = map[string]any{
 	"history.timerProcessorMaxTimeShift":   "100ms",
 	"matching.numTaskqueueReadPartitions":  1,
 	"matching.numTaskqueueWritePartitions": 1,
+	// Otherwise new search attributes are refused for the first two seconds.
+	"system.forceSearchAttributesCacheRefreshOnRead": true,
 }
 
 type object = map[string]any

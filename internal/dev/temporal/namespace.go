@@ -7,6 +7,8 @@ import (
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/operatorservice/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/grpc"
@@ -15,6 +17,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lullwake/lullwake/internal/signals"
 )
 
 const (
@@ -23,7 +27,7 @@ const (
 	callTimeout  = 10 * time.Second
 )
 
-// awaitNamespace registers the namespace and waits until the server can act in it.
+// awaitNamespace registers the namespace and its search attributes, and waits until the server can act in it.
 func awaitNamespace(ctx context.Context, address string) error {
 	conn, err := grpc.NewClient(address,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -36,7 +40,7 @@ func awaitNamespace(ctx context.Context, address string) error {
 	}
 	defer conn.Close()
 	for {
-		err := prepareNamespace(ctx, workflowservice.NewWorkflowServiceClient(conn))
+		err := prepareNamespace(ctx, conn)
 		if err == nil {
 			return nil
 		}
@@ -48,13 +52,23 @@ func awaitNamespace(ctx context.Context, address string) error {
 	}
 }
 
-func prepareNamespace(ctx context.Context, service workflowservice.WorkflowServiceClient) error {
+func prepareNamespace(ctx context.Context, conn *grpc.ClientConn) error {
+	service := workflowservice.NewWorkflowServiceClient(conn)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := service.RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{
 		Namespace:                        Namespace,
 		WorkflowExecutionRetentionPeriod: durationpb.New(retention),
 	})
+	if err != nil && status.Code(err) != codes.AlreadyExists {
+		return err
+	}
+	attributes := map[string]enumspb.IndexedValueType{}
+	for _, name := range signals.Attributes() {
+		attributes[name] = enumspb.INDEXED_VALUE_TYPE_KEYWORD
+	}
+	_, err = operatorservice.NewOperatorServiceClient(conn).AddSearchAttributes(ctx,
+		&operatorservice.AddSearchAttributesRequest{Namespace: Namespace, SearchAttributes: attributes})
 	if err != nil && status.Code(err) != codes.AlreadyExists {
 		return err
 	}

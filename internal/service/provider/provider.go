@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/rs/zerolog"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -100,6 +101,13 @@ func (s *Settings) New(ctx context.Context, catalog *config.Catalog) (sandbox.Pr
 	if err != nil {
 		return nil, err
 	}
+	core, err := coreclient.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	service.DependOn(ctx, "Kubernetes", func(ctx context.Context) error {
+		return core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
 	go followNamespaces(ctx, catalog, provider)
 	return provider, nil
 }
