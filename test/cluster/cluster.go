@@ -54,7 +54,7 @@ func Up(ctx context.Context, root string) error {
 	if err := exportKubeconfig(root); err != nil {
 		return err
 	}
-	runner, err := runnerImage(ctx, root)
+	runner, err := programImage(ctx, root, runnerProgram)
 	if err != nil {
 		return err
 	}
@@ -102,6 +102,9 @@ func takeTurn(ctx context.Context) (lock *os.File, err error) {
 	}
 	if os.Geteuid() != 0 {
 		return nil, errNotRoot
+	}
+	if err := checkName(); err != nil {
+		return nil, err
 	}
 	pid, err := lockHolder(commandLockFile)
 	if err != nil {
@@ -215,7 +218,7 @@ func withNodeLog(err error) error {
 	return fmt.Errorf("%w\nthe logs are in %s; node.log ends:\n%s", err, logDir, strings.Join(lines[max(0, len(lines)-5):], "\n"))
 }
 
-func kubeconfigOf(root string) string { return filepath.Join(root, "build", "kubeconfig") }
+func kubeconfigOf(root string) string { return filepath.Join(root, "build", "kubeconfig"+suffix) }
 
 // exportKubeconfig replaces the checkout's copy in one step, since tests may be reading it.
 func exportKubeconfig(root string) error {

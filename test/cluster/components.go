@@ -17,10 +17,8 @@ type component struct {
 }
 
 func components() []component {
-	const (
-		kubeconfig = "--kubeconfig=" + nodeKubeconfig
-		extensions = "/apis/extensions.agents.x-k8s.io/v1beta1/"
-	)
+	const extensions = "/apis/extensions.agents.x-k8s.io/v1beta1/"
+	kubeconfig := "--kubeconfig=" + nodeKubeconfig
 	api := []string{"/readyz"}
 	node := []string{"/api/v1/nodes/" + nodeName}
 	crds := []string{

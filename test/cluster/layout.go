@@ -1,9 +1,34 @@
 package cluster
 
+import (
+	"fmt"
+	"os"
+	"regexp"
+)
+
+// nameVariable picks a cluster other than the machine's usual one.
+const nameVariable = "LULLWAKE_TEST_CLUSTER"
+
+// suffix ends the name of all that the cluster has on the host.
+var suffix = func() string {
+	if name := os.Getenv(nameVariable); name != "" {
+		return "-" + name
+	}
+	return ""
+}()
+
+// checkName keeps the name from leading out of the folders that Down deletes.
+func checkName() error {
+	if !regexp.MustCompile(`^(-[a-z0-9]{1,20})?$`).MatchString(suffix) {
+		return fmt.Errorf("%s must be up to 20 of a-z and 0-9, not %q", nameVariable, suffix[1:])
+	}
+	return nil
+}
+
 // The cluster belongs to the machine, not to a checkout. One fixed folder lets
 // any checkout find it or its remains, and keeps socket paths short.
-const (
-	stateDir         = "/var/cache/lullwake-cluster"
+var (
+	stateDir         = "/var/cache/lullwake-cluster" + suffix
 	configDir        = stateDir + "/config"
 	logDir           = stateDir + "/log"   // the node's /var/log
 	libDir           = stateDir + "/lib"   // the node's /var/lib
@@ -16,8 +41,8 @@ const (
 	certFile         = configDir + "/cert.pem"
 	keyFile          = configDir + "/key.pem"
 
-	commandLockFile = "/run/lullwake-cluster.lock"
-	cgroupName      = "lullwake-cluster"
+	commandLockFile = "/run/lullwake-cluster" + suffix + ".lock"
+	cgroupName      = "lullwake-cluster" + suffix
 )
 
 // These exist only in the node's network namespace, so they clash with nothing.

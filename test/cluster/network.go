@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -29,6 +30,29 @@ func (n Network) DialContext(ctx context.Context, protocol, address string) (con
 		return err
 	})
 	return conn, err
+}
+
+// Relay joins each connection to one from the network to address, until either end closes.
+func (n Network) Relay(listener net.Listener, address string) error {
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer client.Close()
+			server, err := n.DialContext(context.Background(), "tcp", address)
+			if err != nil {
+				return // the client sees the connection close
+			}
+			defer server.Close()
+			go func() {
+				_, _ = io.Copy(server, client)
+				_ = server.(*net.TCPConn).CloseWrite()
+			}()
+			_, _ = io.Copy(client, server)
+		}()
+	}
 }
 
 // Node is the running node, seen from the host.
@@ -91,7 +115,7 @@ func (n Node) PodVolume(uid, kind, name string) string {
 // OfferAddress waits until no pod has ip, and makes it the next to be given out, to whichever pod
 // starts first. Left alone, the host-local plug-in goes through every other address before.
 func (n Node) OfferAddress(ctx context.Context, ip netip.Addr) error {
-	const leases = libDir + "/cni/networks/" + bridge + "/"
+	leases := libDir + "/cni/networks/" + bridge + "/"
 	return await(ctx, "the address "+ip.String(), func() error {
 		lock, err := os.Open(leases + "lock")
 		if err != nil {

@@ -54,7 +54,8 @@ func startNode(ctx context.Context, tools toolbox) error {
 	defer logFile.Close()
 	node := &exec.Cmd{
 		Path: self, Args: []string{"lullwake-cluster", NodeCommand, string(tools)},
-		Dir: "/", Env: []string{}, Stdout: logFile, Stderr: logFile, ExtraFiles: []*os.File{socket},
+		Dir: "/", Env: []string{nameVariable + "=" + os.Getenv(nameVariable)},
+		Stdout: logFile, Stderr: logFile, ExtraFiles: []*os.File{socket},
 		SysProcAttr: &syscall.SysProcAttr{
 			Setsid:     true,
 			Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC,

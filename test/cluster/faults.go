@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// The components that a test may restart.
+const (
+	KubeAPIServer     = "kube-apiserver"
+	Kubelet           = "kubelet"
+	SandboxController = "agent-sandbox-controller"
+)
+
+// healthURLs are in the node's network.
+var healthURLs = map[string]string{
+	Kubelet:           "http://127.0.0.1:10248/healthz",
+	SandboxController: "http://127.0.0.1:8081/readyz",
+}
+
+// Kubeconfig returns the path of the running cluster's own kubeconfig.
+func Kubeconfig() string { return hostKubeconfig }
+
+// VolumesDir returns the folder that has a folder for each persistent volume.
+func VolumesDir() string { return volumesDir }
+
+// Restart kills a component with SIGKILL, and waits until the node has started another that serves.
+func (n Node) Restart(ctx context.Context, component string) error {
+	node, err := os.Readlink(n.proc + "/ns/pid")
+	if err != nil {
+		return err
+	}
+	found := findProcesses(component+" ", func(dir string) bool {
+		namespace, _ := os.Readlink(dir + "/ns/pid") // It may have ended.
+		return namespace == node
+	})
+	if len(found) == 0 {
+		return errors.New(component + " is not running")
+	}
+	if err := found[0].Kill(); err != nil {
+		return fmt.Errorf("killing %s: %w", component, err)
+	}
+	return await(ctx, component+" to serve again", func() error {
+		if found[0].Signal(syscall.Signal(0)) == nil {
+			return fmt.Errorf("process %d has not exited", found[0].Pid)
+		}
+		return n.checkHealth(ctx, component)
+	})
+}
+
+func (n Node) checkHealth(ctx context.Context, component string) error {
+	if component == KubeAPIServer {
+		api, err := connect(hostKubeconfig)
+		if err != nil {
+			return err
+		}
+		return checkPath(ctx, api.core, "/readyz")
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, healthURLs[component], nil)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Transport{DialContext: n.Network().DialContext, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
+}
+
+// PodProcesses returns the processes of the pod with this UID whose command line starts with command.
+func (Node) PodProcesses(uid, command string) []*os.Process {
+	return findProcesses(command, func(dir string) bool {
+		groups, _ := os.ReadFile(dir + "/cgroup") // It may have ended.
+		return strings.Contains(string(groups), "/"+cgroupName+"/") && strings.Contains(string(groups), "/pod"+uid+"/")
+	})
+}
+
+// findProcesses takes hold of each process before it looks at it, so that a reused id cannot
+// lead a signal to another. belongs is given the process's folder in /proc.
+func findProcesses(command string, belongs func(dir string) bool) (found []*os.Process) {
+	dirs, _ := filepath.Glob("/proc/[0-9]*") // the pattern is well formed
+	for _, dir := range dirs {
+		pid, _ := strconv.Atoi(filepath.Base(dir))
+		process, _ := os.FindProcess(pid)        // never fails on Unix
+		line, _ := os.ReadFile(dir + "/cmdline") // It may have ended.
+		if strings.HasPrefix(strings.ReplaceAll(string(line), "\x00", " "), command) && belongs(dir) {
+			found = append(found, process)
+		} else {
+			_ = process.Release()
+		}
+	}
+	return found
+}
