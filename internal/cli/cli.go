@@ -8,10 +8,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/version"
 )
 
 // app is what the commands share: the standard streams and the global flags.
@@ -21,12 +23,20 @@ type app struct {
 
 	natsURL, tenant, dir string
 	format               format
+	// natsFlags fill nats with all but its URL.
+	natsFlags *service.Flags
+	nats      *service.NATS
 }
 
 // Main runs the command with args, which leave out the program's name, and returns its exit code.
 func Main(args []string) int {
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	return a.main(args)
+	return appOn(os.Stdin, os.Stdout, os.Stderr).main(args)
+}
+
+func appOn(stdin io.Reader, stdout, stderr io.Writer) *app {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, format: formatText, natsFlags: service.NewFlags("lullwake")}
+	a.nats = service.NATSSecurityFlags(a.natsFlags)
+	return a
 }
 
 func (a *app) main(args []string) int {
@@ -62,7 +72,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Sandboxes that sleep when idle and wake on the next event",
 		Example: `  lullwake dev                    # in one terminal
   lullwake exec demo -- echo hi   # in another`,
-		Version:       version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -73,29 +83,43 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.natsURL, "nats-url", "", "`URL` of the NATS server (default $LULLWAKE_NATS_URL, or that of lullwake dev)")
 	flags.StringVar(&a.tenant, "tenant", "", "`name` of the tenant (default $LULLWAKE_TENANT, or \"default\")")
 	flags.StringVar(&a.dir, "dir", "", "`folder` of the lullwake dev to use (default $LULLWAKE_DIR, or ~/.lullwake)")
+	flags.AddFlagSet(a.natsFlags.FlagSet)
 
 	for _, cmd := range []*cobra.Command{
 		a.execCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
 		a.listCommand(), a.statusCommand(), a.eventsCommand(),
 		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.tokenCommand(),
+		a.doctorCommand(), a.versionCommand(),
 	} {
-		a.format = formatText
-		cmd.Flags().VarP(&a.format, "output", "o", "text or json")
-		completeFlag(cmd, "output", formatText, formatJSON)
-		if cmd.ValidArgsFunction == nil {
+		a.outputFlag(cmd)
+		if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
 			cmd.ValidArgsFunction = a.completeSession
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.shellCommand(), a.mcpCommand(), devCommand())
+	root.AddCommand(a.shellCommand(), a.mcpCommand(), a.deadCommand(), devCommand())
 	return root
 }
 
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
+func (a *app) outputFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(&a.format, "output", "o", "text or json")
+	completeFlag(cmd, "output", formatText, formatJSON)
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "version",
+		Short:             "Print this program's version",
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(*cobra.Command, []string) error {
+			if a.format == formatJSON {
+				return a.printJSON(map[string]string{"version": version.String()})
+			}
+			_, err := fmt.Fprintln(a.stdout, "lullwake version", version.String())
+			return err
+		},
 	}
-	return "(devel)"
 }
 
 // takes checks the number of arguments, and shows the usage line if it is wrong. A negative

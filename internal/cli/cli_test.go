@@ -23,7 +23,7 @@ import (
 
 func newApp() (a *app, stdout, stderr *strings.Builder) {
 	stdout, stderr = new(strings.Builder), new(strings.Builder)
-	return &app{stdin: strings.NewReader(""), stdout: stdout, stderr: stderr}, stdout, stderr
+	return appOn(strings.NewReader(""), stdout, stderr), stdout, stderr
 }
 
 func TestMistakesSayWhatToDo(t *testing.T) {

@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -21,44 +18,18 @@ const source = "lullwake-cli"
 
 func (a *app) tenantName() string { return cmp.Or(a.tenant, os.Getenv("LULLWAKE_TENANT"), "default") }
 
-func (a *app) connect() (*client.Client, error) {
-	if err := (events.Address{Tenant: a.tenantName(), Session: "any"}).Validate(); err != nil {
-		return nil, err
-	}
-	url := a.natsURL
-	if url == "" && a.dir == "" {
-		url = os.Getenv("LULLWAKE_NATS_URL")
-	}
-	if url == "" {
-		return a.connectToDev()
-	}
-	c, err := client.Connect(url, a.tenantName(), client.WithSource(source))
-	if err != nil {
-		return nil, fmt.Errorf("%w\nCheck that the server is up, and the address and credentials in --nats-url or $LULLWAKE_NATS_URL", err)
-	}
-	return c, nil
-}
+func (a *app) connect() (*client.Client, error) { return a.connectAs(a.tenantName()) }
 
-func (a *app) connectToDev() (*client.Client, error) {
-	dir := a.dir
-	if dir == "" {
-		var err error
-		if dir, err = connection.DefaultDir(); err != nil {
-			return nil, err
-		}
-	}
-	const advice = "Start it with 'lullwake dev', or name another with --dir, --nats-url or $LULLWAKE_NATS_URL."
-	info, err := connection.Read(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("no lullwake dev is running in %s\n%s", dir, advice)
-	} else if err != nil {
+func (a *app) connectAs(tenant string) (*client.Client, error) {
+	if err := (events.Address{Tenant: tenant, Session: "any"}).Validate(); err != nil {
 		return nil, err
 	}
-	c, err := client.Connect(info.NATSURL, a.tenantName(), client.WithSource(source))
+	to, err := a.findServer()
 	if err != nil {
-		return nil, fmt.Errorf("the lullwake dev in %s is not answering: %w\n%s", dir, err, advice)
+		return nil, err
 	}
-	return c, nil
+	c, err := client.Connect(to.URL, tenant, client.WithSource(source), client.WithNATSOptions(to.Authentication()...))
+	return c, to.advise(to.Explain(err))
 }
 
 // A session is the connected handle that most commands work on.

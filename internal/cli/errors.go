@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -53,6 +54,8 @@ func explain(err error) string {
 		advice = "Wait for the queue to drain. Cancel, and suspend or close with --force, still work."
 	case errors.Is(err, client.ErrTooLarge):
 		advice = "Data that is too large for an event can go through 'lullwake cp'."
+	case errors.Is(err, store.ErrNoLetter):
+		advice = "Run 'lullwake dead ls' to see those that have neither expired nor been replayed."
 	case errors.Is(err, nats.ErrPermissionViolation):
 		advice = "Check that the NATS credentials are those of the tenant (--tenant)."
 	default:

@@ -35,6 +35,8 @@ type eventScanner struct {
 	batch []lineEvent
 	// seen holds the first use of each source and id.
 	seen map[[2]string]firstUse
+	// defaults gives the source and id of an event that lacks them.
+	defaults func() (source, id string)
 }
 
 type firstUse struct {
@@ -42,12 +44,14 @@ type firstUse struct {
 	digest string
 }
 
-func readEvents(r io.Reader) ([]lineEvent, error) {
+func freshName() (string, string) { return source, uuid.NewString() }
+
+func readEvents(r io.Reader, defaults func() (source, id string)) ([]lineEvent, error) {
 	text, err := readText(r)
 	if err != nil {
 		return nil, err
 	}
-	s := eventScanner{rest: text, line: 1, seen: map[[2]string]firstUse{}}
+	s := eventScanner{rest: text, line: 1, seen: map[[2]string]firstUse{}, defaults: defaults}
 	if s.skipSpace(); len(s.rest) == 0 {
 		return nil, errors.New("there are no events in it")
 	}
@@ -152,7 +156,7 @@ func (s *eventScanner) readEvent() error {
 }
 
 func (s *eventScanner) add(object []byte) error {
-	object, err := withDefaults(object)
+	object, err := s.withDefaults(object)
 	if err != nil {
 		return err
 	}
@@ -177,8 +181,9 @@ func (s *eventScanner) add(object []byte) error {
 
 // withDefaults fills in attributes that are missing or null. It copies member by member, not
 // through a map, so that the codec still sees a name that is given twice.
-func withDefaults(object []byte) ([]byte, error) {
-	defaults := map[string]string{"specversion": event.CloudEventsVersionV1, "source": source, "id": uuid.NewString()}
+func (s *eventScanner) withDefaults(object []byte) ([]byte, error) {
+	source, id := s.defaults()
+	defaults := map[string]string{"specversion": event.CloudEventsVersionV1, "source": source, "id": id}
 	var members [][]byte
 	decoder := json.NewDecoder(bytes.NewReader(object))
 	if _, err := decoder.Token(); err != nil {
@@ -203,7 +208,8 @@ func withDefaults(object []byte) ([]byte, error) {
 		members = append(members, bytes.TrimLeft(object[start:decoder.InputOffset()], ", \t\n"))
 	}
 	for name, value := range defaults {
-		members = append(members, fmt.Appendf(nil, "%q:%q", name, value))
+		quoted, _ := json.Marshal(value) // A string always encodes.
+		members = append(members, fmt.Appendf(nil, "%q:%s", name, quoted))
 	}
 	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
 }

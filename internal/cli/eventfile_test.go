@@ -38,7 +38,7 @@ func TestEveryFormOfAFileGivesTheSameEvents(t *testing.T) {
 		"null attributes": strings.Replace(lines, "{", `{"source":null,"specversion":null,`, 1),
 	} {
 		t.Run(form, func(t *testing.T) {
-			batch, err := readEvents(strings.NewReader(text))
+			batch, err := readEvents(strings.NewReader(text), freshName)
 			require.NoError(t, err)
 			require.Len(t, batch, 2)
 			assert.JSONEq(t, `{"specversion":"1.0","source":"lullwake-cli",`+first[1:], string(batch[0].encoded))
@@ -48,7 +48,7 @@ func TestEveryFormOfAFileGivesTheSameEvents(t *testing.T) {
 }
 
 func TestEachEventWithoutAnIDGetsItsOwn(t *testing.T) {
-	batch, err := readEvents(strings.NewReader(strings.Repeat(`{"type":"dev.lullwake.session.wake"}`, 2)))
+	batch, err := readEvents(strings.NewReader(strings.Repeat(`{"type":"dev.lullwake.session.wake"}`, 2)), freshName)
 	require.NoError(t, err)
 	assert.NotEqual(t, batch[0].event.ID(), batch[1].event.ID())
 }
@@ -73,7 +73,7 @@ func TestAFaultIsNamedWithItsLine(t *testing.T) {
 		"{\x00}\x00":                           `line 1: .*byte-order mark`,
 		`{"type":"t","data":` + strings.Repeat("[", 99) + strings.Repeat("]", 99) + "}": `line 1: .*64`,
 	} {
-		_, err := readEvents(strings.NewReader(text))
+		_, err := readEvents(strings.NewReader(text), freshName)
 		require.Error(t, err, text)
 		assert.Regexp(t, want, err.Error(), text)
 	}
@@ -84,7 +84,7 @@ func FuzzReadEvents(f *testing.F) {
 	f.Add("[" + first + ",{\"type\":\"t\",\"id\":null}]")
 	f.Add("\xff\xfe{\x00}\x00")
 	f.Fuzz(func(t *testing.T, text string) {
-		batch, err := readEvents(strings.NewReader(text))
+		batch, err := readEvents(strings.NewReader(text), freshName)
 		if err != nil {
 			return
 		}

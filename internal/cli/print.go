@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -113,13 +114,12 @@ var stateColours = map[events.State]int{
 
 // paint colours a state. It adds as many bytes to any other word, so that columns stay aligned.
 func (a *app) paint(state events.State) string {
-	text := printable(string(state))
+	return a.colour(cmp.Or(stateColours[state], 39), printable(string(state)))
+}
+
+func (a *app) colour(code int, text string) string {
 	if !isFancyTerminal(a.stdout) || os.Getenv("NO_COLOR") != "" {
 		return text
 	}
-	colour, ok := stateColours[state]
-	if !ok {
-		colour = 39
-	}
-	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, text)
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", code, text)
 }

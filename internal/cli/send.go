@@ -25,7 +25,7 @@ A missing id, source or specversion is filled in. Nothing is sent unless every e
 		Args:              takes(1, 2),
 		ValidArgsFunction: a.completeSessionThenFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			batch, err := a.readBatch(args[1:])
+			batch, err := a.readBatch(args[1:], freshName)
 			if err != nil {
 				return err
 			}
@@ -43,7 +43,7 @@ A missing id, source or specversion is filled in. Nothing is sent unless every e
 	return cmd
 }
 
-func (a *app) readBatch(file []string) ([]lineEvent, error) {
+func (a *app) readBatch(file []string, defaults func() (source, id string)) ([]lineEvent, error) {
 	name := "standard input"
 	var in io.Reader
 	if len(file) > 0 && file[0] != "-" {
@@ -56,7 +56,7 @@ func (a *app) readBatch(file []string) ([]lineEvent, error) {
 	} else {
 		in = a.stdinFor("events")
 	}
-	batch, err := readEvents(in)
+	batch, err := readEvents(in, defaults)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; nothing was sent", name, err)
 	}

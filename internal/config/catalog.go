@@ -79,6 +79,18 @@ func (c *Catalog) Resolve(tenant, profile string) (Profile, error) {
 	return p, nil
 }
 
+// Profiles returns those that a tenant may use, as Resolve would.
+func (c *Catalog) Profiles(tenant string) (profiles []Profile) {
+	now := c.current.Load()
+	t := now.tenants[tenant]
+	for _, name := range t.profiles {
+		p := now.profiles[name]
+		p.Namespace = t.namespace
+		profiles = append(profiles, p)
+	}
+	return profiles
+}
+
 // Quota returns a tenant's quota. An unknown tenant has no caps, and can open nothing anyway.
 func (c *Catalog) Quota(tenant string) Quota { return c.current.Load().tenants[tenant].quota }
 

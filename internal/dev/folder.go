@@ -19,11 +19,13 @@ import (
 
 const folderFormat = 1
 
-// What the folder holds, besides connection.json.
+// LogFile is the services' log in the folder.
+const LogFile = "dev.log"
+
+// What else the folder holds, besides connection.json.
 const (
 	manifestFile   = "dev.json"
 	lockFile       = "dev.lock"
-	logFile        = "dev.log"
 	natsFolder     = "nats"
 	temporalFolder = "temporal"
 	localFolder    = "local"
@@ -122,7 +124,7 @@ func (f *folder) save() error { return jsonfile.Write(f.path(manifestFile), f.ma
 
 // createLog starts a new log and keeps the one before it.
 func (f *folder) createLog() (*os.File, error) {
-	path := f.path(logFile)
+	path := f.path(LogFile)
 	_ = os.Rename(path, path+".1") // There is none the first time.
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }

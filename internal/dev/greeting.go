@@ -34,7 +34,7 @@ func (d *dev) greet() {
 		row("Egress proxy", proxy.String())
 	}
 	row("Credentials", d.folder.path(connection.FileName))
-	row("Log", d.folder.path(logFile))
+	row("Log", d.folder.path(LogFile))
 	if d.Provider == provider.Local {
 		row("Sandboxes", "local: commands run as you, on this machine. This is no security boundary.")
 	} else {

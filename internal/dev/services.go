@@ -77,7 +77,7 @@ func (d *dev) serve(ctx context.Context) error {
 		}
 		d.serving.Store(&connections{nats: conn, temporal: client})
 		defer d.serving.Store(nil)
-		if err := connection.Write(d.folder.dir, d.info); err != nil {
+		if err := connection.Write(d.folder.dir, d.connectionInfo()); err != nil {
 			return err
 		}
 		d.greet()

@@ -52,7 +52,8 @@ func (l *Log) DeadLetter(ctx context.Context, msg *Message, cause error) error {
 	if err != nil {
 		return err
 	}
-	return l.remove(ctx, msg)
+	// This frees the message's place in its session's queue, which may never have a reader.
+	return remove(ctx, l.stream, msg.Sequence)
 }
 
 func refusedForHeaders(err error) bool {
@@ -60,16 +61,15 @@ func refusedForHeaders(err error) bool {
 	return errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, nats.ErrBadHeaderMsg) || hasCode(err, headersTooLarge)
 }
 
-// remove frees the message's place in its session's queue, which may never have a reader.
-func (l *Log) remove(ctx context.Context, msg *Message) error {
+func remove(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	err := l.stream.DeleteMsg(ctx, msg.Sequence)
+	err := stream.DeleteMsg(ctx, sequence)
 	if err == nil || errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 		// The server's refusal means that it is gone already.
 		return nil
 	}
-	return fmt.Errorf("delete from %s: %w", l.name, err)
+	return fmt.Errorf("delete from %s: %w", stream.CachedInfo().Config.Name, err)
 }
 
 // headerValue makes text safe and short enough for one header line.

@@ -22,6 +22,12 @@ type Info struct {
 	NATSURL string `json:"natsUrl"`
 	HTTPURL string `json:"httpUrl"`
 	Token   string `json:"token"`
+
+	// The rest tells lullwake doctor what the services were given. The paths are absolute.
+	TemporalAddress string `json:"temporalAddress,omitempty"`
+	Provider        string `json:"provider,omitempty"`
+	ConfigFile      string `json:"configFile,omitempty"`
+	Kubeconfig      string `json:"kubeconfig,omitempty"`
 }
 
 // DefaultDir returns $LULLWAKE_DIR, or else .lullwake in the user's home.

@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/cobra"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/dev"
+	"github.com/lullwake/lullwake/internal/dev/temporal"
+	"github.com/lullwake/lullwake/internal/doctor"
+	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/service/provider"
+	"github.com/lullwake/lullwake/internal/signals"
+)
+
+// The parts of an installation.
+const (
+	partKubernetes = "kubernetes"
+	partNATS       = "nats"
+	partTemporal   = "temporal"
+)
+
+// A visit is one run of doctor: what it was told or has found out, and its findings.
+type visit struct {
+	*app
+	doctor.Exam
+	flags *service.Flags
+
+	sandboxes           provider.Settings
+	controllerNamespace string
+	// server has no NATS, and temporal no address, if nothing names one.
+	server    natsServer
+	temporal  *service.Temporal
+	taskQueue string
+
+	findings []finding
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	v := &visit{app: a, flags: service.NewFlags("lullwake"), taskQueue: signals.DefaultTaskQueue}
+	v.sandboxes.Kind = provider.Kubernetes
+	parts := []string{partKubernetes, partNATS, partTemporal}
+	cmd := &cobra.Command{
+		Use:   "doctor [kubernetes|nats|temporal]...",
+		Short: "Check an installation, and say how to fix it; changes nothing",
+		Long: `Check an installation, or the parts that are named, and say how to fix it. Nothing is changed.
+
+With no flags it checks a running lullwake dev, or else the cluster of your kubeconfig.
+Flags that the services have too mean the same here, and are read from the same variables.
+The exit code is 1 if a check failed or could not be made.`,
+		Example: `  kubectl -n lullwake port-forward service/nats 4222 &
+  kubectl -n lullwake port-forward service/temporal 7233 &
+  lullwake doctor --nats-url 127.0.0.1:4222 --temporal-address 127.0.0.1:7233`,
+		ValidArgs: parts,
+		Args:      cobra.OnlyValidArgs,
+	}
+	f := v.flags
+	v.temporal = service.TemporalFlags(f)
+	f.Lookup("temporal-address").DefValue = "" // Unlike a service, doctor guesses no address.
+	f.Required(&v.taskQueue, "task-queue", "the workers' Temporal task queue")
+	f.Var(service.Choice(&v.sandboxes.Kind, provider.Local, provider.Kubernetes), "provider", "where sandboxes run")
+	f.StringVar(&v.sandboxes.ConfigFile, "config", "", "the YAML file of tenants and profiles (default: the deployed worker's)")
+	f.StringVar(&v.sandboxes.Kubeconfig, "kubeconfig", "", "a kubeconfig file (default: as for kubectl)")
+	f.StringVarP(&v.Namespace, "namespace", "n", "lullwake", "where the services are deployed; empty if they run outside the cluster")
+	f.StringVar(&v.controllerNamespace, "controller-namespace", "agent-sandbox-system", "where agent-sandbox's controller is deployed")
+	cmd.Flags().AddFlagSet(f.FlagSet)
+	timeout := timeoutFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if v.Timeout = *timeout; len(args) > 0 {
+			parts = args
+		}
+		if err := v.locate(); err != nil {
+			return err
+		}
+		v.examine(cmd.Context(), parts)
+		return v.conclude()
+	}
+	return cmd
+}
+
+func (v *visit) given(flag string) bool {
+	return v.flags.Changed(flag) || os.Getenv(variableOf(flag)) != ""
+}
+
+func variableOf(flag string) string {
+	return "LULLWAKE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// locate decides between a lullwake dev and the installation that the flags describe.
+func (v *visit) locate() error {
+	described := slices.ContainsFunc([]string{"temporal-address", "provider", "config", "kubeconfig", "namespace"}, v.flags.Changed)
+	if described && v.dir != "" {
+		return errors.New("--dir names a lullwake dev, which knows its own Temporal, provider, profiles and cluster\nLeave out those flags, or --dir.")
+	}
+	server, err := v.findServer()
+	switch {
+	case server.dev != nil && described, errors.Is(err, errNoDev) && v.dir == "":
+	case err != nil:
+		return err
+	case server.dev != nil:
+		info := server.dev
+		v.server, v.Namespace, v.DevLog = server, "", filepath.Join(server.dir, dev.LogFile)
+		v.temporal = &service.Temporal{Address: info.TemporalAddress, Namespace: temporal.Namespace}
+		v.sandboxes = provider.Settings{Kind: cmp.Or(info.Provider, provider.Local), ConfigFile: info.ConfigFile, Kubeconfig: info.Kubeconfig}
+		v.sayf("Checking the lullwake dev in %s.\n\n", printable(server.dir))
+		return nil
+	default:
+		v.server = server
+	}
+	if err := v.flags.Resolve(os.Getenv); err != nil {
+		return err
+	}
+	if !v.given("temporal-address") {
+		v.temporal.Address = ""
+	}
+	if v.sandboxes.Kind == provider.Local {
+		v.Namespace = ""
+	}
+	return nil
+}
+
+func (v *visit) examine(ctx context.Context, parts []string) {
+	var catalog *config.Catalog
+	if v.profilesAreHere() {
+		catalog = doctor.Profiles(v.sandboxes.ConfigFile, v.reportOn("config"))
+	}
+	if slices.Contains(parts, partKubernetes) && v.sandboxes.Kind == provider.Kubernetes {
+		catalog = v.examineCluster(ctx, catalog)
+	}
+	if slices.Contains(parts, partNATS) {
+		v.examineNATS(ctx, catalog)
+	}
+	switch {
+	case !slices.Contains(parts, partTemporal):
+	case v.temporal.Address == "":
+		v.unaddressed(partTemporal, "--temporal-address", 7233)
+	default:
+		v.Temporal(ctx, v.temporal, v.taskQueue, v.reportOn(partTemporal))
+	}
+}
+
+func (v *visit) profilesAreHere() bool { return v.Namespace == "" || v.sandboxes.ConfigFile != "" }
+
+// examineCluster returns the catalog that it was given, or else the deployed one.
+func (v *visit) examineCluster(ctx context.Context, catalog *config.Catalog) *config.Catalog {
+	settings, err := v.sandboxes.REST(ctx)
+	if err != nil {
+		v.unconnected(partKubernetes, err.Error(), "Give --kubeconfig. To try Lullwake without a cluster, start:\nlullwake dev")
+		return catalog
+	}
+	cluster := v.Connect(ctx, settings, v.reportOn(partKubernetes))
+	if cluster == nil {
+		return catalog
+	}
+	cluster.ControllerNamespace = v.controllerNamespace
+	cluster.Services(ctx)
+	if !v.profilesAreHere() {
+		catalog = cluster.Profiles(ctx)
+	}
+	cluster.Sandboxes(ctx, catalog)
+	for flag, into := range map[string]*string{"temporal-namespace": &v.temporal.Namespace, "task-queue": &v.taskQueue} {
+		if !v.given(flag) {
+			*into = cmp.Or(cluster.WorkerSetting(variableOf(flag)), *into)
+		}
+	}
+	return catalog
+}
+
+func (v *visit) examineNATS(ctx context.Context, catalog *config.Catalog) {
+	if v.server.NATS == nil {
+		v.unaddressed(partNATS, "--nats-url", nats.DefaultPort)
+		return
+	}
+	var tenants []string
+	if catalog != nil {
+		tenants = catalog.Tenants()
+	}
+	err := v.server.operate(ctx, func(ctx context.Context, conn *nats.Conn) error {
+		v.NATS(ctx, conn, tenants, v.reportOn(partNATS))
+		return nil
+	})
+	if err != nil {
+		message, fix, _ := strings.Cut(err.Error(), "\n")
+		v.unconnected(partNATS, message, cmp.Or(fix, "Give doctor the --nats-* settings of the services."))
+	}
+}
+
+func (v *visit) unaddressed(part, flag string, port int) {
+	fix := "Give " + flag + "."
+	if v.Namespace != "" {
+		fix += fmt.Sprintf(" For one in the cluster that is 127.0.0.1:%d, while this runs:\nkubectl -n %s port-forward service/%s %[1]d", port, v.Namespace, part)
+	}
+	v.unconnected(part, "not checked: there is no address for it", fix)
+}
+
+func (v *visit) unconnected(part, message, fix string) {
+	v.reportOn(part)(doctor.Finding{Check: "connection", Status: doctor.Fail, Message: message, Fix: fix})
+}

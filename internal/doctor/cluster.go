@@ -1,0 +1,156 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	authclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
+	"k8s.io/client-go/rest"
+	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
+	sandboxclient "sigs.k8s.io/agent-sandbox/clients/k8s/clientset/versioned/typed/api/v1beta1"
+	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/internal/config"
+)
+
+const (
+	installAgentSandbox = "Install agent-sandbox with its extensions:\n" +
+		"kubectl apply -f https://github.com/kubernetes-sigs/agent-sandbox/releases/download/" + agentSandboxVersion + "/sandbox-with-extensions.yaml"
+	agentSandboxVersion = "v1.0.13"
+
+	applyTenant = "Apply the tenant's kustomization, which is part of the overlay for the tenant default."
+)
+
+// Cluster is the Kubernetes side of an exam.
+type Cluster struct {
+	Exam
+	// ControllerNamespace is where agent-sandbox's Deployment is, if it has one.
+	ControllerNamespace string
+
+	report    Report
+	host      string
+	apps      appsclient.AppsV1Interface
+	auth      authclient.AuthorizationV1Interface
+	core      coreclient.CoreV1Interface
+	storage   storageclient.StorageV1Interface
+	sandboxes sandboxclient.AgentsV1beta1Interface
+	claims    claimclient.ExtensionsV1beta1Interface
+	// deployed holds the services that [Cluster.Services] has found, by names such as "worker".
+	deployed map[string]deployed
+}
+
+// Connect returns nil, having reported why, if the API server does not answer.
+func (e Exam) Connect(ctx context.Context, cluster *rest.Config, report Report) *Cluster {
+	k := &Cluster{Exam: e, report: report, host: cluster.Host}
+	cluster = rest.CopyConfig(cluster)
+	cluster.Timeout, cluster.QPS, cluster.Burst = e.Timeout, 100, 200
+	client, err := rest.HTTPClientFor(cluster)
+	if err == nil {
+		var errs [6]error
+		k.apps, errs[0] = appsclient.NewForConfigAndClient(cluster, client)
+		k.auth, errs[1] = authclient.NewForConfigAndClient(cluster, client)
+		k.core, errs[2] = coreclient.NewForConfigAndClient(cluster, client)
+		k.storage, errs[3] = storageclient.NewForConfigAndClient(cluster, client)
+		k.sandboxes, errs[4] = sandboxclient.NewForConfigAndClient(cluster, client)
+		k.claims, errs[5] = claimclient.NewForConfigAndClient(cluster, client)
+		err = errors.Join(errs[:]...)
+	}
+	if err == nil {
+		// Unlike /version, this needs credentials.
+		err = k.core.RESTClient().Get().AbsPath("/api").Do(ctx).Error()
+	}
+	if err != nil {
+		report.on("connection", "").fail(fmt.Sprintf("cannot use the API server at %s: %v", k.host, err),
+			"Check --kubeconfig or $KUBECONFIG, and that this works:\nkubectl get --raw /api")
+		return nil
+	}
+	report.on("connection", "").ok("the API server at %s", k.host)
+	return k
+}
+
+// unread reports a read that failed, which shows neither that a thing is there nor that it is not.
+func (c check) unread(err error) {
+	fix := "Run doctor again once the API server answers."
+	if apierrors.IsForbidden(err) {
+		fix = "Run doctor with a kubeconfig that may read this, such as that of whoever installs Lullwake."
+	}
+	c.fail("not checked: "+err.Error(), fix)
+}
+
+// missing reports err, if there is one, as an object that does not exist or could not be read.
+func (c check) missing(err error, message, fix string) bool {
+	if apierrors.IsNotFound(err) {
+		c.fail(message, fix)
+	} else if err != nil {
+		c.unread(err)
+	}
+	return err != nil
+}
+
+// Sandboxes checks agent-sandbox, and what each tenant needs in its namespace. Without a catalog
+// it checks only the first.
+func (k *Cluster) Sandboxes(ctx context.Context, catalog *config.Catalog) {
+	core := k.crds(ctx, sandboxapi.GroupVersion, "sandboxes")
+	extensions := k.crds(ctx, claimapi.GroupVersion, "sandboxclaims", "sandboxtemplates", "sandboxwarmpools")
+	if !core || !extensions {
+		return
+	}
+	var namespaces []string
+	if catalog != nil {
+		namespaces = slices.DeleteFunc(catalog.Namespaces(), func(name string) bool { return !k.namespace(ctx, name) })
+	}
+	k.controller(ctx, namespaces)
+	k.clusterAccess(ctx)
+	classes := map[string]bool{}
+	for _, namespace := range namespaces {
+		k.access(ctx, namespace)
+		for _, use := range poolsIn(catalog, namespace) {
+			if template := k.pool(ctx, use); template != nil {
+				k.storageClasses(ctx, template, classes)
+			}
+		}
+	}
+}
+
+func (k *Cluster) crds(ctx context.Context, group schema.GroupVersion, resources ...string) (served bool) {
+	c := k.report.on("crds", group.Group)
+	var list metav1.APIResourceList
+	err := k.core.RESTClient().Get().AbsPath("/apis", group.Group, group.Version).Do(ctx).Into(&list)
+	if err != nil && !apierrors.IsNotFound(err) {
+		c.unread(err)
+		return false
+	}
+	absent := slices.DeleteFunc(slices.Clone(resources), func(name string) bool {
+		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
+	})
+	if len(absent) > 0 {
+		c.fail(fmt.Sprintf("the cluster does not serve %s of %s", group.Version, strings.Join(absent, ", ")), installAgentSandbox)
+		return false
+	}
+	c.ok("%s of %s", group.Version, strings.Join(resources, ", "))
+	return true
+}
+
+func (k *Cluster) namespace(ctx context.Context, name string) (usable bool) {
+	c := k.report.on("namespace", name)
+	namespace, err := k.core.Namespaces().Get(ctx, name, metav1.GetOptions{})
+	if c.missing(err, "a tenant's namespace does not exist", applyTenant) {
+		return false
+	}
+	if namespace.DeletionTimestamp != nil {
+		c.fail("a tenant's namespace is being deleted", "Wait until it is gone. "+applyTenant)
+		return false
+	}
+	c.ok("it exists")
+	return true
+}

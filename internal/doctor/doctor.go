@@ -1,0 +1,92 @@
+// Package doctor examines an installation, and says how to fix what it finds. It only reads.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Status is the verdict of a check.
+type Status string
+
+// The verdicts. What could not be read is a failure, never a pass.
+const (
+	OK Status = "ok"
+	// Warn is for what works now, but loses data, time or money sooner or later.
+	Warn Status = "warn"
+	Fail Status = "fail"
+)
+
+// A Finding is the outcome of one check. Its text may quote the servers, so it is not safe for a terminal.
+type Finding struct {
+	// Check is the kind of check, such as "stream", and Subject what it looked at.
+	Check   string `json:"check"`
+	Subject string `json:"subject,omitempty"`
+	Status  Status `json:"status"`
+	Message string `json:"message"`
+	// Fix is set unless the status is OK.
+	Fix string `json:"fix,omitempty"`
+}
+
+// Report takes each finding as it is made.
+type Report func(Finding)
+
+// A check is a finding that has no verdict yet.
+type check struct {
+	report        Report
+	kind, subject string
+}
+
+func (r Report) on(kind, subject string) check { return check{r, kind, subject} }
+
+func (c check) ok(format string, args ...any) { c.say(OK, fmt.Sprintf(format, args...), "") }
+func (c check) warn(message, fix string)      { c.say(Warn, message, fix) }
+func (c check) fail(message, fix string)      { c.say(Fail, message, fix) }
+
+func (c check) say(status Status, message, fix string) {
+	c.report(Finding{Check: c.kind, Subject: c.subject, Status: status, Message: message, Fix: fix})
+}
+
+// Exam holds what all checks share.
+type Exam struct {
+	// Timeout bounds each request, and each wait for something that may be under way.
+	Timeout time.Duration
+	// Namespace is where the services are deployed. It is empty if they run outside Kubernetes.
+	Namespace string
+	// DevLog is the log of the lullwake dev that runs the services, if one does.
+	DevLog string
+}
+
+// settles reports whether done comes true within the timeout.
+func (e Exam) settles(ctx context.Context, done func() bool) bool {
+	const interval = 200 * time.Millisecond
+	for deadline := time.Now().Add(e.Timeout); !done(); time.Sleep(interval) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// revive is the fix for a service that is not doing its job.
+func (e Exam) revive(service string) string {
+	switch {
+	case e.DevLog != "":
+		return fmt.Sprintf("Restart lullwake dev. %s says what its %s is waiting for.", e.DevLog, service)
+	case e.Namespace != "":
+		return fmt.Sprintf("Its log says what it is waiting for:\nkubectl -n %s logs deployment/lullwake-%s", e.Namespace, service)
+	}
+	return fmt.Sprintf("Start lullwake-%s. If it runs, its log says what it is waiting for.", service)
+}
+
+// restart is the fix for what a service puts right as it starts.
+func (e Exam) restart(service string) string {
+	switch {
+	case e.DevLog != "":
+		return "Restart lullwake dev, which sets this up."
+	case e.Namespace != "":
+		return fmt.Sprintf("Restart the service that sets this up:\nkubectl -n %s rollout restart deployment/lullwake-%s", e.Namespace, service)
+	}
+	return fmt.Sprintf("Start or restart lullwake-%s, which sets this up.", service)
+}

@@ -1,0 +1,231 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const natsHealth = "Bring back the NATS servers that are down. This shows them, with the system account's credentials:\nnats server report jetstream"
+
+type natsExam struct {
+	Exam
+	report Report
+	conn   *nats.Conn
+	js     jetstream.JetStream
+	layout store.Layout
+}
+
+// NATS checks JetStream, the streams and buckets, the tenants' object stores, and ingest.
+func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, report Report) {
+	report.on("connection", "").ok("NATS %s at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr())
+	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(e.Timeout)) // It fails only for a bad option.
+	n := natsExam{Exam: e, conn: conn, js: js, layout: store.Describe(conn.MaxPayload()), report: func(f Finding) {
+		// Once the context has ended, a failure says nothing about NATS.
+		if ctx.Err() == nil {
+			report(f)
+		}
+	}}
+	if !n.account(ctx) {
+		return
+	}
+	for _, want := range slices.Backward(n.layout.Streams) {
+		stream := n.stream(ctx, want, "ingest")
+		switch {
+		case stream == nil:
+		case want.Name == events.InStream, want.Name == store.ControlStream:
+			n.consumer(ctx, stream)
+		case want.Name == events.DeadStream:
+			n.deadLetters(stream.CachedInfo().State)
+		}
+	}
+	for _, tenant := range tenants {
+		n.stream(ctx, jetstream.StreamConfig{Name: n.layout.ObjectStream(tenant)}, "worker")
+	}
+	n.requests(ctx)
+}
+
+func (n natsExam) account(ctx context.Context) (usable bool) {
+	c := n.report.on("jetstream", "")
+	info, err := n.js.AccountInfo(ctx)
+	switch {
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		c.fail("JetStream is off, on the server or for this account",
+			"Give the server a block such as jetstream { store_dir: /data, sync_interval: always }, and the account jetstream: enabled.")
+		return false
+	case err != nil:
+		c.fail("JetStream does not answer: "+err.Error(), natsHealth)
+		return false
+	}
+	for _, tier := range info.Tiers {
+		if nearlyFull(tier.Store, tier.Limits.MaxStore) {
+			info.Tier = tier
+		}
+	}
+	if nearlyFull(info.Store, info.Limits.MaxStore) {
+		c.warn(fmt.Sprintf("the account has used %d of its %d bytes, and at the limit events are refused", info.Store, info.Limits.MaxStore),
+			"Raise the account's max_file, or lower ingest's --retention.")
+	} else {
+		c.ok("on, with %.1f MiB stored", float64(info.Store)/(1<<20))
+	}
+	return true
+}
+
+func nearlyFull(used uint64, limit int64) bool {
+	return limit > 0 && float64(used) >= 0.9*float64(limit)
+}
+
+// stream returns nil unless the stream can be read. maker is the service that sets it up.
+func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker string) jetstream.Stream {
+	c := n.report.on("stream", want.Name)
+	stream, err := n.js.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		c.fail("it does not exist in this account", n.restart(maker))
+		return nil
+	} else if err != nil {
+		c.fail("cannot read it: "+err.Error(), natsHealth)
+		return nil
+	}
+	info := stream.CachedInfo()
+	has, copies := info.Config, copiesOf(info)
+	switch drift, behind := driftOf(has, want), laggards(info.Cluster); {
+	case has.Sealed || has.Storage != jetstream.FileStorage || has.Retention != jetstream.LimitsPolicy:
+		c.fail("it must be an unsealed stream of files, with limits retention, and NATS cannot change that",
+			"Let the work in it finish, and delete it with all it holds:\nnats stream rm "+has.Name+"\n"+n.restart(maker))
+	case len(drift) > 0:
+		c.fail(strings.Join(drift, "; "), n.restart(maker))
+	case info.Cluster != nil && info.Cluster.Leader == "":
+		c.fail("it has no leader", natsHealth)
+	case nearlyFull(info.State.Bytes, has.MaxBytes):
+		c.warn(fmt.Sprintf("it has used %d of its %d bytes", info.State.Bytes, has.MaxBytes), "Lift the limit:\nnats stream edit "+has.Name+" --max-bytes=-1")
+	case len(behind) > 0:
+		c.warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
+	case has.Replicas < 3 && n.conn.ConnectedClusterName() != "":
+		c.warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow when the worker restarts.")
+	default:
+		c.ok("%s, %s", count(info.State.Msgs, "message", "messages"), copies)
+	}
+	return stream
+}
+
+func copiesOf(info *jetstream.StreamInfo) string {
+	return count(info.Config.Replicas, "copy", "copies")
+}
+
+func count[N int | uint64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// driftOf lists the changes that break a promise. Only a wanted stream with subjects is compared.
+func driftOf(has, want jetstream.StreamConfig) (drift []string) {
+	if want.Subjects == nil {
+		return nil
+	}
+	if !slices.Equal(has.Subjects, want.Subjects) {
+		drift = append(drift, fmt.Sprintf("it takes %s, not %s", has.Subjects, want.Subjects))
+	}
+	if has.MaxAge > 0 && want.MaxAge == 0 {
+		drift = append(drift, fmt.Sprintf("its age limit of %s deletes what is still needed", has.MaxAge))
+	}
+	if has.MaxMsgs > 0 {
+		drift = append(drift, fmt.Sprintf("it is limited to %d messages", has.MaxMsgs))
+	}
+	if has.Discard != want.Discard || has.DiscardNewPerSubject != want.DiscardNewPerSubject {
+		drift = append(drift, "its discard policy has been changed")
+	}
+	if has.RePublish == nil && want.RePublish != nil {
+		drift = append(drift, "it no longer announces what it stores")
+	}
+	return drift
+}
+
+func laggards(cluster *jetstream.ClusterInfo) (names []string) {
+	// A server that was killed is not marked offline for minutes, but it falls silent at once.
+	const silent = 5 * time.Second
+	if cluster == nil {
+		return nil
+	}
+	for _, peer := range cluster.Replicas {
+		if peer.Offline || !peer.Current && (peer.Active == 0 || peer.Active > silent) {
+			names = append(names, peer.Name)
+		}
+	}
+	return names
+}
+
+func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream) {
+	name := stream.CachedInfo().Config.Name
+	c := n.report.on("consumer", name)
+	consumer, err := stream.Consumer(ctx, n.layout.Consumer)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		c.fail("ingest's consumer does not exist", n.restart("ingest"))
+		return
+	} else if err != nil {
+		c.fail("cannot read ingest's consumer: "+err.Error(), natsHealth)
+		return
+	}
+	first := *consumer.CachedInfo()
+	if first.Paused {
+		c.fail("ingest's consumer is paused", fmt.Sprintf("nats consumer resume %s %s", name, first.Name))
+		return
+	}
+	// Deliveries show nothing: a message that ingest cannot pass on is delivered again and again.
+	owed, now := first.NumPending+uint64(first.NumAckPending), &first
+	working := n.settles(ctx, func() bool {
+		if info, err := consumer.Info(ctx); err == nil {
+			now = info
+		}
+		idle := now.NumPending == 0 && now.NumAckPending == 0 && now.NumWaiting > 0
+		return idle || now.AckFloor.Stream > first.AckFloor.Stream
+	})
+	switch {
+	case working:
+		c.ok("ingest is taking its events")
+	case now.NumWaiting == 0:
+		c.fail("no ingest is reading it, and it has "+count(owed, "event", "events")+" waiting", n.revive("ingest"))
+	default:
+		c.fail("ingest holds "+count(owed, "event", "events")+" that Temporal has not accepted", "Fix Temporal first. "+n.revive("ingest"))
+	}
+}
+
+func (n natsExam) deadLetters(state jetstream.StreamState) {
+	if c := n.report.on("dead-letters", ""); state.Msgs > 0 {
+		c.warn(count(state.Msgs, "message was not a usable event", "messages were not usable events"), "See why, and correct the producer:\nlullwake dead ls")
+	} else {
+		c.ok("none")
+	}
+}
+
+// requests asks for the status of a session, which need not exist.
+func (n natsExam) requests(ctx context.Context) {
+	c := n.report.on("requests", "")
+	ctx, cancel := context.WithTimeout(ctx, n.Timeout)
+	defer cancel()
+	var reply api.Reply[events.Status]
+	msg, err := n.conn.RequestWithContext(ctx, api.StatusSubject(events.Address{Tenant: "doctor", Session: "doctor"}), nil)
+	if err == nil {
+		err = json.Unmarshal(msg.Data, &reply)
+	}
+	if reply.Error != nil && reply.Error.Code != api.CodeNotFound {
+		err = reply.Error
+	}
+	if err != nil {
+		c.fail("ingest does not answer a request for status: "+err.Error(), n.revive("ingest"))
+		return
+	}
+	c.ok("ingest answers")
+}

@@ -1,0 +1,135 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/internal/config"
+)
+
+// A poolUse is a pool, and the profiles that claim from it.
+type poolUse struct {
+	namespace, name string
+	profiles        []config.Profile
+}
+
+func poolsIn(catalog *config.Catalog, namespace string) (uses []poolUse) {
+	for _, tenant := range catalog.Tenants() {
+		for _, profile := range catalog.Profiles(tenant) {
+			if profile.Namespace != namespace {
+				break
+			}
+			for _, pool := range profile.Pools {
+				i := slices.IndexFunc(uses, func(u poolUse) bool { return u.name == pool })
+				if i < 0 {
+					i, uses = len(uses), append(uses, poolUse{namespace: namespace, name: pool})
+				}
+				uses[i].profiles = append(uses[i].profiles, profile)
+			}
+		}
+	}
+	return uses
+}
+
+// pool checks a pool and its template, which it returns if there is one.
+func (k *Cluster) pool(ctx context.Context, use poolUse) *claimapi.SandboxTemplate {
+	c := k.report.on("pool", use.namespace+"/"+use.name)
+	pool, err := k.claims.SandboxWarmPools(use.namespace).Get(ctx, use.name, metav1.GetOptions{})
+	if c.missing(err, "the profile "+use.profiles[0].Name+" names a SandboxWarmPool that does not exist",
+		"Apply it with its template, or have the profile name one of these:\nkubectl -n "+use.namespace+" get sandboxwarmpools") {
+		return nil
+	}
+	t := k.report.on("template", use.namespace+"/"+pool.Spec.TemplateRef.Name)
+	template, err := k.claims.SandboxTemplates(use.namespace).Get(ctx, pool.Spec.TemplateRef.Name, metav1.GetOptions{})
+	if t.missing(err, "the pool "+use.name+" names a SandboxTemplate that does not exist",
+		"Apply it, or have the pool name one of these:\nkubectl -n "+use.namespace+" get sandboxtemplates") {
+		return nil
+	}
+	k.members(ctx, pool, use.profiles[0].StartTimeout, c)
+	k.template(template, use.profiles, t)
+	return template
+}
+
+// stuck matches the explanations of a pod that waiting will not help.
+var stuck = regexp.MustCompile(`ErrImage|BackOff|InvalidImageName|CreateContainer|is forbidden|is invalid`)
+
+func (k *Cluster) members(ctx context.Context, pool *claimapi.SandboxWarmPool, startTimeout time.Duration, c check) {
+	wanted := *cmp.Or(pool.Spec.Replicas, new(int32(1)))
+	tally := fmt.Sprintf("%d of %d ready", pool.Status.ReadyReplicas, wanted)
+	if pool.Status.ReadyReplicas >= wanted {
+		c.ok("%s", tally)
+		return
+	}
+	kubectl := "kubectl -n " + pool.Namespace
+	fix := fmt.Sprintf("Run doctor again in a minute. If it is not filling, its events say why:\n%s describe sandboxwarmpool/%s", kubectl, pool.Name)
+	if pool.Status.Selector == "" {
+		c.warn(tally, fix)
+		return
+	}
+	members, err := k.sandboxes.Sandboxes(pool.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pool.Status.Selector})
+	if err != nil {
+		c.unread(err)
+		return
+	}
+	message := tally
+	for _, member := range members.Items {
+		why := whyUnready(member.Status.Conditions)
+		if why == "" || member.DeletionTimestamp != nil {
+			continue
+		}
+		if message = tally + ": " + why; stuck.MatchString(why) || time.Since(member.CreationTimestamp.Time) > startTimeout {
+			c.fail(message, fmt.Sprintf("Correct the template %s, or give its pod the image, volume, quota or node that it lacks:\n%s describe sandbox/%s pod/%[3]s",
+				pool.Spec.TemplateRef.Name, kubectl, member.Name))
+			return
+		}
+	}
+	c.warn(message, fix)
+}
+
+func whyUnready(conditions []metav1.Condition) string {
+	for _, kind := range []string{string(corev1.PodScheduled), string(sandboxapi.SandboxConditionReady)} {
+		if condition := meta.FindStatusCondition(conditions, kind); condition != nil && condition.Status == metav1.ConditionFalse {
+			return cmp.Or(condition.Message, condition.Reason)
+		}
+	}
+	return ""
+}
+
+func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []config.Profile, c check) {
+	pod := template.Spec.PodTemplate.Spec
+	_, hasBroker := k.deployed["broker"]
+	for _, p := range profiles {
+		switch {
+		case !slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == p.Container }):
+			c.fail(fmt.Sprintf("it has no container %s, where the profile %s expects the runner", p.Container, p.Name),
+				"Rename the container, or set the profile's container.")
+		case len(k.deployed) > 0 && p.Identity && !k.attests():
+			c.fail("the profile "+p.Name+" has identity, and no broker attests pods", "Add the component identity to the overlay.")
+		case len(k.deployed) > 0 && p.Egress != nil && !hasBroker:
+			c.fail("the profile "+p.Name+" has egress, and there is no broker", "Add the component egress to the overlay.")
+		default:
+			continue
+		}
+		return
+	}
+	lasting := slices.IndexFunc(profiles, func(p config.Profile) bool { return !p.Ephemeral })
+	switch {
+	case lasting >= 0 && len(template.Spec.VolumeClaimTemplates) == 0:
+		c.warn("it has no volumeClaimTemplates, so a session of the profile "+profiles[lasting].Name+" that brings no volume loses its files when it sleeps",
+			"Give it a volume for /sandbox, or say ephemeral: true in the profile.")
+	case lasting >= 0 && template.Spec.FailedPodPolicy != sandboxapi.FailedPodPolicyRecreate:
+		c.warn("an evicted pod would strand its session", "Set failedPodPolicy: Recreate in the template.")
+	default:
+		c.ok("it suits its profiles")
+	}
+}

@@ -1,0 +1,192 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lullwake/lullwake/internal/config"
+)
+
+// deployed is a service's pod, and the variables that can be read without a Secret.
+type deployed struct {
+	pod corev1.PodSpec
+	env map[string]string
+}
+
+// Services checks the services' Deployments, and learns their settings for the checks that follow.
+func (k *Cluster) Services(ctx context.Context) {
+	k.deployed = map[string]deployed{}
+	if k.Namespace == "" {
+		return
+	}
+	list, err := k.apps.Deployments(k.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		k.report.on("deployment", "").unread(err)
+		return
+	}
+	const apply = "Apply an overlay:\nkubectl apply -k deploy/kustomize/overlays/dev"
+	if !slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool { return strings.HasPrefix(d.Name, "lullwake-") }) {
+		k.report.on("deployment", "").fail("the namespace "+k.Namespace+" has none of Lullwake's",
+			"If the services run elsewhere, give --namespace, or --namespace='' for outside the cluster. "+apply)
+		return
+	}
+	for _, name := range []string{"ingest", "worker", "watcher", "gateway", "broker"} {
+		c := k.report.on("deployment", "lullwake-"+name)
+		i := slices.IndexFunc(list.Items, func(d appsv1.Deployment) bool { return d.Name == c.subject })
+		switch {
+		case i >= 0:
+			k.service(ctx, name, &list.Items[i], c)
+		case name != "gateway" && name != "broker":
+			c.fail("it does not exist in the namespace "+k.Namespace, apply)
+		}
+	}
+}
+
+func (k *Cluster) service(ctx context.Context, name string, d *appsv1.Deployment, c check) {
+	env, err := k.environment(ctx, d.Spec.Template.Spec.Containers[0])
+	if c.missing(err, fmt.Sprint("its settings are missing: ", err), "Apply the overlay again.") {
+		return
+	}
+	k.deployed[name] = deployed{pod: d.Spec.Template.Spec, env: env}
+	switch wanted, status := *d.Spec.Replicas, d.Status; {
+	case status.AvailableReplicas == 0:
+		c.fail(k.whyUnavailable(ctx, d))
+	case status.AvailableReplicas < wanted || status.UnavailableReplicas > 0:
+		c.warn(k.whyUnavailable(ctx, d))
+	default:
+		c.ok("%d of %d available", status.AvailableReplicas, wanted)
+	}
+}
+
+func (k *Cluster) environment(ctx context.Context, container corev1.Container) (map[string]string, error) {
+	env := map[string]string{}
+	for _, from := range container.EnvFrom {
+		if from.ConfigMapRef == nil {
+			continue
+		}
+		settings, err := k.core.ConfigMaps(k.Namespace).Get(ctx, from.ConfigMapRef.Name, metav1.GetOptions{})
+		if optional := from.ConfigMapRef.Optional; apierrors.IsNotFound(err) && optional != nil && *optional {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for name, value := range settings.Data {
+			env[from.Prefix+name] = value
+		}
+	}
+	for _, variable := range container.Env {
+		env[variable.Name] = variable.Value
+	}
+	return env, nil
+}
+
+// WorkerSetting returns a variable of the deployed worker, or "".
+func (k *Cluster) WorkerSetting(variable string) string { return k.deployed["worker"].env[variable] }
+
+func (k *Cluster) whyUnavailable(ctx context.Context, d *appsv1.Deployment) (message, fix string) {
+	kubectl := "kubectl -n " + d.Namespace
+	if *d.Spec.Replicas == 0 {
+		return "it is scaled to zero", fmt.Sprintf("%s scale deployment/%s --replicas=1", kubectl, d.Name)
+	}
+	message = fmt.Sprintf("%d of %d available", d.Status.AvailableReplicas, *d.Spec.Replicas)
+	describe := fmt.Sprintf("Its events say more:\n%s describe deployment/%s", kubectl, d.Name)
+	for _, condition := range d.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure {
+			return message + ": " + condition.Message, describe
+		}
+	}
+	pods, err := k.core.Pods(d.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
+	if err != nil {
+		return message, describe
+	}
+	for _, pod := range pods.Items {
+		if trouble, ran := troubleOf(pod); trouble != "" && ran {
+			return message + ": " + trouble, fmt.Sprintf("Its log names the setting or the server at fault:\n%s logs %s", kubectl, pod.Name)
+		} else if trouble != "" {
+			return message + ": " + trouble, fmt.Sprintf("Give it the image, Secret or node that its events name:\n%s describe pod/%s", kubectl, pod.Name)
+		}
+	}
+	return message, describe
+}
+
+// troubleOf says why a pod is not ready, and whether it has run, and so has a log.
+func troubleOf(pod corev1.Pod) (trouble string, ran bool) {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return condition.Message, false
+		}
+	}
+	for _, container := range pod.Status.ContainerStatuses {
+		switch waiting := container.State.Waiting; {
+		case container.Ready:
+		case waiting != nil:
+			return strings.TrimSuffix(waiting.Reason+": "+waiting.Message, ": "), container.RestartCount > 0
+		default:
+			return "a pod has started, but is not ready", true
+		}
+	}
+	return "", false
+}
+
+// Profiles reads the deployed worker's profile file. It returns nil if there is no such worker
+// or, having reported why, no such file.
+func (k *Cluster) Profiles(ctx context.Context) *config.Catalog {
+	worker, ok := k.deployed["worker"]
+	if !ok {
+		return nil
+	}
+	c := k.report.on("profiles", "")
+	var text string
+	if file := worker.env["LULLWAKE_CONFIG"]; file != "" {
+		name, key, err := configMapAt(worker.pod, file)
+		if err != nil {
+			c.fail(fmt.Sprintf("not checked: %s %v", file, err), "Give doctor a copy of it with --config.")
+			return nil
+		}
+		c.subject = name
+		profiles, err := k.core.ConfigMaps(k.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if c.missing(err, "the ConfigMap does not exist", "Apply the overlay again.") {
+			return nil
+		}
+		if text = profiles.Data[key]; strings.TrimSpace(text) == "" {
+			c.fail("the ConfigMap has nothing under "+key, "Apply the overlay again.")
+			return nil
+		}
+	}
+	return c.catalog(config.Parse([]byte(text), config.DefaultProfile()))
+}
+
+func configMapAt(pod corev1.PodSpec, file string) (name, key string, err error) {
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		for _, volume := range pod.Volumes {
+			if volume.Name == mount.Name && volume.ConfigMap != nil && volume.ConfigMap.Items == nil && path.Clean(mount.MountPath) == path.Dir(file) {
+				return volume.ConfigMap.Name, path.Base(file), nil
+			}
+		}
+	}
+	return "", "", errors.New("is not in a ConfigMap that the worker mounts whole")
+}
+
+// Profiles reads a profile file, or without one the defaults. It returns nil if that is not valid.
+func Profiles(file string, report Report) *config.Catalog {
+	return report.on("profiles", cmp.Or(file, "defaults")).catalog(config.Load(file, config.DefaultProfile()))
+}
+
+func (c check) catalog(catalog *config.Catalog, err error) *config.Catalog {
+	if err != nil {
+		c.fail(err.Error(), "Correct the profile file. Running services keep the last good one, but none can start with this.")
+		return nil
+	}
+	c.ok("%s", count(len(catalog.Tenants()), "tenant", "tenants"))
+	return catalog
+}

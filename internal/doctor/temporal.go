@@ -1,0 +1,83 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/lullwake/lullwake/internal/service"
+)
+
+// pollerLife is twice a long poll. Temporal itself lists a dead worker for five minutes.
+const pollerLife = 2 * time.Minute
+
+// Temporal checks the namespace, its search attributes, and that workers poll the task queue.
+func (e Exam) Temporal(ctx context.Context, settings *service.Temporal, taskQueue string, report Report) {
+	const unreachable = "Check that Temporal is up, and that the --temporal-* flags are those of the services."
+	dialing, cancel := context.WithTimeout(ctx, e.Timeout)
+	defer cancel()
+	temporal, err := settings.Dial(dialing)
+	if err != nil {
+		report.on("connection", "").fail(fmt.Sprintf("cannot use Temporal at %s: %v", settings.Address, err), unreachable)
+		return
+	}
+	defer temporal.Close()
+	report.on("connection", "").ok("Temporal at %s", settings.Address)
+
+	c := report.on("namespace", settings.Namespace)
+	err = settings.CheckSetup(ctx, temporal)
+	if missing, ok := errors.AsType[*service.Missing](err); ok {
+		// The workers wait for it, so that there is no point in looking for them.
+		c.fail(missing.Error(), missing.Command)
+		return
+	} else if err != nil {
+		c.fail("cannot read it: "+err.Error(), unreachable)
+		return
+	}
+	c.ok("it exists, with the search attributes")
+	e.pollers(ctx, temporal, taskQueue, report.on("pollers", taskQueue))
+}
+
+func (e Exam) pollers(ctx context.Context, temporal client.Client, taskQueue string, c check) {
+	var workers int
+	var err error
+	// A worker that has just started may not have polled yet.
+	e.settles(ctx, func() bool {
+		workers, err = workersOn(ctx, temporal, taskQueue, e.Timeout)
+		return workers > 0 || err != nil
+	})
+	switch {
+	case err != nil:
+		c.fail("cannot read the task queue: "+err.Error(), "Check Temporal's matching service, and that these credentials may read the namespace.")
+	case workers == 0:
+		c.fail("no worker polls this task queue for both workflow and activity tasks",
+			"Check that --task-queue and --temporal-namespace are the worker's. "+e.revive("worker"))
+	default:
+		c.ok("%s polled in the last %.0f minutes", count(workers, "worker has", "workers have"), pollerLife.Minutes())
+	}
+}
+
+func workersOn(ctx context.Context, temporal client.Client, taskQueue string, timeout time.Duration) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	workflows, err := temporal.DescribeTaskQueue(ctx, taskQueue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
+	if err != nil {
+		return 0, err
+	}
+	activities, err := temporal.DescribeTaskQueue(ctx, taskQueue, enumspb.TASK_QUEUE_TYPE_ACTIVITY)
+	return min(recent(workflows.GetPollers()), recent(activities.GetPollers())), err
+}
+
+func recent(pollers []*taskqueuepb.PollerInfo) (n int) {
+	for _, poller := range pollers {
+		if time.Since(poller.GetLastAccessTime().AsTime()) < pollerLife {
+			n++
+		}
+	}
+	return n
+}
