@@ -1,0 +1,169 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// story is a history of one session that is made by hand. Its times are in seconds.
+type story struct{ *history }
+
+func at(second int) time.Time { return time.Unix(1000+int64(second), 0) }
+
+func (s story) send(second int, kind string) *event {
+	session := s.sessions[0]
+	n := len(session.events)
+	e := &event{id: fmt.Sprint("e", n), kind: kind, session: session, place: n, wants: outcomeOK, sentAt: at(second), sequence: uint64(n + 1)}
+	session.events, s.events[e.id] = append(session.events, e), e
+	s.commands++
+	return e
+}
+
+func (s story) start(second int, e *event) { s.addLine("volume", e.id+" pod", at(second)) }
+
+func (s story) answer(second int, e *event, outcome string) {
+	e.answers = append(e.answers, answer{at(second), result{Outcome: outcome, Stdout: e.id + "\n"}})
+}
+
+func (s story) finish(second int, e *event) {
+	s.addLine("volume", e.id+" end", at(second))
+	s.answer(second, e, outcomeOK)
+}
+
+func (s story) run(second int, e *event) *event {
+	s.start(second, e)
+	s.finish(second, e)
+	return e
+}
+
+func (s story) fault(second int, kind faultKind, victim *event) *fault {
+	f := &fault{kind: &kind, start: at(second), end: at(second)}
+	if victim != nil {
+		f.victim = victim.starts[0]
+	}
+	s.faults = append(s.faults, f)
+	return f
+}
+
+func TestTheCheckerFindsEachViolation(t *testing.T) {
+	loseAfter := func(kind faultKind, pod string) func(story) {
+		return func(s story) {
+			hit, e := s.send(0, kindExec), s.send(0, kindExec)
+			s.run(1, hit)
+			s.fault(1, kind, hit)
+			s.addLine("volume", e.id+" "+pod, at(1))
+			s.answer(2, e, outcomeLost)
+		}
+	}
+	overtake := func(first, second string) func(story) {
+		return func(s story) {
+			a, b := s.send(0, first), s.send(0, second)
+			s.run(1, b)
+			s.run(2, a)
+		}
+	}
+	for _, c := range []struct {
+		name, want string
+		tell       func(story)
+	}{
+		{"a result that comes twice", "", func(s story) { s.answer(2, s.run(1, s.send(0, kindExec)), outcomeOK) }},
+		{"no result", unanswered, func(s story) { s.send(0, kindExec) }},
+		{"no result for a duplicate", unanswered, func(s story) { s.run(1, s.send(0, kindExec)).askedAt = at(2) }},
+		{"two starts", ranTwice, func(s story) { s.start(2, s.run(1, s.send(0, kindTurn))) }},
+		{"a command is overtaken", outOfOrder, overtake(kindExec, kindExec)},
+		{"background work overtakes", outOfOrder, overtake(kindExec, kindBackground)},
+		{"background work is slow to write", "", overtake(kindBackground, kindExec)},
+		{"ok without having run", wrongAnswer, func(s story) { s.answer(1, s.send(0, kindExec), outcomeOK) }},
+		{"cancelled unasked", wrongAnswer, func(s story) { s.answer(1, s.send(0, kindExec), outcomeCancelled) }},
+		{"two results that differ", wrongAnswer, func(s story) { s.answer(2, s.run(1, s.send(0, kindExec)), outcomeFailed) }},
+		{"another's output", wrongAnswer, func(s story) { s.run(1, s.send(0, kindExec)).answers[0].Stdout = "e9\n" }},
+		{"a line from nowhere", wrongAnswer, func(s story) { s.addLine("volume", "e9 pod", at(1)) }},
+		{"rejected and run", wrongAnswer, func(s story) {
+			e := s.send(0, kindExec)
+			s.start(1, e)
+			s.answer(1, e, outcomeRejected)
+		}},
+		{"lost with its pod", "", loseAfter(faultKind{killsWork: true}, "pod")},
+		{"lost in another pod", lostUnharmed, loseAfter(faultKind{killsWork: true}, "later")},
+		{"lost with its stream", lostUnharmed, loseAfter(faultKind{}, "pod")},
+		{"a new volume without a close", workspaceLost, func(s story) {
+			s.run(1, s.send(0, kindExec))
+			e := s.send(1, kindExec)
+			s.addLine("another", e.id+" pod", at(2))
+			s.finish(2, e)
+		}},
+		{"the old volume after a close", workspaceLost, func(s story) {
+			s.run(1, s.send(0, kindExec))
+			s.run(3, s.send(2, kindExec)).life = 1
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := story{newHistory(1)}
+			c.tell(s)
+			report := s.report(Config{Sessions: 1}, 0, nil)
+			if c.want == "" {
+				require.Empty(t, report.Details.Violations)
+				return
+			}
+			require.Len(t, report.Details.Violations, 1)
+			require.Equal(t, c.want, report.Details.Violations[0].Kind)
+			require.False(t, report.Passed())
+		})
+	}
+}
+
+func TestRecoveryIsNotEndedByWorkThatWasUnderWay(t *testing.T) {
+	s := story{newHistory(1)}
+	running, next, last := s.send(0, kindExec), s.send(0, kindExec), s.send(0, kindExec)
+	s.start(1, running)
+	f := s.fault(2, faultKind{}, running)
+	s.finish(3, running)
+	s.answer(5, s.send(5, kindCancel), outcomeOK)
+	took, _, done := s.recovery(f, at(10))
+	require.False(t, done)
+	require.Equal(t, 8*time.Second, took)
+
+	s.run(33, next)
+	s.run(50, last)
+	report := s.report(Config{Sessions: 1}, 0, nil)
+	require.Equal(t, 31.0, report.RecoveryMax)
+	require.Equal(t, 28.0, report.Details.LongestStall)
+	require.Len(t, report.Details.Shortfalls, 1)
+	require.Contains(t, report.Details.Shortfalls[0], "recovery took 31 s")
+	require.False(t, report.Passed())
+}
+
+func TestAMissedThresholdFailsTheRun(t *testing.T) {
+	s := story{newHistory(1)}
+	for range 18 {
+		s.run(0, s.send(0, kindExec))
+	}
+	s.answer(0, s.send(0, kindExec), outcomeRejected)
+	s.fault(1, faultKind{part: "ingest"}, nil)
+	report := s.report(Config{Commands: 20, Faults: 1, Sessions: 2}, 0, nil)
+	require.Empty(t, report.Details.Violations)
+	require.Equal(t, []string{
+		"a stuck session ended the run after 19 of 20 commands and 1 of 1 faults",
+		"only 1 of 2 sessions had work",
+		"ok_share is 0.9473, below 0.95",
+		"only 0 of 1 faults hit running work",
+	}, report.Details.Shortfalls)
+	require.False(t, report.Passed())
+}
+
+func TestTheShortestRunHasEveryKindOfFault(t *testing.T) {
+	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), 15))
+}
+
+func TestEverySabotageStillApplies(t *testing.T) {
+	for name, s := range sabotages {
+		_, err := s.overlay("../..", t.TempDir())
+		require.NoError(t, err, name)
+	}
+	_, err := sabotage{file: "go.work", from: "nothing like this"}.overlay("../..", t.TempDir())
+	require.ErrorContains(t, err, "no longer applies")
+}

@@ -1,0 +1,210 @@
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/lullwake/lullwake/test/cluster"
+)
+
+// fault is one thing that was done to the system.
+type fault struct {
+	kind   *faultKind
+	target string
+	// dice settles the fault's own choices.
+	dice int
+	// victim is a command that was running as the fault began, in what the fault hit. It may be nil.
+	victim *mark
+	// start is before anything was done. end is when all was undone, and zero until then.
+	start, end time.Time
+	// recovered says that every session that it hit has been seen to make progress.
+	recovered bool
+}
+
+func (f *fault) String() string { return strings.TrimSpace(f.kind.name + " " + f.target) }
+
+// downtime is how long a killed server or service stays away: up to three seconds.
+func (f *fault) downtime() time.Duration { return time.Duration(f.dice%3000) * time.Millisecond }
+
+// A faultKind's inject does the harm, and returns when it has been undone.
+type faultKind struct {
+	name string
+	// share is how many of each deck of faults are of this kind.
+	share int
+	// part is what it takes away. Each part has one fault at a time, so NATS keeps its quorum.
+	// Faults with none hit only their victim's session.
+	part string
+	// killsWork says that the victim's pod may report work as lost.
+	killsWork bool
+	inject    func(context.Context, *run, *fault) error
+}
+
+// errMissed says that nothing was done, and that the fault is to be tried again.
+var errMissed = errors.New("the fault missed")
+
+// Commands in a sandbox's pod.
+const (
+	runnerCommand = "/lullwake/lullwake-runner serve"
+	attachCommand = "/lullwake/lullwake-runner attach"
+)
+
+var faultKinds = []*faultKind{
+	{name: "kill ingest", share: 4, part: "ingest", inject: func(ctx context.Context, r *run, f *fault) error {
+		return killProcess(ctx, f, r.ingests[f.dice%2])
+	}},
+	{name: "kill watcher", share: 4, part: "watcher", inject: func(ctx context.Context, r *run, f *fault) error {
+		return killProcess(ctx, f, r.watchers[f.dice%2])
+	}},
+	{name: "kill worker", share: 3, part: "worker", inject: killWorker},
+	{name: "freeze worker", share: 1, part: "worker", inject: freezeWorker},
+	{name: "kill NATS node", share: 1, part: "nats", inject: killNATSNode},
+	{name: "kill NATS leader", share: 2, part: "nats", inject: killNATSLeader},
+	{name: "kill Temporal", share: 1, part: "temporal", inject: func(ctx context.Context, r *run, f *fault) error {
+		return killProcess(ctx, f, r.temporal)
+	}},
+	{name: "kill controller", share: 2, part: "cluster", inject: restart(cluster.SandboxController)},
+	{name: "kill API server", share: 1, part: "cluster", inject: restart(cluster.KubeAPIServer)},
+	{name: "kill kubelet", share: 1, part: "cluster", inject: restart(cluster.Kubelet)},
+	{name: "cut exec stream", share: 4, inject: killInPod(attachCommand)},
+	{name: "stall exec stream", share: 1, inject: stallStream},
+	{name: "kill runner", share: 3, killsWork: true, inject: killInPod(runnerCommand)},
+	{name: "delete pod", share: 3, killsWork: true, inject: deletePod},
+	{name: "terminate workflow", share: 3, inject: terminateWorkflow},
+}
+
+func killProcess(ctx context.Context, f *fault, p *process) error {
+	f.target = p.name
+	if err := p.kill(); err != nil {
+		return err
+	}
+	pause(ctx, f.downtime())
+	return p.start(ctx)
+}
+
+func killWorker(ctx context.Context, r *run, f *fault) error {
+	worker, err := r.victimsWorker(ctx, f)
+	if err != nil {
+		return err
+	}
+	return killProcess(ctx, f, worker)
+}
+
+// freezeWorker lets a worker go on once Temporal has given its tasks to the other.
+func freezeWorker(ctx context.Context, r *run, f *fault) error {
+	worker, err := r.victimsWorker(ctx, f)
+	if err != nil {
+		return err
+	}
+	f.target = worker.name
+	if err := worker.current().Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	pause(ctx, heartbeatTimeout+time.Second+2*f.downtime())
+	return worker.current().Signal(syscall.SIGCONT)
+}
+
+// victimsWorker returns the worker that holds the stream to the victim's runner.
+func (r *run) victimsWorker(ctx context.Context, f *fault) (*process, error) {
+	if f.victim == nil {
+		return r.workers[f.dice%2], nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	described, err := r.workflows.DescribeWorkflowExecution(ctx, workflowID(f.victim.event.session), "")
+	for _, activity := range described.GetPendingActivities() {
+		for _, worker := range r.workers {
+			// A worker's identity is pid@host@queue.
+			if activity.GetActivityType().GetName() == "Serve" && strings.HasPrefix(activity.GetLastWorkerIdentity(), strconv.Itoa(worker.current().Pid())+"@") {
+				return worker, nil
+			}
+		}
+	}
+	return nil, errors.Join(errMissed, err)
+}
+
+func killNATSNode(ctx context.Context, r *run, f *fault) error {
+	node := r.nats.Nodes[f.dice%len(r.nats.Nodes)]
+	f.target = node.Name
+	node.Kill()
+	pause(ctx, f.downtime())
+	return node.Start(ctx)
+}
+
+// killNATSLeader keeps the node away until another has taken its place.
+func killNATSLeader(ctx context.Context, r *run, f *fault) error {
+	streams := []string{inStream, outStream, recordStream, ledgerStream, ""}
+	stream := streams[f.dice%len(streams)]
+	node, err := r.nats.Leader(ctx, stream)
+	if err != nil {
+		return err
+	}
+	f.target = fmt.Sprintf("%s of %s", node.Name, cmp.Or(stream, "the metadata"))
+	node.Kill()
+	if _, err := r.nats.Leader(ctx, stream); err != nil {
+		return err
+	}
+	return node.Start(ctx)
+}
+
+func restart(component string) func(context.Context, *run, *fault) error {
+	return func(ctx context.Context, r *run, _ *fault) error { return r.namespace.node.Restart(ctx, component) }
+}
+
+func killInPod(command string) func(context.Context, *run, *fault) error {
+	return func(_ context.Context, r *run, f *fault) error {
+		return signalAll(r.namespace.node.PodProcesses(f.victim.pod, command), syscall.SIGKILL)
+	}
+}
+
+// stallStream leaves the stream open and silent for longer than the worker waits.
+func stallStream(ctx context.Context, r *run, f *fault) error {
+	ends := r.namespace.node.PodProcesses(f.victim.pod, attachCommand)
+	if err := signalAll(ends, syscall.SIGSTOP); err != nil {
+		return err
+	}
+	pause(ctx, streamTimeout+2*time.Second)
+	_ = signalAll(ends, syscall.SIGCONT) // The pod may have gone to sleep.
+	return nil
+}
+
+// signalAll misses if none of the processes is left.
+func signalAll(processes []*os.Process, signal syscall.Signal) error {
+	err := errMissed
+	for _, p := range processes {
+		if p.Signal(signal) == nil {
+			err = nil
+		}
+	}
+	return err
+}
+
+// deletePod lasts until the kubelet has stopped the runner.
+func deletePod(ctx context.Context, r *run, f *fault) error {
+	name, err := r.namespace.podName(ctx, f.victim.pod)
+	if err != nil {
+		return errors.Join(errMissed, err)
+	}
+	runners := r.namespace.node.PodProcesses(f.victim.pod, runnerCommand)
+	// A call that fails may still have deleted it, so from here on the fault counts.
+	err = retry(ctx, func(ctx context.Context) error { return r.namespace.deletePod(ctx, name, f.victim.pod) })
+	until(ctx, func() bool { return signalAll(runners, 0) != nil })
+	return errors.Join(err, context.Cause(ctx))
+}
+
+func terminateWorkflow(ctx context.Context, r *run, f *fault) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := r.workflows.TerminateWorkflow(ctx, workflowID(f.victim.event.session), "", "chaos"); err != nil {
+		return errors.Join(errMissed, err)
+	}
+	return nil
+}
+
+func workflowID(s *session) string { return "lullwake/" + tenant + "/" + s.name }

@@ -1,0 +1,184 @@
+package chaos
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// What a producer sends.
+const (
+	kindExec       = "exec"
+	kindBackground = "background"
+	kindTurn       = "turn"
+	kindCancel     = "cancel"
+	kindOpen       = "open"
+	kindSuspend    = "suspend"
+	kindClose      = "close"
+	kindGarbage    = "garbage"
+)
+
+// The outcomes of the contract, and the checker's own for a dead letter.
+const (
+	outcomeOK        = "ok"
+	outcomeFailed    = "failed"
+	outcomeCancelled = "cancelled"
+	outcomeLost      = "lost"
+	outcomeRejected  = "rejected"
+	outcomeDead      = "dead letter"
+)
+
+// history is all that the checker knows. Its lock covers everything that it points to.
+type history struct {
+	sync.Mutex
+	sessions []*session
+	events   map[string]*event
+	commands int
+	faults   []*fault
+	// marks are in the order in which each workspace's file has them.
+	marks []*mark
+	// strays are answers and marks with an id that was never sent.
+	strays []string
+}
+
+type session struct {
+	name string
+	// events are in stream order, since each is acknowledged before the next is sent.
+	events []*event
+	states []stateChange
+}
+
+// event is one source and id, however often it was sent.
+type event struct {
+	id, kind string
+	session  *session
+	body     []byte
+	// place is its index among the session's events, and life counts the closes before it.
+	place, life int
+	// wants is the outcome that it is meant to have.
+	wants string
+	// interrupted says that a cancel or a forced close was sent before it had its answer.
+	interrupted bool
+
+	sentAt time.Time
+	// sequence is from the stream's first acknowledgement, and zero without one.
+	sequence uint64
+	// copies counts the duplicates. askedAt is when the last was sent that came after an answer.
+	copies  int
+	askedAt time.Time
+
+	answers  []answer
+	starts   []*mark
+	finished bool
+}
+
+type answer struct {
+	at time.Time
+	result
+}
+
+type result struct{ Outcome, Reason, Message, Stdout string }
+
+type stateChange struct {
+	at                     time.Time
+	State, Reason, Message string
+}
+
+// mark is the line that a command writes as it starts.
+type mark struct {
+	event          *event
+	workspace, pod string
+	seenAt         time.Time
+}
+
+func newHistory(sessions int) *history {
+	h := &history{events: map[string]*event{}}
+	for i := range sessions {
+		h.sessions = append(h.sessions, &session{name: fmt.Sprintf("s%02d", i+1)})
+	}
+	return h
+}
+
+func (e *event) isCommand() bool {
+	return e.kind == kindExec || e.kind == kindBackground || e.kind == kindTurn
+}
+
+// waiting says that the event, or a duplicate of it, has yet to be answered.
+func (e *event) waiting() bool {
+	return len(e.answers) == 0 || e.answers[len(e.answers)-1].at.Before(e.askedAt)
+}
+
+func (e *event) had(outcome string) bool {
+	return slices.ContainsFunc(e.answers, func(a answer) bool { return a.Outcome == outcome })
+}
+
+func (r result) String() string {
+	return strings.TrimSpace(r.Outcome + " " + r.Reason + " " + r.Message)
+}
+
+// locked reads or changes the history.
+func (h *history) locked(f func()) {
+	h.Lock()
+	defer h.Unlock()
+	f()
+}
+
+// holds makes a condition that is tested under the lock.
+func (h *history) holds(condition func() bool) func() bool {
+	return func() bool {
+		h.Lock()
+		defer h.Unlock()
+		return condition()
+	}
+}
+
+func (h *history) commandCount() int {
+	h.Lock()
+	defer h.Unlock()
+	return h.commands
+}
+
+// running returns the marks of the commands that have started, and have neither ended nor been answered.
+func (h *history) running() (marks []*mark) {
+	h.Lock()
+	defer h.Unlock()
+	for _, m := range h.marks {
+		if !m.event.finished && len(m.event.answers) == 0 {
+			marks = append(marks, m)
+		}
+	}
+	return marks
+}
+
+// writeTimeline writes everything in order of time, to be read beside the services' logs.
+func (h *history) writeTimeline(path string) error {
+	h.Lock()
+	defer h.Unlock()
+	var lines []string
+	note := func(at time.Time, format string, args ...any) {
+		lines = append(lines, at.UTC().Format("2006-01-02T15:04:05.000Z ")+fmt.Sprintf(format, args...)+"\n")
+	}
+	for _, f := range h.faults {
+		note(f.start, "FAULT %s", f)
+		note(f.end, "FAULT ended: %s", f)
+	}
+	for _, s := range h.sessions {
+		for _, c := range s.states {
+			note(c.at, "%s is %s %s %s", s.name, c.State, c.Reason, c.Message)
+		}
+		for _, e := range s.events {
+			note(e.sentAt, "%s sent: %s, sequence %d, %d duplicates", e.id, e.kind, e.sequence, e.copies)
+			for _, m := range e.starts {
+				note(m.seenAt, "%s started in pod %s on %s", e.id, m.pod, m.workspace)
+			}
+			for _, a := range e.answers {
+				note(a.at, "%s answered: %s", e.id, a.result)
+			}
+		}
+	}
+	slices.Sort(lines)
+	return os.WriteFile(path, []byte(strings.Join(lines, "")), 0o644)
+}

@@ -1,0 +1,84 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	enumspb "go.temporal.io/api/enums/v1"
+)
+
+// leftovers returns what is still there once every session has been closed for a while.
+// What cannot be looked for counts as left.
+func (r *run) leftovers(ctx context.Context) (violations []Violation) {
+	log.Print("looking for leftovers")
+	r.patiently(ctx, func() bool {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		poolErr := r.namespace.emptyPool(ctx)
+		objects, objectsErr := r.namespace.objects(ctx)
+		stored, storedErr := r.leftInNATS(ctx)
+		workflows, workflowsErr := r.runningWorkflows(ctx)
+		violations = nil
+		for _, name := range slices.Concat(objects, stored, workflows) {
+			violations = append(violations, Violation{leaked, name, "is still there"})
+		}
+		if err := errors.Join(poolErr, objectsErr, storedErr, workflowsErr); err != nil {
+			violations = append(violations, Violation{leaked, "something", "may be left: " + err.Error()})
+		}
+		return len(violations) == 0 || !pause(ctx, time.Second)
+	})
+	return violations
+}
+
+// leftInNATS names quota slots, events that were never trimmed, and consumers other than ingest's.
+func (r *run) leftInNATS(ctx context.Context) (names []string, err error) {
+	for _, name := range []string{inStream, controlStream, quotaStream, outStream, deadStream, recordStream, ledgerStream} {
+		stream, err := r.js.Stream(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		isLog := name == inStream || name == controlStream
+		consumers := stream.ConsumerNames(ctx)
+		for consumer := range consumers.Name() {
+			if !isLog || consumer != "ingest" {
+				names = append(names, fmt.Sprintf("consumer %s of %s", consumer, name))
+			}
+		}
+		if err := consumers.Err(); err != nil {
+			return nil, err
+		}
+		if !isLog && name != quotaStream {
+			continue
+		}
+		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))
+		if err != nil {
+			return nil, err
+		}
+		for subject := range info.State.Subjects {
+			names = append(names, fmt.Sprintf("%s in %s", subject, name))
+		}
+	}
+	return names, nil
+}
+
+// runningWorkflows asks about each session, since Temporal's list can lag.
+func (r *run) runningWorkflows(ctx context.Context) (names []string, err error) {
+	for _, s := range r.history.sessions {
+		if len(s.events) == 0 {
+			continue
+		}
+		described, err := r.workflows.DescribeWorkflow(ctx, workflowID(s), "")
+		if err != nil {
+			return nil, err
+		}
+		if described.Status == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
+			names = append(names, "workflow "+workflowID(s))
+		}
+	}
+	return names, nil
+}

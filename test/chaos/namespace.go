@@ -1,0 +1,150 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	sandboxclient "sigs.k8s.io/agent-sandbox/clients/k8s/clientset/versioned/typed/api/v1beta1"
+	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness"
+)
+
+const (
+	poolName = "chaos"
+	// podVariable tells a command the UID of its pod.
+	podVariable = "CHAOS_POD"
+)
+
+// namespace is the run's own, so all that is in it at the end has leaked, whatever its labels.
+type namespace struct {
+	name       string
+	node       cluster.Node
+	core       *coreclient.CoreV1Client
+	agents     *sandboxclient.AgentsV1beta1Client
+	extensions *claimclient.ExtensionsV1beta1Client
+}
+
+// createNamespace ignores $KUBECONFIG: only the test cluster may have its components killed.
+func createNamespace(ctx context.Context) (*namespace, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig())
+	if err != nil {
+		return nil, fmt.Errorf("the test cluster is not up; make cluster-up starts it: %w", err)
+	}
+	config.QPS = -1
+	n := &namespace{name: harness.UniqueName()}
+	var errs [4]error
+	n.node, errs[0] = cluster.FindNode(config.Host)
+	n.core, errs[1] = coreclient.NewForConfig(config)
+	n.agents, errs[2] = sandboxclient.NewForConfig(config)
+	n.extensions, errs[3] = claimclient.NewForConfig(config)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	_, err = n.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.name}}, metav1.CreateOptions{})
+	return n, err
+}
+
+// addPool copies the shipped template and pool.
+func (n *namespace) addPool(ctx context.Context) error {
+	const from, shipped = "lullwake-sandboxes", "lullwake-default"
+	template, err := n.extensions.SandboxTemplates(from).Get(ctx, shipped, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	pool, err := n.extensions.SandboxWarmPools(from).Get(ctx, shipped, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	container := &template.Spec.PodTemplate.Spec.Containers[0]
+	container.Env = append(container.Env, corev1.EnvVar{
+		Name: podVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
+	})
+	pool.Spec.TemplateRef.Name = poolName
+	named := metav1.ObjectMeta{Name: poolName}
+	_, err = n.extensions.SandboxTemplates(n.name).Create(ctx, &claimapi.SandboxTemplate{ObjectMeta: named, Spec: template.Spec}, metav1.CreateOptions{})
+	if err == nil {
+		_, err = n.extensions.SandboxWarmPools(n.name).Create(ctx, &claimapi.SandboxWarmPool{ObjectMeta: named, Spec: pool.Spec}, metav1.CreateOptions{})
+	}
+	return err
+}
+
+// emptyPool removes the sandboxes that nobody has claimed.
+func (n *namespace) emptyPool(ctx context.Context) error {
+	_, err := n.extensions.SandboxWarmPools(n.name).Patch(ctx, poolName, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
+	return err
+}
+
+func (n *namespace) podName(ctx context.Context, uid string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	pods, err := n.core.Pods(n.name).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return string(pod.UID) == uid && pod.DeletionTimestamp == nil })
+	if i < 0 {
+		return "", fmt.Errorf("the pod %s is gone already", uid)
+	}
+	return pods.Items[i].Name, nil
+}
+
+// deletePod spares a later pod of the same name.
+func (n *namespace) deletePod(ctx context.Context, name, uid string) error {
+	err := n.core.Pods(n.name).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(uid))
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// objects names the claims, Sandboxes, pods and volumes.
+func (n *namespace) objects(ctx context.Context) (names []string, err error) {
+	all := metav1.ListOptions{}
+	claims, claimsErr := n.extensions.SandboxClaims(n.name).List(ctx, all)
+	sandboxes, sandboxesErr := n.agents.Sandboxes(n.name).List(ctx, all)
+	pods, podsErr := n.core.Pods(n.name).List(ctx, all)
+	volumeClaims, volumeClaimsErr := n.core.PersistentVolumeClaims(n.name).List(ctx, all)
+	volumes, volumesErr := n.core.PersistentVolumes().List(ctx, all)
+	if err := errors.Join(claimsErr, sandboxesErr, podsErr, volumeClaimsErr, volumesErr); err != nil {
+		return nil, err
+	}
+	for _, o := range claims.Items {
+		names = append(names, "SandboxClaim "+o.Name)
+	}
+	for _, o := range sandboxes.Items {
+		names = append(names, "Sandbox "+o.Name)
+	}
+	for _, o := range pods.Items {
+		names = append(names, "pod "+o.Name)
+	}
+	for _, o := range volumeClaims.Items {
+		names = append(names, "PersistentVolumeClaim "+o.Name)
+	}
+	for _, o := range volumes.Items {
+		if claim := o.Spec.ClaimRef; claim != nil && claim.Namespace == n.name {
+			names = append(names, "PersistentVolume "+o.Name)
+		}
+	}
+	return names, nil
+}
+
+// delete also follows a run that was interrupted while the API server was down.
+func (n *namespace) delete() error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return retry(ctx, func(ctx context.Context) error {
+		return n.core.Namespaces().Delete(ctx, n.name, metav1.DeleteOptions{})
+	})
+}
