@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build demo test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
+.PHONY: help build images dist demo chaos test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -31,6 +31,12 @@ help: ## List the targets
 build: ## Build every program into bin/
 	go build -o bin/ ./cmd/...
 
+images: ## Build every image into build/images; takes VERSION, REGISTRY, PLATFORMS and PUSH=true
+	@go run ./test/cmd/images -version="$$VERSION" -registry="$$REGISTRY" -platforms="$$PLATFORMS" -push="$${PUSH:-false}"
+
+dist: ## Build the CLI's archives and their checksums into dist/; takes VERSION and PLATFORMS
+	@go run ./test/cmd/dist -version="$$VERSION" -platforms="$$PLATFORMS"
+
 demo: ## Run a session that works, sleeps, wakes and closes
 	go build -o bin/ ./cmd/lullwake
 	@go run ./test/cmd/demo bin/lullwake
@@ -49,8 +55,12 @@ test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-e
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
 	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
 	$(GO_TEST) -tags interop $(PICK) ./test/browser/...
+	$(GO_TEST) -tags interop $(PICK) ./test/packages
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
 	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/dev
+
+chaos: temporal cluster-up ## Work under faults, checked from outside; writes build/chaos.json. SEED=n picks the seed
+	go run ./test/cmd/chaos -seed $(or $(SEED),1) $(CHAOS)
 
 lint: $(GOLANGCI_LINT) ## Lint both modules, under each build tag
 	$(GOLANGCI_LINT) run ./... ./test/...
