@@ -13,8 +13,6 @@ import (
 const (
 	// consumerName is that of the durable consumer that all replicas of ingest share.
 	consumerName = "ingest"
-	// ackWait is how long the events that a killed ingest held wait for another.
-	ackWait = 10 * time.Second
 	// maxAckPending is well above one session's cap, so that no session can use it all up.
 	maxAckPending = 100_000
 	// pullBatch bounds the messages, of up to a megabyte each, that wait in memory.
@@ -39,7 +37,7 @@ func (l *Log) Consumer(ctx context.Context) (*Consumer, error) {
 	// Deliveries are unlimited: a limit would skip good events during a Temporal outage.
 	consumer, err := l.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
 		Durable: consumerName, AckPolicy: jetstream.AckExplicitPolicy,
-		AckWait: ackWait, MaxAckPending: maxAckPending, MaxDeliver: -1,
+		AckWait: l.store.ackWait, MaxAckPending: maxAckPending, MaxDeliver: -1,
 	})
 	return &Consumer{log: l, consumer: consumer}, err
 }

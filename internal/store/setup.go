@@ -45,11 +45,13 @@ type Settings struct {
 	Retention time.Duration
 	// MaxQueued is how many events one session may hold before the stream refuses more.
 	MaxQueued int64
+	// AckWait is how long the events that a killed ingest held wait for another.
+	AckWait time.Duration
 }
 
 // DefaultSettings returns the settings of a single NATS server.
 func DefaultSettings() Settings {
-	return Settings{Replicas: 1, Retention: 7 * 24 * time.Hour, MaxQueued: 10_000}
+	return Settings{Replicas: 1, Retention: 7 * 24 * time.Hour, MaxQueued: 10_000, AckWait: 10 * time.Second}
 }
 
 // Setup creates the streams and buckets, or brings them in line with settings. It waits for
@@ -59,6 +61,7 @@ func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, err
 	if err != nil {
 		return nil, err
 	}
+	s.ackWait = settings.AckWait
 	return s, Await(ctx, "JetStream", func() error {
 		if !conn.IsConnected() {
 			return nats.ErrDisconnected

@@ -29,6 +29,8 @@ type Store struct {
 	js   jetstream.JetStream
 	// outSeen is a sequence that the output stream has reached.
 	outSeen atomic.Uint64
+	// ackWait is that of the settings given to Setup.
+	ackWait time.Duration
 }
 
 func newStore(conn *nats.Conn) (*Store, error) {

@@ -209,3 +209,16 @@ func TestObjects(t *testing.T) {
 	_, err = io.Copy(io.Discard, reader)
 	require.ErrorIs(t, err, ErrNoObject)
 }
+
+func TestAnExistingConsumerTakesANewAckWait(t *testing.T) {
+	conn, settings := connect(t), DefaultSettings()
+	for _, settings.AckWait = range []time.Duration{settings.AckWait, 3 * time.Second} {
+		s, err := Setup(t.Context(), conn, settings)
+		require.NoError(t, err)
+		log, err := s.Log(t.Context(), false)
+		require.NoError(t, err)
+		c, err := log.Consumer(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, settings.AckWait, c.consumer.CachedInfo().Config.AckWait)
+	}
+}

@@ -52,6 +52,13 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser, h Hello) (*Client, Wel
 	return c, welcome, nil
 }
 
+// LimitSilence replaces the ten seconds for which the runner may be silent. They always apply to
+// the greeting, which waits for the runner to start. It may be called once.
+func (c *Client) LimitSilence(limit time.Duration) {
+	c.link.unwatch()
+	c.link.watch(int((limit + heartbeatInterval - 1) / heartbeatInterval))
+}
+
 func (c *Client) greet(h Hello) (Welcome, error) {
 	if err := writeOpening(c.link.conn, &greeting{Versions: versions, Hello: h}); err != nil {
 		return Welcome{}, broken(err)

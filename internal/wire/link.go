@@ -63,6 +63,8 @@ type link struct {
 	conn   io.ReadWriteCloser
 	closed chan struct{}
 	heard  atomic.Bool
+	// unwatch ends the present watch for silence.
+	unwatch context.CancelFunc
 
 	in        *bufio.Reader
 	frame     bytes.Buffer // what yamux has yet to read
@@ -83,7 +85,7 @@ func newLink(parent context.Context, conn io.ReadWriteCloser, isWorker bool) *li
 		_ = conn.Close()
 		close(l.closed)
 	})
-	go l.watch()
+	l.watch(silentBeats)
 	return l
 }
 
@@ -101,10 +103,15 @@ func (l *link) receive(b []byte) (int, error) {
 	return n, err
 }
 
-func (l *link) watch() {
-	if silence.Await(l.ctx, &l.heard, heartbeatInterval, silentBeats) {
-		l.end(ErrSilent)
-	}
+// watch ends the attachment once the peer has been silent for so many heartbeats.
+func (l *link) watch(beats int) {
+	var ctx context.Context
+	ctx, l.unwatch = context.WithCancel(l.ctx)
+	go func() {
+		if silence.Await(ctx, &l.heard, heartbeatInterval, beats) {
+			l.end(ErrSilent)
+		}
+	}()
 }
 
 func (l *link) beat() {

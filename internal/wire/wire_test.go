@@ -265,3 +265,17 @@ func TestSilenceIsNoticedInAboutTenSeconds(t *testing.T) {
 		require.Equal(t, 10*time.Second, time.Since(began))
 	})
 }
+
+func TestTheLimitOnSilenceCanBeChanged(t *testing.T) {
+	for _, limit := range []time.Duration{3 * time.Second, time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			ours, _ := net.Pipe()
+			c := &Client{link: newLink(t.Context(), ours, true)}
+			began := time.Now()
+			c.LimitSilence(limit)
+			<-c.link.closed
+			require.ErrorIs(t, context.Cause(c.link.ctx), ErrSilent)
+			require.Equal(t, limit, time.Since(began))
+		})
+	}
+}
