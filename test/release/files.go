@@ -33,6 +33,13 @@ func Layer(files ...File) (v1.Layer, error) {
 	}, tarball.WithMediaType(types.OCILayer))
 }
 
+// Tar packs files without compressing them.
+func Tar(files ...File) ([]byte, error) {
+	var archive bytes.Buffer
+	err := writeTar(&archive, time.Time{}, files)
+	return archive.Bytes(), err
+}
+
 func writeTarGz(to io.Writer, date time.Time, files []File) error {
 	w := gzip.NewWriter(to)
 	if err := writeTar(w, date, files); err != nil {

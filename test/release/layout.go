@@ -1,10 +1,8 @@
 package release
 
 import (
-	"bytes"
 	"io/fs"
 	"os"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -34,11 +32,11 @@ func WriteLayout(path string, tag name.Tag, index v1.ImageIndex) error {
 	if err != nil {
 		return err
 	}
-	var archive bytes.Buffer
-	if err := writeTar(&archive, time.Time{}, files); err != nil {
+	archive, err := Tar(files...)
+	if err != nil {
 		return err
 	}
-	return writeFile(path, archive.Bytes())
+	return writeFile(path, archive)
 }
 
 // readTree returns the files in order of name, without the modes that this machine gave them.
