@@ -5,6 +5,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
@@ -15,7 +17,7 @@ func main() { service.Main("ingest", declare) }
 
 func declare(f *service.Flags) service.Run {
 	nats, temporal := service.NATSFlags(f), service.TemporalFlags(f)
-	c := ingest.Config{TaskQueue: signals.DefaultTaskQueue, Streams: store.DefaultSettings()}
+	c := ingest.Config{TaskQueue: signals.DefaultTaskQueue, Streams: store.DefaultSettings(), Metrics: prometheus.DefaultRegisterer}
 	f.Required(&c.TaskQueue, "task-queue", "the Temporal task queue of the workers")
 	f.Var(service.Number(&c.Streams.Replicas, 1, 5), "replicas", "copies of each stream and bucket")
 	f.Var(service.Number(&c.Streams.MaxQueued, 1, math.MaxInt32), "max-queued", "the most events stored for one session")

@@ -35,7 +35,7 @@ func TestImports(t *testing.T) {
 		"./internal/session":    {temporal, kubernetes, nats, "./services"},
 		"./cmd/lullwake-ingest": {kubernetes},
 		"./services/broker":     {temporal},
-		"./cmd/lullwake-runner": {temporal, kubernetes, nats},
+		"./cmd/lullwake-runner": {temporal, kubernetes, nats, "go.opentelemetry.io/otel/sdk", "github.com/prometheus"},
 	}
 	services, err := os.ReadDir(filepath.Join(root, "services"))
 	require.NoError(t, err)

@@ -31,6 +31,9 @@ type Entry struct {
 	Pod        string `json:"pod,omitempty"`
 	MaxOutput  int64  `json:"maxOutput,omitempty"`
 	Background bool   `json:"background,omitempty"`
+	// HandedAt is when it was, and Span the traceparent that the work was given, if traces are on.
+	HandedAt time.Time `json:"handedAt,omitzero"`
+	Span     string    `json:"span,omitempty"`
 	// Deadline is when the command's timeout runs out.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// LetSleep marks background work that a suspend may end.

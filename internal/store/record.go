@@ -83,12 +83,20 @@ type Life struct {
 	ActiveAt time.Time `json:"activeAt,omitzero"`
 	// Wake says that activity has asked for a sandbox.
 	Wake bool `json:"wake,omitempty"`
+	// Waker is the trace of the event that a sandbox is wanted for, until it has started or failed to.
+	Waker Trace `json:"waker,omitzero"`
 	// Unfinished are the keys of work that the runner has started and that has no result.
 	Unfinished []string `json:"unfinished,omitempty"`
 	// Stops are the suspends and closes that will be answered when their state is reached.
 	Stops []Stop `json:"stops,omitempty"`
 	// Alarms are soonest first. What each is to send is in its ledger entry.
 	Alarms []events.Alarm `json:"alarms,omitempty"`
+}
+
+// Trace is an event's traceparent and tracestate.
+type Trace struct {
+	Parent string `json:"parent,omitempty"`
+	State  string `json:"state,omitempty"`
 }
 
 // Cursor is a session's place in a log. Each message up to Sequence is answered, or is listed

@@ -15,6 +15,12 @@ import (
 
 // subjects returns those of a stream that hold a message, in no order.
 func (s *Store) subjects(ctx context.Context, name string) ([]string, error) {
+	counts, err := s.counts(ctx, name)
+	return slices.Collect(maps.Keys(counts)), err
+}
+
+// counts returns how many messages each subject of a stream holds.
+func (s *Store) counts(ctx context.Context, name string) (map[string]uint64, error) {
 	stream, err := s.stream(ctx, name)
 	if err != nil {
 		return nil, err
@@ -23,7 +29,7 @@ func (s *Store) subjects(ctx context.Context, name string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", name, err)
 	}
-	return slices.Collect(maps.Keys(info.State.Subjects)), nil
+	return info.State.Subjects, nil
 }
 
 // owners returns the sessions that a bucket's keys name by their first and last tokens.

@@ -15,6 +15,8 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/lullwake/lullwake/internal/version"
 )
 
 // flushTimeout is how long a receiver that is down can hold up a process's exit.
@@ -28,7 +30,7 @@ func ExportTraces(ctx context.Context, service string) (flush func(), err error)
 		return func() {}, err
 	}
 	about, err := resource.New(ctx,
-		resource.WithAttributes(attribute.String("service.name", service)),
+		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.version", version.String())),
 		resource.WithTelemetrySDK(), resource.WithHost(), resource.WithFromEnv())
 	if err != nil {
 		return func() {}, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)

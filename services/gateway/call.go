@@ -64,11 +64,19 @@ func answer(w http.ResponseWriter, r *http.Request, serve func(*call) error) {
 		}
 	}
 	// Not the path or query, which can hold a credential.
-	zerolog.Ctx(r.Context()).WithLevel(level).Err(err).Str("method", r.Method).Str("route", r.Pattern).
-		Str("tenant", c.grant.Tenant).Int("status", paced.Status).Dur("took", time.Since(began)).Msg("request")
+	zerolog.Ctx(r.Context()).WithLevel(level).Ctx(c.r.Context()).Err(err).Str("method", r.Method).Str("route", r.Pattern).
+		Func(c.describe).Int("status", paced.Status).Dur("took", time.Since(began)).Msg("request")
 	if err != nil && begun {
 		// Breaking the connection is the only way left to say that the response is not whole.
 		panic(http.ErrAbortHandler)
+	}
+}
+
+// describe names the tenant and the session in a line of the log.
+func (c *call) describe(line *zerolog.Event) {
+	line.Str("tenant", c.grant.Tenant)
+	if c.session != nil {
+		line.Str("session", c.session.Address().Session)
 	}
 }
 

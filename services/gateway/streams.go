@@ -81,7 +81,7 @@ func (g *gateway) streamStates(c *call) error {
 // endOfLive ends a live stream cleanly. It has no whole to fall short of: the client connects again.
 func endOfLive(c *call, cause error) error {
 	if cause != nil && !errors.Is(cause, context.Canceled) {
-		zerolog.Ctx(c.r.Context()).Info().Err(cause).Str("tenant", c.grant.Tenant).Msg("a stream has ended")
+		zerolog.Ctx(c.r.Context()).Info().Err(cause).Ctx(c.r.Context()).Func(c.describe).Msg("a stream has ended")
 	}
 	return nil
 }

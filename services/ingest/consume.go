@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
@@ -12,7 +13,12 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-const floorInterval = time.Second
+const (
+	floorInterval = time.Second
+	// traceParentSize is that of the only version there is, and maxTraceState what W3C asks to be passed on.
+	traceParentSize = 55
+	maxTraceState   = 512
+)
 
 // consume serves one log until ctx ends or the consumer is deleted.
 func consume(ctx context.Context, streams *store.Store, control bool, ring ringFunc) error {
@@ -75,16 +81,29 @@ func admit(bells *ringer, msg *store.Message, receipt string) error {
 	if err != nil {
 		return err
 	}
-	traceParent, _ := e.Extensions()["traceparent"].(string)
-	bells.add(address, msg.Sequence, receipt, traceParent)
+	bells.add(address, msg.Sequence, delivery{
+		receipt: receipt, storedAt: msg.Time,
+		traceParent: extension(e, "traceparent", traceParentSize), traceState: extension(e, "tracestate", maxTraceState),
+	})
 	return nil
+}
+
+// extension returns an attribute of at most limit bytes, or else nothing.
+func extension(e event.Event, name string, limit int) string {
+	if value, _ := e.Extensions()[name].(string); len(value) <= limit {
+		return value
+	}
+	return ""
 }
 
 // deadLetter reports whether the letter was stored. If not, the message comes again.
 func deadLetter(ctx context.Context, log *store.Log, msg *store.Message, cause error) bool {
 	err := log.DeadLetter(ctx, msg, cause)
 	// The cause quotes the message, so it goes with the letter and not into the log.
-	zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence).
-		Bool("stored", err == nil).Msg("dead letter")
+	line := zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence)
+	if address, unnamed := events.ParseSubject(msg.Subject); unnamed == nil {
+		line = line.Str("tenant", address.Tenant).Str("session", address.Session)
+	}
+	line.Bool("stored", err == nil).Msg("dead letter")
 	return err == nil
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 
 	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
@@ -24,6 +25,8 @@ type Config struct {
 	Temporal  client.Client
 	TaskQueue string
 	Streams   store.Settings
+	// Metrics, if set, gets those of the whole installation.
+	Metrics prometheus.Registerer
 	// Ready, if set, is called once the streams exist and requests are answered.
 	Ready func()
 }
@@ -39,6 +42,11 @@ func Run(ctx context.Context, config Config) error {
 		return unlessStopped(ctx, err)
 	}
 	defer stopAnswering()
+	if config.Metrics != nil {
+		if err := config.Metrics.Register(&collector{ctx: ctx, streams: streams, census: streams.Census()}); err != nil {
+			return err
+		}
+	}
 
 	ring := func(ctx context.Context, address events.Address, bell session.Doorbell) error {
 		return signals.Ring(ctx, config.Temporal, config.TaskQueue, address, bell)

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -22,8 +24,6 @@ const (
 	maxRinging  = 64
 	ringTimeout = 5 * time.Second
 	maxRetryGap = 2 * time.Second
-	// traceParentSize is that of the only version there is. A longer one is not passed on.
-	traceParentSize = 55
 )
 
 type ringFunc func(context.Context, events.Address, session.Doorbell) error
@@ -48,9 +48,26 @@ type ringer struct {
 
 // burst is the events of one session that no accepted doorbell has covered.
 type burst struct {
-	// receipts is by sequence, so a redelivery takes no more room.
-	receipts    map[uint64]string
+	// deliveries is by sequence, so a redelivery takes no more room.
+	deliveries  map[uint64]delivery
 	traceParent string
+}
+
+// delivery is what is kept of an event until it is acknowledged.
+type delivery struct {
+	receipt                 string
+	storedAt                time.Time
+	traceParent, traceState string
+}
+
+// report adds the event's way from the stream to Temporal to its producer's trace.
+func (d delivery) report(ctx context.Context, address events.Address) {
+	if d.traceParent != "" {
+		telemetry.Span{
+			Name: "ingest", Kind: trace.SpanKindConsumer, Address: address, Began: d.storedAt,
+			TraceParent: d.traceParent, TraceState: d.traceState,
+		}.Report(ctx)
+	}
 }
 
 func newRinger(ctx context.Context, control bool, ring ringFunc, acknowledge func(string, bool)) *ringer {
@@ -61,21 +78,21 @@ func newRinger(ctx context.Context, control bool, ring ringFunc, acknowledge fun
 	}
 }
 
-func (r *ringer) add(address events.Address, sequence uint64, receipt, traceParent string) {
+func (r *ringer) add(address events.Address, sequence uint64, d delivery) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.bursts[address]
 	if b == nil {
-		b = &burst{receipts: map[uint64]string{}}
+		b = &burst{deliveries: map[uint64]delivery{}}
 		r.bursts[address] = b
 		if r.ctx.Err() == nil {
 			r.running.Go(func() { r.serve(address, b) })
 		}
 	}
-	if len(b.receipts) == 0 && len(traceParent) <= traceParentSize {
-		b.traceParent = traceParent
+	if len(b.deliveries) == 0 {
+		b.traceParent = d.traceParent
 	}
-	b.receipts[sequence] = receipt
+	b.deliveries[sequence] = d
 }
 
 // serve rings for one session until it has been quiet for a while.
@@ -90,12 +107,12 @@ func (r *ringer) serve(address events.Address, b *burst) {
 			Floor: r.floor.Load(), TraceParent: traceParent,
 		})
 		if err == nil {
-			r.settle(b, sequences)
+			r.settle(address, b, sequences)
 			gap = burstGap
 		} else {
 			if gap == burstGap && r.ctx.Err() == nil {
-				zerolog.Ctx(r.ctx).Warn().Err(err).Str("tenant", address.Tenant).Str("session", address.Session).
-					Msg("cannot signal the session's workflow; retrying")
+				zerolog.Ctx(r.ctx).Warn().Ctx(telemetry.Within(r.ctx, traceParent, "")).Err(err).
+					Str("tenant", address.Tenant).Str("session", address.Session).Msg("cannot signal the session's workflow; retrying")
 			}
 			gap = min(2*gap, maxRetryGap)
 		}
@@ -111,10 +128,10 @@ func (r *ringer) serve(address events.Address, b *burst) {
 func (r *ringer) pending(address events.Address, b *burst) (sequences []uint64, traceParent string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(b.receipts) == 0 {
+	if len(b.deliveries) == 0 {
 		delete(r.bursts, address)
 	}
-	return slices.Collect(maps.Keys(b.receipts)), b.traceParent
+	return slices.Collect(maps.Keys(b.deliveries)), b.traceParent
 }
 
 func (r *ringer) ringOnce(address events.Address, bell session.Doorbell) error {
@@ -129,12 +146,13 @@ func (r *ringer) ringOnce(address events.Address, bell session.Doorbell) error {
 	return r.ring(ctx, address, bell)
 }
 
-func (r *ringer) settle(b *burst, sequences []uint64) {
+func (r *ringer) settle(address events.Address, b *burst, sequences []uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, sequence := range sequences {
-		r.acknowledge(b.receipts[sequence], true)
-		delete(b.receipts, sequence)
+		r.acknowledge(b.deliveries[sequence].receipt, true)
+		b.deliveries[sequence].report(r.ctx, address)
+		delete(b.deliveries, sequence)
 	}
 }
 
@@ -148,8 +166,8 @@ func (r *ringer) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, b := range r.bursts {
-		for _, receipt := range b.receipts {
-			r.acknowledge(receipt, false)
+		for _, d := range b.deliveries {
+			r.acknowledge(d.receipt, false)
 		}
 	}
 }

@@ -52,7 +52,7 @@ func withRinger(t *testing.T, test func(*testing.T, *fakeTemporal, *ringer, func
 		r := newRinger(t.Context(), false, f.ring, f.acknowledge)
 		defer r.stop()
 		test(t, f, r, func(name string, sequence uint64) {
-			r.add(events.Address{Tenant: "t", Session: name}, sequence, strconv.FormatUint(sequence, 10), "")
+			r.add(events.Address{Tenant: "t", Session: name}, sequence, delivery{receipt: strconv.FormatUint(sequence, 10)})
 			synctest.Wait()
 		})
 	})

@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
@@ -25,10 +27,14 @@ type activities struct {
 }
 
 func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskDone, error) {
-	logger := a.logger.With().Str("tenant", t.Address.Tenant).Str("session", t.Address.Session).
+	// The workflow serves many producers over its life, so its spans are linked to theirs, not under them.
+	rung := telemetry.Within(ctx, t.TraceParent, "")
+	ctx, span := telemetry.Tracer().Start(ctx, "task "+string(t.Kind), trace.WithNewRoot(),
+		trace.WithLinks(trace.LinkFromContext(rung)), trace.WithAttributes(telemetry.About(t.Address)...))
+	defer span.End()
+	logger := a.logger.With().Ctx(rung).Str("tenant", t.Address.Tenant).Str("session", t.Address.Session).
 		Str("task", string(t.Kind)).Logger()
-	ctx = propagation.TraceContext{}.Extract(logger.WithContext(ctx), propagation.MapCarrier{"traceparent": t.TraceParent})
-	ctx, finish := context.WithCancel(ctx)
+	ctx, finish := context.WithCancel(logger.WithContext(ctx))
 	defer finish()
 	go a.heartbeat(ctx)
 
@@ -37,6 +43,7 @@ func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskD
 		return done, nil
 	}
 	failure := task.Classify(err)
+	span.SetStatus(codes.Error, string(failure.Fault))
 	logger.Warn().Err(err).Str("fault", string(failure.Fault)).Msg("the task failed")
 	return session.TaskDone{}, temporal.NewApplicationErrorWithOptions(failure.Message, string(failure.Fault),
 		temporal.ApplicationErrorOptions{

@@ -8,9 +8,11 @@ import (
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
 func ensureTenants(ctx context.Context, catalog *config.Catalog, streams *store.Store) error {
+	task.ZeroMetrics(catalog.Tenants())
 	for _, tenant := range catalog.Tenants() {
 		err := store.Await(ctx, "the object store of tenant "+tenant, func() error { return streams.EnsureObjects(ctx, tenant) })
 		if err != nil {

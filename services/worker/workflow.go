@@ -25,6 +25,10 @@ var once = &temporal.RetryPolicy{MaximumAttempts: 1}
 // sessionWorkflow is the entity workflow. It turns what Temporal delivers into inputs of
 // [session.Step] and carries out the effects; every decision is made there.
 func sessionWorkflow(ctx workflow.Context, state session.State) error {
+	if err := state.CheckVersion(); err != nil {
+		// A panic fails only this task, so the workflow waits for a worker that can read it.
+		panic(err)
+	}
 	// Cancellation is an input like any other, and the clean-up has to outlive it.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
 	r := &run{ctx: detached, state: state, selector: workflow.NewSelector(detached)}

@@ -50,6 +50,9 @@ func (r *reader) activity(ctx context.Context, t *turn, e event.Event) error {
 		return err
 	}
 	r.record.Wake = r.runner == nil || len(r.record.Stops) > 0 || r.runner.ending != nil
+	if r.record.Wake {
+		r.noteWaker(t.Cause)
+	}
 	return r.answerActive(ctx, t)
 }
 

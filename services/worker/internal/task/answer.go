@@ -108,6 +108,9 @@ func (h *hold) storeResult(ctx context.Context, entry *store.Entry, result event
 		}
 		err = h.Store.SaveEntry(ctx, h.address, entry)
 	}
+	if err == nil {
+		h.reportResult(ctx, entry)
+	}
 	return err
 }
 

@@ -24,6 +24,10 @@ type hold struct {
 	record  *store.Record
 	// unsaved says that the record has changes that can wait, because redoing them is harmless.
 	unsaved bool
+	// transitions are reported once they are saved.
+	transitions []transition
+	// wokeAt is when this task saw the session wake, if it did.
+	wokeAt time.Time
 }
 
 // hold reads the record. The first save writes the task's fence, and must come before the task
@@ -45,7 +49,10 @@ func (h *hold) save(ctx context.Context) error {
 	if err := h.Store.SaveRecord(ctx, h.address, h.record); err != nil {
 		return err
 	}
-	h.unsaved = false
+	for _, t := range h.transitions {
+		h.reportTransition(ctx, t)
+	}
+	h.unsaved, h.transitions = false, nil
 	return nil
 }
 
@@ -85,7 +92,8 @@ func (h *hold) announce(ctx context.Context, state events.State, cause session.C
 
 func (h *hold) change(state events.State, cause session.Cause) {
 	change, now := &h.record.Change, time.Now().UTC()
-	if spent := max(0, now.Sub(h.record.ChangedAt)); change.State.HasPod() {
+	spent := max(0, now.Sub(h.record.ChangedAt))
+	if change.State.HasPod() {
 		h.record.Awake += spent
 	} else if change.State == events.StateSuspended {
 		h.record.Asleep += spent
@@ -97,6 +105,10 @@ func (h *hold) change(state events.State, cause session.Cause) {
 		change.Sandbox, change.Launch = "", ""
 	case events.StateResuming:
 		change.Launch = events.LaunchResume
+	}
+	h.transitions = append(h.transitions, transition{*change, h.record.ChangedAt, spent, h.record.Waker})
+	if isAwake(state) || state == events.StateFailed {
+		h.record.Waker = store.Trace{}
 	}
 	h.record.ChangedAt, h.record.Unpublished = now, true
 	h.record.ChangeCount++

@@ -1,11 +1,13 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -24,13 +26,15 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 		r.startUpload(ctx, t.item, *write.Object)
 		return nil
 	}
-	work, err := r.workFor(t)
+	span := telemetry.Reserve(t.Cause.TraceParent, t.Cause.TraceState)
+	work, err := r.workFor(t, cmp.Or(span, t.Cause.TraceParent))
 	if err != nil {
 		return r.reject(ctx, t, events.ReasonInvalidEvent, err.Error())
 	}
 	r.begin(t)
 	entry := t.entry
 	entry.Journal, entry.Pod = r.record.Journal, r.record.Pod
+	entry.HandedAt, entry.Span = time.Now().UTC(), span
 	var timeout time.Duration
 	if exec, ok := t.Request.(*events.Exec); ok {
 		timeout, entry.MaxOutput, entry.Background = work.Exec.Timeout, work.Exec.MaxOutput, exec.Background
@@ -59,6 +63,7 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	if err != nil {
 		return err
 	}
+	r.reportStarted(t.item)
 	if r.runner.jobs[t.key] != nil {
 		r.record.Unfinished = append(r.record.Unfinished, t.key)
 	}

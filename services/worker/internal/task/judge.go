@@ -61,11 +61,13 @@ func (r *reader) repeat(ctx context.Context, t *turn) (seen bool, err error) {
 		return false, nil
 	case entry.Cause.Digest != t.Cause.Digest:
 		// The entry stays that of the event that had the id first.
-		reused := &store.Entry{Key: t.key, Cause: t.Cause, Log: t.queue.log.ID, SettledAt: time.Now().UTC(), Result: &events.Result{
+		reused := &store.Entry{Key: t.key, Cause: t.Cause, Log: t.queue.log.ID, Type: t.Event.Type(), SettledAt: time.Now().UTC(), Result: &events.Result{
 			Outcome: events.OutcomeRejected, Reason: events.ReasonIDReused,
 			Message: "this source and id have been used for an event with another type or data; use a new id",
 		}}
-		err = r.publishResult(ctx, reused, t)
+		if err = r.publishResult(ctx, reused, t); err == nil {
+			r.reportResult(ctx, reused)
+		}
 	case entry.Result != nil:
 		err = r.publishResult(ctx, entry, t)
 	case entry.Journal != "":

@@ -54,6 +54,11 @@ func TimeLimit(kind session.TaskKind) time.Duration {
 
 // Perform makes one attempt at a task.
 func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.TaskDone, err error) {
+	defer func() {
+		if err != nil {
+			taskFailures.WithLabelValues(string(t.Kind), string(Classify(err).Fault)).Inc()
+		}
+	}()
 	h, err := p.hold(ctx, t)
 	if err != nil {
 		return done, err

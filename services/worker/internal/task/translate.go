@@ -45,17 +45,17 @@ func (h *hold) env(traceParent string) map[string]string {
 	return merged(merged(given, h.egressEnv()), h.record.Env)
 }
 
-func (r *reader) workFor(t *turn) (wire.Work, error) {
+func (r *reader) workFor(t *turn, traceParent string) (wire.Work, error) {
 	var file wire.File
 	switch request := t.Request.(type) {
 	default:
 		profile := r.profile()
 		encoded, err := events.Encode(*forAgent(t.Input))
 		return wire.Work{Key: t.key, Turn: &wire.Turn{
-			Event: encoded, Env: r.env(t.Cause.TraceParent), Timeout: profile.TurnTimeout, MaxOutput: profile.MaxOutput,
+			Event: encoded, Env: r.env(traceParent), Timeout: profile.TurnTimeout, MaxOutput: profile.MaxOutput,
 		}}, err
 	case *events.Exec:
-		return wire.Work{Key: t.key, Exec: r.execFor(request, t.Cause)}, nil
+		return wire.Work{Key: t.key, Exec: r.execFor(request, traceParent)}, nil
 	case *events.FileWrite:
 		file = wire.File{
 			Op: wire.FileWrite, Path: request.Path, Content: request.Bytes(), Uploaded: request.Object != nil,
@@ -74,10 +74,10 @@ func (r *reader) workFor(t *turn) (wire.Work, error) {
 	return wire.Work{Key: t.key, File: &file}, nil
 }
 
-func (r *reader) execFor(request *events.Exec, cause events.Cause) *wire.Exec {
+func (r *reader) execFor(request *events.Exec, traceParent string) *wire.Exec {
 	profile := r.profile()
 	exec := &wire.Exec{
-		Argv: request.Command.Args(), Dir: request.Cwd, Env: merged(r.env(cause.TraceParent), request.Env),
+		Argv: request.Command.Args(), Dir: request.Cwd, Env: merged(r.env(traceParent), request.Env),
 		Stdin: request.StdinBase64, Timeout: profile.CommandTimeout, MaxOutput: profile.MaxOutput,
 	}
 	if request.Stdin != "" {

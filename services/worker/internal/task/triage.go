@@ -34,6 +34,9 @@ func (r *reader) sift(ctx context.Context) (done session.TaskDone, err error) {
 	case done.Want != "":
 	case !done.Drained || r.record.Wake || len(r.record.Unfinished) > 0:
 		done.Want = session.WantSandbox
+		if head := r.input.head(); head != nil && head.input != nil && !r.record.Wake {
+			r.noteWaker(head.input.Cause)
+		}
 	case r.record.Open && (state == "" || state == events.StateClosed || state == events.StateQueued):
 		// What came was an alarm, or has been cancelled, and it still needs a state to rest in.
 		done.Want, done.Cause = session.WantSuspend, session.Cause{Reason: session.ReasonIdle}

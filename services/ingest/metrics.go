@@ -1,0 +1,109 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// collectTimeout is within Prometheus's default for a scrape.
+const collectTimeout = 8 * time.Second
+
+var (
+	sessionsMetric = prometheus.NewDesc("lullwake_sessions", "Open sessions.", []string{"tenant", "state"}, nil)
+	oldestMetric   = prometheus.NewDesc("lullwake_oldest_session_seconds", "The longest that any session has now been in a state.", []string{"state"}, nil)
+	backlogMetric  = prometheus.NewDesc("lullwake_backlog_events", "Stored events that wait to be started or answered.", nil, nil)
+
+	unsignalledMetric = prometheus.NewDesc("lullwake_unsignalled_events", "Stored events whose doorbell Temporal has not yet accepted.", nil, nil)
+	delayMetric       = prometheus.NewDesc("lullwake_oldest_unsignalled_seconds", "How long the oldest unsignalled event has waited.", nil, nil)
+
+	deadMetric      = prometheus.NewDesc("lullwake_dead_letters", "Dead letters that are kept.", nil, nil)
+	deadTotalMetric = prometheus.NewDesc("lullwake_dead_letters_total", "Messages that have been dead-lettered.", nil, nil)
+)
+
+var openStates = []events.State{
+	events.StateQueued, events.StateStarting, events.StateRunning, events.StateIdle, events.StateSuspending,
+	events.StateSuspended, events.StateResuming, events.StateFailed, events.StateClosing,
+}
+
+// collector reads the installation's totals from NATS at each scrape, so every replica reports
+// the same, with or without workers and Temporal. What cannot be read is left out, never stale.
+type collector struct {
+	ctx     context.Context
+	streams *store.Store
+
+	mu     sync.Mutex
+	census *store.Census
+}
+
+func (c *collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{sessionsMetric, oldestMetric, backlogMetric, unsignalledMetric, delayMetric, deadMetric, deadTotalMetric} {
+		descs <- desc
+	}
+}
+
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(c.ctx, collectTimeout)
+	defer cancel()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := errors.Join(c.collectDead(ctx, metrics), c.collectUnsignalled(ctx, metrics), c.collectSessions(ctx, metrics))
+	if err != nil && c.ctx.Err() == nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Msg("some metrics cannot be read")
+	}
+}
+
+func (c *collector) collectDead(ctx context.Context, metrics chan<- prometheus.Metric) error {
+	kept, ever, err := c.streams.CountDead(ctx)
+	if err == nil {
+		metrics <- gauge(deadMetric, float64(kept))
+		metrics <- prometheus.MustNewConstMetric(deadTotalMetric, prometheus.CounterValue, float64(ever))
+	}
+	return err
+}
+
+func (c *collector) collectUnsignalled(ctx context.Context, metrics chan<- prometheus.Metric) error {
+	count, oldest, err := c.streams.Unsignalled(ctx)
+	if err == nil {
+		metrics <- gauge(unsignalledMetric, float64(count))
+		metrics <- gauge(delayMetric, oldest.Seconds())
+	}
+	return err
+}
+
+func (c *collector) collectSessions(ctx context.Context, metrics chan<- prometheus.Metric) error {
+	if err := c.census.Update(ctx); err != nil {
+		return err
+	}
+	// Only a tenant of the profile file can open a session, which bounds the label.
+	counts, oldest := map[string]map[events.State]float64{}, map[events.State]time.Duration{}
+	for address, standing := range c.census.Open {
+		if counts[address.Tenant] == nil {
+			counts[address.Tenant] = map[events.State]float64{}
+		}
+		counts[address.Tenant][standing.State]++
+		oldest[standing.State] = max(oldest[standing.State], time.Since(standing.Since))
+	}
+	for _, state := range openStates {
+		metrics <- gauge(oldestMetric, oldest[state].Seconds(), string(state))
+		for tenant, byState := range counts {
+			metrics <- gauge(sessionsMetric, byState[state], tenant, string(state))
+		}
+	}
+	backlog, err := c.census.Backlog(ctx)
+	if err == nil {
+		metrics <- gauge(backlogMetric, float64(backlog))
+	}
+	return err
+}
+
+func gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}
