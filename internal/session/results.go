@@ -10,6 +10,10 @@ func (m *machine) taskDone(result TaskDone) {
 	if task == nil {
 		return
 	}
+	if m.Phase == Failed && m.Facts.Workspace != result.Facts.Workspace {
+		// A task that failed had put the sandbox to use, so its release is not to be given up on.
+		m.Accepted = false
+	}
 	m.Task, m.Facts = nil, result.Facts
 	if task.Notice != nil && m.Notice != nil && task.Notice.ID == m.Notice.ID {
 		m.Notice = nil

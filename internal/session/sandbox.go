@@ -30,6 +30,7 @@ func (m *machine) accepted(task *Task, status sandbox.Status) {
 	overdue := m.overdue(task)
 	switch {
 	case m.Phase == Failed:
+		m.Doubt = m.Doubt || m.lostWorkspace(status)
 	case m.Phase != Closing && m.lostWorkspace(status):
 		m.becomeClosing(Cause{ReasonWorkspaceLost, m.loss(status)})
 	case status.Phase == m.Phase.awaited():
@@ -72,9 +73,8 @@ func (m *machine) observed(report sandbox.Status) {
 		return
 	}
 	awaited := m.Phase.awaited()
+	m.Stirred = m.Stirred || m.Facts.Workspace != "" && (m.lostWorkspace(report) || isRunning(report))
 	switch {
-	case m.Phase == Asleep || m.Phase == Failed:
-		m.Doubt = m.Doubt || m.Facts.Workspace != "" && (m.lostWorkspace(report) || isRunning(report))
 	case awaited == "":
 		// While awake, the stream to the runner is a better witness.
 	case report.Phase != awaited && !m.surprising(report):

@@ -9,11 +9,16 @@
 package session
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
+
+// Version numbers the format of [State] and the rules of [Step] together. A run keeps the version
+// that it started with, so that its history replays; see docs/upgrades.md.
+const Version = 1
 
 // Phase is what the lifecycle is working towards. Users see the finer [events.State].
 type Phase string
@@ -50,6 +55,7 @@ const (
 // State is all that a workflow knows, and all that it carries into its next run. Its size does
 // not depend on the session's backlog.
 type State struct {
+	Version int            `json:"version"`
 	Address events.Address `json:"address"`
 	Phase   Phase          `json:"phase"`
 	// Cause is why the phase was entered.
@@ -80,6 +86,9 @@ type State struct {
 	Early *sandbox.Status `json:"early,omitempty"`
 	// Doubt says that the sandbox may not be as the phase assumes, and must be read.
 	Doubt bool `json:"doubt,omitempty"`
+	// Stirred says that a report since the last read began shows a pod or a loss. That is a doubt
+	// once the session rests, when nothing else would find it out.
+	Stirred bool `json:"stirred,omitempty"`
 
 	// IdleAt is the earliest that the session can have been idle for its whole timeout.
 	IdleAt time.Time `json:"idleAt,omitzero"`
@@ -96,7 +105,15 @@ type State struct {
 // New returns the state of a workflow that has just started. It may be taking over from one
 // that was terminated, so it assumes that it has missed doorbells.
 func New(address events.Address) State {
-	return State{Address: address, Phase: Loading, Log: Log{Unread: true, Behind: true}}
+	return State{Version: Version, Address: address, Phase: Loading, Log: Log{Unread: true, Behind: true}}
+}
+
+// CheckVersion refuses a state that a later release made.
+func (s State) CheckVersion() error {
+	if s.Version > Version {
+		return fmt.Errorf("the workflow of %s has format %d, and this release reads up to %d: upgrade it", s.Address, s.Version, Version)
+	}
+	return nil
 }
 
 // Cause explains a change of state.

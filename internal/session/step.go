@@ -30,13 +30,14 @@ func (m *machine) plan() {
 	case m.Nudging:
 		// Its reply must not be taken for one from the next Serve.
 	case m.Yielding:
-		m.Yielding, m.effects.Continue = false, true
+		m.Version, m.Yielding, m.effects.Continue = Version, false, true
 	default:
 		m.planTask()
 	}
 }
 
 func (m *machine) planTask() {
+	m.Doubt = m.Doubt || m.Stirred && (m.Phase == Asleep || m.Phase == Failed)
 	// A runner that can be reached first gets to cancel its work and report on it.
 	if cause := m.closeDue(); cause != nil && (m.Phase != Awake || m.Doubt) {
 		m.becomeClosing(*cause)
@@ -70,7 +71,8 @@ func (m *machine) phaseTask() TaskKind {
 		return Suspend
 	case m.Phase == Closing:
 		return Delete
-	case m.Doubt:
+	case m.Doubt && (m.Phase != Failed || m.Notice == nil):
+		// A failure is announced before whatever the read leads to.
 		return Observe
 	case m.Phase == Awake:
 		return Serve
@@ -99,8 +101,9 @@ func (m *machine) launch(kind TaskKind) {
 		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()
 		task.IdleTimeout, task.CloseAt = m.Facts.IdleTimeout, m.Facts.CloseAt
 		m.armIdleTimer()
+	case Update, Alarm:
 	default:
-		m.Early = nil
+		m.Early, m.Stirred = nil, false
 	}
 	m.Task, m.effects = task, Effects{Task: task}
 	if kind == Serve {

@@ -92,7 +92,7 @@ func (p *player) step(verb string, args map[string]string) string {
 	require.NoError(p.t, err)
 	p.state = State{}
 	require.NoError(p.t, json.Unmarshal(stored, &p.state))
-	return string(p.state.Phase) + ": " + p.describe(effects)
+	return string(p.state.Phase) + ": " + describe(effects, p.now)
 }
 
 func (p *player) input(verb string, args map[string]string) Input {
@@ -150,7 +150,7 @@ func (p *player) record(args map[string]string) {
 	}
 }
 
-func (p *player) describe(effects Effects) string {
+func describe(effects Effects, now time.Time) string {
 	var parts []string
 	add := func(when bool, format string, args ...any) {
 		if when {
@@ -171,7 +171,7 @@ func (p *player) describe(effects Effects) string {
 		add(nudge.Sleep, "nudge to sleep")
 		add(nudge.Yield, "nudge to yield")
 	}
-	add(!effects.WakeAt.IsZero(), "wake in %s", effects.WakeAt.Sub(p.now))
+	add(!effects.WakeAt.IsZero(), "wake in %s", effects.WakeAt.Sub(now))
 	add(effects.Continue, "continue as new")
 	add(effects.Done, "complete")
 	add(len(parts) == 0, "wait")

@@ -103,5 +103,6 @@ func (m *machine) followRecord() {
 		phase = Closing
 	}
 	m.enter(phase, m.Facts.Cause)
-	m.Doubt = phase == Awake
+	// Reports from while there was no workflow are not sent again.
+	m.Doubt = phase == Awake || phase == Asleep && m.Facts.Workspace != ""
 }
