@@ -44,8 +44,15 @@ spec:
             - --sqlite-pragma=journal_mode=wal
             - --search-attribute=LullwakeTenant=Keyword
             - --search-attribute=LullwakeState=Keyword
+            # The defaults suit a large cluster, and add delays on one server.
+            - --dynamic-config-value=history.transferProcessorMaxPollRPS=2000
+            - --dynamic-config-value=history.timerProcessorMaxPollRPS=2000
+            - --dynamic-config-value=history.timerProcessorMaxTimeShift="100ms"
+            - --dynamic-config-value=matching.numTaskqueueReadPartitions=1
+            - --dynamic-config-value=matching.numTaskqueueWritePartitions=1
           env:
             - {name: HOME, value: /tmp}
+            - {name: USER, value: temporal} # it will not start unless its uid has a name
           ports:
             - {name: grpc, containerPort: 7233}
             - {name: ui, containerPort: 8233}

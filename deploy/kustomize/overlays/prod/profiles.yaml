@@ -5,4 +5,4 @@ profiles:
   default:
     pool: lullwake-identity
     identity: true
-    egress: {allow: []}
+    egress: {} # nothing is allowed until you list it; see docs/egress.md

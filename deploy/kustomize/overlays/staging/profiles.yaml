@@ -4,4 +4,4 @@ tenants:
 profiles:
   default:
     pool: lullwake-egress
-    egress: {allow: []}
+    egress: {} # nothing is allowed until you list it; see docs/egress.md
