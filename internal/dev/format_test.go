@@ -1,0 +1,13 @@
+package dev
+
+import (
+	"testing"
+
+	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/fixture"
+)
+
+func TestStoredFormats(t *testing.T) {
+	fixture.JSON[manifest](t, folderFormat, "dev")
+	fixture.JSON[connection.Info](t, folderFormat, "connection")
+}

@@ -1,0 +1,11 @@
+package tunnel
+
+import (
+	"testing"
+
+	"github.com/lullwake/lullwake/internal/fixture"
+)
+
+func TestStoredFormats(t *testing.T) {
+	fixture.JSON[Request](t, Version, "request")
+}

@@ -1,0 +1,11 @@
+package local
+
+import (
+	"testing"
+
+	"github.com/lullwake/lullwake/internal/fixture"
+)
+
+func TestStoredFormats(t *testing.T) {
+	fixture.JSON[state](t, stateVersion, "state")
+}
