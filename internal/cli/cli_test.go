@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/version"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -100,6 +101,18 @@ func TestAFileOverItsLimitIsNotSentToCp(t *testing.T) {
 	refusal := events.Result{Outcome: events.OutcomeRejected, Reason: events.ReasonTooLarge}
 	assert.NotContains(t, explain(&client.ResultError{Result: refusal}), "lullwake cp")
 	assert.Contains(t, explain(client.ErrTooLarge), "lullwake cp")
+}
+
+func TestVersionIsACommandAndAFlag(t *testing.T) {
+	for args, want := range map[string]string{
+		"version":         "lullwake version " + version.String(),
+		"--version":       "lullwake version " + version.String(),
+		"version -o json": `{"version":"` + version.String() + `"}`,
+	} {
+		a, stdout, _ := newApp()
+		assert.Zero(t, a.main(strings.Fields(args)))
+		assert.Equal(t, want+"\n", stdout.String())
+	}
 }
 
 func TestExitCodes(t *testing.T) {

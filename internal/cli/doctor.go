@@ -87,12 +87,8 @@ The exit code is 1 if a check failed or could not be made.`,
 	return cmd
 }
 
-func (v *visit) given(flag string) bool {
-	return v.flags.Changed(flag) || os.Getenv(variableOf(flag)) != ""
-}
-
-func variableOf(flag string) string {
-	return "LULLWAKE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+func (v *visit) given(flag, variable string) bool {
+	return v.flags.Changed(flag) || os.Getenv(variable) != ""
 }
 
 // locate decides between a lullwake dev and the installation that the flags describe.
@@ -119,7 +115,7 @@ func (v *visit) locate() error {
 	if err := v.flags.Resolve(os.Getenv); err != nil {
 		return err
 	}
-	if !v.given("temporal-address") {
+	if !v.given("temporal-address", "LULLWAKE_TEMPORAL_ADDRESS") {
 		v.temporal.Address = ""
 	}
 	if v.sandboxes.Kind == provider.Local {
@@ -167,11 +163,13 @@ func (v *visit) examineCluster(ctx context.Context, catalog *config.Catalog) *co
 		catalog = cluster.Profiles(ctx)
 	}
 	cluster.Sandboxes(ctx, catalog)
-	for flag, into := range map[string]*string{"temporal-namespace": &v.temporal.Namespace, "task-queue": &v.taskQueue} {
-		if !v.given(flag) {
-			*into = cmp.Or(cluster.WorkerSetting(variableOf(flag)), *into)
+	inherit := func(into *string, flag, variable string) {
+		if !v.given(flag, variable) {
+			*into = cmp.Or(cluster.WorkerSetting(variable), *into)
 		}
 	}
+	inherit(&v.temporal.Namespace, "temporal-namespace", "LULLWAKE_TEMPORAL_NAMESPACE")
+	inherit(&v.taskQueue, "task-queue", "LULLWAKE_TASK_QUEUE")
 	return catalog
 }
 
