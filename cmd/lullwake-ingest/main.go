@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -21,6 +22,8 @@ func declare(f *service.Flags) service.Run {
 	f.Required(&c.TaskQueue, "task-queue", "the Temporal task queue of the workers")
 	f.Var(service.Number(&c.Streams.Replicas, 1, 5), "replicas", "copies of each stream and bucket")
 	f.Var(service.Number(&c.Streams.MaxQueued, 1, math.MaxInt32), "max-queued", "the most events stored for one session")
+	f.Var(service.Duration(&c.Streams.AckWait, time.Second), "ack-wait", "how long the events that a dead ingest held wait for another")
+	f.Var(service.Size(&c.Streams.Storage, store.MinStorage), "storage", "how much JetStream storage each copy may use, such as 8Gi; it caps the streams, to keep room for answers")
 	f.Var(service.Duration(&c.Streams.Retention, 0), "retention", "how long output, dead letters and objects are kept; 0 is for ever")
 
 	return func(ctx context.Context, ready func()) (err error) {

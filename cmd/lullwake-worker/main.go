@@ -34,6 +34,8 @@ func declare(f *service.Flags) service.Run {
 		"how often a session that waits for its sandbox reads it, in case no watcher reports")
 	f.Var(service.Duration(&tuning.HeartbeatTimeout, time.Second), "heartbeat-timeout",
 		"how long a worker may be silent before another takes over its sessions")
+	f.Var(service.Duration(&tuning.StreamTimeout, worker.MinStreamTimeout), "stream-timeout",
+		"how long the stream to a runner may be silent before it is opened afresh")
 	f.Var(service.Number(&tuning.ContinueAfter, 0, math.MaxInt32), "continue-after",
 		"signals, timers and results that a workflow handles before it continues as new")
 	f.Var(service.Duration(&tuning.ReapInterval, 0), "reap-interval",

@@ -68,6 +68,8 @@ type Tuning struct {
 	FallbackRead time.Duration
 	// HeartbeatTimeout is how long a dead worker's sessions wait before another takes them.
 	HeartbeatTimeout time.Duration
+	// StreamTimeout is how long the stream to a runner may be silent before it is opened afresh.
+	StreamTimeout time.Duration
 	// ContinueAfter is how many signals, timers and results a workflow handles in one run
 	// before it continues as new. It also does when Temporal suggests it.
 	ContinueAfter int
@@ -77,9 +79,15 @@ type Tuning struct {
 	ReapDryRun bool
 }
 
+// MinStreamTimeout allows for a late beat of the runner's heart, which beats each second.
+const MinStreamTimeout = 3 * time.Second
+
 // DefaultTuning returns the shipped settings.
 func DefaultTuning() Tuning {
-	return Tuning{FallbackRead: 5 * time.Second, HeartbeatTimeout: 10 * time.Second, ContinueAfter: 500, ReapInterval: 5 * time.Minute}
+	return Tuning{
+		FallbackRead: 5 * time.Second, HeartbeatTimeout: 10 * time.Second, StreamTimeout: 10 * time.Second,
+		ContinueAfter: 500, ReapInterval: 5 * time.Minute,
+	}
 }
 
 // Run works until ctx ends. Commands that are running then go on in their sandboxes, and the
@@ -88,6 +96,9 @@ func Run(ctx context.Context, config Config) error {
 	if config.Tuning.FallbackRead <= 0 || config.Tuning.HeartbeatTimeout < time.Second {
 		return fmt.Errorf("the fallback read must be above zero and the heartbeat timeout at least 1s, not %s and %s",
 			config.Tuning.FallbackRead, config.Tuning.HeartbeatTimeout)
+	}
+	if config.Tuning.StreamTimeout < MinStreamTimeout {
+		return fmt.Errorf("the stream timeout must be at least %s, not %s", MinStreamTimeout, config.Tuning.StreamTimeout)
 	}
 	if interval := config.Tuning.ReapInterval; interval != 0 && interval < time.Second {
 		return fmt.Errorf("the reaper's interval must be zero or at least 1s, not %s", interval)
@@ -124,7 +135,7 @@ func Run(ctx context.Context, config Config) error {
 		config: config, logger: *zerolog.Ctx(ctx), beat: beat,
 		tasks: &task.Performer{
 			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
-			Egress: config.Egress, Stopping: ctx.Done(),
+			Egress: config.Egress, StreamTimeout: config.Tuning.StreamTimeout, Stopping: ctx.Done(),
 			Rouse: func(ctx context.Context, address events.Address) error {
 				return signals.Rouse(ctx, config.Temporal, config.TaskQueue, address)
 			},

@@ -28,7 +28,12 @@ type fault struct {
 	recovered bool
 }
 
-func (f *fault) String() string { return strings.TrimSpace(f.kind.name + " " + f.target) }
+func (f *fault) String() string {
+	if f.target == "" {
+		return f.kind.name
+	}
+	return fmt.Sprintf("%s (%s)", f.kind.name, f.target)
+}
 
 // downtime is how long a killed server or service stays away: up to three seconds.
 func (f *fault) downtime() time.Duration { return time.Duration(f.dice%3000) * time.Millisecond }
@@ -145,7 +150,7 @@ func killNATSLeader(ctx context.Context, r *run, f *fault) error {
 	if err != nil {
 		return err
 	}
-	f.target = fmt.Sprintf("%s of %s", node.Name, cmp.Or(stream, "the metadata"))
+	f.target = fmt.Sprintf("%s, which led %s", node.Name, cmp.Or(stream, "the metadata"))
 	node.Kill()
 	if _, err := r.nats.Leader(ctx, stream); err != nil {
 		return err

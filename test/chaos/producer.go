@@ -26,22 +26,17 @@ func newProducer(r *run, s *session, index uint64) *producer {
 // produce takes turns with the other sessions until enough ends. It reports false if the
 // session is stuck.
 func (p *producer) produce(ctx, enough context.Context, turns chan struct{}) bool {
-	for {
-		select {
-		case <-enough.Done():
-			return true
-		case turns <- struct{}{}:
-		}
-		answered := p.burst(ctx)
-		for answered && enough.Err() == nil && p.percent(25) {
-			// The next burst races the suspend.
-			pause(ctx, idleTimeout+p.between(-300*time.Millisecond, 700*time.Millisecond))
+	answered := true
+	for answered && enough.Err() == nil {
+		turns <- struct{}{}
+		for more := true; more && answered && enough.Err() == nil; {
 			answered = p.burst(ctx)
+			// Another burst in the same turn races the suspend.
+			more = p.percent(25) && pause(enough, idleTimeout+p.between(-300*time.Millisecond, 700*time.Millisecond))
 		}
-		if <-turns; !answered {
-			return false
-		}
+		<-turns
 	}
+	return answered
 }
 
 // burst sends a few dozen events without waiting for their answers, and reports whether all came.

@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// spacing is the least time from the start of one fault to that of the next.
+	spacing = time.Second
 	// overlap is how long after a fault has begun others may still begin before it has been
 	// recovered from. With no such bound, one session could be hit for ever.
 	overlap = 6 * time.Second
@@ -53,6 +55,8 @@ func (r *run) injectFaults(ctx, enough context.Context) error {
 func (h *history) hasRoomFor(kind *faultKind) bool {
 	return !slices.ContainsFunc(h.faults, func(f *fault) bool {
 		switch young := time.Since(f.start) < overlap; {
+		case time.Since(f.start) < spacing:
+			return true
 		case f.end.IsZero():
 			return !young || kind.part != "" && kind.part == f.kind.part
 		case young || f.recovered:
@@ -86,7 +90,7 @@ func (r *run) inject(ctx context.Context, number int, planned *fault) (err error
 		return fmt.Errorf("fault %d, %s: %w", number, &f, err)
 	}
 	if f.end = time.Now(); f.kind.part == "" {
-		f.target = "of " + f.victim.event.session.name
+		f.target = f.victim.event.session.name
 	}
 	log.Printf("fault %d of %d, %.1f s: %s", number, r.Faults, f.end.Sub(f.start).Seconds(), &f)
 	r.history.locked(func() { *planned = f })

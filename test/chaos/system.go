@@ -139,11 +139,11 @@ func (s *system) startServices(ctx context.Context, config Config, bin, temporal
 		}
 		return pair
 	}
-	s.ingests = replicas("ingest", bus, []string{"--replicas", "3" /*ACK*/})
+	s.ingests = replicas("ingest", bus, []string{"--replicas", "3", "--ack-wait", ackWait.String()})
 	s.watchers = replicas("watcher", sandboxes)
 	s.workers = replicas("worker", bus, sandboxes, []string{
 		"--idle-timeout", idleTimeout.String(), "--heartbeat-timeout", heartbeatTimeout.String(),
-		"--reap-interval", reapInterval.String(), /*STREAM*/
+		"--reap-interval", reapInterval.String(), "--stream-timeout", streamTimeout.String(),
 		"--continue-after", "100", // so that faults also meet workflows that are between two runs
 	})
 	return group.Wait()

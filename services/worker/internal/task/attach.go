@@ -138,6 +138,7 @@ func (r *reader) attach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	client.LimitSilence(r.StreamTimeout)
 	r.runner = &attachment{
 		Client: client, setup: setup, jobs: map[string]*job{}, limit: 1, emitted: emitLimit(setup),
 		transferred: make(chan func(context.Context) error), closed: make(chan struct{}),

@@ -32,6 +32,8 @@ type Performer struct {
 	Provider sandbox.Provider
 	Catalog  *config.Catalog
 	Egress   egress.Settings
+	// StreamTimeout is how long an attached runner may be silent.
+	StreamTimeout time.Duration
 	// Settings are the facts that come from the worker rather than from a record.
 	Settings session.Facts
 	// Rouse has another session's workflow look at its record, and starts it if need be.
