@@ -39,8 +39,8 @@ func declare(f *service.Flags) service.Run {
 		attestation: broker.Attestation{ServiceAccount: "lullwake-sandbox", Lease: broker.DefaultLease},
 	}
 	f.Lookup("tls-cert").Usage = "a PEM file with the certificate for attestation, and its chain (default no attestation)"
-	f.Required(&s.listen, "listen", "the address to attest on, over TLS; :8423 is every interface")
-	f.Required(&s.proxyListen, "proxy-listen", "the egress proxy's address")
+	f.Listen(&s.listen, "listen", "the address to attest on, over TLS; :8423 is every interface")
+	f.Listen(&s.proxyListen, "proxy-listen", "the egress proxy's address")
 	f.StringVar(&s.secretFile, "key-secret-file", "", "the secrets that the worker signs sessions' keys with, one a line (default no keys)")
 	f.Required(&s.attestation.ServiceAccount, "service-account", "the ServiceAccount that sandboxes must run as")
 	f.Var(service.DurationWithin(&s.attestation.Lease, time.Second, identity.MaxLease), "lease", "how long an identity lasts unless it is renewed")

@@ -19,7 +19,7 @@ func declare(f *service.Flags) service.Run {
 	nats, tls := service.NATSFlags(f), service.TLSFlags(f)
 	c := gateway.Config{Limits: gateway.DefaultLimits()}
 	address, configFile, secretFile := "127.0.0.1:8422", "", ""
-	f.Required(&address, "listen", "the address to serve on; :8422 is every interface")
+	f.Listen(&address, "listen", "the address to serve on; :8422 is every interface")
 	f.Required(&configFile, "config", "the YAML file of tenants, tokens and hooks")
 	f.StringVar(&secretFile, "signing-secret-file", "", "secrets that sign narrowed tokens and links, one a line; the first signs")
 	f.StringSliceVar(&c.Hosts, "hosts", nil, "the only host names to answer to, separated by commas (default any)")
@@ -48,7 +48,7 @@ func declare(f *service.Flags) service.Run {
 		defer c.NATS.Close()
 		service.DependOnNATS(ctx, c.NATS)
 		if c.Listener, err = net.Listen("tcp", address); err != nil {
-			return err
+			return fmt.Errorf("%s: %w", service.Setting("listen"), err)
 		}
 		c.NATSURL, c.NATSOptions, c.TLS, c.Ready = nats.URL, nats.Authentication(), tls.Config(ctx), ready
 		return gateway.Run(ctx, c)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -14,8 +16,6 @@ type Flags struct {
 	*pflag.FlagSet
 	checks []func() error
 }
-
-var newFlags = NewFlags
 
 // NewFlags returns a set with no flags. [Main] makes a service's own.
 func NewFlags(program string) *Flags {
@@ -34,6 +34,18 @@ func (f *Flags) Required(into *string, name, usage string) {
 	f.Check(func() error {
 		if *into == "" {
 			return fmt.Errorf("%s must not be empty", Setting(name))
+		}
+		return nil
+	})
+}
+
+// Listen declares an address to serve on. Its default is *into.
+func (f *Flags) Listen(into *string, name, usage string) {
+	f.StringVar(into, name, *into, usage)
+	f.Check(func() error {
+		_, port, err := net.SplitHostPort(*into)
+		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+			return fmt.Errorf("%s must be host:port or :port", Setting(name))
 		}
 		return nil
 	})

@@ -98,7 +98,7 @@ func (n *NATS) Authentication() []nats.Option {
 }
 
 // Explain names the settings to check if err says that NATS and this client do not accept each
-// other, and marks it as [Refused]. It returns any other error as it is.
+// other. Where that is certain, the result is [Refused]. Any other error stays as it is.
 func (n *NATS) Explain(err error) error {
 	if err == nil {
 		return nil
@@ -111,6 +111,9 @@ func (n *NATS) Explain(err error) error {
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return refusal{fmt.Errorf("NATS at %s does not offer TLS: check %s, %s and %s",
 			hosts, Setting("nats-url"), Setting("nats-ca-file"), Setting("nats-cert-file"))}
+	case errors.Is(err, nats.ErrTLS) && strings.Contains(err.Error(), "closed by remote after"):
+		// The server's reason can be lost as it hangs up. One that is stopping looks the same.
+		return fmt.Errorf("NATS at %s hung up; it may want a client certificate that it trusts: check %s: %w", hosts, Setting("nats-cert-file"), err)
 	}
 	return n.tls.explain("NATS at "+hosts, "nats-url", err)
 }

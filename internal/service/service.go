@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/internal/version"
 )
 
 // ReadyMessage is logged once a service serves.
@@ -26,7 +27,7 @@ type Run func(ctx context.Context, ready func()) error
 // Main runs the service called name and exits: with 0 after SIGTERM or SIGINT, with 2 for a bad
 // flag or variable, and with 1 for any other failure. declare adds the service's own flags.
 func Main(name string, declare func(*Flags) Run) {
-	flags := newFlags("lullwake-" + name)
+	flags := NewFlags("lullwake-" + name)
 	level := "info"
 	flags.Var(Choice(&level, "debug", "info", "warn", "error"), "log-level", "the least severe level to log")
 	monitorAddress := flags.String("monitor-listen", "", "an address for /livez, /readyz and /metrics, such as :8425 (default none)")
@@ -61,7 +62,7 @@ func Main(name string, declare func(*Flags) Run) {
 	if err == nil {
 		err = run(context.WithValue(ctx, monitorKey{}, m), func() {
 			m.started.Store(true)
-			log.Info().Msg(ReadyMessage)
+			log.Info().Str("version", version.String()).Msg(ReadyMessage)
 		})
 	}
 	flush()

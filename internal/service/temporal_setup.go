@@ -11,10 +11,9 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-)
 
-// searchAttributes are the Keyword attributes that sessions' workflows set.
-var searchAttributes []string
+	"github.com/lullwake/lullwake/internal/signals"
+)
 
 // Missing is something that an operator must create in Temporal.
 type Missing struct {
@@ -33,14 +32,14 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 	defer cancel()
 	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
-		return &Missing{What: "the namespace " + t.Namespace, Command: t.createNamespace() + " && " + t.createAttributes(searchAttributes)}
+		return &Missing{What: "the namespace " + t.Namespace, Command: t.createNamespace() + " && " + t.createAttributes(signals.Attributes())}
 	} else if err != nil {
 		return t.explain(err)
 	}
 
 	// Temporal Cloud refuses the operator API, which lists attributes. A query works everywhere.
 	var absent []string
-	for _, name := range searchAttributes {
+	for _, name := range signals.Attributes() {
 		_, err := temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
 			Namespace: t.Namespace, PageSize: 1, Query: name + " = 'lullwake probe'",
 		})
