@@ -8,9 +8,7 @@
 // the event's id, so work starts at most once. Ending a context stops the waiting and not the
 // work: use [Work.Cancel] for that.
 //
-// A client needs to publish to its tenant's lullwake.in, lullwake.ctl and lullwake.api subjects,
-// to subscribe to its lullwake.out subjects and to _INBOX_<tenant>.>, and to use its tenant's
-// object store. For ports and terminals it publishes and subscribes to lullwake.tunnel.<tenant>.>.
+// The NATS permissions that a client needs are in the repository's deploy/nats/tenant.conf.
 // It creates no JetStream consumer.
 package client
 

@@ -22,16 +22,19 @@ import (
 
 // Objects are written and read a chunk at a time, in the object store's standard layout. The
 // library's Put has no back-pressure and ends with the connection, and its Get needs a consumer
-// and cannot be interrupted while it waits.
+// and cannot be interrupted while it waits. Its other reads are direct gets, which tenants must
+// not have: they send stored bytes, unwrapped, to whatever reply subject the caller names.
 
 const chunkSize = 256 << 10
 
-// errChunkMissing is worth a few more tries: a replica that answers a direct get may lag.
 var errChunkMissing = errors.New("the object has expired or was deleted")
 
-const maxChunkMisses = 8
-
 func (c *Client) bucket() string { return events.ObjectBucket(c.tenant) }
+
+// objectAPI is the subject of an operation on the bucket's stream.
+func (c *Client) objectAPI(operation string) string {
+	return jetstream.DefaultAPIPrefix + "STREAM." + operation + ".OBJ_" + c.bucket()
+}
 
 func (c *Client) chunkSubject(nuid string) string { return "$O." + c.bucket() + ".C." + nuid }
 
@@ -40,9 +43,8 @@ func (c *Client) metaSubject(name string) string {
 }
 
 func (c *Client) objectStream(ctx context.Context) (stream jetstream.Stream, err error) {
-	name := "OBJ_" + c.bucket()
-	err = c.retry(ctx, jetstream.DefaultAPIPrefix+"STREAM.INFO."+name, attemptTimeout, func(ctx context.Context) error {
-		stream, err = c.js.Stream(ctx, name)
+	err = c.retry(ctx, c.objectAPI("INFO"), attemptTimeout, func(ctx context.Context) error {
+		stream, err = c.js.Stream(ctx, "OBJ_"+c.bucket())
 		return err
 	})
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -52,16 +54,13 @@ func (c *Client) objectStream(ctx context.Context) (stream jetstream.Stream, err
 }
 
 func (c *Client) putObject(ctx context.Context, content io.Reader) (events.Object, error) {
-	stream, err := c.objectStream(ctx)
-	if err != nil {
+	if _, err := c.objectStream(ctx); err != nil {
 		return events.Object{}, err
 	}
 	name := uuid.NewString()
 	object, err := c.putChunks(ctx, name, content)
 	if err != nil {
-		ctx, cancel := cleanupContext(ctx)
-		defer cancel()
-		_ = stream.Purge(ctx, jetstream.WithPurgeSubject(c.chunkSubject(name)))
+		c.deleteObject(ctx, name, name)
 		return events.Object{}, fmt.Errorf("upload: %w", err)
 	}
 	return object, nil
@@ -106,26 +105,22 @@ func (c *Client) putChunks(ctx context.Context, name string, content io.Reader) 
 }
 
 // deleteObject does its best: an object that stays expires with the output stream.
-func (c *Client) deleteObject(ctx context.Context, name string) {
-	ctx, cancel := cleanupContext(ctx)
+func (c *Client) deleteObject(ctx context.Context, name, nuid string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
 	defer cancel()
-	if store, err := c.js.ObjectStore(ctx, c.bucket()); err == nil {
-		_ = store.Delete(ctx, name)
+	if stream, err := c.js.Stream(ctx, "OBJ_"+c.bucket()); err == nil {
+		_ = stream.Purge(ctx, jetstream.WithPurgeSubject(c.metaSubject(name)))
+		_ = stream.Purge(ctx, jetstream.WithPurgeSubject(c.chunkSubject(nuid)))
 	}
-}
-
-func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
 }
 
 // An objectReader checks an object against what the result promised, and deletes it on Close.
 type objectReader struct {
 	ctx    context.Context
 	client *Client
-	stream jetstream.Stream
 	want   events.Object
 
-	subject  string
+	nuid     string
 	sequence uint64
 	unread   []byte
 	fetched  int64
@@ -133,11 +128,7 @@ type objectReader struct {
 }
 
 func (c *Client) openObject(ctx context.Context, object events.Object) (io.ReadCloser, error) {
-	stream, err := c.objectStream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r := &objectReader{ctx: ctx, client: c, stream: stream, want: object, sum: sha256.New()}
+	r := &objectReader{ctx: ctx, client: c, want: object, sum: sha256.New()}
 	meta, err := r.next(c.metaSubject(object.Name))
 	if err != nil {
 		return nil, err
@@ -149,7 +140,7 @@ func (c *Client) openObject(ctx context.Context, object events.Object) (io.ReadC
 	if info.Deleted {
 		return nil, fmt.Errorf("download: %w", errChunkMissing)
 	}
-	r.subject = c.chunkSubject(info.NUID)
+	r.nuid = info.NUID
 	return r, nil
 }
 
@@ -161,7 +152,7 @@ func (r *objectReader) Read(p []byte) (int, error) {
 			}
 			return 0, io.EOF
 		}
-		chunk, err := r.next(r.subject)
+		chunk, err := r.next(r.client.chunkSubject(r.nuid))
 		if err != nil {
 			return 0, err
 		}
@@ -174,29 +165,42 @@ func (r *objectReader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+type storedMessage struct {
+	Sequence uint64 `json:"seq"`
+	Data     []byte `json:"data"`
+}
+
 // next returns the first message on subject after the last chunk read.
-func (r *objectReader) next(subject string) (m *jetstream.RawStreamMsg, err error) {
-	misses := 0
-	get := jetstream.DefaultAPIPrefix + "DIRECT.GET.OBJ_" + r.client.bucket()
+func (r *objectReader) next(subject string) (m storedMessage, err error) {
+	request, _ := json.Marshal(map[string]any{"seq": r.sequence + 1, "next_by_subj": subject}) // These always encode.
+	get := r.client.objectAPI("MSG.GET")
 	err = r.client.retry(r.ctx, get, attemptTimeout, func(ctx context.Context) error {
-		m, err = r.stream.GetMsg(ctx, r.sequence+1, jetstream.WithGetMsgSubject(subject))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			if misses++; misses < maxChunkMisses {
-				return errChunkMissing
-			}
+		reply, err := r.client.nc.RequestWithContext(ctx, get, request)
+		if err != nil {
+			return err
 		}
-		return err
+		var response struct {
+			Error   *jetstream.APIError `json:"error"`
+			Message storedMessage       `json:"message"`
+		}
+		switch err := json.Unmarshal(reply.Data, &response); {
+		case err != nil:
+			return err
+		case response.Error == nil:
+			m = response.Message
+			return nil
+		case response.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
+			return errChunkMissing
+		}
+		return response.Error
 	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		err = errChunkMissing
-	}
 	if err != nil {
-		return nil, fmt.Errorf("download: %w", err)
+		return m, fmt.Errorf("download: %w", err)
 	}
 	return m, nil
 }
 
 func (r *objectReader) Close() error {
-	r.client.deleteObject(r.ctx, r.want.Name)
+	r.client.deleteObject(r.ctx, r.want.Name, r.nuid)
 	return nil
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,23 +41,16 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	bucket := events.ObjectBucket("acme")
-	tenant := &server.Permissions{
-		Publish: &server.SubjectPermission{Allow: []string{
-			"lullwake.in.acme.*", "lullwake.ctl.acme.*", "lullwake.api.acme.>", "$O." + bucket + ".>",
-			"$JS.API.STREAM.INFO.OBJ_" + bucket, "$JS.API.STREAM.PURGE.OBJ_" + bucket,
-			"$JS.API.DIRECT.GET.OBJ_" + bucket, "$JS.API.DIRECT.GET.OBJ_" + bucket + ".>",
-		}},
-		Subscribe: &server.SubjectPermission{Allow: []string{"lullwake.out.acme.>", "_INBOX_acme.>"}},
-	}
 	r := &rig{T: t, ctx: ctx, options: server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
-		Users: []*server.User{{Username: "service", Password: "s"}, {Username: "acme", Password: "a", Permissions: tenant}},
 	}}
+	permissions, err := os.ReadFile("../../deploy/nats/tenant.conf")
+	require.NoError(t, err)
+	require.NoError(t, r.options.ProcessConfigString(fmt.Sprintf(
+		"authorization { users: [{user: service, password: s}, {user: acme, password: a, permissions: {\n%s}}] }", strings.ReplaceAll(string(permissions), "TENANT", "acme"))))
 	r.startServer()
 	t.Cleanup(func() { r.stopServer() })
 
-	var err error
 	r.nc, err = nats.Connect(r.server.ClientURL(), nats.UserInfo("service", "s"), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond))
 	require.NoError(t, err)
 	t.Cleanup(r.nc.Close)
