@@ -3,12 +3,10 @@ package worker
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/lullwake/lullwake/internal/session"
@@ -23,7 +21,6 @@ type activities struct {
 	config Config
 	tasks  *task.Performer
 	logger zerolog.Logger
-	beat   time.Duration
 }
 
 func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskDone, error) {
@@ -34,9 +31,8 @@ func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskD
 	defer span.End()
 	logger := a.logger.With().Ctx(rung).Str("tenant", t.Address.Tenant).Str("session", t.Address.Session).
 		Str("task", string(t.Kind)).Logger()
-	ctx, finish := context.WithCancel(logger.WithContext(ctx))
+	ctx, finish := a.whileWanted(logger.WithContext(ctx))
 	defer finish()
-	go a.heartbeat(ctx)
 
 	done, err := a.tasks.Perform(ctx, t)
 	if err == nil {
@@ -51,20 +47,6 @@ func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskD
 			// It is logged above, with its session.
 			Category: temporal.ApplicationErrorCategoryBenign,
 		})
-}
-
-func (a *activities) heartbeat(ctx context.Context) {
-	ticker := time.NewTicker(a.beat)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			// A beat that is cut off leaves Temporal unsure of a write, and it then reloads the whole shard.
-			activity.RecordHeartbeat(context.WithoutCancel(ctx))
-		}
-	}
 }
 
 func (a *activities) nudge(ctx context.Context, nudge session.Nudge) (session.Nudged, error) {

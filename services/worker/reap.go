@@ -69,9 +69,8 @@ func sentence(f reaper.Finding, dryRun bool) string {
 
 // reapOnSchedule is the activity that makes a pass.
 func (a *activities) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
-	ctx, finish := context.WithCancel(ctx)
+	ctx, finish := a.whileWanted(a.logger.WithContext(ctx))
 	defer finish()
-	go a.heartbeat(ctx)
 
 	dryRun := a.config.Tuning.ReapDryRun
 	return reap(ctx, a.config, a.tasks.Store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {

@@ -123,16 +123,14 @@ func Run(ctx context.Context, config Config) error {
 	defer stopRelay()
 
 	fatal := make(chan error, 1)
-	beat := config.Tuning.HeartbeatTimeout / 4
 	w := sdkworker.New(config.Temporal, config.TaskQueue, sdkworker.Options{
 		MaxConcurrentActivityExecutionSize: maxActivities,
-		MaxHeartbeatThrottleInterval:       beat,
 		WorkerStopTimeout:                  stopTimeout,
 		DeadlockDetectionTimeout:           deadlockTimeout,
 		OnFatalError:                       func(err error) { fatal <- err },
 	})
 	register(w, &activities{
-		config: config, logger: *zerolog.Ctx(ctx), beat: beat,
+		config: config, logger: *zerolog.Ctx(ctx),
 		tasks: &task.Performer{
 			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
 			Egress: config.Egress, StreamTimeout: config.Tuning.StreamTimeout, Stopping: ctx.Done(),

@@ -1,0 +1,36 @@
+package worker
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/serviceerror"
+)
+
+func TestASlowHeartbeatIsNotCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, finish := context.WithCancel(t.Context())
+		var beats []error
+		heartbeat(ctx, time.Second, func(call context.Context) error {
+			time.Sleep(3 * time.Second)
+			finish()
+			beats = append(beats, call.Err())
+			return serviceerror.NewNotFound("the activity has ended")
+		})
+		require.Equal(t, []error{nil}, beats)
+	})
+}
+
+func TestATaskOutlivesAnOutageAndNotItsActivity(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answers := []error{nil, serviceerror.NewUnavailable("down"), context.DeadlineExceeded, nil, serviceerror.NewNotFound("timed out")}
+		heartbeat(t.Context(), time.Second, func(context.Context) (err error) {
+			err, answers = answers[0], answers[1:]
+			return err
+		})
+		require.Empty(t, answers)
+	})
+}
