@@ -22,7 +22,7 @@ func WriteImages(ctx context.Context, root string) error {
 	if err != nil {
 		return err
 	}
-	runner, err := runnerImage(ctx, root)
+	runner, err := programImage(ctx, root, runnerProgram)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func Apply(ctx context.Context, root, kubeconfig string) error {
 	if err != nil {
 		return err
 	}
-	runner, err := runnerImage(ctx, root)
+	runner, err := programImage(ctx, root, runnerProgram)
 	if err != nil {
 		return err
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-)
 
-const gitRepository = "localhost/lullwake-git"
+	"github.com/lullwake/lullwake/test/release"
+)
 
 var libraryPath = regexp.MustCompile(`/\S+`)
 
@@ -25,11 +25,11 @@ func (n Node) LoadGitImage(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	entries, err := gitFiles(ctx)
+	files, err := gitFiles(ctx)
 	if err != nil {
 		return "", err
 	}
-	git, err := assemble(entries)
+	git, err := assemble(files)
 	if err != nil {
 		return "", err
 	}
@@ -41,16 +41,15 @@ func (n Node) LoadGitImage(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	id, err := both.ConfigName()
+	img, err := tagByContent(both, "lullwake-git")
 	if err != nil {
 		return "", err
 	}
-	img := image{both, gitRepository + ":" + id.Hex[:12]}
 	return img.name, img.load(ctx, tools)
 }
 
 // gitFiles returns git, its helper for HTTP, and the libraries of both.
-func gitFiles(ctx context.Context) ([]entry, error) {
+func gitFiles(ctx context.Context) ([]release.File, error) {
 	git, err := exec.LookPath("git")
 	if err != nil {
 		return nil, err
@@ -69,7 +68,7 @@ func gitFiles(ctx context.Context) ([]entry, error) {
 	}
 	slices.Sort(paths)
 
-	var entries []entry
+	var files []release.File
 	for _, path := range slices.Compact(paths) {
 		content, err := os.ReadFile(path)
 		if err != nil {
@@ -78,7 +77,7 @@ func gitFiles(ctx context.Context) ([]entry, error) {
 		if path == git {
 			path = "/bin/git"
 		}
-		entries = append(entries, entry{name: path[1:], mode: 0o755, content: content})
+		files = append(files, release.File{Name: path[1:], Mode: 0o755, Content: content})
 	}
-	return entries, nil
+	return files, nil
 }

@@ -11,10 +11,14 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/test/release"
 )
 
 func mustPack(t *testing.T, binary string) image {
-	img, err := packRunner([]byte(binary))
+	packed, err := assemble([]release.File{{Name: "bin/lullwake-runner", Mode: 0o755, Content: []byte(binary)}})
+	require.NoError(t, err)
+	img, err := tagByContent(packed, runnerProgram)
 	require.NoError(t, err)
 	return img
 }

@@ -5,15 +5,18 @@ import (
 	"os"
 )
 
-// Kustomize renders a kustomization, with the kubectl that Up installed or else the one on PATH.
+// Kubectl returns the kubectl that Up installed, or else the one on PATH.
+func Kubectl() string {
+	if tools, err := userToolbox(); err == nil {
+		kubectl := tools.path(kubernetesBundle, "bin/kubectl")
+		if _, err := os.Stat(kubectl); err == nil {
+			return kubectl
+		}
+	}
+	return "kubectl"
+}
+
+// Kustomize renders a kustomization.
 func Kustomize(ctx context.Context, dir string) (string, error) {
-	tools, err := userToolbox()
-	if err != nil {
-		return "", err
-	}
-	kubectl := tools.path(kubernetesBundle, "bin/kubectl")
-	if _, err := os.Stat(kubectl); err != nil {
-		kubectl = "kubectl"
-	}
-	return output(command(ctx, nil, kubectl, "kustomize", dir))
+	return output(command(ctx, nil, Kubectl(), "kustomize", dir))
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	sandboxv1 "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	extensionsv1 "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/test/release"
 )
 
 const (
@@ -32,7 +34,7 @@ images:
 // be full of ready members that match the template.
 func (c *clients) applyPool(ctx context.Context, kubectl, root, runnerImage string) error {
 	dir := filepath.Join(root, "build", "cluster")
-	text := overlay + replaceImage("ghcr.io/lullwake/lullwake-runner", runnerImage) + replaceImage("busybox", WorkloadImage)
+	text := overlay + replaceImage(release.Repository(release.Registry, runnerProgram), runnerImage) + replaceImage("busybox", WorkloadImage)
 	if err := os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(text), 0o644); err != nil {
 		return err
 	}

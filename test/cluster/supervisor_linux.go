@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"net"
 	"os"
@@ -21,8 +20,8 @@ import (
 )
 
 // RunNode is the node's first process. It prepares the namespaces that Up
-// started it in, keeps the components running, serves DNS, and relays connections from the
-// host to the API server. tools is the toolbox's folder on the host.
+// started it in, keeps the components running, serves DNS, and relays connections
+// from the host to the API server. tools is the toolbox's folder on the host.
 func RunNode(ctx context.Context, tools string) error {
 	if os.Getpid() != 1 {
 		return errors.New("only up can start the node")
@@ -62,7 +61,7 @@ func RunNode(ctx context.Context, tools string) error {
 		group.Go(func() error { return s.keepRunning(ctx, c) })
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	group.Go(func() error { return relay(listener, apiAddress) })
+	group.Go(func() error { return Network("").Relay(listener, apiAddress) })
 	group.Go(func() error { return serveNames(ctx, api.core.CoreV1()) })
 	return group.Wait()
 }
@@ -143,27 +142,4 @@ func (s *supervisor) reap() {
 
 func openLog(name string) (*os.File, error) {
 	return os.OpenFile(filepath.Join(logDir, name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-}
-
-// relay joins each connection to one to address, until either end closes.
-func relay(listener net.Listener, address string) error {
-	for {
-		client, err := listener.Accept()
-		if err != nil {
-			return err
-		}
-		go func() {
-			defer client.Close()
-			server, err := net.Dial("tcp", address)
-			if err != nil {
-				return // the client sees the connection close
-			}
-			defer server.Close()
-			go func() {
-				_, _ = io.Copy(server, client)
-				_ = server.(*net.TCPConn).CloseWrite()
-			}()
-			_, _ = io.Copy(client, server)
-		}()
-	}
 }

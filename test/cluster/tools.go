@@ -20,7 +20,10 @@ type bundle struct {
 	install  func(ctx context.Context, dir string, packages []string) error
 }
 
-const agentSandboxVersion = "v1.0.13"
+const (
+	agentSandboxVersion = "v1.0.13"
+	temporalCLIVersion  = "1.7.0"
+)
 
 var (
 	busyboxBundle = bundle{"busybox", []string{"busybox-static"}, unpackDebian}
@@ -37,6 +40,8 @@ var (
 	kubeRouterBundle = bundle{"kube-router", []string{
 		"github.com/cloudnativelabs/kube-router/v2/cmd/kube-router@v2.1.0",
 	}, installGo}
+	// The node does not need it, so it is installed when a test first does.
+	temporalBundle = bundle{"temporal-cli", []string{"temporalio-cli=" + temporalCLIVersion}, installConda}
 
 	allBundles = []bundle{busyboxBundle, systemBundle, kubernetesBundle, agentSandboxBundle, kubeRouterBundle}
 )

@@ -42,8 +42,9 @@ tenants:
 // quickRecovery spares the tests that kill a worker most of the wait for its heartbeat.
 var quickRecovery = harness.WithFlags(harness.Worker, "--heartbeat-timeout=4s")
 
-// shared is for tests that disturb no process.
-var shared = harness.Share(harness.WithConfig(profiles), quickRecovery, harness.WithFlags(harness.Ingest, "--max-queued=40"))
+// shared is for tests that disturb no process. In make test-cluster it is the dev overlay.
+var shared = harness.Share(harness.InPodsIfAsked(), harness.WithConfig(profiles), quickRecovery,
+	harness.WithFlags(harness.Ingest, "--max-queued=40"))
 
 func TestMain(m *testing.M) { harness.Main(m) }
 

@@ -172,7 +172,7 @@ func serviceAndNetwork(t *testing.T, e exampleSet) {
 	server.Run("true")
 	require.Equal(t, hostname, server.status().Hostname, "a new pod has the same name")
 
-	// The test cluster has no DNS, so this reads what DNS would.
+	// The test cluster's DNS knows no headless Service, so this reads what DNS would.
 	endpoints := discoveryclient.NewForConfigOrDie(harness.Cluster(t)).EndpointSlices(e.ns.Name)
 	reaches := func(p *probe) bool {
 		list, err := endpoints.List(t.Context(), metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name})

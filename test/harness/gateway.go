@@ -64,6 +64,9 @@ func (s *Stack) SetConfig(text string) {
 	}
 	require.NoError(s.t, os.WriteFile(s.ConfigFile+".next", content, 0o600))
 	require.NoError(s.t, os.Rename(s.ConfigFile+".next", s.ConfigFile))
+	if s.Pods != nil {
+		s.Pods.publishProfiles(s.t, content)
+	}
 }
 
 // mapAt returns the map under key, which it makes if there is none.

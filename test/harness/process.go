@@ -28,6 +28,8 @@ type Process struct {
 	name    string
 	logPath string
 	args    []string
+	// podLogs is set if it runs in pods. Only Log works then.
+	podLogs func() string
 	// launch starts the program, and returns a test of whether that run serves yet.
 	launch func() (run *child.Process, ready func() bool, err error)
 
@@ -127,6 +129,9 @@ func (p *Process) Pid() int {
 
 // Log returns what the process has printed.
 func (p *Process) Log() string {
+	if p.podLogs != nil {
+		return p.podLogs()
+	}
 	log, _ := os.ReadFile(p.logPath) // There is none before the first start.
 	return string(log)
 }

@@ -53,6 +53,7 @@ const (
 	Worker  Service = "worker"
 	Watcher Service = "watcher"
 	Gateway Service = "gateway"
+	Broker  Service = "broker"
 )
 
 type options struct {
@@ -60,10 +61,19 @@ type options struct {
 	flags   map[Service][]string
 	stopped []Service
 	gateway bool
+	inPods  bool
 }
 
 // Option changes a stack.
 type Option func(*options)
+
+func collect(opts []Option) options {
+	o := options{flags: map[Service][]string{}}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return o
+}
 
 // WithConfig gives the YAML of tenants and profiles.
 func WithConfig(yaml string) Option { return func(o *options) { o.config = yaml } }
@@ -99,6 +109,8 @@ type Stack struct {
 	// REST and Installation are set on Kubernetes.
 	REST         *rest.Config
 	Installation string
+	// Pods is set by Deploy.
+	Pods *Deployment
 
 	t         testing.TB
 	dir       string
@@ -110,9 +122,9 @@ type Stack struct {
 // Start starts a stack that ends with the test.
 func Start(t testing.TB, opts ...Option) *Stack {
 	t.Helper()
-	o := options{flags: map[Service][]string{}}
-	for _, apply := range opts {
-		apply(&o)
+	o := collect(opts)
+	if o.inPods {
+		return Deploy(t, opts...)
 	}
 	s := &Stack{t: t, dir: t.TempDir(), withTokens: o.gateway}
 	s.ConfigFile = s.path("config.yaml")

@@ -38,7 +38,7 @@ func (s *Stack) writeTenant(t testing.TB, name, namespace, profile string) {
 	t.Helper()
 	editingConfig.Lock()
 	defer editingConfig.Unlock()
-	path := s.path("config.yaml")
+	path := s.ConfigFile
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var file map[string]map[string]any
@@ -60,4 +60,8 @@ func (s *Stack) writeTenant(t testing.TB, name, namespace, profile string) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(path+".new", text, 0o600))
 	require.NoError(t, os.Rename(path+".new", path))
+	if s.Pods != nil {
+		s.Pods.Kubectl(t, "apply", "--namespace", namespace, "--filename", "deploy/kustomize/tenant/roles.yaml")
+		s.Pods.publishProfiles(t, text)
+	}
 }

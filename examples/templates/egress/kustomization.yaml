@@ -1,5 +1,5 @@
 # The egress proxy is the only way out, and knows the sandbox by its session's key.
-# There is no name server: give the worker's --proxy-url as the Service's cluster IP.
+# It needs deploy/kustomize/components/egress, or identity, which includes that.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 nameSuffix: -egress

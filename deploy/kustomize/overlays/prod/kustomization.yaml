@@ -15,3 +15,7 @@ patches:
   - target: {kind: SandboxWarmPool, name: lullwake-default}
     patch: |
       - {op: replace, path: /spec/replicas, value: 0}
+  # That patch also reached this one, which was made from it.
+  - target: {kind: SandboxWarmPool, name: lullwake-identity}
+    patch: |
+      - {op: replace, path: /spec/replicas, value: 2}

@@ -1,0 +1,116 @@
+//go:build cluster
+
+package deploy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/test/cluster"
+)
+
+var overlays = []string{"dev", "staging", "prod"}
+
+func render(t *testing.T, overlay string) string {
+	rendered, err := cluster.Kustomize(t.Context(), "../../deploy/kustomize/overlays/"+overlay)
+	require.NoError(t, err)
+	return rendered
+}
+
+// all returns the objects of a kind.
+func all[Object any](t *testing.T, rendered, kind string) (objects []Object) {
+	for document := range strings.SplitSeq(rendered, "\n---\n") {
+		var meta metav1.TypeMeta
+		require.NoError(t, yaml.Unmarshal([]byte(document), &meta))
+		if meta.Kind == kind {
+			var object Object
+			require.NoError(t, yaml.UnmarshalStrict([]byte(document), &object))
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+func TestGrantsAreNarrow(t *testing.T) {
+	for _, overlay := range overlays {
+		t.Run(overlay, func(t *testing.T) {
+			rendered := render(t, overlay)
+			roles := all[rbacv1.Role](t, rendered, "Role")
+			require.Len(t, roles, 3)
+			for _, role := range roles {
+				for _, rule := range role.Rules {
+					require.NotContains(t, strings.Join(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs), " "), "*")
+				}
+			}
+			for _, binding := range all[rbacv1.RoleBinding](t, rendered, "RoleBinding") {
+				require.Equal(t, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: binding.Name}, binding.RoleRef)
+				require.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "lullwake", Name: binding.Name}}, binding.Subjects)
+			}
+			for _, deployment := range all[appsv1.Deployment](t, rendered, "Deployment") {
+				require.Equal(t, deployment.Name, deployment.Spec.Template.Spec.ServiceAccountName)
+			}
+			require.NotContains(t, rendered, "kind: CustomResourceDefinition")
+			require.Empty(t, all[corev1.Secret](t, rendered, "Secret"))
+
+			wide, bindings := all[rbacv1.ClusterRole](t, rendered, "ClusterRole"), all[rbacv1.ClusterRoleBinding](t, rendered, "ClusterRoleBinding")
+			if overlay != "prod" {
+				require.Zero(t, len(wide)+len(bindings))
+				return
+			}
+			require.Len(t, wide, 1)
+			require.Equal(t, []rbacv1.PolicyRule{{
+				APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"},
+			}}, wide[0].Rules)
+			require.Len(t, bindings, 1)
+			require.Equal(t, wide[0].Name, bindings[0].RoleRef.Name)
+			require.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "lullwake", Name: "lullwake-broker"}}, bindings[0].Subjects)
+		})
+	}
+}
+
+func TestStagingAndProdReplicateEveryService(t *testing.T) {
+	for _, overlay := range []string{"staging", "prod"} {
+		rendered := render(t, overlay)
+		require.Empty(t, all[appsv1.StatefulSet](t, rendered, "StatefulSet"))
+		deployments, budgets := all[appsv1.Deployment](t, rendered, "Deployment"), all[policyv1.PodDisruptionBudget](t, rendered, "PodDisruptionBudget")
+		require.Len(t, deployments, 5)
+		for _, deployment := range deployments {
+			spec, name := deployment.Spec, overlay+" "+deployment.Name
+			require.Equal(t, new(int32(2)), spec.Replicas, name)
+			require.NotEmpty(t, spec.Template.Spec.TopologySpreadConstraints, name)
+			require.Subset(t, spec.Template.Spec.Containers[0].Resources.Limits, []corev1.ResourceName{"cpu", "memory"}, name)
+			require.True(t, slices.ContainsFunc(budgets, func(budget policyv1.PodDisruptionBudget) bool {
+				return maps.Equal(budget.Spec.Selector.MatchLabels, spec.Selector.MatchLabels)
+			}), "%s has no disruption budget", name)
+		}
+	}
+}
+
+func TestOverlaysProfileFilesLoadAndHaveTheirPools(t *testing.T) {
+	for _, overlay := range overlays {
+		rendered := render(t, overlay)
+		configs := all[corev1.ConfigMap](t, rendered, "ConfigMap")
+		at := slices.IndexFunc(configs, func(c corev1.ConfigMap) bool { return c.Name == "lullwake-profiles" })
+		require.NotEqual(t, -1, at, overlay)
+		catalog, err := config.Parse([]byte(configs[at].Data["profiles.yaml"]), config.DefaultProfile())
+		require.NoError(t, err)
+		profile, err := catalog.Resolve(config.DefaultName, "")
+		require.NoError(t, err)
+		require.Equal(t, overlay == "prod", profile.Identity)
+		require.True(t, slices.ContainsFunc(all[claimapi.SandboxWarmPool](t, rendered, "SandboxWarmPool"), func(pool claimapi.SandboxWarmPool) bool {
+			return slices.Contains(profile.Pools, pool.Name) && *pool.Spec.Replicas > 0
+		}), overlay)
+	}
+}
