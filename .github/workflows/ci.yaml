@@ -1,0 +1,95 @@
+name: CI
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  check:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        # Those of .ci/run.
+        target: [lint, vet, test, demo, test-interop, test-cluster]
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          # The upgrade tests build earlier commits.
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+          # Root builds into a cache of its own.
+          cache: false
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          generate-run-shell: false
+      # As root, because tests install Debian's packages and start a Kubernetes node.
+      - run: sudo env "PATH=$PATH" make ${{ matrix.target }}
+
+  compose:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: docker compose up --build --wait
+      - run: docker compose exec -T gateway lullwake exec demo -- echo hi
+      - if: failure()
+        run: docker compose logs
+
+  # Every change is packaged, so that a tag brings no surprise.
+  package:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+      - run: make dist images
+
+  release:
+    if: github.ref_type == 'tag'
+    needs: [check, compose, package]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    permissions:
+      contents: write
+      packages: write
+    env:
+      VERSION: ${{ github.ref_name }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+          # Nothing that another run left may reach a release.
+          cache: false
+      - run: make dist
+      - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - run: make images PUSH=true REGISTRY="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >dist/images.txt
+      - run: gh release create "$VERSION" --verify-tag --generate-notes dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}
