@@ -38,6 +38,18 @@ func Number[N int | int64](into *N, least, most N) pflag.Value {
 	}}
 }
 
+// Size is the value of a flag that takes a number of bytes, such as 8Gi.
+func Size(into *int64, least int64) pflag.Value {
+	return value{"size", func() string { return fmt.Sprint(*into) }, func(text string) error {
+		n, err := config.ParseSize(text)
+		if err == nil && n < least {
+			return fmt.Errorf("must be at least %dMi", least>>20)
+		}
+		*into = n
+		return err
+	}}
+}
+
 // Duration is the value of a flag that takes a duration as events write it.
 func Duration(into *time.Duration, least time.Duration) pflag.Value {
 	return DurationWithin(into, least, math.MaxInt64)

@@ -14,6 +14,7 @@ import (
 func TestStoredFormats(t *testing.T) {
 	fixture.JSON[Record](t, formatVersion, "record")
 	fixture.JSON[Entry](t, formatVersion, "entry")
+	fixture.JSON[shortened](t, formatVersion, "shortened")
 	fixture.JSON[Ticket](t, formatVersion, "ticket")
 	fixture.JSON[Epoch](t, formatVersion, "epoch")
 	fixture.JSON[Binding](t, formatVersion, "binding")

@@ -45,6 +45,16 @@ func (s *Store) Log(ctx context.Context, control bool) (*Log, error) {
 	return &Log{ID: id, Control: control, MaxQueued: info.Config.MaxMsgsPerSubject, store: s, name: name, stream: stream}, nil
 }
 
+// Check fails if the stream has been made again since it was looked up. Its sequences then name
+// other messages.
+func (l *Log) Check(ctx context.Context) error {
+	now, err := l.store.Log(ctx, l.Control)
+	if err == nil && now.ID != l.ID {
+		return fmt.Errorf("stream %s has been made again", l.name)
+	}
+	return err
+}
+
 func (l *Log) subject(address events.Address) string {
 	if l.Control {
 		return address.ControlSubject()
@@ -70,6 +80,9 @@ func (l *Log) Append(ctx context.Context, address events.Address, e event.Event)
 func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) error {
 	if through == 0 {
 		return nil
+	}
+	if err := l.Check(ctx); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

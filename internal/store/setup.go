@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -45,6 +47,9 @@ type Settings struct {
 	Retention time.Duration
 	// MaxQueued is how many events one session may hold before the stream refuses more.
 	MaxQueued int64
+	// Storage is how many bytes of JetStream's each replica may use. With zero, the streams' caps
+	// stay as the operator has set them, and by default there are none.
+	Storage int64
 	// AckWait is how long the events that a killed ingest held wait for another.
 	AckWait time.Duration
 }
@@ -67,12 +72,29 @@ func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, err
 			return nats.ErrDisconnected
 		}
 		for _, config := range settings.streams(conn.MaxPayload()) {
-			if err := s.ensure(ctx, config); err != nil {
+			config.MaxBytes = settings.share(config.Name)
+			if err := s.ensure(ctx, config); hasCode(err, storageExceeded) {
+				return fmt.Errorf("NATS cannot reserve %d bytes for stream %s; give it more storage, or Lullwake less: %w", config.MaxBytes, config.Name, err)
+			} else if err != nil {
 				return fmt.Errorf("set up stream %s: %w", config.Name, err)
 			}
 		}
 		return nil
 	})
+}
+
+// Missing returns the names of the streams and buckets that [Setup] would have to make again.
+func (s *Store) Missing(ctx context.Context) (names []string, err error) {
+	for _, config := range (Settings{}).streams(0) {
+		names = append(names, config.Name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	existing := s.js.StreamNames(ctx)
+	for name := range existing.Name() {
+		names = slices.DeleteFunc(names, func(wanted string) bool { return wanted == name })
+	}
+	return names, cmp.Or(existing.Err(), ctx.Err())
 }
 
 func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) error {
@@ -90,8 +112,11 @@ func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) error
 	}
 	// What Lullwake has no setting for stays as the operator left it.
 	old := existing.CachedInfo().Config
-	config.Metadata, config.MaxBytes, config.MaxConsumers = old.Metadata, old.MaxBytes, old.MaxConsumers
+	config.Metadata, config.MaxBytes, config.MaxConsumers = old.Metadata, cmp.Or(config.MaxBytes, old.MaxBytes), old.MaxConsumers
 	config.Placement, config.Compression = old.Placement, old.Compression
+	if err := s.spareUnread(ctx, &config, existing.CachedInfo()); err != nil {
+		return err
+	}
 	_, err = s.js.UpdateStream(ctx, config)
 	return err
 }

@@ -77,9 +77,12 @@ func Await(ctx context.Context, what string, try func() error) error {
 	}
 }
 
+// storageExceeded is the code for a cap that NATS cannot reserve.
+const storageExceeded = 10047
+
 func isBadConfig(err error) bool {
 	const invalidConfig, subjectsOverlap, replicasUnsupported = 10052, 10065, 10074
-	return hasCode(err, invalidConfig, subjectsOverlap, replicasUnsupported)
+	return hasCode(err, invalidConfig, subjectsOverlap, replicasUnsupported, storageExceeded)
 }
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {

@@ -7,9 +7,11 @@ package ingest
 
 import (
 	"context"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
@@ -66,10 +68,30 @@ func Run(ctx context.Context, config Config) error {
 			return nil
 		})
 	}
+	group.Go(func() error { return keepStreams(groupCtx, config, streams) })
 	if config.Ready != nil {
 		config.Ready()
 	}
 	return unlessStopped(ctx, group.Wait())
+}
+
+// streamCheck is how long a deleted stream or bucket may hold every session up.
+const streamCheck = 2 * time.Second
+
+func keepStreams(ctx context.Context, config Config, streams *store.Store) error {
+	for ticks := time.Tick(streamCheck); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticks:
+		}
+		if missing, err := streams.Missing(ctx); err == nil && len(missing) > 0 {
+			zerolog.Ctx(ctx).Warn().Strs("streams", missing).Msg("streams are gone; making them again, empty")
+			if _, err := store.Setup(ctx, config.NATS, config.Streams); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func unlessStopped(ctx context.Context, err error) error {

@@ -116,6 +116,7 @@ func Run(ctx context.Context, config Config) (Summary, error) {
 		}
 	}
 	p.check(ctx, "the object stores", p.expireObjects(ctx))
+	p.check(ctx, "the ledger's old results", p.shortenResults(ctx))
 
 	if skipped := p.summary.Findings[Skip]; skipped > 0 && ctx.Err() == nil {
 		return p.summary, fmt.Errorf("the pass is incomplete: %d skipped", skipped)

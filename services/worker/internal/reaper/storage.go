@@ -85,6 +85,14 @@ func (p *pass) trimLedger(ctx context.Context, address events.Address, record *s
 	return p.do(finding, func() error { return p.Store.ForgetEntries(ctx, address, through) })
 }
 
+func (p *pass) shortenResults(ctx context.Context) error {
+	count, err := p.Store.ShortenResults(ctx, p.Now, p.DryRun)
+	if count > 0 {
+		p.report(Finding{Trim, fmt.Sprintf("%d results in the ledger", count), "the output stream no longer holds them either"})
+	}
+	return err
+}
+
 // forget deletes an expired session's ledger and record, after which its name counts as new.
 //
 // It reads everything again, the ledger's end first: whatever a racing event writes then lies

@@ -16,6 +16,8 @@ const (
 	// itemOverhead is about what a decoded event costs beyond its bytes.
 	itemOverhead = 2 << 10
 	maxUntrimmed = 256
+	// maxUntrimmedBytes matters where the log has a cap in bytes, which all sessions share.
+	maxUntrimmedBytes = 256 << 10
 )
 
 // queue is a session's unsettled messages in one log. The log stays the truth: a queue is only
@@ -30,6 +32,8 @@ type queue struct {
 	// scouted is the last sequence read. All of the session's messages up to it are known.
 	scouted uint64
 	cached  int
+	// untrimmedBytes counts what this task has settled and not trimmed.
+	untrimmedBytes int
 }
 
 type item struct {
@@ -139,6 +143,7 @@ func (q *queue) head() *item {
 		q.items[0], q.items = nil, q.items[1:]
 		q.cursor.Sequence = it.sequence
 		q.cursor.Untrimmed++
+		q.untrimmedBytes += it.size
 		q.cursor.Ahead = slices.DeleteFunc(q.cursor.Ahead, func(sequence uint64) bool { return sequence <= it.sequence })
 	}
 	if len(q.items) == 0 {
@@ -192,7 +197,7 @@ func (q *queue) crowded() bool {
 	if q.log.MaxQueued > 0 {
 		limit = min(limit, q.log.MaxQueued/10)
 	}
-	return q.cursor.Untrimmed > limit
+	return q.cursor.Untrimmed > limit || q.untrimmedBytes > maxUntrimmedBytes
 }
 
 // trim deletes settled messages. The cursor must have been saved.
@@ -200,7 +205,7 @@ func (q *queue) trim(ctx context.Context) error {
 	if err := q.log.Trim(ctx, q.address, q.cursor.Sequence); err != nil {
 		return err
 	}
-	q.cursor.Untrimmed = 0
+	q.cursor.Untrimmed, q.untrimmedBytes = 0, 0
 	return nil
 }
 

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// A session that never closes never loses its ledger entries. So that they stay small, a result
+// keeps its body only as long as the output stream keeps its own copy.
+
+const (
+	// shortenedKey is no entry's, since theirs have three tokens.
+	shortenedKey = "shortened"
+	// smallEntry is the size up to which an entry is left as it is.
+	smallEntry = 2 << 10
+	// keepWhole gives a result time to be published, however fast the output stream turns over.
+	keepWhole = time.Hour
+	// saveEvery is how many entries a pass that is cut short may have to read again.
+	saveEvery = 1000
+)
+
+// shortened says up to which sequence the ledger has been gone through.
+type shortened struct {
+	stamp
+	Through uint64 `json:"through"`
+}
+
+// ShortenResults takes the bodies out of the large results that are older than all that the output
+// stream holds, and returns how many there were. With dryRun it only counts.
+func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) (count int, err error) {
+	out, err := s.stream(ctx, events.OutStream)
+	if err != nil {
+		return 0, err
+	}
+	before := now.Add(-keepWhole)
+	if state := out.CachedInfo().State; state.Msgs > 0 && state.FirstTime.Before(before) {
+		before = state.FirstTime
+	}
+	var mark shortened
+	if err := s.load(ctx, ledger, shortenedKey, &mark); err != nil {
+		return 0, err
+	}
+	for read := 0; ; read++ {
+		msg, err := s.get(ctx, ledger.stream(), query{From: mark.Through + 1, Next: ledger.subject("*.*.*")})
+		over := err != nil || msg == nil || !msg.Time.Before(before)
+		if read > 0 && !dryRun && (over || read%saveEvery == 0) {
+			err = errors.Join(err, s.save(ctx, ledger, shortenedKey, &mark))
+		}
+		if over || err != nil {
+			return count, err
+		}
+		if entry := bulky(msg); entry != nil {
+			if count++; !dryRun {
+				entry.Result = withoutBody(*entry.Result)
+				err = s.save(ctx, ledger, strings.TrimPrefix(msg.Subject, ledger.subject("")), entry)
+			}
+		}
+		if err != nil && !errors.Is(err, ErrConflict) {
+			return count, err
+		}
+		mark.Through = msg.Sequence
+	}
+}
+
+// bulky returns the entry in a message if it is large, settled and in a format that this release writes.
+func bulky(msg *Message) *Entry {
+	entry := &Entry{stamp: stamp{revision: msg.Sequence}}
+	if len(msg.Data) <= smallEntry || json.Unmarshal(msg.Data, entry) != nil ||
+		entry.Version > formatVersion || entry.Result == nil || entry.Result.Message == bodyGone {
+		return nil
+	}
+	if r := entry.Result; r.Stdout == nil && r.Bytes() == nil && r.Entries == nil && r.Reply == nil {
+		return nil
+	}
+	return entry
+}
+
+const bodyGone = "the work was done before; its output, content or reply is no longer kept"
+
+func withoutBody(result events.Result) *events.Result {
+	if result.Stdout != nil {
+		result.Stdout, result.Stderr = new(""), new("")
+	}
+	if result.Outcome == events.OutcomeOK && (result.Bytes() != nil || result.Entries != nil) {
+		// The body was the whole answer, and an ok without it would pass for an empty file.
+		result.Outcome, result.Reason = events.OutcomeFailed, events.ReasonExpired
+	}
+	result.Content, result.Entries, result.Reply, result.Message = events.Content{}, nil, nil, bodyGone
+	return &result
+}
