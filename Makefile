@@ -20,7 +20,7 @@ GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -t
 export TEST_PATTERN := $(value RUN)
 PICK := -run "$$TEST_PATTERN"
 
-CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev))
+CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev deploy))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
@@ -50,7 +50,7 @@ test-cluster test-interop: RACE =
 test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-end tests on Kubernetes: the test cluster, or that of $KUBECONFIG
 	KUBECONFIG="$${KUBECONFIG:-$(CURDIR)/build/kubeconfig}"; \
 	case "$$KUBECONFIG" in /*) ;; *) KUBECONFIG="$(CURDIR)/$$KUBECONFIG" ;; esac; export KUBECONFIG; \
-	$(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES)
+	LULLWAKE_TEST_PODS=$(if $(KUBECONFIG),,1) $(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES)
 
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
 	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
