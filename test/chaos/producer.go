@@ -143,8 +143,11 @@ func (p *producer) awaitStart(ctx context.Context, e *event) {
 	p.patiently(ctx, p.history.holds(func() bool { return len(e.starts)+len(e.answers) > 0 }))
 }
 
+// awaitAnswers gives each event the whole patience, so that a slow session is not taken for a stuck one.
 func (p *producer) awaitAnswers(ctx context.Context) bool {
-	return p.patiently(ctx, p.history.holds(func() bool { return !slices.ContainsFunc(p.session.events, (*event).waiting) }))
+	return !slices.ContainsFunc(p.session.events, func(e *event) bool {
+		return !p.patiently(ctx, p.history.holds(func() bool { return !e.waiting() }))
+	})
 }
 
 func (p *producer) nextID() string {

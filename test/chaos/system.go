@@ -30,7 +30,7 @@ const (
 	heartbeatTimeout = 4 * time.Second
 	ackWait          = 4 * time.Second
 	streamTimeout    = 5 * time.Second
-	reapInterval     = 5 * time.Second
+	reapInterval     = 8 * time.Second
 
 	startTimeout = 3 * time.Minute
 )
