@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,7 +19,7 @@ func (a *activities) whileWanted(ctx context.Context) (_ context.Context, finish
 	ctx, finish = context.WithCancel(ctx)
 	go func() {
 		defer finish()
-		heartbeat(ctx, min(info.HeartbeatTimeout, a.config.Tuning.HeartbeatTimeout)/beatsPerTimeout, func(ctx context.Context) error {
+		heartbeat(ctx, cmp.Or(info.HeartbeatTimeout, a.config.Tuning.HeartbeatTimeout)/beatsPerTimeout, func(ctx context.Context) error {
 			return a.config.Temporal.RecordActivityHeartbeat(ctx, info.TaskToken)
 		})
 	}()
