@@ -50,11 +50,13 @@ test-cluster test-interop: RACE =
 test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-end tests on Kubernetes: the test cluster, or that of $KUBECONFIG
 	KUBECONFIG="$${KUBECONFIG:-$(CURDIR)/build/kubeconfig}"; \
 	case "$$KUBECONFIG" in /*) ;; *) KUBECONFIG="$(CURDIR)/$$KUBECONFIG" ;; esac; export KUBECONFIG; \
-	LULLWAKE_TEST_PODS=$(if $(KUBECONFIG),,1) $(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES)
+	LULLWAKE_TEST_PODS=$(if $(KUBECONFIG),,1) $(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES) && \
+	$(GO_TEST) -v -tags cluster -run "$${TEST_PATTERN:-OnKubernetes}" ./test/telemetry
 
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
 	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
 	$(GO_TEST) -tags interop $(PICK) ./test/browser/...
+	$(GO_TEST) -tags interop -run "$${TEST_PATTERN:-^TestProm}" ./test/telemetry
 	$(GO_TEST) -tags interop $(PICK) ./test/packages
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
 	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/dev
