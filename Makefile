@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build images dist demo chaos test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
+.PHONY: help build images dist demo chaos chaos-short test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -63,6 +63,12 @@ test-interop: temporal test-binaries ## Tests against other people's tools, whic
 
 chaos: temporal cluster-up ## Work under faults, checked from outside; writes build/chaos.json. SEED=n picks the seed
 	go run ./test/cmd/chaos -seed $(or $(SEED),1) $(CHAOS)
+
+chaos-short: temporal cluster-up ## Each kind of fault once; then three sabotaged builds, which the checker must catch
+	go run ./test/cmd/chaos -seed $(or $(SEED),1) -commands 600 -faults 15 -sessions 8 -active 4
+	for promise in once order cleanup; do \
+		go run ./test/cmd/chaos -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
+	done
 
 lint: $(GOLANGCI_LINT) ## Lint both modules, under each build tag
 	$(GOLANGCI_LINT) run ./... ./test/...
