@@ -26,8 +26,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          # The upgrade tests build earlier commits.
-          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
