@@ -45,6 +45,7 @@ func TestInstallation(t *testing.T) {
 		{"OverlaysPassADryRun", s.dryRun},
 		{"AddingATenant", s.addTenant},
 		{"TurningIdentityOn", s.turnIdentityOn},
+		{"DoctorFindsNothingWrong", s.doctor},
 		{"NetworkPoliciesHold", s.networkPolicies},
 		{"RestartsLoseNothing", s.restartUnderLoad},
 		{"ProbesTellTheTruth", s.probes},
@@ -133,7 +134,7 @@ func (s site) addTenant(t *testing.T) {
 }
 
 func (s site) turnIdentityOn(t *testing.T) {
-	s.Pods.Add("components", "../deploy/kustomize/components/identity")
+	s.Pods.Add("components", "../deploy/kustomize/components/egress", "../deploy/kustomize/components/identity")
 	s.write(t, "site/acme/kustomization.yaml", blocks(t, "deploy.md", "Adding a tenant")[0]+"  - ../../examples/templates/identity\n")
 	s.Pods.Apply(t)
 	output, err := s.Pods.Command(t, "sh", "-ec", blocks(t, "security.md", "Turning identity on")[0]).CombinedOutput()

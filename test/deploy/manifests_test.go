@@ -4,6 +4,8 @@ package deploy
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 	"sigs.k8s.io/yaml"
 
@@ -112,5 +115,29 @@ func TestOverlaysProfileFilesLoadAndHaveTheirPools(t *testing.T) {
 		require.True(t, slices.ContainsFunc(all[claimapi.SandboxWarmPool](t, rendered, "SandboxWarmPool"), func(pool claimapi.SandboxWarmPool) bool {
 			return slices.Contains(profile.Pools, pool.Name) && *pool.Spec.Replicas > 0
 		}), overlay)
+	}
+}
+
+func TestComponentsGoOnTopOfStaging(t *testing.T) {
+	dir := t.TempDir()
+	shipped, err := filepath.Abs("../../deploy/kustomize")
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(shipped, filepath.Join(dir, "shipped")))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(`
+resources: [shipped/overlays/staging]
+components: [shipped/components/identity, shipped/components/monitoring]
+`), 0o600))
+	rendered, err := cluster.Kustomize(t.Context(), dir)
+	require.NoError(t, err)
+
+	require.Len(t, all[unstructured.Unstructured](t, rendered, "PrometheusRule"), 1)
+	require.Contains(t, rendered, "grafana_dashboard")
+	monitor := all[unstructured.Unstructured](t, rendered, "PodMonitor")[0]
+	scraped, _, err := unstructured.NestedStringMap(monitor.Object, "spec", "selector", "matchLabels")
+	require.NoError(t, err)
+	require.NotEmpty(t, scraped)
+	for _, deployment := range all[appsv1.Deployment](t, rendered, "Deployment") {
+		require.Subset(t, deployment.Spec.Template.Labels, scraped)
+		require.Contains(t, deployment.Spec.Template.Spec.Containers[0].Ports, corev1.ContainerPort{Name: "monitor", ContainerPort: 8425})
 	}
 }

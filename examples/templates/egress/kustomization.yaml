@@ -1,5 +1,5 @@
 # The egress proxy is the only way out, and knows the sandbox by its session's key.
-# It needs deploy/kustomize/components/egress, or identity, which includes that.
+# It needs deploy/kustomize/components/egress.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 nameSuffix: -egress

@@ -1,5 +1,5 @@
 # Two of each service, apart from one another, of which a drain takes one at a time.
-# List it after the egress or identity component, so that it finds the broker.
+# List it after the egress component, so that it finds the broker.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

@@ -5,6 +5,7 @@ resources:
   - ../../base
   - ../../../../examples/templates/identity
 components:
+  - ../../components/egress
   - ../../components/identity
   - ../../components/replicated
 configMapGenerator:
