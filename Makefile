@@ -20,7 +20,7 @@ GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -t
 export TEST_PATTERN := $(value RUN)
 PICK := -run "$$TEST_PATTERN"
 
-CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev deploy))
+CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev deploy connections/prod))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
