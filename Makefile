@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build images dist demo chaos chaos-short test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
+.PHONY: help build images dist demo chaos simulate histories test-load chaos-short test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -23,6 +23,7 @@ PICK := -run "$$TEST_PATTERN"
 CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev deploy connections/prod))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+WORKFLOWCHECK := build/tools/workflowcheck-0.6.0/bin/workflowcheck
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
 help: ## List the targets
@@ -70,7 +71,19 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then three sabotage
 		go run ./test/cmd/chaos -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
 	done
 
-lint: $(GOLANGCI_LINT) ## Lint both modules, under each build tag
+test-load: RACE =
+test-load: temporal test-binaries ## The tests of floods and hostile sandboxes at full size; RUN=pattern picks tests
+	$(GO_TEST) -v -timeout=3h $(PICK) ./test/load -full
+
+simulate: ## Take the lifecycle through a million random steps; SEED=n repeats a run
+	go test -v -count=1 -timeout=1h -run Simulation ./internal/session -rapid.checks=10500 -rapid.seed=$(or $(SEED),0)
+
+histories: RACE =
+histories: temporal test-binaries ## Record the workflow histories that the current version lacks
+	$(GO_TEST) -v -run 'TestRecord$$' ./test/upgrade -record
+
+lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) ## Lint both modules, under each build tag
+	$(WORKFLOWCHECK) -test=false ./services/worker
 	$(GOLANGCI_LINT) run ./... ./test/...
 	$(GOLANGCI_LINT) run --build-tags cluster ./test/...
 	$(GOLANGCI_LINT) run --build-tags interop ./test/...
@@ -100,6 +113,9 @@ build/tools/golangci-lint-%/bin/golangci-lint:
 	else \
 		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*; \
 	fi
+
+build/tools/workflowcheck-%/bin/workflowcheck:
+	GOBIN="$(CURDIR)/$(@D)" go install go.temporal.io/sdk/contrib/tools/workflowcheck@v$*
 
 # The CLI's go.mod has a replace directive, so go install cannot build it.
 build/tools/temporal-cli-%/bin/temporal:
