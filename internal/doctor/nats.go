@@ -108,7 +108,12 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 	case info.Cluster != nil && info.Cluster.Leader == "":
 		c.fail("it has no leader", natsHealth)
 	case nearlyFull(info.State.Bytes, has.MaxBytes):
-		c.warn(fmt.Sprintf("it has used %d of its %d bytes", info.State.Bytes, has.MaxBytes), "Lift the limit:\nnats stream edit "+has.Name+" --max-bytes=-1")
+		effect := "refuses more"
+		if has.Discard == jetstream.DiscardOld {
+			effect = "drops its oldest messages early"
+		}
+		c.warn(fmt.Sprintf("it has used %d of its %d bytes, and at the limit %s", info.State.Bytes, has.MaxBytes, effect),
+			"Raise ingest's --storage, or if it has none, lift the limit:\nnats stream edit "+has.Name+" --max-bytes=-1")
 	case len(behind) > 0:
 		c.warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
 	case has.Replicas < 3 && n.conn.ConnectedClusterName() != "":

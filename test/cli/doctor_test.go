@@ -54,6 +54,7 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	all := patient{u, []string{"--provider=local", "--temporal-address", stack.TemporalAddress}}
 	onNATS, onTemporal := all.with("nats"), all.with("temporal")
 
+	onNATS.finds(`ok nats consumer LULLWAKE_IN`, `ok nats consumer LULLWAKE_CTL`) // Ingest is ready before it has made them.
 	before := everything(t, stack)
 	all.finds(
 		`fail temporal pollers lullwake: no worker .*\|.* Start lullwake-worker`,
