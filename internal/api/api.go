@@ -42,6 +42,7 @@ const (
 	CodeNotFound    = "not_found"
 	CodeBadRequest  = "bad_request"
 	CodeUnavailable = "unavailable"
+	CodeNewerFormat = "newer_format"
 )
 
 // Error is why a request has no result.

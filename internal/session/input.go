@@ -7,9 +7,7 @@ import (
 )
 
 // Input is something that has happened: a [Doorbell] or one of the types in this file.
-type Input interface {
-	applyTo(m *machine)
-}
+type Input interface{ isInput() }
 
 // Observed is a watcher's report. It may be late, repeated or out of order.
 type Observed sandbox.Status
@@ -78,10 +76,30 @@ type TaskFailed struct {
 	Fence uint64
 }
 
-func (in Doorbell) applyTo(m *machine)   { m.Log.ring(in) }
-func (in Observed) applyTo(m *machine)   { m.observed(sandbox.Status(in)) }
-func (Cancelled) applyTo(m *machine)     { m.Cancelled = true }
-func (Yield) applyTo(m *machine)         { m.Yielding = true }
-func (in Nudged) applyTo(m *machine)     { m.nudged(in) }
-func (in TaskDone) applyTo(m *machine)   { m.taskDone(in) }
-func (in TaskFailed) applyTo(m *machine) { m.taskFailed(in) }
+func (Doorbell) isInput()   {}
+func (Observed) isInput()   {}
+func (Cancelled) isInput()  {}
+func (Yield) isInput()      {}
+func (Nudged) isInput()     {}
+func (TaskDone) isInput()   {}
+func (TaskFailed) isInput() {}
+
+// apply is a switch because Temporal's determinism checker does not follow an interface's methods.
+func (m *machine) apply(in Input) {
+	switch in := in.(type) {
+	case Doorbell:
+		m.Log.ring(in)
+	case Observed:
+		m.observed(sandbox.Status(in))
+	case Cancelled:
+		m.Cancelled = true
+	case Yield:
+		m.Yielding = true
+	case Nudged:
+		m.nudged(in)
+	case TaskDone:
+		m.taskDone(in)
+	case TaskFailed:
+		m.taskFailed(in)
+	}
+}

@@ -18,6 +18,12 @@ func (m *machine) taskDone(result TaskDone) {
 	if task.Notice != nil && m.Notice != nil && task.Notice.ID == m.Notice.ID {
 		m.Notice = nil
 	}
+	if !m.Facts.Open && m.Phase != Loading && m.Phase != Closed {
+		// The record has been lost, and all that was known went by it.
+		m.enter(Loading, Cause{})
+		m.Notice, m.Log.Unread, m.Log.Behind = nil, true, true
+		return
+	}
 	switch task.Kind {
 	case Triage:
 		m.logRead(result)

@@ -9,7 +9,7 @@ const nudgeInterval = time.Second
 func Step(s State, now time.Time, inputs ...Input) (State, Effects) {
 	m := machine{State: s, now: now}
 	for _, in := range inputs {
-		in.applyTo(&m)
+		m.apply(in)
 	}
 	m.plan()
 	return m.State, m.effects

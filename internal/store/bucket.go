@@ -10,11 +10,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// formatVersion is that of records and ledger entries.
+// formatVersion is that of every value in the buckets.
 const formatVersion = 1
 
 // ErrConflict means that a value has changed since it was read.
 var ErrConflict = errors.New("changed by another writer")
+
+// ErrNewerFormat means that a later release wrote a value.
+var ErrNewerFormat = errors.New("upgrade it")
 
 // bucket is a key-value bucket of JSON values, written only by compare-and-set.
 type bucket string
@@ -55,7 +58,7 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 	// The version is set even if the rest, in a newer format, does not decode.
 	err = json.Unmarshal(msg.Data, v)
 	if version := v.stamped().Version; version > formatVersion {
-		return fmt.Errorf("%s in %s has format %d, and this release reads up to %d: upgrade it", key, b, version, formatVersion)
+		return fmt.Errorf("%s in %s has format %d, and this release reads up to %d: %w", key, b, version, formatVersion, ErrNewerFormat)
 	}
 	if err != nil {
 		return fmt.Errorf("%s in %s: %w", key, b, err)

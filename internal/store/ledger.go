@@ -72,6 +72,18 @@ func (s *Store) Entry(ctx context.Context, address events.Address, key string) (
 	return entry, s.load(ctx, ledger, recordKey(address)+"."+key, entry)
 }
 
+// Reread returns what is stored in place of an entry that could not be saved. If the ledger has
+// lost it, that is the entry itself without a result, so that its event is still answered.
+func (s *Store) Reread(ctx context.Context, address events.Address, entry *Entry) (*Entry, error) {
+	stored, err := s.Entry(ctx, address, entry.Key)
+	if err != nil || stored.Exists() {
+		return stored, err
+	}
+	again := *entry
+	again.stamp, again.Result = stored.stamp, nil
+	return &again, nil
+}
+
 // SaveEntry writes an entry, or returns [ErrConflict] if it has changed since it was read.
 func (s *Store) SaveEntry(ctx context.Context, address events.Address, entry *Entry) error {
 	return s.save(ctx, ledger, recordKey(address)+"."+entry.Key, entry)

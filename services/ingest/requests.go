@@ -127,7 +127,9 @@ func respond(ctx context.Context, msg *nats.Msg, result any, err error) {
 	reply := api.Reply[any]{Result: &result}
 	if err != nil {
 		refusal, known := errors.AsType[*api.Error](err)
-		if !known {
+		if errors.Is(err, store.ErrNewerFormat) {
+			refusal = &api.Error{Code: api.CodeNewerFormat, Message: err.Error()}
+		} else if !known {
 			refusal = &api.Error{Code: api.CodeUnavailable, Message: err.Error()}
 		}
 		reply = api.Reply[any]{Error: refusal}

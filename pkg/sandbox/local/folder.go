@@ -37,6 +37,8 @@ type state struct {
 	// PodUID and Runner are those of the latest runner, which may have ended.
 	PodUID string  `json:"podUid"`
 	Runner process `json:"runner"`
+	// Ended says how the runner before it ended.
+	Ended string `json:"ended,omitempty"`
 
 	deleting bool
 }

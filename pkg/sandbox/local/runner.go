@@ -81,6 +81,10 @@ func (p *Provider) startRunner(f folder, s *state) error {
 	if err := os.MkdirAll(f.path(rootFolder), 0o700); err != nil {
 		return err
 	}
+	if s.PodUID != "" {
+		// A runner that cannot start is replaced at each look, and its reason must outlive its log.
+		s.Ended = f.whyNoRunner()
+	}
 	log, err := os.OpenFile(f.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return err

@@ -40,6 +40,8 @@ func (f folder) observe(ref sandbox.Ref) (observation, error) {
 		status.Phase = sandbox.PhaseSuspended
 	case !alive:
 		status.Phase, status.Message = sandbox.PhasePending, f.whyNoRunner()
+	case !f.hasSocket() && s.Ended != "":
+		status.Phase, status.Message = sandbox.PhasePending, "the runner is starting again; "+s.Ended
 	case !f.hasSocket():
 		status.Phase, status.Message = sandbox.PhasePending, "the runner is starting"
 	default:

@@ -60,7 +60,7 @@ func (r *reader) conclude(ctx context.Context, t *turn, result events.Result) er
 func (h *hold) settle(ctx context.Context, entry *store.Entry, result events.Result) (err error) {
 	for entry.Result == nil {
 		if err = h.storeResult(ctx, entry, result); errors.Is(err, store.ErrConflict) {
-			entry, err = h.Store.Entry(ctx, h.address, entry.Key)
+			entry, err = h.Store.Reread(ctx, h.address, entry)
 		}
 		if err != nil {
 			return err

@@ -65,6 +65,10 @@ func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.T
 	if err != nil {
 		return done, err
 	}
+	if !h.record.Open && t.Kind != session.Triage && t.Kind != session.Alarm {
+		// The record has been lost, and a blank one names no sandbox.
+		return session.TaskDone{Facts: h.facts()}, nil
+	}
 	switch t.Kind {
 	case session.Triage, session.Queue:
 		done, err = triage(ctx, h)
