@@ -106,6 +106,9 @@ func (s *settings) run(ctx context.Context, ready func()) (err error) {
 }
 
 func (s *settings) joinCluster(ctx context.Context) error {
+	if err := s.sandboxes.Await(ctx); err != nil {
+		return err
+	}
 	rest, err := s.sandboxes.REST(ctx)
 	if err != nil {
 		return err

@@ -20,6 +20,9 @@ func declare(f *service.Flags) service.Run {
 		if c.Provider, _, err = sandboxes.Open(ctx, config.DefaultProfile()); err != nil {
 			return err
 		}
+		if err := sandboxes.Await(ctx); err != nil {
+			return err
+		}
 		if c.Temporal, err = temporal.Connect(ctx); err != nil {
 			return err
 		}

@@ -92,6 +92,9 @@ func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (
 	if c.Provider, c.Catalog, err = s.sandboxes.Open(ctx, s.base); err != nil {
 		return err
 	}
+	if err := s.sandboxes.Await(ctx); err != nil {
+		return err
+	}
 	if c.NATS, err = s.nats.Connect(ctx); err != nil {
 		return err
 	}

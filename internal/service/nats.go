@@ -148,6 +148,7 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 		return nil, err
 	}
 	log := zerolog.Ctx(ctx)
+	reminders := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: remindInterval})
 	options := []nats.Option{
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
@@ -156,10 +157,15 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn().Err(err).Msg("lost NATS, reconnecting") }),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err = n.Explain(err); Refused(err) {
+				reminders.Warn().Err(err).Msg("cannot reconnect to NATS")
+			}
+		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("NATS reported an error") }),
 	}
 	var conn *nats.Conn
-	err = waitFor(ctx, "NATS", hosts, func() (err error) {
+	err = WaitFor(ctx, "NATS", hosts, func() (err error) {
 		conn, err = n.Dial(options...)
 		return err
 	})

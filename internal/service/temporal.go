@@ -76,7 +76,7 @@ func (t *Temporal) readAPIKey() (string, error) {
 // Credentials that are refused at the start are an error.
 func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
 	var temporal client.Client
-	err := waitFor(ctx, "Temporal", t.Address, func() (err error) {
+	err := WaitFor(ctx, "Temporal", t.Address, func() (err error) {
 		if temporal, err = t.Dial(ctx); err != nil {
 			return err
 		}

@@ -26,8 +26,8 @@ func Refused(err error) bool {
 	return is
 }
 
-// waitFor repeats try until it succeeds, and says now and then what it is waiting for.
-func waitFor(ctx context.Context, server, address string, try func() error) error {
+// WaitFor repeats try until it succeeds, and says now and then what it is waiting for.
+func WaitFor(ctx context.Context, server, address string, try func() error) error {
 	var said time.Time
 	var saidFix string
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {

@@ -97,6 +97,11 @@ func TestServicesComeBackToNATSWithRenewedFiles(t *testing.T) {
 	server := s.startNATS(issue())
 	services := s.start(natsUsers...)
 	server.Stop()
+	server = s.startNATS(natsTLS(s.Certificates("stranger", "127.0.0.1"), "timeout: 30"))
+	for _, service := range services {
+		assert.Contains(t, service.AwaitLog("cannot reconnect to NATS"), "--nats-ca-file")
+	}
+	server.Stop()
 	s.startNATS(issue())
 	for _, service := range services {
 		service.AwaitLog("reconnected to NATS")

@@ -2,7 +2,11 @@ package connections
 
 import (
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,6 +40,28 @@ func TestEveryServiceWaitsForWhatItNeedsAndSaysSo(t *testing.T) {
 		p.AwaitReady()
 	}
 	s.requireGatewaySees(s.requireWorks())
+}
+
+func TestServicesWaitForTheirCluster(t *testing.T) {
+	s := newSite(t)
+	var up atomic.Bool
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !up.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	t.Cleanup(api.Close)
+	broker := s.Certificates("broker")
+	s.set("PROVIDER=kubernetes", "TEMPORAL_ADDRESS="+FreeAddress(t), "TLS_CERT="+broker.Cert, "TLS_KEY="+broker.Key, "KUBECONFIG="+s.Write("kubeconfig",
+		"current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: "+strconv.Quote(api.URL)+"}}]"))
+	services := s.launch("worker", "watcher", "broker")
+	for _, p := range services {
+		assert.Contains(t, p.AwaitLog("waiting for Kubernetes"), api.URL)
+	}
+	up.Store(true)
+	services["worker"].AwaitLog("waiting for NATS")
+	services["broker"].AwaitLog("waiting for NATS")
+	services["watcher"].AwaitLog("waiting for Temporal")
 }
 
 func TestEveryServiceStopsCleanlyWhileItWaits(t *testing.T) {
