@@ -132,6 +132,9 @@ func (r *run) windDown(ctx context.Context) (violations []Violation) {
 		violations = r.history.awake()
 		return len(violations) == 0
 	})
+	if len(violations) == 0 {
+		violations = r.leftovers(ctx, stayedAwake, "pod ", "consumer ")
+	}
 
 	log.Print("closing every session")
 	var closing sync.WaitGroup
@@ -139,7 +142,8 @@ func (r *run) windDown(ctx context.Context) (violations []Violation) {
 		closing.Go(func() { newProducer(r, s, uint64(i)).closeForGood(ctx) })
 	}
 	closing.Wait()
-	return append(violations, r.leftovers(ctx)...)
+	log.Print("looking for leftovers")
+	return append(violations, r.leftovers(ctx, leaked, "")...)
 }
 
 func (r *run) logProgress(ctx context.Context) {

@@ -4,18 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	enumspb "go.temporal.io/api/enums/v1"
 )
 
-// leftovers returns what is still there once every session has been closed for a while.
-// What cannot be looked for counts as left.
-func (r *run) leftovers(ctx context.Context) (violations []Violation) {
-	log.Print("looking for leftovers")
+// leftovers waits for the things whose names have one of the prefixes to go, and returns a
+// violation for each that stays. What cannot be looked for counts as left.
+func (r *run) leftovers(ctx context.Context, kind string, prefixes ...string) (violations []Violation) {
 	r.patiently(ctx, func() bool {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
@@ -25,10 +24,12 @@ func (r *run) leftovers(ctx context.Context) (violations []Violation) {
 		workflows, workflowsErr := r.runningWorkflows(ctx)
 		violations = nil
 		for _, name := range slices.Concat(objects, stored, workflows) {
-			violations = append(violations, Violation{leaked, name, "is still there"})
+			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+				violations = append(violations, Violation{kind, name, "is still there"})
+			}
 		}
 		if err := errors.Join(poolErr, objectsErr, storedErr, workflowsErr); err != nil {
-			violations = append(violations, Violation{leaked, "something", "may be left: " + err.Error()})
+			violations = append(violations, Violation{kind, "something", "may be left: " + err.Error()})
 		}
 		return len(violations) == 0 || !pause(ctx, time.Second)
 	})
