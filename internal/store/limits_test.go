@@ -82,3 +82,30 @@ func TestResultsKeepTheirBodiesAsLongAsTheOutputDoes(t *testing.T) {
 		require.Equal(t, want, *entry.Result)
 	}
 }
+
+func TestALedgerThatOutgrowsItsShareIsShortenedSooner(t *testing.T) {
+	s, err := Setup(t.Context(), connect(t), Settings{Replicas: 1, MaxQueued: 1, Storage: MinStorage})
+	require.NoError(t, err)
+	result := events.Result{Outcome: events.OutcomeOK, Content: events.Content{Text: new(strings.Repeat("x", 900<<10))}}
+	for i := range 10 {
+		count, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepCramped), false)
+		require.NoError(t, err)
+		require.Zero(t, count)
+		require.NoError(t, s.SaveEntry(t.Context(), address, &Entry{Key: fmt.Sprint(i), Log: "log", Result: &result}))
+	}
+	count, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepCramped), false)
+	require.NoError(t, err)
+	require.Equal(t, 10, count)
+}
+
+func TestShorteningGoesOnWhereItLeftOff(t *testing.T) {
+	s, _ := setUp(t)
+	for i := range saveEvery + 1 {
+		require.NoError(t, s.SaveEntry(t.Context(), address, &Entry{Key: fmt.Sprint(i), Log: "log"}))
+	}
+	_, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepWhole), false)
+	require.NoError(t, err)
+	var mark shortened
+	require.NoError(t, s.load(t.Context(), ledger, shortenedKey, &mark))
+	require.EqualValues(t, saveEvery, mark.Through)
+}

@@ -19,9 +19,10 @@ const (
 	// smallEntry is the size up to which an entry is left as it is.
 	smallEntry = 2 << 10
 	// keepWhole gives a result time to be published, however fast the output stream turns over.
-	keepWhole = time.Hour
-	// saveEvery is how many entries a pass that is cut short may have to read again.
-	saveEvery = 1000
+	// keepCramped takes its place while the ledger is larger than the output stream may be.
+	keepWhole, keepCramped = time.Hour, time.Minute
+	// saveEvery is how many entries the next pass may have to read again.
+	saveEvery = 100
 )
 
 // shortened says up to which sequence the ledger has been gone through.
@@ -37,7 +38,14 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 	if err != nil {
 		return 0, err
 	}
+	entries, err := s.stream(ctx, ledger.stream())
+	if err != nil {
+		return 0, err
+	}
 	before := now.Add(-keepWhole)
+	if limit := out.CachedInfo().Config.MaxBytes; limit > 0 && entries.CachedInfo().State.Bytes > uint64(limit) {
+		before = now.Add(-keepCramped)
+	}
 	if state := out.CachedInfo().State; state.Msgs > 0 && state.FirstTime.Before(before) {
 		before = state.FirstTime
 	}
@@ -45,13 +53,9 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 	if err := s.load(ctx, ledger, shortenedKey, &mark); err != nil {
 		return 0, err
 	}
-	for read := 0; ; read++ {
+	for read := 1; ; read++ {
 		msg, err := s.get(ctx, ledger.stream(), query{From: mark.Through + 1, Next: ledger.subject("*.*.*")})
-		over := err != nil || msg == nil || !msg.Time.Before(before)
-		if read > 0 && !dryRun && (over || read%saveEvery == 0) {
-			err = errors.Join(err, s.save(ctx, ledger, shortenedKey, &mark))
-		}
-		if over || err != nil {
+		if msg == nil || !msg.Time.Before(before) {
 			return count, err
 		}
 		if entry := bulky(msg); entry != nil {
@@ -63,7 +67,11 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 		if err != nil && !errors.Is(err, ErrConflict) {
 			return count, err
 		}
-		mark.Through = msg.Sequence
+		if mark.Through = msg.Sequence; read%saveEvery == 0 && !dryRun {
+			if err := s.save(ctx, ledger, shortenedKey, &mark); err != nil {
+				return count, err
+			}
+		}
 	}
 }
 
@@ -86,8 +94,8 @@ func withoutBody(result events.Result) *events.Result {
 	if result.Stdout != nil {
 		result.Stdout, result.Stderr = new(""), new("")
 	}
-	if result.Outcome == events.OutcomeOK && (result.Bytes() != nil || result.Entries != nil) {
-		// The body was the whole answer, and an ok without it would pass for an empty file.
+	if result.Outcome == events.OutcomeOK && (result.Bytes() != nil || result.Entries != nil || result.Reply != nil) {
+		// The body was the whole answer, and an ok without it would pass for an empty one.
 		result.Outcome, result.Reason = events.OutcomeFailed, events.ReasonExpired
 	}
 	result.Content, result.Entries, result.Reply, result.Message = events.Content{}, nil, nil, bodyGone

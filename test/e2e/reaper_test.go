@@ -150,7 +150,7 @@ func TestReaperOnScheduleOutlivesEmptyServers(t *testing.T) {
 	p.sleepOn("precious")
 
 	// The worker makes the schedule again, and that the session's workflow.
-	comeBackEmpty(t, stack.Temporal, "temporal/database.json")
+	stack.LoseTemporal()
 	p.awaitAsleep()
 	require.Contains(t, stack.Worker.Log(), "rouse session "+p.Address.String())
 	require.Equal(t, "precious", p.Run("cat f"))

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -59,25 +57,12 @@ func (*forger) Upload(context.Context, string, io.Reader, int64, string) error {
 
 // replaceRunner has the worker's next attachment reach f, which claims to know the given work.
 func (p *probe) replaceRunner(f *forger, known []string) {
-	// The sandbox's own folder is too long for a socket's address.
-	dir, err := os.MkdirTemp("", "forger")
-	require.NoError(p.t, err)
-	listener, err := net.Listen("unix", filepath.Join(dir, "socket"))
-	require.NoError(p.t, err)
-	p.t.Cleanup(func() { _, _ = listener.Close(), os.RemoveAll(dir) })
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go wire.Serve(p.t.Context(), conn, func(wire.Hello) (wire.Attachment, wire.Welcome, error) { //nolint:errcheck // The worker's end is the one under test.
-				return f, wire.Welcome{Journal: "forged", Known: known}, nil
-			})
-		}
-	}()
-	sockets, err := filepath.Glob(filepath.Join(p.stack.LocalDir, "sandboxes", p.lastState().Sandbox, "*.sock"))
-	require.NoError(p.t, err)
-	require.Len(p.t, sockets, 1)
-	require.NoError(p.t, os.Rename(sockets[0], sockets[0]+".real"))
-	require.NoError(p.t, os.Symlink(listener.Addr().String(), sockets[0]))
-	p.t.Cleanup(func() { require.NoError(p.t, os.Rename(sockets[0]+".real", sockets[0])) })
+	p.t.Cleanup(p.stack.ReplaceRunner(p.t, p.lastState().Sandbox, func(conn net.Conn) {
+		// The worker's end is the one under test.
+		_ = wire.Serve(p.t.Context(), conn, func(wire.Hello) (wire.Attachment, wire.Welcome, error) {
+			return f, wire.Welcome{Journal: "forged", Known: known}, nil
+		})
+	}))
 	// A new env takes a new attachment.
 	p.OK(p.Send(&events.SessionOpen{Env: map[string]string{"ATTACH": "again"}}))
 }

@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -17,18 +16,18 @@ type news struct {
 	stored     chan struct{}
 	newInput   atomic.Pointer[store.Stored]
 	newControl atomic.Bool
-	// restarted says that a message was the first of its subject, as it is in a new stream.
-	restarted atomic.Bool
-	touchedAt atomic.Pointer[time.Time]
-	nudges    chan *nats.Msg
+	// These say that a message was the first of its subject, as it is in a new stream.
+	firstInput, firstControl atomic.Bool
+	touchedAt                atomic.Pointer[time.Time]
+	nudges                   chan *nats.Msg
 }
 
 // listen subscribes until stop is called, which it must be even after an error.
 func (s *server) listen() (stop func(), err error) {
 	s.stored, s.nudges = make(chan struct{}, 1), make(chan *nats.Msg, 8)
-	signal := func(latest store.Stored) {
+	signal := func(first *atomic.Bool, latest store.Stored) {
 		if latest.Previous == 0 {
-			s.restarted.Store(true)
+			first.Store(true)
 		}
 		select {
 		case s.stored <- struct{}{}:
@@ -45,11 +44,11 @@ func (s *server) listen() (stop func(), err error) {
 	}
 	keep(s.input.log.OnStored(s.address, func(latest store.Stored) {
 		s.newInput.Store(&latest)
-		signal(latest)
+		signal(&s.firstInput, latest)
 	}))
 	keep(s.control.log.OnStored(s.address, func(latest store.Stored) {
 		s.newControl.Store(true)
-		signal(latest)
+		signal(&s.firstControl, latest)
 	}))
 	keep(s.Store.OnTouch(s.address, func() { s.touchedAt.Store(new(time.Now().UTC())) }))
 	nudges, failure := s.NATS.ChanSubscribe(nudgeSubject(s.address, s.task.Fence), s.nudges)
@@ -62,9 +61,14 @@ func (s *server) listen() (stop func(), err error) {
 }
 
 func (s *server) catchUp(ctx context.Context) error {
-	if s.restarted.Swap(false) {
-		// The next task would read a new stream from its start.
-		if err := errors.Join(s.input.log.Check(ctx), s.control.log.Check(ctx)); err != nil {
+	// The next task would read a new stream from its start.
+	if s.firstInput.Swap(false) {
+		if err := s.input.log.Check(ctx); err != nil {
+			return err
+		}
+	}
+	if s.firstControl.Swap(false) {
+		if err := s.control.log.Check(ctx); err != nil {
 			return err
 		}
 	}
