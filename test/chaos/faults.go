@@ -122,8 +122,11 @@ func (r *run) victimsWorker(ctx context.Context, f *fault) (*process, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	described, err := r.workflows.DescribeWorkflowExecution(ctx, workflowID(f.victim.event.session), "")
-	for _, activity := range described.GetPendingActivities() {
+	described, err := r.workflows.DescribeWorkflow(ctx, workflowID(f.victim.event.session), "")
+	if err != nil {
+		return nil, errors.Join(errMissed, err)
+	}
+	for _, activity := range described.RawResponse.GetPendingActivities() {
 		for _, worker := range r.workers {
 			// A worker's identity is pid@host@queue.
 			if activity.GetActivityType().GetName() == "Serve" && strings.HasPrefix(activity.GetLastWorkerIdentity(), strconv.Itoa(worker.current().Pid())+"@") {
@@ -131,7 +134,7 @@ func (r *run) victimsWorker(ctx context.Context, f *fault) (*process, error) {
 			}
 		}
 	}
-	return nil, errors.Join(errMissed, err)
+	return nil, errMissed
 }
 
 func killNATSNode(ctx context.Context, r *run, f *fault) error {
