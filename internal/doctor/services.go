@@ -34,10 +34,9 @@ func (k *Cluster) Services(ctx context.Context) {
 		k.report.on("deployment", "").unread(err)
 		return
 	}
-	const apply = "Apply an overlay:\nkubectl apply -k deploy/kustomize/overlays/dev"
 	if !slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool { return strings.HasPrefix(d.Name, "lullwake-") }) {
 		k.report.on("deployment", "").fail("the namespace "+k.Namespace+" has none of Lullwake's",
-			"If the services run elsewhere, give --namespace, or --namespace='' for outside the cluster. "+apply)
+			"If the services run elsewhere, give --namespace, or --namespace='' for outside the cluster. docs/deploy.md says how to install them.")
 		return
 	}
 	for _, name := range []string{"ingest", "worker", "watcher", "gateway", "broker"} {
@@ -47,7 +46,7 @@ func (k *Cluster) Services(ctx context.Context) {
 		case i >= 0:
 			k.service(ctx, name, &list.Items[i], c)
 		case name != "gateway" && name != "broker":
-			c.fail("it does not exist in the namespace "+k.Namespace, apply)
+			c.fail("it does not exist in the namespace "+k.Namespace, "Apply this installation's kustomization again.")
 		}
 	}
 }

@@ -178,7 +178,7 @@ func TestDoctorOnTheShippedManifests(t *testing.T) {
 	}
 	name := s.Namespace.Name
 	p := s.with("--namespace", name)
-	p.finds(`fail kubernetes deployment: the namespace \S+ has none.*\|.* kubectl apply -k`)
+	p.finds(`fail kubernetes deployment: the namespace \S+ has none.*\|.* docs/deploy.md`)
 
 	apply(`(ConfigMap|Deployment)$`)
 	s.addPool("lullwake-identity", 0)
@@ -204,7 +204,7 @@ func TestDoctorOnTheShippedManifests(t *testing.T) {
 	s.kubectl("", "delete", "deployment", "lullwake-watcher", "lullwake-broker")
 	p.finds(
 		`fail kubernetes rbac worker in .* may not create pods/exec \|`,
-		`fail kubernetes deployment lullwake-watcher: it does not exist.*\| Apply an overlay`,
+		`fail kubernetes deployment lullwake-watcher: it does not exist.*\| Apply this installation's`,
 		`fail kubernetes template .*no broker attests pods \| Add the component identity`)
 	setProfiles("tenant: {}")
 	p.finds(`fail kubernetes profiles lullwake-profiles: line 1.*\| Correct`)
