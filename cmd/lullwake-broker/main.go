@@ -14,6 +14,7 @@ import (
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/sandbox/kube"
 	"github.com/lullwake/lullwake/services/broker"
 )
@@ -90,7 +91,7 @@ func (s *settings) run(ctx context.Context, ready func()) (err error) {
 	}
 	defer c.NATS.Close()
 	// The API server is left out: without it, live identities and keys still work.
-	service.DependOnNATS(ctx, c.NATS)
+	service.DependOnStream(ctx, c.NATS, store.IdentityStream())
 
 	if c.Proxy, err = net.Listen("tcp", s.proxyListen); err != nil {
 		return fmt.Errorf("%s: %w", service.Setting("proxy-listen"), err)

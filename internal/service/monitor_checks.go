@@ -11,15 +11,18 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// DependOnNATS asks for the input stream: a server can be connected and have lost its quorum.
-func DependOnNATS(ctx context.Context, conn *nats.Conn) {
+// DependOnNATS is [DependOnStream] for the input stream.
+func DependOnNATS(ctx context.Context, conn *nats.Conn) { DependOnStream(ctx, conn, events.InStream) }
+
+// DependOnStream asks for a stream: a server can be connected and have lost its quorum.
+func DependOnStream(ctx context.Context, conn *nats.Conn, name string) {
 	DependOn(ctx, "NATS", func(ctx context.Context) error {
 		if !conn.IsConnected() {
 			return nats.ErrDisconnected
 		}
 		js, err := jetstream.New(conn)
 		if err == nil {
-			_, err = js.Stream(ctx, events.InStream)
+			_, err = js.Stream(ctx, name)
 		}
 		return err
 	})

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -29,8 +31,7 @@ type Census struct {
 type Standing struct {
 	State events.State
 	Since time.Time
-	// settled counts the session's messages that are dealt with and still in the input log.
-	settled int64
+	input Cursor
 }
 
 // Census returns an empty census.
@@ -61,20 +62,48 @@ func (c *Census) Update(ctx context.Context) error {
 			delete(c.Open, address)
 			continue
 		}
-		c.Open[address] = Standing{State: r.Change.State, Since: r.ChangedAt, settled: r.Input.Untrimmed + int64(len(r.Input.Ahead))}
+		c.Open[address] = Standing{State: r.Change.State, Since: r.ChangedAt, input: r.Input}
 	}
 	return nil
 }
 
-// Backlog counts the input events that wait to be started or answered.
-func (c *Census) Backlog(ctx context.Context) (waiting int64, err error) {
+// Backlog counts the input events that wait to be started or answered. For a session that has
+// worked on since the reaper trimmed its log, it can fall short until the session's own next trim.
+func (c *Census) Backlog(ctx context.Context) (int64, error) {
 	counts, err := c.store.counts(ctx, events.InStream)
+	if err != nil {
+		return 0, err
+	}
+	const readsAtOnce = 32
+	var waiting atomic.Int64
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(readsAtOnce)
 	for subject, count := range counts {
 		// A subject that names no session has nothing settled, and nor has a closed one: it is trimmed.
 		address, _ := events.ParseSubject(subject)
-		waiting += max(0, int64(count)-c.Open[address].settled)
+		cursor := c.Open[address].input
+		reads.Go(func() error {
+			settled, err := c.settled(ctx, subject, cursor)
+			waiting.Add(max(0, int64(count)-settled))
+			return err
+		})
 	}
-	return waiting, err
+	err = reads.Wait()
+	return waiting.Load(), err
+}
+
+// settled counts a session's messages that are dealt with and still in the input log.
+func (c *Census) settled(ctx context.Context, subject string, cursor Cursor) (int64, error) {
+	ahead := int64(len(cursor.Ahead))
+	if cursor.Untrimmed == 0 {
+		return ahead, nil
+	}
+	// The reaper trims without writing the record.
+	first, err := c.store.get(ctx, events.InStream, query{From: 1, Next: subject})
+	if first == nil || first.Sequence > cursor.Sequence {
+		return ahead, err
+	}
+	return ahead + cursor.Untrimmed, nil
 }
 
 // Unsignalled counts the events of both logs that ingest has not yet acknowledged, and says how

@@ -108,3 +108,6 @@ func (s *Store) Holder(ctx context.Context, ip netip.Addr) (*Binding, *Epoch, er
 	}
 	return binding, epoch, nil
 }
+
+// IdentityStream names the stream behind the bucket of epochs.
+func IdentityStream() string { return identities.stream() }

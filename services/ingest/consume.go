@@ -100,10 +100,10 @@ func extension(e event.Event, name string, limit int) string {
 func deadLetter(ctx context.Context, log *store.Log, msg *store.Message, cause error) bool {
 	err := log.DeadLetter(ctx, msg, cause)
 	// The cause quotes the message, so it goes with the letter and not into the log.
-	line := zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence)
-	if address, unnamed := events.ParseSubject(msg.Subject); unnamed == nil {
-		line = line.Str("tenant", address.Tenant).Str("session", address.Session)
-	}
-	line.Bool("stored", err == nil).Msg("dead letter")
+	zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence).Func(func(line *zerolog.Event) {
+		if address, err := events.ParseSubject(msg.Subject); err == nil {
+			line.Str("tenant", address.Tenant).Str("session", address.Session)
+		}
+	}).Bool("stored", err == nil).Msg("dead letter")
 	return err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -41,6 +42,16 @@ func TestMain(m *testing.M) {
 		}
 	}
 	harness.Main(m)
+}
+
+var starting sync.Mutex
+
+// start starts one stack at a time: a Temporal that is starved of CPU as it starts gives up.
+func start(t *testing.T, options ...harness.Option) *harness.Stack {
+	t.Helper()
+	starting.Lock()
+	defer starting.Unlock()
+	return harness.Start(t, options...)
 }
 
 // watched gives every service a monitor and the fullest log.

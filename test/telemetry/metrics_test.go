@@ -63,7 +63,7 @@ func (m metrics) sum(name string, labels ...string) float64 {
 func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 	t.Parallel()
 	// Two workers that continue as new all the time replay and hand over as much as workers can.
-	stack := harness.Start(t, watched(harness.WithConfig(twoTenants), harness.WithFlags(harness.Worker, "--continue-after=3"))...)
+	stack := start(t, watched(harness.WithConfig(twoTenants), harness.WithFlags(harness.Worker, "--continue-after=3"))...)
 	workers, ingests := []*harness.Process{stack.Worker, stack.AddWorker()}, []*harness.Process{stack.Ingest, secondIngest(t, stack)}
 	assert.Zero(t, scrape(t, workers...).sum("lullwake_results_total", "tenant=acme", "outcome=lost"), "an alert needs a zero to rise from")
 
@@ -139,11 +139,17 @@ func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 	closer.Exec("true")
 	stack.Session(t, "new").Exec("true")
 	awaitTotals(4)
+
+	// As the reaper does.
+	log, err := streams.Log(t.Context(), false)
+	require.NoError(t, err)
+	require.NoError(t, log.Trim(t.Context(), acme, record.Input.Sequence))
+	awaitTotals(4)
 }
 
 func TestWaitsAndFailuresAreToldApart(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, watched(harness.WithConfig("tenants: {default: {quota: {awake: 1, wait: 1s}}}"))...)
+	stack := start(t, watched(harness.WithConfig("tenants: {default: {quota: {awake: 1, wait: 1s}}}"))...)
 	holder, queued := stack.Session(t, "holder"), stack.Session(t, "queued")
 	holder.Run("true")
 	holder.AwaitOutput(holder.Exec("echo held; sleep 300"), "held")

@@ -52,7 +52,7 @@ func awaitProbes(t *testing.T, want string, services ...*harness.Process) {
 
 func TestReadinessFollowsDependenciesAndLivenessDoesNot(t *testing.T) {
 	t.Parallel()
-	s := harness.Start(t, watched(harness.WithGateway(),
+	s := start(t, watched(harness.WithGateway(),
 		harness.Without(harness.Ingest), harness.Without(harness.Worker), harness.Without(harness.Gateway))...)
 	s.NATS.Stop()
 	broker := harness.Launch(t, nil, "lullwake-broker", monitorFlag, "--provider=local", "--nats-url", s.NATSURL,
@@ -82,7 +82,9 @@ func TestReadinessFollowsDependenciesAndLivenessDoesNot(t *testing.T) {
 	})
 	s.Temporal.Start()
 	awaitProbes(t, "ok", s.Ingest, s.Worker, s.Watcher)
-	eventually(t, func(c *assert.CollectT) { assert.Zero(c, scrape(c, s.Ingest).sum("lullwake_oldest_unsignalled_seconds")) })
+	eventually(t, func(c *assert.CollectT) {
+		assert.Zero(c, scrape(c, s.Ingest).sum("lullwake_oldest_unsignalled_seconds"))
+	})
 }
 
 func TestTheAPIServerCountsForReadinessAndClientGoLogsAsWeDo(t *testing.T) {
@@ -90,7 +92,7 @@ func TestTheAPIServerCountsForReadinessAndClientGoLogsAsWeDo(t *testing.T) {
 	var down atomic.Bool
 	api := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Warning", `299 - "this version is deprecated"`)
-		if down.Load() || r.URL.Path != "/readyz" {
+		if down.Load() || r.URL.Path != "/readyz" && r.URL.Path != "/version" {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 	}))

@@ -105,7 +105,7 @@ func TestTheProducerDecidesOnSampling(t *testing.T) {
 
 func TestAnExecutionIsOneSpanWithoutTemporalAndAcrossAKilledWorker(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.WithFlags(harness.Worker, "--heartbeat-timeout=5s"))
+	stack := start(t, harness.WithFlags(harness.Worker, "--heartbeat-timeout=5s"))
 	session := stack.NewSession(t)
 	session.Run("true")
 
@@ -160,7 +160,7 @@ func TestAReceiverThatRefusesCostsOnlyAWarning(t *testing.T) {
 	t.Parallel()
 	refusing := httptest.NewServer(http.NotFoundHandler())
 	defer refusing.Close()
-	stack := harness.Start(t, harness.Without(harness.Ingest), harness.Without(harness.Worker))
+	stack := start(t, harness.Without(harness.Ingest), harness.Without(harness.Worker))
 	ingest := harness.Launch(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + refusing.URL, "OTEL_EXPORTER_OTLP_HEADERS=key:" + receiverKey},
 		"lullwake-ingest", "--nats-url", stack.NATSURL, "--temporal-address", stack.TemporalAddress, "--log-level=debug")
 	stack.Worker.Start()

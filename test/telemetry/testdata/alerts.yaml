@@ -8,13 +8,15 @@ tests:
       - {series: 'lullwake_ready{component="ingest", instance="b"}', values: 0+0x20}
       - {series: 'lullwake_ready{component="worker", instance="c"}', values: 1 1 0 0 0 stale}
       - {series: 'lullwake_ready{component="watcher", instance="d"}', values: 1 0 0 0 1+0x20}
+      - {series: 'lullwake_ready{component="gateway", instance="e"}', values: 1+0x20}
+      - {series: 'lullwake_ready{component="broker", instance="f"}', values: 1 1 stale}
     promql_expr_test:
       - expr: count by (component) (ALERTS{alertname="LullwakeServiceDown", alertstate="firing"})
         eval_time: 6m
         exp_samples: []
       - expr: count by (component) (ALERTS{alertname="LullwakeServiceDown", alertstate="firing"})
         eval_time: 8m
-        exp_samples: [{labels: '{component="worker"}', value: 1}]
+        exp_samples: [{labels: '{component="worker"}', value: 1}, {labels: '{component="broker"}', value: 1}]
       - expr: count by (instance) (ALERTS{alertname="LullwakeReplicaNotReady", alertstate="firing"})
         eval_time: 9m
         exp_samples: []

@@ -13,6 +13,8 @@ spec:
             or absent(lullwake_ready{component="ingest"})
             or absent(lullwake_ready{component="worker"})
             or absent(lullwake_ready{component="watcher"})
+            or absent(lullwake_ready{component="gateway"})
+            or (max by (component) (max_over_time(lullwake_ready[1d])) unless max by (component) (lullwake_ready))
           for: 5m
           labels: {severity: critical}
           annotations:
