@@ -52,6 +52,8 @@ func run(config chaos.Config) (err error) {
 	}
 	if config.Dir = filepath.Join(config.Root, "build", "chaos"); config.Sabotage != "" {
 		config.Dir += "-" + config.Sabotage
+	} else if err := os.RemoveAll(config.Dir + ".json"); err != nil { // An old report must not pass for this run's.
+		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
