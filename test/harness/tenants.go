@@ -61,7 +61,9 @@ func (s *Stack) writeTenant(t testing.TB, name, namespace, profile string) {
 	require.NoError(t, os.WriteFile(path+".new", text, 0o600))
 	require.NoError(t, os.Rename(path+".new", path))
 	if s.Pods != nil {
-		s.Pods.Kubectl(t, "apply", "--namespace", namespace, "--filename", "deploy/kustomize/tenant/roles.yaml")
+		if namespace != config.DefaultNamespace {
+			s.Pods.Kubectl(t, "apply", "--namespace", namespace, "--filename", "deploy/kustomize/tenant/roles.yaml")
+		}
 		s.Pods.publishProfiles(t, text)
 	}
 }
