@@ -23,15 +23,18 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	user := newUser(t, readRules, writeRules)
+	// The suite also has the watcher play a second worker.
+	worker, watcher := newUser(t, workerRole), newUser(t, workerRole, watcherRole)
 	pool := harness.DefaultNamespace(t).NewPool(1, func(template *harness.Template) {
 		template.Spec.EnvVarsInjectionPolicy = claimapi.EnvVarsInjectionPolicyAllowed
 	})
 	sandboxtest.Run(t, func(t *testing.T) sandboxtest.Target {
 		c := newCluster(t)
-		c.config.REST.Impersonate = user
+		c.config.REST.Impersonate = worker
 		target := c.target()
-		target.Pool = pool
+		c.config.REST = rest.CopyConfig(c.config.REST)
+		c.config.REST.Impersonate = watcher
+		target.Pool, target.Watcher = pool, c.provider()
 		return target
 	})
 }

@@ -88,7 +88,7 @@ func TestUpdateWritesOnlyWhatDiffers(t *testing.T) {
 	h.AwaitFunc(h.CreateFrom(spec).Ref, saying("not found"))
 	require.NoError(t, c.patch(claims, c.claim().GetName(), types.MergePatchType, `{"metadata":{"labels":{"theirs":"kept"}}}`))
 
-	c.config.REST.Impersonate = newUser(t, readRules)
+	c.config.REST.Impersonate = newUser(t, watcherRole)
 	require.NoError(t, c.provider().Update(t.Context(), spec.Ref, spec.Settings), "a reader can, since nothing is written")
 
 	require.NoError(t, h.Provider.Update(t.Context(), spec.Ref, sandbox.Settings{Labels: map[string]string{"new": "2"}}))
@@ -132,7 +132,7 @@ func TestWatchFollowsNamespaces(t *testing.T) {
 	t.Parallel()
 	c, added := newCluster(t), harness.NewNamespace(t)
 	target := c.target()
-	c.config.REST.Impersonate = newUser(t, readRules)
+	c.config.REST.Impersonate = newUser(t, watcherRole)
 	watcher := c.provider()
 	target.Watcher, target.Pool = watcher, "no-such-pool"
 	h := sandboxtest.NewHarness(t, target)

@@ -3,7 +3,9 @@
 package conformance
 
 import (
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,37 +14,35 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-// These are the permissions that the comment of package kube asks for.
-var (
-	readRules = []rbacv1.PolicyRule{
-		allow(claims.Group, "sandboxclaims", "get", "list", "watch"),
-		allow(sandboxes.Group, "sandboxes", "get", "list", "watch"),
-		allow("", "pods", "get", "list", "watch"),
-		allow("", "persistentvolumeclaims", "get", "list", "watch"),
-		allow("", "namespaces", "get"),
-	}
-	writeRules = []rbacv1.PolicyRule{
-		allow(claims.Group, "sandboxclaims", "create", "patch", "delete"),
-		allow(sandboxes.Group, "sandboxes", "patch", "delete"),
-		allow(claims.Group, "sandboxwarmpools", "get", "create"),
-		allow(claims.Group, "sandboxtemplates", "get"),
-		allow("", "pods/exec", "get", "create"),
-	}
+// These Roles are in deploy/kustomize/tenant.
+const (
+	workerRole  = "lullwake-worker"
+	watcherRole = "lullwake-watcher"
 )
 
-func allow(group, resource string, verbs ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+func shippedRules(t *testing.T, roles []string) (rules []rbacv1.PolicyRule) {
+	text, err := os.ReadFile("../../deploy/kustomize/tenant/roles.yaml")
+	require.NoError(t, err)
+	for document := range strings.SplitSeq(string(text), "\n---\n") {
+		var role rbacv1.Role
+		require.NoError(t, yaml.Unmarshal([]byte(document), &role))
+		if role.Kind == "Role" && slices.Contains(roles, role.Name) {
+			rules = append(rules, role.Rules...)
+		}
+	}
+	return rules
 }
 
-// newUser returns a user who may do no more than the rules say. They include readRules.
-func newUser(t *testing.T, rules ...[]rbacv1.PolicyRule) rest.ImpersonationConfig {
+// newUser returns a user who may do in every namespace what the Roles allow in a tenant's.
+func newUser(t *testing.T, roles ...string) rest.ImpersonationConfig {
 	config, ns := harness.Cluster(t), harness.DefaultNamespace(t)
 	api, named := rbacclient.NewForConfigOrDie(config), metav1.ObjectMeta{Name: harness.UniqueName()}
-	_, err := api.ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: slices.Concat(rules...)}, metav1.CreateOptions{})
+	_, err := api.ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: shippedRules(t, roles)}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	ns.DeleteLater(api.ClusterRoles().Delete, named.Name)
 	_, err = api.ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
