@@ -36,7 +36,9 @@ func TestInstallation(t *testing.T) {
 	s := site{Stack: harness.Deploy(t)}
 	s.standIn = serveStandIn(t, s.Pods.Node)
 	s.Pods.Kubectl(t, "delete", "namespace", tenantNamespace, "--ignore-not-found")
-	t.Cleanup(func() { s.Pods.Kubectl(t, "delete", "namespace", tenantNamespace, "--ignore-not-found", "--wait=false") })
+	t.Cleanup(func() {
+		s.Pods.Kubectl(t, "delete", "namespace", tenantNamespace, "--ignore-not-found", "--wait=false")
+	})
 
 	for _, step := range []struct {
 		name string
