@@ -36,6 +36,8 @@ jobs:
         with:
           init-shell: none
           generate-run-shell: false
+      # The test cluster's network policies need it.
+      - run: sudo modprobe br_netfilter
       # As root, because tests install Debian's packages and start a Kubernetes node.
       - run: sudo env "PATH=$PATH" make ${{ matrix.target }}
 
@@ -83,6 +85,9 @@ jobs:
           go-version: "1.26"
           # Nothing that another run left may reach a release.
           cache: false
+      - name: The manifests must name this release's images
+        run: |
+          if git grep -E 'ghcr.io/lullwake/[a-z-]+:' deploy examples | grep -v ":$VERSION$"; then exit 1; fi
       - run: make dist
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
         env:
