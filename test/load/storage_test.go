@@ -62,6 +62,10 @@ func TestWithStorageSetAFullInputStillGetsItsAnswers(t *testing.T) {
 
 	// More output than the server has room for, and a close, while the input is full.
 	openPrinter()
+	// Under the race detector the whole of it can take longer than one wait.
+	for last := printer.tally(); last.results == 0; last = printer.tally() {
+		printer.await("more output", func(now tally) bool { return now != last })
+	}
 	require.EqualValues(t, disk*5/4+len("waiting\n"), printer.ok(printing).StdoutBytes)
 	printer.forceClose()
 
