@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -15,13 +16,14 @@ import (
 
 const (
 	floorInterval = time.Second
+	maxPatience   = 2500 * time.Millisecond
 	// traceParentSize is that of the only version there is, and maxTraceState what W3C asks to be passed on.
 	traceParentSize = 55
 	maxTraceState   = 512
 )
 
 // consume serves one log until ctx ends or the consumer is deleted.
-func consume(ctx context.Context, streams *store.Store, control bool, ring ringFunc) error {
+func consume(ctx context.Context, streams *store.Store, control bool, ring ringFunc, patience patienceFunc) error {
 	var log *store.Log
 	var consumer *store.Consumer
 	err := store.Await(ctx, "the consumer", func() (err error) {
@@ -34,7 +36,7 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 		return err
 	}
 
-	bells := newRinger(ctx, control, ring, consumer.Acknowledge)
+	bells := newRinger(ctx, control, ring, patience, consumer.Acknowledge)
 	defer bells.stop()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return followFloor(ctx, consumer, bells) })
@@ -49,6 +51,21 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 		return err
 	}
 	return nil
+}
+
+// whileAwake holds back the doorbell of a session that is awake. That one hears of its events from
+// the stream, and needs a doorbell only if its workflow is gone.
+func whileAwake(streams *store.Store, ackWait time.Duration) patienceFunc {
+	return func(ctx context.Context, address events.Address) time.Duration {
+		ctx, cancel := context.WithTimeout(ctx, burstGap)
+		defer cancel()
+		record, err := streams.Record(ctx, address)
+		if state := record.Change.State; err != nil || state != events.StateRunning && state != events.StateIdle {
+			return 0
+		}
+		// It rings well before the event would be delivered again, or the session fall asleep.
+		return min(maxPatience, ackWait/4, cmp.Or(record.IdleTimeout/2, maxPatience))
+	}
 }
 
 // followFloor keeps the doorbells' floor recent. An old one is still true.
@@ -82,7 +99,7 @@ func admit(bells *ringer, msg *store.Message, receipt string) error {
 		return err
 	}
 	bells.add(address, msg.Sequence, delivery{
-		receipt: receipt, storedAt: msg.Time,
+		receipt: receipt, storedAt: msg.Time, stops: e.Type() == events.TypeSessionSuspend || e.Type() == events.TypeSessionClose,
 		traceParent: extension(e, "traceparent", traceParentSize), traceState: extension(e, "tracestate", maxTraceState),
 	})
 	return nil

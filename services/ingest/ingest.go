@@ -57,7 +57,7 @@ func Run(ctx context.Context, config Config) error {
 	for _, control := range []bool{false, true} {
 		group.Go(func() error {
 			for groupCtx.Err() == nil {
-				if err := consume(groupCtx, streams, control, ring); err != nil {
+				if err := consume(groupCtx, streams, control, ring, whileAwake(streams, config.Streams.AckWait)); err != nil {
 					return err
 				}
 				// The consumer ended by itself, so someone has deleted it or its stream.

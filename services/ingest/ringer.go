@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	// burstGap is the least time between two doorbells of a session. The first rings at once,
-	// and an awake session needs none, so it delays almost nothing.
-	burstGap = 200 * time.Millisecond
+	// burstGap is the least time between two doorbells of a session. A sleeper's first rings at once.
+	burstGap = 100 * time.Millisecond
 	// maxRinging bounds the calls to Temporal in flight.
 	maxRinging  = 64
 	ringTimeout = 5 * time.Second
@@ -28,13 +27,17 @@ const (
 
 type ringFunc func(context.Context, events.Address, session.Doorbell) error
 
+// patienceFunc says how long a session's doorbell may be held back.
+type patienceFunc func(context.Context, events.Address) time.Duration
+
 // ringer merges each session's events into doorbells, and acknowledges them once Temporal has
 // accepted one. It never gives up on an event, and no session waits for another.
 type ringer struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	control bool
-	ring    ringFunc
+	ctx      context.Context
+	cancel   context.CancelFunc
+	control  bool
+	ring     ringFunc
+	patience patienceFunc
 	// acknowledge takes a delivery's receipt. With false it gives the message back.
 	acknowledge func(receipt string, done bool)
 	// floor is an acknowledgement floor that the consumer has had.
@@ -51,6 +54,11 @@ type burst struct {
 	// deliveries is by sequence, so a redelivery takes no more room.
 	deliveries  map[uint64]delivery
 	traceParent string
+	// since is when the first of them came, and news says that one has come since the last look.
+	since time.Time
+	news  bool
+	// patience is what the last look found. Only the session's goroutine uses it.
+	patience time.Duration
 }
 
 // delivery is what is kept of an event until it is acknowledged.
@@ -58,6 +66,8 @@ type delivery struct {
 	receipt                 string
 	storedAt                time.Time
 	traceParent, traceState string
+	// stops marks a suspend or close, after which a doorbell would only disturb the session's rest.
+	stops bool
 }
 
 // report adds the event's way from the stream to Temporal to its producer's trace.
@@ -70,10 +80,10 @@ func (d delivery) report(ctx context.Context, address events.Address) {
 	}
 }
 
-func newRinger(ctx context.Context, control bool, ring ringFunc, acknowledge func(string, bool)) *ringer {
+func newRinger(ctx context.Context, control bool, ring ringFunc, patience patienceFunc, acknowledge func(string, bool)) *ringer {
 	ctx, cancel := context.WithCancel(ctx)
 	return &ringer{
-		ctx: ctx, cancel: cancel, control: control, ring: ring, acknowledge: acknowledge,
+		ctx: ctx, cancel: cancel, control: control, ring: ring, patience: patience, acknowledge: acknowledge,
 		ringing: make(chan struct{}, maxRinging), bursts: map[events.Address]*burst{},
 	}
 }
@@ -90,9 +100,9 @@ func (r *ringer) add(address events.Address, sequence uint64, d delivery) {
 		}
 	}
 	if len(b.deliveries) == 0 {
-		b.traceParent = d.traceParent
+		b.traceParent, b.since = d.traceParent, time.Now()
 	}
-	b.deliveries[sequence] = d
+	b.deliveries[sequence], b.news = d, true
 }
 
 // serve rings for one session until it has been quiet for a while.
@@ -102,19 +112,8 @@ func (r *ringer) serve(address events.Address, b *burst) {
 		if len(sequences) == 0 {
 			return
 		}
-		err := r.ringOnce(address, session.Doorbell{
-			Control: r.control, First: slices.Min(sequences), Last: slices.Max(sequences),
-			Floor: r.floor.Load(), TraceParent: traceParent,
-		})
-		if err == nil {
-			r.settle(address, b, sequences)
-			gap = burstGap
-		} else {
-			if gap == burstGap && r.ctx.Err() == nil {
-				zerolog.Ctx(r.ctx).Warn().Ctx(telemetry.Within(r.ctx, traceParent, "")).Err(err).
-					Str("tenant", address.Tenant).Str("session", address.Session).Msg("cannot signal the session's workflow; retrying")
-			}
-			gap = min(2*gap, maxRetryGap)
+		if !r.mayWait(address, b) {
+			gap = r.ringFor(address, b, sequences, traceParent, gap)
 		}
 		select {
 		case <-r.ctx.Done():
@@ -122,6 +121,42 @@ func (r *ringer) serve(address events.Address, b *burst) {
 		case <-time.After(gap):
 		}
 	}
+}
+
+// mayWait looks at the session again only for a new event. One that came while it was awake is
+// found by the read that follows every change of state.
+func (r *ringer) mayWait(address events.Address, b *burst) bool {
+	r.mu.Lock()
+	since, news, stops := b.since, b.news, false
+	for _, d := range b.deliveries {
+		stops = stops || d.stops
+	}
+	b.news = false
+	r.mu.Unlock()
+	if r.control || stops {
+		return false
+	}
+	if news {
+		b.patience = r.patience(r.ctx, address)
+	}
+	return time.Since(since) < b.patience
+}
+
+// ringFor takes the pause that came before this doorbell, and returns the one to follow it.
+func (r *ringer) ringFor(address events.Address, b *burst, sequences []uint64, traceParent string, gap time.Duration) time.Duration {
+	err := r.ringOnce(address, session.Doorbell{
+		Control: r.control, First: slices.Min(sequences), Last: slices.Max(sequences),
+		Floor: r.floor.Load(), TraceParent: traceParent,
+	})
+	if err == nil {
+		r.settle(address, b, sequences)
+		return burstGap
+	}
+	if gap == burstGap && r.ctx.Err() == nil {
+		zerolog.Ctx(r.ctx).Warn().Ctx(telemetry.Within(r.ctx, traceParent, "")).Err(err).
+			Str("tenant", address.Tenant).Str("session", address.Session).Msg("cannot signal the session's workflow; retrying")
+	}
+	return min(2*gap, maxRetryGap)
 }
 
 // pending lists the burst's sequences, and forgets the session if there are none.
@@ -154,6 +189,7 @@ func (r *ringer) settle(address events.Address, b *burst, sequences []uint64) {
 		b.deliveries[sequence].report(r.ctx, address)
 		delete(b.deliveries, sequence)
 	}
+	b.since = time.Now()
 }
 
 // stop gives back what has not been rung for, so that another replica need not wait for it.

@@ -20,6 +20,7 @@ import (
 type fakeTemporal struct {
 	mu       sync.Mutex
 	down     map[string]bool
+	awake    map[string]bool
 	bells    []session.Doorbell
 	verdicts map[string]bool
 }
@@ -32,6 +33,15 @@ func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell sess
 	}
 	f.bells = append(f.bells, bell)
 	return nil
+}
+
+func (f *fakeTemporal) patience(_ context.Context, address events.Address) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.awake[address.Session] {
+		return maxPatience
+	}
+	return 0
 }
 
 func (f *fakeTemporal) acknowledge(receipt string, done bool) {
@@ -48,8 +58,8 @@ func (f *fakeTemporal) acknowledged() map[string]bool {
 
 func withRinger(t *testing.T, test func(*testing.T, *fakeTemporal, *ringer, func(name string, sequence uint64))) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fakeTemporal{down: map[string]bool{}, verdicts: map[string]bool{}}
-		r := newRinger(t.Context(), false, f.ring, f.acknowledge)
+		f := &fakeTemporal{down: map[string]bool{}, awake: map[string]bool{}, verdicts: map[string]bool{}}
+		r := newRinger(t.Context(), false, f.ring, f.patience, f.acknowledge)
 		defer r.stop()
 		test(t, f, r, func(name string, sequence uint64) {
 			r.add(events.Address{Tenant: "t", Session: name}, sequence, delivery{receipt: strconv.FormatUint(sequence, 10)})
@@ -100,5 +110,35 @@ func TestStoppingGivesEventsBack(t *testing.T) {
 		arrive("s", 1)
 		r.stop()
 		require.Equal(t, map[string]bool{"1": false}, f.acknowledged())
+	})
+}
+
+func TestABusySessionRingsOnceForManyEvents(t *testing.T) {
+	withRinger(t, func(t *testing.T, f *fakeTemporal, r *ringer, arrive func(string, uint64)) {
+		f.awake["s"] = true
+		for sequence := range uint64(100) {
+			arrive("s", sequence+1)
+			pass(10 * time.Millisecond)
+		}
+		require.Empty(t, f.acknowledged())
+		pass(maxPatience)
+		require.Equal(t, []session.Doorbell{{First: 1, Last: 100}}, f.bells)
+		require.Len(t, f.acknowledged(), 100)
+		require.Empty(t, r.bursts)
+	})
+}
+
+func TestADoorbellIsNotHeldBackFromASleeperOrAStop(t *testing.T) {
+	withRinger(t, func(t *testing.T, f *fakeTemporal, r *ringer, arrive func(string, uint64)) {
+		f.awake["slept"], f.awake["stopping"] = true, true
+		arrive("slept", 1)
+		arrive("stopping", 2)
+		f.mu.Lock()
+		f.awake["slept"] = false
+		f.mu.Unlock()
+		arrive("slept", 3)
+		r.add(events.Address{Tenant: "t", Session: "stopping"}, 4, delivery{receipt: "4", stops: true})
+		pass(burstGap)
+		require.ElementsMatch(t, []session.Doorbell{{First: 1, Last: 3}, {First: 2, Last: 4}}, f.bells)
 	})
 }
