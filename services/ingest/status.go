@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -13,6 +15,8 @@ import (
 const (
 	// maxListed bounds the records read for one page, whether or not they match.
 	maxListed = 1000
+	// readsAtOnce divides a page's round trips.
+	readsAtOnce = 25
 	// maxPageBytes keeps a page well inside one NATS message.
 	maxPageBytes = 512 << 10
 )
@@ -42,23 +46,41 @@ func (a *answerer) list(ctx context.Context, tenant string, request api.ListRequ
 	if found {
 		first++
 	}
+	var read []events.Status
 	size := 0
-	for i, name := range names[first:] {
-		if i == maxListed || size > maxPageBytes || request.Limit > 0 && len(page.Sessions) == request.Limit {
-			page.Next = names[first+i-1]
+	for i := first; i < len(names); i, read = i+1, read[1:] {
+		if i-first == maxListed || size > maxPageBytes || request.Limit > 0 && len(page.Sessions) == request.Limit {
+			page.Next = names[i-1]
 			break
 		}
-		address := events.Address{Tenant: tenant, Session: name}
-		record, err := a.store.Record(ctx, address)
-		if err != nil {
-			return page, err
+		if len(read) == 0 {
+			if read, err = a.statuses(ctx, tenant, names[i:min(len(names), i+readsAtOnce)]); err != nil {
+				return page, err
+			}
 		}
-		if status, exists := record.Status(address); exists && matches(status, request) {
+		if status := read[0]; status.State != "" && matches(status, request) {
 			page.Sessions = append(page.Sessions, status)
 			size += encodedSize(status)
 		}
 	}
 	return page, nil
+}
+
+// statuses reads sessions side by side. One that was never opened has no state.
+func (a *answerer) statuses(ctx context.Context, tenant string, names []string) ([]events.Status, error) {
+	statuses := make([]events.Status, len(names))
+	reads, ctx := errgroup.WithContext(ctx)
+	for i, name := range names {
+		reads.Go(func() error {
+			address := events.Address{Tenant: tenant, Session: name}
+			record, err := a.store.Record(ctx, address)
+			if err == nil {
+				statuses[i], _ = record.Status(address)
+			}
+			return err
+		})
+	}
+	return statuses, reads.Wait()
 }
 
 func matches(status events.Status, request api.ListRequest) bool {
