@@ -16,11 +16,11 @@ profiles:
   service: {pool: lullwake-service, idleTimeout: 1h}
   egress:
     pool: lullwake-egress
-    egress: {allow: [pypi.org, files.pythonhosted.org]}
+    egress: {allow: [packages.example.com]}
   identity:
     pool: lullwake-identity
     identity: true
-    egress: {allow: [pypi.org, files.pythonhosted.org]}
+    egress: {allow: [packages.example.com]}
   gvisor: {pool: lullwake-gvisor}
   kata: {pool: lullwake-kata, startTimeout: 10m}
   nitro: {pool: lullwake-nitro, startTimeout: 10m}
