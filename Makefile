@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build images dist demo chaos simulate histories test-load chaos-short test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
+.PHONY: help build images dist demo bench chaos simulate histories test-load chaos-short test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -70,6 +70,12 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then three sabotage
 	for promise in once order cleanup; do \
 		go run ./test/cmd/chaos -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
 	done
+
+bench: RACE =
+bench: export LULLWAKE_TEST_CLUSTER := bench
+bench: temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
+	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" \
+	$(GO_TEST) -v -timeout=2h -tags cluster -run '^$$' -bench "All/($$TEST_PATTERN)" -benchtime 1x ./test/bench/compare $(BENCH)
 
 test-load: RACE =
 test-load: temporal test-binaries ## The tests of floods and hostile sandboxes at full size; RUN=pattern picks tests

@@ -12,8 +12,9 @@ import (
 	"syscall"
 )
 
-// The components that a test may restart.
+// The components that a test may restart or freeze.
 const (
+	ControllerManager = "kube-controller-manager"
 	KubeAPIServer     = "kube-apiserver"
 	Kubelet           = "kubelet"
 	SandboxController = "agent-sandbox-controller"
@@ -33,26 +34,40 @@ func VolumesDir() string { return volumesDir }
 
 // Restart kills a component with SIGKILL, and waits until the node has started another that serves.
 func (n Node) Restart(ctx context.Context, component string) error {
-	node, err := os.Readlink(n.proc + "/ns/pid")
+	process, err := n.signal(component, syscall.SIGKILL)
 	if err != nil {
 		return err
+	}
+	return await(ctx, component+" to serve again", func() error {
+		if process.Signal(syscall.Signal(0)) == nil {
+			return fmt.Errorf("process %d has not exited", process.Pid)
+		}
+		return n.checkHealth(ctx, component)
+	})
+}
+
+// Freeze stops a component for the rest of the cluster's life.
+func (n Node) Freeze(component string) error {
+	_, err := n.signal(component, syscall.SIGSTOP)
+	return err
+}
+
+func (n Node) signal(component string, signal syscall.Signal) (*os.Process, error) {
+	node, err := os.Readlink(n.proc + "/ns/pid")
+	if err != nil {
+		return nil, err
 	}
 	found := findProcesses(component+" ", func(dir string) bool {
 		namespace, _ := os.Readlink(dir + "/ns/pid") // It may have ended.
 		return namespace == node
 	})
 	if len(found) == 0 {
-		return errors.New(component + " is not running")
+		return nil, errors.New(component + " is not running")
 	}
-	if err := found[0].Kill(); err != nil {
-		return fmt.Errorf("killing %s: %w", component, err)
+	if err := found[0].Signal(signal); err != nil {
+		return nil, fmt.Errorf("signalling %s: %w", component, err)
 	}
-	return await(ctx, component+" to serve again", func() error {
-		if found[0].Signal(syscall.Signal(0)) == nil {
-			return fmt.Errorf("process %d has not exited", found[0].Pid)
-		}
-		return n.checkHealth(ctx, component)
-	})
+	return found[0], nil
 }
 
 func (n Node) checkHealth(ctx context.Context, component string) error {

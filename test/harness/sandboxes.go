@@ -22,8 +22,8 @@ import (
 const InstallationLabel = "lullwake.sandbox.users.io/installation"
 
 // prepareSandboxes returns the provider's flags. Its clean-up runs after the services have ended.
-func (s *Stack) prepareSandboxes() []string {
-	if OnKubernetes {
+func (s *Stack) prepareSandboxes(keepLocal bool) []string {
+	if OnKubernetes && !keepLocal {
 		s.REST, s.Installation = Cluster(s.t), "test-"+strings.ToLower(rand.Text()[:10])
 		s.t.Cleanup(func() { DeleteClaims(s.t, s.REST, s.Installation) })
 		return []string{"--provider", "kubernetes", "--kubeconfig", Kubeconfig(s.t), "--installation", s.Installation}

@@ -53,7 +53,6 @@ const (
 	Worker  Service = "worker"
 	Watcher Service = "watcher"
 	Gateway Service = "gateway"
-	Broker  Service = "broker"
 )
 
 type options struct {
@@ -62,6 +61,8 @@ type options struct {
 	stopped []Service
 	gateway bool
 	inPods  bool
+	local   bool
+	durable bool
 }
 
 // Option changes a stack.
@@ -85,6 +86,12 @@ func WithFlags(s Service, flags ...string) Option {
 
 // Without leaves a service for the test to start.
 func Without(s Service) Option { return func(o *options) { o.stopped = append(o.stopped, s) } }
+
+// Local keeps the sandboxes local, even with the build tag "cluster".
+func Local() Option { return func(o *options) { o.local = true } }
+
+// Durable has NATS and Temporal sync every write to disk.
+func Durable() Option { return func(o *options) { o.durable = true } }
 
 // Stack is a running Lullwake.
 type Stack struct {
@@ -129,9 +136,9 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	s := &Stack{t: t, dir: t.TempDir(), withTokens: o.gateway}
 	s.ConfigFile = s.path("config.yaml")
 	s.SetConfig(o.config)
-	sandboxFlags := append(s.prepareSandboxes(), "--config", s.ConfigFile)
-	s.prepareNATS()
-	s.prepareTemporal()
+	sandboxFlags := append(s.prepareSandboxes(o.local), "--config", s.ConfigFile)
+	s.prepareNATS(o.durable)
+	s.prepareTemporal(o.durable)
 
 	natsFlags := []string{"--nats-url", s.NATSURL}
 	s.Ingest = s.service(Ingest, natsFlags, o.flags[Ingest])
@@ -179,7 +186,18 @@ func (s *Stack) service(name Service, flags ...[]string) *Process {
 
 func (s *Stack) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *Stack) prepareNATS() {
+// SyncNATS says whether NATS syncs every write, from its next start on.
+func (s *Stack) SyncNATS(always bool) {
+	interval := "2m" // the server's default
+	if always {
+		interval = "always"
+	}
+	text := fmt.Sprintf("jetstream { store_dir: %q, sync_interval: %q }\n", s.path("nats"), interval)
+	require.NoError(s.t, os.WriteFile(s.path("nats.conf"), []byte(text), 0o600))
+}
+
+func (s *Stack) prepareNATS(durable bool) {
+	s.SyncNATS(durable)
 	block, err := ports.Reserve(0)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = block.Close() })
@@ -187,12 +205,12 @@ func (s *Stack) prepareNATS() {
 	s.NATSURL = fmt.Sprintf("nats://test:%s@%s", password, ports.Address(block.Port(0)))
 	s.NATS = s.program("nats", Binary(s.t, "nats-server"), "Server is ready", []string{
 		"--addr", "127.0.0.1", "--port", strconv.Itoa(block.Port(0)),
-		"--user", "test", "--pass", password, "--jetstream", "--store_dir", s.path("nats"),
+		"--user", "test", "--pass", password, "--config", s.path("nats.conf"),
 	})
 }
 
-func (s *Stack) prepareTemporal() {
-	server, err := temporal.Open(context.Background(), temporal.Config{Dir: s.path("temporal"), NoSync: true, Progress: os.Stderr})
+func (s *Stack) prepareTemporal(durable bool) {
+	server, err := temporal.Open(context.Background(), temporal.Config{Dir: s.path("temporal"), NoSync: !durable, Progress: os.Stderr})
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = server.Close() })
 	s.TemporalAddress = server.Address()

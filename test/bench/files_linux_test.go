@@ -1,5 +1,5 @@
-// Package bench measures the real services. Sandboxes are local, or with the build tag
-// "cluster" pods on Kubernetes.
+// Package bench measures files and tunnels on the real services. Sandboxes are local, or with the
+// build tag "cluster" pods on Kubernetes. Package compare has what is measured against a baseline.
 package bench
 
 import (
@@ -8,9 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"regexp"
-	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -39,21 +36,6 @@ func run(b *testing.B, session *client.Session, line string) string {
 	return *result.Stdout
 }
 
-// BenchmarkCommand times a command in an awake session, from publish to result.
-func BenchmarkCommand(b *testing.B) {
-	_, session := awakeSession(b)
-	var times []time.Duration
-	for b.Loop() {
-		began := time.Now()
-		require.Equal(b, "hi\n", run(b, session, "echo hi"))
-		times = append(times, time.Since(began))
-	}
-	slices.Sort(times)
-	for _, percentile := range []int{50, 99} {
-		b.ReportMetric(times[len(times)*percentile/100].Seconds()*1000, fmt.Sprintf("p%d-ms", percentile))
-	}
-}
-
 // BenchmarkFile writes a file and reads it back. The two sizes show whether memory follows size.
 func BenchmarkFile(b *testing.B) {
 	for _, mib := range []int64{64, 1024} {
@@ -80,23 +62,12 @@ func BenchmarkFile(b *testing.B) {
 			b.ReportMetric(moved/writing.Seconds(), "write-MiB/s")
 			b.ReportMetric(moved/reading.Seconds(), "read-MiB/s")
 
-			b.ReportMetric(peakMiB(b, run(b, session, "cat /proc/$PPID/status")), "runner-MiB")
+			b.ReportMetric(harness.StatusMiB(b, run(b, session, "cat /proc/$PPID/status"), "VmHWM"), "runner-MiB")
 			for name, pid := range map[string]int{
 				"ingest": stack.Ingest.Pid(), "worker": stack.Worker.Pid(), "nats": stack.NATS.Pid(), "client": os.Getpid(),
 			} {
-				status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-				require.NoError(b, err)
-				b.ReportMetric(peakMiB(b, string(status)), name+"-MiB")
+				b.ReportMetric(harness.MemoryMiB(b, pid, "VmHWM"), name+"-MiB")
 			}
 		})
 	}
-}
-
-// peakMiB reads the most resident memory that a process has had from its /proc status.
-func peakMiB(b *testing.B, status string) float64 {
-	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindStringSubmatch(status)
-	require.NotNil(b, match)
-	kib, err := strconv.ParseFloat(match[1], 64)
-	require.NoError(b, err)
-	return kib / 1024
 }
