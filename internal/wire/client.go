@@ -19,8 +19,9 @@ type Client struct {
 	session *yamux.Session
 	streams chan struct{} // holds a token for each open call
 	records chan Record
-	acked   atomic.Uint64
-	ackDue  chan struct{}
+	// acked is the last offset given to Ack, and told the last that a call has carried.
+	acked, told atomic.Uint64
+	ackDue      chan struct{}
 }
 
 // Attach greets the runner at the other end of conn, which it owns from then on, and closes if
@@ -110,15 +111,19 @@ func (c *Client) follow() error {
 	}
 }
 
+// sendAcks sends those that no call has carried within a moment.
 func (c *Client) sendAcks(stream io.Writer) error {
 	for {
 		select {
 		case <-c.ackDue:
-			if err := writeFrame(stream, &request{Ack: c.acked.Load()}); err != nil {
-				return err
-			}
 		case <-c.link.ctx.Done():
 			return nil
+		}
+		time.Sleep(linger)
+		if acked := c.acked.Load(); acked > c.told.Load() {
+			if err := writeFrame(stream, &request{Ack: acked}); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -175,12 +180,17 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) call(ctx context.Context, req request) (reply, error) {
+	acked := c.acked.Load()
 	x, err := c.open(ctx, req)
 	if err != nil {
 		return reply{}, err
 	}
 	defer x.close()
-	return x.receive()
+	r, err := x.receive()
+	if err == nil {
+		c.told.Store(acked)
+	}
+	return r, err
 }
 
 // exchange is one call's stream.

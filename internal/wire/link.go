@@ -23,6 +23,10 @@ const (
 	silentBeats = 10
 	// stallTimeout bounds the wait for a peer that is alive but does not do its part.
 	stallTimeout = 30 * time.Second
+	// linger is how long what nobody is waiting for may wait to go with something else. Each write
+	// crosses the API server, the kubelet and the container runtime, and costs more than a command.
+	linger = 20 * time.Millisecond
+
 	streamWindow = 1 << 20
 	// maxStreams is how many streams a worker has open at once.
 	maxStreams = 128
@@ -32,6 +36,7 @@ const (
 const (
 	headerSize = 12
 	typeData   = 0
+	typeWindow = 1
 	typePing   = 2
 	typeGoAway = 3
 	flagSYN    = 1
@@ -44,6 +49,7 @@ type header [headerSize]byte
 
 func (h *header) kind() byte     { return h[1] }
 func (h *header) opens() bool    { return h[3]&flagSYN != 0 }
+func (h *header) flagged() bool  { return h[3] != 0 }
 func (h *header) length() uint32 { return binary.BigEndian.Uint32(h[8:]) }
 
 var (
@@ -70,7 +76,9 @@ type link struct {
 	frame     bytes.Buffer // what yamux has yet to read
 	isWorker  bool
 	writeLock sync.Mutex
-	out       []byte
+	// out is the frame that yamux is writing, and held are those that linger.
+	out, held []byte
+	flush     *time.Timer
 }
 
 type readerFunc func([]byte) (int, error)
@@ -188,19 +196,41 @@ func (l *link) nextFrame() error {
 
 // Write joins a header to its body, which yamux writes apart. That halves the messages on a
 // WebSocket, and lets a heartbeat go between any two writes.
-func (l *link) Write(b []byte) (int, error) {
+func (l *link) Write(b []byte) (_ int, err error) {
 	l.out = append(l.out, b...)
-	if h := (*header)(l.out); h.kind() == typeData && len(l.out) < headerSize+int(h.length()) {
+	switch h := (*header)(l.out); {
+	case h.kind() == typeData && len(l.out) < headerSize+int(h.length()):
 		return len(b), nil
+	case h.kind() == typeWindow && h.flagged():
+		// It opens, accepts or closes a stream, and data usually follows.
+		l.hold(l.out)
+	default:
+		err = l.send(l.out)
 	}
-	err := l.send(l.out)
 	l.out = l.out[:0]
 	return len(b), err
 }
 
+func (l *link) hold(frame []byte) {
+	l.writeLock.Lock()
+	defer l.writeLock.Unlock()
+	if len(l.held) == 0 {
+		l.flush = time.AfterFunc(linger, func() { _ = l.send(nil) }) // a failure ends the link
+	}
+	l.held = append(l.held, frame...)
+}
+
+// send writes what is held, and then frame.
 func (l *link) send(frame []byte) error {
 	l.writeLock.Lock()
 	defer l.writeLock.Unlock()
+	if len(l.held) > 0 {
+		frame, l.held = append(l.held, frame...), nil
+		l.flush.Stop()
+	}
+	if len(frame) == 0 {
+		return nil
+	}
 	if _, err := l.conn.Write(frame); err != nil {
 		// The peer's last words may be waiting to be read, and they are the better cause.
 		select {
