@@ -21,9 +21,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/lullwake/lullwake/internal/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/kube"
-	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
 )
 
 const (
@@ -62,10 +62,10 @@ func newCluster(t *testing.T) *cluster {
 	return &cluster{t: t, client: client, config: kube.Config{REST: config, Installation: installation, Namespaces: []string{namespace}}}
 }
 
-func setUp(t *testing.T) (*cluster, *sandboxtest.Harness) {
+func setUp(t *testing.T) (*cluster, *providertest.Harness) {
 	t.Parallel()
 	c := newCluster(t)
-	return c, sandboxtest.NewHarness(t, c.target())
+	return c, providertest.NewHarness(t, c.target())
 }
 
 func (c *cluster) provider() *kube.Provider {
@@ -74,8 +74,8 @@ func (c *cluster) provider() *kube.Provider {
 	return provider
 }
 
-func (c *cluster) target() sandboxtest.Target {
-	return sandboxtest.Target{
+func (c *cluster) target() providertest.Target {
+	return providertest.Target{
 		Provider: c.provider(), Watcher: c.provider(),
 		Namespace: namespace, Pool: defaultPool, Container: "sandbox",
 		KillPod: func(t *testing.T, ready sandbox.Status) {

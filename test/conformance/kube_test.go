@@ -17,8 +17,8 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
+	"github.com/lullwake/lullwake/internal/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
-	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -28,7 +28,7 @@ func TestConformance(t *testing.T) {
 	pool := harness.DefaultNamespace(t).NewPool(1, func(template *harness.Template) {
 		template.Spec.EnvVarsInjectionPolicy = claimapi.EnvVarsInjectionPolicyAllowed
 	})
-	sandboxtest.Run(t, func(t *testing.T) sandboxtest.Target {
+	providertest.Run(t, func(t *testing.T) providertest.Target {
 		c := newCluster(t)
 		c.config.REST.Impersonate = worker
 		target := c.target()
@@ -128,7 +128,7 @@ func TestForeignSandboxIsLeftAlone(t *testing.T) {
 func TestInstallationsStayApart(t *testing.T) {
 	_, ours := setUp(t)
 	c := newCluster(t)
-	theirs := sandboxtest.NewHarness(t, c.target())
+	theirs := providertest.NewHarness(t, c.target())
 	ref := theirs.Start(theirs.Ref("shared-name")).Ref
 	require.Equal(t, sandbox.PhaseAbsent, c.phase(ours.Provider.Delete(t.Context(), ref)))
 	require.Equal(t, sandbox.PhaseReady, c.phase(theirs.Provider.Get(t.Context(), ref)))
@@ -212,14 +212,14 @@ func TestDialFallsBackToSPDY(t *testing.T) {
 			return next.RoundTrip(request)
 		})
 	})
-	h := sandboxtest.NewHarness(t, c.target())
+	h := providertest.NewHarness(t, c.target())
 	require.Equal(t, "hi\n", h.Shell(h.Start(h.Ref("spdy")), "echo hi"))
 	require.True(t, spoiled.Load())
 }
 
 // It looks at every goroutine, so it must not run in parallel.
 func TestClosedStreamLeavesNoGoroutine(t *testing.T) {
-	h := sandboxtest.NewHarness(t, newCluster(t).target())
+	h := providertest.NewHarness(t, newCluster(t).target())
 	ready := h.Start(h.Ref("tidy"))
 	streaming := func() bool {
 		var stacks strings.Builder

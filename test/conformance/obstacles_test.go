@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lullwake/lullwake/internal/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
-	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -65,7 +65,7 @@ func TestPendingSandboxSaysWhy(t *testing.T) {
 			c.config.Namespaces = []string{where}
 			target := c.target()
 			target.Namespace, target.Pool = where, pool
-			h := sandboxtest.NewHarness(t, target)
+			h := providertest.NewHarness(t, target)
 			ref := h.Create(h.Ref("stuck")).Ref
 			h.AwaitFunc(ref, saying(test.message))
 
@@ -82,7 +82,7 @@ var volumeSpec = map[string]any{
 }
 
 // coldName returns the name that a sandbox would get on a cold start.
-func (c *cluster) coldName(h *sandboxtest.Harness, ref sandbox.Ref) string {
+func (c *cluster) coldName(h *providertest.Harness, ref sandbox.Ref) string {
 	h.AwaitFunc(h.CreateFrom(sandbox.Spec{Ref: ref, Pools: []string{"no-such-pool"}}).Ref, saying("not found"))
 	name := c.claim().GetName()
 	c.phase(h.Provider.Delete(c.t.Context(), ref))

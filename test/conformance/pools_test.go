@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lullwake/lullwake/internal/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
-	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -135,7 +135,7 @@ func TestWatchFollowsNamespaces(t *testing.T) {
 	c.config.REST.Impersonate = newUser(t, watcherRole)
 	watcher := c.provider()
 	target.Watcher, target.Pool = watcher, "no-such-pool"
-	h := sandboxtest.NewHarness(t, target)
+	h := providertest.NewHarness(t, target)
 	create := func(session, namespace string) sandbox.Ref {
 		ref := h.Ref(session)
 		ref.Namespace = namespace
@@ -177,7 +177,7 @@ func TestVolumeReplacedInSleepIsReported(t *testing.T) {
 }
 
 // deleteInSleep suspends a sandbox and deletes its workspace, and returns the report of that.
-func (c *cluster) deleteInSleep(h *sandboxtest.Harness, ready sandbox.Status) sandbox.Status {
+func (c *cluster) deleteInSleep(h *providertest.Harness, ready sandbox.Status) sandbox.Status {
 	c.t.Helper()
 	suspending, err := h.Provider.Suspend(c.t.Context(), ready.Ref, 1)
 	require.NoError(c.t, err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
 	"github.com/lullwake/lullwake/services/runner"
@@ -44,8 +45,8 @@ func newTarget(t *testing.T) sandboxtest.Target {
 	}
 }
 
-func setUp(t *testing.T) (*sandboxtest.Harness, *Provider) {
-	h := sandboxtest.NewHarness(t, newTarget(t))
+func setUp(t *testing.T) (*providertest.Harness, *Provider) {
+	h := providertest.NewHarness(t, providertest.Target(newTarget(t)))
 	return h, h.Provider.(*Provider)
 }
 

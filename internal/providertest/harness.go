@@ -1,6 +1,6 @@
-// Package sandboxtest is the conformance suite of [sandbox.Provider]. It runs real commands
-// through the real runner.
-package sandboxtest
+// Package providertest has the cases behind pkg/sandbox/sandboxtest, and a harness that the
+// providers' own tests share with them.
+package providertest
 
 import (
 	"context"
@@ -22,14 +22,11 @@ import (
 // patience bounds each wait. It is generous, since only a failure uses it up.
 const patience = 90 * time.Second
 
-// Target is a new, empty installation to test.
+// Target is sandboxtest.Target, which describes the fields.
 type Target struct {
-	// Provider gets the calls, and Watcher the Watch. They share only what two processes would.
-	Provider, Watcher sandbox.Provider
-	// Namespace, Pool and Container are passed to the provider. The pool's template must take variables.
+	Provider, Watcher          sandbox.Provider
 	Namespace, Pool, Container string
-	// KillPod ends a ready sandbox's pod behind the provider's back, and returns once it is dead.
-	KillPod func(t *testing.T, ready sandbox.Status)
+	KillPod                    func(t *testing.T, ready sandbox.Status)
 }
 
 // Harness drives a [Target] the way a session does: it makes a call, then waits for Watch to
