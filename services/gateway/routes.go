@@ -9,19 +9,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/services/gateway/internal/dashboard"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
-// Route is one line of the gateway's table.
-type Route struct {
-	// Pattern is in the form of [http.ServeMux]. A token must reach the {session} in it.
-	Pattern string
-	// Public routes take no bearer token.
-	Public bool
-	// Query lists the parameters that a route with a token takes.
-	Query []string
-
+// route is one line of the gateway's table.
+type route struct {
+	// pattern is in the form of [http.ServeMux]. A token must reach the {session} in it.
+	pattern string
+	// public routes take no bearer token.
+	public bool
+	// query lists the parameters that a route with a token takes.
+	query []string
 	serve func(*gateway, *call) error
 	// stream counts each request against the tenant's streams.
 	stream bool
@@ -29,40 +29,49 @@ type Route struct {
 	foreign bool
 }
 
-// Routes returns every route on the gateway's own origin.
-func Routes() []Route {
+// routes returns every route on the gateway's own origin.
+func routes() []route {
 	const session = "/v1/sessions/{session}"
 	const file = session + "/files/{path...}"
-	return []Route{
-		{Pattern: "GET /v1/sessions", serve: (*gateway).list, Query: []string{"state", "label", "after", "limit"}},
-		{Pattern: "GET /v1/states", serve: (*gateway).streamStates, stream: true},
-		{Pattern: "GET " + session, serve: (*gateway).status},
-		{Pattern: "POST " + session + "/events", serve: (*gateway).send, Query: []string{"wait"}},
-		{Pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, stream: true, Query: []string{"kind", "after", "last", "follow"}},
-		{Pattern: "GET " + file, serve: (*gateway).getFile, stream: true, Query: []string{"archive", "recursive", "wait"}},
-		{Pattern: "PUT " + file, serve: (*gateway).putFile, stream: true, Query: []string{"archive", "append", "mode", "wait"}},
-		{Pattern: "DELETE " + file, serve: (*gateway).deleteFile, stream: true, Query: []string{"recursive", "wait"}},
-		{Pattern: session + "/ports/{port}", serve: (*gateway).servePort, stream: true, foreign: true},
-		{Pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, stream: true, foreign: true},
-		{Pattern: "POST " + session + "/links", serve: (*gateway).makeLink},
-		{Pattern: "GET /v1/token", serve: (*gateway).describeToken},
-		{Pattern: "POST /v1/tokens", serve: (*gateway).narrowToken},
-		{Pattern: "/mcp", serve: (*gateway).serveMCP, stream: true, foreign: true},
+	return []route{
+		{pattern: "GET /v1/sessions", serve: (*gateway).list, query: []string{"state", "label", "after", "limit"}},
+		{pattern: "GET /v1/states", serve: (*gateway).streamStates, stream: true},
+		{pattern: "GET " + session, serve: (*gateway).status},
+		{pattern: "POST " + session + "/events", serve: (*gateway).send, query: []string{"wait"}},
+		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, stream: true, query: []string{"kind", "after", "last", "follow"}},
+		{pattern: "GET " + file, serve: (*gateway).getFile, stream: true, query: []string{"archive", "recursive", "wait"}},
+		{pattern: "PUT " + file, serve: (*gateway).putFile, stream: true, query: []string{"archive", "append", "mode", "wait"}},
+		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, stream: true, query: []string{"recursive", "wait"}},
+		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, stream: true, foreign: true},
+		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, stream: true, foreign: true},
+		{pattern: "POST " + session + "/links", serve: (*gateway).makeLink},
+		{pattern: "GET /v1/token", serve: (*gateway).describeToken},
+		{pattern: "POST /v1/tokens", serve: (*gateway).narrowToken},
+		{pattern: "/mcp", serve: (*gateway).serveMCP, stream: true, foreign: true},
 
-		{Pattern: "POST /v1/hooks/{route}", serve: (*gateway).hook, Public: true},
-		{Pattern: "GET /openapi.json", serve: (*gateway).serveOpenAPI, Public: true},
-		{Pattern: "GET /livez", serve: (*gateway).live, Public: true},
-		{Pattern: "GET /readyz", serve: (*gateway).ready, Public: true},
-		{Pattern: "GET /healthz", serve: (*gateway).healthy, Public: true},
-		{Pattern: "GET /{$}", serve: (*gateway).serveDashboard, Public: true},
-		{Pattern: "GET " + dashboard.Prefix + "{path...}", serve: (*gateway).serveDashboard, Public: true},
+		{pattern: "POST /v1/hooks/{route}", serve: (*gateway).hook, public: true},
+		{pattern: "GET /openapi.json", serve: (*gateway).serveOpenAPI, public: true},
+		{pattern: "GET /livez", serve: (*gateway).live, public: true},
+		{pattern: "GET /readyz", serve: (*gateway).ready, public: true},
+		{pattern: "GET /healthz", serve: (*gateway).healthy, public: true},
+		{pattern: "GET /{$}", serve: (*gateway).serveDashboard, public: true},
+		{pattern: "GET " + dashboard.Prefix + "{path...}", serve: (*gateway).serveDashboard, public: true},
+	}
+}
+
+func init() {
+	routetable.Gateway = func() (table []routetable.Route) {
+		for _, r := range routes() {
+			table = append(table, routetable.Route{Pattern: r.pattern, Public: r.public, Query: r.query})
+		}
+		return table
 	}
 }
 
 func (g *gateway) newMux() *http.ServeMux {
 	mux := http.NewServeMux()
-	for _, route := range Routes() {
-		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) {
+	for _, route := range routes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			answer(w, r, func(c *call) error { return g.serveRoute(c, route) })
 		})
 	}
@@ -113,8 +122,8 @@ func (g *gateway) noRoute(w http.ResponseWriter, r *http.Request) error {
 	return problem.New(http.StatusMethodNotAllowed, "no_route", "this path takes %s", strings.Join(allowed, ", "))
 }
 
-func (g *gateway) serveRoute(c *call, route Route) error {
-	if route.Public {
+func (g *gateway) serveRoute(c *call, route route) error {
+	if route.public {
 		return route.serve(g, c)
 	}
 	grant, err := g.authenticate(c.r)
@@ -124,7 +133,7 @@ func (g *gateway) serveRoute(c *call, route Route) error {
 	if err := g.admit(c, grant); err != nil {
 		return err
 	}
-	if strings.Contains(route.Pattern, "{session}") {
+	if strings.Contains(route.pattern, "{session}") {
 		if err := c.reach(c.r.PathValue("session")); err != nil {
 			return err
 		}
@@ -132,7 +141,7 @@ func (g *gateway) serveRoute(c *call, route Route) error {
 	if !route.foreign {
 		c.w.Header().Set("Cache-Control", "no-store")
 		c.w.Header().Set("X-Content-Type-Options", "nosniff")
-		if err := c.readQuery(route.Query); err != nil {
+		if err := c.readQuery(route.query); err != nil {
 			return err
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/pkg/events"
-	"github.com/lullwake/lullwake/services/gateway"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -146,11 +146,11 @@ func (c caller) tool(name string, arguments object) reply {
 
 func TestNoRouteReachesAnotherTenantsOrTokensSession(t *testing.T) {
 	t.Parallel()
-	for _, route := range gateway.Routes() {
+	for _, route := range routetable.Gateway() {
 		try, listed := reaches[route.Pattern]
 		require.True(t, listed && (try != nil || route.Public), "%s needs a line in reaches", route.Pattern)
 	}
-	require.Len(t, reaches, len(gateway.Routes()))
+	require.Len(t, reaches, len(routetable.Gateway()))
 
 	for name, kind := range map[string]struct {
 		tenant, hookSecret string
@@ -176,7 +176,7 @@ func TestNoRouteReachesAnotherTenantsOrTokensSession(t *testing.T) {
 			}
 			s := suspect{kind.token(c, own), c.probe(kind.tenant, own), kind.hookSecret}
 			s.own.Run("true")
-			for _, route := range gateway.Routes() {
+			for _, route := range routetable.Gateway() {
 				if try := reaches[route.Pattern]; try != nil {
 					assert.Equal(t, kind.allowed, try(s, v), route.Pattern)
 				}

@@ -20,7 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/api"
-	"github.com/lullwake/lullwake/services/gateway"
+	"github.com/lullwake/lullwake/internal/routetable"
+	_ "github.com/lullwake/lullwake/services/gateway" // Sets routetable.Gateway.
 )
 
 type object = map[string]any
@@ -81,7 +82,7 @@ func split(pattern string) (method, path string) {
 
 var routes = func() *http.ServeMux {
 	mux := http.NewServeMux()
-	for _, route := range gateway.Routes() {
+	for _, route := range routetable.Gateway() {
 		mux.Handle(route.Pattern, http.NotFoundHandler())
 	}
 	return mux
@@ -157,9 +158,9 @@ func TestOpenAPIDescribesExactlyTheRoutes(t *testing.T) {
 				continue
 			}
 			_, pattern := routes.Handler(&http.Request{Method: strings.ToUpper(method), URL: &url.URL{Path: wildcard.ReplaceAllString(path, "1")}})
-			i := slices.IndexFunc(gateway.Routes(), func(r gateway.Route) bool { return r.Pattern == pattern })
+			i := slices.IndexFunc(routetable.Gateway(), func(r routetable.Route) bool { return r.Pattern == pattern })
 			require.NotEqual(t, -1, i, "%s %s is described, and is no route", method, path)
-			route := gateway.Routes()[i]
+			route := routetable.Gateway()[i]
 			described[pattern] = true
 
 			_, routePath := split(pattern)
@@ -173,7 +174,7 @@ func TestOpenAPIDescribesExactlyTheRoutes(t *testing.T) {
 			assert.Equal(t, route.Public, at(operation)["security"] != nil, "whether %s is public", pattern)
 		}
 	}
-	for _, route := range gateway.Routes() {
+	for _, route := range routetable.Gateway() {
 		assert.True(t, described[route.Pattern], "%s is not described", route.Pattern)
 	}
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/services/gateway"
+	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -59,7 +59,7 @@ func (c caller) jwt(claims object) caller {
 
 func TestEveryRouteThatIsNotPublicNeedsAToken(t *testing.T) {
 	c := calling(t)
-	for _, route := range gateway.Routes() {
+	for _, route := range routetable.Gateway() {
 		if route.Public {
 			continue
 		}
