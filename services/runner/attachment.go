@@ -2,15 +2,11 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
@@ -18,45 +14,10 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
-	"github.com/lullwake/lullwake/services/runner/internal/sink"
-	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
 )
 
-const (
-	// backlogPatience is how long new work waits for earlier outcomes to be acknowledged.
-	backlogPatience = 30 * time.Second
-	// uploadPatience is how long an upload is kept for its write.
-	uploadPatience = 10 * time.Minute
-)
-
-type runner struct {
-	// ctx ends when the runner stops.
-	ctx       context.Context
-	log       zerolog.Logger
-	podUID    string
-	workspace string
-	private   string
-	// sharedHost says that other sandboxes have the same loopback.
-	sharedHost bool
-	journal    *journal.Journal
-	files      *files.Workspace
-	processes  *process.Supervisor
-	sink       *sink.Sink
-	tunnels    *tunnel.Server
-	work       sync.WaitGroup
-
-	// mu makes "is this attachment current" and what follows from it one step.
-	mu        sync.Mutex
-	current   *attachment
-	lastSeen  time.Time
-	running   map[string]context.CancelCauseFunc
-	downloads map[string]*files.Download
-	turns     map[string]*turn
-	// owner and latest are those of the latest attachment to this process.
-	owner  string
-	latest *wire.Setup
-	agents
-}
+// backlogPatience is how long new work waits for earlier outcomes to be acknowledged.
+const backlogPatience = 30 * time.Second
 
 // attachment implements [wire.Attachment]. Its fields are guarded by the runner's lock.
 type attachment struct {
@@ -254,67 +215,4 @@ func (a *attachment) Quiesce() (quiesced bool, err error) {
 		return nil
 	})
 	return quiesced, err
-}
-
-func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, _ int64, sha256hex string) error {
-	// Making way first spares the volume two copies.
-	if err := a.setUpload(key, nil); err != nil {
-		return err
-	}
-	if a.journal.Has(key) {
-		_, err := io.Copy(io.Discard, content)
-		return err
-	}
-	if err := a.setup.Policy.CheckUpload(); err != nil {
-		return denied(err)
-	}
-	u, err := a.files.Stage(ctx, content, sha256hex)
-	if err != nil {
-		return files.Explain(err, "cannot store the content")
-	}
-	if err := a.setUpload(key, u); err != nil {
-		u.Discard()
-		return err
-	}
-	time.AfterFunc(uploadPatience, func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if a.uploads[key] == u {
-			delete(a.uploads, key)
-			u.Discard()
-		}
-	})
-	return nil
-}
-
-// setUpload replaces key's upload, with nothing if u is nil.
-func (a *attachment) setUpload(key string, u *files.Upload) error {
-	return a.whileCurrent(func() error {
-		if a.quiesced {
-			return wire.ErrQuiesced
-		}
-		a.uploads[key].Discard()
-		if delete(a.uploads, key); u != nil {
-			a.uploads[key] = u
-		}
-		return nil
-	})
-}
-
-func (a *attachment) Download(ctx context.Context, key string, w io.Writer) error {
-	var d *files.Download
-	err := a.whileCurrent(func() error {
-		note := a.journal.Note(key)
-		if len(note) == 0 {
-			return wire.Failf("download_missing", "the work has nothing to download, or its outcome has been acknowledged")
-		}
-		if d = a.downloads[key]; d != nil {
-			return nil
-		}
-		return json.Unmarshal(note, &d)
-	})
-	if err != nil {
-		return err
-	}
-	return d.Send(ctx, w)
 }

@@ -1,13 +1,10 @@
 package runner
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -15,15 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/lullwake/lullwake/internal/wire"
-	"github.com/lullwake/lullwake/services/runner/internal/daemon"
-	"github.com/lullwake/lullwake/services/runner/internal/files"
-	"github.com/lullwake/lullwake/services/runner/internal/journal"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
-	"github.com/lullwake/lullwake/services/runner/internal/sink"
-	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
 )
 
 const (
@@ -32,9 +21,7 @@ const (
 	// stopGrace is how long processes have between SIGTERM and SIGKILL when the runner stops.
 	stopGrace = 500 * time.Millisecond
 	// stopPatience bounds the wait for work that is stuck in the kernel.
-	stopPatience   = 5 * time.Second
-	magicPatience  = 10 * time.Second
-	maxConnections = 16
+	stopPatience = 5 * time.Second
 	// privateFolder is the runner's own, beside the workspace.
 	privateFolder = "journal"
 )
@@ -105,54 +92,6 @@ func sweep(root string) error {
 	return process.Sweep(root)
 }
 
-func newRunner(ctx context.Context, root string, c config) (*runner, error) {
-	workspace, private := filepath.Join(root, "workspace"), filepath.Join(root, privateFolder)
-	r := &runner{
-		ctx:     ctx,
-		log:     zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
-		podUID:  c.podUID,
-		private: private,
-		// Only a runner outside a container has to look out for being abandoned.
-		sharedHost: c.abandonAfter > 0,
-		turns:      map[string]*turn{},
-		agents:     agents{templateHarness: c.harness, daemons: map[string]*daemon.Daemon{}},
-		workspace:  workspace,
-		running:    map[string]context.CancelCauseFunc{},
-		downloads:  map[string]*files.Download{},
-		lastSeen:   time.Now(),
-	}
-	if err := process.Sweep(root); err != nil {
-		r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
-	}
-	// If a command has put something else there, only another command can mend that.
-	_ = os.Mkdir(workspace, 0o755)
-	var err error
-	if r.files, err = files.New(workspace, private); err != nil {
-		return nil, err
-	}
-	if r.journal, err = journal.Open(filepath.Join(private, "log"), isEmpty(workspace)); err != nil {
-		return nil, err
-	}
-	if err := linkSelf(private, c.prefix); err != nil {
-		r.log.Warn().Err(err).Msg("commands will not find " + binaryName)
-	}
-	if r.sink, err = sink.Listen(ctx, r); err != nil {
-		return nil, errors.Join(err, r.journal.Close())
-	}
-	r.processes, r.tunnels = process.NewSupervisor(root), tunnel.NewServer(ctx, r)
-	return r, nil
-}
-
-func isEmpty(dir string) bool {
-	f, err := os.Open(dir)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	_, err = f.Readdirnames(1)
-	return errors.Is(err, io.EOF)
-}
-
 func lockRoot(ctx context.Context, root string) (*os.File, error) {
 	dir := filepath.Join(root, privateFolder)
 	if err := errors.Join(os.MkdirAll(root, 0o755), os.MkdirAll(dir, 0o700)); err != nil {
@@ -172,80 +111,6 @@ func lockRoot(ctx context.Context, root string) (*os.File, error) {
 			return nil, errors.Join(fmt.Errorf("another runner is using %s", root), f.Close())
 		}
 	}
-}
-
-// listen replaces a socket that an earlier runner left behind.
-func listen(path string) (*net.UnixListener, error) {
-	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
-		return nil, fmt.Errorf("the socket's path %q is longer than %d bytes: give a relative one", path, limit)
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		if err := os.Remove(path); err != nil {
-			return nil, err
-		}
-	}
-	// No other goroutine makes files yet.
-	defer syscall.Umask(syscall.Umask(0o177))
-	return net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
-}
-
-func (r *runner) acceptAll(listener net.Listener, connections *sync.WaitGroup) {
-	open := make(chan struct{}, maxConnections)
-	for r.ctx.Err() == nil {
-		open <- struct{}{}
-		conn, err := listener.Accept()
-		if err != nil {
-			<-open
-			if r.ctx.Err() == nil {
-				r.log.Warn().Err(err).Msg("cannot accept a connection")
-				time.Sleep(100 * time.Millisecond)
-			}
-			continue
-		}
-		connections.Go(func() {
-			start, err := r.readMagic(conn)
-			if string(start) == tunnel.Magic {
-				<-open // The tunnel server has a limit of its own.
-				r.log.Debug().AnErr("cause", r.tunnels.Serve(conn)).Msg("a connection for tunnels ended")
-				return
-			}
-			if err == nil {
-				r.serveConnection(replayed{io.MultiReader(bytes.NewReader(start), conn), conn})
-			}
-			_ = conn.Close()
-			<-open
-		})
-	}
-}
-
-// readMagic returns the first bytes of a connection, which say what it is for.
-func (r *runner) readMagic(conn net.Conn) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(r.ctx, magicPatience)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	start := make([]byte, len(tunnel.Magic))
-	_, err := io.ReadFull(conn, start)
-	return start, err
-}
-
-// replayed is a connection whose first bytes are read again.
-type replayed struct {
-	io.Reader
-	io.WriteCloser
-}
-
-func (r *runner) serveConnection(conn io.ReadWriteCloser) {
-	var a *attachment
-	err := wire.Serve(r.ctx, conn, func(h wire.Hello) (_ wire.Attachment, w wire.Welcome, err error) {
-		a, w, err = r.attach(h)
-		return a, w, err
-	})
-	if a == nil {
-		r.log.Debug().Err(err).Msg("turned a connection away")
-		return
-	}
-	r.detach(a)
-	r.log.Info().Uint64("fence", a.fence).AnErr("cause", err).Msg("detached")
 }
 
 // awaitAbandonment returns once no worker has been attached for the given time, or the root is

@@ -1,0 +1,98 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/daemon"
+	"github.com/lullwake/lullwake/services/runner/internal/files"
+	"github.com/lullwake/lullwake/services/runner/internal/journal"
+	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/sink"
+	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
+)
+
+type runner struct {
+	// ctx ends when the runner stops.
+	ctx       context.Context
+	log       zerolog.Logger
+	podUID    string
+	workspace string
+	private   string
+	// sharedHost says that other sandboxes have the same loopback.
+	sharedHost bool
+	journal    *journal.Journal
+	files      *files.Workspace
+	processes  *process.Supervisor
+	sink       *sink.Sink
+	tunnels    *tunnel.Server
+	work       sync.WaitGroup
+
+	// mu makes "is this attachment current" and what follows from it one step.
+	mu        sync.Mutex
+	current   *attachment
+	lastSeen  time.Time
+	running   map[string]context.CancelCauseFunc
+	downloads map[string]*files.Download
+	turns     map[string]*turn
+	// owner and latest are those of the latest attachment to this process.
+	owner  string
+	latest *wire.Setup
+	agents
+}
+
+func newRunner(ctx context.Context, root string, c config) (*runner, error) {
+	workspace, private := filepath.Join(root, "workspace"), filepath.Join(root, privateFolder)
+	r := &runner{
+		ctx:     ctx,
+		log:     zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
+		podUID:  c.podUID,
+		private: private,
+		// Only a runner outside a container has to look out for being abandoned.
+		sharedHost: c.abandonAfter > 0,
+		turns:      map[string]*turn{},
+		agents:     agents{templateHarness: c.harness, daemons: map[string]*daemon.Daemon{}},
+		workspace:  workspace,
+		running:    map[string]context.CancelCauseFunc{},
+		downloads:  map[string]*files.Download{},
+		lastSeen:   time.Now(),
+	}
+	if err := process.Sweep(root); err != nil {
+		r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
+	}
+	// If a command has put something else there, only another command can mend that.
+	_ = os.Mkdir(workspace, 0o755)
+	var err error
+	if r.files, err = files.New(workspace, private); err != nil {
+		return nil, err
+	}
+	if r.journal, err = journal.Open(filepath.Join(private, "log"), isEmpty(workspace)); err != nil {
+		return nil, err
+	}
+	if err := linkSelf(private, c.prefix); err != nil {
+		r.log.Warn().Err(err).Msg("commands will not find " + binaryName)
+	}
+	if r.sink, err = sink.Listen(ctx, r); err != nil {
+		return nil, errors.Join(err, r.journal.Close())
+	}
+	r.processes, r.tunnels = process.NewSupervisor(root), tunnel.NewServer(ctx, r)
+	return r, nil
+}
+
+func isEmpty(dir string) bool {
+	f, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	_, err = f.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
