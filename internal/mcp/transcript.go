@@ -1,0 +1,72 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// A transcript is what one call has read of a command.
+type transcript struct {
+	work           *client.Work
+	stdout, stderr *capture
+	result         *client.Result // nil until the command has ended
+	expired        bool
+}
+
+func (t *transcript) rest() client.Output {
+	return client.Output{Stdout: t.stdout, Stderr: t.stderr, StdoutOffset: t.stdout.end, StderrOffset: t.stderr.end}
+}
+
+func (t *transcript) peek(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	t.result, err = t.work.Peek(ctx, t.rest())
+	return t.unlessExpired(err)
+}
+
+// follow reads until the command or ctx ends, and the latter is no error.
+func (t *transcript) follow(ctx context.Context) error {
+	result, err := t.work.Stream(ctx, t.rest())
+	if result.Outcome != "" {
+		t.result = &result
+	} else if ctx.Err() != nil {
+		return nil
+	}
+	return t.unlessExpired(err)
+}
+
+func (t *transcript) unlessExpired(err error) error {
+	if errors.Is(err, client.ErrOutputExpired) {
+		t.expired = true
+		return nil
+	}
+	return err
+}
+
+func (t *transcript) report() commandResult {
+	r := commandResult{ID: t.work.ID(), Outcome: unfinished}
+	r.Stdout, r.StdoutOffset = t.stdout.text(r.ID)
+	r.Stderr, r.StderrOffset = t.stderr.text(r.ID)
+	var notes []string
+	if t.result == nil {
+		notes = append(notes, fmt.Sprintf("For more, call output with id %q, stdout_offset %d and stderr_offset %d.", r.ID, r.StdoutOffset, r.StderrOffset))
+	} else {
+		r.Outcome, r.ExitCode = string(t.result.Outcome), t.result.ExitCode
+		if plainExit := t.result.Outcome == events.OutcomeFailed && t.result.Reason == ""; !plainExit && t.result.Err() != nil {
+			notes = append(notes, explain(t.result.Err()).Error())
+		}
+		if t.result.Truncated != nil && *t.result.Truncated {
+			notes = append(notes, "The output went over the operator's limit, and its end was not stored. Redirect such output to a file.")
+		}
+	}
+	if t.expired {
+		notes = append(notes, "Some of the output is no longer stored.")
+	}
+	r.Note = strings.Join(notes, "\n")
+	return r
+}
