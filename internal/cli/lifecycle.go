@@ -9,8 +9,6 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-const reasonAlreadyFinished = "already_finished"
-
 func (a *app) openCommand() *cobra.Command {
 	var request events.SessionOpen
 	cmd := &cobra.Command{
@@ -110,7 +108,7 @@ func (a *app) request(ctx context.Context, s session, request events.Request, do
 	if wake, ok := request.(*events.SessionWake); ok && wake.Timed() {
 		done = work.ID()
 	}
-	if result.Reason == reasonAlreadyFinished {
+	if result.Reason == events.ReasonAlreadyFinished {
 		done = "there was nothing to cancel: it had already ended"
 	}
 	if a.format == formatJSON {

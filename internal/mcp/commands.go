@@ -179,7 +179,7 @@ func cancelCommand(ctx context.Context, c *call, in cancelInput) (cancelResult, 
 		return cancelResult{}, err
 	}
 	result, err := c.do(ctx, &events.Cancel{ID: in.ID})
-	return cancelResult{AlreadyEnded: result.Reason == "already_finished"}, err
+	return cancelResult{AlreadyEnded: result.Reason == events.ReasonAlreadyFinished}, err
 }
 
 func (r cancelResult) render() *sdk.CallToolResult {

@@ -133,6 +133,13 @@ const (
 	ReasonSessionClosed  = "session_closed"
 )
 
+// The reasons in the result of a [Cancel] that stopped nothing.
+const (
+	ReasonAlreadyFinished = "already_finished"
+	ReasonNotCancellable  = "not_cancellable"
+	ReasonNotFound        = "not_found"
+)
+
 // Result is the data of a [TypeResult] event.
 type Result struct {
 	Outcome Outcome `json:"outcome"`

@@ -8,13 +8,6 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// The reasons in the result of a cancel.
-const (
-	reasonNotFound        = "not_found"
-	reasonAlreadyFinished = "already_finished"
-	reasonNotCancellable  = "not_cancellable"
-)
-
 const cancelledOnRequest = "cancelled on request"
 
 func (r *reader) cancel(ctx context.Context, t *turn, request *events.Cancel) error {
@@ -52,11 +45,11 @@ func (r *reader) cancelWork(ctx context.Context, t *turn, key string) (events.Re
 	case queued != nil && (!entry.Exists() || entry.Rejected()):
 		return ok, r.cancelQueued(ctx, queued)
 	case entry.Result != nil:
-		return events.Result{Outcome: events.OutcomeOK, Reason: reasonAlreadyFinished, Message: "the event already has its result"}, nil
+		return events.Result{Outcome: events.OutcomeOK, Reason: events.ReasonAlreadyFinished, Message: "the event already has its result"}, nil
 	case entry.Exists():
-		return events.Result{Outcome: events.OutcomeFailed, Reason: reasonNotCancellable, Message: "the suspend or close is already under way"}, nil
+		return events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotCancellable, Message: "the suspend or close is already under way"}, nil
 	}
-	return events.Result{Outcome: events.OutcomeFailed, Reason: reasonNotFound, Message: "the session has had no event with that source and id"}, nil
+	return events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotFound, Message: "the session has had no event with that source and id"}, nil
 }
 
 // cancelQueued answers a waiting event now, rather than when its turn would have come.
