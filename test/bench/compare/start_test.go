@@ -50,8 +50,20 @@ func stagger(round, rounds int) {
 func warmStart(r *rig) {
 	claimed := func(c change) bool { return c.isClaim && !c.gone }
 	ready := func(c change) bool { return claimed(c) && c.ready }
-	var ours, theirs legs
-	rounds := sized(30)
+	var ours, theirs, least legs
+	rounds, inWorkflow := sized(30), startLeast(r)
+	bareStart := func(l *legs, prefix string, round int, through func(func() error) error) {
+		name := fmt.Sprint(prefix, round)
+		r.awaitPool()
+		stagger(round, rounds)
+		l.measure(r, claimed, ready, func(ready func() change) error {
+			return through(func() error {
+				r.bare.claim(name, r.pool)
+				return r.bare.echo(ready().sandbox)
+			})
+		})
+		r.bare.release(name)
+	}
 	interleave(rounds, func(round int) {
 		session := r.client.Session(fmt.Sprint("new-", round))
 		r.awaitPool()
@@ -62,16 +74,11 @@ func warmStart(r *rig) {
 		require.Equal(r, events.LaunchWarm, status.Launch)
 		must(r.B, session, &events.SessionClose{})
 	}, func(round int) {
-		name := fmt.Sprint("bare-", round)
-		r.awaitPool()
-		stagger(round, rounds)
-		theirs.measure(r, claimed, ready, func(ready func() change) error {
-			r.bare.claim(name, r.pool)
-			return r.bare.echo(ready().sandbox)
-		})
-		r.bare.release(name)
+		bareStart(&theirs, "bare-", round, func(start func() error) error { return start() })
+		bareStart(&least, "least-", round, inWorkflow)
 	})
 	record(r.B, startRow("warm_start_ratio", "A new session's first result", 1.2, &ours, &theirs))
+	record(r.B, startRow("warm_start_floor_ratio", "The baseline as a new workflow's only activity", 0, &least, &theirs))
 }
 
 func resume(r *rig) {
