@@ -67,6 +67,10 @@ func (h *hold) bind(ctx context.Context, setup wire.Setup) (client *wire.Client,
 	})
 	conn, unfit := h.dial(ctx, bindTimeout)
 	err = comparing.Wait()
+	if err == nil && !outdated && unfit != nil && !errors.Is(unfit, context.DeadlineExceeded) {
+		// The API server may have been away, which is no fault of the sandbox's. It has just answered.
+		conn, unfit = h.dial(ctx, bindTimeout)
+	}
 	if err == nil && unfit == nil && !outdated {
 		err = h.identify(ctx)
 	}
