@@ -16,15 +16,19 @@ import (
 // legs are the times of starts, whole and in parts. The same watches divide those of both sides.
 type legs struct{ whole, request, cluster, command report.Samples }
 
+type moments struct{ began, asked, ready, ended time.Time }
+
 // measure times start. asked and ready match the changes that end its first two parts.
-func (l *legs) measure(r *rig, asked, ready func(change) bool, start func(ready func() change) error) {
+func (l *legs) measure(r *rig, asked, ready func(change) bool, start func(ready func() change) error) moments {
 	awaitAsked, awaitReady := r.bare.expect(asked), r.bare.expect(ready)
-	began := time.Now()
-	took := timed(r.B, func() error { return start(awaitReady) })
-	l.whole.Add(took)
-	l.request.Add(awaitAsked().at.Sub(began))
-	l.cluster.Add(awaitReady().at.Sub(awaitAsked().at))
-	l.command.Add(began.Add(took).Sub(awaitReady().at))
+	m := moments{began: time.Now()}
+	m.ended = m.began.Add(timed(r.B, func() error { return start(awaitReady) }))
+	m.asked, m.ready = awaitAsked().at, awaitReady().at
+	l.whole.Add(m.ended.Sub(m.began))
+	l.request.Add(m.asked.Sub(m.began))
+	l.cluster.Add(m.ready.Sub(m.asked))
+	l.command.Add(m.ended.Sub(m.ready))
+	return m
 }
 
 func startRow(key, title string, atMost float64, ours, theirs *legs) report.Row {
@@ -51,6 +55,7 @@ func warmStart(r *rig) {
 	claimed := func(c change) bool { return c.isClaim && !c.gone }
 	ready := func(c change) bool { return claimed(c) && c.ready }
 	var ours, theirs, least legs
+	var ourSteps steps
 	rounds, inWorkflow := sized(30), startLeast(r)
 	bareStart := func(l *legs, prefix string, round int, through func(func() error) error) {
 		name := fmt.Sprint(prefix, round)
@@ -68,7 +73,7 @@ func warmStart(r *rig) {
 		session := r.client.Session(fmt.Sprint("new-", round))
 		r.awaitPool()
 		stagger(round, rounds)
-		ours.measure(r, claimed, ready, func(func() change) error { return echo(r.B, session) })
+		ourSteps.add(r, session, ours.measure(r, claimed, ready, func(func() change) error { return echo(r.B, session) }))
 		status, err := session.Status(r.Context())
 		require.NoError(r, err)
 		require.Equal(r, events.LaunchWarm, status.Launch)
@@ -78,6 +83,7 @@ func warmStart(r *rig) {
 		bareStart(&least, "least-", round, inWorkflow)
 	})
 	record(r.B, startRow("warm_start_ratio", "A new session's first result", 1.2, &ours, &theirs))
+	record(r.B, ourSteps.row("warm_start_ms", &ours))
 	record(r.B, startRow("warm_start_floor_ratio", "The baseline as a new workflow's only activity", 0, &least, &theirs))
 }
 
@@ -88,16 +94,17 @@ func resume(r *rig) {
 	session, bareBox := sessions[0], bound().sandbox
 	r.awaitPool()
 
-	measure := func(l *legs, sandbox string, start func(ready func() change) error) {
+	measure := func(l *legs, sandbox string, start func(ready func() change) error) moments {
 		wanted := func(c change) bool { return !c.isClaim && c.name == sandbox && !c.suspend }
-		l.measure(r, wanted, func(c change) bool { return wanted(c) && c.ready }, start)
+		return l.measure(r, wanted, func(c change) bool { return wanted(c) && c.ready }, start)
 	}
 	var ours, theirs legs
+	var ourSteps steps
 	rounds := sized(30)
 	interleave(rounds, func(round int) {
 		must(r.B, session, &events.SessionSuspend{})
 		stagger(round, rounds)
-		measure(&ours, pods[0], func(func() change) error { return echo(r.B, session) })
+		ourSteps.add(r, session, measure(&ours, pods[0], func(func() change) error { return echo(r.B, session) }))
 	}, func(round int) {
 		r.bare.suspend(bareBox)
 		stagger(round, rounds)
@@ -107,4 +114,5 @@ func resume(r *rig) {
 		})
 	})
 	record(r.B, startRow("resume_ratio", "A sleeping session's first result", 1.05, &ours, &theirs))
+	record(r.B, ourSteps.row("resume_ms", &ours))
 }
