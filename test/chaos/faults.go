@@ -48,7 +48,9 @@ type faultKind struct {
 	part string
 	// killsWork says that the victim's pod may report work as lost.
 	killsWork bool
-	inject    func(context.Context, *run, *fault) error
+	// rest is the least time between two faults of this kind.
+	rest   time.Duration
+	inject func(context.Context, *run, *fault) error
 }
 
 // errMissed says that nothing was done, and that the fault is to be tried again.
@@ -75,7 +77,8 @@ var faultKinds = []*faultKind{
 		return killProcess(ctx, f, r.temporal)
 	}},
 	{name: "kill controller", share: 2, part: "cluster", inject: restart(cluster.SandboxController)},
-	{name: "kill API server", share: 1, part: "cluster", inject: restart(cluster.KubeAPIServer)},
+	// Kubernetes's controllers back off further with each outage, until two minutes pass without one.
+	{name: "kill API server", share: 1, part: "cluster", rest: 150 * time.Second, inject: restart(cluster.KubeAPIServer)},
 	{name: "kill kubelet", share: 1, part: "cluster", inject: restart(cluster.Kubelet)},
 	{name: "cut exec stream", share: 4, inject: killInPod(attachCommand)},
 	{name: "stall exec stream", share: 1, inject: stallStream},

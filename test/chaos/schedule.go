@@ -38,7 +38,14 @@ func deal(random *rand.Rand, n int) (dealt []*faultKind) {
 func (r *run) injectFaults(ctx, enough context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	random := rand.New(rand.NewPCG(r.Seed, 0))
-	for i, kind := range deal(random, r.Faults) {
+	dealt := deal(random, r.Faults)
+	for i := range dealt {
+		r.history.locked(func() {
+			if ready := slices.IndexFunc(dealt[i:], r.history.rested); ready > 0 {
+				dealt[i], dealt[i+ready] = dealt[i+ready], dealt[i]
+			}
+		})
+		kind := dealt[i]
 		due := r.history.holds(func() bool {
 			return ctx.Err() != nil || r.history.commands >= (i+1)*r.Commands/(r.Faults+1) && r.history.hasRoomFor(kind)
 		})
@@ -52,8 +59,12 @@ func (r *run) injectFaults(ctx, enough context.Context) error {
 	return group.Wait()
 }
 
+func (h *history) rested(kind *faultKind) bool {
+	return !slices.ContainsFunc(h.faults, func(f *fault) bool { return f.kind == kind && time.Since(f.start) < kind.rest })
+}
+
 func (h *history) hasRoomFor(kind *faultKind) bool {
-	return !slices.ContainsFunc(h.faults, func(f *fault) bool {
+	return h.rested(kind) && !slices.ContainsFunc(h.faults, func(f *fault) bool {
 		switch young := time.Since(f.start) < overlap; {
 		case time.Since(f.start) < spacing:
 			return true
