@@ -22,7 +22,7 @@ jobs:
       fail-fast: false
       matrix:
         # Those of .ci/run.
-        target: [lint, vet, test, demo, test-interop, test-cluster]
+        target: [lint, vet, test, demo, test-interop, test-cluster, chaos-short]
     steps:
       - uses: actions/checkout@v5
         with:
