@@ -32,7 +32,9 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 	defer cancel()
 	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
-		return &Missing{What: "the namespace " + t.Namespace, Command: t.createNamespace() + " && " + t.createAttributes(signals.Attributes())}
+		// Temporal remembers for a second that a namespace was absent, and waiting services keep asking.
+		command := t.createNamespace() + " && sleep 2 && " + t.createAttributes(signals.Attributes())
+		return &Missing{What: "the namespace " + t.Namespace, Command: command}
 	} else if err != nil {
 		return t.explain(err)
 	}
