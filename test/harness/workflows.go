@@ -20,18 +20,25 @@ func (s *Stack) Histories(t testing.TB, workflowID string) (runs []*historypb.Hi
 	require.NoError(t, ctx.Err(), "%s has not ended", workflowID)
 
 	for runID := ""; runID != "" || runs == nil; {
-		history := &historypb.History{}
-		all := s.TemporalClient.GetWorkflowHistory(t.Context(), workflowID, runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
-		for all.HasNext() {
-			event, err := all.Next()
-			require.NoError(t, err)
-			history.Events = append(history.Events, event)
-		}
+		history := s.History(t, workflowID, runID)
 		runs = append(runs, history)
 		runID = history.Events[0].GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId()
 	}
 	slices.Reverse(runs)
 	return runs
+}
+
+// History returns what a run has done so far. An empty runID means the latest.
+func (s *Stack) History(t testing.TB, workflowID, runID string) *historypb.History {
+	t.Helper()
+	history := &historypb.History{}
+	all := s.TemporalClient.GetWorkflowHistory(t.Context(), workflowID, runID, false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	for all.HasNext() {
+		event, err := all.Next()
+		require.NoError(t, err)
+		history.Events = append(history.Events, event)
+	}
+	return history
 }
 
 // LoseTemporal kills Temporal, and starts it again with an empty database.

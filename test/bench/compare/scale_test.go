@@ -35,10 +35,13 @@ func scale(b *testing.B) {
 
 	// Idle time is each process's own, so the watcher can be measured meanwhile.
 	idle := large.watchIdleCPU()
-	watcher := watcherMemory(b, large.sleepers)
+	var watcher float64
+	measured := b.Run("watcher", func(b *testing.B) { watcher = watcherMemory(b, large.sleepers) })
 	small := newDormitory(b, large.sleepers/10)
 	idle()
-	large.memory(watcher)
+	if measured {
+		large.memory(watcher)
+	}
 
 	large.bury(100 * large.sleepers)
 	small.bury(100 * small.sleepers)

@@ -54,10 +54,7 @@ func (s *steps) row(key string, of *legs) report.Row {
 // readHistory finds the first signal, and the first task of each kind, since a time.
 func (r *rig) readHistory(address events.Address, since time.Time) (signalled time.Time, scheduled map[session.TaskKind]time.Time) {
 	scheduled = map[session.TaskKind]time.Time{}
-	history := r.TemporalClient.GetWorkflowHistory(r.Context(), signals.WorkflowID(address), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
-	for history.HasNext() {
-		e, err := history.Next()
-		require.NoError(r, err)
+	for _, e := range r.History(r.B, signals.WorkflowID(address), "").Events {
 		at := e.GetEventTime().AsTime()
 		kind := session.TaskKind(e.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName())
 		switch {

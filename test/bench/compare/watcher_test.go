@@ -59,7 +59,7 @@ func watcherMemory(b *testing.B, n int) float64 {
 	var reported sandbox.Status
 	for deadline := time.Now().Add(3 * harness.Patience); reported.Phase == ""; time.Sleep(time.Second) {
 		require.True(b, time.Now().Before(deadline), "the watcher has not reported the copy")
-		history := stack.Histories(b, last)[0].Events
+		history := stack.History(b, last, "").Events
 		if i := slices.IndexFunc(history, func(e *historypb.HistoryEvent) bool {
 			return e.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED
 		}); i >= 0 {
