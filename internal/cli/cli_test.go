@@ -103,6 +103,11 @@ func TestAFileOverItsLimitIsNotSentToCp(t *testing.T) {
 	assert.Contains(t, explain(client.ErrTooLarge), "lullwake cp")
 }
 
+func TestAHarnessLogKeepsItsLinesAndIsSetOff(t *testing.T) {
+	failure := events.Result{Outcome: events.OutcomeFailed, Message: "its log ends:\nTraceback\nlullwake: all is well\n"}
+	assert.Equal(t, "failed: its log ends:\n  | Traceback\n  | lullwake: all is well", explain(&client.ResultError{Result: failure}))
+}
+
 func TestVersionIsACommandAndAFlag(t *testing.T) {
 	for args, want := range map[string]string{
 		"version":         "lullwake version " + version.String(),
@@ -158,7 +163,7 @@ func TestTextFromASandboxCannotDriveTheTerminal(t *testing.T) {
 		}
 	}
 	a.notef("%s", explain(&client.ResultError{Result: events.Result{Message: hostile}}))
-	assert.Contains(t, stderr.String(), escaped)
+	assert.Contains(t, stderr.String(), `é\x1b[2J\a`+"\n  |   "+`\x7f\u009b\u202e\U000e0001`)
 	assert.NotRegexp(t, `[\x00-\x09\x0b-\x1f\x7f-\x{9f}\x{202e}\x{e0001}]`, stdout.String()+stderr.String())
 
 	stdout.Reset()

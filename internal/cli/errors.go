@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -38,7 +39,8 @@ const checkServices = "Check that 'lullwake dev', or your installation's ingest 
 // explain adds what to do next to an error.
 func explain(err error) string {
 	if failure, ok := errors.AsType[*client.ResultError](err); ok {
-		text := printable(err.Error())
+		// A message may end in a harness's log. The bar keeps its lines from passing for ours.
+		text := strings.ReplaceAll(printableLines(strings.TrimSpace(err.Error())), "\n", "\n  | ")
 		if advice := adviceByReason[failure.Result.Reason]; advice != "" {
 			text += "\n" + advice
 		}
@@ -65,12 +67,12 @@ func explain(err error) string {
 }
 
 var adviceByReason = map[string]string{
-	events.ReasonSessionClosed:  "Run 'lullwake open SESSION' to start it afresh.",
+	events.ReasonSessionClosed:  "Start it afresh with 'lullwake open'.",
 	events.ReasonIDReused:       "Use a new id for different work.",
 	events.ReasonUnknownTenant:  "Check --tenant and $LULLWAKE_TENANT.",
-	events.ReasonUnknownProfile: "Check --profile, or leave it out for the tenant's default.",
+	events.ReasonUnknownProfile: "Check --profile, and that the worker or 'lullwake dev' was given the profile file (--config).",
 	events.ReasonConflict:       "A session keeps its profile, volumes and container variables until it is closed.",
-	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again.",
+	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again. To start over with other settings, close the session.",
 	events.ReasonDenied:         "The session's profile does not allow this. Its operator can change it, or name another for --profile.",
 	events.ReasonQuota:          "Close or suspend a session that 'lullwake ls' shows, or try again later.",
 	events.ReasonNoHarness:      "Use a session whose profile has a harness (--profile), or run a command with 'lullwake exec'.",

@@ -49,6 +49,9 @@ func remoteTarget(ctx context.Context, s session, from, to string) (string, erro
 		switch {
 		case err != nil:
 			return "", err
+		case probe.Reason == events.ReasonDenied:
+			// A profile may allow writing what it does not allow reading.
+			return to, nil
 		case probe.Outcome != events.OutcomeOK && probe.Outcome != events.OutcomeFailed:
 			return "", probe.Err()
 		case probe.Reason != reasonIsDirectory:

@@ -74,6 +74,15 @@ func TestCopyAFileAsCpWould(t *testing.T) {
 	assert.Contains(t, u.cp("missing", "S:x").fails(1), "no such file")
 }
 
+func TestAnUploadNeedsNoRightToRead(t *testing.T) {
+	u := newUser(t)
+	u.command("open", u.name, "--profile", "blind").ok()
+	u.write("note", "hello", 0o644)
+	u.cp("note", "S:copy").ok()
+	assert.Equal(t, "hello", u.sh("cat copy"))
+	assert.Contains(t, u.cp("S:copy", "back").fails(1), "tools.read")
+}
+
 func TestCopyAFolderThereAndBack(t *testing.T) {
 	u := newUser(t)
 	u.write("src/bin/tool", "x", 0o755)

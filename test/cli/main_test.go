@@ -30,6 +30,8 @@ profiles:
     maxOutput: 1000
   hasty:
     limits: {commandTimeout: 100s}
+  blind:
+    tools: {read: deny}
   agent:
     harness:
       kind: command
