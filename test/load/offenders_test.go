@@ -62,6 +62,7 @@ func TestOffenders(t *testing.T) {
 	// The flooder is closed with its queue full.
 	flooder.Exec("sleep 600")
 	accepted := flooder.fill("late", queue)
+	require.Greater(t, accepted, queue*3/4, "answered events still fill the queue")
 	for _, h := range []*heavy{flooder, printer, emitter} {
 		t.Logf("%s closed in %s, with %+v", h.Address, h.forceClose(), h.tally())
 	}
