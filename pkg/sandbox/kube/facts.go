@@ -144,6 +144,8 @@ func factsOf(object any) any {
 		return podFactsOf(object)
 	case *corev1.PersistentVolumeClaim:
 		return volumeFactsOf(object)
+	case listedFacts:
+		return object.Object
 	}
 	return object
 }

@@ -67,7 +67,7 @@ func (w *watch) run(ctx context.Context) error {
 }
 
 func (w *watch) informer(client cache.Getter, resource string, kind runtime.Object, selector string) (cache.SharedIndexInformer, error) {
-	informer := cache.NewSharedIndexInformer(listWatch(client, resource, w.namespace, selector), kind, 0, cache.Indexers{})
+	informer := cache.NewSharedIndexInformer(inPages(listWatch(client, resource, w.namespace, selector)), kind, 0, cache.Indexers{})
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    w.notice,
 		UpdateFunc: func(before, after any) { w.notice(before); w.notice(after) },
