@@ -87,16 +87,12 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 
 // names returns the last tokens of the subjects that are a prefix and one token, in no order.
 func (s *Store) names(ctx context.Context, b bucket, prefix string) ([]string, error) {
-	stream, err := s.stream(ctx, b.stream())
+	counts, err := s.counts(ctx, b.stream(), prefix+"*")
 	if err != nil {
 		return nil, err
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(prefix+"*"))
-	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", b, err)
-	}
-	names := make([]string, 0, len(info.State.Subjects))
-	for subject := range info.State.Subjects {
+	names := make([]string, 0, len(counts))
+	for subject := range counts {
 		names = append(names, subject[len(prefix):])
 	}
 	return names, nil

@@ -70,7 +70,7 @@ func (c *Census) Update(ctx context.Context) error {
 // Backlog counts the input events that wait to be started or answered. For a session that has
 // worked on since the reaper trimmed its log, it can fall short until the session's own next trim.
 func (c *Census) Backlog(ctx context.Context) (int64, error) {
-	counts, err := c.store.counts(ctx, events.InStream)
+	counts, err := c.store.counts(ctx, events.InStream, ">")
 	if err != nil {
 		return 0, err
 	}
@@ -109,6 +109,8 @@ func (c *Census) settled(ctx context.Context, subject string, cursor Cursor) (in
 // Unsignalled counts the events of both logs that ingest has not yet acknowledged, and says how
 // long the oldest has waited.
 func (s *Store) Unsignalled(ctx context.Context) (count uint64, oldest time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	for _, log := range []string{events.InStream, ControlStream} {
 		var consumer jetstream.Consumer
 		if consumer, err = s.js.Consumer(ctx, log, consumerName); err != nil {

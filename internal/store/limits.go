@@ -46,7 +46,7 @@ func (s *Store) spareUnread(ctx context.Context, config *jetstream.StreamConfig,
 	if config.MaxMsgsPerSubject == old.Config.MaxMsgsPerSubject || config.MaxMsgsPerSubject <= 0 {
 		return nil
 	}
-	counts, err := s.counts(ctx, config.Name)
+	counts, err := s.counts(ctx, config.Name, ">")
 	if len(counts) > 0 && int64(slices.Max(slices.Collect(maps.Values(counts)))) > config.MaxMsgsPerSubject {
 		keep("one session's events", &config.MaxMsgsPerSubject, old.Config.MaxMsgsPerSubject)
 	}

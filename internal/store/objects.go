@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -52,8 +53,13 @@ func (s *Store) objects(ctx context.Context, tenant string) (jetstream.ObjectSto
 	return objects, err
 }
 
-// PutObject stores what content yields. ctx must have a deadline, or the library gives the
-// whole transfer five seconds.
+// undated hides a context's deadline, but still ends with it. The library then gives each request
+// of a long call its own timeout.
+type undated struct{ context.Context }
+
+func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+// PutObject stores what content yields.
 func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.Reader) (*events.Object, error) {
 	objects, err := s.objects(ctx, tenant)
 	if err != nil {
@@ -65,7 +71,7 @@ func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.R
 		stored:  func() (uint64, error) { return s.objectStoreEnd(ctx, tenant) },
 		done:    ctx.Done(),
 	}
-	info, err := objects.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkSize}}, paced)
+	info, err := objects.Put(undated{ctx}, jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkSize}}, paced)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +96,7 @@ func (s *Store) OpenObject(ctx context.Context, tenant string, object events.Obj
 	if err != nil {
 		return nil, err
 	}
-	info, err := objects.GetInfo(ctx, object.Name)
+	info, err := objects.GetInfo(undated{ctx}, object.Name)
 	switch {
 	case errors.Is(err, jetstream.ErrObjectNotFound), errors.Is(err, jetstream.ErrBadObjectMeta):
 		return nil, fmt.Errorf("%w in %s", ErrNoObject, bucket)

@@ -20,7 +20,9 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// requestTimeout bounds each request, however long the caller's context lives.
+// requestTimeout bounds each request, however long the caller's context lives: one that a dying
+// leader took is never answered. The library's default timeout is not enough, since it yields to
+// any deadline, and an activity's is an hour or more away.
 const requestTimeout = 5 * time.Second
 
 // Store is a handle on the streams. It is safe for concurrent use.

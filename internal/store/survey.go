@@ -15,17 +15,23 @@ import (
 
 // subjects returns those of a stream that hold a message, in no order.
 func (s *Store) subjects(ctx context.Context, name string) ([]string, error) {
-	counts, err := s.counts(ctx, name)
+	counts, err := s.counts(ctx, name, ">")
 	return slices.Collect(maps.Keys(counts)), err
 }
 
-// counts returns how many messages each subject of a stream holds.
-func (s *Store) counts(ctx context.Context, name string) (map[string]uint64, error) {
+// subjectsPerPage is the most that NATS lists in answer to one request.
+const subjectsPerPage = 100_000
+
+// counts returns how many messages each of a stream's subjects that match a filter holds.
+func (s *Store) counts(ctx context.Context, name, filter string) (map[string]uint64, error) {
 	stream, err := s.stream(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))
+	pages := 1 + stream.CachedInfo().State.NumSubjects/subjectsPerPage
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(pages)*requestTimeout)
+	defer cancel()
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", name, err)
 	}
@@ -116,6 +122,8 @@ func (s *Store) OutdatedObjects(ctx context.Context) (tenants []string, err erro
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	all := s.js.ListStreams(ctx)
 	for info := range all.Info() {
 		tenant, ok := strings.CutPrefix(info.Config.Name, objectStream(""))
