@@ -12,7 +12,11 @@ import (
 
 // The nodes are asked over their monitoring ports, which need no account.
 
-const pollInterval = 100 * time.Millisecond
+const (
+	pollInterval = 100 * time.Millisecond
+	// NATS's default pool of three, and one for the system account.
+	routesPerPeer = 4
+)
 
 // Leader waits until a node leads the stream, and returns it. A bucket's stream is KV_<bucket>.
 // The empty name stands for the cluster's own metadata.
@@ -59,13 +63,33 @@ func (n *Node) leaderOf(ctx context.Context, stream string) (string, error) {
 	return "", errors.New(n.Name + " does not have it")
 }
 
-func (n *Node) awaitHealthy(ctx context.Context) error {
+func (n *Node) healthy(ctx context.Context) error {
+	return n.get(ctx, "/healthz", new(any))
+}
+
+// meshed fails while a route is missing. A node is healthy once the system account's routes are up,
+// which can be a second before those that carry clients' messages.
+func (n *Node) meshed(ctx context.Context) error {
+	const want = (size - 1) * routesPerPeer
+	var report struct {
+		Routes int `json:"num_routes"`
+	}
+	if err := n.get(ctx, "/routez", &report); err != nil {
+		return err
+	}
+	if report.Routes < want {
+		return fmt.Errorf("it has %d of %d routes", report.Routes, want)
+	}
+	return nil
+}
+
+func (n *Node) await(ctx context.Context, condition func(context.Context) error) error {
 	var last error
 	for {
 		if err := n.check(); err != nil {
 			return err
 		}
-		err := n.get(ctx, "/healthz", new(any))
+		err := condition(ctx)
 		if err == nil {
 			return nil
 		}

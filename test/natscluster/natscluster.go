@@ -21,6 +21,8 @@ import (
 	"github.com/lullwake/lullwake/internal/dev/ports"
 )
 
+const size = 3
+
 // Config describes a cluster.
 type Config struct {
 	// Binary is the path of nats-server.
@@ -33,7 +35,7 @@ type Config struct {
 
 // Cluster is three nodes. Its methods and theirs may be called concurrently.
 type Cluster struct {
-	Nodes [3]*Node
+	Nodes [size]*Node
 
 	ports *ports.Block
 }
@@ -59,7 +61,8 @@ cluster { name: test, listen: %q, routes: [%s] }
 %s
 `
 
-// Start returns once the cluster can create streams.
+// Start returns once the nodes are healthy and all reach each other. For a moment after that the
+// leader may refuse to place a stream, which no monitoring port shows: try again.
 func Start(ctx context.Context, config Config) (_ *Cluster, err error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
@@ -96,7 +99,10 @@ func Start(ctx context.Context, config Config) (_ *Cluster, err error) {
 		}
 	}
 	for _, n := range c.Nodes {
-		if err := n.awaitHealthy(ctx); err != nil {
+		if err := n.await(ctx, n.meshed); err != nil {
+			return nil, err
+		}
+		if err := n.await(ctx, n.healthy); err != nil {
 			return nil, err
 		}
 	}
@@ -137,7 +143,7 @@ func (n *Node) Start(ctx context.Context) error {
 	if err := n.launch(); err != nil {
 		return err
 	}
-	return n.awaitHealthy(ctx)
+	return n.await(ctx, n.healthy)
 }
 
 func (n *Node) launch() error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/test/harness"
@@ -24,14 +25,30 @@ func TestAStreamOutlivesItsLeader(t *testing.T) {
 	defer conn.Close()
 	js, err := jetstream.New(conn)
 	require.NoError(t, err)
-	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Replicas: 3})
-	require.NoError(t, err)
-	_, err = js.Publish(ctx, "S", []byte("kept"))
+	// A young cluster refuses or drops requests now and then.
+	eventually := func(try func(context.Context) error) {
+		t.Helper()
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			assert.NoError(c, try(ctx))
+		}, harness.Patience, 100*time.Millisecond)
+	}
+	var stream jetstream.Stream
+	eventually(func(ctx context.Context) (err error) {
+		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Replicas: 3})
+		return err
+	})
+	eventually(func(ctx context.Context) error {
+		_, err := js.Publish(ctx, "S", []byte("kept"))
+		return err
+	})
+	info, err := stream.Info(ctx)
 	require.NoError(t, err)
 
 	first, err := cluster.Leader(ctx, "S")
 	require.NoError(t, err)
-	require.Equal(t, stream.CachedInfo().Cluster.Leader, first.Name)
+	require.Equal(t, info.Cluster.Leader, first.Name)
 	first.Kill()
 	second, err := cluster.Leader(ctx, "S")
 	require.NoError(t, err)
@@ -40,10 +57,10 @@ func TestAStreamOutlivesItsLeader(t *testing.T) {
 
 	_, err = cluster.Leader(ctx, "")
 	require.NoError(t, err)
-	require.Eventually(t, func() bool {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		message, err := stream.GetMsg(ctx, 1)
-		return err == nil && string(message.Data) == "kept"
-	}, harness.Patience, 100*time.Millisecond)
+	var message *jetstream.RawStreamMsg
+	eventually(func(ctx context.Context) (err error) {
+		message, err = stream.GetMsg(ctx, 1)
+		return err
+	})
+	require.Equal(t, "kept", string(message.Data))
 }
