@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -19,7 +20,7 @@ const (
 	subjectHeader  = "Lullwake-Subject"
 	sequenceHeader = "Lullwake-Sequence"
 	// unaddressed is the dead-letter subject for messages that name no valid session.
-	unaddressed = deadPrefix + "unaddressed"
+	unaddressed = subjects.DeadPrefix + "unaddressed"
 
 	maxHeaderValue = 800
 )

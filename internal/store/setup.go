@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -20,10 +21,6 @@ import (
 const ControlStream = "LULLWAKE_CTL"
 
 const (
-	inPrefix      = "lullwake.in."
-	controlPrefix = "lullwake.ctl."
-	outPrefix     = "lullwake.out."
-	deadPrefix    = "lullwake.dead."
 	// storedPrefix plus a message's subject is where a stream announces that it has stored it.
 	storedPrefix = "lullwake.sys.stored."
 
@@ -129,8 +126,8 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		}
 	}
 	announced := func(config jetstream.StreamConfig) jetstream.StreamConfig {
-		subjects := config.Subjects[0]
-		config.RePublish = &jetstream.RePublish{Source: subjects, Destination: storedPrefix + subjects, HeadersOnly: true}
+		all := config.Subjects[0]
+		config.RePublish = &jetstream.RePublish{Source: all, Destination: storedPrefix + all, HeadersOnly: true}
 		return config
 	}
 	// A log has no age limit, which would delete unread events. Its readers trim it.
@@ -162,9 +159,9 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		keyValue(records, "Lullwake: one record per session"),
 		keyValue(ledger, "Lullwake: one entry per event id"),
 		keyValue(tickets, "Lullwake: each session's place in its tenant's quotas"),
-		expiring(stream(events.DeadStream, deadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
-		announced(expiring(stream(events.OutStream, outPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
-		log(stream(ControlStream, controlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),
-		log(stream(events.InStream, inPrefix, "Lullwake: events for sessions"), settings.MaxQueued),
+		expiring(stream(events.DeadStream, subjects.DeadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
+		announced(expiring(stream(events.OutStream, subjects.OutPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
+		log(stream(ControlStream, subjects.ControlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),
+		log(stream(events.InStream, subjects.InPrefix, "Lullwake: events for sessions"), settings.MaxQueued),
 	}
 }

@@ -3,6 +3,8 @@ package events
 import (
 	"fmt"
 	"strings"
+
+	"github.com/lullwake/lullwake/internal/subjects"
 )
 
 // The JetStream streams that hold events.
@@ -14,13 +16,6 @@ const (
 
 // ErrorHeader is the header of a dead letter that holds its cause.
 const ErrorHeader = "Lullwake-Error"
-
-const (
-	inPrefix      = "lullwake.in."
-	controlPrefix = "lullwake.ctl."
-	outPrefix     = "lullwake.out."
-	deadPrefix    = "lullwake.dead."
-)
 
 // Kind is the last token of an output subject.
 type Kind string
@@ -41,12 +36,12 @@ type Address struct {
 
 // ParseSubject returns the session that an input or control subject belongs to.
 func ParseSubject(subject string) (Address, error) {
-	rest, ok := strings.CutPrefix(subject, inPrefix)
+	rest, ok := strings.CutPrefix(subject, subjects.InPrefix)
 	if !ok {
-		rest, ok = strings.CutPrefix(subject, controlPrefix)
+		rest, ok = strings.CutPrefix(subject, subjects.ControlPrefix)
 	}
 	if !ok || strings.Count(rest, ".") != 1 {
-		return Address{}, fmt.Errorf("subject %s is not of the form %s<tenant>.<session>", quote(subject), inPrefix)
+		return Address{}, fmt.Errorf("subject %s is not of the form %s<tenant>.<session>", quote(subject), subjects.InPrefix)
 	}
 	var a Address
 	a.Tenant, a.Session, _ = strings.Cut(rest, ".")
@@ -70,19 +65,19 @@ func (a Address) String() string { return a.Tenant + "/" + a.Session }
 func (a Address) Source() string { return "/lullwake/" + a.String() }
 
 // InSubject takes the session's events.
-func (a Address) InSubject() string { return inPrefix + a.tokens() }
+func (a Address) InSubject() string { return subjects.InPrefix + a.tokens() }
 
 // ControlSubject takes a cancel, or a forced suspend or close, even when the input is full.
-func (a Address) ControlSubject() string { return controlPrefix + a.tokens() }
+func (a Address) ControlSubject() string { return subjects.ControlPrefix + a.tokens() }
 
 // OutSubject carries one kind of the session's output.
-func (a Address) OutSubject(k Kind) string { return outPrefix + a.tokens() + "." + string(k) }
+func (a Address) OutSubject(k Kind) string { return subjects.OutPrefix + a.tokens() + "." + string(k) }
 
 // OutFilter matches all of the session's output subjects.
 func (a Address) OutFilter() string { return a.OutSubject("*") }
 
 // DeadSubject carries the unusable messages that were sent to the session.
-func (a Address) DeadSubject() string { return deadPrefix + a.tokens() }
+func (a Address) DeadSubject() string { return subjects.DeadPrefix + a.tokens() }
 
 func (a Address) tokens() string { return a.Tenant + "." + a.Session }
 
