@@ -3,7 +3,8 @@ package api
 
 import _ "embed"
 
-// OpenAPI describes the gateway's routes, as JSON.
-//
 //go:embed openapi.json
-var OpenAPI []byte
+var openAPI string
+
+// OpenAPI describes the gateway's routes, as JSON.
+func OpenAPI() []byte { return []byte(openAPI) }

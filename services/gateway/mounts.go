@@ -35,5 +35,5 @@ func (g *gateway) serveDashboard(c *call) error {
 }
 
 func (g *gateway) serveOpenAPI(c *call) error {
-	return c.write(http.StatusOK, "application/json", api.OpenAPI)
+	return c.write(http.StatusOK, "application/json", api.OpenAPI())
 }

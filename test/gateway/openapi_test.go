@@ -29,7 +29,7 @@ type object = map[string]any
 // description is the OpenAPI file with the room for later releases taken out, so that a field or
 // value that it does not list fails a test.
 var description = sync.OnceValue(func() any {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(api.OpenAPI))
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(api.OpenAPI()))
 	if err != nil {
 		panic(err)
 	}
@@ -192,7 +192,7 @@ func TestOpenAPIHasTheSameStatusAsTheEventSchemas(t *testing.T) {
 
 func TestPublicRoutes(t *testing.T) {
 	c := calling(t).with("")
-	assert.Equal(t, string(api.OpenAPI), c.get("/openapi.json").is(http.StatusOK).body)
+	assert.Equal(t, string(api.OpenAPI()), c.get("/openapi.json").is(http.StatusOK).body)
 	assert.Contains(t, c.get("/").is(http.StatusOK).body, "<html")
 	assert.Contains(t, c.get("/dashboard/icon.svg").is(http.StatusOK).body, "<svg")
 	for _, path := range []string{"/livez", "/readyz", "/healthz"} {
