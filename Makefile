@@ -109,9 +109,10 @@ cluster-down: ## Remove that cluster
 temporal:
 	@go run ./test/cmd/temporal
 
+# Only a debugger needs DWARF, and writing it is much of a link's time.
 test-binaries:
-	$(CHECKED_GO) build $(RACE) -o "$(TEST_BIN)/" ./cmd/...
-	go build -o "$(TEST_BIN)/" github.com/nats-io/nats-server/v2
+	$(CHECKED_GO) build $(RACE) -ldflags=-w -o "$(TEST_BIN)/" ./cmd/...
+	go build -ldflags=-w -o "$(TEST_BIN)/" github.com/nats-io/nats-server/v2
 
 build/tools/golangci-lint-%/bin/golangci-lint:
 	if command -v micromamba >/dev/null; then \

@@ -68,7 +68,7 @@ func (s sabotage) overlay(root, dir string) (string, error) {
 // build returns the folder of the programs. As for the tests, $LULLWAKE_TEST_BIN may name one.
 func build(ctx context.Context, config Config) (string, error) {
 	bin := filepath.Join(config.Dir, "bin")
-	args := []string{"build", "-o", bin + "/"}
+	args := []string{"build", "-ldflags=-w", "-o", bin + "/"}
 	if config.Sabotage != "" {
 		overlay, err := sabotages[config.Sabotage].overlay(config.Root, config.Dir)
 		if err != nil {
