@@ -24,7 +24,7 @@ const (
 // ErrNoObject means that an object is not in its store, or not whole.
 var ErrNoObject = errors.New("no such object")
 
-// EnsureObjects creates the tenant's object store. Objects last as long as output does.
+// EnsureObjects creates the tenant's object store, and gives it the retention and copies of output.
 func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
 	out, err := s.stream(ctx, events.OutStream)
 	if err != nil {
@@ -33,10 +33,28 @@ func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
 	like := out.CachedInfo().Config
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err = s.js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{
+	config := jetstream.ObjectStoreConfig{
 		Bucket: events.ObjectBucket(tenant), Description: "Lullwake: large files",
-		TTL: like.MaxAge, Replicas: like.Replicas, Storage: jetstream.FileStorage,
-	})
+		TTL: like.MaxAge, Replicas: like.Replicas, Storage: jetstream.FileStorage, Metadata: newStreamID(),
+	}
+	existing, err := s.js.Stream(ctx, objectStream(tenant))
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if _, err = s.js.CreateObjectStore(ctx, config); errors.Is(err, jetstream.ErrBucketExists) {
+			return nil
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	// As in ensure, nothing is updated in vain, and the operator's own settings stay.
+	old := existing.CachedInfo().Config
+	if old.MaxAge == like.MaxAge && old.Replicas == like.Replicas {
+		return nil
+	}
+	config.Metadata, config.MaxBytes, config.Placement = old.Metadata, old.MaxBytes, old.Placement
+	config.Compression = old.Compression != jetstream.NoCompression
+	_, err = s.js.UpdateObjectStore(ctx, config)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -26,6 +27,9 @@ const (
 
 	// logIDKey is the stream metadata that tells a recreated stream from the one before it.
 	logIDKey = "lullwake.log"
+
+	unlimited              = -1
+	defaultDuplicateWindow = 2 * time.Minute
 
 	maxControlQueued = 1000
 	// maxConsumers lifts the server's cap of 1,000, for operators who consume per session.
@@ -99,8 +103,7 @@ func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) error
 	defer cancel()
 	existing, err := s.js.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		// Of two racing creations one fails, and updates on its next try.
-		config.Metadata = map[string]string{logIDKey: rand.Text()[:10]}
+		config.Metadata = newStreamID()
 		_, err = s.js.CreateStream(ctx, config)
 		return err
 	}
@@ -114,8 +117,19 @@ func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) error
 	if err := s.spareUnread(ctx, &config, existing.CachedInfo()); err != nil {
 		return err
 	}
+	// If another process is still creating the stream, a NATS cluster answers neither that nor an
+	// update, and both wait out their timeout.
+	if reflect.DeepEqual(config, old) {
+		return nil
+	}
 	_, err = s.js.UpdateStream(ctx, config)
 	return err
+}
+
+// newStreamID returns the metadata of a new stream. It also makes two racing creations differ, so
+// that one is refused at once: of two equal ones, a NATS cluster may leave one unanswered.
+func newStreamID() map[string]string {
+	return map[string]string{logIDKey: rand.Text()[:10]}
 }
 
 func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
@@ -123,6 +137,8 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		return jetstream.StreamConfig{
 			Name: name, Description: description, Subjects: []string{prefix + ">"},
 			Storage: jetstream.FileStorage, Replicas: settings.Replicas, MaxConsumers: maxConsumers,
+			// The server's defaults are spelt out, so that an unchanged stream compares equal.
+			MaxMsgs: unlimited, MaxMsgsPerSubject: unlimited, MaxMsgSize: unlimited, Duplicates: defaultDuplicateWindow,
 		}
 	}
 	announced := func(config jetstream.StreamConfig) jetstream.StreamConfig {

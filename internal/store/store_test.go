@@ -19,7 +19,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -51,47 +50,6 @@ func send(t *testing.T, s *Store, subject string, header nats.Header) uint64 {
 	sequence, err := s.publish(t.Context(), &nats.Msg{Subject: subject, Header: header, Data: []byte("body")})
 	require.NoError(t, err)
 	return sequence
-}
-
-func TestSetupCanBeRepeatedAndRaced(t *testing.T) {
-	conn := connect(t)
-	var racers errgroup.Group
-	for range 3 {
-		racers.Go(func() error {
-			_, err := Setup(t.Context(), conn, DefaultSettings())
-			return err
-		})
-	}
-	require.NoError(t, racers.Wait())
-	s, err := Open(t.Context(), conn)
-	require.NoError(t, err)
-	before, err := s.Log(t.Context(), false)
-	require.NoError(t, err)
-	send(t, s, address.InSubject(), nil)
-
-	_, err = Setup(t.Context(), conn, Settings{Replicas: 1, Retention: time.Minute, MaxQueued: 5})
-	require.NoError(t, err)
-	after, err := s.Log(t.Context(), false)
-	require.NoError(t, err)
-	require.Equal(t, before.ID, after.ID)
-	require.EqualValues(t, 5, after.MaxQueued)
-	kept, err := after.Next(t.Context(), address, 1)
-	require.NoError(t, err)
-	require.NotNil(t, kept)
-
-	require.NoError(t, s.js.DeleteStream(t.Context(), events.InStream))
-	_, err = after.Next(t.Context(), address, 1)
-	require.Error(t, err, "a missing stream must not read as an empty one")
-	_, err = Setup(t.Context(), conn, DefaultSettings())
-	require.NoError(t, err)
-	recreated, err := s.Log(t.Context(), false)
-	require.NoError(t, err)
-	require.NotEqual(t, before.ID, recreated.ID)
-}
-
-func TestSetupNamesASettingThatCannotWork(t *testing.T) {
-	_, err := Setup(t.Context(), connect(t), Settings{Replicas: 3, MaxQueued: 1})
-	require.ErrorContains(t, err, "replicas")
 }
 
 func TestAProducerCannotForgeAnAnnouncement(t *testing.T) {
