@@ -29,9 +29,11 @@ type Quota struct {
 	Open, Awake int
 	// Wait is how long a session is queued for a place among the awake.
 	Wait time.Duration
+	// Storage is how many bytes the tenant may keep in NATS. Zero is the default share.
+	Storage int64
 }
 
-const defaultQuotaWait = 5 * time.Minute
+var defaultQuota = Quota{Awake: 1000, Wait: 5 * time.Minute}
 
 type tenant struct {
 	namespace      string

@@ -40,7 +40,7 @@ profiles:
 
 var python = Profile{
 	Name: "python", Namespace: "acme-sandboxes", Pools: []string{"python-3.13"}, Container: "main",
-	ShutdownPolicy: "Delete", TurnTimeout: time.Hour, EventRate: 50,
+	ShutdownPolicy: "Delete", TurnTimeout: time.Hour, GracePeriod: 5 * time.Second, EventRate: 50,
 	IdleTimeout: 90 * time.Second, MaxLifetime: 14 * 24 * time.Hour, StartTimeout: 90 * time.Second,
 	Reopen: true, Concurrent: true, MaxConcurrent: 4,
 	MaxEventSize: 65536, MaxOutput: 1572864, MaxFileSize: 2_000_000_000,
@@ -80,8 +80,8 @@ func TestResolve(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	want := Profile{
 		Name: "default", Namespace: "lullwake-sandboxes", Pools: []string{"lullwake-default"}, Container: "sandbox",
-		ShutdownPolicy: "Delete", TurnTimeout: time.Hour, EventRate: 50,
-		IdleTimeout: 5 * time.Minute, MaxLifetime: 48 * time.Hour, StartTimeout: 3 * time.Minute, CommandTimeout: time.Hour,
+		ShutdownPolicy: "Delete", TurnTimeout: time.Hour, GracePeriod: 5 * time.Second, EventRate: 50,
+		IdleTimeout: 5 * time.Minute, StartTimeout: 3 * time.Minute, CommandTimeout: time.Hour,
 		MaxConcurrent: 16, MaxEventSize: 512 << 10, MaxOutput: 64 << 20, MaxFileSize: 1 << 30,
 	}
 	for _, text := range []string{"", "# nothing\n", "---\n", "tenants:\nprofiles:\n", "profiles:\n  default:\n", "tenants: {default: {}}"} {

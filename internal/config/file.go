@@ -56,7 +56,7 @@ func parseContent(data []byte, base Profile) (*content, error) {
 	}
 	defined := slices.Sorted(maps.Keys(c.profiles))
 	for _, e := range orDefault(tenants) {
-		if c.tenants[e.key.Value], err = c.decodeTenant(e, defined); err != nil {
+		if c.tenants[e.key.Value], err = c.decodeTenant(e, defined, len(tenants) > 1 && len(profiles) > 0); err != nil {
 			return nil, err
 		}
 	}
@@ -117,22 +117,26 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-func (c *content) decodeTenant(e entry, defined []string) (tenant, error) {
-	t := tenant{namespace: DefaultNamespace, profiles: defined, quota: Quota{Wait: defaultQuotaWait}}
+func (c *content) decodeTenant(e entry, defined []string, mustList bool) (tenant, error) {
+	t := tenant{namespace: DefaultNamespace, profiles: defined, quota: defaultQuota}
 	if err := decodeFields(e.value, fields{
 		"namespace":      label(&t.namespace),
 		"profiles":       someOf(defined, &t.profiles),
 		"defaultProfile": oneOf(defined, &t.defaultProfile),
 		"tokens":         c.tokensOf(e.key.Value),
 		"quota": block(fields{
-			"open":  count(&t.quota.Open, math.MaxInt32),
-			"awake": count(&t.quota.Awake, math.MaxInt32),
-			"wait":  deadline(&t.quota.Wait),
+			"open":    count(&t.quota.Open, math.MaxInt32),
+			"awake":   count(&t.quota.Awake, math.MaxInt32),
+			"wait":    deadline(&t.quota.Wait),
+			"storage": size(&t.quota.Storage),
 		}),
 	}); err != nil {
 		return t, err
 	}
 	switch {
+	case mustList && !has(e.value, "profiles"):
+		// A profile made for one tenant, with its secrets and pools, must not fall to the others.
+		return t, errorAt(e.key, "there are several tenants, so %q needs the key profiles, with some of %s", e.key.Value, strings.Join(defined, ", "))
 	case t.defaultProfile != "":
 		if !slices.Contains(t.profiles, t.defaultProfile) {
 			return t, errorAt(e.key, "the defaultProfile %q is not among the profiles of tenant %q", t.defaultProfile, e.key.Value)

@@ -27,12 +27,13 @@ func TestEveryKeyIsRead(t *testing.T) {
 	const day = 24 * time.Hour
 	catalog, err := Load(everythingFile, DefaultProfile())
 	require.NoError(t, err)
-	assert.Equal(t, Quota{Open: 200, Awake: 20, Wait: 90 * time.Second}, catalog.Quota("acme"))
+	assert.Equal(t, Quota{Open: 200, Awake: 20, Wait: 90 * time.Second, Storage: 5 << 30}, catalog.Quota("acme"))
 	assert.EqualValues(t, 2e9, catalog.MaxFileSize("acme"))
 	assert.Equal(t, Profile{
 		Name: "agent", Namespace: "acme-sandboxes", Pools: []string{"zone-a", "zone-b"}, Container: "main", Ephemeral: true, ShutdownPolicy: "Retain",
 		IdleTimeout: 10 * time.Minute, MaxLifetime: 14 * day, StartTimeout: 90 * time.Second, CommandTimeout: 10 * time.Minute, TurnTimeout: 2 * time.Hour,
-		Limits: Limits{IdleTimeout: time.Hour, MaxLifetime: 30 * day, CommandTimeout: 3 * time.Hour, VolumeSize: 20 << 30},
+		MaxAsleep: 3 * day, GracePeriod: 8 * time.Second,
+		Limits: Limits{IdleTimeout: time.Hour, MaxLifetime: 30 * day, MaxAsleep: 7 * day, CommandTimeout: 3 * time.Hour, VolumeSize: 20 << 30},
 		Reopen: true, Concurrent: true, MaxConcurrent: 4, MaxEventSize: 64 << 10, MaxOutput: 3 << 19, MaxFileSize: 2e9, EventRate: 5,
 		Harness: &wire.Harness{Kind: "http", Argv: []string{"agent", "--name", " a b "}, Dir: "repo", Port: 8080, Path: "/turns", ReadyTimeout: 5 * time.Second},
 		Servers: []wire.Server{{Name: "web", Argv: []string{"sh", "-c", "npm start"}, Dir: "site"}},
@@ -81,8 +82,30 @@ func TestForeignTypesGoByTheLongestMatch(t *testing.T) {
 }
 
 func TestDefaultTimersComeDownToTheirLimits(t *testing.T) {
-	p := resolved(t, parse(t, "profiles: {default: {limits: {idleTimeout: 1m, maxLifetime: 30d}}}"), "default", "")
-	assert.Equal(t, []time.Duration{time.Minute, 48 * time.Hour}, []time.Duration{p.IdleTimeout, p.MaxLifetime})
+	p := resolved(t, parse(t, "profiles: {default: {limits: {idleTimeout: 1m, maxLifetime: 720h, maxAsleep: 2h}}}"), "default", "")
+	assert.Equal(t, []time.Duration{time.Minute, 720 * time.Hour, 2 * time.Hour}, []time.Duration{p.IdleTimeout, p.MaxLifetime, p.MaxAsleep})
+}
+
+func TestOnlyAnEphemeralWorkspaceHasALifetimeByDefault(t *testing.T) {
+	for profile, want := range map[string]time.Duration{
+		"{}":                                0,
+		"{ephemeral: true}":                 48 * time.Hour,
+		"{ephemeral: true, maxLifetime: 0}": 0,
+		"{ephemeral: true, limits: {maxLifetime: 1h}}": time.Hour,
+	} {
+		assert.Equal(t, want, resolved(t, parse(t, "profiles: {default: "+profile+"}"), "default", "").MaxLifetime, profile)
+	}
+}
+
+func TestATenantAmongOthersGetsOnlyTheProfilesThatItLists(t *testing.T) {
+	_, err := Parse([]byte("profiles: {default: {}}\ntenants:\n  a: {profiles: default}\n  b: {}"), DefaultProfile())
+	assert.EqualError(t, err, `line 4: there are several tenants, so "b" needs the key profiles, with some of default`)
+	// Without any in the file, there is nothing that could be another's.
+	assert.Len(t, parse(t, "tenants: {a: {}, b: {}}").Profiles("b"), 1)
+}
+
+func TestATenantHasAQuotaOfAwakeSessionsByDefault(t *testing.T) {
+	assert.Equal(t, 1000, parse(t, "").Quota("default").Awake)
 }
 
 // mistake is an edit of everythingFile. The error must have the cause, and the line of the text at.

@@ -22,10 +22,13 @@ type Profile struct {
 
 	IdleTimeout    time.Duration
 	MaxLifetime    time.Duration
+	MaxAsleep      time.Duration
 	StartTimeout   time.Duration
 	CommandTimeout time.Duration
 	TurnTimeout    time.Duration
-	Limits         Limits
+	// GracePeriod is how long processes have, after SIGTERM, to end by themselves.
+	GracePeriod time.Duration
+	Limits      Limits
 
 	// Reopen lets any new event open a closed session afresh.
 	Reopen bool
@@ -55,6 +58,7 @@ type Profile struct {
 type Limits struct {
 	IdleTimeout    time.Duration
 	MaxLifetime    time.Duration
+	MaxAsleep      time.Duration
 	CommandTimeout time.Duration
 	// VolumeSize is that of a session's volumes together.
 	VolumeSize int64
@@ -62,6 +66,10 @@ type Limits struct {
 
 // Exceeds reports whether a timer is over a limit. One that is off is over any.
 func Exceeds(timer, limit time.Duration) bool { return limit > 0 && (timer == 0 || timer > limit) }
+
+// EphemeralLifetime is the MaxLifetime of an ephemeral profile that names none. Any other has no
+// cap, since it would delete files that were meant to last.
+const EphemeralLifetime = 48 * time.Hour
 
 // DefaultProfile returns the value of every setting that a profile leaves out.
 func DefaultProfile() Profile {
@@ -71,10 +79,10 @@ func DefaultProfile() Profile {
 		Container:      "sandbox",
 		ShutdownPolicy: "Delete",
 		IdleTimeout:    5 * time.Minute,
-		MaxLifetime:    48 * time.Hour,
 		StartTimeout:   3 * time.Minute,
 		CommandTimeout: time.Hour,
 		TurnTimeout:    time.Hour,
+		GracePeriod:    5 * time.Second,
 		MaxConcurrent:  16,
 		MaxEventSize:   512 << 10,
 		MaxOutput:      64 << 20,

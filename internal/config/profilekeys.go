@@ -31,12 +31,15 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"shutdownPolicy": choice(&p.ShutdownPolicy, "Delete", "DeleteForeground", "Retain"),
 		"idleTimeout":    timer(&p.IdleTimeout),
 		"maxLifetime":    timer(&p.MaxLifetime),
+		"maxAsleep":      timer(&p.MaxAsleep),
 		"startTimeout":   deadline(&p.StartTimeout),
 		"commandTimeout": timer(&p.CommandTimeout),
 		"turnTimeout":    timer(&p.TurnTimeout),
+		"gracePeriod":    timer(&p.GracePeriod),
 		"limits": block(fields{
 			"idleTimeout":    deadline(&p.Limits.IdleTimeout),
 			"maxLifetime":    deadline(&p.Limits.MaxLifetime),
+			"maxAsleep":      deadline(&p.Limits.MaxAsleep),
 			"commandTimeout": deadline(&p.Limits.CommandTimeout),
 			"volumeSize":     size(&p.Limits.VolumeSize),
 		}),
@@ -57,9 +60,13 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 	if err != nil {
 		return p, err
 	}
+	if p.Ephemeral && !has(e.value, "maxLifetime") {
+		p.MaxLifetime = EphemeralLifetime
+	}
 	return p, cmp.Or(
 		within(e, "idleTimeout", &p.IdleTimeout, p.Limits.IdleTimeout),
 		within(e, "maxLifetime", &p.MaxLifetime, p.Limits.MaxLifetime),
+		within(e, "maxAsleep", &p.MaxAsleep, p.Limits.MaxAsleep),
 		within(e, "commandTimeout", &p.CommandTimeout, p.Limits.CommandTimeout),
 	)
 }

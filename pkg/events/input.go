@@ -64,9 +64,10 @@ func (r *Refusal) Error() string { return r.Message }
 // SessionOpen opens a session. On an open one it updates the timers and merges Env and Labels.
 type SessionOpen struct {
 	Profile string `json:"profile,omitempty"`
-	// IdleTimeout and MaxLifetime are left as they are when nil. Zero turns the timer off.
+	// The timers are left as they are when nil. Zero turns the timer off.
 	IdleTimeout *Duration `json:"idleTimeout,omitempty"`
 	MaxLifetime *Duration `json:"maxLifetime,omitempty"`
+	MaxAsleep   *Duration `json:"maxAsleep,omitempty"`
 	// Env is given to every command. Whoever can read the stream can read it.
 	Env    map[string]string `json:"env,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
@@ -132,9 +133,10 @@ type Exec struct {
 	// Cwd is relative to the workspace unless absolute.
 	Cwd string            `json:"cwd,omitempty"`
 	Env map[string]string `json:"env,omitempty"`
-	// Stdin and StdinBase64 exclude each other.
-	Stdin       string `json:"stdin,omitempty"`
-	StdinBase64 []byte `json:"stdinBase64,omitempty"`
+	// Stdin, StdinBase64 and StdinObject exclude each other.
+	Stdin       string  `json:"stdin,omitempty"`
+	StdinBase64 []byte  `json:"stdinBase64,omitempty"`
+	StdinObject *Object `json:"stdinObject,omitempty"`
 	// Timeout is the profile's when nil. Zero turns it off.
 	Timeout *Duration `json:"timeout,omitempty"`
 	// Background frees the queue once the command has started.

@@ -153,12 +153,17 @@ type Result struct {
 	// the empty string, in every result of a command that was not rejected.
 	Stdout *string `json:"stdout,omitempty"`
 	Stderr *string `json:"stderr,omitempty"`
+	// StdoutOmitted and StderrOmitted count the bytes that were written before those.
+	StdoutOmitted int64 `json:"stdoutOmitted,omitempty"`
+	StderrOmitted int64 `json:"stderrOmitted,omitempty"`
 	// StdoutBytes and StderrBytes count the bytes sent as output events.
 	StdoutBytes int64 `json:"stdoutBytes,omitempty"`
 	StderrBytes int64 `json:"stderrBytes,omitempty"`
-	// Truncated says that output events stopped at the cap, or that a listing is cut short.
+	// Truncated says that Stdout or Stderr is not the whole, or that a listing is cut short.
 	// It is set for commands and listings.
-	Truncated  *bool  `json:"truncated,omitempty"`
+	Truncated *bool `json:"truncated,omitempty"`
+	// Capped says that the output events are not the whole either.
+	Capped     bool   `json:"capped,omitempty"`
 	DurationMs *int64 `json:"durationMs,omitempty"`
 
 	// Content is what a file.read returned.
@@ -207,7 +212,10 @@ type Status struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	IdleTimeout Duration          `json:"idleTimeout"`
 	MaxLifetime Duration          `json:"maxLifetime"`
+	MaxAsleep   Duration          `json:"maxAsleep,omitempty"`
 	OpenedAt    time.Time         `json:"openedAt"`
+	// ClosesAt is when MaxLifetime or MaxAsleep will close the session if nothing else happens, or zero.
+	ClosesAt time.Time `json:"closesAt,omitzero"`
 	// ChangedAt is when the session came into its state.
 	ChangedAt time.Time `json:"changedAt"`
 	// Awake and Asleep are how long in all, from OpenedAt to ChangedAt, the session had a pod
@@ -219,6 +227,30 @@ type Status struct {
 	// Hostname is the sandbox's name in the cluster's DNS, if its template asks for a Service.
 	Hostname string  `json:"hostname,omitempty"`
 	Alarms   []Alarm `json:"alarms,omitempty"`
+	// WaitingFor is set while a suspend or close, and so every event behind it, waits for work to end.
+	WaitingFor *Wait `json:"waitingFor,omitempty"`
+}
+
+// Wait is a suspend or close that earlier work holds up.
+type Wait struct {
+	// Type, Source and ID are those of the suspend or close.
+	Type   string `json:"type"`
+	Source string `json:"source"`
+	ID     string `json:"id"`
+	// Work is the oldest few of what it waits for, and More counts the rest.
+	Work []Work `json:"work"`
+	More int    `json:"more,omitempty"`
+}
+
+// Work names something that runs in a sandbox.
+type Work struct {
+	// Type, Source and ID are those of its event. A [Cancel] takes the last two.
+	Type   string `json:"type"`
+	Source string `json:"source"`
+	ID     string `json:"id"`
+	// Command is the start of a command's text.
+	Command   string    `json:"command,omitempty"`
+	StartedAt time.Time `json:"startedAt"`
 }
 
 // Alarm is a [SessionWake] that waits for its time.

@@ -56,6 +56,7 @@ func (r *SessionOpen) validate() error {
 	return cmp.Or(
 		checkDuration("idleTimeout", r.IdleTimeout),
 		checkDuration("maxLifetime", r.MaxLifetime),
+		checkDuration("maxAsleep", r.MaxAsleep),
 		checkEnv(r.Env),
 		checkLabels(r.Labels),
 		checkContainerEnv(r.ContainerEnv),
@@ -69,6 +70,14 @@ func (*SessionClose) validate() error   { return nil }
 func (r *Exec) validate() error {
 	if r.Stdin != "" && len(r.StdinBase64) > 0 {
 		return errors.New("give stdin or stdinBase64, not both")
+	}
+	if r.StdinObject != nil {
+		if r.Stdin != "" || len(r.StdinBase64) > 0 {
+			return errors.New("stdinObject cannot be combined with stdin or stdinBase64")
+		}
+		if err := checkObject("stdinObject", r.StdinObject); err != nil {
+			return err
+		}
 	}
 	if !utf8.ValidString(r.Stdin) {
 		return errors.New("stdin is not valid UTF-8: send it as stdinBase64")
@@ -109,22 +118,22 @@ func (r *FileWrite) checkContent() error {
 	case r.Text != nil && !utf8.ValidString(*r.Text):
 		return errors.New("text is not valid UTF-8: send it as base64")
 	case r.Object != nil:
-		return checkObject(r.Object)
+		return checkObject("object", r.Object)
 	}
 	return nil
 }
 
-func checkObject(o *Object) error {
+func checkObject(field string, o *Object) error {
 	if err := checkAttributeText(o.Name); err != nil {
-		return fmt.Errorf("object.name %w", err)
+		return fmt.Errorf("%s.name %w", field, err)
 	}
 	switch {
 	case o.Size < 0:
-		return fmt.Errorf("object.size %w", errNegative)
+		return fmt.Errorf("%s.size %w", field, errNegative)
 	case len(o.SHA256) != 64 || !madeOf(o.SHA256, lowerHex):
-		return fmt.Errorf("object.sha256 must be 64 lower-case hex digits, not %s", quote(o.SHA256))
+		return fmt.Errorf("%s.sha256 must be 64 lower-case hex digits, not %s", field, quote(o.SHA256))
 	}
-	return checkGiven("object.name", o.Name)
+	return checkGiven(field+".name", o.Name)
 }
 
 func (r *FileRead) validate() error {

@@ -4,7 +4,7 @@ tenants:
     namespace: acme-sandboxes
     profiles: [agent, script]
     defaultProfile: agent
-    quota: {open: 200, awake: 20, wait: 90s}
+    quota: {open: 200, awake: 20, wait: 90s, storage: 5Gi}
     tokens:
       ci:
         sha256: 2CF24DBA5FB0A30E26E83B2AC5B9E29E1B161E5C1FA7425E73043362938B9824
@@ -18,10 +18,12 @@ profiles:
     shutdownPolicy: Retain
     idleTimeout: 10m
     maxLifetime: 14d
+    maxAsleep: 3d
+    gracePeriod: 8s
     startTimeout: 1m30s
     commandTimeout: 600
     turnTimeout: 2h
-    limits: {idleTimeout: 1h, maxLifetime: 30d, commandTimeout: 3h, volumeSize: 20Gi}
+    limits: {idleTimeout: 1h, maxLifetime: 30d, maxAsleep: 7d, commandTimeout: 3h, volumeSize: 20Gi}
     reopen: true
     concurrent: true
     maxConcurrent: 4

@@ -22,8 +22,8 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	} else if waits && !t.uploaded {
 		return nil
 	}
-	if write, ok := t.Request.(*events.FileWrite); ok && write.Object != nil && !t.uploaded {
-		r.startUpload(ctx, t.item, *write.Object)
+	if object := objectOf(t.Request); object != nil && !t.uploaded {
+		r.startUpload(ctx, t.item, *object)
 		return nil
 	}
 	span := telemetry.Reserve(t.Cause.TraceParent, t.Cause.TraceState)
@@ -69,6 +69,17 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	}
 	r.finish(t.item)
 	r.runner.progressed, r.record.ActiveAt = true, time.Now().UTC()
+	return nil
+}
+
+// objectOf returns what has to be in the sandbox before a request's work starts, or nil.
+func objectOf(request events.Request) *events.Object {
+	switch request := request.(type) {
+	case *events.FileWrite:
+		return request.Object
+	case *events.Exec:
+		return request.StdinObject
+	}
 	return nil
 }
 

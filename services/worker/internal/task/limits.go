@@ -24,6 +24,9 @@ func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
 	}
 	switch request := t.Request.(type) {
 	case *events.Exec:
+		if object := request.StdinObject; object != nil && object.Size > profile.MaxFileSize {
+			return tooLarge("the input", object.Size, profile.MaxFileSize)
+		}
 		return tooLong("timeout", request.Timeout, profile.Limits.CommandTimeout)
 	case *events.FileWrite:
 		if request.Object != nil {
@@ -42,6 +45,7 @@ func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
 		return cmp.Or(
 			tooLong("idleTimeout", request.IdleTimeout, profile.Limits.IdleTimeout),
 			tooLong("maxLifetime", request.MaxLifetime, profile.Limits.MaxLifetime),
+			tooLong("maxAsleep", request.MaxAsleep, profile.Limits.MaxAsleep),
 			tooRoomy(request.Volumes, profile.Limits.VolumeSize),
 			tooLarge("the session's env", textSize(merged(has.Env, request.Env)), maxEnvBytes),
 			tooLarge("the session's labels", textSize(merged(has.Labels, request.Labels)), maxLabelsBytes),
