@@ -183,7 +183,7 @@ func (c *CommandOutcome) validate() error {
 		return fmt.Errorf("the signal %.40q", c.Signal)
 	case len(c.StdoutTail) > MaxTail || len(c.StderrTail) > MaxTail:
 		return fmt.Errorf("tails of %d and %d bytes", len(c.StdoutTail), len(c.StderrTail))
-	case c.StdoutBytes < 0 || c.StderrBytes < 0 || c.Duration < 0:
+	case min(c.StdoutBytes, c.StderrBytes, c.StdoutOmitted, c.StderrOmitted) < 0 || c.Duration < 0:
 		return errors.New("a negative count or duration")
 	}
 	return nil

@@ -32,6 +32,10 @@ type Setup struct {
 	// MaxEventSize and EventRate, in events a second, limit what the sink takes.
 	MaxEventSize int64 `json:"maxEventSize,omitempty"`
 	EventRate    int   `json:"eventRate,omitempty"`
+	// Secrets are masked in the output of commands and terminals, for as long as the runner lives.
+	Secrets []string `json:"secrets,omitempty"`
+	// GracePeriod is how long processes have between SIGTERM and SIGKILL when the runner stops.
+	GracePeriod time.Duration `json:"gracePeriod,omitempty"`
 }
 
 // The kinds of harness.
@@ -64,6 +68,8 @@ const (
 	FeaturePolicy = "policy"
 	// FeatureAgents covers harnesses, servers and the sink.
 	FeatureAgents = "agents"
+	// FeatureStdinUpload is Exec.StdinUploaded.
+	FeatureStdinUpload = "stdin_upload"
 )
 
 // Welcome is the runner's answer to an accepted Hello.
@@ -107,6 +113,8 @@ type Exec struct {
 	// Env is laid over the runner's base environment.
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin []byte            `json:"stdin,omitempty"`
+	// StdinUploaded says that the input was sent ahead under Work.Key instead.
+	StdinUploaded bool `json:"stdinUploaded,omitempty"`
 	// Timeout of zero is none.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// MaxOutput caps the bytes of both streams together that reach the outbox. Zero is no cap.
@@ -195,7 +203,10 @@ type CommandOutcome struct {
 	// StdoutTail and StderrTail are the last 16 KiB written, past the output cap too.
 	StdoutTail []byte `json:"stdoutTail,omitempty"`
 	StderrTail []byte `json:"stderrTail,omitempty"`
-	// StdoutBytes and StderrBytes count what was put in the outbox.
+	// StdoutOmitted and StderrOmitted count what was written before the tails.
+	StdoutOmitted int64 `json:"stdoutOmitted,omitempty"`
+	StderrOmitted int64 `json:"stderrOmitted,omitempty"`
+	// StdoutBytes and StderrBytes count what was put in the outbox. Truncated says that some was not.
 	StdoutBytes int64         `json:"stdoutBytes,omitempty"`
 	StderrBytes int64         `json:"stderrBytes,omitempty"`
 	Truncated   bool          `json:"truncated,omitempty"`
