@@ -2,8 +2,10 @@
 package egress
 
 import (
+	"encoding/base64"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,6 +74,22 @@ func (s *Settings) Env(profile config.Profile, address events.Address, openedAt,
 		env[route.Variable] = routes + identity.RoutePath + name
 	}
 	return env
+}
+
+// Secrets returns the session's keys that may still be good, as they are in the variables and as
+// a verbose client shows them. A running process may have an earlier key than Env gives.
+func (s *Settings) Secrets(profile config.Profile, address events.Address, openedAt, now time.Time) (secrets []string) {
+	if profile.Egress == nil || s.Attests(profile) {
+		return nil
+	}
+	for i := range s.Keys {
+		for _, at := range []time.Time{now, now.Add(-s.KeyLife / 2)} {
+			key := s.Keys[i:].Issue(address, openedAt, at, s.KeyLife)
+			secrets = append(secrets, key, base64.StdEncoding.EncodeToString([]byte(identity.KeyUser+":"+key)))
+		}
+	}
+	slices.Sort(secrets)
+	return slices.Compact(secrets)
 }
 
 // IsAddress reports whether the value of one of those variables is at the proxy, with no key.

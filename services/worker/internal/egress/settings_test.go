@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"encoding/base64"
 	"net/url"
 	"testing"
 	"time"
@@ -48,6 +49,19 @@ func TestALongSessionGetsAFreshKeyBeforeTheOldOneEnds(t *testing.T) {
 	holder, err := local.Keys.Verify(after(13)[keyVariable], openedAt.Add(24*time.Hour))
 	require.NoError(t, err)
 	require.Equal(t, address, holder.Address)
+}
+
+func TestEachKeyThatAProcessMayHoldIsASecret(t *testing.T) {
+	profile, later, rotated := config.Profile{Egress: routed}, openedAt.Add(13*time.Hour), complete
+	rotated.Keys = identity.Keys{"newer", "secret"}
+	secrets := rotated.Secrets(profile, address, openedAt, later)
+	for _, env := range []map[string]string{
+		complete.Env(profile, address, openedAt, openedAt), complete.Env(profile, address, openedAt, later), rotated.Env(profile, address, openedAt, later),
+	} {
+		require.Contains(t, secrets, env[keyVariable])
+		require.Contains(t, secrets, base64.StdEncoding.EncodeToString([]byte("session:"+env[keyVariable])))
+	}
+	require.Empty(t, complete.Secrets(config.Profile{Identity: true, Egress: routed}, address, openedAt, later))
 }
 
 func TestAMissingSettingIsNamed(t *testing.T) {

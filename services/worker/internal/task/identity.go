@@ -34,6 +34,11 @@ func (h *hold) egressEnv() map[string]string {
 	return h.Egress.Env(h.profile(), h.address, h.record.OpenedAt, time.Now())
 }
 
+// egressSecrets returns what must not be stored with the session's output.
+func (h *hold) egressSecrets() []string {
+	return h.Egress.Secrets(h.profile(), h.address, h.record.OpenedAt, time.Now())
+}
+
 func (h *hold) handshake() egress.Handshake {
 	return egress.Handshake{
 		Settings: &h.Egress, Store: h.Store, Provider: h.Provider,
