@@ -130,6 +130,8 @@ type SessionClose struct {
 // Exec runs a command as a fresh process.
 type Exec struct {
 	Command Command `json:"command"`
+	// PreferBash has a line run by bash, if that is on the command's PATH, and not by sh.
+	PreferBash bool `json:"preferBash,omitempty"`
 	// Cwd is relative to the workspace unless absolute.
 	Cwd string            `json:"cwd,omitempty"`
 	Env map[string]string `json:"env,omitempty"`

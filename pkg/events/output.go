@@ -149,6 +149,8 @@ type Result struct {
 	// ExitCode is 128 plus the signal's number after a signal, and nil if none is known.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Signal   string `json:"signal,omitempty"`
+	// Bash says that PreferBash was met.
+	Bash bool `json:"bash,omitempty"`
 	// Stdout and Stderr are the last 16 KiB of each stream, as text. They are set, if only to
 	// the empty string, in every result of a command that was not rejected.
 	Stdout *string `json:"stdout,omitempty"`

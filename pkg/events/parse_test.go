@@ -111,6 +111,7 @@ var refusals = []struct{ shortType, data, message string }{
 	{"exec", `{"command":"a","stdin":"a","stdinBase64":"YQ=="}`, "not both"},
 	{"exec", `{"command":"a","stdin":"\udc00"}`, "send it as stdinBase64"},
 	{"exec", `{"command":"a","stdinBase64":"a-b_"}`, "stdinBase64 must be standard base64"},
+	{"exec", `{"command":["a"],"preferBash":true}`, "preferBash is for a command that is a string"},
 	{"exec", `{"command":"a","background":"true"}`, "background must be a boolean, not a string"},
 	{"exec", `{"command":"a","timeout":-1}`, "timeout must not be negative"},
 	{"exec", `{"command":"a","timeout":"30"}`, `timeout must be like "90s"`},

@@ -68,6 +68,9 @@ func (*SessionSuspend) validate() error { return nil }
 func (*SessionClose) validate() error   { return nil }
 
 func (r *Exec) validate() error {
+	if r.PreferBash && len(r.Command.Argv) > 0 {
+		return errors.New("preferBash is for a command that is a string")
+	}
 	if r.Stdin != "" && len(r.StdinBase64) > 0 {
 		return errors.New("give stdin or stdinBase64, not both")
 	}
