@@ -39,7 +39,7 @@ func TestLifecycleCommands(t *testing.T) {
 	assert.Equal(t, "me\n", u.sh("touch kept; echo $WHO"))
 	opened := u.status()
 	assert.EqualValues(t, time.Hour, opened.IdleTimeout)
-	assert.EqualValues(t, 48*time.Hour, opened.MaxLifetime)
+	assert.Zero(t, opened.MaxLifetime)
 
 	u.command("suspend", u.name).ok()
 	assert.Regexp(t, `(?s)State: +suspended.*Awake: +\w+ of \w+\n`, u.command("status", u.name).ok())

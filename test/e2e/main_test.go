@@ -30,13 +30,13 @@ profiles:
     harness: {kind: command, command: "echo turn >> turns; cat"}
     types: {"org.example.noise.*": activity, org.example.noise.loud: turn}
 tenants:
-  default: {}
-  one-open: {quota: {open: 1}}
-  one-awake: {quota: {awake: 1}}
-  one-busy: {quota: {awake: 1}}
-  two-awake: {quota: {awake: 2}}
-  impatient: {quota: {awake: 1, wait: 2s}}
-  terminating: {quota: {awake: 1}}
+  default: {profiles: [default, parallel, reopening, small, limited, ephemeral, echoing]}
+  one-open: {profiles: default, quota: {open: 1}}
+  one-awake: {profiles: default, quota: {awake: 1}}
+  one-busy: {profiles: default, quota: {awake: 1}}
+  two-awake: {profiles: default, quota: {awake: 2}}
+  impatient: {profiles: default, quota: {awake: 1, wait: 2s}}
+  terminating: {profiles: default, quota: {awake: 1}}
 `
 
 // quickRecovery spares the tests that kill a worker most of the wait for its heartbeat.

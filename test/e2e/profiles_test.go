@@ -49,7 +49,7 @@ func TestTheProfileFileIsReloaded(t *testing.T) {
 	old.Run("true")
 	added.requireResult(added.Exec("true"), events.OutcomeRejected, events.ReasonUnknownTenant)
 
-	write("tenants: {default: {}, added: {}}\nprofiles: {default: {tools: {exec: {deny: ['uname*']}}}}", config.ReloadedMessage)
+	write("tenants: {default: {profiles: default}, added: {profiles: default}}\nprofiles: {default: {tools: {exec: {deny: ['uname*']}}}}", config.ReloadedMessage)
 	old.Await("the running sandbox to get the new policy", func() bool { return old.Result(old.Exec("uname")).Reason == events.ReasonDenied })
 	require.Equal(t, "starting awake", old.states())
 

@@ -34,9 +34,9 @@ profiles:
   default: {}
   brief: {startTimeout: 10s}
 tenants:
-  default: {}
-  crowded: {quota: {awake: 1}}
-  impatient: {quota: {awake: 1, wait: 1s}}
+  default: {profiles: [default, brief]}
+  crowded: {profiles: default, quota: {awake: 1}}
+  impatient: {profiles: default, quota: {awake: 1, wait: 1s}}
 `
 
 var (
