@@ -33,13 +33,13 @@ const (
 // the same name. maxBytes caps the files' total size; zero is no cap.
 //
 // Nothing is written outside dir, whatever names and links the archive holds. Symlinks are kept
-// as they are, but never followed out of dir. Owners and the setuid, setgid and sticky bits are
-// dropped; devices and FIFOs are refused. Each file appears whole or not at all, and those
-// before an error stay.
+// as they are, but never followed out of dir. The archive's owners and setuid, setgid and
+// sticky bits are dropped; devices and FIFOs are refused. Each file appears whole or not at all,
+// and those before an error stay.
 func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error {
 	_, err := os.Lstat(dir)
 	isNew := errors.Is(err, fs.ErrNotExist)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
 	root, err := openRoot(dir)
@@ -94,6 +94,8 @@ func (u *unpacker) run() error {
 		switch {
 		case errors.Is(err, io.EOF):
 			return u.closeFolders()
+		case err != nil && count == 0:
+			return fmt.Errorf("%w: it must be a tar archive that is not compressed: %w", ErrInvalid, err)
 		case err != nil:
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		case count == maxEntries:
@@ -148,12 +150,15 @@ func (u *unpacker) extract(h *tar.Header) error {
 }
 
 func (u *unpacker) makeFolder(name string, mode fs.FileMode) error {
-	if err := u.root.MkdirAll(name, 0o755); err != nil {
+	if err := u.root.MkdirAll(name, 0o777); err != nil {
 		return err
 	}
-	if !u.mayChmod(name) {
+	info, ok := u.mayChmod(name)
+	if !ok {
 		return nil
 	}
+	// The bit that hands a group down is the destination's, not the archive's.
+	mode |= info.Mode() & fs.ModeSetgid
 	if mode&0o700 != 0o700 {
 		u.closed = append(u.closed, folderMode{name, mode})
 	}
@@ -162,14 +167,14 @@ func (u *unpacker) makeFolder(name string, mode fs.FileMode) error {
 
 // mayChmod keeps an archive from opening up a destination that was there before it, whether by
 // the name "." or through a symlink.
-func (u *unpacker) mayChmod(name string) bool {
+func (u *unpacker) mayChmod(name string) (fs.FileInfo, bool) {
 	info, err := u.root.Lstat(name)
-	return err == nil && info.IsDir() && (name != "." || u.rootIsNew)
+	return info, err == nil && info.IsDir() && (name != "." || u.rootIsNew)
 }
 
 func (u *unpacker) closeFolders() error {
 	for _, folder := range slices.Backward(u.closed) {
-		if !u.mayChmod(folder.name) {
+		if _, ok := u.mayChmod(folder.name); !ok {
 			continue
 		}
 		if err := u.root.Chmod(folder.name, folder.mode); err != nil {
@@ -185,7 +190,7 @@ func (u *unpacker) replace(name string, create func(temp string) error) error {
 	if info, err := u.root.Lstat(name); err == nil && info.IsDir() {
 		return syscall.EISDIR
 	}
-	if err := u.root.MkdirAll(path.Dir(name), 0o755); err != nil {
+	if err := u.root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return err
 	}
 	temp := path.Join(path.Dir(name), ".lullwake-"+rand.Text())

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/lullwake/lullwake/internal/filename"
 )
 
 // Place is an absolute path as it was named, and where it leads once symlinks are followed.
@@ -59,7 +61,7 @@ func validatePath(pattern string) error {
 	if strings.HasPrefix(pattern, "~") || strings.HasPrefix(pattern, "$") {
 		return errors.New("is not expanded: give a path that is absolute, or relative to the workspace")
 	}
-	for _, s := range segments(pattern) {
+	for _, s := range segments(filename.Bytes(pattern)) {
 		if _, err := path.Match(s, ""); err != nil || s == ".." || s != anyDepth && strings.Contains(s, anyDepth) {
 			return errors.New("is not a path pattern: it may have *, ? and [a-z] in a name, ** as a whole name, and no .. in it")
 		}
@@ -138,10 +140,10 @@ func newPaths(tool string, r Rule, workspace string) *Paths {
 	}
 	// Symlinks in these are not followed, or one could be made to allow anything.
 	for _, pattern := range r.Allow {
-		p.allow[pattern] = newGlob(base(pattern, p.workspace), segments(pattern))
+		p.allow[pattern] = newGlob(base(pattern, p.workspace), segments(filename.Bytes(pattern)))
 	}
 	for _, pattern := range r.Deny {
-		folder, rest := base(pattern, workspace), segments(pattern)
+		folder, rest := base(pattern, workspace), segments(filename.Bytes(pattern))
 		named, resolved := newGlob(folder, rest), newGlob(base(pattern, p.workspace), rest)
 		for ; len(rest) > 0 && !strings.ContainsAny(rest[0], wildcards); rest = rest[1:] {
 			folder = path.Join(folder, rest[0])
@@ -172,7 +174,7 @@ func (p *Paths) check(what string, at Place, partly func(glob) bool) error {
 	if p == nil {
 		return nil
 	}
-	subject := fmt.Sprintf("%s %.500q", what, strings.TrimPrefix(at.Real, p.workspace+"/"))
+	subject := fmt.Sprintf("%s %.500q", what, filename.Spell(strings.TrimPrefix(at.Real, p.workspace+"/")))
 	return p.rule.judge(p.tool, subject,
 		func(pattern string) bool { return p.denies(pattern, at, partly) },
 		func(pattern string) bool { covers, _ := p.allow[pattern].follow(at.Real, false); return covers })

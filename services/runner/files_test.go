@@ -184,20 +184,30 @@ func TestFileFailures(t *testing.T) {
 	require.Empty(t, s.staged())
 }
 
-func TestWithoutPrivileges(t *testing.T) {
+const nobody, otherGroup = 65534, 65533
+
+// unprivileged returns a sandbox whose runner is not root, and has the given umask.
+func unprivileged(t *testing.T, umask string) *sandbox {
 	t.Parallel()
 	s := newSandbox(t)
+	var user *syscall.Credential
+	program := self()
 	if os.Getuid() == 0 {
-		const nobody = 65534
 		require.NoError(t, runnerCommand("install", s.dir).Run())
 		require.NoError(t, os.Chown(s.dir, nobody, nobody))
-		s.prepare = func(cmd *exec.Cmd) {
-			cmd.Path = filepath.Join(s.dir, "lullwake-runner")
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-		}
+		program, user = filepath.Join(s.dir, "lullwake-runner"), &syscall.Credential{Uid: nobody, Gid: nobody, Groups: []uint32{otherGroup}}
+	}
+	s.prepare = func(cmd *exec.Cmd) {
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", "umask " + umask + `; exec "$@"`, "sh", program}, cmd.Args[1:]...)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	}
 	s.serve()
 	s.attach()
+	return s
+}
+
+func TestWithoutPrivileges(t *testing.T) {
+	s := unprivileged(t, "022")
 	s.sh("mkdir -p d/closed d/readonly; touch d/secret d/closed/f d/readonly/f; chmod 0 d/secret d/closed; chmod 555 d/readonly")
 	s.file(wire.File{Op: wire.FileRead, Path: "d/secret"}).requireEnd(t, wire.Failed, "permission_denied")
 	s.file(wire.File{Op: wire.FileWrite, Path: "d/readonly/g"}).requireEnd(t, wire.Failed, "permission_denied")

@@ -39,6 +39,9 @@ func Explain(err error, what string) *wire.Failure {
 	if f, ok := errors.AsType[*wire.Failure](err); ok {
 		return wire.Failf(f.Reason, "%s: %s", what, f.Message)
 	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok && e.Op == "write" && errors.Is(e, syscall.EINVAL) {
+		return wire.Failf("io_error", "%s: the file does not accept that content", what)
+	}
 	for _, c := range causes {
 		if !errors.Is(err, c.err) {
 			continue

@@ -53,21 +53,21 @@ func (w *Workspace) takeTurn(ctx context.Context) (done func(), err error) {
 	}
 }
 
-// Resolve makes a path absolute.
-func (w *Workspace) Resolve(path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(w.dir, path)
-}
-
 // Do does f, taking the content of an Uploaded write from upload. It returns a Download if the
 // outcome promises one. Its errors are for [Explain].
 func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wire.FileOutcome, d *Download, err error) {
 	if f.MaxSize == 0 {
 		f.MaxSize = math.MaxInt64
 	}
-	path := w.Resolve(f.Path)
+	path, err := w.locate(f.Path)
+	if err == nil && f.Op != wire.FileWrite && namesFolder(f.Path) {
+		if err = mustBeFolder(path); errors.Is(err, fs.ErrPermission) {
+			err = nil // Not every operation has to enter it.
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	switch f.Op {
 	case wire.FileWrite:
 		o, err = w.write(ctx, path, f, upload)
@@ -78,7 +78,7 @@ func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wir
 	case wire.FileList:
 		o, err = list(ctx, path, f.Recursive)
 	case wire.FileRemove:
-		o, err = &wire.FileOutcome{}, w.remove(ctx, path, f.Recursive)
+		o, err = &wire.FileOutcome{}, w.remove(ctx, path, f)
 	default:
 		err = wire.Failf("unsupported", "this runner does not know that operation")
 	}
@@ -129,8 +129,10 @@ func copyAll(ctx context.Context, w io.Writer, r io.Reader) (total int64, err er
 	return total, err
 }
 
+func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
+
 func modeBits(info fs.FileInfo) uint32 {
-	return uint32(info.Sys().(*syscall.Stat_t).Mode) & 0o7777 //nolint:unconvert // It is narrower on macOS.
+	return uint32(statOf(info).Mode) & 0o7777 //nolint:unconvert // It is narrower on macOS.
 }
 
 func describe(info fs.FileInfo) *wire.FileOutcome {

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
 )
@@ -24,7 +25,7 @@ func (w *Workspace) Permit(ctx context.Context, p policy.Policy, f wire.File, up
 	if !p.Restricts() {
 		return nil
 	}
-	name := w.Resolve(f.Path)
+	name, _ := w.locate(f.Path)
 	reads, writes, at := p.Reads(w.dir), p.Writes(w.dir), followed(name, nil)
 	switch {
 	case f.Op == wire.FileRead && f.Archive:
@@ -124,7 +125,8 @@ func permitArchive(ctx context.Context, writes *policy.Paths, dir string, conten
 // Conceal takes what p denies reading out of the listing of the folder dir.
 func (w *Workspace) Conceal(p policy.Policy, dir string, o *wire.FileOutcome) {
 	if reads := p.Reads(w.dir); reads != nil {
-		at := followed(w.Resolve(dir), nil)
-		o.Entries = slices.DeleteFunc(o.Entries, func(e wire.Entry) bool { return reads.Check(at.Join(e.Path)) != nil })
+		name, _ := w.locate(dir)
+		at := followed(name, nil)
+		o.Entries = slices.DeleteFunc(o.Entries, func(e wire.Entry) bool { return reads.Check(at.Join(filename.Bytes(e.Path))) != nil })
 	}
 }

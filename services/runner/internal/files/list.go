@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -40,7 +41,7 @@ func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, e
 			}
 			o.Entries = append(o.Entries, e)
 			if recursive && e.Type == "dir" {
-				folders = append(folders, e.Path)
+				folders = append(folders, path.Join(folders[0], name))
 			}
 		}
 	}
@@ -77,7 +78,7 @@ func entry(dir, name string) (wire.Entry, error) {
 	if err != nil {
 		return wire.Entry{}, err
 	}
-	e := wire.Entry{Path: name, Type: "other", Size: info.Size(), Mode: modeBits(info), Modified: info.ModTime().UTC()}
+	e := wire.Entry{Path: filename.Spell(name), Type: "other", Size: info.Size(), Mode: modeBits(info), Modified: info.ModTime().UTC()}
 	// Some file systems store times that RFC 3339 cannot express.
 	if year := e.Modified.Year(); year < 0 || year > 9999 {
 		e.Modified = time.Time{}
@@ -90,6 +91,7 @@ func entry(dir, name string) (wire.Entry, error) {
 	case fs.ModeSymlink:
 		e.Type = "symlink"
 		e.Target, err = os.Readlink(path.Join(dir, name))
+		e.Target = filename.Spell(e.Target)
 	}
 	return e, err
 }

@@ -11,12 +11,14 @@ import (
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
 // Download is content too large for an outcome. It is read from the user's files when it is
 // fetched, so it takes no room. Its JSON form lets a later runner serve it.
 type Download struct {
+	// Path is spelled, since JSON holds only UTF-8.
 	Path    string `json:"path"`
 	Archive bool   `json:"archive,omitempty"`
 	Offset  int64  `json:"offset,omitempty"`
@@ -36,6 +38,9 @@ func read(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, *Do
 	if f.Archive {
 		return readFolder(ctx, path, f.MaxSize)
 	}
+	if isDevNull(path) {
+		return &wire.FileOutcome{Mode: devNullMode}, nil, nil
+	}
 	file, info, err := openRegular(path, os.O_RDONLY)
 	if err != nil {
 		return nil, nil, err
@@ -47,7 +52,7 @@ func read(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, *Do
 	length := min(wanted, info.Size()-f.Offset)
 	if length > wire.MaxInline && length <= f.MaxSize {
 		o.Download = true
-		return o, &Download{Path: path, Offset: f.Offset, Length: length, Size: info.Size(), Modified: info.ModTime().UnixNano(), file: file}, nil
+		return o, &Download{Path: filename.Spell(path), Offset: f.Offset, Length: length, Size: info.Size(), Modified: info.ModTime().UnixNano(), file: file}, nil
 	}
 	defer file.Close()
 	if length > f.MaxSize {
@@ -64,6 +69,10 @@ func read(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, *Do
 	if int64(len(o.Content)) > limit {
 		return nil, nil, wire.Failf("too_large", "its size is not known; read it in ranges of at most %d bytes", limit)
 	}
+	// What was read shows the size better than what the file claimed.
+	if n := int64(len(o.Content)); n > 0 && (n < length || f.Offset+n > o.Size) {
+		o.Size = f.Offset + n
+	}
 	return o, nil, nil
 }
 
@@ -79,7 +88,7 @@ func readFolder(ctx context.Context, path string, limit int64) (*wire.FileOutcom
 		return o, nil, nil
 	case isTooLarge(err) && limit > wire.MaxInline:
 		o.Download = true
-		return o, &Download{Path: path, Archive: true, Length: limit}, nil
+		return o, &Download{Path: filename.Spell(path), Archive: true, Length: limit}, nil
 	default:
 		return nil, nil, err
 	}
@@ -130,11 +139,11 @@ func (d *Download) Send(ctx context.Context, w io.Writer) error {
 
 func (d *Download) send(ctx context.Context, w io.Writer) error {
 	if d.Archive {
-		return pack(ctx, w, d.Path, d.Length)
+		return pack(ctx, w, filename.Bytes(d.Path), d.Length)
 	}
 	file := d.file
 	if file == nil {
-		reopened, info, err := openRegular(d.Path, os.O_RDONLY)
+		reopened, info, err := openRegular(filename.Bytes(d.Path), os.O_RDONLY)
 		if err != nil {
 			return err
 		}

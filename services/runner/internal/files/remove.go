@@ -7,11 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
-func (w *Workspace) remove(ctx context.Context, path string, recursive bool) error {
+func (w *Workspace) remove(ctx context.Context, path string, f wire.File) error {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return err
@@ -22,7 +23,12 @@ func (w *Workspace) remove(ctx context.Context, path string, recursive bool) err
 	if private, err := os.Stat(w.private); err == nil && isAtOrAbove(private, filepath.Dir(path)) || isAtOrAbove(info, w.private) {
 		return wire.Failf("permission_denied", "it belongs to the runner")
 	}
-	if !recursive || !info.IsDir() {
+	switch name := lastName(strings.TrimRight(f.Path, "/")); {
+	case name == "." || name == "..":
+		return wire.Failf("invalid_path", "a path that ends in . or .. cannot be removed; give the folder's name")
+	case namesFolder(f.Path) && !info.IsDir():
+		return wire.Failf("not_directory", "it is a symlink; leave out the last slash to remove the link")
+	case !f.Recursive || !info.IsDir():
 		return os.Remove(path)
 	}
 	parent, err := os.OpenRoot(filepath.Dir(path))

@@ -9,17 +9,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
-	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
-// maxEdit is the largest file that an edit takes into memory.
-const maxEdit = 16 << 20
+const tempPrefix = ".lullwake-"
 
 // Upload is content that waits on the volume for its write.
 type Upload struct {
@@ -42,7 +38,7 @@ func (w *Workspace) Stage(ctx context.Context, content io.Reader, sha256hex stri
 }
 
 func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) {
-	f, err := os.CreateTemp(dir, ".lullwake-*")
+	f, err := os.CreateTemp(dir, tempPrefix)
 	if err != nil {
 		return nil, err
 	}
@@ -60,30 +56,6 @@ func (u *Upload) Discard() {
 	if u != nil {
 		_ = os.Remove(u.path)
 	}
-}
-
-// install gives the upload its mode and its name, durably.
-func (u *Upload) install(path string, mode uint32, old fs.FileInfo) error {
-	f, err := os.Open(u.path)
-	if err != nil {
-		return err
-	}
-	if old != nil {
-		// Only root may keep another user's file theirs.
-		owner := old.Sys().(*syscall.Stat_t)
-		_ = f.Chown(int(owner.Uid), int(owner.Gid))
-	}
-	if err := errors.Join(syscall.Fchmod(int(f.Fd()), mode), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(u.path, path); err != nil {
-		return err
-	}
-	// The file is in place whatever comes of this, and not every folder can be synced.
-	if folder, err := openFolder(filepath.Dir(path)); err == nil {
-		_, _ = folder.Sync(), folder.Close()
-	}
-	return nil
 }
 
 func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload *Upload) (*wire.FileOutcome, error) {
@@ -109,8 +81,10 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 			return nil, archiveError{err}
 		}
 		return describeFolder(path)
-	case strings.HasSuffix(f.Path, "/"):
+	case namesFolder(f.Path):
 		return nil, syscall.EISDIR
+	case isDevNull(path):
+		return &wire.FileOutcome{Mode: devNullMode}, nil
 	}
 	done, err := w.takeTurn(ctx)
 	if err != nil {
@@ -125,59 +99,6 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 	return w.replace(ctx, path, content, upload, f.Mode)
 }
 
-// replace atomically gives path the content, which staged already holds unless it is nil.
-func (w *Workspace) replace(ctx context.Context, path string, content *io.SectionReader, staged *Upload, mode *uint32) (*wire.FileOutcome, error) {
-	path, old, err := followLinks(path)
-	if err != nil {
-		return nil, err
-	}
-	o := &wire.FileOutcome{Size: content.Size(), Mode: 0o644}
-	if old != nil {
-		if !old.Mode().IsRegular() {
-			return nil, notRegular(old)
-		}
-		o.Mode = modeBits(old)
-	}
-	if mode != nil {
-		o.Mode = *mode & 0o7777
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, err
-	}
-	via := func(dir string) error {
-		u, err := stage(ctx, dir, io.NewSectionReader(content, 0, content.Size()))
-		if err != nil {
-			return err
-		}
-		defer u.Discard()
-		return u.install(path, o.Mode, old)
-	}
-	// Staging comes first, so that a runner's death leaves nothing among the user's files.
-	if staged != nil {
-		err = staged.install(path, o.Mode, old)
-	} else {
-		err = via(w.staging())
-	}
-	if errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.ENOSPC) {
-		err = via(filepath.Dir(path))
-	}
-	return o, err
-}
-
-// followLinks returns the path that a write to path lands on, and what is there now, if anything.
-func followLinks(path string) (string, fs.FileInfo, error) {
-	// The policy must have judged the very same place.
-	path = policy.RealPath(path, nil)
-	info, err := os.Lstat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return path, nil, nil
-	case err == nil && info.Mode().Type() == fs.ModeSymlink:
-		return "", nil, syscall.ELOOP
-	}
-	return path, info, err
-}
-
 // appendTo adds to the file in place, so that a process that has it open keeps the same file.
 // A failure takes back what was added.
 func appendTo(ctx context.Context, path string, content *io.SectionReader, f wire.File) (*wire.FileOutcome, error) {
@@ -190,11 +111,11 @@ func appendTo(ctx context.Context, path string, content *io.SectionReader, f wir
 		return nil, tooLarge(f.MaxSize)
 	}
 	n, err := copyAll(ctx, file, content)
-	if err == nil && f.Mode != nil {
-		err = syscall.Fchmod(int(file.Fd()), *f.Mode&0o7777)
+	if err == nil {
+		err = setMode(file, f.Mode)
 	}
 	if err == nil {
-		err = file.Sync()
+		err = flush(file)
 	}
 	now, statErr := file.Stat()
 	if err := errors.Join(err, statErr); err != nil {
@@ -204,35 +125,4 @@ func appendTo(ctx context.Context, path string, content *io.SectionReader, f wir
 		return nil, err
 	}
 	return describe(now), nil
-}
-
-func (w *Workspace) edit(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, error) {
-	done, err := w.takeTurn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	file, info, err := openRegular(path, os.O_RDONLY)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if limit := min(maxEdit, f.MaxSize); info.Size() > limit {
-		return nil, tooLarge(limit)
-	}
-	text, old := make([]byte, info.Size()), []byte(f.Old)
-	if _, err := io.ReadFull(file, text); err != nil {
-		return nil, err
-	}
-	at := bytes.Index(text, old)
-	switch {
-	case at < 0:
-		return nil, wire.Failf("no_match", "the old text is not in the file")
-	case at != bytes.LastIndex(text, old):
-		return nil, wire.Failf("many_matches", "the old text is in the file more than once; include more of what surrounds it")
-	}
-	if text = bytes.Replace(text, old, []byte(f.New), 1); int64(len(text)) > f.MaxSize {
-		return nil, tooLarge(f.MaxSize)
-	}
-	return w.replace(ctx, path, io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text))), nil, nil)
 }
