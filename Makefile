@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build images dist demo bench chaos simulate histories test-load chaos-short test test-cluster test-interop lint vet cluster-up cluster-down temporal test-binaries
+.PHONY: help build images dist demo bench chaos simulate histories test-load chaos-short test test-cluster test-session test-interop check-all lint typecheck cluster-up cluster-down temporal test-binaries
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -24,6 +24,8 @@ CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 WORKFLOWCHECK := build/tools/workflowcheck-0.6.0/bin/workflowcheck
+SHELLCHECK ?= build/tools/shellcheck-0.11.0/bin/shellcheck
+WEB_TOOLS := .ci/web/node_modules/.bin
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
 help: ## List the targets
@@ -45,6 +47,12 @@ demo: ## Run a session that works, sleeps, wakes and closes
 test: temporal test-binaries ## Unit and end-to-end tests on local sandboxes; RUN=pattern picks tests
 	GOWORK=off $(GO_TEST) $(PICK) ./...
 	$(GO_TEST) -p 1 $(PICK) ./test/...
+
+check-all: ## Every check there is, as before a release; .ci/run is the part that each change needs
+	@.ci/timed lint typecheck test demo test-interop test-cluster chaos-short
+
+test-session: temporal test-binaries cluster-up ## One whole session on the test cluster
+	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(GO_TEST) -v -tags cluster -run '^TestOneWholeSession$$' ./test/e2e
 
 # The services meet the race detector in make test; here it would only double the time.
 test-cluster test-interop: RACE =
@@ -88,16 +96,17 @@ histories: RACE =
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks
 	$(GO_TEST) -v -run 'TestRecord$$' ./test/upgrade -record
 
-lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) ## Lint both modules, under each build tag
+lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) ## Lint the Go, under each build tag, the JavaScript and the shell scripts
+	$(WEB_TOOLS)/eslint --config .ci/web/eslint.config.js --max-warnings 0 .
+	$(SHELLCHECK) .ci/run .ci/timed $$(find deploy examples -name '*.sh')
 	$(WORKFLOWCHECK) -test=false ./services/worker
 	$(GOLANGCI_LINT) run ./... ./test/...
 	$(GOLANGCI_LINT) run --build-tags cluster ./test/...
 	$(GOLANGCI_LINT) run --build-tags interop ./test/...
 
-vet: ## Run go vet on both modules, under each build tag
-	go vet ./... ./test/...
-	go vet -tags cluster ./test/...
-	go vet -tags interop ./test/...
+typecheck: $(WEB_TOOLS) ## Check the types of what ships: the Go, and the dashboard's JavaScript
+	GOWORK=off go build ./...
+	$(WEB_TOOLS)/tsc --project services/gateway/internal/dashboard
 
 cluster-up: ## Start a one-node Kubernetes with agent-sandbox, and write build/kubeconfig
 	go run ./test/cmd/cluster up
@@ -120,6 +129,14 @@ build/tools/golangci-lint-%/bin/golangci-lint:
 	else \
 		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*; \
 	fi
+
+$(WEB_TOOLS): .ci/web/package-lock.json
+	npm ci --prefix .ci/web --no-audit --no-fund
+	touch $@
+
+build/tools/shellcheck-%/bin/shellcheck:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or give make SHELLCHECK=/path/to/shellcheck." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/shellcheck-$*" --channel conda-forge shellcheck=$*
 
 build/tools/workflowcheck-%/bin/workflowcheck:
 	GOBIN="$(CURDIR)/$(@D)" go install go.temporal.io/sdk/contrib/tools/workflowcheck@v$*

@@ -15,18 +15,19 @@ concurrency:
 
 jobs:
   check:
-    name: make ${{ matrix.target }}
+    name: ${{ matrix.command }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
-        # Those of .ci/run.
-        target: [lint, vet, test, demo, test-interop, test-cluster, chaos-short]
+        command: [.ci/run, make check-all]
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The tests of upgrades build the last release.
+          fetch-depth: 0
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
@@ -39,7 +40,7 @@ jobs:
       # The test cluster's network policies need it.
       - run: sudo modprobe br_netfilter
       # As root, because tests install Debian's packages and start a Kubernetes node.
-      - run: sudo env "PATH=$PATH" make ${{ matrix.target }}
+      - run: sudo env "PATH=$PATH" ${{ matrix.command }}
 
   compose:
     runs-on: ubuntu-24.04

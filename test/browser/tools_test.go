@@ -26,13 +26,11 @@ func play(t *testing.T, tenant string) {
 	require.NoError(t, err)
 }
 
-func TestScriptsAreWellTyped(t *testing.T) {
+func TestScenariosAreWellTyped(t *testing.T) {
 	t.Parallel()
 	scenarios := harness.NodeProject(t, "testdata")
-	for dir, sample := range map[string]string{"../../services/gateway/internal/dashboard": "web/main.js", scenarios: "rig.js"} {
-		tsc := filepath.Join(scenarios, "node_modules", ".bin", "tsc")
-		output, err := exec.CommandContext(t.Context(), tsc, "--project", dir, "--checkJs", "--noEmit", "--strict", "--listFiles").CombinedOutput()
-		require.NoError(t, err, "%s", output)
-		require.Contains(t, string(output), sample)
-	}
+	tsc := filepath.Join(scenarios, "node_modules", ".bin", "tsc")
+	output, err := exec.CommandContext(t.Context(), tsc, "--project", scenarios, "--checkJs", "--noEmit", "--strict", "--listFiles").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	require.Contains(t, string(output), "rig.js")
 }

@@ -15,6 +15,11 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
+// TestOneWholeSession is what make test-session runs on Kubernetes.
+func TestOneWholeSession(t *testing.T) {
+	story(onShared(t))
+}
+
 // TestScenarios runs the main scenarios as shipped, and again with continue-as-new forced at
 // several intervals, which shows up any state that is lost between two runs.
 func TestScenarios(t *testing.T) {

@@ -12,6 +12,7 @@ const spelled = `${markup}␛[31m‹U+202E›gnp.exe`;
 async function checkStaysText(page, selectors) {
   for (const selector of selectors) await page.locator(selector).filter({ hasText: spelled }).first().waitFor({ state: "attached" });
   assert.equal(await page.locator("img[onerror]").count(), 0);
+  // eslint-disable-next-line no-control-regex -- an escape is what it looks for
   assert.doesNotMatch((await page.locator("body").textContent()) ?? "", /[\x1b\u202e]/);
 }
 

@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["bin/", "build/", "dist/"] },
+  js.configs.recommended,
+  // The browser's scenarios hand functions to the page.
+  { files: ["services/**", "test/browser/**"], languageOptions: { globals: globals.browser } },
+  { files: ["test/**"], languageOptions: { globals: globals.node } },
+];
