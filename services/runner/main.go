@@ -39,6 +39,7 @@ const usage = `Usage:
   lullwake-runner attach [--socket PATH]
   lullwake-runner sidecar [--socket PATH] [--token-file PATH]
   lullwake-runner sweep [--root DIR]
+  lullwake-runner probe (--listen | ADDRESS...)
   lullwake-runner install DIR
 `
 
@@ -78,6 +79,9 @@ func Main(args []string) int {
 	case "sweep":
 		flags.StringVar(&c.root, "root", defaultRoot, "the `folder` that the killed runner served")
 		run = func() error { return sweep(c.root) }
+	case "probe":
+		listen := flags.Bool("listen", false, "print a port, and accept connections on it until standard input ends")
+		run, operands = func() error { return probe(*listen, flags.Args()) }, anyNumber
 	case "install":
 		run, operands = func() error { return install(flags.Arg(0)) }, 1
 	case "help", "-h", "--help":
