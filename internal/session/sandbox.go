@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -124,9 +125,17 @@ func (m *machine) checked(status sandbox.Status) {
 	case status.Phase != sandbox.PhaseReady || served != "" && status.PodUID != served:
 		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
 		deadline := m.Deadline
-		m.becomeStarting(Cause{ReasonPodLost, status.Message})
+		m.becomeStarting(Cause{ReasonPodLost, cmp.Or(ending(status, served), status.Message)})
 		m.Deadline = deadline
 	}
+}
+
+// ending says why the runner of a pod stopped, if the cluster knows.
+func ending(status sandbox.Status, pod string) string {
+	if status.Ended.PodUID != pod {
+		return ""
+	}
+	return status.Ended.Message
 }
 
 func (m *machine) lostWorkspace(status sandbox.Status) bool { return m.loss(status) != "" }
@@ -141,7 +150,11 @@ func (m *machine) loss(status sandbox.Status) string {
 	case replaced(facts.Storage, status.Storage):
 		return "a volume of the sandbox was deleted"
 	case facts.Ephemeral && (replaced(facts.Pod, status.PodUID) || isStopped(status)):
-		return "the pod was lost, and its ephemeral workspace with it"
+		const lost = "the pod was lost, and its ephemeral workspace with it"
+		if m.Cause.Reason == ReasonPodLost && m.Cause.Message != "" {
+			return lost + ": " + m.Cause.Message
+		}
+		return lost
 	}
 	return ""
 }

@@ -75,6 +75,8 @@ type Life struct {
 	Journal   string `json:"journal,omitempty"`
 	Storage   string `json:"storage,omitempty"`
 	Hostname  string `json:"hostname,omitempty"`
+	// Restarts is how often that pod's runner had then been started again.
+	Restarts int32 `json:"restarts,omitempty"`
 	// Awake is the time with a pod and Asleep the time suspended, up to the last change of state.
 	Awake  time.Duration `json:"awake,omitempty"`
 	Asleep time.Duration `json:"asleep,omitempty"`

@@ -93,6 +93,19 @@ type Status struct {
 	Created time.Time `json:"created,omitzero"`
 	// Message is the cluster's own explanation of a phase other than ready.
 	Message string `json:"message,omitempty"`
+	// Restarts counts how often the runner has been started again in this pod.
+	Restarts int32 `json:"restarts,omitempty"`
+	// Ended is the last ending that the cluster still knows of, which may be an earlier pod's.
+	Ended Ending `json:"ended,omitzero"`
+}
+
+// An Ending says why a pod's runner stopped without being asked to, such as for an eviction or
+// for lack of memory.
+type Ending struct {
+	PodUID  string `json:"podUid"`
+	Message string `json:"message"`
+	// OutOfMemory says that the kernel killed the runner's container for lack of memory.
+	OutOfMemory bool `json:"outOfMemory,omitempty"`
 }
 
 // Endpoint says which runner to dial.

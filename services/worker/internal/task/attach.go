@@ -216,7 +216,7 @@ func (r *reader) arrive(ctx context.Context, welcome wire.Welcome) error {
 		}
 	}
 	record.Workspace, record.Pod, record.Journal = target.UID, target.PodUID, welcome.Journal
-	record.Storage, record.Hostname = cmp.Or(record.Storage, target.Storage), target.Hostname
+	record.Storage, record.Hostname, record.Restarts = cmp.Or(record.Storage, target.Storage), target.Hostname, target.Restarts
 	// Activity that came after a suspend was accepted still has to wake the session from it.
 	record.Wake = record.Wake && len(record.Stops) > 0
 	if record.Change.State != events.StateIdle || newPod {

@@ -77,11 +77,21 @@ func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
 	case kind == session.Delete:
 		return provided(h.Provider.Delete(ctx, ref))
 	case kind == session.Observe:
-		return provided(h.Provider.Get(ctx, ref))
+		return h.observe(ctx)
 	case kind == session.Update:
 		return sandbox.Status{}, h.update(ctx)
 	}
 	return sandbox.Status{}, fmt.Errorf("unknown task %q", kind)
+}
+
+// observe reports a runner that has been started again as one still on its way, so that users
+// hear of its end however quickly it was back.
+func (h *hold) observe(ctx context.Context) (sandbox.Status, error) {
+	status, err := provided(h.Provider.Get(ctx, h.ref()))
+	if status.Phase == sandbox.PhaseReady && status.PodUID == h.record.Pod && status.Restarts > h.record.Restarts {
+		status.Phase = sandbox.PhasePending
+	}
+	return status, err
 }
 
 // provided marks an error as the provider's.
