@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -69,11 +70,14 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	stamp := v.stamped()
 	stamp.Version = formatVersion
-	data, err := json.Marshal(v)
-	if err != nil {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	// Escaping HTML would take six bytes for one.
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: data},
+	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: bytes.TrimSpace(data.Bytes())},
 		jetstream.WithExpectLastSequencePerSubject(stamp.revision))
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
 		return fmt.Errorf("%s in %s: %w", key, b, ErrConflict)

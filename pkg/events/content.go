@@ -5,9 +5,22 @@ import (
 	"unicode/utf8"
 )
 
-// NewOutput holds a copy of b, as text if it is UTF-8 and else as base64.
+// isText reports whether b is UTF-8, and not so full of control characters that JSON, which
+// takes six bytes for each, would more than double it. Colours and progress bars do not.
+func isText(b []byte) bool {
+	const escaping, negligible = len(`\u0000`) - 1, 512
+	growth := 0
+	for _, c := range b {
+		if c < ' ' && c != '\n' && c != '\r' && c != '\t' {
+			growth += escaping
+		}
+	}
+	return growth <= len(b)+negligible && utf8.Valid(b)
+}
+
+// NewOutput holds a copy of b, as text if it is text and else as base64.
 func NewOutput(s Stream, offset int64, b []byte) Output {
-	if utf8.Valid(b) {
+	if isText(b) {
 		return Output{Stream: s, Offset: offset, Text: string(b)}
 	}
 	return Output{Stream: s, Offset: offset, Base64: bytes.Clone(b)}
@@ -21,9 +34,9 @@ func (o Output) Bytes() []byte {
 	return []byte(o.Text)
 }
 
-// NewContent holds a copy of b, as text if it is UTF-8 and else as base64.
+// NewContent holds a copy of b, as text if it is text and else as base64.
 func NewContent(b []byte) Content {
-	if utf8.Valid(b) {
+	if isText(b) {
 		return Content{Text: new(string(b))}
 	}
 	return Content{Base64: bytes.Clone(b)}
