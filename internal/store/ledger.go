@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cloudevents/sdk-go/v2/event"
+
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -23,6 +25,8 @@ type Entry struct {
 	Cause events.Cause `json:"cause"`
 	Log   string       `json:"log"`
 	Type  string       `json:"type"`
+	// Command is the start of a command's text.
+	Command string `json:"command,omitempty"`
 	// OutputAfter is a sequence of the output stream that precedes all its answers.
 	OutputAfter uint64 `json:"outputAfter,omitempty"`
 
@@ -40,6 +44,9 @@ type Entry struct {
 	LetSleep bool `json:"letSleep,omitempty"`
 	// Cancel says that the work is to be stopped, and why.
 	Cancel string `json:"cancel,omitempty"`
+	// Dropped has the offset at which each output stream was cut for want of storage. It also has
+	// the key "agent" if events of the agent's were dropped.
+	Dropped map[events.Stream]int64 `json:"dropped,omitempty"`
 	// Alarm is the event that a session.wake with a time is to send then, in structured JSON.
 	Alarm json.RawMessage `json:"alarm,omitempty"`
 
@@ -59,6 +66,13 @@ func (e *Entry) Exists() bool { return e.Log != "" }
 // Rejected reports whether the event never started, so that its id may be tried again.
 func (e *Entry) Rejected() bool {
 	return e.Result != nil && e.Result.Outcome == events.OutcomeRejected
+}
+
+// ResultEvent returns the entry's result in answer to a cause. Its id and data depend on the
+// entry alone.
+func (e *Entry) ResultEvent(address events.Address, cause events.Cause) (event.Event, error) {
+	id := fmt.Sprintf("result-%s-%d", e.Log, e.Cause.Sequence)
+	return events.NewAnswer(address, id, events.TypeResult, e.SettledAt, &cause, e.Result)
 }
 
 // Begin makes the entry that of a new attempt, keeping only its place in the ledger.

@@ -31,6 +31,18 @@ func (s *Store) Emit(ctx context.Context, address events.Address, kind events.Ki
 // TooLarge reports whether a write failed for the size of its message.
 func TooLarge(err error) bool { return errors.Is(err, nats.ErrMaxPayload) }
 
+// Publishable reports whether an entry's result can be sent, also to a duplicate of its event
+// and in a page of a replay.
+func (s *Store) Publishable(address events.Address, entry *Entry) bool {
+	const room = 8 << 10
+	e, err := entry.ResultEvent(address, entry.Cause)
+	if err != nil {
+		return false
+	}
+	data, err := events.Encode(e)
+	return err == nil && int64(len(data))+room <= s.conn.MaxPayload()
+}
+
 // OutputEnd returns the last sequence of the output stream.
 func (s *Store) OutputEnd(ctx context.Context) (uint64, error) {
 	stream, err := s.stream(ctx, events.OutStream)

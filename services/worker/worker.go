@@ -85,7 +85,7 @@ const MinStreamTimeout = 3 * time.Second
 // DefaultTuning returns the shipped settings.
 func DefaultTuning() Tuning {
 	return Tuning{
-		FallbackRead: 5 * time.Second, HeartbeatTimeout: 10 * time.Second, StreamTimeout: 10 * time.Second,
+		FallbackRead: 5 * time.Second, HeartbeatTimeout: 20 * time.Second, StreamTimeout: 10 * time.Second,
 		ContinueAfter: 500, ReapInterval: 5 * time.Minute,
 	}
 }

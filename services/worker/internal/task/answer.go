@@ -96,16 +96,17 @@ func (h *hold) payOwed(ctx context.Context) error {
 
 func (h *hold) storeResult(ctx context.Context, entry *store.Entry, result events.Result) error {
 	if entry.Type == events.TypeExec && result.Outcome != events.OutcomeRejected && result.Stdout == nil {
-		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(false)
+		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(result.Outcome == events.OutcomeLost)
 	}
 	entry.Result, entry.SettledAt = &result, time.Now().UTC()
-	err := h.Store.SaveEntry(ctx, h.address, entry)
-	if store.TooLarge(err) {
-		// Only a server with a lowered max_payload gets here, and trying again would never end.
-		entry.Result = &events.Result{
-			Outcome: events.OutcomeFailed, Reason: events.ReasonTooLarge, ExitCode: result.ExitCode,
-			Message: "the work was done, but its result is larger than a NATS message may be",
-		}
+	var err error
+	publishable := h.Store.Publishable(h.address, entry)
+	if publishable {
+		err = h.Store.SaveEntry(ctx, h.address, entry)
+	}
+	if !publishable || store.TooLarge(err) {
+		// Trying again would never end.
+		entry.Result = standIn(result)
 		err = h.Store.SaveEntry(ctx, h.address, entry)
 	}
 	if err == nil {
@@ -114,15 +115,24 @@ func (h *hold) storeResult(ctx context.Context, entry *store.Entry, result event
 	return err
 }
 
-// publishResult sends an entry's result in answer to a message, or to the entry's own if t is
-// nil. Its id and data depend on the entry alone.
+// standIn takes the place of a result that cannot be sent.
+func standIn(result events.Result) *events.Result {
+	if result.Outcome == events.OutcomeRejected {
+		return &events.Result{Outcome: result.Outcome, Reason: clip(result.Reason), Message: clip(result.Message)}
+	}
+	return &events.Result{
+		Outcome: events.OutcomeFailed, Reason: events.ReasonTooLarge, ExitCode: result.ExitCode,
+		Message: "the work was done, but its result does not fit in a NATS message",
+	}
+}
+
+// publishResult sends an entry's result in answer to a message, or to the entry's own if t is nil.
 func (h *hold) publishResult(ctx context.Context, entry *store.Entry, t *turn) error {
 	cause, log := entry.Cause, entry.Log
 	if t != nil {
 		cause, log = t.Cause, t.queue.log.ID
 	}
-	id := fmt.Sprintf("result-%s-%d", entry.Log, entry.Cause.Sequence)
-	e, err := events.NewAnswer(h.address, id, events.TypeResult, entry.SettledAt, &cause, entry.Result)
+	e, err := entry.ResultEvent(h.address, cause)
 	if err != nil {
 		return err
 	}
