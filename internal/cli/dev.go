@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/dev"
@@ -21,13 +22,12 @@ func devCommand() *cobra.Command {
 		Long: `Run NATS, Temporal and Lullwake's services on loopback, with their state in one folder.
 
 With the local provider, commands run as you on this machine: it is no security boundary.
-With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
+With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.
+
+The folder remembers each flag, and its cluster, until you give another value or --forget it.`,
 		Args: cobra.MatchAll(takes(0, 0), func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("nats-url") || cmd.Flags().Changed("tenant") {
 				return errors.New("dev takes no --nats-url or --tenant: it runs its own NATS, and --config names its tenants")
-			}
-			if o.ProxyURL.Host != "" && o.ProxyListen == "" {
-				return errors.New("--proxy-url needs --proxy-listen, the address that it leads to")
 			}
 			return nil
 		}),
@@ -42,11 +42,12 @@ With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
 			// Ctrl-C also ends the reader in "lullwake dev | tee log", before dev has stopped anything.
 			defer surviveBrokenPipe()()
 			o.Out = cmd.OutOrStdout()
-			return dev.Run(ctx, o)
+			return dev.Run(ctx, &o)
 		},
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&o.Dir, "dir", "", "the folder for all state (default $"+connection.DirVariable+", or ~/.lullwake)")
+	cmd.Flags().StringVar(&o.Dir, "dir", "", "the folder for all state (default $"+connection.DirVariable+", or ~/.lullwake)")
+	cmd.Flags().StringSliceVar(&o.Forget, "forget", nil, "remembered settings to put back to their defaults, such as config,idle-timeout, or all")
+	flags := pflag.NewFlagSet("remembered", pflag.ContinueOnError)
 	flags.StringVar(&o.ConfigFile, "config", "", "a YAML file of tenants and profiles")
 	flags.Var(service.Duration(&o.IdleTimeout, 0), "idle-timeout", "the idle timeout of profiles that name none; 0 is off")
 	flags.Var(service.Choice(&o.Provider, provider.Local, provider.Kubernetes), "provider", "where sandboxes run")
@@ -54,5 +55,7 @@ With --provider kubernetes they run in pods, in the cluster of $KUBECONFIG.`,
 	flags.Var(service.Number(&o.HTTPPort, 0, math.MaxUint16), "http-port", "the port for HTTP; 0 picks a free one")
 	flags.StringVar(&o.ProxyListen, "proxy-listen", "", "the egress proxy's address (default a free port on loopback)")
 	flags.Var(service.Origin(&o.ProxyURL, "http"), "proxy-url", "the egress proxy as pods see it, such as http://10.0.0.1:8424")
+	o.Remembered = flags
+	cmd.Flags().AddFlagSet(flags)
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"github.com/spf13/pflag"
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/dev/connection"
@@ -28,7 +29,14 @@ import (
 const (
 	clusterTimeout = 15 * time.Second
 	runnersTimeout = 30 * time.Second
+	// heartbeatTimeout is short, as nobody pays for this Temporal's heartbeats.
+	heartbeatTimeout = 10 * time.Second
 )
+
+const noRecordOfConfig = `This folder is from a release that did not remember --config, so no profile file and NO TOOL POLICY applies.
+If you used to give one, stop now and start once with it. If not, start once with --forget config.
+
+`
 
 // Options are the flags of lullwake dev.
 type Options struct {
@@ -44,30 +52,44 @@ type Options struct {
 	// proxy as sandboxes see it, which the local provider can do without.
 	ProxyListen string
 	ProxyURL    url.URL
+	// Remembered are the flags that fill the fields above, but for Dir. The folder keeps each that is
+	// given, and supplies it to later runs until it is named in Forget.
+	Remembered *pflag.FlagSet
+	Forget     []string
 	// Out takes the few lines meant for a person. Logs go to a file in Dir.
 	Out io.Writer
 }
 
 // Run serves until ctx ends, and then stops everything that it started.
-func Run(ctx context.Context, o Options) error {
-	base := config.DefaultProfile()
-	base.IdleTimeout = o.IdleTimeout
-	catalog, err := config.Load(o.ConfigFile, base)
-	if err != nil {
-		return err
-	}
-	folder, err := openFolder(ctx, o.Dir, o.Provider)
+func Run(ctx context.Context, o *Options) error {
+	folder, err := openFolder(ctx, o.Dir)
 	if err != nil {
 		return err
 	}
 	defer folder.close()
+	settings, err := folder.recall(o)
+	if err != nil {
+		return err
+	}
+	if o.ProxyURL.Host != "" && o.ProxyListen == "" {
+		return settings.blameIfRecalled("proxy-url", errors.New("--proxy-url needs --proxy-listen, the address that it leads to"))
+	}
+	base := config.DefaultProfile()
+	base.IdleTimeout = o.IdleTimeout
+	catalog, err := config.Load(o.ConfigFile, base)
+	if err != nil {
+		return settings.blameIfRecalled(configFlag, err)
+	}
+	if settings.configUnknown {
+		fmt.Fprint(o.Out, noRecordOfConfig)
+	}
 	log, err := folder.createLog()
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 
-	d := &dev{Options: o, folder: folder, log: log, catalog: catalog}
+	d := &dev{Options: *o, folder: folder, settings: settings, log: log, catalog: catalog}
 	ctx = telemetry.Setup(log, zerolog.InfoLevel, "").WithContext(ctx)
 	flush, err := telemetry.ExportTraces(ctx, "lullwake-dev")
 	if err != nil {
@@ -83,9 +105,10 @@ func Run(ctx context.Context, o Options) error {
 
 type dev struct {
 	Options
-	folder  *folder
-	log     io.Writer
-	catalog *config.Catalog
+	folder   *folder
+	settings settings
+	log      io.Writer
+	catalog  *config.Catalog
 
 	sandboxes sandbox.Provider
 	temporal  *temporal.Server
@@ -120,6 +143,10 @@ func (d *dev) run(ctx context.Context) error {
 		return err
 	}
 	defer nats.stop()
+	// A setting that has kept dev from starting is not one to remember.
+	if err := d.folder.remember(d.settings); err != nil {
+		return err
+	}
 	d.info = connection.Info{NATSURL: nats.url, HTTPURL: "http://" + d.web.Addr().String(), Token: d.folder.Token}
 
 	d.temporal, err = temporal.Open(ctx, temporal.Config{Dir: d.folder.path(temporalFolder), PreferCLI: true, Progress: d.Out})

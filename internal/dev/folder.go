@@ -17,7 +17,10 @@ import (
 	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 )
 
-const folderFormat = 1
+const folderFormat = 2
+
+// forgetfulFormat is that of the folders that kept no settings.
+const forgetfulFormat = 1
 
 // LogFile is the services' log in the folder.
 const LogFile = "dev.log"
@@ -46,6 +49,10 @@ type manifest struct {
 	// KeySecret signs the sessions' keys, and ProxyPorts is the block of ports that the proxy last had.
 	KeySecret  string `json:"keySecret"`
 	ProxyPorts int    `json:"proxyPorts,omitempty"`
+	// Settings hold until they are given again or forgotten.
+	Settings map[string]string `json:"settings,omitempty"`
+	// ConfigUnknown says that a run which kept no settings may have had a profile file.
+	ConfigUnknown bool `json:"configUnknown,omitempty"`
 }
 
 // folder is a folder that this process alone uses.
@@ -55,7 +62,7 @@ type folder struct {
 	lock *os.File
 }
 
-func openFolder(ctx context.Context, dir, provider string) (*folder, error) {
+func openFolder(ctx context.Context, dir string) (*folder, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
@@ -67,12 +74,26 @@ func openFolder(ctx context.Context, dir, provider string) (*folder, error) {
 	if err := f.claim(ctx); err != nil {
 		return nil, err
 	}
+	if err = f.load(); err == nil {
+		err = f.recoverConfig()
+	}
 	// A dev that was killed has left its connection file.
-	if err := errors.Join(connection.Remove(dir), f.load(provider)); err != nil {
+	if err := errors.Join(err, connection.Remove(dir)); err != nil {
 		f.close()
 		return nil, err
 	}
 	return f, nil
+}
+
+// recoverConfig takes the profile file of a folder that kept no settings from the connection file,
+// which is there if its last dev was killed.
+func (f *folder) recoverConfig() error {
+	last, _ := connection.Read(f.dir) // Without it, nothing is known.
+	if f.Format != forgetfulFormat || last.ConfigFile == "" {
+		return nil
+	}
+	f.Settings = map[string]string{configFlag: last.ConfigFile}
+	return f.save()
 }
 
 func (f *folder) claim(ctx context.Context) (err error) {
@@ -93,7 +114,7 @@ func (f *folder) claim(ctx context.Context) (err error) {
 	return nil
 }
 
-func (f *folder) load(provider string) error {
+func (f *folder) load() error {
 	path := f.path(manifestFile)
 	f.KeySecret = rand.Text() + rand.Text() // Unless the file has one.
 	err := jsonfile.Read(path, &f.manifest)
@@ -101,7 +122,6 @@ func (f *folder) load(provider string) error {
 	case errors.Is(err, fs.ErrNotExist):
 		f.manifest = manifest{
 			Format:       folderFormat,
-			Provider:     provider,
 			Installation: "dev-" + strings.ToLower(rand.Text()[:12]),
 			NATSPassword: rand.Text(),
 			Token:        rand.Text(),
@@ -114,10 +134,23 @@ func (f *folder) load(provider string) error {
 		return err
 	case f.Format < 1 || f.Installation == "" || f.NATSPassword == "" || f.Token == "" || f.KeySecret == "":
 		return fmt.Errorf("%s is damaged or not Lullwake's: choose another --dir", path)
-	case f.Provider != provider:
-		return fmt.Errorf("the sessions in %s live on the %s provider: use --provider %[2]s, or choose another --dir", f.dir, f.Provider)
 	}
 	return nil
+}
+
+// bind gives a new folder its provider.
+func (f *folder) bind(provider string) error {
+	if f.Provider != "" && f.Provider != provider {
+		return fmt.Errorf("the sessions in %s live on the %s provider: leave out --provider, or choose another --dir", f.dir, f.Provider)
+	}
+	f.Provider = provider
+	return nil
+}
+
+// remember stores the settings for later runs.
+func (f *folder) remember(s settings) error {
+	f.Format, f.Settings, f.ConfigUnknown = folderFormat, s.values, s.configUnknown
+	return f.save()
 }
 
 func (f *folder) save() error { return jsonfile.Write(f.path(manifestFile), f.manifest) }

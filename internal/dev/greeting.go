@@ -35,6 +35,9 @@ func (d *dev) greet() {
 	}
 	row("Credentials", d.folder.path(connection.FileName))
 	row("Log", d.folder.path(LogFile))
+	for _, name := range d.settings.recalled {
+		row("Remembered", d.settings.spell(name))
+	}
 	if d.Provider == provider.Local {
 		row("Sandboxes", "local: commands run as you, on this machine. This is no security boundary.")
 	} else {
@@ -43,7 +46,14 @@ func (d *dev) greet() {
 	fmt.Fprintf(d.Out, "%s\nTry: %slullwake exec demo -- echo hello\n", &text, d.dirSetting())
 }
 
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
 
 // dirSetting is what a shell needs before a command for the CLI to find this dev.
 func (d *dev) dirSetting() string {
@@ -51,8 +61,5 @@ func (d *dev) dirSetting() string {
 	if standard, err := connection.HomeDir(); err == nil && filepath.Clean(standard) == dir {
 		return ""
 	}
-	if !plainWord.MatchString(dir) {
-		dir = "'" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
-	}
-	return connection.DirVariable + "=" + dir + " "
+	return connection.DirVariable + "=" + shellWord(dir) + " "
 }

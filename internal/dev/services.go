@@ -40,9 +40,11 @@ func (d *dev) serve(ctx context.Context) error {
 			})
 		},
 		"worker": func(ctx context.Context, ready func()) error {
+			tuning := worker.DefaultTuning()
+			tuning.HeartbeatTimeout = heartbeatTimeout
 			return worker.Run(ctx, worker.Config{
 				NATS: conn, Temporal: client, TaskQueue: signals.DefaultTaskQueue,
-				Provider: d.sandboxes, Catalog: d.catalog, Tuning: worker.DefaultTuning(), Egress: d.egress(), Ready: ready,
+				Provider: d.sandboxes, Catalog: d.catalog, Tuning: tuning, Egress: d.egress(), Ready: ready,
 			})
 		},
 		"watcher": func(ctx context.Context, ready func()) error {

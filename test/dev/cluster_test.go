@@ -3,6 +3,8 @@
 package dev
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,8 +29,15 @@ func TestKubernetesNeedsOnlyAKubeconfig(t *testing.T) {
 	assert.NotContains(t, dev.output(), "no security boundary")
 	dev.stop()
 
-	assert.Contains(t, f.refusal(), "live on the kubernetes provider")
-	session = f.start("--provider=kubernetes").session("demo")
+	assert.Contains(t, f.refusal("--provider=local"), "live on the kubernetes provider")
+	elsewhere := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, os.WriteFile(elsewhere, []byte("{current-context: other, contexts: [{name: other}]}"), 0o600))
+	f.env = append(f.env, "KUBECONFIG="+elsewhere)
+	assert.Contains(t, f.refusal(), `and the current one is "other"`)
+
+	// The folder remembers its provider and its cluster.
+	f.env = append(f.env, "KUBECONFIG=")
+	session = f.start().session("demo")
 	assert.Equal(t, "kept\n", session.Run("cat f"))
 	session.OK(session.Send(&events.SessionClose{}))
 }

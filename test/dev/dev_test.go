@@ -148,9 +148,9 @@ func TestFolderKeepsItsProviderAndFormat(t *testing.T) {
 	assert.Contains(t, f.refusal("--provider=kubernetes"), "live on the local provider")
 	assert.NoFileExists(t, f.path(connection.FileName), "the killed dev's file misleads clients")
 
-	manifest["format"] = 2
+	manifest["format"] = 3
 	require.NoError(t, jsonfile.Write(f.path("dev.json"), manifest))
-	assert.Contains(t, f.refusal(), "has format 2 and this lullwake knows only 1")
+	assert.Contains(t, f.refusal(), "has format 3 and this lullwake knows only 2")
 }
 
 func TestRefusals(t *testing.T) {

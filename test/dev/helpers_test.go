@@ -25,6 +25,8 @@ type folder struct {
 	t   *testing.T
 	dir string
 	env []string
+	// program, if set, is another lullwake than the checkout's.
+	program string
 	// stdout, if set, takes what dev prints there.
 	stdout *os.File
 }
@@ -55,7 +57,7 @@ func (f *folder) launch(args ...string) *run {
 	output, err := os.CreateTemp(f.t.TempDir(), "output")
 	require.NoError(f.t, err)
 	defer output.Close()
-	cmd := exec.Command(harness.Binary(f.t, "lullwake"), append([]string{"dev", "--nats-port=0", "--http-port=0"}, args...)...)
+	cmd := exec.Command(cmp.Or(f.program, harness.Binary(f.t, "lullwake")), append([]string{"dev", "--nats-port=0", "--http-port=0"}, args...)...)
 	cmd.Stdout, cmd.Stderr = cmp.Or(f.stdout, output), output
 	cmd.Env = append(append(harness.Environ(), "LULLWAKE_DIR="+f.dir), f.env...)
 	process, err := child.Start(cmd)

@@ -1,0 +1,55 @@
+//go:build !cluster && !interop
+
+package dev
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func TestARestartWithFewerFlagsForgetsNothing(t *testing.T) {
+	t.Parallel()
+	f, profiles := newFolder(t), profileFile(t, noTouching)
+	here, err := os.Getwd()
+	require.NoError(t, err)
+	relative, err := filepath.Rel(here, profiles)
+	require.NoError(t, err)
+	first := f.start("--config", relative, "--idle-timeout=7h", "--proxy-listen=127.0.0.1:0", "--proxy-url=http://127.0.0.1:9")
+	first.requireNoTouching("old")
+	first.stop()
+
+	// A start that fails changes nothing.
+	assert.Contains(t, f.refusal("--config", profiles+".typo", "--idle-timeout=1h"), "no such file")
+	assert.Contains(t, f.refusal("--forget=profiles"), `--forget takes all, `)
+	assert.Contains(t, f.refusal("--forget=proxy-listen"), "--forget proxy-url")
+
+	second := f.start()
+	second.requireNoTouching("old")
+	second.requireNoTouching("new")
+	assert.Equal(t, events.Duration(7*time.Hour), second.status("new").IdleTimeout)
+	assert.Regexp(t, `Egress proxy +http://127.0.0.1:9\n`, second.output())
+	assert.Regexp(t, `Remembered +--idle-timeout=7h\n`, second.output())
+	assert.Equal(t, profiles, second.ConfigFile)
+	second.stop()
+
+	require.NoError(t, os.Remove(profiles))
+	assert.Regexp(t, `no such file.*\n.*remembers --config=.*profiles.yaml.* --forget config`, f.refusal())
+
+	third := f.start("--forget=config", "--idle-timeout=8h")
+	third.session("free").Run(": > marker")
+	assert.Equal(t, events.Duration(8*time.Hour), third.status("free").IdleTimeout)
+	third.stop()
+	assert.Empty(t, third.ConfigFile)
+
+	fourth := f.start("--forget=all")
+	assert.NotContains(t, fourth.output(), "Remembered")
+	fourth.session("plain").Run("true")
+	assert.Equal(t, events.Duration(5*time.Minute), fourth.status("plain").IdleTimeout)
+}
