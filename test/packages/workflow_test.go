@@ -3,7 +3,6 @@
 package packages
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -28,14 +27,12 @@ func TestTheWorkflowCallsTheTargetsOfCI(t *testing.T) {
 	var workflow struct {
 		Jobs map[string]struct {
 			Needs    []string
-			Strategy struct{ Matrix struct{ Target []string } }
+			Strategy struct{ Matrix struct{ Command []string } }
 			Steps    []struct{ Run string }
 		}
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(read(t, root, workflowFile)), &workflow))
-	loop := regexp.MustCompile(`for target in ([^;]+);`).FindStringSubmatch(read(t, root, ".ci/run"))
-	require.NotNil(t, loop)
-	assert.Equal(t, strings.Fields(loop[1]), workflow.Jobs["check"].Strategy.Matrix.Target)
+	assert.Equal(t, []string{".ci/run", "make check-all"}, workflow.Jobs["check"].Strategy.Matrix.Command)
 
 	var released []string
 	for _, step := range workflow.Jobs["release"].Steps {
