@@ -32,8 +32,9 @@ const profiles = `
 tenants:
   default:
     tokens: {test: {sha256: %s}}
-  acme: {}
-  acme_2: {}
+    profiles: default
+  acme: {profiles: default}
+  acme_2: {profiles: default}
 profiles:
   default:
     harness: {kind: command, command: "echo heard"}
