@@ -31,6 +31,9 @@ const (
 	maxWork = 2 << 20
 )
 
+// IsShell reports whether a program takes a line of sh after -c.
+func IsShell(program string) bool { return slices.Contains(shells, path.Base(program)) }
+
 func validateCommand(pattern string) error {
 	if strings.ContainsAny(pattern, ";&|<>()`$'\"") {
 		return errors.New("is not a command pattern: it is a program and its first arguments, with spaces between them and * for any text")
@@ -105,7 +108,7 @@ func (j *judge) command(words []word, direct bool) error {
 	switch program := path.Base(words[0].text); {
 	case program == "eval":
 		return j.inner(words[1:])
-	case slices.Contains(shells, program):
+	case IsShell(program):
 		isOption := func(w word) bool { return strings.HasPrefix(w.text, "-") }
 		option := slices.IndexFunc(words, func(w word) bool {
 			return isOption(w) && !strings.HasPrefix(w.text, "--") && strings.Contains(w.text, "c")

@@ -10,8 +10,8 @@ import (
 
 // These keep the parser and the walk, which both recurse, from taking the sandbox's memory.
 const (
-	// Linux refuses a longer line anyway.
-	maxLine      = 128 << 10
+	// No event holds a longer line.
+	maxLine      = 1 << 20
 	maxFrames    = 4000
 	maxTreeDepth = 2000
 )

@@ -22,6 +22,7 @@ type Client struct {
 	// acked is the last offset given to Ack, and told the last that a call has carried.
 	acked, told atomic.Uint64
 	ackDue      chan struct{}
+	features    []string
 }
 
 // Attach greets the runner at the other end of conn, which it owns from then on, and closes if
@@ -77,6 +78,7 @@ func (c *Client) greet(h Hello) (Welcome, error) {
 	if err := a.Welcome.validate(); err != nil {
 		return Welcome{}, violation("%v", err)
 	}
+	c.features = a.Welcome.Features
 	return *a.Welcome, nil
 }
 
@@ -151,6 +153,9 @@ func (c *Client) Start(ctx context.Context, w Work) error {
 	if err := w.validate(); err != nil {
 		return err
 	}
+	if w.Exec != nil && w.Exec.StdinUploaded && !slices.Contains(c.features, FeatureStdinUpload) {
+		return Failf("unsupported", "this sandbox's runner is too old to take input as an object; write the input to a file, or use a new session")
+	}
 	_, err := c.call(ctx, request{Op: opStart, Work: &w})
 	return err
 }
@@ -159,6 +164,12 @@ func (c *Client) Start(ctx context.Context, w Work) error {
 // no error.
 func (c *Client) Cancel(ctx context.Context, key string) error {
 	_, err := c.call(ctx, request{Op: opCancel, Key: key})
+	return err
+}
+
+// Retire is Cancel for a sandbox that is about to stop: a command gets the setup's grace period.
+func (c *Client) Retire(ctx context.Context, key string) error {
+	_, err := c.call(ctx, request{Op: opCancel, Key: key, Retire: true})
 	return err
 }
 

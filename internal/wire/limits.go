@@ -29,6 +29,8 @@ const (
 	MaxKnown = 512
 	// MaxOwner is the longest Hello.Owner.
 	MaxOwner = 1 << 10
+	// MaxGracePeriod is the longest Setup.GracePeriod. A pod's own must be a little longer.
+	MaxGracePeriod = time.Minute
 )
 
 // The values of Outcome.Outcome.

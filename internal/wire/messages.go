@@ -108,6 +108,8 @@ type Turn struct {
 // Exec runs a command as a fresh process.
 type Exec struct {
 	Argv []string `json:"argv"`
+	// PreferBash puts bash, if it is on the PATH, in the place of Argv[0] once the policy has judged that.
+	PreferBash bool `json:"preferBash,omitempty"`
 	// Dir is relative to the workspace unless absolute.
 	Dir string `json:"dir,omitempty"`
 	// Env is laid over the runner's base environment.
@@ -200,6 +202,8 @@ type CommandOutcome struct {
 	// ExitCode is 128 plus the signal's number after a signal, and unset if none is known.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Signal   string `json:"signal,omitempty"`
+	// Bash says that PreferBash was met.
+	Bash bool `json:"bash,omitempty"`
 	// StdoutTail and StderrTail are the last 16 KiB written, past the output cap too.
 	StdoutTail []byte `json:"stdoutTail,omitempty"`
 	StderrTail []byte `json:"stderrTail,omitempty"`

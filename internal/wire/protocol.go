@@ -91,6 +91,7 @@ type request struct {
 	Key    string `json:"key,omitempty"`
 	Size   int64  `json:"size,omitempty"`
 	SHA256 string `json:"sha256,omitempty"`
+	Retire bool   `json:"retire,omitempty"`
 }
 
 // reply ends a call. A download has replies with More set before that one.

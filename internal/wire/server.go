@@ -21,7 +21,7 @@ type Attachment interface {
 	Next(ctx context.Context, after uint64) (Record, error)
 	Ack(offset uint64) error
 	Start(ctx context.Context, w Work) error
-	Cancel(key string) error
+	Cancel(key string, retire bool) error
 	Quiesce() (bool, error)
 	// Upload is given content that ends after size bytes, and fails if it is cut short.
 	Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error
@@ -153,7 +153,7 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 		}
 		return false, s.attachment.Start(ctx, *req.Work)
 	case opCancel:
-		return false, s.attachment.Cancel(req.Key)
+		return false, s.attachment.Cancel(req.Key, req.Retire)
 	case opQuiesce:
 		return s.attachment.Quiesce()
 	case opUpload:

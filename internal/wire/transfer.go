@@ -7,8 +7,8 @@ import (
 	"io"
 )
 
-// Upload stages content under key, for a later Start on this attachment of a File that is
-// Uploaded. Content that does not match size and sha256hex is a [*Failure]. An error from
+// Upload stages content under key, for a later Start on this attachment of work that says
+// so. Content that does not match size and sha256hex is a [*Failure]. An error from
 // content itself is returned wrapped.
 func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error {
 	x, err := c.open(ctx, request{Op: opUpload, Key: key, Size: size, SHA256: sha256hex})

@@ -106,6 +106,15 @@ func TestStalledStreamsHoldUpNoCall(t *testing.T) {
 	}
 }
 
+func TestARunnerThatWouldDropUploadedInputGetsNoSuchWork(t *testing.T) {
+	f := newFake()
+	f.start = func(context.Context, Work) error { return Failf("started", "without its input") }
+	err := attachFake(t, f).Start(t.Context(), Work{Key: testKey, Exec: &Exec{Argv: []string{"cat"}, StdinUploaded: true}})
+	var failure *Failure
+	require.ErrorAs(t, err, &failure)
+	require.Equal(t, "unsupported", failure.Reason)
+}
+
 func TestCancelledCallLeavesTheAttachment(t *testing.T) {
 	f := newFake()
 	ctx, cancel := context.WithCancel(t.Context())

@@ -125,7 +125,7 @@ func overlay(layers ...map[string]string) map[string]string {
 
 func (r *runner) launchDaemon(spec daemon.Spec, streams [3]*os.File) (*process.Process, error) {
 	r.mendWorkspace()
-	c, err := r.prepare(spec.Argv, spec.Dir, spec.Env)
+	c, err := r.prepare(wire.Exec{Argv: spec.Argv, Dir: spec.Dir, Env: spec.Env})
 	if err != nil {
 		return nil, err
 	}

@@ -44,8 +44,9 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	}
 	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
 	r.owner, r.latest = h.Owner, &h.Setup
+	r.secrets.Add(h.Setup.Secrets)
 	r.apply(h.Setup)
-	welcome.Features = []string{wire.FeatureAgents, wire.FeaturePolicy}
+	welcome.Features = []string{wire.FeatureAgents, wire.FeaturePolicy, wire.FeatureStdinUpload}
 	welcome.Overridden = overridden(h.Setup.Egress)
 	return r.current, welcome, nil
 }
@@ -199,10 +200,14 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 	return nil
 }
 
-func (a *attachment) Cancel(key string) error {
+func (a *attachment) Cancel(key string, retire bool) error {
+	cause := errCancelled
+	if retire {
+		cause = errRetired
+	}
 	return a.whileCurrent(func() error {
 		if cancel := a.running[key]; cancel != nil {
-			cancel(errCancelled)
+			cancel(cause)
 		}
 		return nil
 	})

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
@@ -18,8 +19,14 @@ const (
 	// mergeWindow is the least time between two records of a stream, unless they are full.
 	// Output after a quiet spell goes out at once.
 	mergeWindow = 10 * time.Millisecond
-	// characterPatience is how long the start of a UTF-8 character waits for its end.
+	// characterPatience is how long what may be the start of a UTF-8 character waits for its end,
+	// in output that is not text. In text it waits for good.
 	characterPatience = time.Second
+	// orderedSwitches is how often output may go from one stream to the other and keep its order,
+	// which takes a record each time.
+	orderedSwitches = 256
+	// lingerLimit is how long a result waits for children that are still writing.
+	lingerLimit = time.Second
 )
 
 // capture feeds a command its input, and moves its output from the pipes to the outbox.
@@ -31,9 +38,12 @@ type capture struct {
 	end            context.CancelFunc
 	stdin          *os.File
 	stdout, stderr stream
-	pumps          sync.WaitGroup
+	// pumped is closed when both pumps have ended.
+	pumped chan struct{}
 
+	// mu is held by a pump except while it reads.
 	mu        sync.Mutex
+	switches  int
 	allowance int64
 	truncated bool
 }
@@ -44,14 +54,18 @@ type stream struct {
 	isStderr bool
 	pending  []byte
 	tail     []byte
-	stored   int64
+	// written counts all that the command wrote, and stored what of it is in the outbox.
+	written, stored int64
+	binary          bool
+	mask            *mask.Stream
 }
 
-// newCapture also returns the command's ends of the pipes, which the caller must close.
-func (r *runner) newCapture(key string, e *wire.Exec) (*capture, [3]*os.File, error) {
+// newCapture also returns the command's ends of the pipes, which the caller must close. It
+// closes input, which may be nil.
+func (r *runner) newCapture(key string, input io.ReadCloser, maxOutput int64) (*capture, [3]*os.File, error) {
 	var ours, theirs [3]*os.File
 	var errs [3]error
-	if len(e.Stdin) > 0 {
+	if input != nil {
 		theirs[0], ours[0], errs[0] = os.Pipe()
 	} else {
 		// Some programs search a pipe on standard input instead of the working folder.
@@ -61,21 +75,29 @@ func (r *runner) newCapture(key string, e *wire.Exec) (*capture, [3]*os.File, er
 	ours[2], theirs[2], errs[2] = os.Pipe()
 	if err := errors.Join(errs[:]...); err != nil {
 		closeAll(append(ours[:], theirs[:]...))
+		if input != nil {
+			_ = input.Close()
+		}
 		return nil, [3]*os.File{}, err
 	}
-	c := &capture{runner: r, key: key, stdin: ours[0], allowance: e.MaxOutput}
+	c := &capture{runner: r, key: key, stdin: ours[0], allowance: maxOutput, pumped: make(chan struct{})}
 	if c.allowance == 0 {
 		c.allowance = math.MaxInt64
 	}
 	c.ended, c.end = context.WithCancel(context.Background())
-	c.stdout = stream{capture: c, pipe: ours[1]}
-	c.stderr = stream{capture: c, pipe: ours[2], isStderr: true}
-	c.pumps.Go(c.stdout.pump)
-	c.pumps.Go(c.stderr.pump)
+	c.stdout = stream{capture: c, pipe: ours[1], mask: r.secrets.NewStream()}
+	c.stderr = stream{capture: c, pipe: ours[2], mask: r.secrets.NewStream(), isStderr: true}
+	go func() {
+		var other sync.WaitGroup
+		other.Go(c.stderr.pump)
+		c.stdout.pump()
+		other.Wait()
+		close(c.pumped)
+	}()
 	if c.stdin != nil {
 		go func() {
-			_, _ = c.stdin.Write(e.Stdin) // The command need not read it.
-			_ = c.stdin.Close()
+			_, _ = io.Copy(c.stdin, input) // The command need not read it.
+			_, _ = c.stdin.Close(), input.Close()
 		}()
 	}
 	return c, theirs, nil
@@ -89,6 +111,25 @@ func closeAll(files []*os.File) {
 	}
 }
 
+// linger lets children that hold the pipes pass on what they have, as a tee does that a script
+// writes through. One that is only waiting, such as a server, delays nothing.
+func (c *capture) linger(busy func() bool) {
+	limit := time.After(lingerLimit)
+	// One look can miss a process that wakes another and sleeps.
+	for idle := 0; idle < 2; idle++ {
+		select {
+		case <-c.pumped:
+			return
+		case <-limit:
+			return
+		case <-time.After(mergeWindow / 2):
+		}
+		if c.stdout.unread()+c.stderr.unread() > 0 || busy() {
+			idle = -1
+		}
+	}
+}
+
 // finish stores all that was written before the command ended, without waiting for children
 // that still hold the pipes.
 func (c *capture) finish() *wire.CommandOutcome {
@@ -96,13 +137,14 @@ func (c *capture) finish() *wire.CommandOutcome {
 	for _, pipe := range []*os.File{c.stdout.pipe, c.stderr.pipe} {
 		_ = pipe.SetReadDeadline(time.Now())
 	}
-	c.pumps.Wait()
+	<-c.pumped
 	closeAll([]*os.File{c.stdin})
 	go discard(c.stdout.pipe)
 	go discard(c.stderr.pipe)
+	stdout, stderr := c.stdout.lastBytes(), c.stderr.lastBytes()
 	return &wire.CommandOutcome{
-		StdoutTail: c.stdout.lastBytes(), StdoutBytes: c.stdout.stored,
-		StderrTail: c.stderr.lastBytes(), StderrBytes: c.stderr.stored,
+		StdoutTail: stdout, StdoutOmitted: c.stdout.written - int64(len(stdout)), StdoutBytes: c.stdout.stored,
+		StderrTail: stderr, StderrOmitted: c.stderr.written - int64(len(stderr)), StderrBytes: c.stderr.stored,
 		Truncated: c.truncated,
 	}
 }
@@ -119,6 +161,8 @@ var buffers = sync.Pool{New: func() any { return new([wire.MaxOutputData]byte) }
 func (s *stream) pump() {
 	buffer := buffers.Get().(*[wire.MaxOutputData]byte)
 	defer buffers.Put(buffer)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.pending = buffer[:0]
 	if stillOpen := s.follow(); stillOpen {
 		s.drain()
@@ -144,11 +188,9 @@ func (s *stream) follow() (stillOpen bool) {
 			return true
 		}
 		ready := wholeCharacters(s.pending)
-		if timedOut && ready == 0 {
-			// A deadline can pass with the rest waiting, if the runner was not scheduled.
-			if waiting, _ := process.Unread(s.pipe); waiting == 0 {
-				ready = len(s.pending)
-			}
+		// A deadline can pass with the rest waiting, if the runner was not scheduled.
+		if timedOut && ready == 0 && s.binary && s.unread() == 0 {
+			ready = len(s.pending)
 		}
 		if ready > 0 && (timedOut || len(s.pending) == cap(s.pending) || time.Since(flushed) >= mergeWindow) {
 			s.flush(ready)
@@ -157,7 +199,7 @@ func (s *stream) follow() (stillOpen bool) {
 		switch {
 		case ready > 0:
 			deadline = flushed.Add(mergeWindow)
-		case len(s.pending) > 0:
+		case len(s.pending) > 0 && s.binary:
 			deadline = time.Now().Add(characterPatience)
 		default:
 			deadline = time.Time{}
@@ -167,7 +209,7 @@ func (s *stream) follow() (stillOpen bool) {
 
 // drain reads what is in the pipe now, and no more: a child may go on writing for ever.
 func (s *stream) drain() {
-	left, _ := process.Unread(s.pipe)
+	left := s.unread()
 	for left > 0 {
 		if len(s.pending) == cap(s.pending) {
 			s.flush(wholeCharacters(s.pending))
@@ -184,15 +226,40 @@ func (s *stream) drain() {
 
 func (s *stream) read(limit int) (int, error) {
 	free := s.pending[len(s.pending):cap(s.pending)]
+	s.mu.Unlock()
 	n, err := s.pipe.Read(free[:min(limit, len(free))])
-	s.pending = s.pending[:len(s.pending)+n]
+	s.mask.Hide(free[:n])
+	s.mu.Lock()
+	if n > 0 {
+		s.flushOther()
+	}
+	// The other pump may have flushed this one meanwhile.
+	s.pending = append(s.pending, free[:n]...)
 	return n, err
+}
+
+// flushOther keeps the two streams in the order in which they were read.
+func (s *stream) flushOther() {
+	other := &s.stderr
+	if s.isStderr {
+		other = &s.stdout
+	}
+	if n := wholeCharacters(other.pending); n > 0 && s.switches < orderedSwitches {
+		s.switches++
+		other.flush(n)
+	}
+}
+
+func (s *stream) unread() int {
+	n, _ := process.Unread(s.pipe)
+	return n
 }
 
 // flush passes on the first n pending bytes. It blocks while the outbox is full, and so in turn
 // does the command.
 func (s *stream) flush(n int) {
 	s.remember(s.pending[:n])
+	s.written, s.binary = s.written+int64(n), s.binary || !utf8.Valid(s.pending[:n])
 	if data := s.admit(s.pending[:n]); len(data) > 0 {
 		o := wire.Output{Stderr: s.isStderr, Offset: s.stored, Data: data}
 		err := s.runner.journal.Output(s.ended, s.key, o)
@@ -203,9 +270,7 @@ func (s *stream) flush(n int) {
 			s.stored += int64(len(data))
 		} else {
 			s.runner.log.Warn().Err(err).Str("key", s.key).Msg("cannot store output")
-			s.mu.Lock()
 			s.allowance, s.truncated = 0, true
-			s.mu.Unlock()
 		}
 	}
 	s.pending = s.pending[:copy(s.pending, s.pending[n:])]
@@ -213,8 +278,6 @@ func (s *stream) flush(n int) {
 
 // admit returns as much of b as the output cap allows.
 func (c *capture) admit(b []byte) []byte {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if int64(len(b)) <= c.allowance {
 		c.allowance -= int64(len(b))
 		return b

@@ -1,15 +1,11 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
+	"io"
 	"syscall"
 	"time"
 
@@ -22,8 +18,6 @@ import (
 )
 
 const (
-	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 	// The exit codes that shells give.
 	exitCannotRun = 126
 	exitNotFound  = 127
@@ -31,9 +25,16 @@ const (
 	reasonNoCommand = "command_not_found"
 )
 
-func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, started func()) wire.Outcome {
+// launched is a command that has started.
+type launched struct {
+	*process.Process
+	output *capture
+	bash   bool
+}
+
+func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, upload *files.Upload, started func()) wire.Outcome {
 	began := time.Now()
-	p, output, err := r.launch(key, e)
+	p, err := r.launch(key, e, upload)
 	if err != nil {
 		return notStarted(ctx, err)
 	}
@@ -49,29 +50,34 @@ func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, start
 		o = outcomeOf(exit)
 	} else {
 		o = interrupted(ctx)
-		if err := r.kill(p); err != nil {
+		if err := r.kill(ctx, p.Process); err != nil {
 			o.Message += ", but " + err.Error()
 		}
 	}
 	duration := time.Since(began)
-	o.Command = output.finish()
-	o.Command.Duration = duration
+	p.output.linger(p.Busy)
+	o.Command = p.output.finish()
+	o.Command.Duration, o.Command.Bash = duration, p.bash
 	if exit, exited := p.Exit(); exited && o.Outcome != wire.Lost {
 		o.Command.ExitCode, o.Command.Signal = &exit.Code, signalName(exit.Signal)
 	}
 	return o
 }
 
-// kill ends p's tree. A stopping runner kills everything at once, and sooner.
-func (r *runner) kill(p *process.Process) error {
+// kill ends p's tree, once ctx has ended. A stopping runner kills everything at once.
+func (r *runner) kill(ctx context.Context, p *process.Process) error {
+	grace := process.Grace
+	if errors.Is(context.Cause(ctx), errRetired) {
+		grace = r.gracePeriod()
+	}
 	if r.ctx.Err() == nil {
-		if err := p.Kill(r.ctx, process.Grace); r.ctx.Err() == nil {
+		if err := p.Kill(r.ctx, grace); r.ctx.Err() == nil {
 			return err
 		}
 	}
 	select {
 	case <-p.Exited():
-	case <-time.After(stopPatience):
+	case <-time.After(r.gracePeriod() + stopPatience):
 	}
 	return nil
 }
@@ -114,101 +120,37 @@ func notStarted(ctx context.Context, err error) wire.Outcome {
 	return o
 }
 
-func (r *runner) launch(key string, e *wire.Exec) (*process.Process, *capture, error) {
-	c, err := r.prepare(e.Argv, e.Dir, overlay(map[string]string{sink.Variable: r.sink.URL(key)}, e.Env))
-	if err != nil {
-		return nil, nil, err
+// openInput returns nil for a command that has none.
+func openInput(e *wire.Exec, upload *files.Upload) (io.ReadCloser, error) {
+	switch {
+	case e.StdinUploaded:
+		return upload.Open()
+	case len(e.Stdin) > 0:
+		return io.NopCloser(bytes.NewReader(e.Stdin)), nil
 	}
-	output, theirs, err := r.newCapture(key, e)
+	return nil, nil
+}
+
+func (r *runner) launch(key string, e *wire.Exec, upload *files.Upload) (*launched, error) {
+	own := *e
+	own.Env = overlay(map[string]string{sink.Variable: r.sink.URL(key)}, e.Env)
+	c, err := r.prepare(own)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
+	}
+	input, err := openInput(e, upload)
+	if err != nil {
+		return nil, files.Explain(err, "cannot read the command's input")
+	}
+	output, theirs, err := r.newCapture(key, input, e.MaxOutput)
+	if err != nil {
+		return nil, err
 	}
 	p, err := r.spawn(c, theirs)
 	closeAll(theirs[:])
 	if err != nil {
 		output.finish()
-		return nil, nil, err
+		return nil, err
 	}
-	return p, output, nil
-}
-
-// prepare finds a command's folder, environment and program.
-func (r *runner) prepare(argv []string, dir string, own map[string]string) (c process.Command, err error) {
-	c = process.Command{Argv: argv, Dir: r.files.Resolve(dir)}
-	// The "/." fails unless it is a folder that may be entered.
-	if _, err := os.Stat(c.Dir + "/."); err != nil {
-		return c, files.Explain(err, "cannot work in "+files.Quote(dir))
-	}
-	env := r.environment(c.Dir, own)
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		c.Env = append(c.Env, name+"="+env[name])
-	}
-	c.Path, err = lookPath(argv[0], env["PATH"], c.Dir)
-	return c, err
-}
-
-func (r *runner) spawn(c process.Command, streams [3]*os.File) (*process.Process, error) {
-	p, err := r.processes.Start(c, streams)
-	if err != nil {
-		return nil, explainExec(c.Argv[0], err)
-	}
-	return p, nil
-}
-
-// environment lays the command's own variables over the image's.
-func (r *runner) environment(dir string, own map[string]string) map[string]string {
-	env := map[string]string{"PATH": defaultPath}
-	for _, pair := range os.Environ() {
-		if name, value, ok := strings.Cut(pair, "="); ok && name != podUIDVariable {
-			env[name] = value
-		}
-	}
-	env["LULLWAKE_WORKSPACE"], env["HOME"], env["PWD"] = r.workspace, r.workspace, dir
-	bin := filepath.Join(r.private, binFolder)
-	env["PATH"], env[runnerVariable] = env["PATH"]+":"+bin, filepath.Join(bin, binaryName)
-	env[sink.Variable], env[logsVariable] = r.sink.URL(""), filepath.Join(r.private, logsFolder)
-	maps.Copy(env, own)
-	return env
-}
-
-// lookPath is exec.LookPath for another PATH and working folder than this process's.
-func lookPath(name, searchPath, dir string) (string, error) {
-	candidates := []string{name}
-	if !strings.Contains(name, "/") {
-		candidates = nil
-		for folder := range strings.SplitSeq(searchPath, ":") {
-			candidates = append(candidates, filepath.Join(folder, name))
-		}
-	}
-	failure := wire.Failf(reasonNoCommand, "%q: command not found", name)
-	for _, path := range candidates {
-		if !filepath.IsAbs(path) {
-			path = dir + "/" + path
-		}
-		info, err := os.Stat(path)
-		switch {
-		case err == nil && info.Mode().IsRegular() && unix.Access(path, unix.X_OK) == nil:
-			return path, nil
-		case err == nil && !info.IsDir(), strings.Contains(name, "/") && (err == nil || errors.Is(err, fs.ErrPermission)):
-			failure = wire.Failf("permission_denied", "cannot run %q: it is not an executable file", name)
-		}
-	}
-	return "", failure
-}
-
-func explainExec(name string, err error) error {
-	switch {
-	case errors.Is(err, process.ErrClosed):
-		return err
-	case errors.Is(err, syscall.ENOENT):
-		return wire.Failf(reasonNoCommand, "cannot run %q: its interpreter or loader is missing", name)
-	case errors.Is(err, syscall.ENOEXEC):
-		return wire.Failf("cannot_execute", "cannot run %q: it is neither a program for this machine nor a script that starts with #!", name)
-	case errors.Is(err, syscall.E2BIG):
-		return wire.Failf("too_large", "cannot run %q: its arguments or environment are too long; pass large data as stdin or in a file", name)
-	case errors.Is(err, syscall.EINVAL):
-		return wire.Failf("cannot_execute", "cannot run %q: an argument or variable holds a NUL byte", name)
-	default:
-		return wire.Failf("cannot_execute", "cannot run %q: %v", name, err)
-	}
+	return &launched{Process: p, output: output, bash: e.PreferBash && c.Argv[0] == "bash"}, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -52,9 +53,34 @@ func TestStdin(t *testing.T) {
 	s.exec(&wire.Exec{Argv: []string{"true"}, Stdin: input}).requireEnd(t, wire.OK, "")
 }
 
+func TestUploadedStdinIsJudgedAsAnyOther(t *testing.T) {
+	off := policy.Rule{Off: true}
+	s := attachedWith(t, wire.Setup{Policy: policy.Policy{Exec: policy.Rule{Deny: []string{"touch", "rm"}}, Read: off, Write: off}})
+	require.Contains(t, s.welcome.Features, wire.FeatureStdinUpload)
+	input := make([]byte, 3<<20)
+	_, _ = rand.Read(input)
+	start := func(line string) (string, error) {
+		w := wire.Work{Key: newKey(), Exec: shell(line)}
+		w.Exec.StdinUploaded = true
+		require.NoError(t, s.upload(w.Key, input))
+		return w.Key, s.Start(t.Context(), w)
+	}
+	for line, want := range map[string][]byte{"test -p /dev/stdin && cat": input, "true": nil} {
+		key, err := start(line)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want, s.wait(key).requireEnd(t, wire.OK, "").stdout), line)
+	}
+	_, err := start("touch marker")
+	requireFailure(t, "denied", err)
+	require.Empty(t, s.staged())
+
+	s.exec(&wire.Exec{Argv: []string{"mkdir", "marker"}, StdinUploaded: true}).requireEnd(t, wire.Failed, "upload_missing")
+	require.NoDirExists(t, s.path("marker"))
+}
+
 func TestCommandThatCannotStart(t *testing.T) {
 	s := attached(t)
-	s.sh(`echo true > plain; echo true > bare; echo '#!/no/such' > orphan; chmod +x bare orphan`)
+	s.sh(`echo true > plain; printf 'a\0b' > bare; echo '#!/no/such' > orphan; chmod +x bare orphan`)
 	for _, c := range []struct {
 		exec            wire.Exec
 		code            int
@@ -66,7 +92,7 @@ func TestCommandThatCannotStart(t *testing.T) {
 		{wire.Exec{Argv: []string{"sh"}, Env: map[string]string{"PATH": "/nowhere"}}, 127, "command_not_found", "command not found"},
 		{wire.Exec{Argv: []string{"./orphan"}}, 127, "command_not_found", "interpreter"},
 		{wire.Exec{Argv: []string{"./plain"}}, 126, "permission_denied", "not an executable"},
-		{wire.Exec{Argv: []string{"./bare"}}, 126, "cannot_execute", "#!"},
+		{wire.Exec{Argv: []string{"./bare"}}, 126, "cannot_execute", "nor a script"},
 		{wire.Exec{Argv: []string{"true"}, Dir: "gone"}, 126, "not_found", `cannot work in "gone"`},
 		{wire.Exec{Argv: []string{"true"}, Dir: "plain"}, 126, "not_directory", `cannot work in "plain"`},
 		{wire.Exec{Argv: []string{"true", "a\x00"}}, 126, "cannot_execute", "NUL"},
@@ -94,12 +120,28 @@ func TestOutputIsExactAndCutBetweenCharacters(t *testing.T) {
 	}
 }
 
-func TestOutputStreamsEvenHalfACharacter(t *testing.T) {
+func TestACharacterWaitsForItsEnd(t *testing.T) {
 	s := attached(t)
-	key := s.spawn(`mkfifo go; printf 'a\342'; cat go; printf '\202\254'`)
-	s.awaitOutput(key, "a\xe2")
+	r := s.exec(shell(`printf '\346\227'; sleep 1.5; printf '\245'`))
+	require.Equal(t, []wire.Output{{Data: []byte("日")}}, r.outputs)
+}
+
+func TestOutputThatIsNotTextStreamsToItsLastByte(t *testing.T) {
+	s := attached(t)
+	key := s.spawn(`mkfifo go; printf '\377\342'; cat go; printf '\202\254'`)
+	s.awaitOutput(key, "\xff\xe2")
 	s.sh(": > go")
-	require.Equal(t, "a€", string(s.wait(key).stdout))
+	require.Equal(t, "\xff€", string(s.wait(key).stdout))
+}
+
+func TestWhatComesBeforeATailIsCounted(t *testing.T) {
+	s := attached(t)
+	for _, limit := range []int64{0, 5} {
+		e := shell(`head -c 102400 /dev/zero; head -c 16384 /dev/zero >&2`)
+		e.MaxOutput = limit
+		c := s.exec(e).Command
+		require.Equal(t, []int64{102400 - wire.MaxTail, 0}, []int64{c.StdoutOmitted, c.StderrOmitted})
+	}
 }
 
 func TestSmallWritesAreMerged(t *testing.T) {

@@ -49,6 +49,10 @@ func runnerCommand(args ...string) *exec.Cmd {
 	return cmd
 }
 
+func wrap(cmd *exec.Cmd, script string) {
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, "sh"}, cmd.Args...)
+}
+
 // sandbox is a real runner process, and a worker's attachment to it.
 type sandbox struct {
 	*wire.Client

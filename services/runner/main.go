@@ -40,7 +40,7 @@ const usage = `Usage:
   lullwake-runner sidecar [--socket PATH] [--token-file PATH]
   lullwake-runner sweep [--root DIR]
   lullwake-runner probe (--listen | ADDRESS...)
-  lullwake-runner install DIR
+  lullwake-runner install [--users DIR] DIR
 `
 
 // Main runs the runner with args, which leave out the program's name, and returns its exit code.
@@ -83,7 +83,8 @@ func Main(args []string) int {
 		listen := flags.Bool("listen", false, "print a port, and accept connections on it until standard input ends")
 		run, operands = func() error { return probe(*listen, flags.Args()) }, anyNumber
 	case "install":
-		run, operands = func() error { return install(flags.Arg(0)) }, 1
+		users := flags.String("users", "", "also write a passwd and a group file, which name this user, to the `folder`")
+		run, operands = func() error { return install(flags.Arg(0), *users) }, 1
 	case "help", "-h", "--help":
 		fmt.Print(usage)
 		return 0
@@ -131,7 +132,12 @@ func notListeningYet(err error) bool {
 }
 
 // install copies this program into dir, replacing even a copy that is running.
-func install(dir string) error {
+func install(dir, users string) error {
+	if users != "" {
+		if err := writeUsers(users); err != nil {
+			return err
+		}
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err

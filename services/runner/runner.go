@@ -15,6 +15,7 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
+	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 	"github.com/lullwake/lullwake/services/runner/internal/sink"
 	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
@@ -27,6 +28,10 @@ type runner struct {
 	podUID    string
 	workspace string
 	private   string
+	temp      string
+	// login is the environment that every process starts from.
+	login   map[string]string
+	secrets mask.Secrets
 	// sharedHost says that other sandboxes have the same loopback.
 	sharedHost bool
 	journal    *journal.Journal
@@ -50,12 +55,13 @@ type runner struct {
 }
 
 func newRunner(ctx context.Context, root string, c config) (*runner, error) {
-	workspace, private := filepath.Join(root, "workspace"), filepath.Join(root, privateFolder)
+	workspace, private := filepath.Join(root, workspaceFolder), filepath.Join(root, privateFolder)
 	r := &runner{
 		ctx:     ctx,
 		log:     zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
 		podUID:  c.podUID,
 		private: private,
+		temp:    filepath.Join(root, tempFolder),
 		// Only a runner outside a container has to look out for being abandoned.
 		sharedHost: c.abandonAfter > 0,
 		turns:      map[string]*turn{},
@@ -68,6 +74,8 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 	if err := process.Sweep(root); err != nil {
 		r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
 	}
+	r.clearTemp()
+	r.login = loginEnvironment(r.temp)
 	// If a command has put something else there, only another command can mend that.
 	_ = os.Mkdir(workspace, 0o755)
 	var err error

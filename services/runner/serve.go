@@ -12,18 +12,20 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
 const (
 	// lockPatience is how long a predecessor has to finish stopping.
 	lockPatience = 5 * time.Second
-	// stopGrace is how long processes have between SIGTERM and SIGKILL when the runner stops.
-	stopGrace = 500 * time.Millisecond
+	// leastGrace is what processes have between SIGTERM and SIGKILL if the setup asks for no more.
+	leastGrace = 500 * time.Millisecond
 	// stopPatience bounds the wait for work that is stuck in the kernel.
 	stopPatience = 5 * time.Second
 	// privateFolder is the runner's own, beside the workspace.
-	privateFolder = "journal"
+	privateFolder               = "journal"
+	workspaceFolder, tempFolder = "workspace", "tmp"
 )
 
 type config struct {
@@ -38,8 +40,7 @@ type config struct {
 func serve(c config) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
-	// Whoever read the log may be gone. Ignoring the signal instead would pass on to commands.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	disinherit()
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 
@@ -74,7 +75,10 @@ func serve(c config) error {
 
 	<-ctx.Done()
 	r.log.Info().AnErr("cause", context.Cause(ctx)).Msg("stopping")
+	// The local provider reads from this how long to wait.
+	_ = os.Chtimes(c.socket, time.Time{}, time.Now().Add(r.gracePeriod()))
 	_ = listener.Close()
+	defer r.clearTemp()
 	return r.stop(&connections)
 }
 
@@ -135,9 +139,16 @@ func (r *runner) awaitAbandonment(after time.Duration, root string, lock *os.Fil
 	}
 }
 
+func (r *runner) gracePeriod() time.Duration {
+	if setup := r.latestSetup(); setup != nil {
+		return min(max(setup.GracePeriod, leastGrace), wire.MaxGracePeriod)
+	}
+	return leastGrace
+}
+
 // stop kills every process, and lets each piece of work record that it was cut off.
 func (r *runner) stop(connections *sync.WaitGroup) error {
-	if err := r.processes.Close(stopGrace); err != nil {
+	if err := r.processes.Close(r.gracePeriod()); err != nil {
 		r.log.Warn().Err(err).Msg("some processes are still there")
 	}
 	done := make(chan struct{})

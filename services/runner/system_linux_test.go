@@ -96,10 +96,6 @@ func (s *sandbox) inNamespaces(flags uintptr, setup string) {
 	}
 }
 
-func wrap(cmd *exec.Cmd, script string) {
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, "sh"}, cmd.Args...)
-}
-
 func TestOrphansAreReaped(t *testing.T) {
 	for _, asInit := range []bool{false, true} {
 		t.Run(fmt.Sprint("init=", asInit), func(t *testing.T) {
@@ -213,6 +209,31 @@ func TestOutOfMemoryIsNamed(t *testing.T) {
 	require.Equal(t, "SIGKILL", s.exec(shell("exec "+hog)).requireEnd(t, wire.Failed, "oom_killed").Command.Signal)
 	require.Equal(t, new(137), s.exec(shell(hog+"; exit $?")).requireEnd(t, wire.Failed, "oom_killed").Command.ExitCode)
 	s.exec(shell("kill -KILL $$")).requireEnd(t, wire.Failed, "signal")
+}
+
+// The files are those of a cgroup v2 in which the kernel would kill the runner too.
+func TestTheLargestCommandIsKilledBeforeTheWholeSandboxIs(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	cgroup := filepath.Join(s.dir, "cgroup")
+	require.NoError(t, os.Mkdir(cgroup, 0o755))
+	for name, content := range map[string]string{
+		"memory.events": "oom 0\noom_kill 0\n", "memory.oom.group": "1\n", "memory.max": "268435456\n", "memory.current": "1000000\n",
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(cgroup, name), []byte(content), 0o644))
+	}
+	s.inNamespaces(0, "mount --bind cgroup /sys/fs/cgroup")
+	s.serve()
+	s.attach()
+	bystander := s.spawn("mkfifo go; cat go")
+	hog := s.spawn(`sh -c 'x=$(head -c 30000000 /dev/zero | tr "\0" x); echo full; sleep 600; :' || exit 2`)
+	s.awaitOutput(hog, "full")
+	require.NoError(t, os.WriteFile(filepath.Join(cgroup, "memory.current"), []byte("268000000\n"), 0o644))
+	require.Equal(t, new(2), s.wait(hog).requireEnd(t, wire.Failed, "oom_killed").Command.ExitCode)
+
+	// Memory stays short, but killing these would give none back.
+	s.sh(": > go")
+	s.wait(bystander).requireEnd(t, wire.OK, "")
 }
 
 func TestCommandsAreTheOOMKillersFirstChoice(t *testing.T) {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/harness"
+	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
@@ -26,6 +28,8 @@ func (r *runner) Identity() (owner, podUID string) {
 	defer r.mu.Unlock()
 	return r.owner, r.podUID
 }
+
+func (r *runner) Secrets() *mask.Secrets { return &r.secrets }
 
 func (r *runner) AllowPort(port int) error {
 	r.mu.Lock()
@@ -60,7 +64,8 @@ func (r *runner) StartTerminal(argv []string, env map[string]string, dir string,
 		return nil, errors.New("the command is empty")
 	}
 	r.mendWorkspace()
-	c, err := r.prepare(argv, dir, overlay(r.latestSetup().Env, env))
+	env = overlay(r.latestSetup().Env, env)
+	c, err := r.prepare(wire.Exec{Argv: argv, Dir: filename.ExpandHome(dir, env["HOME"]), Env: env})
 	if err != nil {
 		return nil, err
 	}

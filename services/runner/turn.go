@@ -120,7 +120,7 @@ func (r *runner) Emit(ctx context.Context, from string, e event.Event, encoded [
 	if len(candidates) == 1 {
 		key = candidates[0].key
 	}
-	return r.journal.Event(ctx, key, encoded)
+	return r.journal.Event(ctx, key, r.secrets.Hide(encoded))
 }
 
 // EndTurn implements [sink.Outbox].

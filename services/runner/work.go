@@ -16,6 +16,7 @@ import (
 // The causes with which a work's context ends, besides the runner's stopping.
 var (
 	errCancelled = errors.New("cancelled")
+	errRetired   = fmt.Errorf("%w, since the sandbox is about to stop", errCancelled)
 	errTimeout   = errors.New("timed out")
 )
 
@@ -29,7 +30,7 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 	)
 	switch {
 	case w.Exec != nil:
-		outcome = r.runCommand(ctx, w.Key, w.Exec, started)
+		outcome = r.runCommand(ctx, w.Key, w.Exec, upload, started)
 	case w.Turn != nil:
 		started()
 		outcome = a.runTurn(ctx, w)
@@ -54,9 +55,9 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 	r.finish(w.Key, outcome, download)
 }
 
-// mendWorkspace makes the workspace again if a command has removed it. If that fails, whatever
-// needs it will say why.
-func (r *runner) mendWorkspace() { _ = os.Mkdir(r.workspace, 0o755) }
+// mendWorkspace makes the workspace and the temporary folder again if a command has removed them.
+// If that fails, whatever needs them will say why.
+func (r *runner) mendWorkspace() { _, _ = os.Mkdir(r.workspace, 0o755), os.Mkdir(r.temp, 0o700) }
 
 // withTimeout takes zero for none.
 func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
@@ -84,6 +85,7 @@ func (a *attachment) runFile(ctx context.Context, f *wire.File, upload *files.Up
 // finish records an outcome. Work without one would keep its session awake for good, so it
 // tries until the runner stops; the next runner would then report the work lost.
 func (r *runner) finish(key string, o wire.Outcome, download *files.Download) {
+	o.Message, o.Reply = string(r.secrets.Hide([]byte(o.Message))), r.secrets.Hide(o.Reply)
 	var note []byte
 	if download != nil {
 		note, _ = json.Marshal(download) // It holds only strings and numbers.

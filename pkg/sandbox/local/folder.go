@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/tree"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -138,24 +139,9 @@ func (f folder) remove() error {
 		if entry.Name() == deletingFile {
 			continue
 		}
-		if err := removeAll(f.path(entry.Name())); err != nil {
+		if err := tree.RemoveAll(f.path(entry.Name())); err != nil {
 			return err
 		}
 	}
 	return os.RemoveAll(string(f))
-}
-
-// removeAll also removes folders that were made read-only, as Go's module cache is.
-func removeAll(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	// The second attempt reports whatever the walk could not cure.
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
 }

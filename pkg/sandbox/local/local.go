@@ -104,7 +104,7 @@ func (p *Provider) Update(context.Context, sandbox.Ref, sandbox.Settings) error 
 // Outdated implements [sandbox.Provider]. There are no pools.
 func (p *Provider) Outdated(context.Context, sandbox.Ref) (bool, error) { return false, nil }
 
-// Suspend implements [sandbox.Provider]. It waits, for a few seconds at most, for the runner to end.
+// Suspend implements [sandbox.Provider]. It waits for the runner to end.
 func (p *Provider) Suspend(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
 	return p.fenced(ctx, ref, fence, func(f folder, s *state) error {
 		if !s.Suspended {

@@ -143,7 +143,7 @@ func TestReusedProcessIDIsLeftAlone(t *testing.T) {
 	bystander := h.Start(h.Ref("bystander"))
 	ref := h.Start(h.Ref("reused")).Ref
 	s := stateOf(t, p, ref)
-	require.NoError(t, s.Runner.stop(t.Context()))
+	require.NoError(t, s.Runner.stop(t.Context(), p.folder(ref).overdue))
 	s.Runner = process{PID: stateOf(t, p, bystander.Ref).Runner.PID, Start: "earlier"}
 	require.NoError(t, p.folder(ref).save(s))
 

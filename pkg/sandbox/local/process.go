@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// stopGrace is how long a runner is given to end after each signal.
+// stopGrace is how long a runner is given to end after each signal, or after its grace period.
 const stopGrace = 5 * time.Second
 
 // process names one process for good: an id may be reused, but not with the same start.
@@ -32,16 +32,16 @@ func (p process) alive() (bool, error) {
 }
 
 // stop ends the process, gently and then by force, and returns once it is gone.
-func (p process) stop(ctx context.Context) error {
+func (p process) stop(ctx context.Context, overdue func(since time.Time) bool) error {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		if err := p.signal(signal); err != nil {
 			return fmt.Errorf("stop the runner: %w", err)
 		}
-		deadline := time.Now().Add(stopGrace)
+		sent := time.Now()
 		alive := true
 		err := poll(ctx, func() (done bool, err error) {
 			alive, err = p.alive()
-			return !alive || time.Now().After(deadline), err
+			return !alive || overdue(sent), err
 		})
 		if err != nil || !alive {
 			return err

@@ -14,24 +14,27 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/wire"
 )
 
 // gate holds a new process back until its id is on disk. If the provider dies first, the pipe
 // closes and the process ends, so there is never a runner that no one knows of.
-const gate = `read -r _ && exec "$@" </dev/null`
+const gate = `read -r _ && umask 022 && exec "$@" </dev/null`
 
-// runnerEnv holds nothing of the host's, since commands inherit it.
-var runnerEnv = []string{"PATH=" + searchPath, "LANG=" + locale}
+// runnerEnv holds nothing of the host's, since commands inherit it. The runner's own temporary
+// folder would be too deep for a socket's address.
+var runnerEnv = []string{"PATH=" + searchPath, "LANG=" + locale, "TMPDIR=/tmp"}
 
 // ensureRunner starts a runner unless one lives, and saves s.
 func (p *Provider) ensureRunner(ctx context.Context, f folder, s *state) error {
 	// A runner that does not listen is starting or stopping. One that is stopping has broken its
 	// stream, which is just when Resume is called, and nothing would replace it later.
 	var alive bool
-	deadline := time.Now().Add(stopGrace)
+	began := time.Now()
 	err := poll(ctx, func() (done bool, err error) {
 		alive, err = s.Runner.alive()
-		return !alive || f.listening(ctx) || time.Now().After(deadline), err
+		return !alive || f.listening(ctx) || f.overdue(began), err
 	})
 	if err != nil {
 		return err
@@ -50,10 +53,19 @@ func (p *Provider) ensureRunner(ctx context.Context, f folder, s *state) error {
 
 // stopRunner ends the runner and its commands.
 func (p *Provider) stopRunner(ctx context.Context, f folder, s *state) error {
-	if err := s.Runner.stop(ctx); err != nil {
+	if err := s.Runner.stop(ctx, f.overdue); err != nil {
 		return err
 	}
 	return p.sweep(ctx, f)
+}
+
+// overdue reports whether a runner has had its time to stop. As it begins to, it dates its socket
+// to the end of the grace period that it gives its processes.
+func (f folder) overdue(since time.Time) bool {
+	if info, err := os.Lstat(f.path(socketFile)); err == nil && info.ModTime().After(since) && time.Until(info.ModTime()) <= wire.MaxGracePeriod {
+		since = info.ModTime()
+	}
+	return time.Since(since) > stopGrace
 }
 
 // sweep ends the commands of a runner that is gone, if it was killed before it could do so itself.

@@ -16,11 +16,17 @@ const Grace = 2 * time.Second
 // by another user will, before it is given up on.
 const killPatience = 10 * time.Second
 
+var self = os.Getpid()
+
 // info describes a live process.
 type info struct {
 	id              identity
 	parent, session int
 	mark            mark
+	// busy says that it waits for nothing but a processor or a disk. Like resident, which is in
+	// bytes, it is known only on Linux.
+	busy     bool
+	resident int64
 }
 
 // identity tells a process from a later one with the same pid.
@@ -29,10 +35,20 @@ type identity struct {
 	start int64
 }
 
+func (p *Process) owns(i info) bool { return i.mark == p.mark || i.session == p.pid }
+
+func (s *Supervisor) owns(i info) bool { return i.mark.family() == s.family || i.parent == self }
+
+// Busy reports whether anything that the process started is at work just now.
+func (p *Process) Busy() bool {
+	all, _ := list() // What it could read will do.
+	return slices.ContainsFunc(withDescendants(all, p.owns), func(i info) bool { return i.busy })
+}
+
 // Kill ends the process and all that it started: SIGTERM, then SIGKILL after grace. It returns
 // once they are dead, or ctx ends.
 func (p *Process) Kill(ctx context.Context, grace time.Duration) error {
-	err := kill(ctx, grace, func(i info) bool { return i.mark == p.mark || i.session == p.pid })
+	err := kill(ctx, grace, p.owns)
 	if err != nil {
 		return err
 	}
@@ -58,8 +74,7 @@ func (s *Supervisor) Close(grace time.Duration) error {
 	s.closed = true
 	s.mu.Unlock()
 	defer s.reap()
-	self := os.Getpid()
-	return kill(context.Background(), grace, func(i info) bool { return i.mark.family() == s.family || i.parent == self })
+	return kill(context.Background(), grace, s.owns)
 }
 
 // kill polls, because a process cannot wait for one that is not its child.
@@ -112,7 +127,6 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 
 // withDescendants returns the processes that match and all below them, but never this one.
 func withDescendants(all []info, matches func(info) bool) (found []info) {
-	self := os.Getpid()
 	children := map[int][]info{}
 	for _, i := range all {
 		switch {

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -42,13 +43,20 @@ type Supervisor struct {
 	// mu keeps the reaper from collecting a child that is not yet in children.
 	mu       sync.Mutex
 	children map[int]*Process
-	started  mark
+	count    mark
 	closed   bool
+	// childless says that nothing runs, not even an orphan. started tells of its end.
+	childless bool
+	started   sync.Cond
 }
 
 // NewSupervisor starts to reap. root is the absolute path by which [Sweep] finds its processes.
 func NewSupervisor(root string) *Supervisor {
 	s := &Supervisor{family: familyOf(root), oom: findOOMCounter(), children: map[int]*Process{}}
+	s.started.L = &s.mu
+	if group := memoryGroupOf(s.oom); group != "" {
+		go s.guardMemory(group)
+	}
 	adoptOrphans()
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
@@ -71,6 +79,7 @@ func (s *Supervisor) reap() {
 			continue
 		}
 		if pid <= 0 {
+			s.childless = errors.Is(err, syscall.ECHILD)
 			return
 		}
 		if p := s.children[pid]; p != nil {
@@ -87,8 +96,10 @@ type Process struct {
 	mark      mark
 	oom       oomCounter
 	oomBefore uint64
-	exited    chan struct{}
-	status    syscall.WaitStatus
+	// starved says that the supervisor has killed one of its processes for lack of memory.
+	starved atomic.Bool
+	exited  chan struct{}
+	status  syscall.WaitStatus
 }
 
 // ErrClosed means that the supervisor starts nothing more.
@@ -116,13 +127,14 @@ func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 	if s.closed {
 		return nil, ErrClosed
 	}
-	s.started++
-	p.mark = s.family | s.started%(1<<commandBits)
+	s.count++
+	p.mark = s.family | s.count%(1<<commandBits)
 	var err error
 	if p.pid, err = spawn(c.Path, c.Argv, attr, p.mark); err != nil {
 		return nil, err
 	}
-	s.children[p.pid] = p
+	s.children[p.pid], s.childless = p, false
+	s.started.Signal()
 	return p, nil
 }
 
@@ -135,7 +147,8 @@ type Exit struct {
 	Code   int
 	Signal syscall.Signal
 	// OutOfMemory says that it was killed, or as a shell reports a child that was, and that the
-	// cgroup has had an out-of-memory kill since it started.
+	// cgroup has had an out-of-memory kill since it started. Or it failed after the supervisor
+	// had killed a part of it for that reason.
 	OutOfMemory bool
 }
 
@@ -151,6 +164,6 @@ func (p *Process) Exit() (Exit, bool) {
 		e.Signal = p.status.Signal()
 		e.Code = 128 + int(e.Signal)
 	}
-	e.OutOfMemory = e.Code == 128+int(syscall.SIGKILL) && p.oom.kills() > p.oomBefore
+	e.OutOfMemory = e.Code == 128+int(syscall.SIGKILL) && p.oom.kills() > p.oomBefore || e.Code != 0 && p.starved.Load()
 	return e, true
 }

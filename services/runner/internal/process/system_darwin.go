@@ -42,6 +42,9 @@ func list() ([]info, error) {
 	return all, err
 }
 
+// describe serves only the guard on memory, which needs a cgroup.
+func describe(int) (i info, alive bool) { return info{}, false }
+
 func unread(fd int) (int, error) {
 	const fionread = 0x4004667f
 	return unix.IoctlGetInt(fd, fionread)

@@ -67,12 +67,12 @@ func list() ([]info, error) {
 
 func describe(pid int) (i info, alive bool) {
 	// The fields of /proc/PID/stat that follow the name, which may hold spaces and brackets.
-	const state, parent, session, threads, start = 0, 1, 3, 17, 19
+	const state, parent, session, threads, start, pages = 0, 1, 3, 17, 19, 21
 	dir := "/proc/" + strconv.Itoa(pid)
 	stat := readText(dir + "/stat")
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	// A process whose first thread has ended looks like a zombie while the others run.
-	if len(fields) <= start || fields[state] == "Z" && fields[threads] == "1" {
+	if len(fields) <= pages || fields[state] == "Z" && fields[threads] == "1" {
 		return info{}, false
 	}
 	i.id.pid = pid
@@ -80,6 +80,8 @@ func describe(pid int) (i info, alive bool) {
 	i.parent, _ = strconv.Atoi(fields[parent])
 	i.session, _ = strconv.Atoi(fields[session])
 	i.mark = mark(numberAfter(readText(dir+"/limits"), "Max file locks"))
+	i.resident = int64(numberAfter(fields[pages], "")) * int64(os.Getpagesize())
+	i.busy = fields[state] == "R" || fields[state] == "D"
 	return i, true
 }
 

@@ -21,6 +21,11 @@ func openPTY() (master, *os.File, error) {
 		return master{}, nil, err
 	}
 	defer blocking.Close()
+	// Without this, erasing takes one byte off a character that has several.
+	if modes, err := unix.IoctlGetTermios(int(tty.Fd()), getModes); err == nil {
+		modes.Iflag |= unix.IUTF8
+		_ = unix.IoctlSetTermios(int(tty.Fd()), setModes, modes)
+	}
 	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return master{}, nil, errors.Join(err, tty.Close())

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
@@ -27,6 +28,8 @@ type Host interface {
 	// AllowPort and AllowTerminal say why the policy refuses, or return nil.
 	AllowPort(port int) error
 	AllowTerminal() error
+	// Secrets are to be hidden in a terminal's output.
+	Secrets() *mask.Secrets
 	// StartTerminal starts argv as it would a command, with tty as its standard streams and
 	// controlling terminal. dir is relative to the workspace. The caller closes tty.
 	StartTerminal(argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error)

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/internal/tunnel/console"
+	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
@@ -30,6 +32,7 @@ type terminal struct {
 	master  master
 	program *process.Process
 	isShell bool
+	mask    *mask.Stream
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -99,7 +102,7 @@ func (s *Server) start(request *tunnel.Terminal) (*terminal, error) {
 	master.resize(tunnel.Size{Rows: 24, Cols: 80})
 	master.resize(request.Size)
 	t := &terminal{master: master, isShell: len(request.Argv) == 0, holder: request.Holder, input: &console.Tail{}}
-	t.changed.L = &t.mu
+	t.changed.L, t.mask = &t.mu, s.host.Secrets().NewStream()
 	argv := request.Argv
 	if t.isShell {
 		argv = defaultShell
@@ -138,6 +141,8 @@ func (t *terminal) collectOutput() {
 
 // Write keeps output. It holds the program up rather than lose any that a holder has yet to get.
 func (t *terminal) Write(b []byte) (int, error) {
+	b = bytes.Clone(b)
+	t.mask.Hide(b)
 	t.update(func() {
 		for t.holder != "" && t.output.End()+uint64(len(b)) > t.acked+console.MaxOutput && t.ctx.Err() == nil {
 			t.changed.Wait()

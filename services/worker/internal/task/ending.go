@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// endingTimeout is how long cancelled work has to report its outcome. After that the sandbox is
-// stopped regardless, and the work is lost.
+// endingTimeout is how long cancelled work has to report its outcome, after its grace period. Then
+// the sandbox is stopped regardless, and the work is lost.
 const endingTimeout = 15 * time.Second
 
 // ending is Serve on its way to a suspend or a close. Whatever still runs is there to be
@@ -22,8 +23,26 @@ type ending struct {
 // end begins an ending. A close takes the place of a suspend.
 func (s *server) end(want session.Want, cause session.Cause) {
 	if now := s.runner.ending; now == nil || want == session.WantClose && now.done.Want != want {
-		s.runner.ending = &ending{done: session.TaskDone{Want: want, Cause: cause}, deadline: time.Now().Add(endingTimeout)}
+		s.runner.ending = &ending{done: session.TaskDone{Want: want, Cause: cause}, deadline: time.Now().Add(s.runner.setup.GracePeriod + endingTimeout)}
 	}
+}
+
+// cancel gives work the grace period that all else is about to get, if the sandbox is ending.
+func (a *attachment) cancel(ctx context.Context, key string) error {
+	if a.ending != nil {
+		return a.Retire(ctx, key)
+	}
+	return a.Cancel(ctx, key)
+}
+
+// withCause adds what the cluster knows to the result of work that was lost with its pod.
+func (h *hold) withCause(result events.Result, podUID string) events.Result {
+	if ended := h.task.Sandbox.Ended; result.Outcome == events.OutcomeLost && podUID != "" && ended.PodUID == podUID {
+		if result.Message = clip(result.Message + ": " + ended.Message); ended.OutOfMemory {
+			result.Reason = "oom_killed"
+		}
+	}
+	return result
 }
 
 // windDown cancels what runs, and reports whether the runner has agreed to take no more.

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -33,7 +34,7 @@ func (h *hold) setup() wire.Setup {
 	profile := h.profile()
 	return wire.Setup{
 		Env: h.env(""), Egress: h.egressEnv(), Policy: profile.Tools, Harness: profile.Harness, Servers: profile.Servers,
-		MaxEventSize: profile.MaxEventSize, EventRate: profile.EventRate,
+		MaxEventSize: profile.MaxEventSize, EventRate: profile.EventRate, Secrets: h.egressSecrets(), GracePeriod: profile.GracePeriod,
 	}
 }
 
@@ -70,16 +71,17 @@ func (r *reader) workFor(t *turn, traceParent string) (wire.Work, error) {
 	case *events.FileRemove:
 		file = wire.File{Op: wire.FileRemove, Path: request.Path, Recursive: request.Recursive}
 	}
-	file.MaxSize = r.profile().MaxFileSize
+	file.Path, file.MaxSize = filename.ExpandHome(file.Path, r.record.Env["HOME"]), r.profile().MaxFileSize
 	return wire.Work{Key: t.key, File: &file}, nil
 }
 
 func (r *reader) execFor(request *events.Exec, traceParent string) *wire.Exec {
 	profile := r.profile()
 	exec := &wire.Exec{
-		Argv: request.Command.Args(), Dir: request.Cwd, Env: merged(r.env(traceParent), request.Env),
-		Stdin: request.StdinBase64, Timeout: profile.CommandTimeout, MaxOutput: profile.MaxOutput,
+		Argv: request.Command.Args(), Env: merged(r.env(traceParent), request.Env),
+		Stdin: request.StdinBase64, StdinUploaded: request.StdinObject != nil, Timeout: profile.CommandTimeout, MaxOutput: profile.MaxOutput,
 	}
+	exec.Dir, exec.PreferBash = filename.ExpandHome(request.Cwd, exec.Env["HOME"]), request.PreferBash
 	if request.Stdin != "" {
 		exec.Stdin = []byte(request.Stdin)
 	}
@@ -104,10 +106,14 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 		result.Reply = replyOf(outcome.Reply)
 	}
 	if command := outcome.Command; command != nil && (eventType == events.TypeExec || eventType == events.TypePrompt) {
-		result.ExitCode, result.Signal = command.ExitCode, command.Signal
+		result.ExitCode, result.Signal, result.Bash = command.ExitCode, command.Signal, command.Bash
 		result.Stdout, result.Stderr = new(tailText(command.StdoutTail)), new(tailText(command.StderrTail))
 		result.StdoutBytes, result.StderrBytes = command.StdoutBytes, command.StderrBytes
-		result.Truncated, result.DurationMs = new(command.Truncated), new(command.Duration.Milliseconds())
+		// Lost work has no tails, and an older runner counts only what it put in the outbox.
+		result.StdoutOmitted = max(command.StdoutOmitted, command.StdoutBytes-int64(len(command.StdoutTail)))
+		result.StderrOmitted = max(command.StderrOmitted, command.StderrBytes-int64(len(command.StderrTail)))
+		result.Truncated = new(command.Truncated || result.StdoutOmitted > 0 || result.StderrOmitted > 0)
+		result.Capped, result.DurationMs = command.Truncated, new(command.Duration.Milliseconds())
 	}
 	file := outcome.File
 	if file == nil {
@@ -123,7 +129,7 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 		result.Entries, result.Truncated = make([]events.Entry, len(file.Entries)), new(file.Truncated)
 		for i, entry := range file.Entries {
 			result.Entries[i] = events.Entry{
-				Path: entry.Path, Name: path.Base(entry.Path), Type: entry.Type, Size: entry.Size,
+				Path: filename.Literal(entry.Path), Name: path.Base(entry.Path), Type: entry.Type, Size: entry.Size,
 				Mode: events.Mode(entry.Mode), Modified: entry.Modified, Target: entry.Target,
 			}
 		}
