@@ -32,6 +32,14 @@ func Spell(name string) string {
 	return spelled.String()
 }
 
+// FromUser spells a path that a shell or a URL gave as raw bytes. One in UTF-8 is a spelling already.
+func FromUser(path string) string {
+	if utf8.ValidString(path) {
+		return path
+	}
+	return Spell(path)
+}
+
 func startsWithEscape(name string) bool {
 	return escape.MatchString(name[:min(len(name), len(mark)+2)])
 }

@@ -19,6 +19,7 @@ func TestSpelling(t *testing.T) {
 	} {
 		assert.Equal(t, want, filename.Spell(name))
 		assert.Equal(t, name, filename.Bytes(want))
+		assert.Equal(t, want, filename.FromUser(want))
 	}
 }
 
