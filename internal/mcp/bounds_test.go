@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,11 @@ func fill(t *rapid.T, c *capture, text string) {
 		_, _ = c.Write(rest[:n])
 		rest = rest[n:]
 	}
+}
+
+func (c *capture) text(id string) (string, int64) {
+	passages, next := c.passages(id)
+	return joined(passages), next
 }
 
 func someText(t *rapid.T) string {
@@ -57,6 +63,45 @@ func TestLongOutputKeepsBothEndsAndCountsTheRest(t *testing.T) {
 		require.True(t, strings.HasPrefix(text, head) && strings.HasSuffix(text, tail), shown)
 		require.True(t, len(head) >= 2 && len(head) <= 5 && len(tail) >= 6 && len(tail) <= 9, shown)
 		require.Regexp(t, fmt.Sprintf(`^%d bytes .* stderr_offset %d$`, len(text)-len(head)-len(tail), len(head)), note)
+	})
+}
+
+func TestWhatIsShownOfTwoStreamsKeepsItsOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := new(call)
+		streams := []*capture{c.ends("stdout"), c.ends("stderr")}
+		for _, stream := range streams {
+			stream.headSize, stream.tailSize = 8, 12
+		}
+		written := map[string][]string{}
+		for i := range rapid.IntRange(0, 60).Draw(t, "lines") {
+			stream, line := streams[rapid.IntRange(0, 1).Draw(t, "stream")], fmt.Sprintf("%03d", i)
+			fill(t, stream, line+"\n")
+			written[stream.name] = append(written[stream.name], line)
+		}
+		var want, got []string
+		var passages []passage
+		for _, stream := range streams {
+			for i, line := range written[stream.name] {
+				if i < 2 || i >= len(written[stream.name])-3 {
+					want = append(want, line+" ["+stream.name+"]")
+				}
+			}
+			kept, _ := stream.passages("id")
+			passages = append(passages, kept...)
+			require.LessOrEqual(t, len(stream.marks), 6)
+		}
+		text, _ := interleave(passages)
+		heading := "[stdout]"
+		for line := range strings.SplitSeq(text, "\n") {
+			if len(line) == len(heading) {
+				heading = line
+			} else if len(line) == 3 {
+				got = append(got, line+" "+heading)
+			}
+		}
+		slices.Sort(want)
+		require.Equal(t, want, got)
 	})
 }
 

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -29,6 +30,7 @@ type call struct {
 	session *client.Session // nil for a tool that names none
 	// lastLine is the latest that a command has written.
 	lastLine atomic.Pointer[string]
+	turns    turns
 }
 
 func newCall(scope Scope, arguments any) *call {
@@ -70,6 +72,9 @@ func (c *call) start(ctx context.Context, request events.Request) (*client.Work,
 
 // abandon cancels work that nobody waits for any more, and that would hold up the session's queue.
 func (c *call) abandon(ctx context.Context, work *client.Work) {
+	if errors.Is(context.Cause(ctx), errUnwatched) {
+		return
+	}
 	if sent, err := c.start(ctx, &events.Cancel{ID: work.ID()}); err == nil {
 		sent.Close()
 	}
@@ -90,11 +95,9 @@ func (c *call) do(ctx context.Context, request events.Request) (client.Result, e
 }
 
 // reportProgress tells a client that asked for it that the call is alive, and what it waits for.
-func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest) (stop func()) {
+// For any other it calls keepAlive.
+func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest, keepAlive func()) (stop func()) {
 	token := request.Params.GetProgressToken()
-	if token == nil {
-		return func() {}
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -104,6 +107,10 @@ func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest)
 			case <-ctx.Done():
 				return
 			case <-time.After(progressPeriod):
+			}
+			if token == nil {
+				keepAlive()
+				continue
 			}
 			message := c.activity(ctx)
 			progress := &sdk.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(started).Round(time.Second).Seconds(), Message: message}
@@ -123,7 +130,7 @@ func (c *call) activity(ctx context.Context) string {
 		ctx, cancel := context.WithTimeout(ctx, progressPeriod)
 		defer cancel()
 		if status, err := c.session.Status(ctx); err == nil {
-			return "the session is " + string(status.State)
+			return cmp.Or(describeWait(status.WaitingFor), "the session is "+string(status.State))
 		}
 	}
 	return "waiting for Lullwake"
@@ -164,15 +171,17 @@ func adviceOn(result events.Result) string {
 var adviceByReason = map[string]string{
 	events.ReasonSessionClosed:  "Call session_open to start it afresh, with an empty workspace.",
 	events.ReasonUnknownProfile: "Leave out profile to get the default.",
-	events.ReasonConflict:       "A session keeps its profile until it is closed.",
+	events.ReasonConflict:       "A session keeps its profile until it is closed, and an ephemeral one cannot sleep.",
 	events.ReasonStartFailed:    "The files are kept, and the next call tries again.",
 	events.ReasonDenied:         "The operator does not allow this. Keep within what the message says, or tell the user.",
 	events.ReasonQuota:          "Too many sessions are open or awake. Close or suspend one of yours, or try again later.",
 	events.ReasonTooLarge:       "Work in smaller pieces, for example with write's append.",
 
-	"no_match":     "Read the file again and copy the text exactly, white space included.",
-	"many_matches": "Add neighbouring lines to old until it occurs once.",
-	"is_directory": "Use list for a folder.",
-	"disk_full":    "Remove files to make room.",
-	"oom_killed":   "The sandbox ran out of memory. Try a way that needs less.",
+	"no_match":      "Read the file again and copy the text exactly, white space included.",
+	"many_matches":  "Add neighbouring lines to old until it occurs once.",
+	"is_directory":  "Use list for a folder.",
+	"not_directory": "Check each part of the path. Use read for a file.",
+	"not_regular":   "Use bash for it.",
+	"disk_full":     "Remove files to make room.",
+	"oom_killed":    "The sandbox ran out of memory. Try a way that needs less.",
 }

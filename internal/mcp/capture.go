@@ -3,8 +3,9 @@ package mcp
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"sort"
 	"strings"
-	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 )
@@ -23,26 +24,35 @@ type capture struct {
 	// The end of a run says more than its start. A page, which is read in order, has no tail.
 	headSize, tailSize int
 	head, tail         []byte
-	lastLine           *atomic.Pointer[string]
+	// marks are those of the turns that reach into the head or the tail, and the first that was left out.
+	marks []mark
+	call  *call
 }
 
 func (c *call) ends(name string) *capture {
-	return &capture{name: name, headSize: streamSize / 4, tailSize: streamSize * 3 / 4, lastLine: &c.lastLine}
+	return &capture{name: name, headSize: streamSize / 4, tailSize: streamSize * 3 / 4, call: c}
 }
 
 func (c *call) page(name string, offset int64) *capture {
-	return &capture{name: name, start: offset, end: offset, headSize: streamSize, lastLine: &c.lastLine}
+	return &capture{name: name, start: offset, end: offset, headSize: streamSize, call: c}
 }
 
 func (c *capture) Write(p []byte) (int, error) {
+	if turns := &c.call.turns; turns.stream != c.name {
+		turns.stream, turns.count = c.name, turns.count+1
+		c.marks = append(c.marks, mark{turns.count, c.end})
+	}
 	c.end += int64(len(p))
 	n := min(len(p), c.headSize-len(c.head))
 	c.head = append(c.head, p[:n]...)
 	c.tail = last(append(c.tail, last(p[n:], c.tailSize)...), c.tailSize)
+	if gap, tail := c.markAt(c.start+int64(len(c.head))), c.markAt(c.end-int64(len(c.tail))); tail > gap+1 {
+		c.marks = slices.Delete(c.marks, gap+1, tail)
+	}
 
 	recent := bytes.TrimSpace(last(p, progressSize))
 	if line := recent[bytes.LastIndexAny(recent, "\r\n")+1:]; len(line) > 0 {
-		c.lastLine.Store(new(strings.Map(blankControl, string(line))))
+		c.call.lastLine.Store(new(strings.Map(blankControl, string(line))))
 	}
 	return len(p), nil
 }
@@ -56,22 +66,43 @@ func blankControl(r rune) rune {
 
 func (c *capture) overflowed() bool { return c.end-c.start > int64(len(c.head)+len(c.tail)) }
 
-// text returns what was kept, with a line in place of what was not, and the offset to go on from.
-func (c *capture) text(id string) (text string, next int64) {
+// markAt returns the index of the mark whose turn holds an offset.
+func (c *capture) markAt(offset int64) int {
+	return sort.Search(len(c.marks), func(i int) bool { return c.marks[i].offset > offset }) - 1
+}
+
+// passages returns what was kept, with a line in place of what was not, and the offset to go on from.
+func (c *capture) passages(id string) (kept []passage, next int64) {
 	if !c.overflowed() {
-		return asText(append(c.head, c.tail...)), c.end
+		return c.split(append(c.head, c.tail...), c.start), c.end
 	}
 	head, tail := wholeRunes(c.head), c.tail
 	for skipped := 1; skipped < utf8.UTFMax && len(tail) > 0 && !utf8.RuneStart(tail[0]); skipped++ {
 		tail = tail[1:]
 	}
-	gap := c.start + int64(len(head))
-	text = fmt.Sprintf("%s\n[%d bytes left out; to read them call output with id %q and %s_offset %d]\n%s",
-		asText(head), c.end-gap-int64(len(tail)), id, c.name, gap, asText(tail))
+	gap, resumed := c.start+int64(len(head)), c.end-int64(len(tail))
+	note := fmt.Sprintf("\n[%d bytes left out; to read them call output with id %q and %s_offset %d]\n", resumed-gap, id, c.name, gap)
+	kept = slices.Concat(c.split(head, c.start), []passage{{c.marks[c.markAt(gap)].turn, c.name, note}}, c.split(tail, resumed))
 	if c.tailSize == 0 {
-		return text, gap
+		return kept, gap
 	}
-	return text, c.end
+	return kept, c.end
+}
+
+// split cuts the bytes from an offset on into their turns, and no character in two.
+func (c *capture) split(b []byte, offset int64) (passages []passage) {
+	for len(b) > 0 {
+		i, n := c.markAt(offset), len(b)
+		if i+1 < len(c.marks) {
+			n = int(min(int64(n), c.marks[i+1].offset-offset))
+		}
+		for n < len(b) && !utf8.RuneStart(b[n]) {
+			n++
+		}
+		passages = append(passages, passage{c.marks[i].turn, c.name, asText(b[:n])})
+		b, offset = b[n:], offset+int64(n)
+	}
+	return passages
 }
 
 func last(b []byte, n int) []byte { return b[max(len(b)-n, 0):] }

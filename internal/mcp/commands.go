@@ -26,7 +26,7 @@ var bashTool = sdk.Tool{
 	Name:  "bash",
 	Title: "Run a command",
 	Description: `Run a shell command in the sandbox and return its exit code and output. ` +
-		`The shell is POSIX sh: for bash's own syntax, run bash -c '...'. ` +
+		`The shell is bash; where the sandbox has none it is POSIX sh, and the result says so. ` +
 		`Each call is a fresh process with no terminal, so cd and export do not carry over. ` +
 		`Of long output you get the start and the end, and the output tool has the rest. ` +
 		`For a server or anything slow, set background rather than using & or nohup.`,
@@ -49,35 +49,37 @@ type commandResult struct {
 	ExitCode     *int   `json:"exit_code,omitempty"`
 	Stdout       string `json:"stdout"`
 	Stderr       string `json:"stderr"`
+	Output       string `json:"output,omitempty" jsonschema:"Both streams in the order written, if any stdout came after stderr"`
+	Shell        string `json:"shell,omitempty" jsonschema:"bash or sh, once the command has ended"`
 	StdoutOffset int64  `json:"stdout_offset" jsonschema:"What to give the output tool to go on from here"`
 	StderrOffset int64  `json:"stderr_offset" jsonschema:"What to give the output tool to go on from here"`
 	Note         string `json:"note,omitempty" jsonschema:"What happened and what to do next"`
 
+	inOrder                string
 	isError, timeoutDenied bool
 }
 
 func (r commandResult) render() *sdk.CallToolResult {
 	var text strings.Builder
-	section := func(heading, body string) {
+	section := func(body string) {
 		if body != "" {
-			text.WriteString(heading + strings.TrimSuffix(body, "\n") + "\n")
+			text.WriteString(strings.TrimSuffix(body, "\n") + "\n")
 		}
 	}
-	section("", r.Stdout)
-	section("[stderr]\n", r.Stderr)
+	section(r.inOrder)
 	if r.ExitCode != nil {
-		section("", fmt.Sprintf("[exit code %d]", *r.ExitCode))
+		section(fmt.Sprintf("[exit code %d]", *r.ExitCode))
 	} else {
-		section("", "["+r.Outcome+"]")
+		section("[" + r.Outcome + "]")
 	}
-	section("", r.Note)
+	section(r.Note)
 	result := textResult(text.String())
 	result.IsError = r.isError
 	return result
 }
 
 func bash(ctx context.Context, c *call, in bashInput) (commandResult, error) {
-	request := &events.Exec{Command: events.Command{Line: in.Command}, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, Background: in.Background}
+	request := &events.Exec{Command: events.Command{Line: in.Command}, PreferBash: true, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, Background: in.Background}
 	if in.Timeout > 0 {
 		request.Timeout = new(events.Duration(time.Duration(in.Timeout) * time.Second))
 	} else if !in.Background {
@@ -162,7 +164,7 @@ var cancelTool = sdk.Tool{
 	Name:        "cancel",
 	Title:       "Stop a command",
 	Description: `Stop a background command, with every process that it started. Its output can still be read.`,
-	Annotations: destructive(),
+	Annotations: destructiveOnce(),
 }
 
 type cancelInput struct {

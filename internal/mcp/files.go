@@ -31,7 +31,7 @@ type writeInput struct {
 	Content string `json:"content"`
 	Base64  bool   `json:"base64,omitempty" jsonschema:"The content is base64, to be decoded"`
 	Append  bool   `json:"append,omitempty" jsonschema:"Add to the end of the file"`
-	Mode    string `json:"mode,omitempty" jsonschema:"Permissions in octal, such as 755. Default: unchanged, or 644 for a new file"`
+	Mode    string `json:"mode,omitempty" jsonschema:"Permissions in octal, such as 755. Default: unchanged, or as a shell would make it"`
 }
 
 type writeResult struct {
@@ -64,7 +64,7 @@ var editTool = sdk.Tool{
 	Name:  "edit",
 	Title: "Edit a file",
 	Description: `Replace one piece of text in a file in the sandbox. ` +
-		`The old text must occur exactly once, white space included; if it does not, nothing is changed.`,
+		`The old text must occur exactly once, white space included, though a plain line break matches CRLF; if it does not, nothing is changed.`,
 	Annotations: destructive(),
 }
 
@@ -137,7 +137,7 @@ func list(ctx context.Context, c *call, in listInput) (listResult, error) {
 		r.Entries = append(r.Entries, entry{Path: e.Path, Type: e.Type, Size: e.Size, Modified: timestamp(e.Modified), Target: e.Target})
 	}
 	if result.Truncated != nil && *result.Truncated {
-		r.Note += "The folder holds more than can be listed: list the folders inside it one by one, or use bash."
+		r.Note += "Not all is listed, as there is too much or a folder cannot be read: list the folders inside it one by one, or use bash."
 	}
 	r.Note = strings.TrimSpace(r.Note)
 	return r, nil
@@ -151,6 +151,8 @@ func (r listResult) render() *sdk.CallToolResult {
 			fmt.Fprintf(&text, "%s/\n", oneLine(e.Path))
 		case "symlink":
 			fmt.Fprintf(&text, "%s -> %s\n", oneLine(e.Path), oneLine(e.Target))
+		case "other":
+			fmt.Fprintf(&text, "%s\tFIFO, socket or device\n", oneLine(e.Path))
 		default:
 			fmt.Fprintf(&text, "%s\t%d bytes\n", oneLine(e.Path), e.Size)
 		}

@@ -17,11 +17,15 @@ import (
 // MaxRequestSize is the most bytes in the body of a request.
 const MaxRequestSize = 4 << 20
 
-const connectionHeader = "Mcp-Session-Id"
+const (
+	connectionHeader = "Mcp-Session-Id"
+	versionHeader    = "Mcp-Protocol-Version"
+)
 
 // Handler serves streamable HTTP. It keeps nothing between requests, so any replica can take any.
 type Handler struct {
 	whole, narrowed http.Handler
+	origins         http.CrossOriginProtection
 	calls           sync.Map // from callName to context.CancelFunc, while the call lasts
 }
 
@@ -45,9 +49,13 @@ func NewHandler() *Handler {
 	return &Handler{whole: over(newServer(false)), narrowed: over(newServer(true))}
 }
 
-// Serve answers a request whose sender has been shown to hold scope. A call is cancelled when its
-// request's context ends, since its result then has nowhere to go.
+// Serve answers a request whose sender has been shown to hold scope.
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, scope Scope) {
+	// The check would let any GET pass.
+	if h.origins.Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {
+		http.Error(w, "a page from another origin may not use this endpoint", http.StatusForbidden)
+		return
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxRequestSize))
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		http.Error(w, fmt.Sprintf("the request is over the limit of %d bytes", tooLarge.Limit), http.StatusRequestEntityTooLarge)
@@ -56,7 +64,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, scope Scope) {
 		http.Error(w, "read the request: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := callContext(r)
 	defer cancel()
 
 	var message struct {
@@ -82,11 +90,13 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, scope Scope) {
 		}
 	}
 
-	r = r.WithContext(withCaller(ctx, scope))
+	stream := &eventStream{ResponseWriter: w}
+	defer stream.end()
+	r = r.WithContext(withCaller(ctx, scope, stream.comment))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	if scope.Session != "" {
-		h.narrowed.ServeHTTP(w, r)
+		h.narrowed.ServeHTTP(stream, r)
 	} else {
-		h.whole.ServeHTTP(w, r)
+		h.whole.ServeHTTP(stream, r)
 	}
 }

@@ -2,21 +2,28 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/pkg/client"
 )
 
-func post(h *Handler, scope Scope, connection, body string) *httptest.ResponseRecorder {
+func post(h *Handler, scope Scope, connection, body string, header ...string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(body))
 	r.Header.Set("Content-Type", "application/json")
 	r.Header.Set("Accept", "application/json, text/event-stream")
 	r.Header.Set(connectionHeader, connection)
+	for pair := range slices.Chunk(header, 2) {
+		r.Header.Set(pair[0], pair[1])
+	}
 	w := httptest.NewRecorder()
 	h.Serve(w, r, scope)
 	return w
@@ -42,4 +49,24 @@ func TestUnusableRequests(t *testing.T) {
 	h := NewHandler()
 	assert.Equal(t, http.StatusRequestEntityTooLarge, post(h, Scope{}, "", strings.Repeat(" ", MaxRequestSize+1)).Code)
 	assert.Equal(t, http.StatusBadRequest, post(h, Scope{}, "", "{").Code)
+}
+
+func TestOtherOriginsAreRefused(t *testing.T) {
+	h := NewHandler()
+	for origin, want := range map[string]int{"": 200, "http://example.com": 200, "http://other.example": 403, "http://example.com:81": 403, "null": 403} {
+		assert.Equal(t, want, post(h, Scope{}, "", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, "Origin", origin).Code, origin)
+	}
+}
+
+func TestHints(t *testing.T) {
+	_, event, _ := strings.Cut(post(NewHandler(), Scope{}, "", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`).Body.String(), "data:")
+	var listed struct{ Result sdk.ListToolsResult }
+	require.NoError(t, json.Unmarshal([]byte(event), &listed))
+	var harmless []string
+	for _, tool := range listed.Result.Tools {
+		if hints := tool.Annotations; hints.ReadOnlyHint || !*hints.DestructiveHint {
+			harmless = append(harmless, tool.Name)
+		}
+	}
+	assert.ElementsMatch(t, []string{"list", "output", "read", "session_list", "session_status"}, harmless)
 }

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -21,21 +22,17 @@ import (
 
 const (
 	pageSize = 32 << 10
-	// maxImageSize is 5 MB once in base64, a common limit of model APIs.
-	maxImageSize = 3_750_000
 	// firstWindow is the most that comes back in an event, without the object store.
 	firstWindow = 128 << 10
 	laterWindow = 4 << 20
 	maxScanned  = 32 << 20
 )
 
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
-
 var readTool = sdk.Tool{
 	Name:  "read",
 	Title: "Read a file",
 	Description: `Read a file in the sandbox. Text comes exactly as it is, in whole lines, up to 32 KiB at a time. ` +
-		`A PNG, JPEG, GIF or WebP file comes as an image. Of any other binary file you get the size and type.`,
+		`A PNG, JPEG, GIF or WebP file comes as an image, made smaller if need be. Of any other binary file you get the size and type.`,
 	Annotations: readOnly(),
 }
 
@@ -64,20 +61,20 @@ func read(ctx context.Context, c *call, in readInput) (readResult, error) {
 	if err := file.fetch(firstWindow); err != nil {
 		return readResult{}, err
 	}
-	r := readResult{Size: file.size}
+	r, first := readResult{Size: file.size}, max(int(in.Line), 1)
 	var err error
 	switch mediaType := http.DetectContentType(file.window); {
+	case strings.HasPrefix(mediaType, "text/plain; charset=utf-16"):
+		err = r.takeLines(unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(file), first, int(in.Lines))
+		r.Note = strings.TrimSpace(r.Note + " The file is in UTF-16, which edit does not take and write does not keep.")
 	case bytes.IndexByte(file.window, 0) < 0:
-		err = r.takeLines(file, max(int(in.Line), 1), int(in.Lines))
+		err = r.takeLines(file, first, int(in.Lines))
 	case !slices.Contains(imageTypes, mediaType):
 		r.MediaType = mediaType
 		r.Note = fmt.Sprintf("A binary file of %d bytes (%s). Look into it with bash, for example with od or base64.", r.Size, mediaType)
-	case r.Size > maxImageSize:
-		r.MediaType = mediaType
-		r.Note = fmt.Sprintf("An image of %d bytes, over the limit of %d. Make a smaller copy with bash, and read that.", r.Size, maxImageSize)
 	default:
 		r.MediaType = mediaType
-		r.image, err = io.ReadAll(io.LimitReader(file, r.Size))
+		err = r.takeImage(ctx, file)
 	}
 	return r, err
 }
@@ -123,13 +120,12 @@ func (r *readResult) takeLines(file io.Reader, first, limit int) error {
 }
 
 func (r readResult) render() *sdk.CallToolResult {
+	result := textResult(r.Text)
 	if r.image != nil {
-		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.ImageContent{Data: r.image, MIMEType: r.MediaType}}}
-	}
-	if r.Text == "" {
+		result.Content[0] = &sdk.ImageContent{Data: r.image, MIMEType: r.MediaType}
+	} else if r.Text == "" {
 		return textResult("[" + cmp.Or(r.Note, "There is no text.") + "]")
 	}
-	result := textResult(r.Text)
 	if r.Note != "" {
 		result.Content = append(result.Content, &sdk.TextContent{Text: "[" + r.Note + "]"})
 	}
@@ -167,7 +163,11 @@ func (f *remoteFile) Read(p []byte) (int, error) {
 		if f.fetched >= maxScanned {
 			return 0, fmt.Errorf("read reaches only the first %d MiB of a file; use bash, for example with sed -n or tail", maxScanned>>20)
 		}
-		if err := f.fetch(laterWindow); err != nil {
+		length := int64(laterWindow)
+		if f.size <= f.fetched {
+			length = firstWindow // A file in /proc has no size, and gives no more at once.
+		}
+		if err := f.fetch(length); err != nil {
 			return 0, err
 		}
 	}

@@ -24,7 +24,7 @@ type Scope struct {
 // ServeStdio serves one client until its input or ctx ends, and cancels the calls then in progress.
 func ServeStdio(ctx context.Context, scope Scope, in io.ReadCloser, out io.Writer) error {
 	transport := &sdk.IOTransport{Reader: in, Writer: unclosed{out}}
-	return newServer(scope.Session != "").Run(withCaller(ctx, scope), transport)
+	return newServer(scope.Session != "").Run(withCaller(ctx, scope, func() {}), transport)
 }
 
 type unclosed struct{ io.Writer }
@@ -34,13 +34,14 @@ func (unclosed) Close() error { return nil }
 // A caller reaches the tools through the context, of which the SDK passes on only the values.
 type caller struct {
 	Scope
-	present context.Context
+	present   context.Context
+	keepAlive func()
 }
 
 type callerKey struct{}
 
-func withCaller(ctx context.Context, scope Scope) context.Context {
-	return context.WithValue(ctx, callerKey{}, caller{scope, ctx})
+func withCaller(ctx context.Context, scope Scope, keepAlive func()) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller{scope, ctx, keepAlive})
 }
 
 const (
@@ -102,12 +103,12 @@ func add[In, Out any](s server, tool sdk.Tool, run func(context.Context, *call, 
 	tool.InputSchema = inputSchema[In](s.narrowed)
 	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		from := ctx.Value(callerKey{}).(caller)
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(from.present, cancel)()
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(from.present, func() { cancel(context.Cause(from.present)) })()
 
 		c := newCall(from.Scope, in)
-		defer c.reportProgress(ctx, request)()
+		defer c.reportProgress(ctx, request, from.keepAlive)()
 		out, err := run(ctx, c, in)
 		if err != nil {
 			return nil, out, explain(err)
@@ -145,6 +146,13 @@ func readOnly() *sdk.ToolAnnotations {
 
 func destructive() *sdk.ToolAnnotations {
 	return &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)}
+}
+
+// destructiveOnce is for a tool that does no more when it is called again.
+func destructiveOnce() *sdk.ToolAnnotations {
+	hints := destructive()
+	hints.IdempotentHint = true
+	return hints
 }
 
 func textResult(text string) *sdk.CallToolResult {

@@ -1,8 +1,10 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -23,16 +25,42 @@ type sessionInfo struct {
 	OpenedAt    string            `json:"opened_at"`
 	IdleTimeout string            `json:"idle_timeout" jsonschema:"How long without work until it sleeps; 0s is never"`
 	MaxLifetime string            `json:"max_lifetime" jsonschema:"How long from opening until it is closed; 0s is never"`
+	MaxAsleep   string            `json:"max_asleep" jsonschema:"How long it may sleep until it is closed; 0s is for ever"`
+	ClosesAt    string            `json:"closes_at,omitempty" jsonschema:"When a timer will close it and delete its files, if nothing else happens"`
+	WaitingFor  string            `json:"waiting_for,omitempty" jsonschema:"The commands that hold up a suspend or close, and every call behind it"`
 	Ephemeral   bool              `json:"ephemeral,omitempty" jsonschema:"It closes, and loses its files, where others would sleep"`
 	Hostname    string            `json:"hostname,omitempty"`
 }
 
 func describe(s events.Status) sessionInfo {
-	return sessionInfo{
+	info := sessionInfo{
 		Session: s.Session, State: s.State, Since: timestamp(s.ChangedAt), Reason: s.Reason, Message: s.Message,
 		Profile: s.Profile, Labels: s.Labels, OpenedAt: timestamp(s.OpenedAt),
-		IdleTimeout: s.IdleTimeout.String(), MaxLifetime: s.MaxLifetime.String(), Ephemeral: s.Ephemeral, Hostname: s.Hostname,
+		IdleTimeout: s.IdleTimeout.String(), MaxLifetime: s.MaxLifetime.String(), MaxAsleep: s.MaxAsleep.String(),
+		WaitingFor: describeWait(s.WaitingFor), Ephemeral: s.Ephemeral, Hostname: s.Hostname,
 	}
+	if !s.ClosesAt.IsZero() {
+		info.ClosesAt = timestamp(s.ClosesAt)
+	}
+	return info
+}
+
+func describeWait(wait *events.Wait) string {
+	if wait == nil {
+		return ""
+	}
+	var names []string
+	for _, work := range wait.Work {
+		name := fmt.Sprintf("%q", cmp.Or(work.Command, work.Type))
+		if work.Source == source { // The cancel tool reaches no other.
+			name += fmt.Sprintf(" (id %q)", work.ID)
+		}
+		names = append(names, name)
+	}
+	if wait.More > 0 {
+		names = append(names, fmt.Sprintf("%d more", wait.More))
+	}
+	return fmt.Sprintf("a %s waits for %s", wait.Type[strings.LastIndexByte(wait.Type, '.')+1:], strings.Join(names, ", "))
 }
 
 var sessionListTool = sdk.Tool{
@@ -74,7 +102,7 @@ func sessionList(ctx context.Context, c *call, in sessionListInput) (sessionList
 var sessionStatusTool = sdk.Tool{
 	Name:        "session_status",
 	Title:       "Describe a session",
-	Description: `Get the session's state and timers, and the cause if it has failed. It does not wake the sandbox.`,
+	Description: `Get the session's state and timers, when it will close, what holds it up, and the cause if it has failed. It does not wake the sandbox.`,
 	Annotations: readOnly(),
 }
 
@@ -87,15 +115,18 @@ var sessionOpenTool = sdk.Tool{
 	Name:  "session_open",
 	Title: "Open a session",
 	Description: `Open the session with settings of your choice, change those of an open one, or start a closed one afresh. ` +
-		`For a new session with the defaults you need not call it: bash and write open one.`,
-	Annotations: &sdk.ToolAnnotations{DestructiveHint: new(false), IdempotentHint: true, OpenWorldHint: new(false)},
+		`For a new session with the defaults you need not call it: bash and write open one. ` +
+		`Unless it is ephemeral, or you or the operator set max_lifetime or max_asleep, it lasts until it is closed.`,
+	// It replaces settings, and its timers delete the files.
+	Annotations: destructiveOnce(),
 }
 
 type sessionOpenInput struct {
 	target
 	Profile     string            `json:"profile,omitempty" jsonschema:"The kind of sandbox, by a name that the operator gave it"`
 	IdleTimeout string            `json:"idle_timeout,omitempty" jsonschema:"Sleep after this long without work, such as 90s or 10m"`
-	MaxLifetime string            `json:"max_lifetime,omitempty" jsonschema:"Close this long after opening, such as 8h or 14d"`
+	MaxLifetime string            `json:"max_lifetime,omitempty" jsonschema:"Close it and delete its files this long after it was first opened, even in use, such as 8h or 14d"`
+	MaxAsleep   string            `json:"max_asleep,omitempty" jsonschema:"Close it and delete its files once it has slept this long, such as 30d"`
 	Env         map[string]string `json:"env,omitempty" jsonschema:"Variables for every command. They are logged, so not for secrets"`
 	Labels      map[string]string `json:"labels,omitempty" jsonschema:"Labels to find the session by"`
 }
@@ -106,6 +137,9 @@ func sessionOpen(ctx context.Context, c *call, in sessionOpenInput) (info sessio
 		return info, err
 	}
 	if request.MaxLifetime, err = timer("max_lifetime", in.MaxLifetime); err != nil {
+		return info, err
+	}
+	if request.MaxAsleep, err = timer("max_asleep", in.MaxAsleep); err != nil {
 		return info, err
 	}
 	if _, err := c.do(ctx, request); err != nil {
@@ -125,20 +159,22 @@ func timer(name, text string) (*events.Duration, error) {
 	return &d, nil
 }
 
+const aboutForce = `It waits for running commands, background ones too, so cancel a server first or set force.`
+
 var sessionSuspendTool = sdk.Tool{
 	Name:  "session_suspend",
 	Title: "Suspend a session",
 	Description: `Put the sandbox to sleep now, which frees its resources. Files are kept, processes end, and the next call wakes it. ` +
-		`It waits for running commands, background ones too, unless force is set.`,
-	Annotations: destructive(),
+		aboutForce,
+	Annotations: destructiveOnce(),
 }
 
 var sessionCloseTool = sdk.Tool{
 	Name:  "session_close",
 	Title: "Close a session",
 	Description: `Delete the sandbox and all of its files, for good. ` +
-		`It waits for running commands, background ones too, unless force is set.`,
-	Annotations: destructive(),
+		aboutForce,
+	Annotations: destructiveOnce(),
 }
 
 type stopInput struct {

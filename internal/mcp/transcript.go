@@ -50,8 +50,14 @@ func (t *transcript) unlessExpired(err error) error {
 
 func (t *transcript) report() commandResult {
 	r := commandResult{ID: t.work.ID(), Outcome: unfinished}
-	r.Stdout, r.StdoutOffset = t.stdout.text(r.ID)
-	r.Stderr, r.StderrOffset = t.stderr.text(r.ID)
+	var stdout, stderr []passage
+	stdout, r.StdoutOffset = t.stdout.passages(r.ID)
+	stderr, r.StderrOffset = t.stderr.passages(r.ID)
+	r.Stdout, r.Stderr = joined(stdout), joined(stderr)
+	var mixed bool
+	if r.inOrder, mixed = interleave(append(stdout, stderr...)); mixed {
+		r.Output = r.inOrder
+	}
 	var notes []string
 	if t.result == nil {
 		notes = append(notes, fmt.Sprintf("For more, call output with id %q, stdout_offset %d and stderr_offset %d.", r.ID, r.StdoutOffset, r.StderrOffset))
@@ -60,8 +66,13 @@ func (t *transcript) report() commandResult {
 		if plainExit := t.result.Outcome == events.OutcomeFailed && t.result.Reason == ""; !plainExit && t.result.Err() != nil {
 			notes = append(notes, explain(t.result.Err()).Error())
 		}
-		if t.result.Truncated != nil && *t.result.Truncated {
-			notes = append(notes, "The output went over the operator's limit, and its end was not stored. Redirect such output to a file.")
+		if r.Shell = shellOf(t.result.Result); r.Shell == "sh" {
+			notes = append(notes, "The shell was sh, not bash.")
+		}
+		if isCapped(t.result.Result) {
+			notes = append(notes, "The output went over the operator's limit, and the rest was not stored. Redirect such output to a file.")
+			notes = append(notes, lastWords("stdout", t.result.Stdout, r.Stdout)...)
+			notes = append(notes, lastWords("stderr", t.result.Stderr, r.Stderr)...)
 		}
 	}
 	if t.expired {
@@ -69,4 +80,33 @@ func (t *transcript) report() commandResult {
 	}
 	r.Note = strings.Join(notes, "\n")
 	return r
+}
+
+// shellOf is empty if no shell is known to have started.
+func shellOf(result events.Result) string {
+	switch {
+	case result.Bash:
+		return "bash"
+	case result.ExitCode != nil && (result.Reason == "" || result.Signal != ""):
+		return "sh"
+	}
+	return ""
+}
+
+// isCapped also knows a stored result from before Capped, in which Truncated meant that.
+func isCapped(result events.Result) bool {
+	return result.Capped || result.Truncated != nil && *result.Truncated && result.StdoutOmitted+result.StderrOmitted == 0
+}
+
+// lastWords gives the true end of a stream, which a result has even past the cap, unless that is shown already.
+func lastWords(stream string, tail *string, shown string) []string {
+	const size = 2 << 10
+	if tail == nil {
+		return nil
+	}
+	end := strings.ToValidUTF8(string(last([]byte(*tail), size)), "")
+	if strings.HasSuffix(shown, end) {
+		return nil
+	}
+	return []string{"[the end of " + stream + "]", strings.TrimSuffix(end, "\n")}
 }

@@ -50,11 +50,15 @@ func (u *user) model(transport sdk.Transport, narrowed bool) *model {
 	return m
 }
 
-func (u *user) modelOverHTTP() *model {
+func (u *user) serveMCP() (url string) {
 	handler, scope := mcp.NewHandler(), mcp.Scope{Client: u.connect()}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Serve(w, r, scope) }))
 	u.Cleanup(server.Close)
-	return u.model(&sdk.StreamableClientTransport{Endpoint: server.URL}, false)
+	return server.URL
+}
+
+func (u *user) modelOverHTTP() *model {
+	return u.model(&sdk.StreamableClientTransport{Endpoint: u.serveMCP()}, false)
 }
 
 func (u *user) narrowedModelOverStdio() (m *model, server *run, input io.WriteCloser) {
@@ -114,7 +118,7 @@ func (m *model) fails(tool string, given arguments) string {
 func TestMCPCommands(t *testing.T) {
 	m := newUser(t).modelOverHTTP()
 	ran := m.ok("bash", arguments{"command": "cat; echo $A $PWD >&2", "stdin": "in", "env": arguments{"A": "a"}, "cwd": "/"})
-	assert.Equal(t, "in\n[stderr]\na /\n[exit code 0]\n", ran.text)
+	assert.Subset(t, ran.fields, arguments{"stdout": "in", "stderr": "a /\n"})
 	failed := m.call("bash", arguments{"command": "echo no; exit 3"}, true)
 	assert.Subset(t, failed.fields, arguments{"outcome": "failed", "exit_code": 3.0, "stdout": "no\n"})
 	assert.Contains(t, m.fails("bash", arguments{"command": "sleep 600", "timeout": 1}), "longer timeout")
@@ -123,6 +127,7 @@ func TestMCPCommands(t *testing.T) {
 
 	long := m.ok("bash", arguments{"command": "seq 10000"})
 	assert.Less(t, len(long.text), 17<<10)
+	assert.NotContains(t, long.text, "operator's limit")
 	assert.Regexp(t, `(?s)^1\n2\n.*\[32510 bytes left out.*stdout_offset 4096\].*\n10000\n\[exit code 0\]`, long.text)
 	var whole string
 	for more := true; more; {
@@ -140,7 +145,7 @@ func TestMCPCommands(t *testing.T) {
 	m.probe.AwaitOutput(id, "one\n")
 	assert.Subset(t, m.ok("output", arguments{"id": id}).fields, arguments{"outcome": "unfinished", "stdout": "one\n", "stdout_offset": 4.0})
 	m.probe.Exec("touch go")
-	assert.Equal(t, "two\n[exit code 4]\n", m.ok("output", arguments{"id": id, "stdout_offset": 4, "wait": 50}).text)
+	assert.Regexp(t, `^two\n\[exit code 4\]\n`, m.ok("output", arguments{"id": id, "stdout_offset": 4, "wait": 50}).text)
 	assert.Contains(t, m.ok("cancel", arguments{"id": id}).text, "already ended")
 	assert.Contains(t, m.ok("output", arguments{"id": "mistyped"}).text, "the id is wrong")
 

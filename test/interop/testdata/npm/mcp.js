@@ -37,7 +37,7 @@ const failed = await call("bash", { command: "exit 3" });
 assert.deepEqual([failed.isError, failed.structuredContent.exit_code], [true, 3]);
 assert.equal((await call("read", { path: "missing" })).isError, true);
 
-const gif = "R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs=";
+const gif = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==";
 await ok("write", { path: "dot", content: gif, base64: true });
 assert.deepEqual((await call("read", { path: "dot" })).content, [{ type: "image", mimeType: "image/gif", data: gif }]);
 
