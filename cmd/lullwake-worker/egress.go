@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/services/worker"
 )
@@ -17,7 +18,8 @@ func declareEgress(f *service.Flags) *worker.Egress {
 	var proxyURL, brokerURL, caFile, secretFile string
 	f.StringVar(&proxyURL, "proxy-url", "", "the egress proxy as sandboxes see it, such as http://10.96.0.50:8424")
 	f.StringVar(&secretFile, "key-secret-file", "", "secrets that sign sessions' keys, one a line; the first signs")
-	f.Var(service.DurationWithin(&egress.KeyLife, 10*time.Second, egress.KeyLife), "key-life", "how long a session's key lasts; a fresh one comes halfway through")
+	f.Var(service.DurationWithin(&egress.KeyLife, 10*time.Second, identity.KeyLife), "key-life", "how long a session's key lasts; a fresh one comes halfway through (default as long as the session)")
+	f.Lookup("key-life").DefValue = ""
 	f.StringVar(&brokerURL, "broker-url", "", "the broker as identity sidecars see it, such as https://10.96.0.50:8423")
 	f.StringVar(&caFile, "broker-ca-file", "", "the certificates that sidecars trust for the broker (default: those of the sidecar's image)")
 	f.Var(service.Duration(&egress.Timeout, time.Second), "identity-timeout", "how long work waits for its sandbox's identity")

@@ -16,9 +16,11 @@ import (
 const (
 	keyPrefix = "lwk1_"
 	keyFormat = "%s %s %d %d"
-	// KeyLife is how long a key lasts by default, and at most.
+	// KeyLife is the longest life that a key may be given, short of its session's.
 	KeyLife = 24 * time.Hour
 )
+
+var never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Keys are the secrets that sessions' keys are signed with. The first signs, and any verifies.
 //
@@ -34,10 +36,14 @@ type Holder struct {
 }
 
 // Issue returns the session's key at a time. It is safe in a URL's path and password.
-// The next key is given out halfway through this one's life.
+// The next key is given out halfway through this one's life. With a life of zero there is no next,
+// and the key lasts as long as the session.
 func (k Keys) Issue(address events.Address, openedAt, now time.Time, life time.Duration) string {
-	issued := openedAt.Add(max(0, now.Sub(openedAt)).Truncate(life / 2))
-	claims := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), issued.Add(life).Unix())
+	expires := never
+	if life > 0 {
+		expires = openedAt.Add(max(0, now.Sub(openedAt)).Truncate(life / 2)).Add(life)
+	}
+	claims := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), expires.Unix())
 	signed := keyPrefix + base64.RawURLEncoding.EncodeToString(claims)
 	return signed + "." + signature(k[0], signed)
 }

@@ -7,5 +7,9 @@ const (
 	RoutePath = "/routes/"
 )
 
+// RouteHost is a name that only the proxy answers to. A route's URL there needs no key, which
+// comes as it does for any other host, and so is safe for a program to store.
+const RouteHost = "lullwake.internal"
+
 // KeyUser is the user name that goes with a key in a proxy's URL. It means nothing.
 const KeyUser = "session"

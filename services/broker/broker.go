@@ -19,11 +19,11 @@ import (
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/broker/internal/attest"
 	"github.com/lullwake/lullwake/services/broker/internal/callers"
-	"github.com/lullwake/lullwake/services/broker/internal/pace"
 	"github.com/lullwake/lullwake/services/broker/internal/pods"
 	"github.com/lullwake/lullwake/services/broker/internal/proxy"
 )
@@ -35,8 +35,8 @@ const (
 	MaxCache     = 10 * time.Second
 )
 
-// connectionsPerSource is for attestation, where a sidecar needs one.
-const connectionsPerSource = 32
+// attestationRoom is the memory for the connections of sidecars, which are brief.
+const attestationRoom = lobby.Room / 4
 
 // Config is what a broker runs on. Its listeners are the caller's to close.
 type Config struct {
@@ -91,7 +91,7 @@ func Run(ctx context.Context, c Config) error {
 		authority := &attest.Authority{Store: s, Pods: known.Pods, Reviews: a.Reviews, ServiceAccount: a.ServiceAccount, Lease: a.Lease}
 		group.Go(func() error { return known.Pods.Follow(ctx, c.Catalog, a.Selector) })
 		group.Go(func() error {
-			return serve(ctx, tls.NewListener(pace.Listener(a.Listener, connectionsPerSource), a.TLS), authority.Handler())
+			return serve(ctx, tls.NewListener(lobby.New(attestationRoom).Listen(a.Listener), a.TLS), authority.Handler())
 		})
 		announce("attestation", a.Listener)
 	}

@@ -4,7 +4,6 @@ package identity
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -17,28 +16,14 @@ import (
 )
 
 func (r sharedRig) gitRoute(t *testing.T) {
-	git := func(args ...string) string {
-		cmd := exec.CommandContext(t.Context(), "git", args...)
-		cmd.Dir = r.dir
-		output, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", output)
-		return string(output)
-	}
-	git("init", "--initial-branch=main", "seed")
-	r.write("seed/README", "cloned\n")
-	git("-C", "seed", "add", ".")
-	git("-C", "seed", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=Begin")
-	git("clone", "--bare", "seed", "project.git")
+	r.seedRepository(t)
 	image, err := r.node.LoadGitImage(t.Context())
 	require.NoError(t, err)
 	r.addPool("git", "identity", 0, func(pod *corev1.PodSpec) { pod.Containers[0].Image = image })
 
 	s := r.open(t, "git")
 	require.Equal(t, "cloned\n", s.Run("git clone -q $GIT_URL/project.git && cat project/README"))
-	// Past a mebibyte, git sends a push in chunks.
-	pushed := s.Run(`cd project && head -c 2000000 /dev/urandom > large && git add . &&
-		git -c user.name=test -c user.email=test@example.com commit -qm Add && git push -q && git rev-parse HEAD`)
-	require.Equal(t, pushed, git("-C", "project.git", "rev-parse", "main"))
+	r.requirePushes(s)
 	require.NotContains(t, s.Run("cat project/.git/config"), s.secret)
 }
 

@@ -31,7 +31,7 @@ func TestIdentityOffUsesAKey(t *testing.T) {
 
 	holder, err := r.keys.Verify(key, time.Now())
 	require.NoError(t, err)
-	require.WithinDuration(t, time.Now().Add(24*time.Hour), holder.Expires, 10*time.Minute)
+	require.True(t, holder.Expires.After(time.Now().AddDate(10, 0, 0)), "what a program has stored would stop working")
 	claims, _, _ := strings.Cut(key, ".")
 	_, theirSignature, _ := strings.Cut(theirKey, ".")
 	for what, bad := range map[string]string{
@@ -44,6 +44,14 @@ func TestIdentityOffUsesAKey(t *testing.T) {
 			caller{t: t, rig: r, from: c.from, key: bad}.requireAnswers(unknown)
 		})
 	}
+
+	// Whoever has got hold of a key can do nothing with it while the session sleeps.
+	mine.OK(mine.Send(&events.SessionSuspend{}))
+	mine.AwaitState(events.StateSuspended)
+	thief := theirs.caller().withKey(key)
+	mine.Await("the key to be refused", func() bool { return thief.get(r.allowedURL("")) == unknown[0] })
+	mine.requireWorks()
+	require.Equal(t, key, mine.variable("LULLWAKE_KEY"))
 
 	mine.OK(mine.Send(&events.SessionClose{}))
 	mine.AwaitState(events.StateClosed)

@@ -2,6 +2,7 @@ package identity
 
 import (
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"io"
 	"net/http"
@@ -50,9 +51,12 @@ func (s *session) requireFails(command string) string {
 	return string(s.Output(id, events.Stderr))
 }
 
+// variable encodes the value on its way, or a key would be masked.
 func (s *session) variable(name string) string {
 	s.t.Helper()
-	return s.Run(`printf %s "$` + name + `"`)
+	value, err := base64.StdEncoding.DecodeString(s.Run(`printf %s "$` + name + `" | base64`))
+	require.NoError(s.t, err)
+	return string(value)
 }
 
 // caller makes requests as a program in a sandbox would, even while no command could run there.

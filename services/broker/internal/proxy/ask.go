@@ -27,16 +27,23 @@ func readAsk(r *http.Request) (a ask, _ *refusal) {
 	credentials := http.Request{Header: http.Header{"Authorization": r.Header["Proxy-Authorization"]}}
 	_, a.key, _ = credentials.BasicAuth()
 
+	if inside, ok := r.Context().Value(routeTunnelKey{}).(routeTunnel); ok {
+		return readRoute(r.URL.EscapedPath(), inside.key)
+	}
+
 	var err error
 	switch {
-	case isDirect(r):
+	case isDirect(r), r.URL.Scheme == "http" && r.URL.Hostname() == identity.RouteHost:
 		return readRoute(r.URL.EscapedPath(), a.key)
 	case r.Method == http.MethodConnect:
 		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), r.URL.Port())
 	case r.URL.Scheme == "http":
 		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), cmp.Or(r.URL.Port(), "80"))
+	case r.URL.Scheme == "https":
+		// Busybox's wget leaves TLS to its proxy.
+		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), cmp.Or(r.URL.Port(), "443"))
 	default:
-		return a, deny(reasonBadRequest, "the proxy forwards only http URLs; use CONNECT for anything else")
+		return a, deny(reasonBadRequest, "the proxy forwards only http and https URLs; use CONNECT for anything else")
 	}
 	if err != nil {
 		return a, deny(reasonBadRequest, "%v", err)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/lobby"
 )
 
 // endless has a path for each way in which an exchange can stay open.
@@ -136,13 +138,15 @@ func TestQuietSessionsAreForgotten(t *testing.T) {
 
 func TestUnusedConnectionsAreBounded(t *testing.T) {
 	t.Parallel()
-	r := start(t, anyPortOfA, func(p *Proxy) { p.limits.waiting, p.limits.header = 2, patience })
-	held, target := r.send(""), "a.test:"+listen(t, echo)
-	r.send("GET")
-	assert.Empty(t, r.send("").ends())
+	r := start(t, anyPortOfA, func(p *Proxy) { p.limits.lobby, p.limits.header = 2*lobby.BaseSize, time.Hour })
+	target := "a.test:" + listen(t, echo)
+	inUse, oldest := r.tunnel(target), r.send("")
+	r.send("")
+	r.send("")
+	assert.Empty(t, oldest.ends())
 
-	held.say(head(theKey, "CONNECT", target))
-	held.hears("HTTP/1.1 200")
+	inUse.say("still here")
+	inUse.hears("still here")
 	r.tunnel(target)
 }
 

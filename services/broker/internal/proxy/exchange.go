@@ -34,6 +34,8 @@ type exchange struct {
 
 	// answered says that a status has been sent, and refused that it was the proxy's own.
 	answered, refused bool
+	// handedBack says that the server has the connection again, for further requests.
+	handedBack bool
 	// upstream is the address in use, once there is one.
 	upstream         atomic.Pointer[netip.Addr]
 	reading, writing wait
@@ -55,6 +57,9 @@ func (p *Proxy) begin(w http.ResponseWriter, r *http.Request) *exchange {
 func (x *exchange) end() {
 	cut := x.settle()
 	x.cancel()
+	if x.handedBack {
+		return
+	}
 	if cut != nil && !x.refused {
 		// What was cut must not look whole.
 		panic(http.ErrAbortHandler)

@@ -68,7 +68,10 @@ type passage struct {
 }
 
 func (x *exchange) servePlain() *refusal {
-	return x.forward(passage{scheme: "http", request: func(*http.Request) {}, answer: func(*http.Response) {}, header: func(http.Header) {}})
+	return x.forward(passage{
+		scheme: x.r.URL.Scheme, roots: x.proxy.publicRoots,
+		request: func(*http.Request) {}, answer: func(*http.Response) {}, header: func(http.Header) {},
+	})
 }
 
 // forward makes one round trip, so it follows no redirect.

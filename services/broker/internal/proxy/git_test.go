@@ -56,7 +56,8 @@ func TestGitClonesAndPushes(t *testing.T) {
 	r := startRoute(t, upstream, "username: robot")
 	base := "http://" + r.address + api
 
-	git("clone", base+"/repo.git", "a")
+	proxy := "http.proxy=http://session:" + theKey + "@" + r.address
+	git("clone", "-c", proxy, "http://lullwake.internal/routes/api/repo.git", "a")
 	// It is over git's http.postBuffer, so it goes in chunks.
 	large := make([]byte, 2<<20)
 	rand.Read(large)
@@ -69,12 +70,13 @@ func TestGitClonesAndPushes(t *testing.T) {
 
 	git("clone", base+"/old.git", "b")
 	assert.Equal(t, git("-C", "a", "rev-parse", "HEAD"), git("-C", "b", "rev-parse", "HEAD"))
+	git("clone", "-c", proxy, "http://lullwake.internal/routes/api/old.git", "c")
 	output, _ := try("ls-remote", base+"x/repo.git")
 	assert.Contains(t, output, `has no route "apix"`)
 
 	// As a proxy's client, git sends its key only after a 407.
 	open := serve(t, host, overTLS)
 	r.reconfigure(`allow: "127.0.0.1:`+open.port+`"`, "")
-	git("-c", "http.proxy=http://session:"+theKey+"@"+r.address, "-c", "http.sslCAInfo="+filepath.Join(r.dir, "ca.pem"), "ls-remote", open.URL+"/v1/repo.git")
+	git("-c", proxy, "-c", "http.sslCAInfo="+filepath.Join(r.dir, "ca.pem"), "ls-remote", open.URL+"/v1/repo.git")
 	r.logged("egress allowed", "CONNECT")
 }

@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -37,8 +39,8 @@ type limits struct {
 	// header is how long a client has to send a request's header, and stall how long it may then
 	// hold up a body, in either direction.
 	header, stall time.Duration
-	// waiting is how many connections one address may have with no request on them.
-	waiting int
+	// lobby is the memory for connections that have no request on them, and so count against no session.
+	lobby int
 	// denialGap is the time between a session's denial events, once it has used up its burst.
 	denialGap time.Duration
 }
@@ -51,6 +53,8 @@ type Proxy struct {
 	limits   limits
 	sessions sessions
 	roots    roots
+	// publicRoots is nil, which stands for the system's, except in tests.
+	publicRoots *x509.CertPool
 }
 
 // New returns a proxy that logs to ctx's logger, and cuts everything when ctx ends.
@@ -58,7 +62,7 @@ func New(ctx context.Context, options Options) *Proxy {
 	options.Recheck = cmp.Or(options.Recheck, 250*time.Millisecond)
 	p := &Proxy{
 		ctx: ctx, log: zerolog.Ctx(ctx), options: options,
-		limits: limits{identify: 2 * time.Second, header: 10 * time.Second, stall: 2 * time.Minute, waiting: 1024, denialGap: time.Second},
+		limits: limits{identify: 2 * time.Second, header: 10 * time.Second, stall: 2 * time.Minute, lobby: lobby.Room, denialGap: time.Second},
 	}
 	go p.sessions.sweepUntil(ctx)
 	return p
@@ -83,6 +87,9 @@ func (x *exchange) serve() *refusal {
 	if malformed != nil {
 		return malformed
 	}
+	if x.r.Method == http.MethodConnect && x.target == routeTarget {
+		return x.openRouteTunnel()
+	}
 	if x.egress, refused = x.permitted(x.ask); refused != nil {
 		route, ok := x.asRoute(x.r)
 		if !ok {
@@ -97,6 +104,7 @@ func (x *exchange) serve() *refusal {
 		return deny(reasonTooMany, "the session has %d connections open, which is the most that its profile allows", x.egress.MaxConnections)
 	}
 	defer x.session.leave()
+	defer lobby.Admit(x.ctx)()
 
 	if x.route != "" {
 		x.target = x.egress.Routes[x.route].Upstream

@@ -134,7 +134,7 @@ func TestMalformedRequestsAreExplained(t *testing.T) {
 	r := start(t, anyPortOfA)
 	for request, cause := range map[string]string{
 		"CONNECT a.test": "not a port", "CONNECT a.test:0": "not a port", "CONNECT 127.1:1": "neither", "CONNECT /x": "neither",
-		"GET https://a.test:1/?QUERY": "use CONNECT", "GET http:///x": "neither", "GET http:a.test": "neither",
+		"GET ftp://a.test:1/?QUERY": "use CONNECT", "GET http:///x": "neither", "GET http:a.test": "neither",
 	} {
 		method, target, _ := strings.Cut(request, " ")
 		assert.Contains(t, r.ask(theKey, method, target).refuses(400, "bad_request"), cause, request)
@@ -236,4 +236,17 @@ func upgraded(w http.ResponseWriter, r *http.Request) {
 	defer conn.Close()
 	fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nX-Seen: %s\r\n\r\n", r.Header.Get("Authorization"))
 	_, _ = io.Copy(conn, conn)
+}
+
+// Busybox's wget asks in this way, and never for a tunnel.
+func TestAnHTTPSURLIsForwardedOverTLS(t *testing.T) {
+	t.Parallel()
+	secure := serve(t, hello, overTLS)
+	r := start(t, onLoopback+`, allow: ["example.com:*", "a.test:*"]`, func(p *Proxy) {
+		p.publicRoots = secure.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	})
+	assert.Equal(t, "hello", r.ask(theKey, "GET", "https://example.com:"+secure.port+"/a").text())
+	assert.Empty(t, secure.last().Header)
+	assert.Contains(t, r.ask(theKey, "GET", "https://a.test:"+secure.port+"/").refuses(502, "upstream_failed"), "certificate")
+	assert.Contains(t, r.ask(theKey, "GET", "https://b.test/").refuses(403, "not_allowed"), "b.test:443")
 }

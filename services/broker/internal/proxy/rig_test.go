@@ -62,7 +62,7 @@ type rig struct {
 }
 
 func profiles(egress, other string) string {
-	return fmt.Sprintf("tenants: {acme: , beta: }\nprofiles: {default: {egress: {%s}}, other: {egress: {%s}}, none: }", egress, other)
+	return fmt.Sprintf("tenants: {acme: {profiles: default}, beta: {profiles: [default, other, none]}}\nprofiles: {default: {egress: {%s}}, other: {egress: {%s}}, none: }", egress, other)
 }
 
 // start takes the egress key of the first caller's profile, without its braces.

@@ -256,3 +256,42 @@ func TestAClientThatWaitsToContinueIsToldTo(t *testing.T) {
 		assert.Equal(t, "got ok", w.reply().text())
 	}
 }
+
+func TestTheRoutesOwnHostTakesTheKeyAsAnyHostDoes(t *testing.T) {
+	t.Parallel()
+	upstream := serve(t, hello, overTLS)
+	r := startRoute(t, upstream, "")
+	r.reconfigure(upstream.route("")+`, allow: "*", maxConnections: 1`, "")
+	const page = "http://lullwake.internal/routes/api/a"
+	r.ask("", "GET", page).refuses(407, "unknown_caller")
+	r.ask("", "CONNECT", "lullwake.internal:80").refuses(407, "unknown_caller")
+	r.ask(otherKey, "GET", page).refuses(403, "unknown_route")
+	r.ask(theKey, "GET", "http://lullwake.internal/").refuses(403, "unknown_route")
+
+	// Node asks for a tunnel, and has no key to send inside it.
+	w := r.send(head(theKey, "CONNECT", "lullwake.internal:80") + head("", "GET", "/routes/api/early"))
+	w.hears(established)
+	assert.Equal(t, "hello", w.reply().text())
+	w.say(head(theKey, "GET", page))
+	assert.Equal(t, "hello", w.reply().text())
+	assert.Equal(t, "/v1/a Bearer "+theSecret, upstream.last().RequestURI+" "+upstream.last().Header.Get("Authorization"))
+	r.with(func() {
+		assert.NotContains(t, r.lookups, "lullwake.internal.")
+		delete(r.callers, theKey)
+	})
+	w.say(head("", "GET", "/routes/api/a"))
+	w.reply().refuses(401, "unknown_caller")
+}
+
+func TestASessionsNameDoesNotGetItAnotherProfilesSecret(t *testing.T) {
+	t.Parallel()
+	upstream := serve(t, hello, overTLS)
+	r := startRoute(t, upstream, "")
+	r.write("secrets/acme/one", "not for acme")
+	changed := r.proxy.options.Catalog.Changed()
+	r.write("profiles.yaml", fmt.Sprintf(`{tenants: {acme: {profiles: default}}, profiles: {default: {egress: {%s}},
+  admin: {egress: {routes: {db: {upstream: "https://db.test", variable: DB, secretFile: "secrets/{tenant}/one"}}}}}}`, upstream.route("")))
+	await(t, changed)
+	assert.Equal(t, "hello", r.ask("", "GET", api).text())
+	assert.Equal(t, "Bearer "+theSecret, upstream.last().Header.Get("Authorization"))
+}

@@ -46,6 +46,10 @@ func (x *exchange) readSecret(route config.Route) (secret, *refusal) {
 			missing = append(missing, err)
 			continue
 		}
+		if x.proxy.options.Catalog.Withholds(file, x.caller.Address) {
+			missing = append(missing, fmt.Errorf("%s is another route's, hook's or tenant's", name))
+			continue
+		}
 		text := strings.TrimSpace(string(content))
 		if err == nil && (text == "" || len(text) > maxSecretSize || strings.ContainsFunc(text, unicode.IsControl)) {
 			err = fmt.Errorf("%s must hold one line of up to %d bytes", name, maxSecretSize)

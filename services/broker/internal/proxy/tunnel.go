@@ -11,18 +11,31 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+
+// hijack takes a CONNECT's connection from the server, with all that the client sends after its header.
+func (x *exchange) hijack() (client net.Conn, sent io.Reader, _ *refusal) {
+	client, buffered, err := x.control.Hijack()
+	if err != nil {
+		return nil, nil, deny(reasonBadRequest, "CONNECT needs HTTP/1.1").because(err)
+	}
+	x.answered = true
+	// Reading on through the server's buffer would take a half-close for the request's end.
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	return client, io.MultiReader(bytes.NewReader(early), client), nil
+}
+
 func (x *exchange) serveTunnel() *refusal {
 	upstream, refused := x.dial()
 	if refused != nil {
 		return refused
 	}
 	defer upstream.Close()
-	client, buffered, err := x.control.Hijack()
-	if err != nil {
-		return deny(reasonBadRequest, "CONNECT needs HTTP/1.1").because(err)
+	client, sent, refused := x.hijack()
+	if refused != nil {
+		return refused
 	}
 	defer client.Close()
-	x.answered = true
 	x.connected(upstream.RemoteAddr().String())
 
 	pumps, ctx := errgroup.WithContext(x.ctx)
@@ -30,15 +43,13 @@ func (x *exchange) serveTunnel() *refusal {
 		client.Close()
 		upstream.Close()
 	})
-	if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(client, established); err != nil {
 		return nil
 	}
 	// In some protocols the server speaks first, so this direction waits for no check.
 	pumps.Go(func() error { return x.pump(client, upstream, &x.writing) })
 	pumps.Go(func() error {
-		// Reading on through the server's buffer would take a half-close for the request's end.
-		early, _ := buffered.Peek(buffered.Reader.Buffered())
-		checked, refused := x.checkHello(bufio.NewReader(io.MultiReader(bytes.NewReader(early), client)))
+		checked, refused := x.checkHello(bufio.NewReader(sent))
 		if refused != nil {
 			_, _ = client.Write(accessDenied) // It is closed next, whether or not it hears why.
 			return refused

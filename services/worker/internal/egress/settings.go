@@ -27,7 +27,8 @@ type Settings struct {
 	// ProxyURL has a scheme and a host, and nothing else.
 	ProxyURL url.URL
 	Keys     identity.Keys
-	KeyLife  time.Duration
+	// KeyLife is zero for keys that last as long as their sessions, as what programs hold and store must.
+	KeyLife time.Duration
 	// BrokerCA is PEM.
 	BrokerURL, BrokerCA string
 	Timeout             time.Duration
@@ -57,12 +58,13 @@ func (s *Settings) Env(profile config.Profile, address events.Address, openedAt,
 	if profile.Egress == nil || s.Check(profile) != nil {
 		return nil
 	}
-	env, proxy, routes := map[string]string{}, s.ProxyURL, s.ProxyURL.String()
+	// Node reads the other variables only if it is told to.
+	env, proxy, key := map[string]string{"NODE_USE_ENV_PROXY": "1"}, s.ProxyURL, ""
 	if !s.Attests(profile) {
-		key := s.Keys.Issue(address, openedAt, now, s.KeyLife)
-		env[keyVariable], proxy.User, routes = key, url.UserPassword(identity.KeyUser, key), routes+identity.KeyPath+key
+		key = s.Keys.Issue(address, openedAt, now, s.KeyLife)
+		env[keyVariable], proxy.User = key, url.UserPassword(identity.KeyUser, key)
 	}
-	// The sink and the routes are called directly.
+	// The sink and the proxy itself are called directly.
 	direct := "localhost,127.0.0.1,::1," + proxy.Hostname()
 	for name, value := range map[string]string{"HTTP_PROXY": proxy.String(), "HTTPS_PROXY": proxy.String(), "ALL_PROXY": proxy.String(), "NO_PROXY": direct} {
 		env[name], env[strings.ToLower(name)] = value, value
@@ -71,7 +73,17 @@ func (s *Settings) Env(profile config.Profile, address events.Address, openedAt,
 		if route.Placeholder != "" {
 			env[route.Placeholder] = placeholder
 		}
-		env[route.Variable] = routes + identity.RoutePath + name
+		base := s.ProxyURL.String()
+		switch {
+		case key == "":
+		case route.Placeholder != "" && route.Username == "":
+			// An API's client reads its URL afresh at each start, and may know nothing of proxies.
+			base += identity.KeyPath + key
+		default:
+			// git, npm and their like store their URLs. pip takes plain HTTP only from a host that it trusts.
+			base, env["PIP_TRUSTED_HOST"] = "http://"+identity.RouteHost, identity.RouteHost
+		}
+		env[route.Variable] = base + identity.RoutePath + name
 	}
 	return env
 }

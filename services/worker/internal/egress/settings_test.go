@@ -51,6 +51,25 @@ func TestALongSessionGetsAFreshKeyBeforeTheOldOneEnds(t *testing.T) {
 	require.Equal(t, address, holder.Address)
 }
 
+func TestByDefaultWhatAProgramHoldsOrStoresStaysGood(t *testing.T) {
+	settings, profile, later := complete, config.Profile{Egress: routed}, openedAt.AddDate(1, 0, 0)
+	settings.KeyLife = 0
+	env := settings.Env(profile, address, openedAt, openedAt)
+	require.Equal(t, env, settings.Env(profile, address, openedAt, later), "servers are restarted when their variables change")
+	_, err := settings.Keys.Verify(env[keyVariable], later)
+	require.NoError(t, err)
+}
+
+func TestOnlyAnAPIClientsURLHasTheKey(t *testing.T) {
+	env := complete.Env(config.Profile{Egress: &config.Egress{Routes: map[string]config.Route{
+		"git": {Variable: "GIT_URL", Username: "robot", Placeholder: "GIT_TOKEN"}, "npm": {Variable: "NPM_URL"},
+	}}}, address, openedAt, openedAt)
+	require.Equal(t, "http://lullwake.internal/routes/git", env["GIT_URL"])
+	require.Equal(t, "http://lullwake.internal/routes/npm", env["NPM_URL"])
+	require.Equal(t, "lullwake.internal", env["PIP_TRUSTED_HOST"])
+	require.Equal(t, "1", env["NODE_USE_ENV_PROXY"])
+}
+
 func TestEachKeyThatAProcessMayHoldIsASecret(t *testing.T) {
 	profile, later, rotated := config.Profile{Egress: routed}, openedAt.Add(13*time.Hour), complete
 	rotated.Keys = identity.Keys{"newer", "secret"}
