@@ -27,6 +27,7 @@ func declare(f *service.Flags) service.Run {
 	f.Var(service.Number(&c.Proxies, 0, 16), "proxies", "how many proxies in front of the gateway add to X-Forwarded-For")
 	f.Var(service.Number(&c.Limits.Rate, 1, 1_000_000), "rate", "a tenant's requests a second")
 	f.Var(service.Number(&c.Limits.Streams, 1, math.MaxInt32-1), "streams", "a tenant's streams, transfers and waits at once")
+	f.Var(service.Number(&c.Limits.Connections, 1, math.MaxInt32-1), "connections", "requests with a credential at once, of which one tenant gets half")
 	f.Var(service.Number(&c.Limits.FailureRate, 1, 1_000_000), "failure-rate", "bad tokens or signatures a second from one address")
 	f.Var(service.Duration(&c.Limits.ClientTimeout, time.Second), "client-timeout", "how long a client may take over its headers, or 16 KiB of a body")
 	f.Var(service.Duration(&c.Limits.ShutdownGrace, 0), "shutdown-grace", "how long requests may go on after SIGTERM")

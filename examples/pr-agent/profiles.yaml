@@ -22,8 +22,8 @@ hooks:
 
 profiles:
   default:
-    # A pull request lives for longer than the default 48 hours, and can be reopened.
-    maxLifetime: 30d
+    # A pull request may be abandoned and never closed, or closed and then reopened.
+    maxAsleep: 30d
     reopen: true
     harness:
       kind: command

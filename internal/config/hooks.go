@@ -16,6 +16,12 @@ const (
 	SignatureStandard = "standard"
 )
 
+// What tells one delivery of GitHub's from another.
+const (
+	IdentifyByPayload  = "payload"
+	IdentifyByDelivery = "delivery"
+)
+
 // What a rule does with a delivery.
 const (
 	ActionIgnore = "ignore"
@@ -41,6 +47,8 @@ type Hook struct {
 	SecretFiles, SecretVariables []string
 	// Tolerance is how far a signed timestamp may be from now.
 	Tolerance time.Duration
+	// IdentifyBy is empty if that is left to the kind of event.
+	IdentifyBy string
 	// The first rule that matches decides.
 	Rules []Rule
 }
@@ -82,6 +90,7 @@ func (c *content) decodeHook(e entry, tenants []string) error {
 		"secretFile": listOf(&h.SecretFiles, word),
 		"secretEnv":  listOf(&h.SecretVariables, variable),
 		"tolerance":  deadline(&h.Tolerance),
+		"identifyBy": choice(&h.IdentifyBy, IdentifyByPayload, IdentifyByDelivery),
 		"rules": listOf(&rules, func(into **yaml.Node) decoder {
 			return func(n *yaml.Node) error { *into = n; return nil }
 		}),
@@ -99,6 +108,8 @@ func (c *content) decodeHook(e entry, tenants []string) error {
 		return errorAt(e.key, "%q needs secretFile or secretEnv", h.Name)
 	case h.Signature == SignatureGitHub && has(e.value, "tolerance"):
 		return errorAt(e.key, "%q can have no tolerance: GitHub signs no timestamp", h.Name)
+	case h.Signature != SignatureGitHub && h.IdentifyBy != "":
+		return errorAt(e.key, "%q can have no identifyBy: its deliveries have a signed id", h.Name)
 	}
 	for _, n := range rules {
 		rule, err := decodeRule(n, owner.profiles)

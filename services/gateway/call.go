@@ -124,11 +124,15 @@ func (c *call) briefly() context.Context {
 }
 
 func (c *call) reply(status int, body any) error {
-	encoded, err := json.Marshal(body)
-	if err != nil {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	// People copy links out of an answer as they stand.
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(body); err != nil {
 		return err
 	}
-	return c.write(status, "application/json", append(encoded, '\n'))
+	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	return c.write(status, "application/json", encoded.Bytes())
 }
 
 func (c *call) write(status int, contentType string, body []byte) error {

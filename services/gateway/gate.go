@@ -1,13 +1,15 @@
 package gateway
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net/http"
-	"net/netip"
 	"strings"
 	"sync"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/limit"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
@@ -16,11 +18,26 @@ import (
 // maxProven bounds the tokens that are remembered as having been good.
 const maxProven = 50_000
 
+// portRateFactor allows for a development server's page, which may be thousands of modules.
+const portRateFactor = 10
+
+// rates count requests of one kind.
+type rates struct {
+	perSecond       int
+	tenant, session *limit.Rate
+}
+
+func newRates(perSecond int) rates {
+	return rates{perSecond, limit.NewRate(perSecond), limit.NewRate((perSecond + 1) / 2)}
+}
+
 // gate holds the counts that decide who is let in.
 type gate struct {
-	tenantRate, sessionRate       *limit.Rate
+	calls, portCalls              rates
 	tenantStreams, sessionStreams *limit.Count
-	failures                      *limit.Rate
+	// connections has one key.
+	connections, tenantConnections *limit.Count
+	failures                       *limit.Rate
 
 	// proven tokens are still judged when their address has failed too often, so that one bad
 	// client does not lock out the others behind its address.
@@ -30,7 +47,8 @@ type gate struct {
 
 func newGate(l Limits) *gate {
 	return &gate{
-		tenantRate: limit.NewRate(l.Rate), sessionRate: limit.NewRate((l.Rate + 1) / 2),
+		calls: newRates(l.Rate), portCalls: newRates(portRateFactor * l.Rate),
+		connections: limit.NewCount(max(l.Connections, l.Streams)), tenantConnections: limit.NewCount(max((l.Connections+1)/2, l.Streams)),
 		tenantStreams: limit.NewCount(l.Streams), sessionStreams: limit.NewCount((l.Streams + 1) / 2),
 		failures: limit.NewRate(l.FailureRate), proven: map[string]bool{},
 	}
@@ -73,24 +91,42 @@ func (g *gateway) authenticate(r *http.Request) (auth.Grant, error) {
 
 // clientAddress is an IPv4 address, or the /64 that one IPv6 client has to itself.
 func (g *gateway) clientAddress(r *http.Request) string {
-	from := r.RemoteAddr
-	// Only what the operator's own proxies have appended can be believed.
-	if hops := strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ","); g.Proxies > 0 && len(hops) >= g.Proxies {
-		from = strings.TrimSpace(hops[len(hops)-g.Proxies])
-	}
-	address, err := netip.ParseAddr(hostName(from))
-	switch address = address.Unmap(); {
-	case err != nil:
-		return hostName(r.RemoteAddr)
-	case address.Is6():
-		return netip.PrefixFrom(address, 64).Masked().String()
-	}
-	return address.String()
+	return cmp.Or(lobby.Source(g.clientHost(r)), hostName(r.RemoteAddr))
 }
 
+func (g *gateway) clientHost(r *http.Request) string {
+	// Only what the operator's own proxies have appended can be believed.
+	if hops := strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ","); g.Proxies > 0 && len(hops) >= g.Proxies {
+		if host := hostName(strings.TrimSpace(hops[len(hops)-g.Proxies])); lobby.Source(host) != "" {
+			return host
+		}
+	}
+	return hostName(r.RemoteAddr)
+}
+
+// fieldSize is what a field of a header takes besides its text.
+const fieldSize = 128
+
+type guestKey struct{}
+
+// seat puts a request in the lobby, until it is admitted or ends. Over HTTP/2, one connection may have many.
+func (g *gateway) seat(w http.ResponseWriter, r *http.Request) (_ *http.Request, leave func()) {
+	size := lobby.BaseSize + len(r.RequestURI)
+	for name, values := range r.Header {
+		for _, value := range values {
+			size += fieldSize + len(name) + len(value)
+		}
+	}
+	guest := g.lobby.Enter(g.clientAddress(r), func() { go w.(*limit.Writer).Cut() })
+	guest.Grow(size)
+	return r.WithContext(context.WithValue(r.Context(), guestKey{}, guest)), guest.Leave
+}
+
+func (c *call) guest() *lobby.Guest { return c.r.Context().Value(guestKey{}).(*lobby.Guest) }
+
 // admit lets a call go on as grant, for as long as that holds.
-func (g *gateway) admit(c *call, grant auth.Grant) error {
-	if err := g.enter(c, grant); err != nil {
+func (g *gateway) admit(c *call, grant auth.Grant, rates rates) error {
+	if err := g.enter(c, grant, rates); err != nil {
 		return err
 	}
 	ctx, cancel := g.authority.While(c.r.Context(), grant)
@@ -98,29 +134,37 @@ func (g *gateway) admit(c *call, grant auth.Grant) error {
 	return nil
 }
 
-// enter counts a call against its tenant's rate, and gives it the tenant's client.
-func (g *gateway) enter(c *call, grant auth.Grant) (err error) {
+// enter counts a call against its tenant's limits in place of the lobby's, and gives it the tenant's client.
+func (g *gateway) enter(c *call, grant auth.Grant, rates rates) (err error) {
 	c.grant = grant
-	if grant.Session != "" && !g.gate.sessionRate.Take(grant.Tenant+"/"+grant.Session) || !g.gate.tenantRate.Take(grant.Tenant) {
+	if grant.Session != "" && !rates.session.Take(grant.Tenant+"/"+grant.Session) || !rates.tenant.Take(grant.Tenant) {
 		return problem.New(http.StatusTooManyRequests, "rate_limited",
-			"a tenant may make %d requests a second, and one session's tokens half of that", g.Limits.Rate)
+			"a tenant may make %d requests a second, and one session's tokens half of that", rates.perSecond)
 	}
+	if !c.hold(g.gate.tenantConnections, grant.Tenant) || !c.hold(g.gate.connections, "") {
+		return problem.New(http.StatusTooManyRequests, "too_many_connections",
+			"a replica of the gateway serves %d requests at once, and one tenant half of that", g.Limits.Connections)
+	}
+	c.guest().Leave()
+	c.cleanups = append(c.cleanups, lobby.Admit(c.r.Context()))
 	c.client, err = g.clients.of(grant.Tenant)
 	return err
 }
 
 // holdStream counts a call among the long ones until it ends.
 func (g *gateway) holdStream(c *call) error {
-	hold := func(count *limit.Count, key string) bool {
-		held := count.Hold(key)
-		if held {
-			c.cleanups = append(c.cleanups, func() { count.Release(key) })
-		}
-		return held
-	}
-	if c.grant.Session != "" && !hold(g.gate.sessionStreams, c.grant.Tenant+"/"+c.grant.Session) || !hold(g.gate.tenantStreams, c.grant.Tenant) {
+	if c.grant.Session != "" && !c.hold(g.gate.sessionStreams, c.grant.Tenant+"/"+c.grant.Session) || !c.hold(g.gate.tenantStreams, c.grant.Tenant) {
 		return problem.New(http.StatusTooManyRequests, "too_many_streams",
 			"a tenant may have %d streams, transfers and waits at once, and one session's tokens half of that", g.Limits.Streams)
 	}
 	return nil
+}
+
+// hold takes one of key's places until the call ends, if there is one.
+func (c *call) hold(count *limit.Count, key string) bool {
+	held := count.Hold(key)
+	if held {
+		c.cleanups = append(c.cleanups, func() { count.Release(key) })
+	}
+	return held
 }

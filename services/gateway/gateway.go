@@ -19,6 +19,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/internal/mcp"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/limit"
@@ -69,6 +70,9 @@ type Limits struct {
 	// Rate is a tenant's requests a second, and Streams its long requests at once. The narrowed
 	// tokens of one session get half of each.
 	Rate, Streams int
+	// Connections is how many requests with a credential may be under way at once. One tenant gets
+	// half. Neither is ever less than Streams.
+	Connections int
 	// FailureRate is the bad tokens or signatures a second from one address.
 	FailureRate int
 	// ClientTimeout is how long a client may take over its headers, or over 16 KiB of a body.
@@ -79,7 +83,10 @@ type Limits struct {
 
 // DefaultLimits returns the limits of a gateway that is given none.
 func DefaultLimits() Limits {
-	return Limits{Rate: 200, Streams: 1000, FailureRate: 5, ClientTimeout: 30 * time.Second, ShutdownGrace: 20 * time.Second}
+	return Limits{
+		Rate: 200, Streams: 1000, Connections: 8000, FailureRate: 5,
+		ClientTimeout: 30 * time.Second, ShutdownGrace: 20 * time.Second,
+	}
 }
 
 type gateway struct {
@@ -92,8 +99,7 @@ type gateway struct {
 	gate      *gate
 	clients   *clients
 	health    healthCache
-	// largeHooks has a place for each large delivery in memory.
-	largeHooks *limit.Count
+	lobby     *lobby.Lobby
 
 	mux   *http.ServeMux
 	mcp   *mcp.Handler
@@ -114,13 +120,15 @@ func Run(ctx context.Context, c Config) error {
 	}
 	g := &gateway{
 		Config: c, stopping: ctx, js: js,
-		authority:  auth.New(c.Catalog, c.Tokens, c.Secrets),
-		gate:       newGate(c.Limits),
-		clients:    &clients{url: c.NATSURL, options: c.NATSOptions},
-		largeHooks: limit.NewCount(maxLargeHooks),
-		mcp:        mcp.NewHandler(),
-		proxy:      ports.New(ports.Config{Cookies: []string{portCookie, securePortCookie}}),
+		authority: auth.New(c.Catalog, c.Tokens, c.Secrets),
+		gate:      newGate(c.Limits),
+		clients:   &clients{url: c.NATSURL, options: c.NATSOptions},
+		lobby:     lobby.New(lobby.Room),
+		mcp:       mcp.NewHandler(),
 	}
+	g.proxy = ports.New(ports.Config{
+		Cookies: []string{portCookie, securePortCookie}, IsToken: g.authority.Recognizes, Client: g.clientHost, Proxied: c.Proxies > 0,
+	})
 	defer g.clients.close()
 	defer g.proxy.Close()
 	g.mux = g.newMux()
@@ -132,6 +140,8 @@ func Run(ctx context.Context, c Config) error {
 		Handler:           limit.Pace(c.Limits.ClientTimeout, g),
 		TLSConfig:         c.TLS,
 		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnContext:       lobby.ConnContext,
+		ConnState:         lobby.ConnState,
 		ReadHeaderTimeout: c.Limits.ClientTimeout,
 		IdleTimeout:       idleConnectionTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -141,10 +151,10 @@ func Run(ctx context.Context, c Config) error {
 	defer server.Close()
 	failed := make(chan error, 1)
 	go func() {
-		if c.TLS != nil {
-			failed <- server.ServeTLS(c.Listener, "", "")
+		if listener := g.lobby.Listen(c.Listener); c.TLS != nil {
+			failed <- server.ServeTLS(listener, "", "")
 		} else {
-			failed <- server.Serve(c.Listener)
+			failed <- server.Serve(listener)
 		}
 	}()
 	log.Info().Stringer("address", c.Listener.Addr()).Bool("tls", c.TLS != nil).Msg("listening")

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -9,17 +11,19 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 	"github.com/lullwake/lullwake/services/gateway/internal/webhook"
 )
 
-// A body is held before its signature can be checked, so only a few large ones are taken at once.
 const (
 	maxHookBody   = 25 << 20
 	largeHookBody = 256 << 10
-	maxLargeHooks = 4
+	// statusTimeout and verdictTimeout keep an answer within the 10 seconds that GitHub waits.
+	statusTimeout  = time.Second
+	verdictTimeout = 3 * time.Second
 )
 
 // hookAnswer shows in the sender's log of deliveries.
@@ -39,7 +43,7 @@ func (g *gateway) hook(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := g.enter(c, auth.Grant{Tenant: hook.Tenant}); err != nil {
+	if err := g.enter(c, auth.Grant{Tenant: hook.Tenant}, g.gate.calls); err != nil {
 		return err
 	}
 	rule, why := delivery.Match()
@@ -64,8 +68,43 @@ func (g *gateway) hook(c *call) error {
 	if err != nil {
 		return err
 	}
-	work.Close()
+	defer work.Close()
+	if rule.Action == config.ActionTurn {
+		if err := g.checkTaken(c, work); err != nil {
+			return err
+		}
+	}
 	return c.reply(http.StatusAccepted, hookAnswer{Action: rule.Action, receipt: &receipt{name, e.Source(), e.ID()}})
+}
+
+// checkTaken refuses a turn that a closed session does not take. The turn is stored first, since an
+// outage of the other services must cost no delivery, and since it may be a duplicate or follow an open.
+func (g *gateway) checkTaken(c *call, work *client.Work) error {
+	if !g.isShut(c) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), verdictTimeout)
+	defer cancel()
+	switch result, err := work.Wait(ctx); {
+	case err == nil && result.Outcome == events.OutcomeRejected && result.Reason != events.ReasonSessionClosed:
+		return problem.New(http.StatusUnprocessableEntity, result.Reason, "%s", result.Message)
+	case err == nil && result.Outcome == events.OutcomeRejected, err != nil && g.isShut(c):
+		return resultProblem(events.Result{Reason: events.ReasonSessionClosed, Message: "the session is closed, or about to be"})
+	}
+	return nil
+}
+
+// isShut reports whether the session is known to be closed or closing, and not to reopen for work.
+func (g *gateway) isShut(c *call) bool {
+	ctx, cancel := context.WithTimeout(c.r.Context(), statusTimeout)
+	defer cancel()
+	status, err := c.session.Status(ctx)
+	if err != nil {
+		return false
+	}
+	profile, _ := g.Catalog.Resolve(c.grant.Tenant, status.Profile) // One that is gone reopens nothing.
+	closeWaits := status.WaitingFor != nil && status.WaitingFor.Type == events.TypeSessionClose
+	return !profile.Reopen && (status.State == events.StateClosed || status.State == events.StateClosing || closeWaits)
 }
 
 // receive reads a delivery and checks its signature.
@@ -76,7 +115,7 @@ func (g *gateway) receive(c *call, hook config.Hook) (*webhook.Delivery, error) 
 	if err != nil {
 		return nil, err
 	}
-	body, err := g.readHookBody(c, hook, sender)
+	body, err := g.readHookBody(c, sender)
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +128,17 @@ func (g *gateway) receive(c *call, hook config.Hook) (*webhook.Delivery, error) 
 
 // readHookBody takes a small body even from an address that keeps failing. Behind a proxy that
 // may be everyone's, and GitHub does not send a refused delivery again.
-func (g *gateway) readHookBody(c *call, hook config.Hook, sender string) ([]byte, error) {
-	reader, err := c.body(maxHookBody)
+func (g *gateway) readHookBody(c *call, sender string) ([]byte, error) {
+	body, err := c.body(maxHookBody)
 	if err != nil {
 		return nil, err
 	}
+	// A body is held before its signature can be checked, and once more as it is gathered.
+	reader := readerFunc(func(p []byte) (int, error) {
+		n, err := body.Read(p)
+		c.guest().Grow(2 * n)
+		return n, err
+	})
 	head, err := io.ReadAll(io.LimitReader(reader, largeHookBody))
 	if err != nil || len(head) < largeHookBody {
 		return head, err
@@ -101,12 +146,7 @@ func (g *gateway) readHookBody(c *call, hook config.Hook, sender string) ([]byte
 	if g.gate.failures.Spent(sender) {
 		return nil, errTooManyFailures
 	}
-	if !g.largeHooks.Hold(hook.Name) {
-		return nil, problem.New(http.StatusTooManyRequests, "too_many_streams", "the hook is taking %d large deliveries already", maxLargeHooks)
-	}
-	c.cleanups = append(c.cleanups, func() { g.largeHooks.Release(hook.Name) })
-	rest, err := io.ReadAll(reader)
-	return append(head, rest...), err
+	return io.ReadAll(io.MultiReader(bytes.NewReader(head), reader))
 }
 
 func (g *gateway) hookEvent(c *call, delivery *webhook.Delivery, rule config.Rule) (event.Event, error) {

@@ -85,14 +85,16 @@ func (g *gateway) serveSandboxOrigin(c *call, label string) error {
 	if c.r.URL.Path == enterPath {
 		return g.exchangeTicket(c, label)
 	}
-	if !ownOrNavigation(c.r, g.Ports.of(label)) {
-		return problem.Forbidden("a page from another origin may link to this one, and nothing more")
+	if !g.mayAsk(c.r, label) {
+		return problem.Forbidden("a page from another origin may link to this one, and nothing more, unless it is the same session's")
 	}
 	grant, err := g.openCookie(c.r, label)
-	if err != nil {
+	if err != nil && g.Ports.sameSession(label, c.r.Header.Get("Origin")) {
+		return answerSibling(c)
+	} else if err != nil {
 		return err
 	}
-	if err := g.admit(c, grant); err != nil {
+	if err := g.admit(c, grant, g.gate.portCalls); err != nil {
 		return err
 	}
 	if err := errors.Join(c.reach(grant.Session), g.holdStream(c)); err != nil {
@@ -102,7 +104,7 @@ func (g *gateway) serveSandboxOrigin(c *call, label string) error {
 	port, _ := strconv.Atoi(number) // The cookie was sealed for this label.
 	// Rules out document.domain, by which two siblings could share an origin.
 	c.w.Header().Set("Origin-Agent-Cluster", "?1")
-	g.proxy.Serve(c.w, c.r, ports.Target{Session: c.session, Port: port})
+	g.proxy.Serve(c.w, c.r, ports.Target{Session: c.session, Port: port, Origin: g.Ports.of(label)})
 	return nil
 }
 
@@ -138,18 +140,4 @@ func (g *gateway) openCookie(r *http.Request, label string) (auth.Grant, error) 
 		}
 	}
 	return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "open a new link to this port: POST /v1/sessions/{session}/links makes one")
-}
-
-// ownOrNavigation reports whether a request comes from the origin's own pages, or is the user going
-// there. Sandboxes are all one site, so SameSite does not keep the cookie from a sibling's requests.
-func ownOrNavigation(r *http.Request, origin string) bool {
-	switch r.Header.Get("Sec-Fetch-Site") {
-	case "same-origin", "none":
-		return true
-	case "":
-		// A WebSocket's handshake may have only Origin, and a client that is no browser neither.
-		from := r.Header.Get("Origin")
-		return from == "" || from == origin
-	}
-	return r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate" && r.Header.Get("Sec-Fetch-Dest") == "document"
 }

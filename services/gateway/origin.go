@@ -57,6 +57,17 @@ func (o *PortsOrigin) label(host string) (string, bool) {
 	return label, o.scheme != "" && domain == o.domain && labelPattern.MatchString(label)
 }
 
+// sameSession reports whether a URL is at one of the ports of the session that has label.
+func (o *PortsOrigin) sameSession(label, address string) bool {
+	u, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	other, ok := o.label(hostName(u.Host))
+	_, session, _ := strings.Cut(label, "-")
+	return ok && strings.HasSuffix(other, "-"+session) && u.Scheme+"://"+u.Host == o.of(other)
+}
+
 // labelOf hashes the names, because a label has no case and at most 63 characters.
 func labelOf(session events.Address, port int) string {
 	sum := sha256.Sum256([]byte(session.String()))

@@ -27,6 +27,8 @@ type route struct {
 	stream bool
 	// foreign leaves the query to the handler that is mounted there.
 	foreign bool
+	// port routes lead to a sandbox's server, and have rates of their own.
+	port bool
 }
 
 // routes returns every route on the gateway's own origin.
@@ -42,8 +44,8 @@ func routes() []route {
 		{pattern: "GET " + file, serve: (*gateway).getFile, stream: true, query: []string{"archive", "recursive", "wait"}},
 		{pattern: "PUT " + file, serve: (*gateway).putFile, stream: true, query: []string{"archive", "append", "mode", "wait"}},
 		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, stream: true, query: []string{"recursive", "wait"}},
-		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, stream: true, foreign: true},
-		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, stream: true, foreign: true},
+		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, stream: true, foreign: true, port: true},
+		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, stream: true, foreign: true, port: true},
 		{pattern: "POST " + session + "/links", serve: (*gateway).makeLink},
 		{pattern: "GET /v1/token", serve: (*gateway).describeToken},
 		{pattern: "POST /v1/tokens", serve: (*gateway).narrowToken},
@@ -79,20 +81,30 @@ func (g *gateway) newMux() *http.ServeMux {
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r, leave := g.seat(w, r)
+	defer leave()
 	host := hostName(r.Host)
 	if label, ok := g.Ports.label(host); ok {
 		answer(w, r, func(c *call) error { return g.serveSandboxOrigin(c, label) })
 		return
 	}
-	if len(g.Hosts) > 0 && !slices.ContainsFunc(g.Hosts, func(own string) bool { return hostName(own) == host }) {
+	// An origin that a sandbox once had may still run its scripts.
+	if first, _, _ := strings.Cut(host, "."); labelPattern.MatchString(first) ||
+		len(g.Hosts) > 0 && !slices.ContainsFunc(g.Hosts, func(own string) bool { return hostName(own) == host }) {
 		// A page whose own name has been pointed at this address would otherwise share its origin.
 		problem.Write(w, problem.New(http.StatusMisdirectedRequest, "unknown_host", "this gateway does not answer to the name %.255q", host))
 		return
 	}
+	if prefix := portPrefix.FindString(r.RequestURI); prefix != "" {
+		// The rest is the app's, which the mux would clean. The proxy reads it from RequestURI.
+		if u, err := url.ParseRequestURI(prefix); err == nil {
+			r.URL = u
+		}
+	}
 	switch _, pattern := g.mux.Handler(r); {
 	case pattern == "":
 		problem.Write(w, g.noRoute(w, r))
-	case uncleanPath.MatchString(r.URL.EscapedPath()) && !strings.Contains(pattern, "{port}"):
+	case uncleanPath.MatchString(r.URL.EscapedPath()):
 		// The mux would redirect it, and a PUT to files//tmp/x would end up in the workspace.
 		problem.Write(w, problem.BadRequest("the path has an empty, . or .. segment; start a file's absolute path with %%2F"))
 	default:
@@ -100,7 +112,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-var uncleanPath = regexp.MustCompile(`//|/\.\.?(/|$)`)
+var (
+	uncleanPath = regexp.MustCompile(`//|/\.\.?(/|$)`)
+	portPrefix  = regexp.MustCompile(`^/v1/sessions/[^/?]+/ports/[^/?]+/`)
+)
 
 func hostName(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {
@@ -130,7 +145,11 @@ func (g *gateway) serveRoute(c *call, route route) error {
 	if err != nil {
 		return err
 	}
-	if err := g.admit(c, grant); err != nil {
+	rates := g.gate.calls
+	if route.port {
+		rates = g.gate.portCalls
+	}
+	if err := g.admit(c, grant, rates); err != nil {
 		return err
 	}
 	if strings.Contains(route.pattern, "{session}") {

@@ -130,3 +130,35 @@ func TestStandardWebhook(t *testing.T) {
 	c.standard(old, "msg_2", time.Now(), payload).is(http.StatusAccepted)
 	s.OK("msg_2")
 }
+
+func TestADeliveryThatAClosedSessionRejectsIsGone(t *testing.T) {
+	c := calling(t)
+	repository := rand.Text()
+	s := c.stack.Session(t, "pr-"+repository+"-7")
+	deliver := func(text string) reply {
+		return c.github("github", hookSecret, "issue_comment", comment(repository, "User", text))
+	}
+	s.OK(deliver("in time").is(http.StatusAccepted).field("id"))
+	s.OK(s.Send(&events.SessionClose{}))
+	deliver("late").problem(http.StatusGone, "session_closed", "closed")
+	deliver("in time").is(http.StatusAccepted)
+
+	// The sender can deliver it again, even before the open has been read.
+	s.Send(&events.SessionOpen{Profile: "reviewer"})
+	s.OK(deliver("late").is(http.StatusAccepted).field("id"))
+
+	s.OK(s.Send(&events.SessionClose{}))
+	s.OK(s.Send(&events.SessionOpen{Profile: "reopening"}))
+	s.OK(s.Send(&events.SessionClose{}))
+	s.OK(deliver("reopens").is(http.StatusAccepted).field("id"))
+}
+
+func TestEqualDispatchesEachRun(t *testing.T) {
+	c := calling(t).as("victim")
+	s := c.probe("victim", rand.Text())
+	payload := fmt.Sprintf(`{"name":%q,"inputs":null,"workflow":"ci.yml"}`, s.Session)
+	first := c.github("victim", hookSecret, "workflow_dispatch", payload).is(http.StatusAccepted).field("id")
+	second := c.github("victim", hookSecret, "workflow_dispatch", payload).is(http.StatusAccepted).field("id")
+	assert.Contains(t, stdout(s.OK(first)), first)
+	assert.NotContains(t, stdout(s.OK(second)), first)
+}

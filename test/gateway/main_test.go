@@ -24,14 +24,15 @@ import (
 // The default profile's agent answers each turn with the event that it was given.
 const profileFile = `
 tenants:
-  default: {}
-  listed: {}
-  victim: {}
+  default: {profiles: [default, reviewer, reopening]}
+  listed: {profiles: default}
+  victim: {profiles: default}
   rival: {profiles: portless}
   small: {profiles: small}
 profiles:
   default: {harness: {kind: command, command: cat}}
   reviewer: {harness: {kind: command, command: cat}}
+  reopening: {harness: {kind: command, command: cat}, reopen: true}
   portless: {harness: {kind: command, command: cat}, tools: {ports: deny}}
   small: {maxFileSize: 1Ki, tools: {write: {deny: locked}}}
 issuers:

@@ -80,6 +80,12 @@ func (a *Authority) Verify(ctx context.Context, token string) (g Grant, err erro
 	return g, err
 }
 
+// Recognizes reports whether a text is a token for this gateway, good or not. It checks no signature.
+func (a *Authority) Recognizes(token string) bool {
+	_, listed := a.listed(config.HashToken(token))
+	return listed || strings.HasPrefix(token, sealedPrefix) || a.isOwnJWT(token)
+}
+
 func (a *Authority) listed(hash string) (config.Token, bool) {
 	if token, ok := a.fixed[hash]; ok {
 		return token, true

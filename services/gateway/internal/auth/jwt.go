@@ -59,6 +59,17 @@ func (a *Authority) verifyJWT(ctx context.Context, text string) (Grant, error) {
 	return grantOf(issuer, all, claims.Expiry.Time().UTC())
 }
 
+// isOwnJWT goes by the audience too, since an app may have its users log in at the same issuer.
+func (a *Authority) isOwnJWT(text string) bool {
+	var claims jwt.Claims
+	token, err := jwt.ParseSigned(text, publicAlgorithms)
+	if err != nil || token.UnsafeClaimsWithoutVerification(&claims) != nil {
+		return false
+	}
+	issuer, ok := a.catalog.Issuer(claims.Issuer)
+	return ok && claims.Audience.Contains(issuer.Audience)
+}
+
 func grantOf(issuer config.Issuer, claims map[string]any, expires time.Time) (Grant, error) {
 	g := Grant{Expires: expires, issuer: issuer.Issuer}
 	if g.Tenant, _ = claims[issuer.TenantClaim].(string); g.Tenant == "" {

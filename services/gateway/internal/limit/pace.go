@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -16,15 +17,13 @@ const stride = 16 << 10
 // stream lasts.
 func Pace(patience time.Duration, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		paced := &Writer{ResponseWriter: w, control: http.NewResponseController(w), patience: patience}
-		// What is still buffered is sent after the handler has returned.
-		defer paced.allow()
+		paced := &Writer{ResponseWriter: w, control: http.NewResponseController(w), usual: patience, patience: patience}
+		defer paced.detach()
 		if r.ContentLength != 0 {
-			body := &pacedBody{ReadCloser: r.Body, control: paced.control, patience: patience, left: patience, lingers: r.ProtoMajor == 1}
+			body := &pacedBody{ReadCloser: r.Body, w: paced, lingers: r.ProtoMajor == 1}
 			if body.lingers {
-				body.setDeadline(time.Now().Add(patience))
+				paced.awaitBody(0)
 			}
-			defer body.detach()
 			// The server goes on using its own request's body.
 			r = r.WithContext(r.Context())
 			r.Body = body
@@ -36,10 +35,51 @@ func Pace(patience time.Duration, next http.Handler) http.Handler {
 // Writer is the response that [Pace] gives its handler.
 type Writer struct {
 	http.ResponseWriter
-	control  *http.ResponseController
-	patience time.Duration
 	// Status is zero until the response has begun.
-	Status int
+	Status  int
+	control *http.ResponseController
+	usual   time.Duration
+
+	mu       sync.Mutex
+	patience time.Duration
+	// reading says that the body has a deadline, and cut that no deadline is to be lifted.
+	reading, cut bool
+	// detached says that the handler has returned, so control must not be used. A proxy may go on reading.
+	detached bool
+}
+
+// SetPatience changes the patience for what is left of the request, and for a read that is under way.
+func (w *Writer) SetPatience(patience time.Duration) {
+	w.change(func() {
+		if w.patience = patience; w.reading {
+			_ = w.control.SetReadDeadline(time.Now().Add(patience))
+		}
+	})
+}
+
+// Cut makes the request's reads and writes fail. It may be called at any time.
+func (w *Writer) Cut() {
+	w.change(func() {
+		w.cut = true
+		_ = errors.Join(w.control.SetReadDeadline(time.Unix(1, 0)), w.control.SetWriteDeadline(time.Unix(1, 0)))
+	})
+}
+
+// change is for setting deadlines. That fails only on a connection that has gone, as its use does.
+func (w *Writer) change(set func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.cut && !w.detached {
+		set()
+	}
+}
+
+// detach allows for what is still buffered, which is sent after the handler has returned.
+func (w *Writer) detach() {
+	w.change(func() {
+		_ = w.control.SetWriteDeadline(time.Now().Add(w.usual))
+		w.detached = true
+	})
 }
 
 // Unwrap lets a handler take over the connection.
@@ -72,28 +112,41 @@ func (w *Writer) FlushError() error {
 
 func (w *Writer) Flush() { _ = w.FlushError() }
 
-// A deadline cannot be set on a connection that has gone, where the write fails anyway.
-func (w *Writer) allow() { _ = w.control.SetWriteDeadline(time.Now().Add(w.patience)) }
+func (w *Writer) allow() {
+	w.change(func() { _ = w.control.SetWriteDeadline(time.Now().Add(w.patience)) })
+}
 
 // rest lifts the deadline, which over HTTP/2 would end the stream even between writes.
 func (w *Writer) rest() {
 	if w.Status == 0 {
 		w.Status = http.StatusOK
 	}
-	_ = w.control.SetWriteDeadline(time.Time{})
+	w.change(func() { _ = w.control.SetWriteDeadline(time.Time{}) })
+}
+
+func (w *Writer) awaitBody(spent time.Duration) {
+	w.change(func() {
+		w.reading = true
+		_ = w.control.SetReadDeadline(time.Now().Add(w.patience - spent))
+	})
+}
+
+func (w *Writer) restBody() {
+	w.change(func() {
+		w.reading = false
+		_ = w.control.SetReadDeadline(time.Time{})
+	})
 }
 
 type pacedBody struct {
 	io.ReadCloser
-	patience, left time.Duration
-	got            int
+	w *Writer
+	// got and spent are for the present stride.
+	got   int
+	spent time.Duration
 	// lingers keeps the deadline between reads, for when HTTP/1 discards a body that nobody read.
 	lingers bool
 	err     error
-
-	// A proxy may go on reading once the handler has returned, when control must not be used.
-	mu      sync.Mutex
-	control *http.ResponseController
 }
 
 func (b *pacedBody) Read(p []byte) (n int, err error) {
@@ -102,28 +155,14 @@ func (b *pacedBody) Read(p []byte) (n int, err error) {
 		return 0, b.err
 	}
 	began := time.Now()
-	b.setDeadline(began.Add(b.left))
+	b.w.awaitBody(b.spent)
 	n, b.err = b.ReadCloser.Read(p)
-	b.left -= time.Since(began)
+	b.spent += time.Since(began)
 	if b.got += n; b.got >= stride {
-		b.got, b.left = 0, b.patience
+		b.got, b.spent = 0, 0
 	}
-	if !b.lingers {
-		b.setDeadline(time.Time{})
+	if !b.lingers || errors.Is(b.err, io.EOF) {
+		b.w.restBody()
 	}
 	return n, b.err
-}
-
-func (b *pacedBody) setDeadline(t time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.control != nil {
-		_ = b.control.SetReadDeadline(t)
-	}
-}
-
-func (b *pacedBody) detach() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.control = nil
 }

@@ -2,13 +2,17 @@ package ports
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // withhold takes the gateway's credentials out of a request.
 func (c Config) withhold(header http.Header, target Target) {
-	header.Del("Authorization")
+	if header["Authorization"] = slices.DeleteFunc(header["Authorization"], c.hasToken); len(header["Authorization"]) == 0 {
+		header.Del("Authorization")
+	}
 	var cookies []string
 	for pair := range strings.SplitSeq(strings.Join(header.Values("Cookie"), ";"), ";") {
 		// On a shared origin, no cookie is the sandbox's.
@@ -21,6 +25,13 @@ func (c Config) withhold(header http.Header, target Target) {
 	}
 }
 
+// hasToken looks under any scheme, since a token that is sent wrongly is no less good.
+func (c Config) hasToken(authorization string) bool {
+	user, password, _ := (&http.Request{Header: http.Header{"Authorization": {authorization}}}).BasicAuth()
+	_, credential, _ := strings.Cut(authorization, " ")
+	return slices.ContainsFunc([]string{authorization, strings.TrimSpace(credential), user, password}, c.IsToken)
+}
+
 func (c Config) ownsCookie(pair string) bool {
 	// A browser sends a cookie with no name as its value alone, which can look like any pair.
 	name, _, _ := strings.Cut(strings.TrimLeft(pair, "= \t"), "=")
@@ -29,7 +40,7 @@ func (c Config) ownsCookie(pair string) bool {
 
 // originWide are the response headers that act on a whole origin, or make a browser do something in its name.
 var originWide = []string{
-	"Accept-Ch", "Content-Security-Policy-Report-Only", "Critical-Ch", "Link", "Nel",
+	"Accept-Ch", "Content-Security-Policy-Report-Only", "Critical-Ch", "Nel",
 	"Refresh", "Report-To", "Reporting-Endpoints", "Service-Worker-Allowed", "Set-Cookie", "Set-Login",
 	"Speculation-Rules", "Use-As-Dictionary", "Www-Authenticate",
 }
@@ -48,6 +59,9 @@ func (c Config) screen(header http.Header, target Target) {
 			delete(header, name)
 		}
 	}
+	if location := header.Get("Location"); location != "" {
+		header.Set("Location", relocate(location, target))
+	}
 	if !target.sharesOrigin() {
 		c.confineCookies(header)
 		return
@@ -57,9 +71,6 @@ func (c Config) screen(header http.Header, target Target) {
 	header.Set("Referrer-Policy", "no-referrer")
 	// Tenants have the same paths.
 	header.Set("Cache-Control", "no-store")
-	if location := header.Get("Location"); location != "" {
-		header.Set("Location", relocate(location, target))
-	}
 }
 
 // confineCookies keeps each cookie to the host that set it.
@@ -79,13 +90,18 @@ func (c Config) confineCookies(header http.Header) {
 	}
 }
 
-// relocate makes a redirect to the server's own root lead to the prefix.
+// ownAddress is how a server names itself when it does not go by the Host header.
+var ownAddress = regexp.MustCompile(`^http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):([0-9]+)(?:/|$|([?#]))`)
+
+// relocate makes a redirect to the server's own address or root lead to where the client reaches it.
 func relocate(location string, target Target) string {
-	if rest, ok := strings.CutPrefix(location, "http://"+localHost(target)+"/"); ok {
-		location = "/" + rest
-	}
-	if !strings.HasPrefix(location, "/") || strings.HasPrefix(location, "//") || strings.HasPrefix(location, target.Prefix+"/") {
+	if own := ownAddress.FindStringSubmatch(location); own != nil && own[1] == strconv.Itoa(target.Port) {
+		location = "/" + own[2] + location[len(own[0]):]
+	} else if !target.sharesOrigin() || !strings.HasPrefix(location, "/") || strings.HasPrefix(location, "//") {
 		return location
 	}
-	return target.Prefix + location
+	if target.sharesOrigin() && strings.HasPrefix(location, target.Prefix+"/") {
+		return location
+	}
+	return target.Origin + target.Prefix + location
 }

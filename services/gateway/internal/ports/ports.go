@@ -18,9 +18,15 @@ import (
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
-// Config names the gateway's credentials, which no sandbox may see or set. Authorization is one always.
+// Config is what the proxy has to know of the gateway.
 type Config struct {
+	// Cookies and IsToken name the gateway's credentials, which no sandbox may see or set.
 	Cookies []string
+	IsToken func(string) bool
+	// Client returns the address that a request comes from.
+	Client func(*http.Request) string
+	// Proxied says that X-Forwarded-Proto is from the operator's own proxy.
+	Proxied bool
 }
 
 // Target is where an authenticated request goes.
@@ -30,6 +36,8 @@ type Target struct {
 	// Prefix is the start of the path that names the target, with no slash at its end. It is
 	// empty in the host-based form, where the sandbox's pages have an origin to themselves.
 	Prefix string
+	// Origin is that origin, and empty if there is a prefix.
+	Origin string
 }
 
 func (t Target) sharesOrigin() bool { return t.Prefix != "" }
@@ -59,6 +67,8 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 	}
 	// A server may answer while the body is still coming. HTTP/2 allows that unasked.
 	_ = http.NewResponseController(w).EnableFullDuplex()
+	body := newUpload(w, r)
+	defer body.abandon()
 	proxy := httputil.ReverseProxy{
 		Transport:     p.transport,
 		FlushInterval: -1,
@@ -66,27 +76,55 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 		Rewrite:       func(r *httputil.ProxyRequest) { p.rewrite(r, target) },
 		ModifyResponse: func(response *http.Response) error {
 			p.config.screen(response.Header, target)
+			if _, ok := response.Header["Content-Type"]; !ok {
+				w.Header()["Content-Type"] = nil // or the server guesses one
+			}
+			body.answerBegins(response.StatusCode)
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			zerolog.Ctx(r.Context()).Debug().Err(err).Msg("a request to a port failed")
-			problem.Write(w, explain(err))
+			failure := explain(err)
+			body.answerBegins(failure.Status)
+			problem.Write(w, failure)
 		},
 	}
-	proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), targetKey{}, target)))
+	r = r.WithContext(context.WithValue(r.Context(), targetKey{}, target))
+	r.Body = body
+	proxy.ServeHTTP(w, r)
+	body.drain()
 }
 
-func (p *Proxy) rewrite(r *httputil.ProxyRequest, target Target) {
+// appURL has the path and query byte for byte as they were sent, less the prefix.
+func appURL(in *http.Request, target Target) *url.URL {
+	sent := in.RequestURI
+	if !strings.HasPrefix(sent, "/") {
+		sent = in.URL.RequestURI()
+	}
+	whole, query, asks := strings.Cut(sent, "?")
 	// Segments are counted, not matched, because the client may have escaped any of them.
 	skip := strings.Count(target.Prefix, "/") + 1
 	path := "/"
-	if segments := strings.SplitN(r.In.URL.EscapedPath(), "/", skip+1); len(segments) > skip {
+	if segments := strings.SplitN(whole, "/", skip+1); len(segments) > skip {
 		path += segments[skip]
 	}
-	r.Out.URL = &url.URL{Scheme: "http", Host: poolKey(target), RawPath: path, RawQuery: r.In.URL.RawQuery}
-	r.Out.URL.Path, _ = url.PathUnescape(path) // EscapedPath is always valid
+	u := &url.URL{Scheme: "http", Host: poolKey(target), Opaque: path, RawQuery: query, ForceQuery: asks}
+	if strings.HasPrefix(path, "//") {
+		// The library would take that for a host.
+		u.Opaque, u.RawPath = "", path
+		u.Path, _ = url.PathUnescape(path) // The server has checked it.
+	}
+	return u
+}
 
+func (p *Proxy) rewrite(r *httputil.ProxyRequest, target Target) {
+	// The trailer's values come after the body, too late for a copy.
+	r.Out.URL, r.Out.Trailer = appURL(r.In, target), r.In.Trailer
 	r.SetXForwarded()
+	r.Out.Header.Set("X-Forwarded-For", p.config.Client(r.In))
+	if strings.HasPrefix(target.Origin, "https:") || p.config.Proxied && r.In.Header.Get("X-Forwarded-Proto") == "https" {
+		r.Out.Header.Set("X-Forwarded-Proto", "https")
+	}
 	r.Out.Header.Del("X-Forwarded-Prefix")
 	if target.sharesOrigin() {
 		r.Out.Host = localHost(target)

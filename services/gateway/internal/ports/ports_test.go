@@ -37,7 +37,9 @@ func session(t *testing.T, tenant, name string) *client.Session {
 
 // proxyTo returns a proxy whose sandboxes give the raw answers of a function, and hang up at an empty one.
 func proxyTo(t *testing.T, answer func(sandbox string, r *http.Request) string) (p *Proxy, dials *atomic.Int32) {
-	p, dials = New(Config{Cookies: []string{"gate"}}), new(atomic.Int32)
+	p, dials = New(Config{
+		Cookies: []string{"gate"}, IsToken: func(text string) bool { return text == "secret" }, Client: func(*http.Request) string { return "192.0.2.1" },
+	}), new(atomic.Int32)
 	p.transport = newTransport(func(_ context.Context, s *client.Session, port int) (net.Conn, error) {
 		dials.Add(1)
 		near, far := net.Pipe()

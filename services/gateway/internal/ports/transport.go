@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/lullwake/lullwake/pkg/client"
@@ -18,10 +19,15 @@ const (
 	dialTimeout = 2 * time.Minute
 	// answerTimeout bounds how long a request that gets no answer keeps its session awake.
 	answerTimeout = time.Hour
+	// A page may ask for more at once than a session has tunnels. The rest wait so long for one.
+	tunnelWait, tunnelPause = 10 * time.Second, 250 * time.Millisecond
 )
 
 // targetKey finds the Target in a request's context.
 type targetKey struct{}
+
+// wantedKey finds a context that ends once the request needs no new connection. That of a dial does not.
+type wantedKey struct{}
 
 // poolKey is the host under which a target's connections are pooled. It is a hash because names
 // are case-sensitive and hosts are not.
@@ -48,11 +54,20 @@ func newTransport(dial func(context.Context, *client.Session, int) (net.Conn, er
 			defer cancel()
 			target := ctx.Value(targetKey{}).(Target)
 			conn, err := dial(ctx, target.Session, target.Port)
+			for end := time.Now().Add(tunnelWait); errors.Is(err, client.ErrTooManyTunnels) && time.Now().Before(end); {
+				// Meanwhile the pool gives the request any connection that comes free.
+				time.Sleep(tunnelPause)
+				if ctx.Value(wantedKey{}).(context.Context).Err() != nil {
+					break
+				}
+				conn, err = dial(ctx, target.Session, target.Port)
+			}
 			if err != nil {
 				return nil, dialError{err}
 			}
-			return conn, nil
+			return &appConn{Conn: conn}, nil
 		},
+		ExpectContinueTimeout:  time.Second,
 		DisableCompression:     true,
 		MaxIdleConns:           256,
 		MaxIdleConnsPerHost:    8,
@@ -81,12 +96,44 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 func (t *transport) try(r *http.Request) (*http.Response, error) {
 	release := func() {}
 	defer func() { release() }()
-	return t.pool.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+	wanted, served := context.WithCancel(r.Context())
+	defer served()
+	return t.pool.RoundTrip(r.WithContext(httptrace.WithClientTrace(context.WithValue(r.Context(), wantedKey{}, wanted), &httptrace.ClientTrace{
 		GotConn: func(got httptrace.GotConnInfo) {
-			if conn, ok := got.Conn.(*client.Conn); ok {
+			if conn, ok := got.Conn.(*appConn).Conn.(*client.Conn); ok {
 				release()
 				release = conn.KeepAwake()
 			}
 		},
 	})))
+}
+
+// appConn reports no failed write while there may be an answer to read. An app can answer and
+// close before it has the whole body, and the pool would go by whichever it heard of first.
+type appConn struct {
+	net.Conn
+	readEnded atomic.Bool
+}
+
+func (c *appConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		c.readEnded.Store(true)
+	}
+	return n, err
+}
+
+func (c *appConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if err != nil && !c.readEnded.Load() {
+		return len(p), nil
+	}
+	return n, err
+}
+
+func (c *appConn) CloseWrite() error {
+	if conn, ok := c.Conn.(*client.Conn); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }

@@ -74,7 +74,8 @@ func Open(hook config.Hook, keys [][]byte, header http.Header, body []byte, now 
 }
 
 // openGitHub names the delivery after its payload. GitHub signs nothing else, so whoever has seen
-// a delivery can send it again under any X-GitHub-Delivery.
+// a delivery can send it again under any X-GitHub-Delivery. That header counts only where equal
+// payloads are different requests.
 func openGitHub(hook config.Hook, keys [][]byte, header http.Header, body []byte) (*Delivery, error) {
 	text, ok := strings.CutPrefix(header.Get("X-Hub-Signature-256"), "sha256=")
 	signature, err := hex.DecodeString(text)
@@ -96,7 +97,25 @@ func openGitHub(hook config.Hook, keys [][]byte, header http.Header, body []byte
 	if d.event == "" {
 		return nil, problem.BadRequest("the header X-GitHub-Event is missing")
 	}
-	return d, d.parse()
+	if err := d.parse(); err != nil {
+		return nil, err
+	}
+	if guid := header.Get("X-GitHub-Delivery"); guid != "" && d.namedByHeader() {
+		sum = sha256.Sum256(append(sum[:], guid...))
+		d.id = hex.EncodeToString(sum[:16])
+	}
+	return d, nil
+}
+
+// namedByHeader holds by default for a dispatch, which has no id or time. It goes by the signed
+// payload as well as by the event's name, or any delivery could be passed off as one.
+func (d *Delivery) namedByHeader() bool {
+	if d.hook.IdentifyBy != "" {
+		return d.hook.IdentifyBy == config.IdentifyByDelivery
+	}
+	_, inputs := d.payload["inputs"]
+	_, clientPayload := d.payload["client_payload"]
+	return d.event == "workflow_dispatch" && inputs || d.event == "repository_dispatch" && clientPayload
 }
 
 func openStandard(hook config.Hook, keys [][]byte, header http.Header, body []byte, now time.Time) (*Delivery, error) {

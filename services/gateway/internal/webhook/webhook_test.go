@@ -32,11 +32,11 @@ func keys(t *testing.T, hook config.Hook, secret string) [][]byte {
 	return [][]byte{[]byte("an older secret"), key}
 }
 
-func deliver(t *testing.T, hook config.Hook, event, body string) *Delivery {
+func deliver(t *testing.T, hook config.Hook, event, body string, guid ...string) *Delivery {
 	t.Helper()
 	mac := hmac.New(sha256.New, []byte("s"))
 	mac.Write([]byte(body))
-	header := http.Header{"X-Github-Event": {event}, "X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))}}
+	header := http.Header{"X-Github-Event": {event}, "X-Github-Delivery": guid, "X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))}}
 	d, err := Open(hook, keys(t, hook, "s"), header, []byte(body), time.Time{})
 	require.NoError(t, err)
 	return d
@@ -161,4 +161,23 @@ func TestPayloadIsCutToFitTheSameWayEachTime(t *testing.T) {
 	}
 	_, err := deliver(t, hook, "push", payload).Turn("", envelopeRoom+10)
 	assert.ErrorContains(t, err, "maxEventSize")
+}
+
+func TestWhatTellsGitHubsDeliveriesApart(t *testing.T) {
+	for _, c := range []struct {
+		keys, event, body string
+		apart             bool
+	}{
+		{"", "workflow_dispatch", `{"inputs":null}`, true},
+		{"", "repository_dispatch", `{"client_payload":{}}`, true},
+		{"", "issue_comment", `{"comment":{}}`, false},
+		{"", "workflow_dispatch", `{"comment":{}}`, false},
+		{", identifyBy: delivery", "issue_comment", `{"comment":{}}`, true},
+		{", identifyBy: payload", "workflow_dispatch", `{"inputs":null}`, false},
+	} {
+		hook := hookWith(t, "github"+c.keys, "{action: ignore}")
+		id := func(guid string) string { return deliver(t, hook, c.event, c.body, guid).id }
+		assert.Equal(t, id("one"), id("one"), "%+v", c)
+		assert.Equal(t, c.apart, id("one") != id("two"), "%+v", c)
+	}
 }
