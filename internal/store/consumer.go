@@ -114,3 +114,8 @@ func (c *Consumer) Acknowledge(receipt string, done bool) {
 	// One that is lost costs a redelivery, which is harmless.
 	_ = c.log.store.conn.Publish(receipt, []byte(verdict))
 }
+
+// Postpone keeps a message from being delivered again for a while. It can still be acknowledged.
+func (c *Consumer) Postpone(receipt string, delay time.Duration) {
+	_ = c.log.store.conn.Publish(receipt, fmt.Appendf(nil, `-NAK {"delay":%d}`, c.log.store.ackWait+delay)) // as in Acknowledge
+}

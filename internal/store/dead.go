@@ -25,6 +25,11 @@ const (
 	maxHeaderValue = 800
 )
 
+// At returns the message at a sequence, or nil.
+func (l *Log) At(ctx context.Context, sequence uint64) (*Message, error) {
+	return l.store.get(ctx, l.name, query{From: sequence})
+}
+
 // DeadLetter moves a message that is not a usable event to the dead-letter stream. Ingest and
 // the session's reader may both meet it; it is stored once.
 func (l *Log) DeadLetter(ctx context.Context, msg *Message, cause error) error {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/store"
@@ -40,10 +39,14 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 	defer bells.stop()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return followFloor(ctx, consumer, bells) })
+	junk := newJunk(log, consumer)
+	group.Go(func() error { junk.clear(ctx); return nil })
 	group.Go(func() error {
 		return consumer.Pull(ctx, func(msg *store.Message, receipt string) {
-			if unusable := admit(bells, msg, receipt); unusable != nil && deadLetter(ctx, log, msg, unusable) {
-				consumer.Acknowledge(receipt, true)
+			if address, e, unusable := eventIn(msg); unusable != nil {
+				junk.add(msg.Sequence, receipt)
+			} else {
+				bells.add(address, msg.Sequence, deliveryOf(msg, e, receipt))
 			}
 		})
 	})
@@ -88,21 +91,19 @@ func followFloor(ctx context.Context, consumer *store.Consumer, bells *ringer) e
 	}
 }
 
-// admit passes an event on to the ringer, or says why the message is not one.
-func admit(bells *ringer, msg *store.Message, receipt string) error {
-	address, err := events.ParseSubject(msg.Subject)
-	if err != nil {
-		return err
+// eventIn returns a message's session and event, or says why it is not one.
+func eventIn(msg *store.Message) (address events.Address, e event.Event, err error) {
+	if address, err = events.ParseSubject(msg.Subject); err == nil {
+		e, err = events.Decode(msg.Header, msg.Data)
 	}
-	e, err := events.Decode(msg.Header, msg.Data)
-	if err != nil {
-		return err
-	}
-	bells.add(address, msg.Sequence, delivery{
+	return address, e, err
+}
+
+func deliveryOf(msg *store.Message, e event.Event, receipt string) delivery {
+	return delivery{
 		receipt: receipt, storedAt: msg.Time, stops: e.Type() == events.TypeSessionSuspend || e.Type() == events.TypeSessionClose,
 		traceParent: extension(e, "traceparent", traceParentSize), traceState: extension(e, "tracestate", maxTraceState),
-	})
-	return nil
+	}
 }
 
 // extension returns an attribute of at most limit bytes, or else nothing.
@@ -111,16 +112,4 @@ func extension(e event.Event, name string, limit int) string {
 		return value
 	}
 	return ""
-}
-
-// deadLetter reports whether the letter was stored. If not, the message comes again.
-func deadLetter(ctx context.Context, log *store.Log, msg *store.Message, cause error) bool {
-	err := log.DeadLetter(ctx, msg, cause)
-	// The cause quotes the message, so it goes with the letter and not into the log.
-	zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence).Func(func(line *zerolog.Event) {
-		if address, err := events.ParseSubject(msg.Subject); err == nil {
-			line.Str("tenant", address.Tenant).Str("session", address.Session)
-		}
-	}).Bool("stored", err == nil).Msg("dead letter")
-	return err == nil
 }

@@ -1,0 +1,78 @@
+package ingest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
+	const count, patience = 300, time.Minute
+	ctx := t.Context()
+	running, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
+	require.NoError(t, err)
+	running.Start()
+	t.Cleanup(func() { running.Shutdown(); running.WaitForShutdown() })
+	require.True(t, running.ReadyForConnections(patience))
+	conn, err := nats.Connect(running.ClientURL())
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	require.NoError(t, err)
+	settings := store.DefaultSettings()
+	settings.AckWait = time.Second
+	streams, err := store.Setup(ctx, conn, settings)
+	require.NoError(t, err)
+
+	// Letters are heard and never acknowledged, so that each takes as long as it can.
+	dead, err := js.Stream(ctx, events.DeadStream)
+	require.NoError(t, err)
+	sound, deaf := dead.CachedInfo().Config, dead.CachedInfo().Config
+	deaf.Subjects = []string{"nothing"}
+	_, err = js.UpdateStream(ctx, deaf)
+	require.NoError(t, err)
+	noisy, sleeper := events.Address{Tenant: "a", Session: "noisy"}, events.Address{Tenant: "b", Session: "sleeper"}
+	_, err = conn.SubscribeSync(noisy.DeadSubject())
+	require.NoError(t, err)
+
+	for range count {
+		_, err = js.Publish(ctx, noisy.InSubject(), []byte("x"))
+		require.NoError(t, err)
+	}
+	_, err = js.Publish(ctx, sleeper.InSubject(), []byte(`{"specversion":"1.0","id":"1","source":"me","type":"dev.lullwake.session.wake"}`))
+	require.NoError(t, err)
+
+	rung, ended := make(chan events.Address, 1), make(chan error)
+	go func() {
+		ended <- consume(ctx, streams, false, func(_ context.Context, address events.Address, _ session.Doorbell) error {
+			select {
+			case rung <- address:
+			default:
+			}
+			return nil
+		}, func(context.Context, events.Address) time.Duration { return 0 })
+	}()
+	t.Cleanup(func() { require.NoError(t, <-ended) })
+	select {
+	case address := <-rung:
+		require.Equal(t, sleeper, address)
+	case <-time.After(patience):
+		require.Fail(t, "the doorbell waits behind the dead letters")
+	}
+
+	_, err = js.UpdateStream(ctx, sound)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		info, err := dead.Info(ctx)
+		return err == nil && info.State.Msgs == count
+	}, patience, 20*time.Millisecond, "a message got no letter")
+}
