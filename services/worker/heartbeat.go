@@ -10,7 +10,14 @@ import (
 	"go.temporal.io/sdk/temporal"
 )
 
-const beatsPerTimeout = 4
+const (
+	// beatMargin is how long before its timeout an activity is heard from, where the timeout has
+	// room for that. Temporal Cloud charges for each beat.
+	beatMargin = 10 * time.Second
+	beatRetry  = time.Second
+)
+
+func beatInterval(timeout time.Duration) time.Duration { return max(timeout/4, timeout-beatMargin) }
 
 // whileWanted heartbeats for an activity until finish is called. The context that it returns ends
 // early if Temporal has given up on the activity.
@@ -19,7 +26,7 @@ func (a *activities) whileWanted(ctx context.Context) (_ context.Context, finish
 	ctx, finish = context.WithCancel(ctx)
 	go func() {
 		defer finish()
-		heartbeat(ctx, cmp.Or(info.HeartbeatTimeout, a.config.Tuning.HeartbeatTimeout)/beatsPerTimeout, func(ctx context.Context) error {
+		heartbeat(ctx, beatInterval(cmp.Or(info.HeartbeatTimeout, a.config.Tuning.HeartbeatTimeout)), func(ctx context.Context) error {
 			return a.config.Temporal.RecordActivityHeartbeat(ctx, info.TaskToken)
 		})
 	}()
@@ -48,6 +55,9 @@ func heartbeat(ctx context.Context, interval time.Duration, beat func(context.Co
 			return
 		case err != nil && ctx.Err() == nil:
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot send a heartbeat")
+			ticker.Reset(min(interval, beatRetry))
+		default:
+			ticker.Reset(interval)
 		}
 	}
 }

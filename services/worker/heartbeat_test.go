@@ -34,3 +34,15 @@ func TestATaskOutlivesAnOutageAndNotItsActivity(t *testing.T) {
 		require.Empty(t, answers)
 	})
 }
+
+func TestAnAwakeSessionBeatsSeldomAndAFailedBeatSoon(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answers := []error{nil, serviceerror.NewUnavailable("down"), nil, serviceerror.NewNotFound("ended")}
+		began, beats := time.Now(), []string{}
+		heartbeat(t.Context(), beatInterval(DefaultTuning().HeartbeatTimeout), func(context.Context) error {
+			beats = append(beats, time.Since(began).String())
+			return answers[len(beats)-1]
+		})
+		require.Equal(t, []string{"10s", "20s", "21s", "31s"}, beats)
+	})
+}
