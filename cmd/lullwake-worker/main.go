@@ -3,17 +3,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
 	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/worker"
 )
 
@@ -50,6 +55,9 @@ func declare(f *service.Flags) service.Run {
 
 	return func(ctx context.Context, ready func()) error {
 		return s.connected(ctx, func(c worker.Config) error {
+			if err := s.enrol(ctx, c.NATS); err != nil {
+				return err
+			}
 			egress.KeysOnly = s.sandboxes.Kind == provider.Local
 			c.Tuning, c.Egress, c.Ready = tuning, *egress, ready
 			return worker.Run(ctx, c)
@@ -106,4 +114,24 @@ func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (
 	defer c.Temporal.Close()
 	service.DependOnTemporal(ctx, c.Temporal, s.temporal.Namespace)
 	return run(c)
+}
+
+// enrol refuses to start with less than the installation's workers had before.
+func (s *shared) enrol(ctx context.Context, conn *nats.Conn) error {
+	streams, err := store.Open(ctx, conn)
+	if err != nil {
+		return err
+	}
+	given := store.Installation{Sandboxes: "--provider " + s.sandboxes.Kind, HasProfileFile: s.sandboxes.ConfigFile != ""}
+	if s.sandboxes.Kind == provider.Kubernetes {
+		given.Sandboxes += " --installation " + s.sandboxes.Installation
+	}
+	var refusal error
+	err = store.Await(ctx, "the installation's settings", func() error {
+		if refusal = streams.Enrol(ctx, given); errors.As(refusal, new(*store.SettingsError)) {
+			return nil
+		}
+		return refusal
+	})
+	return cmp.Or(err, refusal)
 }

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -62,6 +64,28 @@ func TestTheProfileFileIsReloaded(t *testing.T) {
 	added.requireResult(added.Exec("true"), events.OutcomeRejected, events.ReasonUnknownTenant)
 	added.closeByForce()
 	require.Zero(t, added.sandboxCount())
+}
+
+func TestAWorkerDoesNotStartWithLessThanItHad(t *testing.T) {
+	p := onShared(t)
+	if p.stack.Pods != nil {
+		p = newProbe(t, harness.Start(t))
+	}
+	p.Run("true")
+	start := func(args ...string) string {
+		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+		defer cancel()
+		cmd := exec.CommandContext(ctx, harness.Binary(t, "lullwake-worker"), append(args, "--task-queue=elsewhere",
+			"--nats-url", p.stack.NATSURL, "--temporal-address", p.stack.TemporalAddress, "--local-dir", t.TempDir(), "--provider=local")...)
+		cmd.Env = harness.Environ()
+		output, _ := cmd.CombinedOutput()
+		require.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s", output)
+		return string(output)
+	}
+	require.Contains(t, start(), "give --config")
+	if harness.OnKubernetes {
+		require.Contains(t, start("--config", p.stack.ConfigFile), "--installation "+p.stack.Installation)
+	}
 }
 
 func TestAnEphemeralSessionClosesWhenIdle(t *testing.T) {
