@@ -92,10 +92,16 @@ func DefaultProfile() Profile {
 }
 
 // IsTurn reports whether an event of a foreign type starts a turn, rather than being activity.
-// The type's own entry wins, and then the longest prefix.
 func (p Profile) IsTurn(eventType string) bool {
+	turn, _ := p.Meaning(eventType)
+	return turn
+}
+
+// Meaning is IsTurn, and whether the profile's types decide it. The type's own entry wins, and
+// then the longest prefix.
+func (p Profile) Meaning(eventType string) (turn, mapped bool) {
 	if turn, named := p.Turns[eventType]; named {
-		return turn
+		return turn, true
 	}
 	turn, longest := p.Harness != nil, -1
 	for pattern, isTurn := range p.Turns {
@@ -103,5 +109,5 @@ func (p Profile) IsTurn(eventType string) bool {
 			turn, longest = isTurn, len(prefix)
 		}
 	}
-	return turn
+	return turn, longest >= 0
 }

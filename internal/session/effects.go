@@ -44,7 +44,7 @@ const (
 	Observe TaskKind = "Observe"
 	// Update gives a sleeping sandbox the session's new labels and lifetime.
 	Update TaskKind = "Update"
-	// Alarm sends the alarms that are due. So does every task that reads the log.
+	// Alarm does what the record has set a time for. Every task that reads the log sends due alarms too.
 	Alarm TaskKind = "Alarm"
 )
 

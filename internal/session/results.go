@@ -19,7 +19,7 @@ func (m *machine) taskDone(result TaskDone) {
 		m.Notice = nil
 	}
 	if !m.Facts.Open && m.Phase != Loading && m.Phase != Closed {
-		// The record has been lost, and all that was known went by it.
+		// The record has been lost, or does not bear out the close that was begun. All that was known went by it.
 		m.enter(Loading, Cause{})
 		m.Notice, m.Log.Unread, m.Log.Behind = nil, true, true
 		return

@@ -43,6 +43,7 @@ const (
 	ReasonIdle          = "idle"
 	ReasonRequested     = "requested"
 	ReasonLifetime      = "lifetime"
+	ReasonAsleep        = "asleep"
 	ReasonCancelled     = "cancelled"
 	ReasonPodLost       = "pod_lost"
 	ReasonExternal      = "external"

@@ -39,6 +39,10 @@ type Record struct {
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// Owed are results that a change of state has decided and that may not have been sent.
 	Owed []Owed `json:"owed,omitempty"`
+
+	Trouble Trouble `json:"trouble,omitzero"`
+	// EmitsPaidAt is when the events that the sandbox has emitted will have been within its rate.
+	EmitsPaidAt time.Time `json:"emitsPaidAt,omitzero"`
 }
 
 // Life is the part of a record that starts afresh each time the session is opened.
@@ -51,9 +55,12 @@ type Life struct {
 	Profile     string            `json:"profile,omitempty"`
 	IdleTimeout time.Duration     `json:"idleTimeout,omitempty"`
 	MaxLifetime time.Duration     `json:"maxLifetime,omitempty"`
+	MaxAsleep   time.Duration     `json:"maxAsleep,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
 	Labels      map[string]string `json:"labels,omitempty"`
 
+	// LifetimeChosen says that MaxLifetime is not one that nobody asked for.
+	LifetimeChosen bool `json:"lifetimeChosen,omitempty"`
 	// Namespace and Container are kept because the profile may change under a sandbox.
 	Namespace string `json:"namespace,omitempty"`
 	Container string `json:"container,omitempty"`
@@ -67,6 +74,9 @@ type Life struct {
 	OnDemand bool `json:"onDemand,omitempty"`
 	// Amended says that the claim may lack the session's present labels or lifetime.
 	Amended bool `json:"amended,omitempty"`
+	// AmendAt is when to try again to give it them, AmendPause after the last failure.
+	AmendAt    time.Time     `json:"amendAt,omitzero"`
+	AmendPause time.Duration `json:"amendPause,omitempty"`
 
 	// Workspace, Pod and Journal identify the sandbox, pod and runner journal last attached to.
 	// They are written before any work is handed over.
@@ -91,6 +101,8 @@ type Life struct {
 	Unfinished []string `json:"unfinished,omitempty"`
 	// Stops are the suspends and closes that will be answered when their state is reached.
 	Stops []Stop `json:"stops,omitempty"`
+	// WaitingFor describes the first one that cannot be accepted yet.
+	WaitingFor *events.Wait `json:"waitingFor,omitempty"`
 	// Alarms are soonest first. What each is to send is in its ledger entry.
 	Alarms []events.Alarm `json:"alarms,omitempty"`
 }
@@ -153,9 +165,9 @@ func (r *Record) Status(address events.Address) (status events.Status, ok bool) 
 		Tenant: address.Tenant, Session: address.Session, StateChange: r.Change,
 		Profile: r.Profile, Labels: r.Labels,
 		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
-		OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt,
+		MaxAsleep: events.Duration(r.MaxAsleep), OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, ClosesAt: r.ClosesAt(),
 		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),
-		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms,
+		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms, WaitingFor: r.WaitingFor,
 	}, r.Change.State != ""
 }
 

@@ -131,6 +131,7 @@ const (
 	ReasonNoHarness      = "no_harness"
 	ReasonStartFailed    = "start_failed"
 	ReasonSessionClosed  = "session_closed"
+	ReasonUnprocessable  = "unprocessable"
 )
 
 // The reasons in the result of a [Cancel] that stopped nothing.

@@ -145,6 +145,22 @@ func unknownType(eventType string) error {
 	return fmt.Errorf("unknown type %s: the nearest is %q", quote(eventType), TypePrefix+nearest(shortType(eventType), known))
 }
 
+// MeantType returns the request type that a foreign type is a slip for, such as by leaving out
+// or misspelling [TypePrefix]. It is empty for any other.
+func MeantType(eventType string) string {
+	if isOwnType(eventType) {
+		return ""
+	}
+	eventType = strings.ToLower(strings.TrimSpace(eventType))
+	for known := range requestTypes {
+		prefix, ok := strings.CutSuffix(eventType, shortType(known))
+		if ok && (prefix == "" || strings.HasSuffix(strings.TrimRight(prefix, ".:/_-"), "lullwake") || editDistance(prefix, TypePrefix) <= 2) {
+			return known
+		}
+	}
+	return ""
+}
+
 func shortType(eventType string) string { return strings.TrimPrefix(eventType, TypePrefix) }
 
 // limitError is a fault of size alone.

@@ -98,3 +98,13 @@ func TestBytesAreTextOnlyIfTheyAreUTF8(t *testing.T) {
 	assert.JSONEq(t, `{"stream":"stdout","offset":0,"text":"€"}`, toJSON(t, events.NewOutput(events.Stdout, 0, []byte("€"))))
 	assert.JSONEq(t, `{"stream":"stderr","offset":3,"base64":"/wA="}`, toJSON(t, events.NewOutput(events.Stderr, 3, []byte{0xff, 0})))
 }
+
+func TestSlipsOfAType(t *testing.T) {
+	for given, meant := range map[string]string{
+		"exec": events.TypeExec, "Session.Close": events.TypeSessionClose, "lullwake.file.read": events.TypeFileRead,
+		"dev.lulwake.exec": events.TypeExec, "io.lullwake/cancel": events.TypeCancel, "DEV.LULLWAKE.EXEC": events.TypeExec,
+		events.TypeExec: "", "com.example.exec": "", "job.cancel": "", "noexec": "", "reprompt": "",
+	} {
+		assert.Equal(t, meant, events.MeantType(given), given)
+	}
+}

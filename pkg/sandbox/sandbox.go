@@ -8,6 +8,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -159,6 +160,9 @@ var (
 	// ErrRefused marks a failure that repeating the call will not cure: a denied permission,
 	// a rejected object, a name that belongs to someone else.
 	ErrRefused = errors.New("refused")
+	// ErrDenied marks an ErrRefused that a cluster also gives in passing, as an API server does
+	// that has yet to load its roles.
+	ErrDenied = fmt.Errorf("%w", ErrRefused)
 	// ErrNoSidecar marks a Dial of an identity sidecar that the sandbox does not have.
 	ErrNoSidecar = errors.New("the sandbox has no identity sidecar")
 	// ErrStale marks a call whose fence has been overtaken.

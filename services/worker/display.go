@@ -47,7 +47,7 @@ var taskSummaries = map[session.TaskKind]string{
 	session.Release: "Let go of the failed sandbox",
 	session.Observe: "Check on the sandbox",
 	session.Update:  "Update the sandbox's labels and expiry",
-	session.Alarm:   "Send the alarms that are due",
+	session.Alarm:   "Do what is due, such as an alarm",
 }
 
 func taskSummary(t session.Task) string {

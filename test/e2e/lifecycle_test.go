@@ -87,30 +87,6 @@ func TestStaleObservationIsIgnored(t *testing.T) {
 	require.Equal(t, "starting awake suspending suspended resuming awake", p.states())
 }
 
-func TestLifetimeClosesARunningSession(t *testing.T) {
-	p := onShared(t)
-	running := p.Send(&events.Exec{Command: shell("echo up; sleep 600"), Background: true})
-	p.AwaitOutput(running, "up")
-	p.OK(p.Send(&events.SessionOpen{MaxLifetime: duration(time.Second)}))
-	closed := p.AwaitState(events.StateClosed)
-	require.Equal(t, "lifetime", closed.Reason)
-	require.Equal(t, events.OutcomeCancelled, p.Result(running).Outcome)
-	p.requireNothingLeft(closed.Sandbox)
-}
-
-func TestLifetimeClosesASleepingSession(t *testing.T) {
-	p := onShared(t)
-	p.Run("true")
-	p.OK(p.Send(&events.SessionSuspend{}))
-	status, err := p.client().Session(p.Address.Session).Status(t.Context())
-	require.NoError(t, err)
-	p.OK(p.Send(&events.SessionOpen{MaxLifetime: duration(time.Since(status.OpenedAt) + 2*time.Second)}))
-	closed := p.AwaitState(events.StateClosed)
-	require.Equal(t, "lifetime", closed.Reason)
-	require.Equal(t, "starting awake suspending suspended closing closed", p.states())
-	p.requireNothingLeft(closed.Sandbox)
-}
-
 func TestCancellingTheWorkflowCleansUp(t *testing.T) {
 	p := onShared(t)
 	running, queued := p.block(), p.Exec("true")

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/test/harness"
@@ -147,7 +148,8 @@ var permissions = map[string][]string{
 	" namespaces":                                 {"get"},
 }
 
-// newUser returns a user's name, and a function that gives it all permissions but some verbs on one resource.
+// newUser returns a user's name, and a function that gives it all permissions but some verbs
+// on the resources that a text lists.
 func newUser(t *testing.T, cluster *rest.Config) (name string, allowAllBut func(resource string, verbs ...string)) {
 	ns, rbac, name := harness.DefaultNamespace(t), rbacclient.NewForConfigOrDie(cluster), harness.UniqueName()
 	role, err := rbac.Roles(namespace).Create(t.Context(), &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
@@ -164,7 +166,9 @@ func newUser(t *testing.T, cluster *rest.Config) (name string, allowAllBut func(
 		role.Rules = nil
 		for on, verbs := range permissions {
 			group, resource, _ := strings.Cut(on, " ")
-			verbs = slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return resource == denied && slices.Contains(deniedVerbs, verb) })
+			verbs = slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool {
+				return slices.Contains(strings.Fields(denied), resource) && slices.Contains(deniedVerbs, verb)
+			})
 			if len(verbs) > 0 {
 				role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs})
 			}
@@ -174,12 +178,11 @@ func newUser(t *testing.T, cluster *rest.Config) (name string, allowAllBut func(
 	}
 }
 
-// The start deadline is longer than a test waits, so each of these failures comes at once.
 func TestDriftDeniedCalls(t *testing.T) {
 	t.Parallel()
 	user, allowAllBut := newUser(t, harness.Cluster(t))
 	allowAllBut("sandboxclaims", "create")
-	p := newProbe(t, harness.Start(t, harness.NewAPIProxy(t, user).Option()))
+	p := newProbe(t, harness.Start(t, harness.NewAPIProxy(t, user).Option(), harness.WithConfig("profiles: {default: {startTimeout: 12s}}")))
 	p.awaitFailure(`cannot create resource "sandboxclaims"`)
 	allowAllBut("")
 	p.awaitRecovery()
@@ -198,8 +201,67 @@ func TestDriftDeniedCalls(t *testing.T) {
 	p.OK(p.Send(&events.SessionOpen{Labels: map[string]string{"team": "search"}}))
 	p.awaitRecovery()
 	require.Equal(t, "kept\n", p.Run("cat f"))
+	p.OK(p.Send(&events.SessionSuspend{}))
+
+	// A session that has failed still gets its new expiry, with no event to prompt it.
+	allowAllBut("sandboxes sandboxclaims", "patch")
+	p.awaitFailure(`cannot patch resource "sandboxes"`)
+	p.terminateWorkflow()
+	p.rewriteRecord(func(r *store.Record) { r.MaxLifetime, r.Amended = 10*time.Hour, true })
+	p.awaitFailure(`cannot patch resource "sandboxes"`)
+	allowAllBut("")
+	onDefault(t).awaitExpiryAfter(p, 10*time.Hour)
 	p.closeByForce()
 	p.requireNothingLeft(p.lastState().Sandbox)
+}
+
+func onDefault(t *testing.T) poolTenant { return poolTenant{t: t, ns: harness.DefaultNamespace(t)} }
+
+func TestAPassingDenialCostsNothing(t *testing.T) {
+	t.Parallel()
+	user, allowAllBut := newUser(t, harness.Cluster(t))
+	allowAllBut("")
+	api := harness.NewAPIProxy(t, user)
+	stack := harness.Start(t, api.Option())
+	working, sleeper, waking := newProbe(t, stack), newProbe(t, stack), newProbe(t, stack)
+	running := working.block()
+	sleeper.OK(sleeper.Send(&events.SessionOpen{MaxLifetime: duration(time.Hour)}))
+	sleeper.sleepOn("kept")
+	waking.sleepOn("kept")
+
+	allowAllBut("sandboxclaims sandboxes pods/exec", "get", "create", "patch")
+	denials := func(p *probe) (count int) {
+		for line := range strings.Lines(stack.Worker.Log()) {
+			if strings.Contains(line, p.Address.Session) && strings.Contains(line, "forbidden") {
+				count++
+			}
+		}
+		return count
+	}
+	working.Await("the denial to be in force", func() bool {
+		api.Down()
+		api.Fail(nil)
+		return denials(working) > 0
+	})
+	sleeper.OK(sleeper.Send(&events.SessionOpen{MaxLifetime: duration(20 * time.Hour)}))
+	woken := waking.Exec("cat f")
+	working.Await("each to be denied again, or to fail", func() bool {
+		return min(denials(working), denials(sleeper), denials(waking)) > 1 || len(working.Results(running)) > 0
+	})
+	allowAllBut("")
+
+	require.Equal(t, "kept", *waking.OK(woken).Stdout)
+	onDefault(t).awaitExpiryAfter(sleeper, 20*time.Hour)
+	require.Equal(t, "starting awake suspending suspended", sleeper.states())
+	working.OK(working.Send(&events.Cancel{ID: running}))
+	require.Equal(t, events.OutcomeCancelled, working.Result(running).Outcome)
+	require.Equal(t, "starting awake", working.states())
+}
+
+func TestTheOldDefaultLifetimeLeavesNoExpiry(t *testing.T) {
+	p := onShared(t)
+	p.outliveTheOldDefault()
+	p.Await("a claim with no expiry", func() bool { return onDefault(t).claim(p).Spec.Lifecycle == nil })
 }
 
 func TestDriftRejectedObject(t *testing.T) {

@@ -9,7 +9,10 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,6 +27,7 @@ import (
 type forger struct {
 	forgeries chan wire.Record
 	outbox    chan wire.Record
+	offset    atomic.Uint64
 }
 
 func (f *forger) Start(_ context.Context, w wire.Work) error {
@@ -34,10 +38,10 @@ func (f *forger) Start(_ context.Context, w wire.Work) error {
 	return nil
 }
 
-func (f *forger) Next(ctx context.Context, after uint64) (wire.Record, error) {
+func (f *forger) Next(ctx context.Context, _ uint64) (wire.Record, error) {
 	select {
 	case record := <-f.outbox:
-		record.Offset = after + 1
+		record.Offset = f.offset.Add(1)
 		return record, nil
 	case <-ctx.Done():
 		return wire.Record{}, ctx.Err()
@@ -65,6 +69,30 @@ func (p *probe) replaceRunner(f *forger, known []string) {
 	}))
 	// A new env takes a new attachment.
 	p.OK(p.Send(&events.SessionOpen{Env: map[string]string{"ATTACH": "again"}}))
+}
+
+// A sandbox may be ahead of its rate by ten seconds and one event of the largest size. The test
+// holds the worker only to a least time, which no slow machine can miss.
+func TestATamperedRunnerIsPacedDuringHandOverAndAcrossStreams(t *testing.T) {
+	const perSecond, burst = 4, 10*4 + wire.MaxEvent/(4<<10) + 2
+	p := onShared(t)
+	p.OK(p.Send(&events.SessionOpen{Profile: "quiet"}))
+	f := &forger{outbox: make(chan wire.Record)}
+	p.replaceRunner(f, nil)
+
+	began, sent := time.Now(), 0
+	for _, count := range []int{burst + 2*perSecond, 3 * perSecond} {
+		f.forgeries = make(chan wire.Record, count)
+		for range count {
+			sent++
+			f.forgeries <- wire.Record{Event: fmt.Appendf(nil, `{"specversion":"1.0","id":"%d","source":"s","type":"org.example.note"}`, sent)}
+		}
+		close(f.forgeries)
+		p.OK(p.Exec("true"))
+		require.Len(t, strings.Fields(p.emitted()), sent)
+		require.GreaterOrEqual(t, time.Since(began), time.Duration(sent-burst)*time.Second/perSecond)
+		p.OK(p.Send(&events.SessionOpen{Env: map[string]string{"ATTACH": fmt.Sprint(sent)}}))
+	}
 }
 
 func TestTheWorkerBelievesARunnerOnlyAboutWorkItHandedOver(t *testing.T) {

@@ -37,7 +37,7 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 		return nil, fmt.Errorf("%w: its template needs a container named %s", sandbox.ErrNoSidecar, identity.SidecarContainer)
 	}
 	if denied(err) {
-		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+		err = fmt.Errorf("%w: %w", sandbox.ErrDenied, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("dial pod %s: %w", endpoint.Name, err)

@@ -16,8 +16,11 @@ var errRaced = errors.New("it changed after it was read")
 func failed(action string, err error) error {
 	switch {
 	case apierrors.IsNotFound(err) && !namesAnObject(err):
-		return fmt.Errorf("%w: %s: %w (is agent-sandbox installed, with its extensions?)", sandbox.ErrRefused, action, err)
-	case apierrors.IsNotFound(err), apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+		return fmt.Errorf("%w: %s: %w (is agent-sandbox installed, with its extensions?)", sandbox.ErrDenied, action, err)
+	case apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
+		// Either is also how an admission webhook says no.
+		return fmt.Errorf("%w: %s: %w", sandbox.ErrDenied, action, err)
+	case apierrors.IsNotFound(err), apierrors.IsInvalid(err):
 		return fmt.Errorf("%w: %s: %w", sandbox.ErrRefused, action, err)
 	}
 	return fmt.Errorf("%s: %w", action, err)

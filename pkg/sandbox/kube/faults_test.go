@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,4 +133,24 @@ func TestStreamEndsWithItsCause(t *testing.T) {
 		require.ErrorContains(t, err, `exit code 1: "no socket\x1b[2J`)
 		require.Less(t, len(err.Error()), 2<<10)
 	}
+}
+
+func TestARefusedLabelDoesNotKeepTheOldExpiry(t *testing.T) {
+	claim, later := readyObjects().claim, time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC)
+	var applied []string
+	p := providerFor(t, func(w http.ResponseWriter, r *http.Request) {
+		patch, _ := io.ReadAll(r.Body)
+		if strings.Contains(string(patch), "team") {
+			fail(apierrors.NewInvalid(schema.GroupKind{}, "x", nil))(w, r)
+			return
+		}
+		if r.Method == http.MethodPatch {
+			applied = append(applied, string(patch))
+		}
+		answer(http.StatusOK, claim)(w, r)
+	})
+	err := p.Update(t.Context(), testRef, sandbox.Settings{Labels: map[string]string{"team": "red"}, ExpiresAt: later})
+	require.ErrorIs(t, err, sandbox.ErrRefused)
+	require.Len(t, applied, 1)
+	require.Contains(t, applied[0], `"shutdownTime":"2040-01-01T00:00:00Z"`)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -25,21 +26,32 @@ func (p *Provider) Update(ctx context.Context, ref sandbox.Ref, settings sandbox
 			return err
 		}
 		own, pods := labelChanges(claim.Labels, labels), labelChanges(claim.Spec.AdditionalPodMetadata.Labels, labels)
-		if len(own) == 0 && len(pods) == 0 && equality.Semantic.DeepEqual(claim.Spec.Lifecycle, lifecycle) {
+		relabels, expires := len(own)+len(pods) > 0, !equality.Semantic.DeepEqual(claim.Spec.Lifecycle, lifecycle)
+		if !relabels && !expires {
 			return nil
 		}
-		patch, err := json.Marshal(map[string]any{
-			"metadata": map[string]any{"uid": claim.UID, "resourceVersion": claim.ResourceVersion, "labels": own},
-			"spec":     map[string]any{"lifecycle": lifecycle, "additionalPodMetadata": map[string]any{"labels": pods}},
-		})
-		if err != nil {
-			return err
+		err = p.patchClaim(ctx, claim, lifecycle, own, pods)
+		if relabels && expires && errors.Is(err, sandbox.ErrRefused) {
+			// A label that the cluster refuses must not leave the old expiry to delete the workspace.
+			none := map[string]*string{}
+			return cmp.Or(p.patchClaim(ctx, claim, lifecycle, none, none), err)
 		}
-		if _, err := p.claims.SandboxClaims(ref.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-			return writeFailed("patch SandboxClaim", claim.Name, err)
-		}
-		return nil
+		return err
 	})
+}
+
+func (p *Provider) patchClaim(ctx context.Context, claim *claimapi.SandboxClaim, lifecycle *claimapi.Lifecycle, own, pods map[string]*string) error {
+	patch, err := json.Marshal(map[string]any{
+		"metadata": map[string]any{"uid": claim.UID, "resourceVersion": claim.ResourceVersion, "labels": own},
+		"spec":     map[string]any{"lifecycle": lifecycle, "additionalPodMetadata": map[string]any{"labels": pods}},
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := p.claims.SandboxClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return writeFailed("patch SandboxClaim", claim.Name, err)
+	}
+	return nil
 }
 
 // labelChanges returns a merge patch that leaves alone the labels that others have added.

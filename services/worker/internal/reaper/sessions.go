@@ -3,6 +3,7 @@ package reaper
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/store"
@@ -57,9 +58,12 @@ func need(record *store.Record, unread, ticket bool) string {
 
 // resting reports whether a session is asleep and no timer of its workflow is overdue.
 func (p *pass) resting(record *store.Record) bool {
+	timers := []time.Time{record.LifetimeEnd(), record.SleepEnd(), record.AmendAt}
+	if len(record.Alarms) > 0 {
+		timers = append(timers, record.Alarms[0].At)
+	}
 	return record.Change.State == events.StateSuspended &&
-		(record.MaxLifetime == 0 || record.OpenedAt.Add(record.MaxLifetime).After(p.Now)) &&
-		(len(record.Alarms) == 0 || record.Alarms[0].At.After(p.Now))
+		!slices.ContainsFunc(timers, func(at time.Time) bool { return !at.IsZero() && !at.After(p.Now) })
 }
 
 // rouse starts a workflow for a session that has none. The list of workflows can be wrong either

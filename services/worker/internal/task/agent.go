@@ -9,7 +9,6 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/rs/zerolog"
-	"golang.org/x/time/rate"
 
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/store"
@@ -86,19 +85,9 @@ func joinFlow(e *event.Event, cause events.Cause) {
 	}
 }
 
-// emitUnit is the size for which an event counts once more, since all sessions share the storage.
-const emitUnit = 4 << 10
-
-// emitLimit holds a runner that has been tampered with to about the sink's own rate, and still
-// lets a backlog through.
-func emitLimit(setup wire.Setup) *rate.Limiter {
-	return rate.NewLimiter(rate.Limit(4*setup.EventRate), 40*setup.EventRate+wire.MaxEvent/emitUnit)
-}
-
 // forward publishes an event that the sandbox emitted. What the sink would have refused is dropped.
 func (r *reader) forward(ctx context.Context, record wire.Record) error {
-	now := time.Now()
-	r.runner.pausedUntil = now.Add(r.runner.emitted.ReserveN(now, 1+len(record.Event)/emitUnit).Delay())
+	r.chargeEmit(len(record.Event))
 	drop := func(why error) error {
 		zerolog.Ctx(ctx).Warn().Err(why).Msg("dropped an event from the sandbox")
 		return nil

@@ -23,14 +23,6 @@ const (
 	alarmRoom = 32 << 10
 )
 
-// alarm is the task that sends what is due for a session that is not reading its log.
-func alarm(ctx context.Context, h *hold) error {
-	if err := h.claim(ctx, 0); err != nil {
-		return err
-	}
-	return h.sendAlarms(ctx)
-}
-
 func alarmOf(t *turn, request *events.SessionWake) events.Alarm {
 	at := request.At
 	if request.After != nil {
@@ -112,11 +104,7 @@ func (h *hold) alarmAt() time.Time {
 
 func (h *hold) sendAlarms(ctx context.Context) error {
 	for at := h.alarmAt(); !at.IsZero(); at = h.alarmAt() {
-		// Temporal's clock may be ahead of this one.
-		now := time.Now()
-		if now.Before(h.task.PlannedAt) {
-			now = h.task.PlannedAt
-		}
+		now := h.now()
 		if at.After(now) {
 			return nil
 		}

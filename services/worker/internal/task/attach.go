@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/wire"
@@ -36,9 +34,6 @@ type attachment struct {
 	setup    wire.Setup
 	outdated bool
 	lease    lease
-	// emitted paces the events of the sandbox's own. The outbox is left unread until pausedUntil.
-	emitted     *rate.Limiter
-	pausedUntil time.Time
 
 	jobs map[string]*job
 	// limit is how many jobs may hold the queue at once.
@@ -140,7 +135,7 @@ func (r *reader) attach(ctx context.Context) error {
 	}
 	client.LimitSilence(r.StreamTimeout)
 	r.runner = &attachment{
-		Client: client, setup: setup, jobs: map[string]*job{}, limit: 1, emitted: emitLimit(setup),
+		Client: client, setup: setup, jobs: map[string]*job{}, limit: 1,
 		transferred: make(chan func(context.Context) error), closed: make(chan struct{}),
 	}
 	if profile := r.profile(); profile.Concurrent {

@@ -41,12 +41,20 @@ func (p *Performer) hold(ctx context.Context, t session.Task) (*hold, error) {
 		return nil, supersededError{record.Fence}
 	}
 	record.Fence = t.Fence
-	return &hold{Performer: p, task: t, address: t.Address, record: record, unsaved: true}, nil
+	h := &hold{Performer: p, task: t, address: t.Address, record: record, unsaved: true}
+	record.DropUnaskedLifetime(h.profile().MaxLifetime)
+	return h, nil
 }
 
 // save fails if anyone else has written the record, which ends the task.
 func (h *hold) save(ctx context.Context) error {
-	if err := h.Store.SaveRecord(ctx, h.address, h.record); err != nil {
+	err := h.Store.SaveRecord(ctx, h.address, h.record)
+	if store.TooLarge(err) && h.closing() {
+		// A close must always fit, and would drop these anyway.
+		h.record.Env, h.record.ContainerEnv, h.record.Alarms = nil, nil, nil
+		err = h.Store.SaveRecord(ctx, h.address, h.record)
+	}
+	if err != nil {
 		return err
 	}
 	for _, t := range h.transitions {
@@ -110,7 +118,7 @@ func (h *hold) change(state events.State, cause session.Cause) {
 	if isAwake(state) || state == events.StateFailed {
 		h.record.Waker = store.Trace{}
 	}
-	h.record.ChangedAt, h.record.Unpublished = now, true
+	h.record.ChangedAt, h.record.Unpublished, h.record.WaitingFor = now, true, nil
 	h.record.ChangeCount++
 }
 
@@ -141,7 +149,7 @@ func (h *hold) concludeState(notice *session.Notice, waiting uint64) {
 	case events.StateSuspended:
 		stopped(events.Result{Outcome: events.OutcomeOK})
 	case events.StateFailed:
-		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: notice.Cause.Reason, Message: notice.Cause.Message})
+		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: notice.Cause.Reason, Message: clipTo(notice.Cause.Message, maxOwedMessage)})
 		if notice.Cause.Reason != session.ReasonSuspendFailed {
 			lose("the sandbox went away and did not come back")
 			if r.Refusal == nil || r.Refusal.Reason != events.ReasonSessionClosed || r.Refusal.Through <= r.Input.Sequence {
@@ -209,17 +217,9 @@ func (h *hold) facts() session.Facts {
 	facts.Cause = session.Cause{Reason: r.Change.Reason, Message: r.Change.Message}
 	facts.Ref, facts.Workspace, facts.Pod = h.ref(), r.Workspace, r.Pod
 	facts.IdleTimeout, facts.StartTimeout = r.IdleTimeout, h.profile().StartTimeout
-	facts.Storage, facts.Ephemeral, facts.Amended = r.Storage, r.Ephemeral, r.Amended
-	facts.CloseAt, facts.AlarmAt = h.closeAt(), h.alarmAt()
+	facts.Storage, facts.Ephemeral, facts.Amended = r.Storage, r.Ephemeral, r.Amended && r.AmendAt.IsZero()
+	facts.CloseAt, facts.AlarmAt = r.LifetimeEnd(), h.dueAt()
 	return facts
-}
-
-// closeAt is the end of the session's lifetime, or zero if it has none.
-func (h *hold) closeAt() time.Time {
-	if h.record.MaxLifetime == 0 {
-		return time.Time{}
-	}
-	return h.record.OpenedAt.Add(h.record.MaxLifetime)
 }
 
 func (h *hold) closing() bool {

@@ -38,6 +38,7 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	var timeout time.Duration
 	if exec, ok := t.Request.(*events.Exec); ok {
 		timeout, entry.MaxOutput, entry.Background = work.Exec.Timeout, work.Exec.MaxOutput, exec.Background
+		entry.Command = commandShown(exec.Command)
 		entry.LetSleep = exec.Background && exec.KeepAwake != nil && !*exec.KeepAwake
 	} else if work.Turn != nil {
 		timeout, entry.MaxOutput, entry.Type = work.Turn.Timeout, work.Turn.MaxOutput, events.TypePrompt
@@ -89,21 +90,24 @@ func (r *reader) start(ctx context.Context, work wire.Work) (err error) {
 	defer cancel()
 	started := make(chan error, 1)
 	go func() { started <- r.runner.Start(call, work) }()
-	for records := r.runner.Records(); err == nil; {
+	for ended := false; err == nil; {
+		records, resume := r.outbox()
+		if ended {
+			records = nil
+		}
 		select {
+		case <-resume:
 		case err := <-started:
 			if err != nil {
 				return sandboxError{fmt.Errorf("hand over work: %w", err)}
 			}
 			return nil
 		case record, open := <-records:
-			if open {
+			if ended = !open; open {
 				err = r.receive(ctx, record)
-			} else {
-				records = nil
 			}
-		case ended := <-r.runner.transferred:
-			err = ended(ctx)
+		case conclude := <-r.runner.transferred:
+			err = conclude(ctx)
 		}
 	}
 	return err

@@ -19,8 +19,8 @@ type turn struct {
 	entry *store.Entry
 }
 
-// take deals with an event, or leaves it not done if it has to wait.
-func (r *reader) take(ctx context.Context, it *item) error {
+// process deals with an event, or leaves it not done if it has to wait.
+func (r *reader) process(ctx context.Context, it *item) error {
 	t, err := r.turn(ctx, it)
 	if err != nil {
 		return err
@@ -61,13 +61,10 @@ func (r *reader) repeat(ctx context.Context, t *turn) (seen bool, err error) {
 		return false, nil
 	case entry.Cause.Digest != t.Cause.Digest:
 		// The entry stays that of the event that had the id first.
-		reused := &store.Entry{Key: t.key, Cause: t.Cause, Log: t.queue.log.ID, Type: t.Event.Type(), SettledAt: time.Now().UTC(), Result: &events.Result{
+		return true, r.answerAside(ctx, t, events.Result{
 			Outcome: events.OutcomeRejected, Reason: events.ReasonIDReused,
 			Message: "this source and id have been used for an event with another type or data; use a new id",
-		}}
-		if err = r.publishResult(ctx, reused, t); err == nil {
-			r.reportResult(ctx, reused)
-		}
+		})
 	case entry.Result != nil:
 		err = r.publishResult(ctx, entry, t)
 	case entry.Journal != "":
@@ -133,10 +130,21 @@ func (r *reader) judge(t *turn) *events.Refusal {
 	case r.record.Open && t.Profile != "" && t.Profile != r.record.Profile:
 		return refuse(events.ReasonConflict, "the session has the profile %q, not %q; close it to change that", r.record.Profile, t.Profile)
 	}
-	if handed := forAgent(t.Input); handed != nil && isTurn(profile, handed) && profile.Harness == nil {
-		return refuse(events.ReasonNoHarness, "the profile %q has no harness to take a turn", profile.Name)
+	if handed := forAgent(t.Input); handed != nil {
+		if meant := events.MeantType(handed.Type()); meant != "" && !takesAsItIs(profile, handed.Type(), meant) {
+			return refuse(events.ReasonInvalidEvent, "the type %q is not one of Lullwake's, and would do nothing: send %s, or name it in the profile's types", handed.Type(), meant)
+		}
+		if isTurn(profile, handed) && profile.Harness == nil {
+			return refuse(events.ReasonNoHarness, "the profile %q has no harness to take a turn", profile.Name)
+		}
 	}
-	return cmp.Or(r.judgeConflicts(t, profile), r.judgeLimits(t, profile))
+	return cmp.Or(r.judgeConflicts(t, profile), r.judgeLimits(t, profile), r.judgeTimers(t, profile), r.judgeRoom(t))
+}
+
+// takesAsItIs reports whether a type that looks like a slip has a use under a profile.
+func takesAsItIs(profile config.Profile, eventType, meant string) bool {
+	turn, mapped := profile.Meaning(eventType)
+	return mapped || turn && meant == events.TypePrompt
 }
 
 // judgeConflicts refuses what cannot be done to this session's kind of sandbox.

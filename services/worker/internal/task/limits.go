@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/config"
@@ -15,6 +16,8 @@ const (
 	maxLabelsBytes = 16 << 10
 	maxAlarms      = 64
 	maxStops       = 64
+	// maxOwedMessage is for the result that each of those stops may be owed.
+	maxOwedMessage = 500
 )
 
 func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
@@ -52,6 +55,45 @@ func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
 		)
 	}
 	return nil
+}
+
+// judgeRoom keeps the record, and the status that is made of it, inside a NATS message. The
+// limits above count bytes, and JSON takes up to six for one.
+func (r *reader) judgeRoom(t *turn) *events.Refusal {
+	var before store.Life
+	if r.record.Open {
+		before = r.record.Life
+	}
+	after := before
+	switch request := t.Request.(type) {
+	case *events.SessionOpen:
+		after.Env, after.Labels = merged(before.Env, request.Env), merged(before.Labels, request.Labels)
+		if len(request.ContainerEnv) > 0 {
+			after.ContainerEnv = request.ContainerEnv
+		}
+	case *events.SessionWake:
+		if !request.Timed() {
+			return nil
+		}
+		alarm := alarmOf(t, request)
+		after.Alarms = append(otherAlarms(before.Alarms, alarm), alarm)
+	default:
+		return nil
+	}
+	shown := func(life store.Life) int64 { return encodedSize(life.Labels) + encodedSize(life.Alarms) }
+	kept := func(life store.Life) int64 {
+		return shown(life) + encodedSize(life.Env) + encodedSize(life.ContainerEnv)
+	}
+	// A session that is over the limit already may still do what does not add to that.
+	return cmp.Or(
+		tooLarge("as JSON, the session's labels and alarms", shown(after), max(shown(before), r.NATS.MaxPayload()/4)),
+		tooLarge("as JSON, the session's env, containerEnv, labels and alarms", kept(after), max(kept(before), r.NATS.MaxPayload()/2)),
+	)
+}
+
+func encodedSize(v any) int64 {
+	data, _ := json.Marshal(v) // text and times always encode
+	return int64(len(data) - len("null"))
 }
 
 func tooLarge(what string, size, limit int64) *events.Refusal {

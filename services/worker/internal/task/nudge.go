@@ -45,6 +45,8 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 	}
 	var reply session.Nudged
 	switch {
+	case nudge.Close != nil && nudge.Close.Reason == session.ReasonLifetime && !s.record.LifetimeEnd().Equal(s.task.CloseAt):
+		// Serve is on its way to tell the workflow of the new lifetime.
 	case nudge.Close != nil:
 		s.end(session.WantClose, *nudge.Close)
 	case (nudge.Sleep || nudge.Evict) && s.runner.ending == nil:
@@ -82,7 +84,8 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 
 // idleIn is the least time until the session can have been idle for a whole timeout.
 func (s *server) idleIn(timeout time.Duration) time.Duration {
-	if s.working() || len(s.record.Stops) > 0 {
+	// An ephemeral session would close, and its alarms would never go off.
+	if s.working() || len(s.record.Stops) > 0 || s.record.Ephemeral && len(s.record.Alarms) > 0 {
 		// A tiny timeout must not have the workflow asking without pause.
 		return max(timeout, time.Second)
 	}

@@ -32,7 +32,7 @@ func (r *reader) beginLife(ctx context.Context, t *turn) error {
 	r.record.Incarnation++
 	r.record.Life = store.Life{
 		OpenedBy: t.key, OpenedAt: time.Now().UTC(), Inherited: r.input.scouted, Profile: profile.Name,
-		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime,
+		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
 		Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,
 	}
 	if request, ok := t.Request.(*events.SessionOpen); ok {
@@ -71,14 +71,12 @@ func (r *reader) changesClaim(request *events.SessionOpen) bool {
 func (r *reader) applySettings(request *events.SessionOpen) {
 	life := &r.record.Life
 	lifetime, labels := life.MaxLifetime, life.Labels
-	if request.IdleTimeout != nil {
-		life.IdleTimeout = time.Duration(*request.IdleTimeout)
-	}
-	if request.MaxLifetime != nil {
-		life.MaxLifetime = time.Duration(*request.MaxLifetime)
-	}
+	setTimers(life, request)
+	life.LifetimeChosen = true
 	life.Env, life.Labels = merged(life.Env, request.Env), merged(life.Labels, request.Labels)
-	life.Amended = life.Amended || life.MaxLifetime != lifetime || !maps.Equal(life.Labels, labels)
+	if life.MaxLifetime != lifetime || !maps.Equal(life.Labels, labels) {
+		r.setAmended(true)
+	}
 }
 
 func merged(base, over map[string]string) map[string]string {

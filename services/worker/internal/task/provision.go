@@ -79,7 +79,8 @@ func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
 	case kind == session.Observe:
 		return h.observe(ctx)
 	case kind == session.Update:
-		return sandbox.Status{}, h.update(ctx)
+		h.tryUpdate(ctx, providerTimeout)
+		return sandbox.Status{}, nil
 	}
 	return sandbox.Status{}, fmt.Errorf("unknown task %q", kind)
 }
@@ -153,22 +154,10 @@ func (h *hold) spec() (sandbox.Spec, error) {
 
 func (h *hold) settings() sandbox.Settings {
 	settings := sandbox.Settings{Labels: h.record.Labels, ShutdownPolicy: h.profile().ShutdownPolicy}
-	if closeAt := h.closeAt(); !closeAt.IsZero() {
+	if closeAt := h.record.LifetimeEnd(); !closeAt.IsZero() {
 		settings.ExpiresAt = closeAt.Add(expiryGrace)
 	}
 	return settings
-}
-
-// update brings the claim in line with what session.open has changed.
-func (h *hold) update(ctx context.Context) error {
-	if !h.record.Amended {
-		return nil
-	}
-	if err := h.Provider.Update(ctx, h.ref(), h.settings()); err != nil {
-		return sandboxError{err}
-	}
-	h.record.Amended, h.unsaved = false, true
-	return nil
 }
 
 // discard deletes a sandbox that was never used. It keeps the template that it was made from,

@@ -16,6 +16,8 @@ const (
 	// itemOverhead is about what a decoded event costs beyond its bytes.
 	itemOverhead = 2 << 10
 	maxUntrimmed = 256
+	// maxAhead keeps the record small. An event that it leaves out is only answered a second time.
+	maxAhead = 10_000
 	// maxUntrimmedBytes matters where the log has a cap in bytes, which all sessions share.
 	maxUntrimmedBytes = 256 << 10
 )
@@ -29,6 +31,8 @@ type queue struct {
 	items   []*item
 	// urgent are the items that may go out of turn and have not been looked at.
 	urgent []*item
+	// stops are the suspends and closes.
+	stops []*item
 	// scouted is the last sequence read. All of the session's messages up to it are known.
 	scouted uint64
 	cached  int
@@ -98,6 +102,9 @@ func (q *queue) add(ctx context.Context, msg *store.Message) error {
 			q.cached += it.size + itemOverhead
 		}
 		it.closes = input.Event.Type() == events.TypeSessionClose
+		if it.closes || input.Event.Type() == events.TypeSessionSuspend {
+			q.stops = append(q.stops, it)
+		}
 		if isControl(input) || isAlarm(input) || isForeign(input) {
 			q.urgent = append(q.urgent, it)
 		}
@@ -147,7 +154,7 @@ func (q *queue) head() *item {
 		q.cursor.Ahead = slices.DeleteFunc(q.cursor.Ahead, func(sequence uint64) bool { return sequence <= it.sequence })
 	}
 	if len(q.items) == 0 {
-		q.urgent = nil
+		q.urgent, q.stops = nil, nil
 		return nil
 	}
 	return q.items[0]
@@ -161,7 +168,7 @@ func (it *item) finish() {
 		q.cached -= it.size + itemOverhead
 	}
 	it.done = true
-	if it != q.items[0] {
+	if it != q.items[0] && len(q.cursor.Ahead) < maxAhead {
 		q.cursor.Ahead = append(q.cursor.Ahead, it.sequence)
 	}
 	q.head()
@@ -175,9 +182,20 @@ func (q *queue) find(key string) *item {
 	return nil
 }
 
+// firstStop returns the first suspend or close that is waiting, or nil.
+func (q *queue) firstStop() *item {
+	for len(q.stops) > 0 && q.stops[0].done {
+		q.stops = q.stops[1:]
+	}
+	if len(q.stops) == 0 {
+		return nil
+	}
+	return q.stops[0]
+}
+
 // closesBefore reports whether a close is waiting ahead of an item.
 func (q *queue) closesBefore(later *item) bool {
-	return slices.ContainsFunc(q.items, func(it *item) bool { return it.closes && !it.done && it.sequence < later.sequence })
+	return slices.ContainsFunc(q.stops, func(it *item) bool { return it.closes && !it.done && it.sequence < later.sequence })
 }
 
 // lastStoredBy returns the sequence of the last waiting item that was stored by a time, or zero.

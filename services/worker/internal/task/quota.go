@@ -154,7 +154,7 @@ func (c *candidacy) rouse(ctx context.Context, address events.Address) {
 
 // pause waits before the next look at the queue. It reports false if the task is to return instead.
 func (c *candidacy) pause(ctx context.Context, began time.Time) (again bool) {
-	if closeAt := c.closeAt(); time.Since(began) > queueFor || !closeAt.IsZero() && time.Now().After(closeAt) {
+	if closeAt := c.record.LifetimeEnd(); time.Since(began) > queueFor || !closeAt.IsZero() && time.Now().After(closeAt) {
 		return false
 	}
 	select {

@@ -94,6 +94,10 @@ func (r *reader) takeEarly(ctx context.Context, it *item) error {
 		if isAlarm(input) && (r.closing() || r.input.closesBefore(it)) || isForeign(input) && r.isWork(input) {
 			return nil
 		}
+		// What waits ahead of it may give the session longer.
+		if profile, _ := r.profileFor(input); isAlarm(input) && it != r.input.head() && r.judgeTimers(&turn{item: it, Input: input}, profile) != nil {
+			return nil
+		}
 	}
 	return r.take(ctx, it)
 }

@@ -20,8 +20,7 @@ const (
 	// quietFor merges quick flips between running and idle.
 	quietFor = 100 * time.Millisecond
 	// soundAfter is how long an attachment that did nothing must last to count as having worked.
-	soundAfter  = 10 * time.Second
-	updateRetry = 15 * time.Second
+	soundAfter = 10 * time.Second
 )
 
 // server is Serve: a reader with a runner, and the loop that drives both. Everything but the
@@ -30,8 +29,8 @@ type server struct {
 	*reader
 	news
 
-	// updateAt is the earliest that the claim is next tried, after a failure.
-	updateAt time.Time
+	// heldStop is the event that the record's WaitingFor describes.
+	heldStop *item
 	yielding bool
 }
 
@@ -92,15 +91,15 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 		if err = s.showState(ctx, quiet); err != nil {
 			break
 		}
-		s.tryUpdate(ctx)
+		if err = s.showWait(ctx); err != nil {
+			break
+		}
+		s.tryUpdate(ctx, pollInterval)
 		if done, over, err := s.over(ctx); over || err != nil {
 			return done, err
 		}
 
-		records, resume := s.runner.Records(), timerFor(s.runner.pausedUntil)
-		if resume != nil {
-			records = nil
-		}
+		records, resume := s.outbox()
 		select {
 		case record, open := <-records:
 			if !open {
@@ -138,20 +137,6 @@ func timerFor(t time.Time) <-chan time.Time {
 		return time.After(wait)
 	}
 	return nil
-}
-
-// tryUpdate does not let a cluster that fails or refuses get in the way of the work. The update
-// stays due, and is a task of its own once the session sleeps.
-func (s *server) tryUpdate(ctx context.Context) {
-	if !s.record.Amended || time.Now().Before(s.updateAt) {
-		return
-	}
-	call, cancel := context.WithTimeout(ctx, pollInterval)
-	defer cancel()
-	if err := s.update(call); err != nil {
-		zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot give the sandbox the session's new labels or lifetime")
-		s.updateAt = time.Now().Add(updateRetry)
-	}
 }
 
 func (s *server) poll(ctx context.Context) error {
@@ -195,7 +180,7 @@ func (s *server) over(ctx context.Context) (done session.TaskDone, over bool, er
 		return s.runner.ending.done, over, err
 	}
 	// The timers are the workflow's, so it has to hear of a change.
-	changed := s.record.IdleTimeout != s.task.IdleTimeout || !s.closeAt().Equal(s.task.CloseAt)
+	changed := s.record.IdleTimeout != s.task.IdleTimeout || !s.record.LifetimeEnd().Equal(s.task.CloseAt)
 	s.runner.draining = s.yielding || changed || s.runner.outdated
 	return done, s.runner.draining && !s.runner.transferring(), nil
 }

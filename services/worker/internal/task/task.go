@@ -58,6 +58,7 @@ func TimeLimit(kind session.TaskKind) time.Duration {
 func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.TaskDone, err error) {
 	defer func() {
 		if err != nil {
+			err = p.noteTrouble(ctx, t, err)
 			taskFailures.WithLabelValues(string(t.Kind), string(Classify(err).Fault)).Inc()
 		}
 	}()
@@ -69,11 +70,15 @@ func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.T
 		// The record has been lost, and a blank one names no sandbox.
 		return session.TaskDone{Facts: h.facts()}, nil
 	}
+	if h.closesTooSoon() {
+		// Blank facts have the lifecycle read the record afresh.
+		return session.TaskDone{Facts: p.Settings}, nil
+	}
 	switch t.Kind {
 	case session.Triage, session.Queue:
 		done, err = triage(ctx, h)
 	case session.Alarm:
-		err = alarm(ctx, h)
+		err = doWhatIsDue(ctx, h)
 	case session.Serve:
 		done, err = serve(ctx, h)
 	default:
@@ -110,16 +115,18 @@ func Classify(err error) session.TaskFailed {
 	}
 	if _, ok := errors.AsType[sandboxError](err); ok {
 		failure.Fault = session.FaultUnavailable
-		if errors.Is(err, sandbox.ErrRefused) {
+		if errors.Is(err, sandbox.ErrRefused) && !errors.As(err, new(mayPassError)) {
 			failure.Fault = session.FaultRefused
 		}
 	}
 	return failure
 }
 
-func clip(message string) string {
-	if len(message) > maxMessage {
-		return strings.ToValidUTF8(message[:maxMessage], "") + "..."
+func clip(message string) string { return clipTo(message, maxMessage) }
+
+func clipTo(text string, limit int) string {
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "..."
 	}
-	return message
+	return text
 }
