@@ -85,6 +85,11 @@ const patience = 5 * time.Second
 // explainWaiting says, once for each cause, why nothing is happening. Commands wait out an
 // outage, and without this would seem to hang.
 func (a *app) explainWaiting(ctx context.Context, s session) (stop func()) {
+	return a.explainWaits(ctx, s, isTerminal(a.stderr))
+}
+
+// explainWaits with stops also names the work that holds up a suspend or close.
+func (a *app) explainWaits(ctx context.Context, s session, stops bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -96,7 +101,7 @@ func (a *app) explainWaiting(ctx context.Context, s session) (stop func()) {
 				return
 			case <-time.After(patience):
 			}
-			if cause := a.causeOfWait(ctx, s); ctx.Err() == nil && !said[cause] {
+			if cause := a.causeOfWait(ctx, s, stops); ctx.Err() == nil && !said[cause] {
 				said[cause] = true
 				a.notef("%s", cause)
 			}
@@ -105,13 +110,15 @@ func (a *app) explainWaiting(ctx context.Context, s session) (stop func()) {
 	return func() { cancel(); <-done }
 }
 
-func (a *app) causeOfWait(ctx context.Context, s session) string {
+func (a *app) causeOfWait(ctx context.Context, s session, stops bool) string {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	status, err := s.Status(ctx)
 	switch {
 	case errors.Is(err, client.ErrUnavailable):
 		return "no answer from Lullwake; still waiting\n" + checkServices
+	case stops && status.WaitingFor != nil:
+		return waitText(status.WaitingFor) + "\nTo end that work, use lullwake cancel, or suspend or close with --force."
 	case !isTerminal(a.stderr):
 		// The rest can happen on a healthy system, where stderr must hold the command's bytes alone.
 	case errors.Is(err, client.ErrNotFound):

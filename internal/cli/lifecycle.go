@@ -21,6 +21,7 @@ func (a *app) openCommand() *cobra.Command {
 	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's)")
 	flags.Var(durationFlag{&request.IdleTimeout}, "idle-timeout", "suspend after this long without work; 0 is never")
 	flags.Var(durationFlag{&request.MaxLifetime}, "max-lifetime", "close this long after opening; 0 is never")
+	flags.Var(durationFlag{&request.MaxAsleep}, "max-asleep", "close once it has slept this long; 0 is never")
 	flags.VarP(pairsFlag{&request.Env}, "env", "e", "set a variable for every command, not for secrets; may be repeated")
 	flags.VarP(pairsFlag{&request.Labels}, "label", "l", "set a label; may be repeated")
 	flags.Var(volumesFlag{&request.Volumes}, "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
@@ -90,7 +91,7 @@ func needsSession(request events.Request) bool {
 }
 
 func (a *app) request(ctx context.Context, s session, request events.Request, done string) error {
-	defer a.explainWaiting(ctx, s)()
+	defer a.explainWaits(ctx, s, true)()
 	work, err := s.Start(ctx, request)
 	if err != nil {
 		return err

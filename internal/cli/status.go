@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -68,10 +70,10 @@ func (a *app) list(ctx context.Context, filter client.Filter) error {
 		return a.printJSON(sessions)
 	}
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "SESSION\t%s\tFOR\tPROFILE\tLABELS\n", a.paint("STATE"))
+	fmt.Fprintf(table, "SESSION\t%s\tFOR\tCLOSES\tPROFILE\tLABELS\n", a.paint("STATE"))
 	for _, s := range sessions {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
-			printable(s.Session), a.paint(s.State), age(s.ChangedAt), printable(s.Profile), labelList(s.Labels))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n",
+			printable(s.Session), a.paint(s.State), age(s.ChangedAt), cmp.Or(closingText(s), "-"), printable(s.Profile), labelList(s.Labels))
 	}
 	return table.Flush()
 }
@@ -107,11 +109,16 @@ func (a *app) printStatus(s events.Status) error {
 	if s.Ephemeral {
 		workspace = "ephemeral: it lasts as long as the pod, and the session closes when idle"
 	}
+	closes := closingText(s)
+	if !s.ClosesAt.IsZero() {
+		closes += ", at " + s.ClosesAt.Local().Format(time.RFC3339)
+	}
 	rows := [][2]string{
 		{"Session", printable(s.Tenant + "/" + s.Session)},
 		{"State", a.paint(s.State) + " for " + age(s.ChangedAt)},
 		{"Reason", printable(s.Reason)},
 		{"Message", printable(s.Message)},
+		{"Waiting", waitText(s.WaitingFor)},
 		{"Profile", printable(s.Profile)},
 		{"Sandbox", printable(s.Sandbox)},
 		{"Hostname", printable(s.Hostname)},
@@ -122,6 +129,8 @@ func (a *app) printStatus(s events.Status) error {
 		{"Awake", awakeText(s, time.Now())},
 		{"Idle timeout", timerText(s.IdleTimeout)},
 		{"Max lifetime", timerText(s.MaxLifetime)},
+		{"Max asleep", timerText(s.MaxAsleep)},
+		{"Closes", closes},
 		{"Labels", labelList(s.Labels)},
 	}
 	for _, alarm := range s.Alarms {
@@ -148,17 +157,52 @@ func awakeText(s events.Status, now time.Time) string {
 	return fmt.Sprintf("%s of %s", events.Duration(awake.Round(time.Second)), events.Duration(now.Sub(s.OpenedAt).Round(time.Second)))
 }
 
+// closingText says when a timer will delete the workspace, or is empty if none will.
+func closingText(s events.Status) string {
+	switch {
+	case s.State == events.StateClosed:
+	case !s.ClosesAt.IsZero():
+		return "in " + roughly(time.Until(s.ClosesAt))
+	case s.MaxAsleep > 0:
+		return "after " + s.MaxAsleep.String() + " asleep"
+	}
+	return ""
+}
+
+// waitText holds all that cancel needs.
+func waitText(wait *events.Wait) string {
+	if wait == nil {
+		return ""
+	}
+	var work []string
+	for _, w := range wait.Work {
+		what := strings.TrimPrefix(w.Type, events.TypePrefix)
+		if w.Command != "" {
+			what = strconv.Quote(w.Command)
+		}
+		work = append(work, fmt.Sprintf("%s (%s)", what, idText(w.Source, w.ID)))
+	}
+	if wait.More > 0 {
+		work = append(work, fmt.Sprintf("%d more", wait.More))
+	}
+	return printable(fmt.Sprintf("a %s, and all that came after it, waits for %s",
+		strings.TrimPrefix(wait.Type, events.TypePrefix+"session."), strings.Join(work, ", ")))
+}
+
+func idText(of, id string) string {
+	if of == source {
+		return "id " + id
+	}
+	return "id " + id + "  source " + of
+}
+
 // alarmText holds all that cancel needs.
 func alarmText(alarm events.Alarm) string {
 	text := alarm.At.Local().Format(time.RFC3339)
 	if alarm.Name != "" {
 		text += "  " + alarm.Name
 	}
-	text += "  id " + alarm.ID
-	if alarm.Source != source {
-		text += "  source " + alarm.Source
-	}
-	return printable(text)
+	return printable(text + "  " + idText(alarm.Source, alarm.ID))
 }
 
 func timerText(d events.Duration) string {
@@ -176,8 +220,10 @@ func labelList(labels map[string]string) string {
 	return printable(strings.Join(pairs, ","))
 }
 
-func age(since time.Time) string {
-	switch d := max(time.Since(since), 0); {
+func age(since time.Time) string { return roughly(time.Since(since)) }
+
+func roughly(d time.Duration) string {
+	switch d = max(d, 0); {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < 2*time.Hour:

@@ -39,7 +39,7 @@ func TestLifecycleCommands(t *testing.T) {
 	assert.Equal(t, "me\n", u.sh("touch kept; echo $WHO"))
 	opened := u.status()
 	assert.EqualValues(t, time.Hour, opened.IdleTimeout)
-	assert.Zero(t, opened.MaxLifetime)
+	assert.EqualValues(t, 48*time.Hour, opened.MaxLifetime)
 
 	u.command("suspend", u.name).ok()
 	assert.Regexp(t, `(?s)State: +suspended.*Awake: +\w+ of \w+\n`, u.command("status", u.name).ok())
@@ -61,6 +61,33 @@ func TestLifecycleCommands(t *testing.T) {
 	assert.Contains(t, u.exec("--", "true").fails(122), "lullwake open")
 	u.command("open", u.name).ok()
 	assert.Empty(t, u.sh("ls"))
+}
+
+func TestStatusAndListSayWhenASessionCloses(t *testing.T) {
+	u := newUser(t)
+	listed := func() string { return u.command("ls", "-l", "test="+u.name).ok() }
+	u.command("open", u.name, "-l", "test="+u.name).ok()
+	assert.Regexp(t, `FOR +CLOSES .*\n\S+ +\w+ +\w+ +- `, listed())
+	assert.NotContains(t, u.command("status", u.name).ok(), "Closes:")
+
+	u.command("open", u.name, "--max-asleep", "10h30m").ok()
+	assert.Contains(t, listed(), " after 10h30m asleep ")
+	u.command("suspend", u.name).ok()
+	assert.Contains(t, listed(), " in 10h ")
+	assert.Regexp(t, `Closes: +in 10h, at \d{4}-`, u.command("status", u.name).ok())
+}
+
+func TestAStopSaysWhatItWaitsFor(t *testing.T) {
+	u := newUser(t)
+	server := u.probe.Send(&events.Exec{Command: events.Command{Line: "echo up; sleep 600 # \x1b[2J"}, Background: true})
+	u.probe.AwaitOutput(server, "up")
+	said := `a suspend, and all that came after it, waits for "echo up; sleep 600 # \x1b[2J" (id ` + server + `  source test)`
+	suspend := u.command("suspend", u.name).start().awaitStderr(said)
+	assert.Contains(t, u.command("status", u.name).ok(), said)
+
+	u.command("cancel", u.name, server, "--source", "test").ok()
+	suspend.exits(0)
+	assert.Nil(t, u.status().WaitingFor)
 }
 
 func TestEventsFollowResumeAndEscape(t *testing.T) {

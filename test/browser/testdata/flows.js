@@ -112,6 +112,7 @@ scenario("a forced close cancels running work, whose output was live", async (pa
   await shows(page, "#output pre", "begun\n");
   await page.getByRole("button", { name: "Suspend" }).click();
   await shows(page, "#answer", /^Asked it to suspend/);
+  await shows(page, "#waiting", /^A suspend, and all that came after it, waits for “echo begun; sleep 600” \(id /);
   await page.getByRole("button", { name: "Close…" }).click();
   await page.getByRole("checkbox").check();
   await page.getByRole("button", { name: "Close session" }).click();
@@ -128,4 +129,14 @@ scenario("a session that cannot start comes first, and says why", async (page) =
   await shows(page, "#cause", /^start_failed: .*volumes need Kubernetes/);
   await shows(page, "#events li:has(.result) summary", /result: rejected.*start_failed/);
   await lists(page, ["gamma", "alpha", "beta"]);
+});
+
+scenario("a session says when it will close", async (page) => {
+  await send("delta", "session.open");
+  await open(page, "session=delta");
+  await shows(page, "#facts", /Closeson request/);
+  await send("delta", "session.open", { maxAsleep: "3h" });
+  await shows(page, "#facts", /Closesafter 3h asleep/);
+  await send("delta", "session.suspend");
+  await shows(page, "#facts", /Closesin (3h|2h 5\dm)/);
 });

@@ -36,6 +36,9 @@ export class Detail {
       if (kind !== "output") fleet.refresh(name);
       changed();
     });
+    // A suspend or close that has to wait causes no event at all.
+    const poll = setInterval(() => fleet.sessions.get(name)?.state === "running" && fleet.refresh(name), 2000);
+    this.#ending.signal.addEventListener("abort", () => clearInterval(poll));
   }
 
   end() {
@@ -58,6 +61,7 @@ export class Detail {
     byId("state").dataset.tone = groupOf(state).id;
     byId("cause").dataset.tone = state === "failed" || reason?.endsWith("_lost") ? "failed" : "closed";
     setText(byId("cause"), message || state === "failed" ? visible([reason, message].filter(Boolean).join(": ")) : "");
+    setText(byId("waiting"), state === "running" ? visible(waitText(session)) : "");
     setText(byId("feed-outage"), live && problem ? `Events and output are not live: ${problem}. Trying again.` : "");
     this.#actions.show(session, this.#journal, live);
     showLabels(session);
@@ -66,6 +70,23 @@ export class Detail {
     showTimeline(session, this.#journal.entries.state, now);
     showHistory(this.#journal, tab);
   }
+}
+
+/** @param {Session} session */
+function waitText({ settings: { waitingFor } }) {
+  if (!waitingFor) return "";
+  const work = waitingFor.work.map(({ type, id, command }) => `${command ? `“${command}”` : type.replace("dev.lullwake.", "")} (id ${id})`);
+  if (waitingFor.more) work.push(`${waitingFor.more} more`);
+  return `A ${waitingFor.type.split(".").at(-1)}, and all that came after it, waits for ${work.join(", ")}.`;
+}
+
+/**
+ * @param {Session["settings"]} settings
+ * @param {number} now
+ */
+function closingText({ closesAt, maxAsleep }, now) {
+  if (closesAt) return `in ${duration(Date.parse(closesAt) - now)}`;
+  return maxAsleep ? `after ${duration(parseDuration(maxAsleep))} asleep` : "on request";
 }
 
 /** @param {Session} session */
@@ -81,13 +102,13 @@ function showLabels({ labels }) {
  * @param {Session} session
  * @param {number} now
  */
-function showFacts({ settings, change, openedAt }, now) {
+function showFacts({ settings, change }, now) {
   const open = groupOf(change.state).id !== "closed";
-  const [idle, lifetime] = [parseDuration(settings.idleTimeout), parseDuration(settings.maxLifetime)];
+  const idle = parseDuration(settings.idleTimeout);
   const facts = Object.entries({
     Profile: settings.profile,
     "Idle timeout": open && (idle ? duration(idle) : "off"),
-    Closes: open && (lifetime ? `in ${duration(openedAt + lifetime - now)}` : "on request"),
+    Closes: open && closingText(settings, now),
     Launch: launches[change.launch ?? ""],
     Sandbox: change.sandbox,
     Hostname: settings.hostname,

@@ -11,12 +11,20 @@ import { parseDuration } from "./text.js";
  * @property {string} [sandbox]
  * @property {string} [launch]
  *
+ * @typedef {object} Wait
+ * @property {string} type
+ * @property {{type: string, id: string, command?: string}[]} work
+ * @property {number} [more]
+ *
  * @typedef {object} Settings
  * @property {string} session
  * @property {string} profile
  * @property {Record<string, string>} [labels]
  * @property {string} idleTimeout
  * @property {string} maxLifetime
+ * @property {string} [maxAsleep]
+ * @property {string} [closesAt]
+ * @property {Wait} [waitingFor]
  * @property {string} openedAt
  * @property {string} changedAt
  * @property {string} awake
