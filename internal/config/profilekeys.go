@@ -35,7 +35,7 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"startTimeout":   deadline(&p.StartTimeout),
 		"commandTimeout": timer(&p.CommandTimeout),
 		"turnTimeout":    timer(&p.TurnTimeout),
-		"gracePeriod":    timer(&p.GracePeriod),
+		"gracePeriod":    gracePeriod(&p.GracePeriod),
 		"limits": block(fields{
 			"idleTimeout":    deadline(&p.Limits.IdleTimeout),
 			"maxLifetime":    deadline(&p.Limits.MaxLifetime),
@@ -82,6 +82,17 @@ func within(profile entry, key string, timer *time.Duration, limit time.Duration
 	}
 	*timer = limit
 	return nil
+}
+
+// gracePeriod is bounded, because a pod's own has to outlast it.
+func gracePeriod(into *time.Duration) decoder {
+	return scalar(into, func(text string) (time.Duration, error) {
+		d, err := ParseDuration(text)
+		if err == nil && d > wire.MaxGracePeriod {
+			err = fmt.Errorf("must be at most %s", events.Duration(wire.MaxGracePeriod))
+		}
+		return d, err
+	})
 }
 
 func harness(into **wire.Harness) decoder {

@@ -15,8 +15,23 @@ import (
 const digestSize = 16
 
 func digestOfJSON(eventType string, data value) string {
-	return digest(appendCanonical(digestHead(eventType, len(data)), data, isOwnType(eventType)))
+	kept := keepAll
+	if isOwnType(eventType) {
+		kept = keepGiven
+	}
+	return digest(appendCanonical(digestHead(eventType, len(data)), data, kept))
 }
+
+// keep says which of an object's own members count.
+type keep int
+
+const (
+	keepAll keep = iota
+	// keepGiven takes null for absent.
+	keepGiven
+	// keepContent leaves out the name of a stored object, which differs each time that it is uploaded.
+	keepContent
+)
 
 func digestOfBytes(eventType string, data []byte) string {
 	return digest(append(append(digestHead(eventType, len(data)), 'b'), data...))
@@ -36,8 +51,8 @@ func appendCounted(b []byte, tag byte, s string) []byte {
 }
 
 // appendCanonical writes a value in a form that ignores the order of names, white space, escapes
-// and the spelling of numbers. With dropNulls, v's own null members count as absent.
-func appendCanonical(b []byte, v value, dropNulls bool) []byte {
+// and the spelling of numbers.
+func appendCanonical(b []byte, v value, kept keep) []byte {
 	switch v.kind() {
 	case jsonString:
 		return appendCounted(b, 's', v.text())
@@ -49,7 +64,7 @@ func appendCanonical(b []byte, v value, dropNulls bool) []byte {
 	case jsonArray:
 		b = append(b, '[')
 		for element := range v.elements() {
-			b = appendCanonical(b, element, false)
+			b = appendCanonical(b, element, keepAll)
 		}
 		return append(b, ']')
 	case jsonObject:
@@ -59,14 +74,18 @@ func appendCanonical(b []byte, v value, dropNulls bool) []byte {
 		}
 		members := make([]member, 0, 8)
 		for name, m := range v.members() {
-			if !dropNulls || m.kind() != jsonNull {
+			if kept == keepAll || kept == keepGiven && m.kind() != jsonNull || kept == keepContent && name.text() != "name" {
 				members = append(members, member{name.text(), m})
 			}
 		}
 		slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 		b = append(b, '{')
 		for _, m := range members {
-			b = appendCanonical(appendCounted(b, 's', m.name), m.value, false)
+			inner := keepAll
+			if kept == keepGiven && m.name == "stdinObject" {
+				inner = keepContent
+			}
+			b = appendCanonical(appendCounted(b, 's', m.name), m.value, inner)
 		}
 		return append(b, '}')
 	}

@@ -1,6 +1,7 @@
 package events_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +21,14 @@ func TestDigestsNeverChange(t *testing.T) {
 	assert.Equal(t, "ffefb3040a94182d6b38dd2cdecac787", digestOf(t, events.TypeExec, `{"command":"echo hi","cwd":null}`))
 	assert.Equal(t, "bcf437ea6c8439de404903cb9d8b2984", digestOf(t, foreignType, `{"é":{},"b":null,"a":[-1.50,100,-0,true,false]}`))
 	assert.Equal(t, "63545f3d80089c65487e0313d6d0f28d", digestOf(t, foreignType, "not json"))
+}
+
+func TestInputThatIsUploadedAgainIsTheSameWork(t *testing.T) {
+	with := func(name, digit string) string {
+		return digestOf(t, events.TypeExec, `{"command":"cat","stdinObject":{"name":"`+name+`","size":1,"sha256":"`+strings.Repeat(digit, 64)+`"}}`)
+	}
+	assert.Equal(t, with("first", "0"), with("second", "0"))
+	assert.NotEqual(t, with("first", "0"), with("first", "1"))
 }
 
 func TestDigestsTellDataApart(t *testing.T) {

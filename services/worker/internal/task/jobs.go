@@ -144,7 +144,7 @@ func (r *reader) tell(ctx context.Context, j *job) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
 	defer cancel()
-	if err := r.runner.Cancel(ctx, j.entry.Key); err != nil {
+	if err := r.runner.cancel(ctx, j.entry.Key); err != nil {
 		return sandboxError{fmt.Errorf("cancel work: %w", err)}
 	}
 	return nil
@@ -182,7 +182,7 @@ func (r *reader) endJob(ctx context.Context, j *job, result events.Result) error
 		result.Message = j.entry.Cancel
 	}
 	r.runner.progressed = r.runner.progressed || j.entry.Result == nil
-	if err := r.settle(ctx, j.entry, result); err != nil {
+	if err := r.settle(ctx, j.entry, r.withCause(result, j.entry.Pod)); err != nil {
 		return err
 	}
 	delete(r.runner.jobs, j.entry.Key)
