@@ -176,11 +176,11 @@ type Object struct {
 	SHA256 string `json:"sha256"`
 }
 
-// FileWrite writes a file atomically, making its parent folders.
+// FileWrite writes a file as a shell would, making its parent folders.
 type FileWrite struct {
 	Path string `json:"path"`
 	Content
-	// Mode, when nil, keeps an existing file's and gives a new one 0644.
+	// Mode, when nil, keeps an existing file's and leaves a new one's to the umask.
 	Mode   *Mode `json:"mode,omitempty"`
 	Append bool  `json:"append,omitempty"`
 	// Archive says that the content is a tar archive, to be unpacked into the folder at Path.

@@ -47,6 +47,14 @@ const (
 	StateClosed     State = "closed"
 )
 
+// States returns every state.
+func States() []State {
+	return []State{
+		StateQueued, StateStarting, StateRunning, StateIdle, StateSuspending,
+		StateSuspended, StateResuming, StateFailed, StateClosing, StateClosed,
+	}
+}
+
 // HasPod reports whether a session in this state has a pod, or one on its way in or out.
 func (s State) HasPod() bool {
 	switch s {
