@@ -1,6 +1,8 @@
 package cli_test
 
 import (
+	"fmt"
+	"io"
 	"strings"
 	"syscall"
 	"testing"
@@ -42,14 +44,37 @@ func TestSplitCharacter(t *testing.T) {
 func TestExecPassesInputOfAnySize(t *testing.T) {
 	u := newUser(t)
 	for _, size := range []int64{0, 10, 128 << 10, 128<<10 + 1, 3 << 20} {
-		echoed := u.exec("--", "cat", "-").with(noise(size)).ok()
-		assert.Equal(t, checksum(t, noise(size)), checksum(t, strings.NewReader(echoed)), "%d bytes", size)
+		echoed := u.exec("--", "cat", "-").with(noise(size)).exits(0)
+		assert.Equal(t, checksum(t, noise(size)), checksum(t, strings.NewReader(echoed.stdout.String())), "%d bytes", size)
+		assert.Empty(t, echoed.stderr.String())
 	}
 	for range 2 {
 		assert.Equal(t, "1048576", strings.TrimSpace(u.exec("--id", "count", "--", "wc -c").with(noise(1<<20)).ok()))
 	}
 	assert.Contains(t, u.exec("--id", "count", "--", "wc -c").with(noise(1<<20+1)).fails(122), "id_reused")
 	assert.Empty(t, u.sh("ls -A"), "input leaves no file behind")
+}
+
+func TestThePolicysVerdictIsTheSameForInputOfAnySize(t *testing.T) {
+	u := newUser(t)
+	u.command("open", u.name, "--profile", "guarded").ok()
+	for _, size := range []int64{128 << 10, 128<<10 + 1} {
+		assert.Contains(t, u.exec("--", "touch", "marker").with(noise(size)).fails(122), `denied by "touch"`)
+		assert.Equal(t, fmt.Sprint(size), strings.TrimSpace(u.exec("--", "wc", "-c").with(noise(size)).ok()))
+	}
+	assert.Empty(t, u.sh("ls -A"))
+}
+
+func TestTheTimeoutBoundsTheWaitForInput(t *testing.T) {
+	u := newUser(t)
+	for _, size := range []int64{0, 1 << 20} {
+		pipe, holder := u.pipe()
+		go func() { _, _ = io.Copy(holder, noise(size)) }()
+		said := u.exec("--timeout", "300ms", "--", "touch ran").with(pipe).fails(124)
+		assert.Contains(t, said, "standard input")
+		assert.Contains(t, said, "-n")
+	}
+	assert.Empty(t, u.sh("ls -A"))
 }
 
 func TestExecSaysThatItWaitsForAnOpenPipe(t *testing.T) {

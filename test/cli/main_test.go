@@ -32,6 +32,8 @@ profiles:
     limits: {commandTimeout: 100s}
   blind:
     tools: {read: deny}
+  guarded:
+    tools: {exec: {deny: [touch, rm]}, read: deny, write: deny}
   agent:
     harness:
       kind: command
