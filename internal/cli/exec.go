@@ -11,7 +11,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -30,7 +29,8 @@ func (a *app) execCommand() *cobra.Command {
 		Long: `Run a command in a session, opening or waking it if need be.
 
 One argument is a line for sh -c; several are a program and its arguments. Piped input is read
-to its end before the command starts. Ctrl-C cancels the command; a second one stops waiting.
+to its end before the command starts, for as long as --timeout allows.
+Ctrl-C cancels the command; a second one stops waiting.
 
 The exit code is the command's, or 122 rejected, 123 lost, 124 timed out, 125 an error of
 lullwake's own, 126 could not start, 130 cancelled.`,
@@ -77,7 +77,6 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 }
 
 func (a *app) exec(ctx context.Context, name string, o execOptions) error {
-	mayRepeat := o.id != ""
 	o.id = cmp.Or(o.id, uuid.NewString())
 	// Find a bad request before its input is read and uploaded.
 	if _, err := events.New(source, o.id, &o.request); err != nil {
@@ -89,20 +88,15 @@ func (a *app) exec(ctx context.Context, name string, o execOptions) error {
 	}
 	defer s.client.Close()
 
-	stdin, err := a.readStdin(o.noStdin)
-	if err != nil {
-		return err
-	}
 	interrupts, stop := listenForInterrupts()
 	defer stop()
-	defer a.explainWaiting(ctx, s)()
-	err = stdin.giveTo(ctx, s, &o, interrupts)
-	if failure, ok := errors.AsType[*client.ResultError](err); ok && failure.Result.Outcome == events.OutcomeRejected {
-		// Large input goes first, and meets the refusal in the command's place.
-		return a.finish(s, s.Attach(source, o.id), client.Result{Result: failure.Result}, nil)
-	} else if err != nil {
-		return err
+	discardStdin := func() {}
+	if !o.noStdin && !isTerminal(a.stdin) {
+		if discardStdin, err = a.giveStdin(ctx, s, &o.request, interrupts); err != nil {
+			return err
+		}
 	}
+	defer a.explainWaiting(ctx, s)()
 	e, err := newEvent(o.id, o.profile, &o.request)
 	if err != nil {
 		return err
@@ -115,8 +109,8 @@ func (a *app) exec(ctx context.Context, name string, o execOptions) error {
 		return a.leave(s, work)
 	}
 	result, err := a.supervise(ctx, s, work, a.output(), interrupts)
-	if stdin.rest != nil && (mayRepeat || result.ExitCode == nil) {
-		sendBriefly(ctx, s, &events.FileRemove{Path: spoolName(o.id)})
+	if result.Outcome != "" {
+		discardStdin()
 	}
 	return a.finish(s, work, result, err)
 }

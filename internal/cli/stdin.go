@@ -1,44 +1,72 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// maxInlineStdin is the most input that travels in the exec event itself.
-const maxInlineStdin = 128 << 10
+const passNoStdin = "pass -n if the command needs none"
 
-// input is a command's standard input. rest is nil if head is all of it.
-type input struct {
-	head []byte
-	rest io.Reader
+var errInputLate = errors.New("standard input did not end")
+
+// giveStdin puts standard input in the request. Call discard once the command has its result.
+func (a *app) giveStdin(ctx context.Context, s session, request *events.Exec, interrupts <-chan os.Signal) (discard func(), err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var stdin io.Reader = &watchedReader{Reader: a.stdin, stalled: func() { a.notef("waiting for standard input to end; %s", passNoStdin) }}
+	if timeout := request.Timeout; timeout != nil && *timeout > 0 && !isRegularFile(a.stdin) {
+		stdin = &timedReader{Reader: stdin, left: time.Duration(*timeout), late: func() { cancel(errInputLate) }}
+	}
+	given := inBackground(func() (func(), error) { return s.SetStdin(ctx, request, readUntilDone(ctx, stdin)) })
+	select {
+	case r := <-given:
+		switch {
+		case r.err == nil:
+			return r.value, nil
+		case errors.Is(context.Cause(ctx), errInputLate):
+			a.notef("timeout: %v within %s, so the command was not run; %s", errInputLate, *request.Timeout, passNoStdin)
+			return nil, exitCode(exitTimeout)
+		}
+		return nil, fmt.Errorf("send standard input (%s): %w", passNoStdin, r.err)
+	case <-interrupts:
+		cancel(nil)
+		if r := <-given; r.err == nil {
+			r.value()
+		}
+		return nil, exitCode(exitCancelled)
+	}
 }
 
-func (a *app) readStdin(ignore bool) (input, error) {
-	if ignore || isTerminal(a.stdin) {
-		return input{}, nil
+func isRegularFile(stream any) bool {
+	f, ok := stream.(*os.File)
+	if !ok {
+		return false
 	}
-	stdin := &watchedReader{Reader: a.stdin, stalled: func() {
-		a.notef("waiting for standard input to end; pass -n if the command needs none")
-	}}
-	head, err := io.ReadAll(io.LimitReader(stdin, maxInlineStdin+1))
-	if err != nil {
-		return input{}, fmt.Errorf("read standard input: %w\nPass -n if the command needs none", err)
+	info, err := f.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
+// A timedReader reports when its Reads together have taken too long.
+type timedReader struct {
+	io.Reader
+	left time.Duration
+	late func()
+}
+
+func (t *timedReader) Read(p []byte) (int, error) {
+	began := time.Now()
+	defer time.AfterFunc(t.left, t.late).Stop()
+	n, err := t.Reader.Read(p)
+	if t.left -= time.Since(began); t.left <= 0 && err == nil {
+		t.late()
 	}
-	if len(head) <= maxInlineStdin {
-		return input{head: head}, nil
-	}
-	return input{head: head, rest: stdin}, nil
+	return n, err
 }
 
 // stdinFor is standard input for a command that reads all of it, and would seem to hang meanwhile.
@@ -66,63 +94,4 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 		}()
 	}
 	return w.Reader.Read(p)
-}
-
-// fromSpool runs "$3"... on the file $1, which is gone once it is open. $2 is unused.
-const fromSpool = `exec <"$LULLWAKE_WORKSPACE/$1" && rm -f "$LULLWAKE_WORKSPACE/$1"; shift 2; exec "$@"`
-
-// giveTo puts the input in the request or, when it is large, in a file that the request then reads.
-func (in input) giveTo(ctx context.Context, s session, o *execOptions, interrupts <-chan os.Signal) error {
-	if in.rest == nil {
-		o.request.StdinBase64 = in.head
-		return nil
-	}
-	spooling, cancel := context.WithCancel(ctx)
-	defer cancel()
-	spooled := inBackground(func() (string, error) { return in.spool(spooling, s, o.id, o.profile) })
-	select {
-	case r := <-spooled:
-		// With the checksum in the command, other input under the same id is other work.
-		wrapper := []string{"sh", "-c", fromSpool, "sh", spoolName(o.id), r.value}
-		o.request.Command = events.Command{Argv: append(wrapper, o.request.Command.Args()...)}
-		return r.err
-	case <-interrupts:
-		cancel()
-		<-spooled // It has removed its part of the upload, or left a write in the queue.
-		sendBriefly(ctx, s, &events.FileRemove{Path: spoolName(o.id)})
-		return exitCode(exitCancelled)
-	}
-}
-
-func (in input) spool(ctx context.Context, s session, id, profile string) (checksum string, err error) {
-	if profile != "" {
-		// The write would open the session with the default profile.
-		wake, err := newEvent(uuid.NewString(), profile, &events.SessionWake{})
-		if err != nil {
-			return "", err
-		}
-		work, err := s.Send(ctx, wake)
-		if err != nil {
-			return "", err
-		}
-		result, err := work.Wait(ctx)
-		if err == nil {
-			err = result.Err()
-		}
-		if err != nil {
-			return "", err
-		}
-	}
-	sum := sha256.New()
-	content := io.TeeReader(io.MultiReader(bytes.NewReader(in.head), readUntilDone(ctx, in.rest)), sum)
-	if err := s.WriteFile(ctx, events.FileWrite{Path: spoolName(id), Mode: new(events.Mode(0o600))}, content); err != nil {
-		return "", fmt.Errorf("send standard input: %w", err)
-	}
-	return hex.EncodeToString(sum.Sum(nil)), nil
-}
-
-// spoolName is in the workspace, which a suspend between the write and the command leaves alone.
-func spoolName(id string) string {
-	sum := sha256.Sum256([]byte(id))
-	return ".lullwake-stdin-" + hex.EncodeToString(sum[:8])
 }
