@@ -148,7 +148,7 @@ type File struct {
 	// Archive says that the content is a tar archive of the folder at Path: a write unpacks
 	// it there, and a read packs it.
 	Archive bool `json:"archive,omitempty"`
-	// Mode holds permission bits. Unset keeps an existing file's, and gives a new one 0644.
+	// Mode holds permission bits. Unset keeps an existing file's, and leaves a new one's to the umask.
 	Mode   *uint32 `json:"mode,omitempty"`
 	Append bool    `json:"append,omitempty"`
 
