@@ -124,6 +124,8 @@ func (w *Welcome) validate() error {
 		return errors.New("no welcome")
 	case !spelled(w.Journal, digits+lower+upper+"-_", 1, 64):
 		return fmt.Errorf("the journal id %.80q", w.Journal)
+	case !spelled(w.Process, digits+lower+upper+"-_", 0, 64):
+		return fmt.Errorf("the process id %.80q", w.Process)
 	case len(w.Known) > MaxKnown:
 		return fmt.Errorf("%d known keys", len(w.Known))
 	case slices.ContainsFunc(w.Known, func(key string) bool { return !isKey(key) }):

@@ -77,6 +77,8 @@ type Welcome struct {
 	// Journal is a random id made with the journal. Work handed to this journal and missing
 	// from Known was either never started or has had its outcome acknowledged.
 	Journal string `json:"journal"`
+	// Process is a random id made at each start of the runner.
+	Process string `json:"process,omitempty"`
 	// WorkspaceEmpty reports that the workspace held nothing when the journal was made.
 	WorkspaceEmpty bool `json:"workspaceEmpty"`
 	// Known lists the keys of all work whose outcome has not been acknowledged.

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -29,6 +30,8 @@ type attachment struct {
 	uploads    map[string]*files.Upload
 }
 
+var processID = rand.Text()
+
 func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	if r.podUID != "" && h.PodUID != r.podUID {
 		return nil, wire.Welcome{}, fmt.Errorf("%w: this is pod %s", wire.ErrWrongPod, r.podUID)
@@ -47,6 +50,7 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.secrets.Add(h.Setup.Secrets)
 	r.apply(h.Setup)
 	welcome.Features = []string{wire.FeatureAgents, wire.FeaturePolicy, wire.FeatureStdinUpload}
+	welcome.Process = processID
 	welcome.Overridden = overridden(h.Setup.Egress)
 	return r.current, welcome, nil
 }

@@ -26,6 +26,8 @@ const (
 	patience = 60 * time.Second
 	owner    = "tenant/session/1"
 	podUID   = "pod-1"
+	// terminated is how a runner exits that is its container's first process.
+	terminated = 128 + int(syscall.SIGTERM)
 )
 
 func TestMain(m *testing.M) {
@@ -116,7 +118,7 @@ func (s *sandbox) serve() {
 	s.t.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		<-exited
-		if code := cmd.ProcessState.ExitCode(); code > 0 || s.t.Failed() {
+		if code := cmd.ProcessState.ExitCode(); code > 0 && code != terminated || s.t.Failed() {
 			s.t.Errorf("the runner exited with %d and logged:\n%s", code, &log)
 		}
 	})

@@ -102,6 +102,10 @@ func Main(args []string) int {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", flags.Name(), err)
 		return 1
 	}
+	if args[0] == "serve" && os.Getpid() == 1 {
+		// With 0, a pod that the kubelet evicts counts as Succeeded, and agent-sandbox never replaces it.
+		return 128 + int(syscall.SIGTERM)
+	}
 	return 0
 }
 

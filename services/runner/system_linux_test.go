@@ -116,7 +116,11 @@ func TestOrphansAreReaped(t *testing.T) {
 				require.Equal(t, &code, s.exec(shell(fmt.Sprint("true & true & exit ", code))).Command.ExitCode)
 			}
 			s.spawn("sleep 100")
-			require.NoError(t, s.signal(syscall.SIGTERM))
+			if err := s.signal(syscall.SIGTERM); asInit {
+				require.Equal(t, terminated, s.cmd.ProcessState.ExitCode(), "or an evicted pod would count as finished")
+			} else {
+				require.NoError(t, err)
+			}
 		})
 	}
 }
