@@ -177,7 +177,7 @@ func TestLocations(t *testing.T) {
 	for arg, want := range map[string]location{
 		"s:a/b":  {"s", "a/b"},
 		"s:":     {"s", "."},
-		"s:~/a":  {"s", "./a"},
+		"s:~/a":  {"s", "~/a"},
 		"s:/a:b": {"s", "/a:b"},
 		"./s:a":  {"", "./s:a"},
 		":a":     {"", ":a"},

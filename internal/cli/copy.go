@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -22,13 +23,12 @@ func parseLocation(arg string) location {
 	if !ok || (events.Address{Tenant: "any", Session: name}).Validate() != nil {
 		return location{path: arg}
 	}
-	// The workspace is the home folder.
-	if remote == "" || remote == "~" {
+	if remote == "" {
 		remote = "."
-	} else if strings.HasPrefix(remote, "~/") {
-		remote = "." + remote[1:]
+	} else if remote == "~" || remote == "~/" {
+		remote = "~/." // So that a copy of it is not named ~.
 	}
-	return location{session: name, path: remote}
+	return location{session: name, path: filename.FromUser(remote)}
 }
 
 // copied is what cp prints as JSON. For a folder, Bytes is the size of its archive.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -76,7 +77,7 @@ func localTarget(from, to string) (string, error) {
 	if info, err := os.Stat(to); err != nil || !info.IsDir() {
 		return to, nil //nolint:nilerr // The write that follows reports any fault of the path.
 	}
-	to = filepath.Join(to, nameInFolder(from))
+	to = filepath.Join(to, filename.Bytes(nameInFolder(from)))
 	if info, err := os.Lstat(to); err == nil && info.Mode().Type() == fs.ModeSymlink {
 		return "", fmt.Errorf("%s is a symlink; remove it, or name it as the destination to write through it", to)
 	}

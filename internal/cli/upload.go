@@ -2,14 +2,13 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -59,15 +58,12 @@ func remoteTarget(ctx context.Context, s session, from, to string) (string, erro
 		}
 	}
 	if name := nameInFolder(from); name != "." {
-		return strings.TrimSuffix(to, "/") + "/" + name, nil
+		return strings.TrimSuffix(to, "/") + "/" + filename.Spell(name), nil
 	}
 	return to, nil
 }
 
 func (a *app) write(ctx context.Context, s session, request events.FileWrite, content io.Reader, size int64) (copied, error) {
-	if !utf8.ValidString(request.Path) {
-		return copied{}, errors.New("the name is not valid UTF-8; give the destination another")
-	}
 	bar := a.newProgress(content, size)
 	err := s.WriteFile(ctx, request, bar)
 	bar.clear()

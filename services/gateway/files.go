@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
@@ -79,8 +80,10 @@ func (p *patience) watch(r io.Reader) io.Reader {
 	})
 }
 
+func (c *call) filePath() string { return filename.FromUser(c.r.PathValue("path")) }
+
 func (g *gateway) getFile(c *call) error {
-	request, recursive := events.FileRead{Path: c.r.PathValue("path")}, false
+	request, recursive := events.FileRead{Path: c.filePath()}, false
 	p, err := c.beginTransfer()
 	if err := errors.Join(err, c.flag("archive", &request.Archive), c.flag("recursive", &recursive)); err != nil {
 		return err
@@ -173,7 +176,7 @@ func (c *call) listFolder(ctx context.Context, request events.FileList) error {
 }
 
 func (g *gateway) putFile(c *call) error {
-	request := events.FileWrite{Path: c.r.PathValue("path")}
+	request := events.FileWrite{Path: c.filePath()}
 	p, err := c.beginTransfer()
 	if err := errors.Join(err, c.flag("archive", &request.Archive), c.flag("append", &request.Append)); err != nil {
 		return err
@@ -207,7 +210,7 @@ func (g *gateway) putFile(c *call) error {
 }
 
 func (g *gateway) deleteFile(c *call) error {
-	request := events.FileRemove{Path: c.r.PathValue("path")}
+	request := events.FileRemove{Path: c.filePath()}
 	p, err := c.beginTransfer()
 	if err := errors.Join(err, c.flag("recursive", &request.Recursive)); err != nil {
 		return err
