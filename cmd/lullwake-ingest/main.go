@@ -20,11 +20,12 @@ func declare(f *service.Flags) service.Run {
 	nats, temporal := service.NATSFlags(f), service.TemporalFlags(f)
 	c := ingest.Config{TaskQueue: signals.DefaultTaskQueue, Streams: store.DefaultSettings(), Metrics: prometheus.DefaultRegisterer}
 	f.Required(&c.TaskQueue, "task-queue", "the Temporal task queue of the workers")
-	f.Var(service.Number(&c.Streams.Replicas, 1, 5), "replicas", "copies of each stream and bucket")
-	f.Var(service.Number(&c.Streams.MaxQueued, 1, math.MaxInt32), "max-queued", "the most events stored for one session")
+	f.Var(service.Number(&c.Streams.Replicas, 1, 5), "replicas", "copies of each stream and bucket"+kept("1"))
+	f.Var(service.Number(&c.Streams.MaxQueued, 1, math.MaxInt32), "max-queued", "the most events stored for one session"+kept("10000"))
 	f.Var(service.Duration(&c.Streams.AckWait, time.Second), "ack-wait", "how long the events that a dead ingest held wait for another")
-	f.Var(service.Size(&c.Streams.Storage, store.MinStorage), "storage", "how much JetStream storage each copy may use, such as 8Gi; it caps the streams, to keep room for answers")
-	f.Var(service.Duration(&c.Streams.Retention, 0), "retention", "how long output, dead letters and objects are kept; 0 is for ever")
+	f.Var(service.Size(&c.Streams.Storage, store.MinStorage), "storage", "how much JetStream storage each copy may use, such as 8Gi"+kept("half or more of what NATS allows"))
+	f.Var(service.Duration(&c.Streams.Retention, 0), "retention", "how long output, dead letters and objects are kept; 0 is for ever"+kept("7d"))
+	f.Lookup("retention").DefValue = ""
 
 	return func(ctx context.Context, ready func()) (err error) {
 		if c.NATS, err = nats.Connect(ctx); err != nil {
@@ -41,3 +42,6 @@ func declare(f *service.Flags) service.Run {
 		return ingest.Run(ctx, c)
 	}
 }
+
+// kept describes the default of a setting that the streams remember.
+func kept(first string) string { return " (default: as the streams have it, at first " + first + ")" }

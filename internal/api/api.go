@@ -86,6 +86,12 @@ type ReplayRequest struct {
 	Wait events.Duration `json:"wait,omitempty"`
 }
 
+// FileSizesKey is the metadata of a tenant's object store that holds its [FileSizes] as JSON.
+const FileSizesKey = "lullwake.maxFileSize"
+
+// FileSizes has the size of the largest file for each of a tenant's profiles.
+type FileSizes map[string]int64
+
 // Work names an input event.
 type Work struct {
 	Source string `json:"source"`
@@ -99,6 +105,9 @@ type ReplayPage struct {
 	Next uint64 `json:"next"`
 	// More says that the page was cut short of the end of the stream.
 	More bool `json:"more,omitempty"`
+	// Settled is the result of the request's Work, if that has ended and the page is empty. It
+	// comes from the ledger, which outlasts the output stream.
+	Settled json.RawMessage `json:"settled,omitempty"`
 }
 
 // StoredEvent is a structured CloudEvent and its place in the output stream.

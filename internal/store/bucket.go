@@ -77,6 +77,10 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
+	if record, ok := v.(*Record); ok && record.Incarnation == 0 {
+		// All that it remembers is refusals.
+		ctx = Expendable(ctx)
+	}
 	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: bytes.TrimSpace(data.Bytes())},
 		jetstream.WithExpectLastSequencePerSubject(stamp.revision))
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {

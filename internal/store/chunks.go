@@ -33,8 +33,8 @@ func (r *chunkReader) Read(p []byte) (int, error) {
 // messages as it has yielded. Other writers can only make it wait less.
 type pacedReader struct {
 	content io.Reader
-	// stored returns the stream's last sequence.
-	stored func() (uint64, error)
+	// stored returns the stream's last sequence, and whether it has no room for another chunk.
+	stored func() (end uint64, full bool, err error)
 	done   <-chan struct{}
 
 	chunks   uint64
@@ -63,10 +63,13 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 func (r *pacedReader) catchUp() error {
 	const interval = 5 * time.Millisecond
 	for stalled := time.Now().Add(2 * requestTimeout); time.Now().Before(stalled); {
-		end, err := r.stored()
+		end, full, err := r.stored()
 		if err != nil || end >= r.expected {
 			r.expected = end
 			return err
+		}
+		if full {
+			return errObjectsFull
 		}
 		select {
 		case <-r.done:

@@ -12,7 +12,7 @@ type Layout struct {
 
 // Describe returns the layout on a server with this limit on a message.
 func Describe(maxPayload int64) Layout {
-	return Layout{Streams: DefaultSettings().streams(maxPayload), Consumer: consumerName}
+	return Layout{Streams: DefaultSettings().completed(nil).streams(maxPayload), Consumer: consumerName}
 }
 
 // ObjectStream names the stream of a tenant's object store.

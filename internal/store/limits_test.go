@@ -28,9 +28,9 @@ func TestLoweringALimitDeletesNoEvent(t *testing.T) {
 	}
 	require.EqualValues(t, 10, lower().State.Msgs)
 
-	require.NoError(t, log.Trim(t.Context(), address, 6))
+	require.NoError(t, log.Trim(t.Context(), address, 7))
 	limits := lower().Config
-	require.Equal(t, []int64{5, MinStorage / 4}, []int64{limits.MaxMsgsPerSubject, limits.MaxBytes})
+	require.Equal(t, []int64{5, MinStorage / 8}, []int64{limits.MaxMsgsPerSubject, limits.MaxBytes})
 }
 
 func TestSetupSaysThatTheStorageIsNotThere(t *testing.T) {
@@ -74,7 +74,8 @@ func TestResultsKeepTheirBodiesAsLongAsTheOutputDoes(t *testing.T) {
 	require.Zero(t, shorten(0, false), "they may not have been published yet")
 	require.Equal(t, []int{2, 2, 0}, []int{shorten(2*keepWhole, true), shorten(2*keepWhole, false), shorten(2*keepWhole, false)})
 
-	results[0] = events.Result{Outcome: events.OutcomeOK, Message: bodyGone, ExitCode: new(0), Stdout: new(""), Stderr: new("")}
+	results[0] = events.Result{Outcome: events.OutcomeOK, Message: bodyGone, ExitCode: new(0), Stdout: new(""), Stderr: new(""),
+		StdoutOmitted: 16 << 10, StderrOmitted: 16 << 10, Truncated: new(true)}
 	results[1] = events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonExpired, Message: bodyGone}
 	for i, want := range results {
 		entry, err := s.Entry(ctx, address, fmt.Sprint(i))
@@ -87,7 +88,7 @@ func TestALedgerThatOutgrowsItsShareIsShortenedSooner(t *testing.T) {
 	s, err := Setup(t.Context(), connect(t), Settings{Replicas: 1, MaxQueued: 1, Storage: MinStorage})
 	require.NoError(t, err)
 	result := events.Result{Outcome: events.OutcomeOK, Content: events.Content{Text: new(strings.Repeat("x", 900<<10))}}
-	for i := range 10 {
+	for i := range 3 {
 		count, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepCramped), false)
 		require.NoError(t, err)
 		require.Zero(t, count)
@@ -95,7 +96,7 @@ func TestALedgerThatOutgrowsItsShareIsShortenedSooner(t *testing.T) {
 	}
 	count, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepCramped), false)
 	require.NoError(t, err)
-	require.Equal(t, 10, count)
+	require.Equal(t, 3, count)
 }
 
 func TestShorteningGoesOnWhereItLeftOff(t *testing.T) {

@@ -24,39 +24,7 @@ const (
 // ErrNoObject means that an object is not in its store, or not whole.
 var ErrNoObject = errors.New("no such object")
 
-// EnsureObjects creates the tenant's object store, and gives it the retention and copies of output.
-func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
-	out, err := s.stream(ctx, events.OutStream)
-	if err != nil {
-		return err
-	}
-	like := out.CachedInfo().Config
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	config := jetstream.ObjectStoreConfig{
-		Bucket: events.ObjectBucket(tenant), Description: "Lullwake: large files",
-		TTL: like.MaxAge, Replicas: like.Replicas, Storage: jetstream.FileStorage, Metadata: newStreamID(),
-	}
-	existing, err := s.js.Stream(ctx, objectStream(tenant))
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if _, err = s.js.CreateObjectStore(ctx, config); errors.Is(err, jetstream.ErrBucketExists) {
-			return nil
-		}
-		return err
-	}
-	if err != nil {
-		return err
-	}
-	// As in ensure, nothing is updated in vain, and the operator's own settings stay.
-	old := existing.CachedInfo().Config
-	if old.MaxAge == like.MaxAge && old.Replicas == like.Replicas {
-		return nil
-	}
-	config.Metadata, config.MaxBytes, config.Placement = old.Metadata, old.MaxBytes, old.Placement
-	config.Compression = old.Compression != jetstream.NoCompression
-	_, err = s.js.UpdateObjectStore(ctx, config)
-	return err
-}
+var errObjectsFull = errors.New("the tenant's share of storage for files is full")
 
 // objects opens the tenant's object store, and makes it again if someone has deleted it.
 func (s *Store) objects(ctx context.Context, tenant string) (jetstream.ObjectStore, error) {
@@ -86,7 +54,7 @@ func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.R
 	hash := sha256.New()
 	paced := &pacedReader{
 		content: io.TeeReader(content, hash),
-		stored:  func() (uint64, error) { return s.objectStoreEnd(ctx, tenant) },
+		stored:  func() (uint64, bool, error) { return s.objectStoreEnd(ctx, tenant) },
 		done:    ctx.Done(),
 	}
 	info, err := objects.Put(undated{ctx}, jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkSize}}, paced)
@@ -98,12 +66,13 @@ func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.R
 
 func objectStream(tenant string) string { return "OBJ_" + events.ObjectBucket(tenant) }
 
-func (s *Store) objectStoreEnd(ctx context.Context, tenant string) (uint64, error) {
+func (s *Store) objectStoreEnd(ctx context.Context, tenant string) (end uint64, full bool, err error) {
 	stream, err := s.stream(ctx, objectStream(tenant))
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
-	return stream.CachedInfo().State.LastSeq, nil
+	info := stream.CachedInfo()
+	return info.State.LastSeq, info.Config.MaxBytes > 0 && int64(info.State.Bytes)+2*chunkSize > info.Config.MaxBytes, nil
 }
 
 // OpenObject reads an object chunk by chunk, with no consumer and no read-ahead. Its size is
@@ -147,5 +116,5 @@ func isToken(text string) bool {
 // Refused reports whether NATS has said that it has no room for an object.
 func Refused(err error) bool {
 	const accountFull, serverFull, storeFailed = 10002, 10023, 10077
-	return hasCode(err, accountFull, serverFull, storeFailed)
+	return errors.Is(err, errObjectsFull) || hasCode(err, accountFull, serverFull, storeFailed)
 }

@@ -6,12 +6,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/subjects"
@@ -41,25 +44,6 @@ const (
 	deadLetterRoom = 2 << 10
 )
 
-// Settings are what an operator may choose about the streams.
-type Settings struct {
-	Replicas int
-	// Retention is how long output, dead letters and objects are kept. Zero is for ever.
-	Retention time.Duration
-	// MaxQueued is how many events one session may hold before the stream refuses more.
-	MaxQueued int64
-	// Storage is how many bytes of JetStream's each replica may use. With zero, the streams' caps
-	// stay as the operator has set them, and by default there are none.
-	Storage int64
-	// AckWait is how long the events that a killed ingest held wait for another.
-	AckWait time.Duration
-}
-
-// DefaultSettings returns the settings of a single NATS server.
-func DefaultSettings() Settings {
-	return Settings{Replicas: 1, Retention: 7 * 24 * time.Hour, MaxQueued: 10_000, AckWait: 10 * time.Second}
-}
-
 // Setup creates the streams and buckets, or brings them in line with settings. It waits for
 // JetStream, and is safe to repeat and to run from several processes at once.
 func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, error) {
@@ -68,20 +52,71 @@ func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, err
 		return nil, err
 	}
 	s.ackWait = settings.AckWait
+	// Another ingest holds all the room for a moment as it measures it.
+	doubts := 10
 	return s, Await(ctx, "JetStream", func() error {
 		if !conn.IsConnected() {
 			return nats.ErrDisconnected
 		}
-		for _, config := range settings.streams(conn.MaxPayload()) {
-			config.MaxBytes = settings.share(config.Name)
-			if err := s.ensure(ctx, config); hasCode(err, storageExceeded) {
-				return fmt.Errorf("NATS cannot reserve %d bytes for stream %s; give it more storage, or Lullwake less: %w", config.MaxBytes, config.Name, err)
-			} else if err != nil {
-				return fmt.Errorf("set up stream %s: %w", config.Name, err)
-			}
+		err := s.setUp(ctx, settings)
+		if errors.Is(err, errNoRoom) && doubts > 0 {
+			doubts--
+			return errors.New(err.Error())
 		}
-		return nil
+		return err
 	})
+}
+
+func (s *Store) setUp(ctx context.Context, given Settings) error {
+	existing, err := s.existing(ctx)
+	if err != nil {
+		return err
+	}
+	settings := given.completed(existing)
+	if settings.Storage == 0 {
+		measured, err := s.measure(ctx, existing, settings.Replicas)
+		if err != nil {
+			return fmt.Errorf("measure the room in NATS: %w", err)
+		}
+		// What another ingest has settled on meanwhile stands.
+		if existing, err = s.existing(ctx); err != nil {
+			return err
+		}
+		settings.Storage = cmp.Or(given.completed(existing).Storage, measured)
+	}
+	for _, config := range settings.streams(s.conn.MaxPayload()) {
+		config.MaxBytes = share(config.Name, settings.Storage)
+		config.Metadata = newStreamID()
+		config.Metadata[storageKey] = strconv.FormatInt(settings.Storage, 10)
+		if config.Name == events.OutStream && slices.ContainsFunc(existing, wasUsed) {
+			// Ledger entries and readers hold sequences of the stream that was lost. Below them,
+			// new answers would never be found.
+			config.FirstSeq = uint64(time.Now().UnixMicro())
+		}
+		if err := s.ensure(ctx, config, given); noRoom(err) {
+			return fmt.Errorf("NATS cannot reserve %d bytes for stream %s: %w: %w", config.MaxBytes, config.Name, errNoRoom, err)
+		} else if err != nil {
+			return fmt.Errorf("set up stream %s: %w", config.Name, err)
+		}
+	}
+	return nil
+}
+
+// wasUsed reports whether a stream shows that Setup has got to its end before.
+func wasUsed(info *jetstream.StreamInfo) bool {
+	return info.Config.Name == events.InStream || info.State.LastSeq > 0
+}
+
+// existing returns those of Setup's streams that there are.
+func (s *Store) existing(ctx context.Context) (infos []*jetstream.StreamInfo, err error) {
+	for _, config := range (Settings{}).streams(0) {
+		if stream, err := s.stream(ctx, config.Name); err == nil {
+			infos = append(infos, stream.CachedInfo())
+		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, err
+		}
+	}
+	return infos, nil
 }
 
 // Missing returns the names of the streams and buckets that [Setup] would have to make again.
@@ -98,31 +133,60 @@ func (s *Store) Missing(ctx context.Context) (names []string, err error) {
 	return names, cmp.Or(existing.Err(), ctx.Err())
 }
 
-func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) error {
+func (s *Store) ensure(ctx context.Context, wanted jetstream.StreamConfig, given Settings) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	existing, err := s.js.Stream(ctx, config.Name)
+	existing, err := s.js.Stream(ctx, wanted.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		config.Metadata = newStreamID()
-		_, err = s.js.CreateStream(ctx, config)
+		_, err = s.js.CreateStream(ctx, wanted)
 		return err
 	}
 	if err != nil {
 		return err
 	}
-	// What Lullwake has no setting for stays as the operator left it.
-	old := existing.CachedInfo().Config
-	config.Metadata, config.MaxBytes, config.MaxConsumers = old.Metadata, cmp.Or(config.MaxBytes, old.MaxBytes), old.MaxConsumers
-	config.Placement, config.Compression = old.Placement, old.Compression
-	if err := s.spareUnread(ctx, &config, existing.CachedInfo()); err != nil {
+	old := existing.CachedInfo()
+	config := given.revised(old.Config, wanted)
+	if err := s.spareStored(ctx, &config, old, given); err != nil {
 		return err
 	}
-	// If another process is still creating the stream, a NATS cluster answers neither that nor an
-	// update, and both wait out their timeout.
+	return s.update(ctx, old.Config, config)
+}
+
+// update changes nothing in vain. If another process is still creating the stream, a NATS cluster
+// answers neither that nor an update, and both wait out their timeout.
+func (s *Store) update(ctx context.Context, old, config jetstream.StreamConfig) error {
 	if reflect.DeepEqual(config, old) {
 		return nil
 	}
-	_, err = s.js.UpdateStream(ctx, config)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := s.js.UpdateStream(ctx, config)
+	return err
+}
+
+// spareStored keeps a stream's old limits while it holds too much for the new ones, which NATS
+// would meet by deleting.
+func (s *Store) spareStored(ctx context.Context, config *jetstream.StreamConfig, old *jetstream.StreamInfo, given Settings) error {
+	keep := func(what string, limit *int64, was int64) {
+		zerolog.Ctx(ctx).Warn().Str("stream", config.Name).Int64("limit", *limit).
+			Msg("the stream holds too much for its new limit on " + what + "; start ingest again when it holds less")
+		*limit = was
+	}
+	// A cap that nobody has asked for must also leave room to go on.
+	fits := config.MaxBytes / 2
+	if given.Storage > 0 {
+		fits = config.MaxBytes / 8 * 7
+	}
+	if (old.Config.MaxBytes <= 0 || config.MaxBytes < old.Config.MaxBytes) && int64(old.State.Bytes) > fits {
+		keep("bytes", &config.MaxBytes, old.Config.MaxBytes)
+	}
+	if !config.DiscardNewPerSubject || config.MaxMsgsPerSubject == old.Config.MaxMsgsPerSubject {
+		return nil
+	}
+	counts, err := s.counts(ctx, config.Name, ">")
+	if len(counts) > 0 && int64(slices.Max(slices.Collect(maps.Values(counts)))) > config.MaxMsgsPerSubject {
+		keep("one session's events", &config.MaxMsgsPerSubject, old.Config.MaxMsgsPerSubject)
+	}
 	return err
 }
 

@@ -84,7 +84,8 @@ func TestOnlyWhatDiffersIsUpdated(t *testing.T) {
 			require.Empty(t, updated)
 
 			edit(t, s, events.InStream, func(c *jetstream.StreamConfig) { c.MaxMsgs = 10 })
-			edit(t, s, objectStream("t"), func(c *jetstream.StreamConfig) { c.MaxAge = time.Hour })
+			edit(t, s, events.OutStream, func(c *jetstream.StreamConfig) { c.MaxAge = time.Hour })
+			settings.Retention = KeepRetention
 			for range 2 {
 				_, err := requests.NextMsgWithContext(t.Context())
 				require.NoError(t, err)
@@ -92,7 +93,7 @@ func TestOnlyWhatDiffersIsUpdated(t *testing.T) {
 			_, updated = start()
 			require.Equal(t, []string{events.InStream, objectStream("t")}, updated)
 			require.EqualValues(t, unlimited, configOf(t, s, events.InStream).MaxMsgs)
-			require.Equal(t, settings.Retention, configOf(t, s, objectStream("t")).MaxAge)
+			require.Equal(t, time.Hour, configOf(t, s, objectStream("t")).MaxAge)
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +20,7 @@ const (
 	// smallEntry is the size up to which an entry is left as it is.
 	smallEntry = 2 << 10
 	// keepWhole gives a result time to be published, however fast the output stream turns over.
-	// keepCramped takes its place while the ledger is larger than the output stream may be.
+	// keepCramped takes its place while the ledger is more than half full.
 	keepWhole, keepCramped = time.Hour, time.Minute
 	// saveEvery is how many entries the next pass may have to read again.
 	saveEvery = 100
@@ -43,7 +44,7 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 		return 0, err
 	}
 	before := now.Add(-keepWhole)
-	if limit := out.CachedInfo().Config.MaxBytes; limit > 0 && entries.CachedInfo().State.Bytes > uint64(limit) {
+	if limit := entries.CachedInfo().Config.MaxBytes; limit > 0 && entries.CachedInfo().State.Bytes > uint64(limit/2) {
 		before = now.Add(-keepCramped)
 	}
 	if state := out.CachedInfo().State; state.Msgs > 0 && state.FirstTime.Before(before) {
@@ -60,8 +61,7 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 		}
 		if entry := bulky(msg); entry != nil {
 			if count++; !dryRun {
-				entry.Result = withoutBody(*entry.Result)
-				err = s.save(ctx, ledger, strings.TrimPrefix(msg.Subject, ledger.subject("")), entry)
+				err = s.shorten(ctx, msg, entry)
 			}
 		}
 		if err != nil && !errors.Is(err, ErrConflict) {
@@ -73,6 +73,11 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 			}
 		}
 	}
+}
+
+func (s *Store) shorten(ctx context.Context, msg *Message, entry *Entry) error {
+	entry.Result = withoutBody(*entry.Result)
+	return s.save(ctx, ledger, strings.TrimPrefix(msg.Subject, ledger.subject("")), entry)
 }
 
 // bulky returns the entry in a message if it is large, settled and in a format that this release writes.
@@ -92,7 +97,9 @@ const bodyGone = "the work was done before; its output, content or reply is no l
 
 func withoutBody(result events.Result) *events.Result {
 	if result.Stdout != nil {
-		result.Stdout, result.Stderr = new(""), new("")
+		result.StdoutOmitted += int64(len(*result.Stdout))
+		result.StderrOmitted += int64(len(*cmp.Or(result.Stderr, new(""))))
+		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(true)
 	}
 	if result.Outcome == events.OutcomeOK && (result.Bytes() != nil || result.Entries != nil || result.Reply != nil) {
 		// The body was the whole answer, and an ok without it would pass for an empty one.

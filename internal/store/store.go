@@ -33,6 +33,8 @@ type Store struct {
 	outSeen atomic.Uint64
 	// ackWait is that of the settings given to Setup.
 	ackWait time.Duration
+	// meter is set in a process that holds tenants to their budgets.
+	meter *Meter
 }
 
 func newStore(conn *nats.Conn) (*Store, error) {
@@ -79,12 +81,10 @@ func Await(ctx context.Context, what string, try func() error) error {
 	}
 }
 
-// storageExceeded is the code for a cap that NATS cannot reserve.
-const storageExceeded = 10047
-
 func isBadConfig(err error) bool {
-	const invalidConfig, subjectsOverlap, replicasUnsupported = 10052, 10065, 10074
-	return hasCode(err, invalidConfig, subjectsOverlap, replicasUnsupported, storageExceeded)
+	const tooManyStreams, invalidConfig, subjectsOverlap, replicasUnsupported, capRequired, noTier = 10027, 10052, 10065, 10074, 10113, 10120
+	return hasCode(err, tooManyStreams, invalidConfig, subjectsOverlap, replicasUnsupported, capRequired, noTier) ||
+		noRoom(err) || errors.Is(err, errNoRoom)
 }
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
@@ -114,6 +114,9 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg, opts ...jetstream.Pu
 	ack, err := s.js.PublishMsg(ctx, msg, opts...)
 	if err != nil {
 		return 0, fmt.Errorf("publish to %s: %w", msg.Subject, err)
+	}
+	if s.meter != nil && !ack.Duplicate {
+		s.meter.wrote(ctx, written{stream: ack.Stream, subject: msg.Subject, sequence: ack.Sequence, size: int64(msg.Size()) + recordOverhead})
 	}
 	return ack.Sequence, nil
 }

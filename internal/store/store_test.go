@@ -25,9 +25,21 @@ import (
 
 var address = events.Address{Tenant: "t", Session: "s"}
 
-func connect(t *testing.T) *nats.Conn {
+// briefly ends a wait that would otherwise last for ever.
+func briefly(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func connect(t *testing.T) *nats.Conn { return connectTo(t, "") }
+
+func connectTo(t *testing.T, config string) *nats.Conn {
 	t.Parallel()
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
+	options := &server.Options{}
+	require.NoError(t, options.ProcessConfigString("host: 127.0.0.1\n"+config))
+	options.Port, options.JetStream, options.StoreDir, options.NoLog, options.NoSigs = -1, true, t.TempDir(), true, true
+	s, err := server.NewServer(options)
 	require.NoError(t, err)
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })

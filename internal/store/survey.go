@@ -114,22 +114,3 @@ func (l *Log) DeadLetterAll(ctx context.Context, subject string) error {
 		from = msg.Sequence + 1
 	}
 }
-
-// OutdatedObjects returns the tenants, present or removed, whose objects do not expire when
-// output does. [Store.EnsureObjects] corrects that.
-func (s *Store) OutdatedObjects(ctx context.Context) (tenants []string, err error) {
-	out, err := s.stream(ctx, events.OutStream)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	all := s.js.ListStreams(ctx)
-	for info := range all.Info() {
-		tenant, ok := strings.CutPrefix(info.Config.Name, objectStream(""))
-		if ok && info.Config.MaxAge != out.CachedInfo().Config.MaxAge {
-			tenants = append(tenants, tenant)
-		}
-	}
-	return tenants, all.Err()
-}

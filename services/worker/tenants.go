@@ -2,36 +2,70 @@ package worker
 
 import (
 	"context"
-	"fmt"
+	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/config"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
-func ensureTenants(ctx context.Context, catalog *config.Catalog, streams *store.Store) error {
-	task.ZeroMetrics(catalog.Tenants())
-	for _, tenant := range catalog.Tenants() {
-		err := store.Await(ctx, "the object store of tenant "+tenant, func() error { return streams.EnsureObjects(ctx, tenant) })
-		if err != nil {
-			return fmt.Errorf("set up the object store of tenant %s: %w", tenant, err)
+const (
+	// fitInterval is how soon the object stores follow a change in ingest's settings.
+	fitInterval = 15 * time.Second
+	// meterWait bounds how long the first count of large streams holds up a worker's start.
+	meterWait = 5 * time.Second
+)
+
+func tenantsOf(catalog *config.Catalog) map[string]store.Tenant {
+	tenants := map[string]store.Tenant{}
+	for _, name := range catalog.Tenants() {
+		sizes := api.FileSizes{}
+		for _, profile := range catalog.Profiles(name) {
+			sizes[profile.Name] = profile.MaxFileSize
 		}
+		tenants[name] = store.Tenant{Quota: catalog.Quota(name).Storage, FileSizes: sizes}
 	}
-	return nil
+	return tenants
 }
 
-// followTenants sets up the tenants that are added while the worker runs.
-func followTenants(ctx context.Context, catalog *config.Catalog, streams *store.Store) {
-	for ctx.Err() == nil {
-		changed := catalog.Changed()
-		if err := ensureTenants(ctx, catalog, streams); err != nil && ctx.Err() == nil {
-			zerolog.Ctx(ctx).Error().Err(err).Msg("a tenant cannot move large files")
+// fitTenants only logs what NATS refuses for good, since sessions work without large files.
+func fitTenants(ctx context.Context, catalog *config.Catalog, streams *store.Store) {
+	task.ZeroMetrics(catalog.Tenants())
+	err := store.Await(ctx, "the object stores", func() error { return streams.FitObjects(ctx, tenantsOf(catalog)) })
+	if err != nil && ctx.Err() == nil {
+		zerolog.Ctx(ctx).Error().Err(err).Msg("a tenant lacks its room for large files")
+	}
+}
+
+// keepTenants sets the tenants up and starts to hold them to their budgets. Until ctx ends, it
+// goes on with both in the background.
+func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *config.Catalog, streams *store.Store) {
+	changed := catalog.Changed()
+	fitTenants(ctx, catalog, streams)
+	meter, measured := streams.Meter(func() map[string]store.Tenant { return tenantsOf(catalog) }), make(chan struct{})
+	background.Go(func() {
+		if err := meter.Run(ctx, sync.OnceFunc(func() { close(measured) })); err != nil {
+			zerolog.Ctx(ctx).Error().Err(err).Msg("cannot measure the tenants' storage")
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+	})
+	background.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-changed:
+			case <-time.After(fitInterval):
+			case <-ctx.Done():
+			}
+			changed = catalog.Changed()
+			meter.Review()
+			fitTenants(ctx, catalog, streams)
 		}
+	})
+	select {
+	case <-measured:
+	case <-time.After(meterWait):
 	}
 }

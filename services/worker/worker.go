@@ -103,7 +103,7 @@ func Run(ctx context.Context, config Config) error {
 	if interval := config.Tuning.ReapInterval; interval != 0 && interval < time.Second {
 		return fmt.Errorf("the reaper's interval must be zero or at least 1s, not %s", interval)
 	}
-	streams, err := openStore(ctx, config)
+	streams, err := store.Open(ctx, config.NATS)
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -115,7 +115,9 @@ func Run(ctx context.Context, config Config) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stop()
-	background.Go(func() { followTenants(ctx, config.Catalog, streams) })
+	if keepTenants(ctx, &background, config.Catalog, streams); ctx.Err() != nil {
+		return nil
+	}
 	stopRelay, err := relay.Start(ctx, relay.Config{NATS: config.NATS, Store: streams, Provider: config.Provider})
 	if err != nil {
 		return err
@@ -158,14 +160,6 @@ func Run(ctx context.Context, config Config) error {
 	case err := <-fatal:
 		return fmt.Errorf("the Temporal worker stopped: %w", err)
 	}
-}
-
-func openStore(ctx context.Context, config Config) (*store.Store, error) {
-	streams, err := store.Open(ctx, config.NATS)
-	if err != nil {
-		return nil, err
-	}
-	return streams, ensureTenants(ctx, config.Catalog, streams)
 }
 
 func register(registry sdkworker.Registry, a *activities) {

@@ -23,60 +23,28 @@ import (
 const disk = 32 << 20
 
 // startCramped starts a stack on a NATS server that has only so much storage.
-func startCramped(t *testing.T, ingestFlags ...string) (*harness.Stack, *nats.Conn) {
+func startCramped(t *testing.T, size int, options ...harness.Option) (*harness.Stack, *nats.Conn) {
 	t.Parallel()
 	block, err := ports.Reserve(0)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = block.Close() })
 	dir, address := t.TempDir(), ports.Address(block.Port(0))
 	config := filepath.Join(dir, "nats.conf")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\njetstream: {store_dir: %q, max_file_store: %d}\n", address, dir, disk), 0o600))
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "listen: %q\njetstream: {store_dir: %q, max_file_store: %d}\n", address, dir, size), 0o600))
 	server, err := child.Start(osexec.Command(harness.Binary(t, "nats-server"), "--config", config))
 	require.NoError(t, err)
 	t.Cleanup(server.Kill)
 
 	url := "--nats-url=nats://" + address
-	stack := harness.Start(t, harness.WithFlags(harness.Worker, url), harness.WithFlags(harness.Ingest, append(ingestFlags, url)...))
+	stack := harness.Start(t, append(options, harness.WithFlags(harness.Worker, url), harness.WithFlags(harness.Ingest, url))...)
 	conn, err := nats.Connect(address)
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	return stack, conn
 }
 
-func TestWithStorageSetAFullInputStillGetsItsAnswers(t *testing.T) {
-	_, conn := startCramped(t, fmt.Sprint("--storage=", disk))
-	hoarder, printer := newHeavy(t, conn, "hoarder"), newHeavy(t, conn, "printer")
-	wait, open := gate(t)
-	waitToo, openPrinter := gate(t)
-	hoarder.Exec(wait)
-	printing := printer.Exec(fmt.Sprintf("%s; head -c %d /dev/zero | tr '\\0' x", waitToo, disk*5/4))
-
-	accepted, bulky := 0, exec("echo >> ran # "+strings.Repeat("x", 100<<10))
-	for ; ; accepted++ {
-		if err := hoarder.offer(hoarder.InSubject(), fmt.Sprint(accepted), bulky); err != nil {
-			require.ErrorContains(t, err, "maximum bytes exceeded")
-			break
-		}
-	}
-	require.ErrorContains(t, printer.offer(printer.InSubject(), "refused", bulky), "maximum bytes exceeded")
-
-	// More output than the server has room for, and a close, while the input is full.
-	openPrinter()
-	// Under the race detector the whole of it can take longer than one wait.
-	for last := printer.tally(); last.results == 0; last = printer.tally() {
-		printer.await("more output", func(now tally) bool { return now != last })
-	}
-	require.EqualValues(t, disk*5/4+len("waiting\n"), printer.ok(printing).StdoutBytes)
-	printer.forceClose()
-
-	open()
-	require.Equal(t, map[events.Outcome]int{events.OutcomeOK: accepted + 1}, hoarder.outcomes(accepted+1))
-	hoarder.await("room", func(tally) bool { return hoarder.offer(hoarder.InSubject(), "again", bulky) == nil })
-	require.Len(t, *hoarder.ok(hoarder.Exec("cat ran")).Stdout, accepted+1)
-}
-
 func TestAFullServerLosesNothingAndRecovers(t *testing.T) {
-	stack, conn := startCramped(t)
+	stack, conn := startCramped(t, disk)
 	h := newHeavy(t, conn, "patient")
 	wait, open := gate(t)
 	h.Exec("echo running >> ran; " + wait)

@@ -98,7 +98,9 @@ func (h *hold) storeResult(ctx context.Context, entry *store.Entry, result event
 	if entry.Type == events.TypeExec && result.Outcome != events.OutcomeRejected && result.Stdout == nil {
 		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(result.Outcome == events.OutcomeLost)
 	}
+	result = owningUpTo(entry.Dropped, result)
 	entry.Result, entry.SettledAt = &result, time.Now().UTC()
+	ctx = expendable(ctx, entry)
 	var err error
 	publishable := h.Store.Publishable(h.address, entry)
 	if publishable {
@@ -132,6 +134,10 @@ func (h *hold) publishResult(ctx context.Context, entry *store.Entry, t *turn) e
 	if t != nil {
 		cause, log = t.Cause, t.queue.log.ID
 	}
+	if ctx = expendable(ctx, entry); log != entry.Log || cause.Sequence != entry.Cause.Sequence {
+		// It answers a duplicate.
+		ctx = store.Expendable(ctx)
+	}
 	e, err := entry.ResultEvent(h.address, cause)
 	if err != nil {
 		return err
@@ -140,6 +146,9 @@ func (h *hold) publishResult(ctx context.Context, entry *store.Entry, t *turn) e
 }
 
 func (h *hold) publishOutput(ctx context.Context, entry *store.Entry, output events.Output) error {
+	if dropped, err := h.dropsOutput(ctx, entry, output); dropped {
+		return err
+	}
 	id := fmt.Sprintf("%s-%s-%d-%d", output.Stream, entry.Log, entry.Cause.Sequence, output.Offset)
 	e, err := events.NewAnswer(h.address, id, events.TypeOutput, time.Now(), &entry.Cause, output)
 	if err != nil {

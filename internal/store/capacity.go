@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// MinStorage is the least [Settings.Storage] whose shares each hold a message of the usual largest size.
+const MinStorage = 32 << 20
+
+const (
+	// storageKey is the stream metadata that holds [Settings.Storage].
+	storageKey = "lullwake.storage"
+	// probeStream exists only while the room in NATS is measured.
+	probeStream = "LULLWAKE_PROBE"
+	// minCap holds one message.
+	minCap = 1 << 20
+)
+
+// share returns a stream's cap. A full server refuses every write, and then nothing can be
+// answered or even closed, so the caps add up to less than the storage. They leave a third for the
+// object stores, and a sixteenth for the input to grow by while a tenant is shut out of it.
+func share(stream string, storage int64) int64 {
+	switch stream {
+	case events.OutStream:
+		return storage / 4
+	case events.InStream, ledger.stream():
+		return storage / 8
+	case ControlStream, events.DeadStream, records.stream():
+		return max(storage/32, minCap)
+	}
+	return storage / 256
+}
+
+func numberIn(metadata map[string]string, key string) int64 {
+	n, _ := strconv.ParseInt(metadata[key], 10, 64)
+	return n
+}
+
+// StorageOf returns the [Settings.Storage] that a stream was set up with, or zero.
+func StorageOf(config jetstream.StreamConfig) int64 { return numberIn(config.Metadata, storageKey) }
+
+// defaultStorage is the part of the available bytes that Lullwake takes when it holds so many
+// already. A disk that others use as well may shrink, so of a large one it takes only half.
+func defaultStorage(available, held int64) int64 {
+	const small = 8 << 30
+	return max(min(available/4*3, max(available/2, small)), min(4*held, available/8*7))
+}
+
+// measure returns the default storage, given the streams that exist.
+func (s *Store) measure(ctx context.Context, existing []*jetstream.StreamInfo, replicas int) (int64, error) {
+	available, err := s.reservable(ctx, replicas)
+	if err != nil {
+		return 0, err
+	}
+	var held int64
+	for _, info := range existing {
+		available += max(info.Config.MaxBytes, 0)
+		held += int64(info.State.Bytes)
+	}
+	if available < MinStorage/2 {
+		return 0, fmt.Errorf("NATS has less than %s for this account: %w", FormatSize(MinStorage/2), errNoRoom)
+	}
+	return defaultStorage(available, held), nil
+}
+
+// reservable finds the largest cap that NATS grants, to within an eighth. Only the system account
+// may ask a server for its limit, so it asks for smaller and smaller streams.
+func (s *Store) reservable(ctx context.Context, replicas int) (int64, error) {
+	const most = 1 << 40
+	for size := int64(most); size >= minCap; size = size / 8 * 7 {
+		_, err := s.js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: probeStream, Subjects: []string{"lullwake.sys.probe"}, MaxBytes: size, Replicas: replicas, Metadata: newStreamID(),
+		})
+		if noRoom(err) {
+			continue
+		}
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			// Another ingest has found the size, and may have died since.
+			var probe jetstream.Stream
+			if probe, err = s.stream(ctx, probeStream); err == nil {
+				size = probe.CachedInfo().Config.MaxBytes
+			}
+		}
+		if err == nil {
+			err = s.deleteStream(ctx, probeStream)
+		}
+		return size, err
+	}
+	return 0, nil
+}
+
+func (s *Store) deleteStream(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := s.js.DeleteStream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	return nil
+}
+
+var errNoRoom = errors.New("give it more storage, or Lullwake less")
+
+// noRoom reports whether NATS has refused to reserve a stream's cap.
+func noRoom(err error) bool {
+	const noPeers, storageExceeded, aboveStreamLimit = 10005, 10047, 10122
+	return hasCode(err, storageExceeded, aboveStreamLimit) || hasCode(err, noPeers) && strings.Contains(err.Error(), "insufficient storage")
+}
+
+// FormatSize writes a number of bytes for people.
+func FormatSize(bytes int64) string {
+	size, unit := float64(bytes)/(1<<10), "KiB"
+	for _, larger := range []string{"MiB", "GiB", "TiB"} {
+		if size >= 1<<10 {
+			size, unit = size/(1<<10), larger
+		}
+	}
+	return fmt.Sprintf("%.1f %s", size, unit)
+}

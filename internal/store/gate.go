@@ -1,0 +1,156 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/subjects"
+)
+
+// Producers publish straight to the logs, so only NATS can refuse one tenant and take the others.
+// While a tenant has too much waiting, its subjects are moved from the log to a stream that is
+// always full. No two streams can have one subject, so an event is never both stored and refused.
+const (
+	// FullStream exists only while a tenant is shut out.
+	FullStream = "LULLWAKE_FULL"
+	// gatedToken makes the subject that marks a log which lists its tenants.
+	gatedToken = "gated"
+	// extraKey is the metadata that has how much a log's cap has been raised by.
+	extraKey = "lullwake.extra"
+)
+
+// Gated reports whether a log takes only some tenants' events for now.
+func Gated(config jetstream.StreamConfig) bool {
+	return slices.Contains(config.Subjects, subjects.InPrefix+gatedToken) || slices.Contains(config.Subjects, subjects.ControlPrefix+gatedToken)
+}
+
+// guard shuts out the tenants that overrun a log, and lets the others in. It works from what the
+// streams show, so any worker can finish or undo what another began.
+func (m *Meter) guard(ctx context.Context) (tense bool, err error) {
+	in, err := m.store.stream(ctx, m.input.stream)
+	if err != nil {
+		return false, err
+	}
+	tenants := slices.Sorted(maps.Keys(m.share(StorageOf(in.CachedInfo().Config))))
+	var refused []string
+	var changes [][2]jetstream.StreamConfig
+	for prefix, g := range map[string]*gauge{subjects.InPrefix: m.input, subjects.ControlPrefix: m.control} {
+		if _, err := m.read(ctx, g); err != nil {
+			return false, err
+		}
+		// The count may have taken a while, and ingest may have changed the stream meanwhile.
+		stream, err := m.store.stream(ctx, g.stream)
+		if err != nil {
+			return false, err
+		}
+		info := stream.CachedInfo()
+		admitted, shut := m.sort(g, prefix, tenants)
+		refused = append(refused, shut...)
+		changes = append(changes, [2]jetstream.StreamConfig{info.Config, gated(info, admitted)})
+		tense = tense || admitted != nil || Gated(info.Config)
+	}
+	if !tense && !slices.ContainsFunc(changes, func(c [2]jetstream.StreamConfig) bool { return c[0].MaxBytes != c[1].MaxBytes }) {
+		return false, nil
+	}
+	slices.Sort(refused)
+	return true, m.store.regate(ctx, changes, refused, in.CachedInfo().Config.Replicas)
+}
+
+// sort returns the subjects that a log is to take, or nil for all, and those to be refused.
+func (m *Meter) sort(g *gauge, prefix string, tenants []string) (admitted, refused []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	admitted = []string{prefix + gatedToken}
+	// Input for tenants that do not exist can only be refused as a whole.
+	strangers := holding{all: g.all}
+	for tenant, size := range g.held {
+		if !slices.Contains(tenants, tenant) {
+			strangers.bytes += size
+		}
+	}
+	for _, tenant := range tenants {
+		// What is fresh may have been settled and trimmed already.
+		if m.budgets[tenant].overruns(holding{bytes: g.held[tenant], all: g.all}, g.limit) {
+			refused = append(refused, prefix+tenant+".>")
+		} else {
+			admitted = append(admitted, prefix+tenant+".>")
+		}
+	}
+	if len(refused) == 0 && !(budget{total: m.storage, weight: 0.25}).overruns(strangers, g.limit) {
+		return nil, nil
+	}
+	return admitted, refused
+}
+
+// gated returns the config of a log that takes only some subjects, or with nil all. A flood may
+// have filled it before it was noticed, so it gets more room for as long as it needs it.
+func gated(info *jetstream.StreamInfo, admitted []string) jetstream.StreamConfig {
+	config := info.Config
+	extra := numberIn(config.Metadata, extraKey)
+	usual := config.MaxBytes - extra
+	if admitted != nil {
+		config.Subjects = admitted
+	} else if Gated(config) {
+		config.Subjects = []string{strings.TrimSuffix(config.Subjects[0], gatedToken) + ">"}
+	}
+	switch held := int64(info.State.Bytes); {
+	case usual <= 0:
+	case admitted != nil && extra == 0:
+		config.MaxBytes, config.Metadata = usual+usual/2, withMetadata(config.Metadata, extraKey, strconv.FormatInt(usual/2, 10))
+	case admitted == nil && extra > 0 && held < usual/4:
+		config.MaxBytes, config.Metadata = usual, withMetadata(config.Metadata, extraKey, "")
+	}
+	return config
+}
+
+// regate takes each subject from the stream that has it before it gives it to the other.
+func (s *Store) regate(ctx context.Context, changes [][2]jetstream.StreamConfig, refused []string, replicas int) error {
+	var was []string
+	if full, err := s.stream(ctx, FullStream); err == nil {
+		was = full.CachedInfo().Config.Subjects
+	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	still := slices.DeleteFunc(slices.Clone(was), func(subject string) bool { return !slices.Contains(refused, subject) })
+	if err := s.refuse(ctx, was, still, replicas); err != nil {
+		return err
+	}
+	for _, change := range changes {
+		old, config := change[0], change[1]
+		err := s.update(ctx, old, config)
+		if noRoom(err) {
+			config.MaxBytes, config.Metadata = old.MaxBytes, old.Metadata
+			err = s.update(ctx, old, config)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !slices.Equal(was, refused) {
+		zerolog.Ctx(ctx).Warn().Strs("subjects", refused).Msg("these subjects, and no others, are refused until less input waits on them")
+	}
+	return s.refuse(ctx, still, refused, replicas)
+}
+
+func (s *Store) refuse(ctx context.Context, was, refused []string, replicas int) error {
+	if slices.Equal(was, refused) {
+		return nil
+	}
+	if len(refused) == 0 {
+		return s.deleteStream(ctx, FullStream)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+		Name: FullStream, Description: "Lullwake: refuses the input of tenants that have too much waiting",
+		Subjects: refused, MaxBytes: 1, Discard: jetstream.DiscardNew, Replicas: replicas, Metadata: newStreamID(),
+	})
+	return err
+}

@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// gauge follows what each tenant has in one shared stream.
+type gauge struct {
+	stream string
+	// what names its content to users.
+	what string
+	// log is set for a stream that producers write to.
+	log bool
+	// due asks for a reading.
+	due chan struct{}
+
+	// These are guarded by the meter's lock. fresh is what has been stored since the reading.
+	held, fresh map[string]int64
+	all, limit  int64
+
+	// These belong to the goroutine that reads the gauge.
+	tally     tally
+	recountAt time.Time
+}
+
+// grain is how far a tenant's figure may be off.
+func (g *gauge) grain(b budget) int64 { return max(b.partOf(g.limit)/32, 16<<10) }
+
+func (g *gauge) ask() {
+	select {
+	case g.due <- struct{}{}:
+	default:
+	}
+}
+
+func (g *gauge) holding(tenant string) holding {
+	h := holding{what: g.what, bytes: g.held[tenant] + g.fresh[tenant], all: g.all}
+	if !g.log {
+		h.limit = g.limit
+	}
+	return h
+}
+
+// note counts what has just been stored. The lock must be held.
+func (m *Meter) note(g *gauge, tenant string, size int64) {
+	b, known := m.budgets[tenant]
+	if !known {
+		tenant = ""
+	}
+	g.all += size
+	if g.fresh[tenant] += size; g.fresh[tenant] > g.grain(b) {
+		g.ask()
+	}
+}
+
+// read brings a gauge up to date, and returns what it saw of the stream.
+func (m *Meter) read(ctx context.Context, g *gauge) (*jetstream.StreamInfo, error) {
+	m.mu.Lock()
+	covered, before := maps.Clone(g.fresh), g.all
+	m.mu.Unlock()
+	stream, err := m.store.stream(ctx, g.stream)
+	if err != nil {
+		return nil, err
+	}
+	info := stream.CachedInfo()
+	all := int64(info.State.Bytes)
+
+	m.mu.Lock()
+	g.limit = info.Config.MaxBytes - numberIn(info.Config.Metadata, extraKey)
+	grains, matters := map[string]int64{}, false
+	for tenant, b := range m.budgets {
+		grains[tenant] = g.grain(b)
+		matters = matters || all >= 4*grains[tenant]
+	}
+	held := maps.Clone(g.held)
+	m.mu.Unlock()
+
+	// A stream that holds little is not worth a consumer: what this process has seen will do.
+	if matters {
+		if err := m.count(ctx, g, info, grains); err != nil {
+			return nil, err
+		}
+		held = maps.Clone(g.tally.bytes)
+	} else {
+		for tenant, size := range covered {
+			held[tenant] += size
+		}
+	}
+	for tenant := range held {
+		held[tenant] = min(held[tenant], all)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g.held, g.all = held, all+g.all-before
+	for tenant, size := range covered {
+		g.fresh[tenant] -= size
+	}
+	return info, nil
+}
+
+// count extends the tally. It starts afresh if deletions may have put some tenant's figure off by
+// more than its grain, but spends at most a fifth of the time on that.
+func (m *Meter) count(ctx context.Context, g *gauge, info *jetstream.StreamInfo, grains map[string]int64) error {
+	if err := m.store.extend(ctx, &g.tally, info); err != nil {
+		return err
+	}
+	deleted, off := g.tally.sum-int64(info.State.Bytes), false
+	for tenant, counted := range g.tally.bytes {
+		off = off || min(deleted, counted) > grains[tenant] && (g.log || grains[tenant] > 0)
+	}
+	began := time.Now()
+	if !off || began.Before(g.recountAt) {
+		return nil
+	}
+	var afresh tally
+	err := m.store.extend(ctx, &afresh, info)
+	if err == nil {
+		g.tally = afresh
+	}
+	g.recountAt = time.Now().Add(4 * time.Since(began))
+	return err
+}

@@ -1,0 +1,200 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/subjects"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Gauges are read when enough has been stored, and otherwise at these intervals.
+const (
+	calmInterval  = 5 * time.Second
+	tenseInterval = 500 * time.Millisecond
+)
+
+// nearly is the pressure from which a tenant is watched closely, and its old ids may go.
+const nearly = 0.75
+
+// Meter holds tenants to their budgets. Each worker has one, and takes its figures from the
+// streams themselves, so there is no counter to share or to lose. Asking it costs no request.
+type Meter struct {
+	store   *Store
+	tenants func() map[string]Tenant
+
+	input, control, output, ledger, records *gauge
+
+	mu      sync.Mutex
+	storage int64
+	budgets map[string]budget
+	objects map[string]int64
+	// overdrafts has one for each tenant, and one under "" for all that are not in the profile file.
+	overdrafts map[string]*overdraft
+
+	// These belong to the goroutine that surveys.
+	relief  map[string]*relief
+	refused map[string]bool
+}
+
+// Meter has the store count what it writes. It must be called before the store is shared, and then run.
+func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
+	logs, answers := make(chan struct{}, 1), make(chan struct{}, 1)
+	newGauge := func(stream, what string, due chan struct{}) *gauge {
+		return &gauge{stream: stream, what: what, log: due == logs, due: due, held: map[string]int64{}, fresh: map[string]int64{}}
+	}
+	s.meter = &Meter{
+		store: s, tenants: tenants, overdrafts: map[string]*overdraft{}, objects: map[string]int64{},
+		relief: map[string]*relief{}, refused: map[string]bool{},
+		input: newGauge(events.InStream, "waiting input", logs), control: newGauge(ControlStream, "control events", logs),
+		output: newGauge(events.OutStream, "output", answers), ledger: newGauge(ledger.stream(), "ids and results", answers),
+		records: newGauge(records.stream(), "session records", answers),
+	}
+	return s.meter
+}
+
+// Run keeps the figures until ctx ends. It calls ready after the first reading, even one that failed.
+func (m *Meter) Run(ctx context.Context, ready func()) error {
+	for prefix, g := range map[string]*gauge{subjects.InPrefix: m.input, subjects.ControlPrefix: m.control} {
+		stop, err := m.store.subscribe(storedPrefix+prefix+">", func(msg *nats.Msg) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.note(g, tenantOf(strings.TrimPrefix(msg.Subject, storedPrefix)), m.store.storedSize(msg))
+		})
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	// A long count of the output must not hold up the gate.
+	var gate sync.WaitGroup
+	defer gate.Wait()
+	gate.Go(func() { repeat(ctx, "guard the input", m.input.due, m.guard) })
+	repeat(ctx, "measure the tenants' storage", m.output.due, func(ctx context.Context) (bool, error) {
+		defer ready()
+		return m.survey(ctx)
+	})
+	return nil
+}
+
+// Review has a change in the tenants take effect now.
+func (m *Meter) Review() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.budgets = budgetsOf(m.storage, m.tenants())
+	m.input.ask()
+	m.output.ask()
+}
+
+func repeat(ctx context.Context, what string, due <-chan struct{}, round func(context.Context) (tense bool, err error)) {
+	for failing := false; ; {
+		tense, err := round(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot " + what + "; retrying")
+		}
+		interval, early := calmInterval, due
+		if failing = err != nil; failing {
+			early = nil
+		}
+		if tense || failing {
+			interval = tenseInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-early:
+		case <-time.After(interval):
+		}
+	}
+}
+
+// share works the budgets out again, as the profile file and the storage may have changed.
+func (m *Meter) share(storage int64) map[string]Tenant {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	tenants := m.tenants()
+	m.storage, m.budgets = storage, budgetsOf(storage, tenants)
+	return tenants
+}
+
+func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
+	out, stores, err := m.store.objectStores(ctx)
+	if err != nil {
+		return false, err
+	}
+	tenants := m.share(StorageOf(out))
+	m.mu.Lock()
+	clear(m.objects)
+	for tenant, info := range stores {
+		m.objects[tenant] = int64(info.State.Bytes)
+	}
+	m.mu.Unlock()
+	for _, g := range []*gauge{m.output, m.ledger, m.records} {
+		_, failure := m.read(ctx, g)
+		err = errors.Join(err, failure)
+	}
+	for tenant := range tenants {
+		pressure, cause := m.pressure(tenant, 0)
+		if pressure >= 1 && !m.refused[tenant] {
+			zerolog.Ctx(ctx).Warn().Str("tenant", tenant).Str("cause", cause()).Msg("a tenant's new work is refused")
+		}
+		if m.refused[tenant] = pressure >= 1; pressure >= nearly {
+			tense, err = true, errors.Join(err, m.relieve(ctx, tenant, out.MaxAge))
+		}
+	}
+	return tense, err
+}
+
+// pressure leaves out up to spared bytes of the tenant's objects.
+func (m *Meter) pressure(tenant string, spared int64) (pressure float64, cause func() string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	objects := holding{what: "files", bytes: max(0, m.objects[tenant]-spared)}
+	return m.budgets[tenant].pressure([]holding{
+		m.output.holding(tenant), objects, m.ledger.holding(tenant), m.input.holding(tenant), m.records.holding(tenant),
+	})
+}
+
+// Shortage says why the tenant may store no more, or is empty. brought is the size of an object
+// that the work in question is about to take away.
+func (s *Store) Shortage(ctx context.Context, tenant string, brought int64) string {
+	m := s.meter
+	if m == nil {
+		return ""
+	}
+	pressure, cause := m.pressure(tenant, brought)
+	if pressure < 1 {
+		return ""
+	}
+	// Clients delete their objects as soon as they are done with them, and nothing announces that.
+	if without, _ := m.pressure(tenant, math.MaxInt64); without < 1 {
+		if stream, err := s.stream(ctx, objectStream(tenant)); err == nil {
+			m.mu.Lock()
+			m.objects[tenant] = int64(stream.CachedInfo().State.Bytes)
+			m.mu.Unlock()
+		}
+		if pressure, cause = m.pressure(tenant, brought); pressure < 1 {
+			return ""
+		}
+	}
+	return cause()
+}
+
+// wrote counts a message that this process has stored.
+func (m *Meter) wrote(ctx context.Context, w written) {
+	for _, g := range []*gauge{m.output, m.ledger, m.records} {
+		if g.stream == w.stream {
+			m.mu.Lock()
+			m.note(g, tenantOf(w.subject), w.size)
+			m.mu.Unlock()
+			m.lend(ctx, w)
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// written is a message that this process has stored.
+type written struct {
+	stream, subject string
+	sequence        uint64
+	size            int64
+}
+
+// overdraft is the latest of the answers that a tenant has had beyond its budget. Even a refusal
+// takes room, and a producer can ask for them without end, so each displaces the oldest.
+type overdraft struct {
+	messages []written
+	bytes    int64
+	// exhausted says that some have been displaced.
+	exhausted bool
+}
+
+type expendableKey struct{}
+
+// Expendable marks what is written under a context as no record of work. If its tenant is at its
+// budget, it is kept only until many more like it have followed.
+func Expendable(ctx context.Context) context.Context {
+	return context.WithValue(ctx, expendableKey{}, true)
+}
+
+// Overdrawn reports whether a tenant at its budget has had so many answers that they displace each other.
+func (s *Store) Overdrawn(tenant string) bool {
+	if s.meter == nil {
+		return false
+	}
+	s.meter.mu.Lock()
+	defer s.meter.mu.Unlock()
+	o := s.meter.overdrafts[tenant]
+	return o != nil && o.exhausted
+}
+
+func (m *Meter) lend(ctx context.Context, w written) {
+	if ctx.Value(expendableKey{}) == nil {
+		return
+	}
+	for _, old := range m.displaced(w) {
+		if err := m.store.erase(ctx, old); err != nil {
+			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot delete an old refusal")
+		}
+	}
+}
+
+// displaced adds a message to its tenant's overdraft, and returns those that have to go for it.
+func (m *Meter) displaced(w written) (old []written) {
+	tenant := tenantOf(w.subject)
+	pressure, _ := m.pressure(tenant, 0)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b, known := m.budgets[tenant]
+	if !known {
+		if _, added := m.tenants()[tenant]; added || m.storage == 0 {
+			return nil
+		}
+		tenant, b = "", budget{total: m.storage / 2, weight: 1}
+	}
+	if known && pressure < 1 {
+		if pressure < nearly {
+			delete(m.overdrafts, tenant)
+		}
+		return nil
+	}
+	o := m.overdrafts[tenant]
+	if o == nil {
+		o = &overdraft{}
+		m.overdrafts[tenant] = o
+	}
+	o.messages, o.bytes = append(o.messages, w), o.bytes+w.size
+	const least, most = 128 << 10, 32 << 20
+	for limit := min(max(b.partOf(m.output.limit)/32, least), most); o.bytes > limit && len(o.messages) > 1; {
+		old = append(old, o.messages[0])
+		o.messages, o.bytes, o.exhausted = o.messages[1:], o.bytes-o.messages[0].size, true
+	}
+	return old
+}
+
+// erase deletes a message, and never a later value of the same key.
+func (s *Store) erase(ctx context.Context, w written) error {
+	switch w.stream {
+	case ledger.stream():
+		return s.purge(ctx, ledger, w.subject, w.sequence)
+	case records.stream():
+		return s.purge(ctx, records, w.subject, w.sequence)
+	}
+	stream, err := s.stream(ctx, events.OutStream)
+	if err != nil {
+		return err
+	}
+	return remove(ctx, stream, w.sequence)
+}

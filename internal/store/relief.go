@@ -1,0 +1,160 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// relief is how far a tenant's ledger has been gone through, first to shorten results and then to
+// forget ids.
+type relief struct{ shortened, forgotten uint64 }
+
+// relieve makes room in the ledger of a tenant that is near its budget, if that is over an eighth
+// of it. Open sessions keep their ids for ever otherwise, and would lock the tenant out for good.
+// Only entries older than the retention are touched.
+func (m *Meter) relieve(ctx context.Context, tenant string, retention time.Duration) error {
+	m.mu.Lock()
+	b := m.budgets[tenant]
+	excess := m.ledger.held[tenant] - min(b.total/8, b.partOf(m.ledger.limit/2))
+	m.mu.Unlock()
+	if excess <= 0 {
+		return nil
+	}
+	if m.relief[tenant] == nil {
+		m.relief[tenant] = &relief{}
+	}
+	at := m.relief[tenant]
+	w := &ledgerWalk{
+		store: m.store, tenant: tenant, age: cmp.Or(retention, Remembered), wanted: excess,
+		began: time.Now(), sessions: map[string]*standing{},
+	}
+	// The tally would not see it, and the next round would free as much again.
+	defer func() {
+		if m.ledger.tally.bytes != nil {
+			m.ledger.tally.add(ledger.subject(tenant), -w.freed)
+		}
+	}()
+	if ended, err := w.walk(ctx, &at.shortened, w.shorten); !ended {
+		return err
+	}
+	ended, err := w.walk(ctx, &at.forgotten, w.forget)
+	if ended {
+		// Those that were passed over may be done with by the next time.
+		at.forgotten = 0
+	}
+	return err
+}
+
+// ledgerWalk is one short round over a tenant's old entries.
+type ledgerWalk struct {
+	store         *Store
+	tenant        string
+	age           time.Duration
+	wanted, freed int64
+	began         time.Time
+	sessions      map[string]*standing
+}
+
+// standing is what a session still needs of its entries.
+type standing struct {
+	keys []string
+	// since is when its oldest unread event came, or now. That may be a duplicate, or be read again.
+	since time.Time
+}
+
+// walk visits the entries that their sessions are done with, and reports whether it got to the last old one.
+func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(context.Context, *Message, *Entry) error) (ended bool, err error) {
+	for w.freed < w.wanted && time.Since(w.began) < tenseInterval {
+		msg, err := w.store.get(ctx, ledger.stream(), query{From: *through + 1, Next: ledger.subject(w.tenant + ".*.*")})
+		if msg == nil || w.began.Sub(msg.Time) < w.age {
+			return err == nil, err
+		}
+		tokens := strings.Split(msg.Subject, ".")
+		session, err := w.standing(ctx, tokens[len(tokens)-2])
+		if err != nil {
+			return false, err
+		}
+		var entry Entry
+		if json.Unmarshal(msg.Data, &entry) == nil && entry.Version <= formatVersion && entry.Result != nil &&
+			session.since.Sub(entry.SettledAt) > w.age && !slices.Contains(session.keys, tokens[len(tokens)-1]) {
+			if err := visit(ctx, msg, &entry); err != nil && !errors.Is(err, ErrConflict) {
+				return false, err
+			}
+		}
+		*through = msg.Sequence
+	}
+	return false, nil
+}
+
+func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, _ *Entry) error {
+	entry := bulky(msg)
+	if entry == nil {
+		return nil
+	}
+	err := w.store.shorten(ctx, msg, entry)
+	if err == nil {
+		// The short one is counted as it is written.
+		w.freed += int64(len(msg.Data))
+	}
+	return err
+}
+
+func (w *ledgerWalk) forget(ctx context.Context, msg *Message, entry *Entry) error {
+	if entry.Type == events.TypeSessionClose && !entry.Rejected() {
+		// Taken for new, a duplicate would delete a workspace.
+		return nil
+	}
+	err := w.store.purge(ctx, ledger, msg.Subject, msg.Sequence)
+	if err == nil {
+		w.freed += int64(len(msg.Subject)+len(msg.Data)) + recordOverhead
+	}
+	return err
+}
+
+func (w *ledgerWalk) standing(ctx context.Context, name string) (*standing, error) {
+	if known := w.sessions[name]; known != nil {
+		return known, nil
+	}
+	address := events.Address{Tenant: w.tenant, Session: name}
+	record, err := w.store.Record(ctx, address)
+	if errors.Is(err, ErrNewerFormat) {
+		return &standing{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	session := &standing{since: w.began, keys: append(record.Unfinished, record.OpenedBy)}
+	for _, stop := range record.Stops {
+		session.keys = append(session.keys, stop.Key)
+	}
+	for _, owed := range record.Owed {
+		session.keys = append(session.keys, owed.Key)
+	}
+	for _, alarm := range record.Alarms {
+		session.keys = append(session.keys, WorkKey(alarm.Source, alarm.ID))
+	}
+	for i, cursor := range []Cursor{record.Input, record.Control} {
+		log, err := w.store.Log(ctx, i == 1)
+		if err != nil {
+			return nil, err
+		}
+		if cursor.Log != log.ID {
+			cursor.Sequence = 0
+		}
+		unread, err := log.Next(ctx, address, cursor.Sequence+1)
+		if err != nil {
+			return nil, err
+		}
+		if unread != nil && unread.Time.Before(session.since) {
+			session.since = unread.Time
+		}
+	}
+	w.sessions[name] = session
+	return session, nil
+}
