@@ -126,6 +126,8 @@ func (a *app) remarkOn(result client.Result) {
 	plainExit := result.Outcome == events.OutcomeFailed && result.ExitCode != nil && result.Signal == "" && result.Reason == ""
 	if err := result.Err(); err != nil && !plainExit {
 		a.notef("%s", explain(err))
+	} else if result.Message != "" && (err == nil || result.Capped) {
+		a.notef("%s", printable(result.Message))
 	}
 }
 

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/lullwake/lullwake/internal/archive"
@@ -25,6 +27,9 @@ func (a *app) upload(ctx context.Context, s session, from, to string) (copied, e
 	if err != nil {
 		return copied{}, err
 	}
+	if err := s.CheckFileSize(ctx, leastSize(from, info)); err != nil {
+		return copied{}, fmt.Errorf("write %s:%s: %w", s.name, to, err)
+	}
 	if to, err = remoteTarget(ctx, s, from, to); err != nil {
 		return copied{}, err
 	}
@@ -39,6 +44,24 @@ func (a *app) upload(ctx context.Context, s session, from, to string) (copied, e
 	default:
 		return a.write(ctx, s, events.FileWrite{Path: to}, readUntilDone(ctx, f), unknownSize)
 	}
+}
+
+// leastSize is that of a regular file, or of those in a folder. Reading reports what cannot be read.
+func leastSize(path string, info fs.FileInfo) (size int64) {
+	if info.Mode().IsRegular() {
+		return info.Size()
+	}
+	if info.IsDir() {
+		_ = filepath.WalkDir(path+"/", func(_ string, entry fs.DirEntry, failure error) error {
+			if failure == nil && entry.Type().IsRegular() {
+				if info, err := entry.Info(); err == nil {
+					size += info.Size()
+				}
+			}
+			return nil
+		})
+	}
+	return size
 }
 
 // remoteTarget puts the copy inside the destination if that is a folder, or is written as one.

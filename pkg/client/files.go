@@ -35,7 +35,7 @@ func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, conte
 	// Not text: JSON can take six bytes for one control character.
 	request.Content = events.Content{Base64: head}
 	if len(head) > maxInline {
-		object, err := s.client.putObject(ctx, io.MultiReader(bytes.NewReader(head), content))
+		object, err := s.putFile(ctx, head, content)
 		if err != nil {
 			return err
 		}

@@ -61,6 +61,9 @@ func (c *Client) putObject(ctx context.Context, content io.Reader) (events.Objec
 	object, err := c.putChunks(ctx, name, content)
 	if err != nil {
 		c.deleteObject(ctx, name, name)
+		if streamFull(err) {
+			err = rejection(events.ReasonQuota, "the tenant's storage budget has no room for the file")
+		}
 		return events.Object{}, fmt.Errorf("upload: %w", err)
 	}
 	return object, nil

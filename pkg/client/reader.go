@@ -151,6 +151,15 @@ func (r *reader) takeStored(reply replayed) error {
 			return err
 		}
 	}
+	if reply.page.Settled != nil {
+		result, err := events.Decode(nil, reply.page.Settled)
+		if err == nil {
+			err = r.take(result, true)
+		}
+		if err != nil {
+			return fmt.Errorf("the work's result: %w", err)
+		}
+	}
 	r.cursor = reply.page.Next
 	switch {
 	case reply.page.More:

@@ -76,6 +76,8 @@ func transient(err error) bool {
 	return false
 }
 
+const bytesExceeded = "maximum bytes exceeded"
+
 // streamFull reads the description because the server has one code for all failures to store.
 func streamFull(err error) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
@@ -83,7 +85,7 @@ func streamFull(err error) bool {
 		return false
 	}
 	switch refusal.Description {
-	case "maximum messages per subject exceeded", "maximum messages exceeded", "maximum bytes exceeded":
+	case "maximum messages per subject exceeded", "maximum messages exceeded", bytesExceeded:
 		return true
 	}
 	return false

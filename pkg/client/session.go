@@ -141,6 +141,8 @@ func (s *Session) publish(ctx context.Context, subject string, body []byte) (uin
 	switch {
 	case errors.Is(err, nats.ErrMaxPayload), refusal != nil && refusal.ErrorCode == codeMessageTooLarge:
 		return 0, fmt.Errorf("%w: it has %d bytes and the server takes %d", ErrTooLarge, len(body), s.client.MaxEventSize())
+	case streamFull(err) && refusal.Description == bytesExceeded:
+		return 0, fmt.Errorf("%w: %s: the tenant's waiting events have used their part of its storage budget", ErrInputFull, refusal.Description)
 	case streamFull(err):
 		return 0, fmt.Errorf("%w: %s", ErrInputFull, refusal.Description)
 	}

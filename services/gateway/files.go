@@ -202,6 +202,9 @@ func (g *gateway) putFile(c *call) error {
 	if err != nil {
 		return err
 	}
+	if err := c.session.CheckFileSize(p.ctx, c.r.ContentLength); err != nil {
+		return err
+	}
 	if err := c.session.WriteFile(p.ctx, request, p.watch(body)); err != nil {
 		return err
 	}

@@ -66,9 +66,16 @@ func (a *answerer) replay(ctx context.Context, address events.Address, request a
 		if err := a.fill(ctx, &page, address, subject, request.Work); err != nil || len(page.Events) > 0 || page.More {
 			return page, err
 		}
+		// Who has had a page before has had the result too, and may be waiting for more.
+		if page.Settled != nil && request.After == 0 {
+			return page, nil
+		}
 		select {
 		case <-stored:
 		case <-waited:
+			if request.Wait > 0 {
+				return page, a.rewind(ctx, &page)
+			}
 			return page, nil
 		case <-ctx.Done():
 			return page, nil
@@ -76,16 +83,38 @@ func (a *answerer) replay(ctx context.Context, address events.Address, request a
 	}
 }
 
+// rewind starts a reader afresh whose place is past the end, as it is when NATS has lost all it had.
+func (a *answerer) rewind(ctx context.Context, page *api.ReplayPage) error {
+	end, err := a.store.OutputEnd(ctx)
+	if err == nil && page.Next > end {
+		page.Next = 0
+	}
+	return err
+}
+
 // fill adds to the page what is stored after page.Next.
 func (a *answerer) fill(ctx context.Context, page *api.ReplayPage, address events.Address, subject string, work *api.Work) error {
-	if work != nil {
-		// The ledger knows where the answers start, which saves reading the session's past.
-		entry, err := a.store.Entry(ctx, address, store.WorkKey(work.Source, work.ID))
-		if err != nil || !entry.Exists() {
-			return err
-		}
-		page.Next = max(page.Next, entry.OutputAfter)
+	if work == nil {
+		return a.read(ctx, page, subject, nil)
 	}
+	// The ledger knows where the answers start, which saves reading the session's past.
+	entry, err := a.store.Entry(ctx, address, store.WorkKey(work.Source, work.ID))
+	if err != nil || !entry.Exists() {
+		return err
+	}
+	page.Next, page.Settled = max(page.Next, entry.OutputAfter), nil
+	if err := a.read(ctx, page, subject, work); err != nil || len(page.Events) > 0 || page.More || entry.Result == nil {
+		return err
+	}
+	// The entry was read first, so all the output that there ever was had been stored by then.
+	result, err := entry.ResultEvent(address, entry.Cause)
+	if err == nil {
+		page.Settled, err = events.Encode(result)
+	}
+	return err
+}
+
+func (a *answerer) read(ctx context.Context, page *api.ReplayPage, subject string, work *api.Work) error {
 	size, readBytes := 0, 0
 	for read := 0; read < maxReplayed && readBytes < maxReplayedBytes; read++ {
 		msg, err := a.store.NextOutput(ctx, subject, page.Next+1)
