@@ -16,7 +16,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/session"
 	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
@@ -59,7 +58,7 @@ type Config struct {
 type Egress = egress.Settings
 
 // DefaultEgress returns the settings of a worker that has no broker.
-func DefaultEgress() Egress { return Egress{Timeout: egress.DefaultTimeout, KeyLife: identity.KeyLife} }
+func DefaultEgress() Egress { return Egress{Timeout: egress.DefaultTimeout} }
 
 // Tuning trades load on Temporal and the cluster against the time to recover.
 type Tuning struct {
@@ -151,6 +150,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer w.Stop()
 	background.Go(func() { keepSchedule(ctx, config) })
+	background.Go(func() { migrateLifetimes(ctx, config, streams) })
 	if config.Ready != nil {
 		config.Ready()
 	}
