@@ -37,6 +37,7 @@ func TestTheArchiveRunsASession(t *testing.T) {
 	unpacked := t.TempDir()
 	run(t, command(t, unpacked, "tar", "-xzf", filepath.Join(source, "dist", archive)))
 	assert.Equal(t, read(t, root, "LICENSE"), read(t, unpacked, "LICENSE"))
+	assertNoticesCover(t, read(t, unpacked, "THIRD_PARTY_NOTICES"), filepath.Join(unpacked, "lullwake"))
 	require.NoError(t, os.RemoveAll(source))
 	runASession(t, filepath.Join(unpacked, "lullwake"))
 }

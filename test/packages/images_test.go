@@ -195,8 +195,10 @@ func inspect(t *testing.T, image v1.Image, program, arch string) string {
 			assert.Zero(t, file.Mode&0o022, "others can write %s", name)
 		}
 	}
-	const roots = "etc/ssl/certs/ca-certificates.crt"
-	require.ElementsMatch(t, []string{"bin/" + program, "etc/group", "etc/passwd", roots}, regular)
+	const roots, licence, notices = "etc/ssl/certs/ca-certificates.crt", "licenses/LICENSE", "licenses/THIRD_PARTY_NOTICES"
+	require.ElementsMatch(t, []string{"bin/" + program, "etc/group", "etc/passwd", roots, licence, notices}, regular)
+	assert.Equal(t, read(t, root, "LICENSE"), string(files[licence].content))
+	assert.Contains(t, string(files[notices].content), "Mozilla Public License")
 	assert.True(t, x509.NewCertPool().AppendCertsFromPEM(files[roots].content))
 	assert.Greater(t, bytes.Count(files[roots].content, []byte("BEGIN CERTIFICATE")), 50)
 
@@ -211,5 +213,6 @@ func inspect(t *testing.T, image v1.Image, program, arch string) string {
 	path := filepath.Join(t.TempDir(), program)
 	write(t, path+".new", string(binary.content), binary.FileInfo().Mode())
 	run(t, command(t, root, "cp", path+".new", path))
+	assertNoticesCover(t, string(files[notices].content), path)
 	return path
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 )
 
@@ -43,14 +42,11 @@ func (b Builder) archive(ctx context.Context, p Platform) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	license, err := os.ReadFile(filepath.Join(b.Root, "LICENSE"))
+	licence, notices, err := b.terms(ctx, "lullwake", p, "")
 	if err != nil {
 		return nil, err
 	}
 	var archive bytes.Buffer
-	err = writeTarGz(&archive, b.Time, []File{
-		{Name: "LICENSE", Mode: 0o644, Content: license},
-		{Name: "lullwake", Mode: 0o755, Content: binary},
-	})
+	err = writeTarGz(&archive, b.Time, []File{licence, notices, {Name: "lullwake", Mode: 0o755, Content: binary}})
 	return archive.Bytes(), err
 }

@@ -73,17 +73,20 @@ func (b Builder) compile(ctx context.Context, program string, p Platform) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	// The machine's own settings must not reach a release. Go takes an empty variable for
-	// unset and falls back on its env file, so each has a value.
-	env := []string{
-		"GOOS=" + p.OS, "GOARCH=" + p.Arch, "GOAMD64=v1", "GOARM64=v8.0",
-		"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-trimpath -buildvcs=false",
-	}
 	ldflags := "-ldflags=-s -w -X " + module + "/internal/version.stamp=" + b.Version
-	if _, err := output(ctx, b.Root, env, "go", "build", ldflags, "-o", path, "./cmd/"+program); err != nil {
+	if _, err := output(ctx, b.Root, environment(p), "go", "build", ldflags, "-o", path, "./cmd/"+program); err != nil {
 		return nil, fmt.Errorf("build %s for %s: %w", program, p, err)
 	}
 	return os.ReadFile(path)
+}
+
+// environment keeps the machine's own settings from a release. Go takes an empty variable for
+// unset and falls back on its env file, so each has a value.
+func environment(p Platform) []string {
+	return []string{
+		"GOOS=" + p.OS, "GOARCH=" + p.Arch, "GOAMD64=v1", "GOARM64=v8.0",
+		"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-trimpath -buildvcs=false",
+	}
 }
 
 func output(ctx context.Context, dir string, env []string, name string, args ...string) (string, error) {

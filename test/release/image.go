@@ -44,7 +44,15 @@ func (b Builder) Image(ctx context.Context, program, arch string) (v1.Image, err
 	if err != nil {
 		return nil, err
 	}
-	top, err := Layer(File{Name: "bin/", Mode: 0o755}, File{Name: "bin/" + program, Mode: 0o755, Content: binary})
+	licence, notices, err := b.terms(ctx, program, Platform{"linux", arch}, "licenses/")
+	if err != nil {
+		return nil, err
+	}
+	notices.Content = appendNotice(notices.Content, "Mozilla's CA certificates", []byte(rootsNotice))
+	top, err := Layer(
+		File{Name: "bin/", Mode: 0o755}, File{Name: "bin/" + program, Mode: 0o755, Content: binary},
+		File{Name: "licenses/", Mode: 0o755}, licence, notices,
+	)
 	if err != nil {
 		return nil, err
 	}
