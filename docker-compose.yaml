@@ -1,6 +1,6 @@
-# Lullwake on one machine, for a trial: docker compose up --build --wait
-# Sessions are folders and processes in the worker's container, with no isolation from each other,
-# and the credentials are the public ones below. See docs/install.md.
+# Lullwake on one machine, for a trial: sh deploy/compose/secrets.sh && docker compose up --build --wait
+# Sessions are folders and processes in the worker's container, with no isolation from each other.
+# See docs/install.md.
 name: lullwake
 
 x-health: &health
@@ -10,7 +10,7 @@ x-health: &health
   start_period: 2m
 
 x-settings: &settings
-  LULLWAKE_NATS_URL: nats://lullwake:lullwake@nats:4222
+  LULLWAKE_NATS_URL: nats://lullwake:${NATS_PASSWORD:?run sh deploy/compose/secrets.sh}@nats:4222
   LULLWAKE_TEMPORAL_ADDRESS: temporal:7233
   LULLWAKE_CONFIG: /etc/lullwake/profiles.yaml
   LULLWAKE_PROVIDER: local
@@ -83,8 +83,8 @@ services:
       - --addr=0.0.0.0
       - --http_port=8222
       - --store_dir=/data
-      - --user=lullwake
-      - --pass=lullwake
+    environment:
+      NATS_PASSWORD: ${NATS_PASSWORD:?run sh deploy/compose/secrets.sh}
     ports: ["127.0.0.1:4222:4222"]
     volumes: ["./deploy/compose/nats.conf:/etc/compose/nats.conf:ro", "nats:/data"]
     healthcheck:
@@ -95,7 +95,7 @@ services:
     image: postgres:17.10-alpine
     environment:
       POSTGRES_USER: lullwake
-      POSTGRES_PASSWORD: lullwake
+      POSTGRES_PASSWORD: &postgres-password ${POSTGRES_PASSWORD:?run sh deploy/compose/secrets.sh}
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       <<: *health
@@ -110,7 +110,7 @@ services:
       SQL_HOST: postgres
       SQL_PORT: "5432"
       SQL_USER: lullwake
-      SQL_PASSWORD: lullwake
+      SQL_PASSWORD: *postgres-password
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -120,7 +120,7 @@ services:
       DB: postgres12
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: lullwake
-      POSTGRES_PWD: lullwake
+      POSTGRES_PWD: *postgres-password
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /etc/compose/dynamic.yaml
       TEMPORAL_ALLOW_NO_AUTH: "true"

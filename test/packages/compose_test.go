@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -29,6 +30,8 @@ import (
 // project is the part of a compose file that the tests read.
 type project struct {
 	Services map[string]service
+	// secrets are the variables of .env.
+	secrets map[string]string
 }
 
 type service struct {
@@ -47,12 +50,24 @@ type service struct {
 	}
 }
 
-// composeFile has Compose check the file, and returns what it makes of it.
+// composeFile has Compose check the file in a fresh checkout, and returns what it makes of it.
 func composeFile(t *testing.T) (p project) {
 	t.Helper()
+	checkout, compose := snapshot(t), harness.CondaProgram(t, "docker-compose", "docker-compose=5.5.1")
+	require.Contains(t, refusal(t, command(t, checkout, compose, "config")), "run sh deploy/compose/secrets.sh")
+	run(t, command(t, checkout, "sh", "deploy/compose/secrets.sh"))
+	env := read(t, checkout, ".env")
+	run(t, command(t, checkout, "sh", "deploy/compose/secrets.sh"))
+	require.Equal(t, env, read(t, checkout, ".env"), "a second run keeps them")
+	require.Empty(t, run(t, command(t, checkout, "git", "status", "--porcelain")), "git would take them")
+	p.secrets = map[string]string{"keys": read(t, checkout, "deploy/compose/lullwake/session-keys")}
+	for line := range strings.FieldsSeq(env) {
+		name, value, _ := strings.Cut(line, "=")
+		p.secrets[name] = value
+	}
+
 	var warnings strings.Builder
-	config := command(t, root, harness.CondaProgram(t, "docker-compose", "docker-compose=5.5.1"),
-		"--file", "docker-compose.yaml", "config", "--format", "json")
+	config := command(t, checkout, compose, "config", "--format", "json")
 	config.Stderr = &warnings
 	rendered, err := config.Output()
 	require.Empty(t, warnings.String())
@@ -100,6 +115,15 @@ func TestTheComposeFileIsPinnedCheckedAndOnLoopback(t *testing.T) {
 	assert.Equal(t, "nats:"+server.VERSION+"-alpine", p.Services["nats"].Image)
 }
 
+func TestNoTwoCheckoutsShareASecret(t *testing.T) {
+	t.Parallel()
+	one, other := composeFile(t).secrets, composeFile(t).secrets
+	require.Len(t, one, 4)
+	for name, secret := range one {
+		assert.NotEqual(t, other[name], secret, name)
+	}
+}
+
 func TestTheComposeFileRunsASession(t *testing.T) {
 	t.Parallel()
 	e := newEngine(t, composeFile(t))
@@ -107,7 +131,11 @@ func TestTheComposeFileRunsASession(t *testing.T) {
 	e.up()
 
 	// As docs/install.md has it.
-	natsURL := "LULLWAKE_NATS_URL=nats://lullwake:lullwake@" + e.published("4222")
+	natsURL := "LULLWAKE_NATS_URL=nats://lullwake:" + e.secrets["NATS_PASSWORD"] + "@" + e.published("4222")
+	for _, stranger := range []string{"", "lullwake:lullwake@"} {
+		_, err := nats.Connect("nats://" + stranger + e.published("4222"))
+		require.ErrorIs(t, err, nats.ErrAuthorization)
+	}
 	cli := func(args ...string) *exec.Cmd {
 		return with(command(t, t.TempDir(), append([]string{harness.Binary(t, "lullwake")}, args...)...), natsURL)
 	}
@@ -119,7 +147,7 @@ func TestTheComposeFileRunsASession(t *testing.T) {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+e.published("8422")+"/v1/sessions/demo", nil)
 	require.NoError(t, err)
 	request.Host = "localhost:8422"
-	request.Header.Set("Authorization", "Bearer lwk_compose")
+	request.Header.Set("Authorization", "Bearer "+e.secrets["GATEWAY_TOKEN"])
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(t, err)
 	defer response.Body.Close()
