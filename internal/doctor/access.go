@@ -27,6 +27,7 @@ var needs = map[string][]need{
 		{sandboxGroup, "sandboxes", "get patch delete"},
 		{"", "pods", "get list"},
 		{"", "pods/exec", "get create"},
+		{"", "events", "list"},
 		{"", "persistentvolumeclaims", "get"},
 		{"", "namespaces", "get"},
 	},

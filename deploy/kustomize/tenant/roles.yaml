@@ -10,6 +10,8 @@ rules:
   - {apiGroups: [agents.x-k8s.io], resources: [sandboxes], verbs: [get, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  # Only an event says why a pod was evicted.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   # In a Role, the only namespace that this reaches is its own.
   - {apiGroups: [""], resources: [persistentvolumeclaims, namespaces], verbs: [get]}
 ---

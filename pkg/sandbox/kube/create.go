@@ -78,17 +78,19 @@ func (p *Provider) prepare(ctx context.Context, spec sandbox.Spec, claim *claima
 	}
 	claim.Spec.WarmPoolRef.Name = pool
 	if !spec.OnDemand && len(spec.Volumes) == 0 {
-		volumes, err := p.volumesOfPool(ctx, spec.Namespace, pool)
+		facts, err := p.factsOfPool(ctx, spec.Namespace, pool)
 		if err != nil {
 			return err
 		}
-		return p.checkNamesFree(ctx, claim, volumes)
+		holdNode(claim, facts.podAnnotations)
+		return p.checkNamesFree(ctx, claim, facts.volumes)
 	}
 
 	template, err := p.templateOf(ctx, spec.Namespace, pool)
 	if err != nil {
 		return err
 	}
+	holdNode(claim, template.Spec.PodTemplate.ObjectMeta.Annotations)
 	if claim.Spec.VolumeClaimTemplates, err = volumeClaims(spec.Volumes, template); err != nil {
 		return fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
 	}

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 // Facts are the few fields of an object that a Status depends on. Watch keeps them in place of
@@ -46,7 +48,9 @@ type podFacts struct {
 	ip    string
 	ready bool
 	// trouble is the kubelet's word on a container that does not start.
-	trouble string
+	trouble  string
+	restarts int32
+	ended    sandbox.Ending
 }
 
 type volumeFacts struct {
@@ -108,7 +112,10 @@ func sandboxFactsOf(box *sandboxapi.Sandbox) *sandboxFacts {
 }
 
 func podFactsOf(pod *corev1.Pod) *podFacts {
+	_, runner := runnerOf(pod)
 	return &podFacts{
+		restarts:   runner.RestartCount,
+		ended:      endingOf(pod),
 		ObjectMeta: identityOf(pod.ObjectMeta),
 		mark:       markOf(pod.ObjectMeta),
 		owner:      ownerOf(pod),

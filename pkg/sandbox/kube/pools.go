@@ -60,24 +60,29 @@ func (p *Provider) templateOf(ctx context.Context, namespace, poolName string) (
 	return template, nil
 }
 
-// volumesOfPool returns the names of the volumes that a pool's sandboxes get. It remembers them
-// for a moment, which keeps two reads out of most warm starts.
-func (p *Provider) volumesOfPool(ctx context.Context, namespace, pool string) ([]string, error) {
+// poolFacts is what a claim needs to know of a pool's template.
+type poolFacts struct {
+	volumes        []string
+	podAnnotations map[string]string
+}
+
+// factsOfPool remembers its answer for a moment, which keeps two reads out of most warm starts.
+func (p *Provider) factsOfPool(ctx context.Context, namespace, pool string) (poolFacts, error) {
 	key := types.NamespacedName{Namespace: namespace, Name: pool}
 	remembered, _ := p.poolVolumes.Get(key)
-	if volumes, ok := remembered.([]string); ok {
-		return volumes, nil
+	if facts, ok := remembered.(poolFacts); ok {
+		return facts, nil
 	}
 	template, err := p.templateOf(ctx, namespace, pool)
 	if apierrors.IsNotFound(err) && namesAnObject(err) {
-		return nil, nil // The claim waits for what is missing, and its status says so.
+		return poolFacts{}, nil // The claim waits for what is missing, and its status says so.
 	}
 	if err != nil {
-		return nil, err
+		return poolFacts{}, err
 	}
-	volumes := volumeNames(template.Spec.VolumeClaimTemplates)
-	p.poolVolumes.Set(key, volumes, time.Minute)
-	return volumes, nil
+	facts := poolFacts{volumeNames(template.Spec.VolumeClaimTemplates), template.Spec.PodTemplate.ObjectMeta.Annotations}
+	p.poolVolumes.Set(key, facts, time.Minute)
+	return facts, nil
 }
 
 // emptyPool returns the name of a template's pool of no replicas, which it makes if need be.
