@@ -23,9 +23,9 @@ import (
 	"github.com/lullwake/lullwake/test/release"
 )
 
-// WorkloadImage is busybox with all its applets, /tmp and a user of uid 1000.
-// By default it sleeps, so it is the node's pause image too.
-const WorkloadImage = "localhost/lullwake-busybox:test"
+// WorkloadImage is busybox with all its applets and /tmp. Like the real one, it has no user of uid 1000.
+// By default it sleeps, so it is the node's pause image too. A change takes a new tag, or a node keeps the old one.
+const WorkloadImage = "localhost/lullwake-busybox:v2"
 
 const runnerProgram = "lullwake-runner"
 
@@ -48,8 +48,8 @@ func workloadImage(ctx context.Context, tools toolbox) (image, error) {
 		{Name: "bin/", Mode: 0o755},
 		{Name: "bin/busybox", Mode: 0o755, Content: busybox},
 		{Name: "etc/", Mode: 0o755},
-		{Name: "etc/group", Mode: 0o644, Content: []byte("root:x:0:\nsandbox:x:1000:\n")},
-		{Name: "etc/passwd", Mode: 0o644, Content: []byte("root:x:0:0::/:/bin/sh\nsandbox:x:1000:1000::/tmp:/bin/sh\n")},
+		{Name: "etc/group", Mode: 0o644, Content: []byte("root:x:0:\nnobody:x:65534:\n")},
+		{Name: "etc/passwd", Mode: 0o644, Content: []byte("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")},
 		{Name: "tmp/", Mode: 0o1777},
 		{Name: "usr/", Mode: 0o755},
 		{Name: "usr/bin", Link: "../bin"}, // for scripts that start with /usr/bin/env

@@ -102,7 +102,10 @@ func ephemeralStorage(t *testing.T, e exampleSet) {
 	p := e.tenant(t, "ephemeral").session()
 	p.Run("touch file")
 	require.Equal(t, "file\n", p.Run("ls"))
-	require.Empty(t, e.volumesOf(p))
+	name := p.firstLaunch().Sandbox + "-workspace"
+	volume, err := e.ns.Core.PersistentVolumeClaims(e.ns.Name).Get(t.Context(), name, metav1.GetOptions{})
+	require.NoError(t, err, "filling an emptyDir would evict the pod")
+	require.Equal(t, "Pod", metav1.GetControllerOf(volume).Kind)
 	require.NoError(t, e.ns.Core.Pods(e.ns.Name).Delete(t.Context(), p.firstLaunch().Sandbox, metav1.DeleteOptions{}))
 	require.Equal(t, "workspace_lost", p.AwaitState(events.StateClosed).Reason)
 

@@ -19,7 +19,9 @@ spec:
     matchLabels: {app.kubernetes.io/part-of: lullwake}
   policyTypes: [Egress]
   egress:
-    - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 4317}, {port: 4318}]
+    # A policy sees the port of the pod, not of its Service. OpenShift's DNS pods have 5353.
+    - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 5353, protocol: UDP}, {port: 5353}]
+    - ports: [{port: 4317}, {port: 4318}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -8,6 +8,14 @@ patches:
   - target: {kind: SandboxTemplate}
     patch: |
       - {op: remove, path: /spec/volumeClaimTemplates}
+      # Not an emptyDir: filling that would evict the pod, and so lose the files. Here a write fails.
       - op: add
         path: /spec/podTemplate/spec/volumes/-
-        value: {name: workspace, emptyDir: {}}
+        value:
+          name: workspace
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources:
+                  requests: {storage: 1Gi}

@@ -21,7 +21,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 5
+      # More than the longest gracePeriod of a profile. A pod whose processes have ended does not wait.
+      terminationGracePeriodSeconds: 65
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -36,7 +37,7 @@ spec:
         - name: install-runner
           image: ghcr.io/lullwake/lullwake-runner:v0.1.0
           imagePullPolicy: IfNotPresent
-          command: [lullwake-runner, install, /lullwake]
+          command: [lullwake-runner, install, --users, /users, /lullwake]
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -47,6 +48,7 @@ spec:
             limits: {cpu: "1", memory: 128Mi}
           volumeMounts:
             - {name: runner, mountPath: /lullwake}
+            - {name: users, mountPath: /users}
       containers:
         # No readiness probe, which would delay every start: attaching waits
         # for the runner's socket instead.
@@ -65,10 +67,20 @@ spec:
               drop: [ALL]
           resources:
             requests: {cpu: 25m, memory: 64Mi, ephemeral-storage: 64Mi}
+            # ephemeral-storage caps what is written outside /sandbox and /tmp.
+            # A pod that passes it is evicted, and the session's state says so.
             limits: {cpu: "1", memory: 512Mi, ephemeral-storage: 1Gi}
           volumeMounts:
             - {name: runner, mountPath: /lullwake}
             - {name: workspace, mountPath: /sandbox}
+            # On the volume, a full /tmp fails a write instead of evicting the pod. The runner empties it.
+            - {name: workspace, mountPath: /tmp, subPath: tmp}
+            # Many programs need their uid to have a name, and most images have none for it.
+            # These hide the image's own users: remove both if it has this one.
+            - {name: users, mountPath: /etc/passwd, subPath: passwd, readOnly: true}
+            - {name: users, mountPath: /etc/group, subPath: group, readOnly: true}
       volumes:
         - name: runner
+          emptyDir: {}
+        - name: users
           emptyDir: {}
