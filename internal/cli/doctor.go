@@ -57,9 +57,11 @@ func (a *app) doctorCommand() *cobra.Command {
 With no flags it checks a running lullwake dev, or else the cluster of your kubeconfig.
 Flags that the services have too mean the same here, and are read from the same variables.
 The exit code is 1 if a check failed or could not be made.`,
-		Example: `  kubectl -n lullwake port-forward service/nats 4222 &
+		Example: `  kubectl -n lullwake port-forward service/nats 4222 8222 &
   kubectl -n lullwake port-forward service/temporal 7233 &
-  lullwake doctor --nats-url 127.0.0.1:4222 --temporal-address 127.0.0.1:7233`,
+  password=$(kubectl -n lullwake get secret lullwake-nats -o go-template='{{.data.password | base64decode}}')
+  LULLWAKE_NATS_URL=nats://lullwake:$password@127.0.0.1:4222 \
+    lullwake doctor --temporal-address 127.0.0.1:7233 --nats-monitor-url http://127.0.0.1:8222`,
 		ValidArgs: parts,
 		Args:      cobra.OnlyValidArgs,
 	}
@@ -72,6 +74,7 @@ The exit code is 1 if a check failed or could not be made.`,
 	f.StringVar(&v.sandboxes.Kubeconfig, "kubeconfig", "", "a kubeconfig file (default: as for kubectl)")
 	f.StringVarP(&v.Namespace, "namespace", "n", "lullwake", "where the services are deployed; empty if they run outside the cluster")
 	f.StringVar(&v.controllerNamespace, "controller-namespace", "agent-sandbox-system", "where agent-sandbox's controller is deployed")
+	f.StringSliceVar(&v.NATSMonitors, "nats-monitor-url", nil, "each NATS server's monitoring port, such as http://HOST:8222, to check that it syncs every write")
 	cmd.Flags().AddFlagSet(f.FlagSet)
 	timeout := timeoutFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

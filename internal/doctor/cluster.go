@@ -13,6 +13,7 @@ import (
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	authclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/rest"
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
@@ -37,32 +38,36 @@ type Cluster struct {
 	// ControllerNamespace is where agent-sandbox's Deployment is, if it has one.
 	ControllerNamespace string
 
-	report    Report
-	host      string
-	apps      appsclient.AppsV1Interface
-	auth      authclient.AuthorizationV1Interface
-	core      coreclient.CoreV1Interface
-	storage   storageclient.StorageV1Interface
-	sandboxes sandboxclient.AgentsV1beta1Interface
-	claims    claimclient.ExtensionsV1beta1Interface
+	report Report
+	host   string
+	// streams is the cluster without a limit on the time of a request.
+	streams    *rest.Config
+	apps       appsclient.AppsV1Interface
+	auth       authclient.AuthorizationV1Interface
+	core       coreclient.CoreV1Interface
+	networking networkingclient.NetworkingV1Interface
+	storage    storageclient.StorageV1Interface
+	sandboxes  sandboxclient.AgentsV1beta1Interface
+	claims     claimclient.ExtensionsV1beta1Interface
 	// deployed holds the services that [Cluster.Services] has found, by names such as "worker".
 	deployed map[string]deployed
 }
 
 // Connect returns nil, having reported why, if the API server does not answer.
 func (e Exam) Connect(ctx context.Context, cluster *rest.Config, report Report) *Cluster {
-	k := &Cluster{Exam: e, report: report, host: cluster.Host}
+	k := &Cluster{Exam: e, report: report, host: cluster.Host, streams: cluster}
 	cluster = rest.CopyConfig(cluster)
 	cluster.Timeout, cluster.QPS, cluster.Burst = e.Timeout, 100, 200
 	client, err := rest.HTTPClientFor(cluster)
 	if err == nil {
-		var errs [6]error
+		var errs [7]error
 		k.apps, errs[0] = appsclient.NewForConfigAndClient(cluster, client)
 		k.auth, errs[1] = authclient.NewForConfigAndClient(cluster, client)
 		k.core, errs[2] = coreclient.NewForConfigAndClient(cluster, client)
 		k.storage, errs[3] = storageclient.NewForConfigAndClient(cluster, client)
 		k.sandboxes, errs[4] = sandboxclient.NewForConfigAndClient(cluster, client)
 		k.claims, errs[5] = claimclient.NewForConfigAndClient(cluster, client)
+		k.networking, errs[6] = networkingclient.NewForConfigAndClient(cluster, client)
 		err = errors.Join(errs[:]...)
 	}
 	if err == nil {
@@ -112,14 +117,17 @@ func (k *Cluster) Sandboxes(ctx context.Context, catalog *config.Catalog) {
 	k.controller(ctx, namespaces)
 	k.clusterAccess(ctx)
 	classes := map[string]bool{}
+	var sound []poolUse
 	for _, namespace := range namespaces {
 		k.access(ctx, namespace)
 		for _, use := range poolsIn(catalog, namespace) {
 			if template := k.pool(ctx, use); template != nil {
 				k.storageClasses(ctx, template, classes)
+				sound = append(sound, use)
 			}
 		}
 	}
+	k.network(ctx, sound)
 }
 
 func (k *Cluster) crds(ctx context.Context, group schema.GroupVersion, resources ...string) (served bool) {

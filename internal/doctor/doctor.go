@@ -1,4 +1,4 @@
-// Package doctor examines an installation, and says how to fix what it finds. It only reads.
+// Package doctor examines an installation, and says how to fix what it finds. It changes nothing.
 package doctor
 
 import (
@@ -56,6 +56,8 @@ type Exam struct {
 	Namespace string
 	// DevLog is the log of the lullwake dev that runs the services, if one does.
 	DevLog string
+	// NATSMonitors are the URLs of the NATS servers' monitoring ports.
+	NATSMonitors []string
 }
 
 // settles reports whether done comes true within the timeout.

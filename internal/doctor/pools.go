@@ -123,12 +123,17 @@ func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []config
 		return
 	}
 	lasting := slices.IndexFunc(profiles, func(p config.Profile) bool { return !p.Ephemeral })
+	grace := time.Duration(*cmp.Or(pod.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second
+	hurried := slices.IndexFunc(profiles, func(p config.Profile) bool { return p.GracePeriod >= grace })
 	switch {
 	case lasting >= 0 && len(template.Spec.VolumeClaimTemplates) == 0:
 		c.warn("it has no volumeClaimTemplates, so a session of the profile "+profiles[lasting].Name+" that brings no volume loses its files when it sleeps",
 			"Give it a volume for /sandbox, or say ephemeral: true in the profile.")
 	case lasting >= 0 && template.Spec.FailedPodPolicy != sandboxapi.FailedPodPolicyRecreate:
 		c.warn("an evicted pod would strand its session", "Set failedPodPolicy: Recreate in the template.")
+	case hurried >= 0:
+		c.warn(fmt.Sprintf("its pods are killed %s after they are told to stop, which cuts short the gracePeriod of the profile %s", grace, profiles[hurried].Name),
+			"Raise terminationGracePeriodSeconds in the template.")
 	default:
 		c.ok("it suits its profiles")
 	}

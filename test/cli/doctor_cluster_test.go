@@ -92,13 +92,14 @@ func (s site) distorted(path string, edit *strings.Replacer) string {
 
 func TestDoctorOnlyReadsTheCluster(t *testing.T) {
 	s := newSite(t)
-	s.addPool("good", 0)
+	s.addPool("good", 2)
+	s.AwaitMembers("good", 2)
 	proxy := harness.NewAPIProxy(t, "")
 	proxy.Fail(func(r *http.Request) bool {
 		return r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "subjectaccessreviews")
 	})
 	p := s.using("default: {pool: good}").with("--kubeconfig", proxy.Kubeconfig)
-	assert.Regexp(t, `(?s)crds.*controller.*rbac worker.*rbac watcher.*pool.*template.*storage-class \(default\)`, p.isWell())
+	assert.Regexp(t, `(?s)crds.*controller.*rbac worker.*rbac watcher.*pool.*template.*storage-class \(default\).*network`, p.isWell())
 	assert.Zero(t, proxy.Failed())
 
 	proxy.Down()
@@ -122,14 +123,18 @@ func TestDoctorOnPoolsTemplatesAndStorage(t *testing.T) {
 		installer.Image, installer.ImagePullPolicy = "localhost/absent:1", corev1.PullNever
 	})
 	s.addPool("stranding", 0, func(template *harness.Template) { template.Spec.FailedPodPolicy = "Retain" })
+	s.addPool("hasty", 0, func(template *harness.Template) {
+		template.Spec.PodTemplate.Spec.TerminationGracePeriodSeconds = new(int64(5))
+	})
 	s.AddPool("bare", "gone", 0, claimapi.RecreateSandboxWarmPoolUpdateStrategyType)
 
-	s.using(`default: {pool: [absent, bare, imageless, stranding]}, b: {pool: classless, startTimeout: 1s}, c: {pool: retained, container: main}`).finds(
+	s.using(`default: {pool: [absent, bare, imageless, stranding, hasty]}, b: {pool: classless, startTimeout: 1s}, c: {pool: retained, container: main}`).finds(
 		`fail kubernetes pool \S+/absent: the profile default names .*\|.* get sandboxwarmpools`,
 		`fail kubernetes template \S+/gone: the pool bare names .*\|.* get sandboxtemplates`,
 		`fail kubernetes pool \S+/imageless: 0 of 1 ready: .*ErrImageNeverPull.*\| Correct the template imageless`,
 		`warn kubernetes template \S+/imageless: .*loses its files.*\|.* ephemeral: true`,
 		`warn kubernetes template \S+/stranding: .*\| Set failedPodPolicy`,
+		`warn kubernetes template \S+/hasty: .*killed 5s after.*\| Raise terminationGracePeriodSeconds`,
 		`fail kubernetes pool \S+/classless: 0 of 1 ready: .*PersistentVolumeClaim.*\|.* describe sandbox/`,
 		`fail kubernetes storage-class absent: the template classless .*\| Create it`,
 		`fail kubernetes template \S+/retained: it has no container main.*\| Rename`,
