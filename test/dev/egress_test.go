@@ -3,13 +3,13 @@
 package dev
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -33,7 +33,10 @@ func TestEgressNeedsOnlyAProfile(t *testing.T) {
 	f := newFolder(t)
 	first := f.start("--config", profiles)
 
-	proxy, err := url.Parse(strings.TrimSpace(first.session("demo").Run(`echo "$HTTP_PROXY"`)))
+	// The key would be masked if it were printed as it is.
+	address, err := base64.StdEncoding.DecodeString(first.session("demo").Run(`printf %s "$HTTP_PROXY" | base64`))
+	require.NoError(t, err)
+	proxy, err := url.Parse(string(address))
 	require.NoError(t, err)
 	require.Contains(t, first.output(), "Egress proxy http://"+proxy.Host+"\n")
 	client := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), DisableKeepAlives: true}}
