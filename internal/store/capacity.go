@@ -66,33 +66,37 @@ func (s *Store) measure(ctx context.Context, existing []*jetstream.StreamInfo, r
 		held += int64(info.State.Bytes)
 	}
 	if available < MinStorage/2 {
-		return 0, fmt.Errorf("NATS has less than %s for this account: %w", FormatSize(MinStorage/2), errNoRoom)
+		err := fmt.Errorf("NATS has less than %s for this account: %w", FormatSize(MinStorage/2), errNoRoom)
+		return 0, errors.Join(err, s.deleteStream(ctx, probeStream))
 	}
 	return defaultStorage(available, held), nil
 }
 
 // reservable finds the largest cap that NATS grants, to within an eighth. Only the system account
 // may ask a server for its limit, so it asks for smaller and smaller streams.
+//
+// The one that is granted stays, shrunk, until a real stream has the answer. Another ingest that
+// measured meanwhile would otherwise find only what this one had left.
 func (s *Store) reservable(ctx context.Context, replicas int) (int64, error) {
 	const most = 1 << 40
 	for size := int64(most); size >= minCap; size = size / 8 * 7 {
-		_, err := s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: probeStream, Subjects: []string{"lullwake.sys.probe"}, MaxBytes: size, Replicas: replicas, Metadata: newStreamID(),
+		probe, err := s.js.CreateStream(undated{ctx}, jetstream.StreamConfig{
+			Name: probeStream, Subjects: []string{"lullwake.sys.probe"}, MaxBytes: size, Replicas: replicas,
+			Metadata: withMetadata(newStreamID(), storageKey, strconv.FormatInt(size, 10)),
 		})
 		if noRoom(err) {
 			continue
 		}
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			// Another ingest has found the size, and may have died since.
-			var probe jetstream.Stream
-			if probe, err = s.stream(ctx, probeStream); err == nil {
-				size = probe.CachedInfo().Config.MaxBytes
-			}
+			probe, err = s.stream(ctx, probeStream)
 		}
-		if err == nil {
-			err = s.deleteStream(ctx, probeStream)
+		if err != nil {
+			return 0, err
 		}
-		return size, err
+		granted := probe.CachedInfo().Config
+		shrunk := granted
+		shrunk.MaxBytes = 1
+		return StorageOf(granted), s.update(ctx, granted, shrunk)
 	}
 	return 0, nil
 }

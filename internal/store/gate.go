@@ -42,7 +42,7 @@ func (m *Meter) guard(ctx context.Context) (tense bool, err error) {
 	var refused []string
 	var changes [][2]jetstream.StreamConfig
 	for prefix, g := range map[string]*gauge{subjects.InPrefix: m.input, subjects.ControlPrefix: m.control} {
-		if _, err := m.read(ctx, g); err != nil {
+		if err := m.read(ctx, g); err != nil {
 			return false, err
 		}
 		// The count may have taken a while, and ingest may have changed the stream meanwhile.

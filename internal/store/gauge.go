@@ -57,14 +57,14 @@ func (m *Meter) note(g *gauge, tenant string, size int64) {
 	}
 }
 
-// read brings a gauge up to date, and returns what it saw of the stream.
-func (m *Meter) read(ctx context.Context, g *gauge) (*jetstream.StreamInfo, error) {
+// read brings a gauge up to date.
+func (m *Meter) read(ctx context.Context, g *gauge) error {
 	m.mu.Lock()
 	covered, before := maps.Clone(g.fresh), g.all
 	m.mu.Unlock()
 	stream, err := m.store.stream(ctx, g.stream)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	info := stream.CachedInfo()
 	all := int64(info.State.Bytes)
@@ -82,7 +82,7 @@ func (m *Meter) read(ctx context.Context, g *gauge) (*jetstream.StreamInfo, erro
 	// A stream that holds little is not worth a consumer: what this process has seen will do.
 	if matters {
 		if err := m.count(ctx, g, info, grains); err != nil {
-			return nil, err
+			return err
 		}
 		held = maps.Clone(g.tally.bytes)
 	} else {
@@ -100,7 +100,7 @@ func (m *Meter) read(ctx context.Context, g *gauge) (*jetstream.StreamInfo, erro
 	for tenant, size := range covered {
 		g.fresh[tenant] -= size
 	}
-	return info, nil
+	return nil
 }
 
 // count extends the tally. It starts afresh if deletions may have put some tenant's figure off by

@@ -30,7 +30,7 @@ type Meter struct {
 	store   *Store
 	tenants func() map[string]Tenant
 
-	input, control, output, ledger, records *gauge
+	input, control, dead, output, ledger, records *gauge
 
 	mu      sync.Mutex
 	storage int64
@@ -55,7 +55,7 @@ func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
 		relief: map[string]*relief{}, refused: map[string]bool{},
 		input: newGauge(events.InStream, "waiting input", logs), control: newGauge(ControlStream, "control events", logs),
 		output: newGauge(events.OutStream, "output", answers), ledger: newGauge(ledger.stream(), "ids and results", answers),
-		records: newGauge(records.stream(), "session records", answers),
+		records: newGauge(records.stream(), "session records", answers), dead: newGauge(events.DeadStream, "dead letters", logs),
 	}
 	return s.meter
 }
@@ -76,7 +76,13 @@ func (m *Meter) Run(ctx context.Context, ready func()) error {
 	// A long count of the output must not hold up the gate.
 	var gate sync.WaitGroup
 	defer gate.Wait()
-	gate.Go(func() { repeat(ctx, "guard the input", m.input.due, m.guard) })
+	gate.Go(func() {
+		repeat(ctx, "guard the input", m.input.due, func(ctx context.Context) (bool, error) {
+			// Every dead letter has been input, so this is when they are due as well.
+			tense, err := m.guard(ctx)
+			return tense, errors.Join(err, m.thinDead(ctx))
+		})
+	})
 	repeat(ctx, "measure the tenants' storage", m.output.due, func(ctx context.Context) (bool, error) {
 		defer ready()
 		return m.survey(ctx)
@@ -137,8 +143,7 @@ func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
 	}
 	m.mu.Unlock()
 	for _, g := range []*gauge{m.output, m.ledger, m.records} {
-		_, failure := m.read(ctx, g)
-		err = errors.Join(err, failure)
+		err = errors.Join(err, m.read(ctx, g))
 	}
 	for tenant := range tenants {
 		pressure, cause := m.pressure(tenant, 0)

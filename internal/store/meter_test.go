@@ -212,3 +212,15 @@ func TestObjectStoresFollowTheTenants(t *testing.T) {
 	}
 	require.Equal(t, []int64{15, 4}, fit("c", "d", "e", "f", "g", "h", "i", "j")[:2], "c keeps what it has")
 }
+
+func TestOneTenantsDeadLettersDoNotDisplaceAnothers(t *testing.T) {
+	s, m := metered(t, time.Hour)
+	require.NoError(t, put(t, s, "lullwake.dead.other.s", 1000))
+	for _, subject := range []string{address.DeadSubject(), unaddressed} {
+		for range 2 * configOf(t, s, events.DeadStream).MaxBytes / (900 << 10) {
+			require.NoError(t, put(t, s, subject, 900<<10))
+			require.NoError(t, m.thinDead(t.Context()))
+		}
+	}
+	require.EqualValues(t, 1, allStreams(t, s)[events.DeadStream].State.FirstSeq)
+}

@@ -52,14 +52,14 @@ func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, err
 		return nil, err
 	}
 	s.ackWait = settings.AckWait
-	// Another ingest holds all the room for a moment as it measures it.
-	doubts := 10
+	// For a second after the room has been measured, a cluster may still take it for reserved.
+	doubts := 30
 	return s, Await(ctx, "JetStream", func() error {
 		if !conn.IsConnected() {
 			return nats.ErrDisconnected
 		}
 		err := s.setUp(ctx, settings)
-		if errors.Is(err, errNoRoom) && doubts > 0 {
+		if errors.Is(err, errNoRoom) && settings.Storage == 0 && doubts > 0 {
 			doubts--
 			return errors.New(err.Error())
 		}
@@ -73,7 +73,8 @@ func (s *Store) setUp(ctx context.Context, given Settings) error {
 		return err
 	}
 	settings := given.completed(existing)
-	if settings.Storage == 0 {
+	measuring := settings.Storage == 0
+	if measuring {
 		measured, err := s.measure(ctx, existing, settings.Replicas)
 		if err != nil {
 			return fmt.Errorf("measure the room in NATS: %w", err)
@@ -97,6 +98,12 @@ func (s *Store) setUp(ctx context.Context, given Settings) error {
 			return fmt.Errorf("NATS cannot reserve %d bytes for stream %s: %w: %w", config.MaxBytes, config.Name, errNoRoom, err)
 		} else if err != nil {
 			return fmt.Errorf("set up stream %s: %w", config.Name, err)
+		}
+		if measuring {
+			measuring = false
+			if err := s.deleteStream(ctx, probeStream); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

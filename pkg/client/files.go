@@ -28,18 +28,9 @@ func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, conte
 	if err := s.address.Validate(); err != nil {
 		return err
 	}
-	head, err := io.ReadAll(io.LimitReader(content, maxInline+1))
-	if err != nil {
+	var err error
+	if request.Content, err = s.carry(ctx, content); err != nil {
 		return err
-	}
-	// Not text: JSON can take six bytes for one control character.
-	request.Content = events.Content{Base64: head}
-	if len(head) > maxInline {
-		object, err := s.putFile(ctx, head, content)
-		if err != nil {
-			return err
-		}
-		request.Content = events.Content{Object: &object}
 	}
 	result, err := s.Do(ctx, &request)
 	// If the waiting was cut short the write may yet run, so its object is left to expire.

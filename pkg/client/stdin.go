@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"io"
 
@@ -14,7 +13,7 @@ func (s *Session) SetStdin(ctx context.Context, command *events.Exec, input io.R
 	if err := s.address.Validate(); err != nil {
 		return nil, err
 	}
-	content, err := s.client.carry(ctx, input)
+	content, err := s.carry(ctx, input)
 	if err != nil {
 		return nil, err
 	}
@@ -27,12 +26,12 @@ func (s *Session) SetStdin(ctx context.Context, command *events.Exec, input io.R
 }
 
 // carry returns content in the form that an event can hold.
-func (c *Client) carry(ctx context.Context, content io.Reader) (events.Content, error) {
+func (s *Session) carry(ctx context.Context, content io.Reader) (events.Content, error) {
 	head, err := io.ReadAll(io.LimitReader(content, maxInline+1))
 	if err != nil || len(head) <= maxInline {
 		// Not text: JSON can take six bytes for one control character.
 		return events.Content{Base64: head}, err
 	}
-	object, err := c.putObject(ctx, io.MultiReader(bytes.NewReader(head), content))
+	object, err := s.putFile(ctx, head, content)
 	return events.Content{Object: &object}, err
 }

@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/subjects"
+)
+
+// thinDead halves the dead letters of whoever has the most, once their stream is nearly full. NATS
+// would otherwise drop the oldest, whoever's they are.
+func (m *Meter) thinDead(ctx context.Context) error {
+	if err := m.read(ctx, m.dead); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	crowded, most := m.dead.limit > 0 && m.dead.all > m.dead.limit/4*3, ""
+	for tenant, size := range m.dead.held {
+		if size > m.dead.held[most] {
+			most = tenant
+		}
+	}
+	m.mu.Unlock()
+	if !crowded || !isToken(most) {
+		return nil
+	}
+	filter := subjects.DeadPrefix + most + ".*"
+	if subjects.DeadPrefix+most == unaddressed {
+		filter = unaddressed
+	}
+	counts, err := m.store.counts(ctx, m.dead.stream, filter)
+	if err != nil {
+		return err
+	}
+	var letters uint64
+	for _, count := range counts {
+		letters += count
+	}
+	stream, err := m.store.stream(ctx, m.dead.stream)
+	if err != nil {
+		return err
+	}
+	// The next reading must not go by what was there before.
+	m.dead.tally = tally{}
+	return stream.Purge(undated{ctx}, jetstream.WithPurgeSubject(filter), jetstream.WithPurgeKeep(letters/2))
+}
