@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -123,8 +124,15 @@ func TestRetiredCommandsGetTheGracePeriod(t *testing.T) {
 
 func TestProcessesGetTheGracePeriodWhenTheRunnerStops(t *testing.T) {
 	s := attachedWith(t, wire.Setup{GracePeriod: wire.MaxGracePeriod})
-	s.sh(`nohup sh -c 'trap "sleep 1; touch saved; exit" TERM; sleep 600 & touch ready; wait' >/dev/null 2>&1 &`)
+	s.sh(`nohup sh -c 'trap "until [ -e go ]; do sleep 0.05; done; sleep 1; touch saved; exit" TERM; sleep 600 & touch ready; wait' >/dev/null 2>&1 &`)
 	s.awaitFile("ready")
-	require.NoError(t, s.signal(syscall.SIGTERM))
+	require.NoError(t, s.cmd.Process.Signal(syscall.SIGTERM))
+	eventually(t, "the socket is dated to the end of the grace period", func() bool {
+		info, err := os.Stat(filepath.Join(s.dir, "sock"))
+		require.NoError(t, err)
+		return info.ModTime().After(time.Now())
+	})
+	require.NoError(t, os.WriteFile(s.path("go"), nil, 0o644))
+	require.NoError(t, s.awaitExit())
 	require.FileExists(t, s.path("saved"))
 }

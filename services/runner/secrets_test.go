@@ -1,11 +1,15 @@
 package runner_test
 
 import (
+	"net"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/internal/tunnel/console"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -28,4 +32,25 @@ func TestSecretsAreMaskedInOutput(t *testing.T) {
 	require.Contains(t, s.exec(&wire.Exec{Argv: []string{first}}).Message, masked)
 	s.sh("lullwake-runner emit com.example.note " + first)
 	require.Contains(t, string(s.emitted[0].Event), masked)
+}
+
+func TestSecretsAreMaskedInATerminal(t *testing.T) {
+	const secret = "lwk1_0123456789a.secret"
+	s := attachedWith(t, wire.Setup{Secrets: []string{secret}})
+	conn, err := net.Dial("unix", filepath.Join(s.dir, "sock"))
+	require.NoError(t, err)
+	defer conn.Close()
+	terminal := &tunnel.Terminal{Name: "t", Holder: "me", Argv: []string{"sh", "-c", "stty -echo; printf " + secret[:18] + "; read -r _; printf " + secret[18:]}}
+	order := tunnel.Order{Request: tunnel.Request{Version: tunnel.Version, Terminal: terminal}, Owner: owner, PodUID: podUID}
+	stream, err := tunnel.DialLink(t.Context(), conn).Open(t.Context(), order, nil)
+	require.NoError(t, err)
+	var shown []byte
+	for m := (console.Message{}); m.Kind != console.Exit; {
+		m, err = console.Read(stream)
+		require.NoError(t, err)
+		if shown = append(shown, m.Data...); len(m.Data) > 0 && len(shown) == 18 {
+			require.NoError(t, console.Write(stream, console.Message{Kind: console.Data, Data: []byte("\n")}))
+		}
+	}
+	require.Equal(t, secret[:16]+"*******", string(shown))
 }
