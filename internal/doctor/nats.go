@@ -40,6 +40,7 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 	if !n.account(ctx) {
 		return
 	}
+	n.fsync(ctx)
 	for _, want := range slices.Backward(n.layout.Streams) {
 		stream := n.stream(ctx, want, "ingest")
 		switch {
@@ -77,7 +78,7 @@ func (n natsExam) account(ctx context.Context) (usable bool) {
 		c.warn(fmt.Sprintf("the account has used %d of its %d bytes, and at the limit events are refused", info.Store, info.Limits.MaxStore),
 			"Raise the account's max_file, or lower ingest's --retention.")
 	} else {
-		c.ok("on, with %.1f MiB stored", float64(info.Store)/(1<<20))
+		c.ok("on, with %s stored", store.FormatSize(int64(info.Store)))
 	}
 	return true
 }
@@ -107,19 +108,24 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 		c.fail(strings.Join(drift, "; "), n.restart(maker))
 	case info.Cluster != nil && info.Cluster.Leader == "":
 		c.fail("it has no leader", natsHealth)
-	case nearlyFull(info.State.Bytes, has.MaxBytes):
-		effect := "refuses more"
-		if has.Discard == jetstream.DiscardOld {
-			effect = "drops its oldest messages early"
+	case store.Gated(has):
+		c.warn("it refuses the events of a tenant that has too many waiting, and of those that are not in the profile file",
+			"That ends as they are answered. This shows whose they are:\nnats stream subjects "+has.Name)
+	case has.MaxBytes <= 0:
+		c.warn("it has no cap, so it can fill the server and stop every session", "If it holds more than its share, raise ingest's --storage. "+n.restart(maker))
+	case info.State.Bytes >= uint64(has.MaxBytes/3*2):
+		effect := "tenants that hold much of it are refused"
+		if has.Name == events.DeadStream {
+			effect = "it drops its oldest messages early"
 		}
-		c.warn(fmt.Sprintf("it has used %d of its %d bytes, and at the limit %s", info.State.Bytes, has.MaxBytes, effect),
-			"Raise ingest's --storage, or if it has none, lift the limit:\nnats stream edit "+has.Name+" --max-bytes=-1")
+		c.warn(fmt.Sprintf("it has used %s of its %s, and near that %s", store.FormatSize(int64(info.State.Bytes)), store.FormatSize(has.MaxBytes), effect),
+			"Raise ingest's --storage, or lower its --retention.")
 	case len(behind) > 0:
 		c.warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
 	case has.Replicas < 3 && n.conn.ConnectedClusterName() != "":
-		c.warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow when the worker restarts.")
+		c.warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow.")
 	default:
-		c.ok("%s, %s", count(info.State.Msgs, "message", "messages"), copies)
+		c.ok("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, store.FormatSize(int64(info.State.Bytes)), store.FormatSize(has.MaxBytes))
 	}
 	return stream
 }
@@ -140,7 +146,7 @@ func driftOf(has, want jetstream.StreamConfig) (drift []string) {
 	if want.Subjects == nil {
 		return nil
 	}
-	if !slices.Equal(has.Subjects, want.Subjects) {
+	if !slices.Equal(has.Subjects, want.Subjects) && !store.Gated(has) {
 		drift = append(drift, fmt.Sprintf("it takes %s, not %s", has.Subjects, want.Subjects))
 	}
 	if has.MaxAge > 0 && want.MaxAge == 0 {

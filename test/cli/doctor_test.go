@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -65,7 +66,7 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	stack.Worker.Start()
 	before = everything(t, stack)
 	assert.Contains(t, all.isWell(), "1 worker has polled")
-	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n19 ok, 0 to look into, 0 failed.\n$`,
+	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n19 ok, 1 to look into, 0 failed.\n$`,
 		u.command(append([]string{"doctor", "--timeout=60s"}, all.args...)...).ok())
 	assert.Equal(t, before, everything(t, stack), "doctor changes nothing")
 
@@ -106,7 +107,9 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	session.SendRaw(nil, make([]byte, 10_000))
 	onNATS.finds(`warn nats dead-letters: 1 message .*\|.* lullwake dead ls`)
 	editStream(t, js, events.DeadStream, func(c *jetstream.StreamConfig) { c.MaxBytes = 11_000 })
-	onNATS.finds(`warn nats stream LULLWAKE_DEAD: it has used .*\|.*--max-bytes`)
+	onNATS.finds(`warn nats stream LULLWAKE_DEAD: it has used .*\| Raise ingest's --storage`)
+	editStream(t, js, events.OutStream, func(c *jetstream.StreamConfig) { c.MaxBytes = -1 })
+	onNATS.finds(`warn nats stream LULLWAKE_OUT: it has no cap.*\|.* restart lullwake-ingest`)
 
 	stack.Temporal.Kill()
 	session.Exec("true")
@@ -145,7 +148,7 @@ func TestDoctorNeedsOnlyToReadNATSAndATenantMayNot(t *testing.T) {
 jetstream {store_dir: %q}
 accounts {
   plain: {users: [{user: plain, password: pw}]}
-  main: {jetstream: {max_file: 100000, max_mem: 0}, users: [
+  main: {jetstream: {max_file: 20000000, max_mem: 0}, users: [
     {user: services, password: pw}
     {user: reader, password: pw, permissions: {publish: ["$JS.API.INFO", "$JS.API.*.INFO.>", "lullwake.api.*.status.*"]}}
     {user: tenant, password: pw, permissions: {publish: "lullwake.in.acme.*", subscribe: "_INBOX_acme.>"}}
@@ -155,15 +158,39 @@ accounts {
 	as := func(user string) patient { return patient{u, []string{"nats", "--nats-url", url(user)}} }
 
 	assert.Contains(t, u.command("dead", "ls", "--nats-url", url("services")).fails(1), "has no stream LULLWAKE_DEAD")
-	_, err := jetStream(t, setUp(t, url("services"), 1)).Publish(t.Context(), "lullwake.out.a.b.output", make([]byte, 95_000))
+	js := jetStream(t, setUp(t, url("services"), 1))
+	_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "neighbour"})
 	require.NoError(t, err)
-	report := as("reader").finds(`warn nats jetstream: .* of its 100000 bytes.*\| Raise`, `ok nats stream KV_LULLWAKE_LEDGER`, `fail nats requests`)
+	for range 19 {
+		_, err = js.Publish(t.Context(), "neighbour", make([]byte, 1_000_000))
+		require.NoError(t, err)
+	}
+	report := as("reader").finds(`warn nats jetstream: .* of its 20000000 bytes.*\| Raise`, `ok nats stream KV_LULLWAKE_LEDGER`, `fail nats requests`)
 	assert.NotContains(t, report, "Violation")
 
 	as("plain").finds(`fail nats jetstream: JetStream is off.*\|.* jetstream: enabled`)
 	as("nobody").finds(`fail nats connection: .*refused the credentials.*--nats-url`)
 	as("tenant").finds(`fail nats connection: .*Permissions Violation.*\| Use an operator's`)
 	assert.Contains(t, u.command("dead", "ls", "--nats-url", url("tenant")).fails(1), "Use an operator's")
+}
+
+func TestDoctorSaysWhetherNATSSyncs(t *testing.T) {
+	t.Parallel()
+	u := operatorOf(t, &harness.Stack{})
+	block, err := ports.Reserve(0)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = block.Close() })
+	start := func(port int, interval string) (p patient, monitor string) {
+		monitor = ports.Address(block.Port(port))
+		address := ownNATS(u, fmt.Sprintf("server_name: n\nhttp: %q\njetstream {store_dir: %q, sync_interval: %q}", monitor, t.TempDir(), interval))
+		return patient{u, []string{"nats", "--nats-url", address}}, "--nats-monitor-url=http://" + monitor
+	}
+	lax, laxMonitor := start(0, "2m")
+	strict, strictMonitor := start(1, "always")
+	lax.finds(`warn nats fsync: it is not known .*\|.*--nats-monitor-url`)
+	lax.with(laxMonitor).finds(`warn nats fsync n: it syncs only every 2m.*\|.*sync_interval: always`)
+	lax.with(strictMonitor).finds(`fail nats fsync n: .*another NATS`)
+	strict.with(strictMonitor).finds(`ok nats fsync n: `)
 }
 
 func TestDoctorOnANATSCluster(t *testing.T) {
@@ -175,6 +202,8 @@ func TestDoctorOnANATSCluster(t *testing.T) {
 	setUp(t, cluster.URL(), 1)
 	p.finds(`warn nats stream LULLWAKE_OUT: it has 1 copy in a cluster.*\| Give ingest --replicas 3`)
 	setUp(t, cluster.URL(), 3)
+	p.finds(`ok nats stream LULLWAKE_OUT: 0 messages, 3 copies`)
+	setUp(t, cluster.URL(), store.DefaultSettings().Replicas)
 	p.finds(`ok nats stream LULLWAKE_OUT: 0 messages, 3 copies`)
 	cluster.Nodes[0].Kill()
 	p.finds(`warn nats stream LULLWAKE_OUT: its copy is offline on ` + cluster.Nodes[0].Name + ` \| Bring back`)

@@ -77,6 +77,6 @@ func (p patient) finds(patterns ...string) string {
 func (p patient) isWell() string {
 	p.Helper()
 	report := p.examine("60s")
-	require.NotRegexp(p, "(?m)^(warn|fail) ", report)
+	require.NotRegexp(p, "(?m)^(warn|fail) ", strings.Replace(report, "warn nats fsync: it is not known", "", 1))
 	return report
 }
