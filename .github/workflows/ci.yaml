@@ -49,6 +49,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - run: sh deploy/compose/secrets.sh
       - run: docker compose up --build --wait
       - run: docker compose exec -T gateway lullwake exec demo -- echo hi
       - if: failure()

@@ -1,5 +1,5 @@
 // Command lullwake-worker runs the sessions' workflows and their sandboxes. With the argument
-// reap, it makes one pass of the reaper and exits.
+// reap, it makes one pass of the reaper and exits. With nats-password, it gives the manifests' NATS one.
 package main
 
 import (
@@ -26,6 +26,11 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == "reap" {
 		os.Args = slices.Delete(os.Args, 1, 2)
 		service.Main("worker reap", declareReap)
+		return
+	}
+	if len(os.Args) > 1 && os.Args[1] == "nats-password" {
+		os.Args = slices.Delete(os.Args, 1, 2)
+		service.Main("worker nats-password", declareNATSPassword)
 		return
 	}
 	service.Main("worker", declare)
