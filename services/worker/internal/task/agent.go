@@ -114,7 +114,7 @@ func (r *reader) forward(ctx context.Context, record wire.Record) error {
 		if e.Time().IsZero() && hasRoom(&e) {
 			e.SetTime(time.Now().UTC())
 		}
-		err = r.Store.Emit(ctx, r.address, events.KindAgent, e, fmt.Sprintf("agent-%s-%d", r.record.Journal, record.Offset))
+		err = r.publishEmitted(ctx, r.runner.jobs[record.Key], e, fmt.Sprintf("agent-%s-%d", r.record.Journal, record.Offset))
 	}
 	if store.TooLarge(err) {
 		return drop(err)
