@@ -87,6 +87,8 @@ type Life struct {
 	Hostname  string `json:"hostname,omitempty"`
 	// Restarts is how often that pod's runner had then been started again.
 	Restarts int32 `json:"restarts,omitempty"`
+	// Runner is the id of the runner's process.
+	Runner string `json:"runner,omitempty"`
 	// Awake is the time with a pod and Asleep the time suspended, up to the last change of state.
 	Awake  time.Duration `json:"awake,omitempty"`
 	Asleep time.Duration `json:"asleep,omitempty"`

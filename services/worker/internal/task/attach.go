@@ -144,6 +144,9 @@ func (r *reader) attach(ctx context.Context) error {
 	if r.record.Journal != "" && r.record.Journal != welcome.Journal && welcome.WorkspaceEmpty {
 		return errWorkspaceLost
 	}
+	if err := r.noticeRestart(ctx, welcome); err != nil {
+		return err
+	}
 	// The ledger is read only now. An earlier task can no longer make the runner forget work,
 	// so work with no result here and no place in the journal has never started.
 	if err := r.adopt(ctx, welcome); err != nil {
