@@ -91,3 +91,4 @@ hooks:
         action: turn
         session: ticket-{data.queue}-{data.id}
         profile: script
+  pushes: {tenant: acme, signature: github, secretEnv: PUSHES_SECRET, identifyBy: delivery, rules: {action: ignore}}

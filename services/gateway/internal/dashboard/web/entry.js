@@ -67,7 +67,7 @@ function describe({ type, data }) {
       kind: "result", title: data.outcome,
       tone: data.outcome === "ok" ? "running" : data.outcome === "cancelled" ? "closed" : "failed",
       summary: joined(data.reason, data.message, data.exitCode !== undefined && `exit ${data.exitCode}`, took,
-        data.truncated && "truncated", gist(data.reply)),
+        data.capped ? "output capped" : data.truncated && "truncated", gist(data.reply)),
     };
   }
   return { kind: "agent", title: type, tone: "", summary: gist(data) };
