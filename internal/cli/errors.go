@@ -74,6 +74,6 @@ var adviceByReason = map[string]string{
 	events.ReasonConflict:       "A session keeps its profile, volumes and container variables until it is closed.",
 	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again. To start over with other settings, close the session.",
 	events.ReasonDenied:         "The session's profile does not allow this. Its operator can change it, or name another for --profile.",
-	events.ReasonQuota:          "Close or suspend a session that 'lullwake ls' shows, or try again later.",
+	events.ReasonQuota:          "Try again later. If the limit is on sessions, close or suspend one that 'lullwake ls' shows.",
 	events.ReasonNoHarness:      "Use a session whose profile has a harness (--profile), or run a command with 'lullwake exec'.",
 }
