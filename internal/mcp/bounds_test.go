@@ -128,5 +128,7 @@ func TestTakeLines(t *testing.T) {
 		assert.Contains(t, r.Note, c.note, name)
 		assert.Equal(t, c.note == "", r.Note == "", name)
 	}
-	assert.ErrorContains(t, new(readResult).takeLines(strings.NewReader("a\nb"), 5, 0), "which is on line 2")
+	for _, file := range []string{"a\nb", "a\nb\n"} {
+		assert.ErrorContains(t, new(readResult).takeLines(strings.NewReader(file), 5, 0), "which is on line 2")
+	}
 }

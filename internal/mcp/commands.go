@@ -28,6 +28,7 @@ var bashTool = sdk.Tool{
 	Description: `Run a shell command in the sandbox and return its exit code and output. ` +
 		`The shell is bash; where the sandbox has none it is POSIX sh, and the result says so. ` +
 		`Each call is a fresh process with no terminal, so cd and export do not carry over. ` +
+		`Add 2>&1 if the order of quick writes to stdout and stderr matters. ` +
 		`Of long output you get the start and the end, and the output tool has the rest. ` +
 		`For a server or anything slow, set background rather than using & or nohup.`,
 	Annotations: &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(true)},

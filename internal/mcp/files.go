@@ -39,6 +39,9 @@ type writeResult struct {
 }
 
 func write(ctx context.Context, c *call, in writeInput) (writeResult, error) {
+	if first, _, _ := strings.Cut(in.Path, "/"); first == "$HOME" || first == "${HOME}" {
+		return writeResult{}, fmt.Errorf("variables in a path are not expanded: write ~ for the home folder, or ./%s for that very name", first)
+	}
 	request, content := events.FileWrite{Path: in.Path, Append: in.Append}, []byte(in.Content)
 	if in.Mode != "" {
 		mode, err := strconv.ParseUint(in.Mode, 8, 9)
@@ -127,6 +130,9 @@ func list(ctx context.Context, c *call, in listInput) (listResult, error) {
 		return listResult{}, err
 	}
 	r, size := listResult{Entries: []entry{}}, 0
+	if in.Offset > 0 && int(in.Offset) >= len(result.Entries) {
+		r.Note = fmt.Sprintf("The offset is past the last of %d entries. ", len(result.Entries))
+	}
 	for i := int(in.Offset); i < len(result.Entries); i++ {
 		if len(r.Entries) == maxEntries || size >= pageSize {
 			r.Note = fmt.Sprintf("%d more entries: call list with offset %d. ", len(result.Entries)-i, i)

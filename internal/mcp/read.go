@@ -82,12 +82,16 @@ func read(ctx context.Context, c *call, in readInput) (readResult, error) {
 // takeLines fills a page with lines from the first on. A limit of zero is none.
 func (r *readResult) takeLines(file io.Reader, first, limit int) error {
 	lines := bufio.NewReaderSize(file, pageSize)
-	for n := 1; n < first; {
-		switch _, err := lines.ReadSlice('\n'); {
+	for n, last := 1, 0; n < first; {
+		line, err := lines.ReadSlice('\n')
+		if len(line) > 0 {
+			last = n
+		}
+		switch {
 		case err == nil:
 			n++
 		case err == io.EOF:
-			return fmt.Errorf("line %d is past the end of the file, which is on line %d", first, n)
+			return fmt.Errorf("line %d is past the end of the file, which is on line %d", first, max(last, 1))
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return err
 		}

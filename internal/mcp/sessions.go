@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -82,6 +83,11 @@ type sessionListResult struct {
 }
 
 func sessionList(ctx context.Context, c *call, in sessionListInput) (sessionListResult, error) {
+	for _, state := range in.States {
+		if !slices.Contains(events.States(), state) {
+			return sessionListResult{}, fmt.Errorf("there is no state %.40q, only %s", state, events.States())
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	r, size := sessionListResult{Sessions: []sessionInfo{}}, 0

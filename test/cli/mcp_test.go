@@ -183,6 +183,8 @@ func TestMCPFiles(t *testing.T) {
 	assert.Equal(t, "\"a\\nb\"\t0 bytes\nhi\t18 bytes\nlink -> hi\n", m.ok("list", arguments{"path": "bin"}).text)
 	assert.Contains(t, m.ok("list", arguments{"path": "many"}).text, "1 more entries: call list with offset 200")
 	assert.Len(t, m.ok("list", arguments{"path": "many", "offset": 200}).fields["entries"], 1)
+	assert.Contains(t, m.ok("list", arguments{"path": "many", "offset": 201}).text, "past the last of 201")
+	assert.Contains(t, m.fails("write", arguments{"path": "$HOME/f", "content": ""}), "write ~")
 }
 
 func TestMCPSessions(t *testing.T) {
@@ -203,6 +205,7 @@ func TestMCPSessions(t *testing.T) {
 	assert.Equal(t, "suspended", m.ok("session_suspend", nil).fields["state"])
 	assert.Equal(t, []any{m.ok("session_status", nil).fields}, m.ok("session_list", arguments{"labels": labels}).fields["sessions"])
 	assert.Empty(t, m.ok("session_list", arguments{"labels": labels, "states": []string{"idle"}}).fields["sessions"])
+	assert.Contains(t, m.fails("session_list", arguments{"states": []string{"asleep"}}), "suspended")
 	for range 2 {
 		assert.Equal(t, "closed", m.ok("session_close", nil).fields["state"])
 	}
