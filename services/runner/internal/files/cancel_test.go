@@ -29,6 +29,7 @@ func TestLongWorkStopsHalfWay(t *testing.T) {
 	for _, f := range []wire.File{
 		{Op: wire.FileWrite, Path: "f", Content: big},
 		{Op: wire.FileWrite, Path: "f", Content: big, Append: true},
+		{Op: wire.FileWrite, Path: "linked", Content: big},
 		{Op: wire.FileEdit, Path: "f", Old: "old", New: string(big)},
 		{Op: wire.FileRead, Path: "a", Archive: true},
 		{Op: wire.FileList, Path: "a", Recursive: true},
@@ -39,6 +40,9 @@ func TestLongWorkStopsHalfWay(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.MkdirAll(filepath.Join(dir, "a/b/c/d/e"), 0o755))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "f"), []byte("old"), 0o644))
+		if f.Path == "linked" {
+			require.NoError(t, os.Link(filepath.Join(dir, "f"), filepath.Join(dir, f.Path)))
+		}
 
 		_, _, err = w.Do(&expiring{t.Context(), 3}, f, nil)
 		require.ErrorIs(t, err, context.Canceled, f.Op)
