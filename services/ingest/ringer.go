@@ -47,6 +47,14 @@ type ringer struct {
 	running sync.WaitGroup
 	mu      sync.Mutex
 	bursts  map[events.Address]*burst
+	lanes   map[string]*lane
+}
+
+// lane admits a tenant's doorbells to the wait for a call, so that however many sessions it has
+// to ring, another tenant finds few ahead of it.
+type lane struct {
+	admitted chan struct{}
+	bursts   int
 }
 
 // burst is the events of one session that no accepted doorbell has covered.
@@ -54,6 +62,7 @@ type burst struct {
 	// deliveries is by sequence, so a redelivery takes no more room.
 	deliveries  map[uint64]delivery
 	traceParent string
+	lane        *lane
 	// since is when the first of them came, and news says that one has come since the last look.
 	since time.Time
 	news  bool
@@ -84,7 +93,7 @@ func newRinger(ctx context.Context, control bool, ring ringFunc, patience patien
 	ctx, cancel := context.WithCancel(ctx)
 	return &ringer{
 		ctx: ctx, cancel: cancel, control: control, ring: ring, patience: patience, acknowledge: acknowledge,
-		ringing: make(chan struct{}, maxRinging), bursts: map[events.Address]*burst{},
+		ringing: make(chan struct{}, maxRinging), bursts: map[events.Address]*burst{}, lanes: map[string]*lane{},
 	}
 }
 
@@ -93,8 +102,12 @@ func (r *ringer) add(address events.Address, sequence uint64, d delivery) {
 	defer r.mu.Unlock()
 	b := r.bursts[address]
 	if b == nil {
-		b = &burst{deliveries: map[uint64]delivery{}}
-		r.bursts[address] = b
+		b = &burst{deliveries: map[uint64]delivery{}, lane: r.lanes[address.Tenant]}
+		if b.lane == nil {
+			b.lane = &lane{admitted: make(chan struct{}, maxRinging)}
+		}
+		b.lane.bursts++
+		r.bursts[address], r.lanes[address.Tenant] = b, b.lane
 		if r.ctx.Err() == nil {
 			r.running.Go(func() { r.serve(address, b) })
 		}
@@ -144,7 +157,7 @@ func (r *ringer) mayWait(address events.Address, b *burst) bool {
 
 // ringFor takes the pause that came before this doorbell, and returns the one to follow it.
 func (r *ringer) ringFor(address events.Address, b *burst, sequences []uint64, traceParent string, gap time.Duration) time.Duration {
-	err := r.ringOnce(address, session.Doorbell{
+	err := r.ringOnce(address, b.lane, session.Doorbell{
 		Control: r.control, First: slices.Min(sequences), Last: slices.Max(sequences),
 		Floor: r.floor.Load(), TraceParent: traceParent,
 	})
@@ -165,16 +178,21 @@ func (r *ringer) pending(address events.Address, b *burst) (sequences []uint64, 
 	defer r.mu.Unlock()
 	if len(b.deliveries) == 0 {
 		delete(r.bursts, address)
+		if b.lane.bursts--; b.lane.bursts == 0 {
+			delete(r.lanes, address.Tenant)
+		}
 	}
 	return slices.Collect(maps.Keys(b.deliveries)), b.traceParent
 }
 
-func (r *ringer) ringOnce(address events.Address, bell session.Doorbell) error {
-	select {
-	case r.ringing <- struct{}{}:
-		defer func() { <-r.ringing }()
-	case <-r.ctx.Done():
-		return r.ctx.Err()
+func (r *ringer) ringOnce(address events.Address, own *lane, bell session.Doorbell) error {
+	for _, slots := range []chan struct{}{own.admitted, r.ringing} {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		}
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, ringTimeout)
 	defer cancel()

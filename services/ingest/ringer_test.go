@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"strconv"
 	"sync"
@@ -140,5 +141,25 @@ func TestADoorbellIsNotHeldBackFromASleeperOrAStop(t *testing.T) {
 		r.add(events.Address{Tenant: "t", Session: "stopping"}, 4, delivery{receipt: "4", stops: true})
 		pass(burstGap)
 		require.ElementsMatch(t, []session.Doorbell{{First: 1, Last: 3}, {First: 2, Last: 4}}, f.bells)
+	})
+}
+
+func TestATenantWithManySessionsToRingHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, waited := time.Now(), make(chan time.Duration)
+		r := newRinger(t.Context(), false, func(_ context.Context, address events.Address, _ session.Doorbell) error {
+			if address.Tenant == "quiet" {
+				waited <- time.Since(began)
+			}
+			time.Sleep(time.Second)
+			return nil
+		}, func(context.Context, events.Address) time.Duration { return 0 }, func(string, bool) {})
+		defer r.stop()
+		for i := range uint64(5000) {
+			r.add(events.Address{Tenant: "busy", Session: fmt.Sprint(i)}, i, delivery{})
+		}
+		synctest.Wait()
+		r.add(events.Address{Tenant: "quiet", Session: "s"}, 5000, delivery{})
+		require.Equal(t, time.Second, <-waited, "it waits only for the calls in flight")
 	})
 }
