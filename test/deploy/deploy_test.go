@@ -46,9 +46,11 @@ func TestInstallation(t *testing.T) {
 	}{
 		{"OverlaysPassADryRun", s.dryRun},
 		{"AddingATenant", s.addTenant},
+		{"NATSHasItsOwnPassword", s.natsPassword},
 		{"TurningIdentityOn", s.turnIdentityOn},
 		{"DoctorFindsNothingWrong", s.doctor},
 		{"NetworkPoliciesHold", s.networkPolicies},
+		{"DoctorFindsHolesInThem", s.doctorOnHoles},
 		{"RestartsLoseNothing", s.restartUnderLoad},
 		{"ProbesTellTheTruth", s.probes},
 	} {
@@ -127,7 +129,7 @@ func (s site) addTenant(t *testing.T) {
 	s.write(t, "site/acme/kustomization.yaml", documented[0])
 	s.Pods.Add("resources", "acme")
 	s.Pods.Apply(t)
-	s.SetConfig("tenants:\n  default: {}\n  " + documented[1])
+	s.SetConfig("tenants:\n  default: {profiles: default}\n  " + documented[1])
 
 	session := s.session(t, "acme", "")
 	require.Equal(t, "1000\n", session.Run("id -u"))
@@ -145,7 +147,7 @@ func (s site) turnIdentityOn(t *testing.T) {
 	s.SetConfig(fmt.Sprintf(`
 tenants:
   default: {profiles: default}
-  acme: {namespace: %s}
+  acme: {namespace: %s, profiles: [default, attested]}
 profiles:
   default: {}
   attested: {pool: lullwake-identity, identity: true, egress: {allow: %q}}

@@ -4,8 +4,10 @@ package deploy
 
 import (
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,10 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 	"sigs.k8s.io/yaml"
 
@@ -51,6 +55,13 @@ func TestGrantsAreNarrow(t *testing.T) {
 		t.Run(overlay, func(t *testing.T) {
 			rendered := render(t, overlay)
 			roles := all[rbacv1.Role](t, rendered, "Role")
+			if overlay == "dev" {
+				at := slices.IndexFunc(roles, func(role rbacv1.Role) bool { return role.Name == "lullwake-nats-password" })
+				require.Equal(t, []rbacv1.PolicyRule{{
+					APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{"lullwake-nats"}, Verbs: []string{"get", "update"},
+				}}, roles[at].Rules)
+				roles = slices.Delete(roles, at, at+1)
+			}
 			require.Len(t, roles, 3)
 			for _, role := range roles {
 				for _, rule := range role.Rules {
@@ -59,13 +70,16 @@ func TestGrantsAreNarrow(t *testing.T) {
 			}
 			for _, binding := range all[rbacv1.RoleBinding](t, rendered, "RoleBinding") {
 				require.Equal(t, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: binding.Name}, binding.RoleRef)
-				require.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "lullwake", Name: binding.Name}}, binding.Subjects)
+				account := strings.Replace(binding.Name, "nats-password", "worker", 1)
+				require.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "lullwake", Name: account}}, binding.Subjects)
 			}
 			for _, deployment := range all[appsv1.Deployment](t, rendered, "Deployment") {
 				require.Equal(t, deployment.Name, deployment.Spec.Template.Spec.ServiceAccountName)
 			}
 			require.NotContains(t, rendered, "kind: CustomResourceDefinition")
-			require.Empty(t, all[corev1.Secret](t, rendered, "Secret"))
+			for _, secret := range all[corev1.Secret](t, rendered, "Secret") {
+				require.Zero(t, len(secret.Data)+len(secret.StringData), secret.Name)
+			}
 
 			wide, bindings := all[rbacv1.ClusterRole](t, rendered, "ClusterRole"), all[rbacv1.ClusterRoleBinding](t, rendered, "ClusterRoleBinding")
 			if overlay != "prod" {
@@ -118,18 +132,60 @@ func TestOverlaysProfileFilesLoadAndHaveTheirPools(t *testing.T) {
 	}
 }
 
-func TestComponentsGoOnTopOfStaging(t *testing.T) {
+func renderWith(t *testing.T, overlay string, components ...string) string {
 	dir := t.TempDir()
 	shipped, err := filepath.Abs("../../deploy/kustomize")
 	require.NoError(t, err)
 	require.NoError(t, os.Symlink(shipped, filepath.Join(dir, "shipped")))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(`
-resources: [shipped/overlays/staging]
-components: [shipped/components/identity, shipped/components/monitoring]
-`), 0o600))
+	text := "resources: [shipped/overlays/" + overlay + "]\ncomponents: [shipped/components/" + strings.Join(components, ", shipped/components/") + "]"
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(text), 0o600))
 	rendered, err := cluster.Kustomize(t.Context(), dir)
 	require.NoError(t, err)
+	return rendered
+}
 
+func TestOpenShiftGetsNoFixedIDsAndItsDNSPort(t *testing.T) {
+	const fixed = `(runAsUser|runAsGroup|fsGroup):`
+	for _, overlay := range overlays {
+		plain, rendered := render(t, overlay), renderWith(t, overlay, "openshift")
+		require.Regexp(t, fixed, plain)
+		rest := regexp.MustCompile(`(?m)^ *`+fixed+`.*\n`).ReplaceAllString(plain, "")
+		require.Equal(t, rest, rendered, "the ids go from %s, and nothing else", overlay)
+
+		policies := all[networkingv1.NetworkPolicy](t, rendered, "NetworkPolicy")
+		at := slices.IndexFunc(policies, func(p networkingv1.NetworkPolicy) bool { return p.Name == "lullwake-to-dns-and-otlp" })
+		port := new(intstr.FromInt(5353))
+		require.Subset(t, policies[at].Spec.Egress[0].Ports, []networkingv1.NetworkPolicyPort{{Port: port}, {Port: port, Protocol: new(corev1.ProtocolUDP)}})
+	}
+}
+
+// This reads the policy, and connects to none of these addresses.
+func TestTheInternetOfTheExamplesLeavesOutWhereClustersLive(t *testing.T) {
+	for _, example := range []string{"python", "node"} {
+		rendered, err := cluster.Kustomize(t.Context(), "../../examples/templates/"+example)
+		require.NoError(t, err)
+		spec := all[claimapi.SandboxTemplate](t, rendered, "SandboxTemplate")[0].Spec
+		require.NotNil(t, spec.NetworkPolicy, "agent-sandbox's own allows 100.64.0.0/10")
+		require.Empty(t, spec.NetworkPolicy.Ingress)
+		require.Len(t, spec.NetworkPolicy.Egress, 1)
+		allows := func(address string) bool {
+			holds := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(address)) }
+			return slices.ContainsFunc(spec.NetworkPolicy.Egress[0].To, func(peer networkingv1.NetworkPolicyPeer) bool {
+				return holds(peer.IPBlock.CIDR) && !slices.ContainsFunc(peer.IPBlock.Except, holds)
+			})
+		}
+		for _, address := range strings.Fields("100.64.0.0 100.127.255.255 10.0.0.1 172.31.0.1 192.168.0.1 169.254.0.1 198.19.0.1 240.0.0.1 fd00::1 fe80::1") {
+			require.False(t, allows(address), address)
+		}
+		require.Equal(t, corev1.DNSNone, spec.PodTemplate.Spec.DNSPolicy)
+		for _, address := range append(strings.Fields("100.63.255.255 100.128.0.0 203.0.113.1 2001:db8::1"), spec.PodTemplate.Spec.DNSConfig.Nameservers...) {
+			require.True(t, allows(address), address)
+		}
+	}
+}
+
+func TestComponentsGoOnTopOfStaging(t *testing.T) {
+	rendered := renderWith(t, "staging", "identity", "monitoring")
 	require.Len(t, all[unstructured.Unstructured](t, rendered, "PrometheusRule"), 1)
 	require.Contains(t, rendered, "grafana_dashboard")
 	monitor := all[unstructured.Unstructured](t, rendered, "PodMonitor")[0]

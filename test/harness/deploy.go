@@ -64,7 +64,9 @@ func Deploy(t testing.TB, opts ...Option) *Stack {
 	d.AwaitRollouts(t)
 
 	s.Pods, s.Token = d, TokenFor(config.DefaultName)
-	s.NATSURL = "nats://" + d.forward(t, "nats", 4222)
+	secret, err := d.core.Secrets(ServiceNamespace).Get(t.Context(), "lullwake-nats", metav1.GetOptions{})
+	require.NoError(t, err)
+	s.NATSURL = fmt.Sprintf("nats://lullwake:%s@%s", secret.Data["password"], d.forward(t, "nats", 4222))
 	s.TemporalAddress = d.forward(t, "temporal", 7233)
 	s.HTTPURL = "http://" + d.forward(t, "lullwake-gateway", 8422)
 	s.connect()

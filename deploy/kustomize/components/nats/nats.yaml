@@ -37,6 +37,10 @@ spec:
         - name: nats
           image: nats:2.15.3
           args: [--config, /etc/nats/nats.conf]
+          env:
+            - name: NATS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: lullwake-nats, key: password}
           ports:
             - {name: client, containerPort: 4222}
             - {name: monitor, containerPort: 8222}
@@ -82,7 +86,7 @@ spec:
     - from:
         - podSelector:
             matchLabels: {app.kubernetes.io/part-of: lullwake}
-        # Whoever is let in can act for every tenant.
+        # Whoever is let in, and has the password, can act for every tenant.
         - namespaceSelector:
             matchLabels: {lullwake.dev/calls-nats: "true"}
       ports: [{port: 4222}]
