@@ -39,7 +39,7 @@ func TestAResultSaysWhatItsTailLeavesOut(t *testing.T) {
 func TestProcessesMayFinishAtASuspend(t *testing.T) {
 	p := onShared(t)
 	p.Run(`echo 'trap "sleep $2; echo $1 >> saved; exit" TERM; sleep 600 & touch $1; wait' > slow`)
-	p.Run("nohup sh slow stray 1 >/dev/null 2>&1 &")
+	p.Run("sh slow stray 1 >/dev/null 2>&1 &")
 	// That is longer than a cancel allows.
 	p.Send(&events.Exec{Command: shell("exec sh slow background 2.2"), Background: true, KeepAwake: new(false)})
 	p.Run("until [ -e stray ] && [ -e background ]; do sleep 0.05; done")
