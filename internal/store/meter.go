@@ -21,8 +21,15 @@ const (
 	tenseInterval = 500 * time.Millisecond
 )
 
-// nearly is the pressure from which a tenant is watched closely, and its old ids may go.
-const nearly = 0.75
+// Levels of pressure.
+const (
+	// From nearly a tenant is watched closely, and its old ids may go.
+	nearly = 0.75
+	// From closed it may start no work. The rest is for the work that runs, and more than the
+	// figures can be off by, so a tenant whose output was cut is not let in again at once.
+	closed = 0.9
+	spent  = 1.0
+)
 
 // Meter holds tenants to their budgets. Each worker has one, and takes its figures from the
 // streams themselves, so there is no counter to share or to lose. Asking it costs no request.
@@ -147,10 +154,10 @@ func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
 	}
 	for tenant := range tenants {
 		pressure, cause := m.pressure(tenant, 0)
-		if pressure >= 1 && !m.refused[tenant] {
+		if pressure >= closed && !m.refused[tenant] {
 			zerolog.Ctx(ctx).Warn().Str("tenant", tenant).Str("cause", cause()).Msg("a tenant's new work is refused")
 		}
-		if m.refused[tenant] = pressure >= 1; pressure >= nearly {
+		if m.refused[tenant] = pressure >= closed; pressure >= nearly {
 			tense, err = true, errors.Join(err, m.relieve(ctx, tenant, out.MaxAge))
 		}
 	}
@@ -167,25 +174,34 @@ func (m *Meter) pressure(tenant string, spared int64) (pressure float64, cause f
 	})
 }
 
-// Shortage says why the tenant may store no more, or is empty. brought is the size of an object
-// that the work in question is about to take away.
+// Shortage says why the tenant may start no work, or is empty. brought is the size of an object
+// that the work is about to take away.
 func (s *Store) Shortage(ctx context.Context, tenant string, brought int64) string {
+	return s.shortage(ctx, tenant, brought, closed)
+}
+
+// Exhausted reports whether even the tenant's running work may store no more.
+func (s *Store) Exhausted(ctx context.Context, tenant string) bool {
+	return s.shortage(ctx, tenant, 0, spent) != ""
+}
+
+func (s *Store) shortage(ctx context.Context, tenant string, brought int64, level float64) string {
 	m := s.meter
 	if m == nil {
 		return ""
 	}
 	pressure, cause := m.pressure(tenant, brought)
-	if pressure < 1 {
+	if pressure < level {
 		return ""
 	}
 	// Clients delete their objects as soon as they are done with them, and nothing announces that.
-	if without, _ := m.pressure(tenant, math.MaxInt64); without < 1 {
+	if without, _ := m.pressure(tenant, math.MaxInt64); without < level {
 		if stream, err := s.stream(ctx, objectStream(tenant)); err == nil {
 			m.mu.Lock()
 			m.objects[tenant] = int64(stream.CachedInfo().State.Bytes)
 			m.mu.Unlock()
 		}
-		if pressure, cause = m.pressure(tenant, brought); pressure < 1 {
+		if pressure, cause = m.pressure(tenant, brought); pressure < level {
 			return ""
 		}
 	}

@@ -224,3 +224,15 @@ func TestOneTenantsDeadLettersDoNotDisplaceAnothers(t *testing.T) {
 	}
 	require.EqualValues(t, 1, allStreams(t, s)[events.DeadStream].State.FirstSeq)
 }
+
+func TestNewWorkIsRefusedBeforeRunningWorkIsCut(t *testing.T) {
+	s, m := metered(t, time.Hour)
+	for s.Shortage(t.Context(), "t", 0) == "" {
+		require.NoError(t, put(t, s, address.OutSubject(events.KindOutput), quota/32))
+		survey(t, m)
+	}
+	require.False(t, s.Exhausted(t.Context(), "t"))
+	require.NoError(t, put(t, s, address.OutSubject(events.KindOutput), quota/8))
+	survey(t, m)
+	require.True(t, s.Exhausted(t.Context(), "t"))
+}

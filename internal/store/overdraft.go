@@ -67,7 +67,7 @@ func (m *Meter) displaced(w written) (old []written) {
 		}
 		tenant, b = "", budget{total: m.storage / 2, weight: 1}
 	}
-	if known && pressure < 1 {
+	if known && pressure < closed {
 		if pressure < nearly {
 			delete(m.overdrafts, tenant)
 		}

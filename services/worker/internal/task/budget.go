@@ -69,7 +69,7 @@ func (h *hold) drop(ctx context.Context, entry *store.Entry, stream events.Strea
 // dropsOutput reports whether output is not to be published. A stream that was cut stays cut, so
 // that what is stored of it has no hole.
 func (h *hold) dropsOutput(ctx context.Context, entry *store.Entry, output events.Output) (bool, error) {
-	if _, cut := entry.Dropped[output.Stream]; !cut && h.Store.Shortage(ctx, h.address.Tenant, 0) == "" {
+	if _, cut := entry.Dropped[output.Stream]; !cut && !h.Store.Exhausted(ctx, h.address.Tenant) {
 		return false, nil
 	}
 	return true, h.drop(ctx, entry, output.Stream, output.Offset)
@@ -77,11 +77,10 @@ func (h *hold) dropsOutput(ctx context.Context, entry *store.Entry, output event
 
 // publishEmitted stores an event of the sandbox's own, if there is room. j is its work, or nil.
 func (h *hold) publishEmitted(ctx context.Context, j *job, e event.Event, occasion string) error {
-	cause := h.Store.Shortage(ctx, h.address.Tenant, 0)
-	if cause == "" {
+	if !h.Store.Exhausted(ctx, h.address.Tenant) {
 		return h.Store.Emit(ctx, h.address, events.KindAgent, e, occasion)
 	}
-	zerolog.Ctx(ctx).Warn().Str("cause", cause).Msg("dropped an event from the sandbox")
+	zerolog.Ctx(ctx).Warn().Msg("dropped an event from the sandbox, as the tenant has used its storage budget")
 	if j == nil {
 		return nil
 	}
