@@ -1,0 +1,34 @@
+package podspec
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestVolatile(t *testing.T) {
+	mounting := func(pathsAndNames ...string) corev1.PodSpec {
+		runner := corev1.Container{Name: "main", Command: []string{RunnerPath, "serve"}}
+		for i := 0; i < len(pathsAndNames); i += 2 {
+			runner.VolumeMounts = append(runner.VolumeMounts, corev1.VolumeMount{MountPath: pathsAndNames[i], Name: pathsAndNames[i+1]})
+		}
+		return corev1.PodSpec{Containers: []corev1.Container{{Name: "side"}, runner}, Volumes: []corev1.Volume{
+			{Name: "empty", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			{Name: "generic", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}},
+			{Name: "kept", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}},
+		}}
+	}
+	assert.True(t, Volatile(mounting()))
+	assert.True(t, Volatile(mounting("/sandbox/", "empty")))
+	assert.True(t, Volatile(mounting("/sandbox", "generic", "/data", "kept")))
+	assert.True(t, Volatile(mounting("/sand", "kept", "/sandbox/workspace/data", "kept")))
+	assert.True(t, Volatile(mounting("/sandbox/workspace", "empty", "/sandbox", "kept")))
+
+	assert.False(t, Volatile(mounting("/sandbox", "kept", "/tmp", "empty")))
+	assert.False(t, Volatile(mounting("/sandbox", "empty"), "empty"))
+	assert.False(t, Volatile(corev1.PodSpec{}), "nothing is known")
+	elsewhere := mounting("/data", "kept")
+	elsewhere.Containers[1].Args = []string{"--root=/data"}
+	assert.False(t, Volatile(elsewhere))
+}
