@@ -48,6 +48,10 @@ type exchange struct {
 }
 
 func (p *Proxy) begin(w http.ResponseWriter, r *http.Request) *exchange {
+	if r.URL.Scheme == "https" {
+		// Busybox's wget closes its side once it has asked, which the server takes for a hang-up.
+		r = r.WithContext(context.WithoutCancel(r.Context()))
+	}
 	x := &exchange{proxy: p, w: w, r: r, control: http.NewResponseController(w), from: addressOf(r.RemoteAddr)}
 	x.ctx, x.cancel = context.WithCancel(r.Context())
 	x.bodyRead.Store(r.ContentLength == 0 || r.Method == http.MethodConnect)

@@ -238,14 +238,16 @@ func upgraded(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(conn, conn)
 }
 
-// Busybox's wget asks in this way, and never for a tunnel.
+// Busybox's wget never asks for a tunnel, and closes its side once it has asked.
 func TestAnHTTPSURLIsForwardedOverTLS(t *testing.T) {
 	t.Parallel()
 	secure := serve(t, hello, overTLS)
 	r := start(t, onLoopback+`, allow: ["example.com:*", "a.test:*"]`, func(p *Proxy) {
 		p.publicRoots = secure.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
 	})
-	assert.Equal(t, "hello", r.ask(theKey, "GET", "https://example.com:"+secure.port+"/a").text())
+	w := r.send(head(theKey, "GET", "https://example.com:"+secure.port+"/a"))
+	require.NoError(t, w.CloseWrite())
+	assert.Equal(t, "hello", w.reply().text())
 	assert.Empty(t, secure.last().Header)
 	assert.Contains(t, r.ask(theKey, "GET", "https://a.test:"+secure.port+"/").refuses(502, "upstream_failed"), "certificate")
 	assert.Contains(t, r.ask(theKey, "GET", "https://b.test/").refuses(403, "not_allowed"), "b.test:443")
