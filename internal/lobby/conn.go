@@ -13,6 +13,8 @@ const (
 	BaseSize = 32 << 10
 	// headerGrowth is how many times its own size a header of tiny fields takes once it is parsed.
 	headerGrowth = 16
+	// usualHeader has room for a TLS handshake too. What is beyond it counts double, for the garbage of a growing map.
+	usualHeader = 4 << 10
 	// maxHeader is the most that a server here takes. What comes after it is a body, for its reader to count.
 	maxHeader = 128 << 10
 )
@@ -69,7 +71,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	defer c.mu.Unlock()
 	if counted := min(n, maxHeader-c.read); c.guest != nil && counted > 0 {
 		c.read += counted
-		c.guest.Grow(counted * headerGrowth)
+		c.guest.Grow((counted + min(counted, max(0, c.read-usualHeader))) * headerGrowth)
 	}
 	return n, err
 }

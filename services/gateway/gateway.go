@@ -84,7 +84,7 @@ type Limits struct {
 // DefaultLimits returns the limits of a gateway that is given none.
 func DefaultLimits() Limits {
 	return Limits{
-		Rate: 200, Streams: 1000, Connections: 8000, FailureRate: 5,
+		Rate: 200, Streams: 2000, Connections: 5000, FailureRate: 5,
 		ClientTimeout: 30 * time.Second, ShutdownGrace: 20 * time.Second,
 	}
 }

@@ -145,7 +145,7 @@ func TestADeliveryThatAClosedSessionRejectsIsGone(t *testing.T) {
 
 	// The sender can deliver it again, even before the open has been read.
 	s.Send(&events.SessionOpen{Profile: "reviewer"})
-	s.OK(deliver("late").is(http.StatusAccepted).field("id"))
+	assert.Equal(t, events.OutcomeOK, s.AwaitResults(deliver("late").is(http.StatusAccepted).field("id"), 2)[1].Outcome)
 
 	s.OK(s.Send(&events.SessionClose{}))
 	s.OK(s.Send(&events.SessionOpen{Profile: "reopening"}))
