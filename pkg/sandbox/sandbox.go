@@ -88,6 +88,8 @@ type Status struct {
 	// Storage identifies the sandbox's own persistent volumes, all together. Another value under
 	// the same UID means that one was lost. It is empty if there are none, or if it is not known.
 	Storage string `json:"storage,omitempty"`
+	// Volatile reports that the workspace is on no persistent volume, and so goes with the pod.
+	Volatile bool `json:"volatile,omitempty"`
 	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
 	Hostname string `json:"hostname,omitempty"`
 	// Created is when Create first asked for the sandbox, in UTC. Once only a pod is left, it is the pod's.

@@ -18,11 +18,12 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 // runnerPath is where the pod's init container installs the runner.
-const runnerPath = "/lullwake/lullwake-runner"
+const runnerPath = podspec.RunnerPath
 
 // Dial implements [sandbox.Provider] with one pods/exec stream. Kubernetes starts the command
 // after it has opened the stream, so a runner that is missing shows in the first Read.

@@ -27,6 +27,9 @@ const (
 
 var errWorkspaceLost = errors.New("the workspace's volume was replaced by an empty one")
 
+var errVolatile = errors.New("the template has no persistent volume at /sandbox, so the files would go at the first sleep: " +
+	"give it one, or say ephemeral: true in the profile and open a new session")
+
 // attachment is the held stream to a runner, and the work under way there.
 type attachment struct {
 	*wire.Client
@@ -128,6 +131,9 @@ func (a *attachment) close() {
 
 // attach connects to the runner and takes over the work that it has.
 func (r *reader) attach(ctx context.Context) error {
+	if r.task.Sandbox.Volatile && !r.record.Ephemeral && r.record.Workspace == "" {
+		return refused(errVolatile)
+	}
 	setup := r.setup()
 	client, welcome, err := r.connect(ctx, setup)
 	if err != nil {
