@@ -16,7 +16,7 @@ import (
 )
 
 // Each file of scenarios has a tenant of its own, so that it can count sessions.
-var shared = harness.Share(harness.WithGateway(), harness.WithConfig("tenants: {flows: {}, hostile: {}, connection: {}, flood: {}, scale: {}}"))
+var shared = harness.Share(harness.WithGateway(), harness.WithConfig("tenants: {flows: {}, hostile: {}, connection: {}, flood: {}, scale: {}, ports: {}}"))
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -28,6 +28,11 @@ func TestFlows(t *testing.T) {
 func TestConnection(t *testing.T) {
 	t.Parallel()
 	play(t, "connection")
+}
+
+func TestPorts(t *testing.T) {
+	t.Parallel()
+	play(t, "ports")
 }
 
 func TestFlood(t *testing.T) {

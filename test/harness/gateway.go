@@ -17,7 +17,7 @@ import (
 // runSecret is in every token and signing secret, so that only this run can use its gateways.
 var runSecret = rand.Text() + rand.Text()
 
-// WithGateway runs a gateway too, with ports under *.localhost. Each tenant gets [TokenFor] it.
+// WithGateway runs a gateway too, with ports under *.lullwake.localhost. Each tenant gets [TokenFor] it.
 func WithGateway() Option { return func(o *options) { o.gateway = true } }
 
 // TokenFor returns a tenant's bearer token.
@@ -40,7 +40,7 @@ func (s *Stack) gateway(name string, flags []string) (*Process, string) {
 	require.NoError(s.t, os.WriteFile(secretFile, []byte(runSecret), 0o600))
 	return s.program(name, Binary(s.t, "lullwake-gateway"), readyLine, append([]string{
 		"--nats-url", s.NATSURL, "--config", s.ConfigFile, "--listen", address, "--signing-secret-file", secretFile,
-		"--ports-origin", fmt.Sprintf("http://*.localhost:%d", block.Port(0)),
+		"--ports-origin", fmt.Sprintf("http://*.lullwake.localhost:%d", block.Port(0)),
 	}, flags...)), "http://" + address
 }
 
