@@ -22,6 +22,20 @@ type natsServer struct {
 }
 
 func startNATS(ctx context.Context, port int, dir, password string) (*natsServer, error) {
+	n, err := startNATSWithin(ctx, port, dir, password, 0)
+	if err != nil {
+		return nil, err
+	}
+	// The disk has filled since the streams were given their caps, and NATS would change none of them.
+	if _, reserved, _ := n.server.JetStreamReservedResources(); reserved > n.server.JetStreamConfig().MaxStore/4*3 {
+		n.stop()
+		return startNATSWithin(ctx, port, dir, password, 2*reserved)
+	}
+	return n, nil
+}
+
+// startNATSWithin goes by the free disk if maxStore is zero.
+func startNATSWithin(ctx context.Context, port int, dir, password string, maxStore int64) (*natsServer, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -35,6 +49,8 @@ func startNATS(ctx context.Context, port int, dir, password string) (*natsServer
 		StoreDir:   dir,
 		SyncAlways: true,
 		NoSigs:     true,
+
+		JetStreamMaxStore: maxStore,
 	}
 	if port == 0 {
 		options.Port = server.RANDOM_PORT
