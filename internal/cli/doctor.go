@@ -57,7 +57,7 @@ func (a *app) doctorCommand() *cobra.Command {
 With no flags it checks a running lullwake dev, or else the cluster of your kubeconfig.
 Flags that the services have too mean the same here, and are read from the same variables.
 The exit code is 1 if a check failed or could not be made.`,
-		Example: `  kubectl -n lullwake port-forward service/nats 4222 8222 &
+		Example: `  kubectl -n lullwake port-forward pod/nats-0 4222 8222 &
   kubectl -n lullwake port-forward service/temporal 7233 &
   password=$(kubectl -n lullwake get secret lullwake-nats -o go-template='{{.data.password | base64decode}}')
   LULLWAKE_NATS_URL=nats://lullwake:$password@127.0.0.1:4222 \

@@ -15,6 +15,7 @@ import (
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
 	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/podspec"
 )
 
 // A poolUse is a pool, and the profiles that claim from it.
@@ -123,11 +124,20 @@ func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []config
 		return
 	}
 	lasting := slices.IndexFunc(profiles, func(p config.Profile) bool { return !p.Ephemeral })
+	var claims []string
+	for _, claim := range template.Spec.VolumeClaimTemplates {
+		claims = append(claims, claim.Name)
+	}
 	grace := time.Duration(*cmp.Or(pod.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second
 	hurried := slices.IndexFunc(profiles, func(p config.Profile) bool { return p.GracePeriod >= grace })
 	switch {
-	case lasting >= 0 && len(template.Spec.VolumeClaimTemplates) == 0:
-		c.warn("it has no volumeClaimTemplates, so a session of the profile "+profiles[lasting].Name+" that brings no volume loses its files when it sleeps",
+	case lasting >= 0 && podspec.Volatile(pod, claims...):
+		// A session may be allowed to bring one.
+		status := Warn
+		if template.Spec.VolumeClaimTemplatesPolicy == claimapi.VolumeClaimTemplatesPolicyDisallowed {
+			status = Fail
+		}
+		c.say(status, "it has no persistent volume at /sandbox, so a session of the profile "+profiles[lasting].Name+" that brings none is refused",
 			"Give it a volume for /sandbox, or say ephemeral: true in the profile.")
 	case lasting >= 0 && template.Spec.FailedPodPolicy != sandboxapi.FailedPodPolicyRecreate:
 		c.warn("an evicted pod would strand its session", "Set failedPodPolicy: Recreate in the template.")

@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
+
+	"github.com/lullwake/lullwake/internal/podspec"
 )
 
 // probesPatience covers the three programs that a trial starts in pods, and their attempts.
@@ -23,7 +25,7 @@ const probesPatience = 20 * time.Second
 func (k *Cluster) probe(ctx context.Context, in member, stdin io.Reader, stdout io.Writer, args ...string) error {
 	request := k.core.RESTClient().Get().Namespace(in.Namespace).Resource("pods").Name(in.Name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
-			Container: in.container, Command: append([]string{"/lullwake/lullwake-runner", "probe"}, args...),
+			Container: in.container, Command: append([]string{podspec.RunnerPath, "probe"}, args...),
 			Stdin: stdin != nil, Stdout: true, Stderr: true,
 		}, scheme.ParameterCodec)
 	executor, err := remotecommand.NewWebSocketExecutor(k.streams, http.MethodGet, request.URL().String())

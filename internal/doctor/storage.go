@@ -17,10 +17,19 @@ const (
 
 // storageClasses checks those of a template that are not in checked, and adds them.
 func (k *Cluster) storageClasses(ctx context.Context, template *claimapi.SandboxTemplate, checked map[string]bool) {
+	var classes []*string
 	for _, claim := range template.Spec.VolumeClaimTemplates {
+		classes = append(classes, claim.Spec.StorageClassName)
+	}
+	for _, volume := range template.Spec.PodTemplate.Spec.Volumes {
+		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {
+			classes = append(classes, volume.Ephemeral.VolumeClaimTemplate.Spec.StorageClassName)
+		}
+	}
+	for _, class := range classes {
 		name := theDefault
-		if claim.Spec.StorageClassName != nil {
-			name = *claim.Spec.StorageClassName
+		if class != nil {
+			name = *class
 		}
 		// The empty name asks for a volume that was made by hand.
 		if name != "" && !checked[name] {

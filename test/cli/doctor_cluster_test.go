@@ -132,7 +132,7 @@ func TestDoctorOnPoolsTemplatesAndStorage(t *testing.T) {
 		`fail kubernetes pool \S+/absent: the profile default names .*\|.* get sandboxwarmpools`,
 		`fail kubernetes template \S+/gone: the pool bare names .*\|.* get sandboxtemplates`,
 		`fail kubernetes pool \S+/imageless: 0 of 1 ready: .*ErrImageNeverPull.*\| Correct the template imageless`,
-		`warn kubernetes template \S+/imageless: .*loses its files.*\|.* ephemeral: true`,
+		`fail kubernetes template \S+/imageless: .*is refused.*\|.* ephemeral: true`,
 		`warn kubernetes template \S+/stranding: .*\| Set failedPodPolicy`,
 		`warn kubernetes template \S+/hasty: .*killed 5s after.*\| Raise terminationGracePeriodSeconds`,
 		`fail kubernetes pool \S+/classless: 0 of 1 ready: .*PersistentVolumeClaim.*\|.* describe sandbox/`,

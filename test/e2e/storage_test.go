@@ -92,10 +92,7 @@ func replacedWorkspace(t *testing.T, e exampleSet) {
 // undeclaredEphemeral uses the ephemeral template from a profile that does not say so.
 func undeclaredEphemeral(t *testing.T, e exampleSet) {
 	p := addPoolTenant(t, e.ns, "pool: lullwake-ephemeral").session()
-	p.Run("touch file")
-	p.OK(p.Send(&events.SessionSuspend{}))
-	p.requireResult(p.Exec("ls"), events.OutcomeRejected, events.ReasonSessionClosed)
-	require.Equal(t, "workspace_lost", p.AwaitState(events.StateClosed).Reason)
+	require.Contains(t, p.requireResult(p.Exec("touch file"), events.OutcomeRejected, "start_failed").Message, "ephemeral: true")
 }
 
 func ephemeralStorage(t *testing.T, e exampleSet) {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -55,9 +56,7 @@ func eviction(podUID, cause string) sandbox.Ending {
 
 // runnerOf returns the container that holds the runner, and its status. Either may be zero.
 func runnerOf(pod *corev1.Pod) (container corev1.Container, status corev1.ContainerStatus) {
-	if i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return slices.Contains(c.Command, runnerPath) }); i >= 0 {
-		container = pod.Spec.Containers[i]
-	}
+	container = podspec.Runner(pod.Spec)
 	if i := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == container.Name }); i >= 0 {
 		status = pod.Status.ContainerStatuses[i]
 	}

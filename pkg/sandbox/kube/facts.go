@@ -12,6 +12,7 @@ import (
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -49,6 +50,7 @@ type podFacts struct {
 	ready bool
 	// trouble is the kubelet's word on a container that does not start.
 	trouble  string
+	volatile bool
 	restarts int32
 	ended    sandbox.Ending
 }
@@ -114,6 +116,7 @@ func sandboxFactsOf(box *sandboxapi.Sandbox) *sandboxFacts {
 func podFactsOf(pod *corev1.Pod) *podFacts {
 	_, runner := runnerOf(pod)
 	return &podFacts{
+		volatile:   podspec.Volatile(pod.Spec),
 		restarts:   runner.RestartCount,
 		ended:      endingOf(pod),
 		ObjectMeta: identityOf(pod.ObjectMeta),

@@ -74,7 +74,7 @@ func (v view) status(ref sandbox.Ref) sandbox.Status {
 	}
 	if v.pod != nil {
 		status.PodUID, status.Created = string(v.pod.UID), v.pod.CreationTimestamp.UTC()
-		status.Restarts, status.Ended = v.pod.restarts, v.pod.ended
+		status.Volatile, status.Restarts, status.Ended = v.pod.volatile, v.pod.restarts, v.pod.ended
 	}
 	if v.claim != nil {
 		status.Created = v.claim.CreationTimestamp.UTC()
