@@ -68,7 +68,7 @@ services:
 
   gateway:
     <<: *service
-    command: [lullwake-gateway, "--listen=:8422", "--hosts=127.0.0.1,localhost", "--ports-origin=http://*.localhost:8422"]
+    command: [lullwake-gateway, "--listen=:8422", "--hosts=127.0.0.1,localhost", "--ports-origin=http://*.lullwake.localhost:8422"]
     ports: ["127.0.0.1:8422:8422"]
 
   broker:

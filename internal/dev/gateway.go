@@ -25,7 +25,8 @@ func (d *dev) runGateway(ctx context.Context, conn *nats.Conn, ready func()) err
 		Limits:  gateway.DefaultLimits(), Check: d.health, Ready: ready,
 	}
 	c.Limits.ShutdownGrace = gatewayGrace
-	if err := c.Ports.Set(fmt.Sprintf("http://*.localhost:%d", d.web.Addr().(*net.TCPAddr).Port)); err != nil {
+	// Directly under localhost, each port would be a site of its own, and get no cookie from the others' pages.
+	if err := c.Ports.Set(fmt.Sprintf("http://*.lullwake.localhost:%d", d.web.Addr().(*net.TCPAddr).Port)); err != nil {
 		return err
 	}
 	return gateway.Run(ctx, c)
