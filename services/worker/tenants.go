@@ -53,10 +53,11 @@ func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *confi
 		}
 	})
 	background.Go(func() {
-		for ctx.Err() == nil {
+		// An ingest that starts beside the worker may be about to change the settings, so it looks sooner at first.
+		for wait := time.Second / 2; ctx.Err() == nil; wait = min(2*wait, fitInterval) {
 			select {
 			case <-changed:
-			case <-time.After(fitInterval):
+			case <-time.After(wait):
 			case <-ctx.Done():
 			}
 			changed = catalog.Changed()
