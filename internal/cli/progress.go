@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/store"
 )
 
 const (
@@ -47,28 +49,17 @@ func (p *progress) Read(b []byte) (int, error) {
 func (p *progress) visible() bool { return p.drawn.After(p.started) }
 
 func (p *progress) line(elapsed time.Duration) string {
-	rate := byteCount(float64(p.done)/elapsed.Seconds()) + "/s"
+	rate := store.FormatSize(int64(float64(p.done)/elapsed.Seconds())) + "/s"
 	if p.total <= 0 {
-		return byteCount(float64(p.done)) + "  " + rate
+		return store.FormatSize(p.done) + "  " + rate
 	}
 	share := min(float64(p.done)/float64(p.total), 1)
 	bar := strings.Repeat("=", int(share*barWidth))
-	return fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, bar, int(share*100), byteCount(float64(p.total)), rate)
+	return fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, bar, int(share*100), store.FormatSize(p.total), rate)
 }
 
 func (p *progress) clear() {
 	if p.visible() {
 		fmt.Fprint(p.screen, clearLine)
 	}
-}
-
-func byteCount(n float64) string {
-	unit := "B"
-	for _, larger := range []string{"KiB", "MiB", "GiB"} {
-		if n < 1024 {
-			break
-		}
-		n, unit = n/1024, larger
-	}
-	return fmt.Sprintf("%.1f %s", n, unit)
 }

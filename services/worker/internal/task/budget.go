@@ -22,26 +22,15 @@ func (r *reader) judgeBudget(ctx context.Context, t *turn) *events.Refusal {
 	if stops(t.Request) && (cancels || r.record.Open || !r.Store.Overdrawn(tenant)) || t.uploaded {
 		return nil
 	}
-	cause := r.Store.Shortage(ctx, tenant, broughtBy(t.Request))
+	var brought int64
+	if object := objectOf(t.Request); object != nil {
+		brought = object.Size
+	}
+	cause := r.Store.Shortage(ctx, tenant, brought)
 	if cause == "" {
 		return nil
 	}
 	return refuse(events.ReasonQuota, "%s; there is room again as that expires, or once the operator raises quota.storage", cause)
-}
-
-// broughtBy returns the size of the object that a request names.
-func broughtBy(request events.Request) int64 {
-	var object *events.Object
-	switch request := request.(type) {
-	case *events.FileWrite:
-		object = request.Object
-	case *events.Exec:
-		object = request.StdinObject
-	}
-	if object == nil {
-		return 0
-	}
-	return object.Size
 }
 
 // expendable marks the writing of an answer that records no work, and that a producer can have
