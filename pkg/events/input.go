@@ -176,6 +176,17 @@ type Object struct {
 	SHA256 string `json:"sha256"`
 }
 
+// ObjectOf returns the object that a request brings into the sandbox, or nil.
+func ObjectOf(request Request) *Object {
+	switch request := request.(type) {
+	case *FileWrite:
+		return request.Object
+	case *Exec:
+		return request.StdinObject
+	}
+	return nil
+}
+
 // FileWrite writes a file as a shell would, making its parent folders.
 type FileWrite struct {
 	Path string `json:"path"`

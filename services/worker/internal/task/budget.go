@@ -23,7 +23,7 @@ func (r *reader) judgeBudget(ctx context.Context, t *turn) *events.Refusal {
 		return nil
 	}
 	var brought int64
-	if object := objectOf(t.Request); object != nil {
+	if object := events.ObjectOf(t.Request); object != nil {
 		brought = object.Size
 	}
 	cause := r.Store.Shortage(ctx, tenant, brought)

@@ -22,7 +22,7 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	} else if waits && !t.uploaded {
 		return nil
 	}
-	if object := objectOf(t.Request); object != nil && !t.uploaded {
+	if object := events.ObjectOf(t.Request); object != nil && !t.uploaded {
 		r.startUpload(ctx, t.item, *object)
 		return nil
 	}
@@ -70,17 +70,6 @@ func (r *reader) handOver(ctx context.Context, t *turn) error {
 	}
 	r.finish(t.item)
 	r.runner.progressed, r.record.ActiveAt = true, time.Now().UTC()
-	return nil
-}
-
-// objectOf returns what has to be in the sandbox before a request's work starts, or nil.
-func objectOf(request events.Request) *events.Object {
-	switch request := request.(type) {
-	case *events.FileWrite:
-		return request.Object
-	case *events.Exec:
-		return request.StdinObject
-	}
 	return nil
 }
 
