@@ -25,9 +25,9 @@ const (
 	maxHeaderValue = 800
 )
 
-// At returns the message at a sequence, or nil.
-func (l *Log) At(ctx context.Context, sequence uint64) (*Message, error) {
-	return l.store.get(ctx, l.name, query{From: sequence})
+// From returns the first message of any session at or after a sequence, or nil.
+func (l *Log) From(ctx context.Context, sequence uint64) (*Message, error) {
+	return l.store.get(ctx, l.name, query{From: sequence, Next: ">"})
 }
 
 // DeadLetter moves a message that is not a usable event to the dead-letter stream. Ingest and

@@ -11,32 +11,52 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// junkPerSecond is fewer dead letters than any disk manages.
-const junkPerSecond = 100
+const (
+	// junkPerSecond is fewer dead letters than any disk manages.
+	junkPerSecond = 100
+	// maxJunkHeld is far below the consumer's limit on unacknowledged messages, at which it would
+	// deliver nothing more for anyone.
+	maxJunkHeld = 5000
+)
 
-// junk dead-letters messages beside the pull loop, so that no event waits for them. It keeps only
-// their receipts, and the consumer's limit on unacknowledged messages bounds those.
+// junk dead-letters messages beside the pull loop, so that no event waits for them.
 type junk struct {
 	log      *store.Log
 	consumer *store.Consumer
 	added    chan struct{}
 
-	mu       sync.Mutex
-	queue    []uint64
-	receipts map[uint64]string
+	mu    sync.Mutex
+	queue []*heap
+	// held has the queue's heaps by sequence, so that a redelivery takes no more room.
+	held map[uint64]*heap
+}
+
+// heap is a message that is left unacknowledged until it has its letter. So have those up to
+// through by then, which were acknowledged at once: it keeps the doorbells' floor below them. If
+// ingest dies first, they wait for their session's reader or the reaper.
+type heap struct {
+	sequence, through uint64
+	receipt           string
 }
 
 func newJunk(log *store.Log, consumer *store.Consumer) *junk {
-	return &junk{log: log, consumer: consumer, added: make(chan struct{}, 1), receipts: map[uint64]string{}}
+	return &junk{log: log, consumer: consumer, added: make(chan struct{}, 1), held: map[uint64]*heap{}}
 }
 
 func (j *junk) add(sequence uint64, receipt string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if _, queued := j.receipts[sequence]; !queued {
-		j.queue = append(j.queue, sequence)
+	switch length := len(j.queue); {
+	case j.held[sequence] != nil:
+		j.held[sequence].receipt = receipt
+	case length >= maxJunkHeld && sequence > j.queue[length-1].through:
+		j.queue[length-1].through = sequence
+		j.consumer.Acknowledge(receipt, true)
+		return
+	default:
+		j.held[sequence] = &heap{sequence, sequence, receipt}
+		j.queue = append(j.queue, j.held[sequence])
 	}
-	j.receipts[sequence] = receipt
 	if wait := len(j.queue) / junkPerSecond; wait > 0 {
 		// Otherwise the whole backlog would be delivered again and again, ahead of events.
 		j.consumer.Postpone(receipt, time.Duration(wait)*time.Second)
@@ -47,43 +67,53 @@ func (j *junk) add(sequence uint64, receipt string) {
 	}
 }
 
-func (j *junk) next() (sequence uint64, receipt string) {
+func (j *junk) next() (h *heap) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if len(j.queue) > 0 {
-		sequence, j.queue = j.queue[0], j.queue[1:]
-		receipt = j.receipts[sequence]
-		delete(j.receipts, sequence)
+		h, j.queue = j.queue[0], j.queue[1:]
+		delete(j.held, h.sequence)
 	}
-	return sequence, receipt
+	return h
 }
 
 // clear works until ctx ends. A message whose letter was not stored is delivered again.
 func (j *junk) clear(ctx context.Context) {
 	for ctx.Err() == nil {
-		sequence, receipt := j.next()
-		if receipt == "" {
+		h := j.next()
+		if h == nil {
 			select {
 			case <-j.added:
 			case <-ctx.Done():
 			}
-		} else if j.deadLetter(ctx, sequence) {
-			j.consumer.Acknowledge(receipt, true)
+			continue
+		}
+		// Nothing would deliver these again.
+		for after := h.sequence; after < h.through && ctx.Err() == nil; {
+			_ = store.Await(ctx, "room for dead letters", func() error { // it ends only with ctx
+				reached, err := j.deadLetterFirst(ctx, after+1, h.through)
+				if err == nil {
+					after = reached
+				}
+				return err
+			})
+		}
+		if _, err := j.deadLetterFirst(ctx, h.sequence, h.sequence); err == nil {
+			j.consumer.Acknowledge(h.receipt, true)
 		}
 	}
 }
 
-// deadLetter reports whether the message is done with.
-func (j *junk) deadLetter(ctx context.Context, sequence uint64) bool {
-	msg, err := j.log.At(ctx, sequence)
-	if msg == nil {
-		// If it is gone, the session's reader got there first.
-		return err == nil
+// deadLetterFirst deals with the first message in a range, unless that is an event, and returns
+// how far it has got. A message that is gone has had its letter from the session's reader.
+func (j *junk) deadLetterFirst(ctx context.Context, from, through uint64) (reached uint64, err error) {
+	msg, err := j.log.From(ctx, from)
+	if msg == nil || msg.Sequence > through {
+		return through, err
 	}
 	_, _, cause := eventIn(msg)
 	if cause == nil {
-		// The stream has been made again, and this is another message.
-		return false
+		return msg.Sequence, nil
 	}
 	err = j.log.DeadLetter(ctx, msg, cause)
 	// The cause quotes the message, so it goes with the letter and not into the log.
@@ -92,5 +122,5 @@ func (j *junk) deadLetter(ctx context.Context, sequence uint64) bool {
 			line.Str("tenant", address.Tenant).Str("session", address.Session)
 		}
 	}).Bool("stored", err == nil).Msg("dead letter")
-	return err == nil
+	return msg.Sequence, err
 }

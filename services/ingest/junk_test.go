@@ -16,7 +16,7 @@ import (
 )
 
 func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
-	const count, patience = 300, time.Minute
+	const count, patience = maxJunkHeld + 300, 2 * time.Minute
 	ctx := t.Context()
 	running, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
 	require.NoError(t, err)
@@ -68,6 +68,13 @@ func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
 	case <-time.After(patience):
 		require.Fail(t, "the doorbell waits behind the dead letters")
 	}
+
+	consumer, err := js.Consumer(ctx, events.InStream, store.Describe(0).Consumer)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		info, err := consumer.Info(ctx)
+		return err == nil && info.NumAckPending < maxJunkHeld+100
+	}, patience, 20*time.Millisecond, "enough junk would use up the consumer")
 
 	_, err = js.UpdateStream(ctx, sound)
 	require.NoError(t, err)
