@@ -78,10 +78,13 @@ func cannotJudge(format string, args ...any) error {
 	return denyf("the command is denied: the profile's tools.exec cannot judge %s", fmt.Sprintf(format, args...))
 }
 
+// arithmetic are the variables whose new values bash evaluates, commands in subscripts included.
+var arithmetic = []string{"OPTIND", "RANDOM", "SRANDOM", "HISTCMD"}
+
 // variable refuses those that change which program a name means, or have it load other code.
 func (j *judge) variable(name string) error {
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
-	if j.strict && (slices.Contains([]string{"PATH", "ENV", "SHELLOPTS", "PS4"}, name) || slices.ContainsFunc([]string{"LD_", "DYLD_", "BASH"}, hasPrefix)) {
+	if j.strict && (slices.Contains([]string{"PATH", "ENV", "SHELLOPTS", "PS4"}, name) || slices.Contains(arithmetic, name) || slices.ContainsFunc([]string{"LD_", "DYLD_", "BASH"}, hasPrefix)) {
 		return cannotJudge("a command for which %.100s is set", name)
 	}
 	return nil

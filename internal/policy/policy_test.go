@@ -119,6 +119,7 @@ func TestCommandPatterns(t *testing.T) {
 		"go $A ./a":                            "tools.exec.allow",
 		"./ls":                                 "tools.exec.allow",
 		"lsof":                                 "tools.exec.allow",
+		"OPTIND='a[$(rm x)]'":                  "for which OPTIND is set",
 		"PATH=. ls":                            "for which PATH is set",
 		"for PATH in .; do ls; done":           "for which PATH is set",
 		"ls > .git/config":                     `cannot judge "> .git/config"`,

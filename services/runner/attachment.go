@@ -189,6 +189,10 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 		w.Exec = a.turnCommand(w.Turn)
 	}
 	upload := a.uploads[w.Key]
+	if w.Exec != nil && len(a.setup.Policy.Exec.Allow) > 0 {
+		// Bash's builtins find commands in words that are plain text to sh, and to the policy.
+		w.Exec.PreferBash = false
+	}
 	if err := a.journal.Begin(w.Key, w.Exec != nil); err != nil {
 		return err
 	}
