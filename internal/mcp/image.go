@@ -41,11 +41,17 @@ var (
 const smallerCopy = "Make a smaller copy with bash, and read that."
 
 // takeImage sets an image that a model API accepts, or a note that says why there is none.
-func (r *readResult) takeImage(ctx context.Context, file io.Reader) error {
+func (r *readResult) takeImage(ctx context.Context, open func() (io.ReadCloser, error)) error {
 	if r.Size > maxImageFile {
 		r.Note = fmt.Sprintf("An image of %d bytes, over the limit of %d. %s", r.Size, maxImageFile, smallerCopy)
 		return nil
 	}
+	// All tenants share the slots, so none is held while a session's queue is waited for.
+	file, err := open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	if r.Size > maxImageSize {
 		waiting, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()

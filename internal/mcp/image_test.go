@@ -10,6 +10,7 @@ import (
 	"image/gif"
 	"image/jpeg"
 	"image/png"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"testing"
@@ -69,7 +70,7 @@ func TestImagesAreWithinWhatModelAPIsTake(t *testing.T) {
 		"a vast file":   {file: append(vast, make([]byte, maxImageFile)...), note: "over the limit"},
 	} {
 		r := readResult{Size: int64(len(c.file)), MediaType: http.DetectContentType(c.file)}
-		require.NoError(t, r.takeImage(t.Context(), bytes.NewReader(c.file)), name)
+		require.NoError(t, r.takeImage(t.Context(), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.file)), nil }), name)
 		assert.Contains(t, r.Note, c.note, name)
 		if c.format == "" {
 			assert.Nil(t, r.image, name)

@@ -74,7 +74,7 @@ func read(ctx context.Context, c *call, in readInput) (readResult, error) {
 		r.Note = fmt.Sprintf("A binary file of %d bytes (%s). Look into it with bash, for example with od or base64.", r.Size, mediaType)
 	default:
 		r.MediaType = mediaType
-		err = r.takeImage(ctx, file)
+		err = r.takeImage(ctx, file.open)
 	}
 	return r, err
 }
@@ -157,6 +157,14 @@ func (f *remoteFile) fetch(length int64) error {
 	f.fetched += int64(len(f.window))
 	f.size, f.ended = file.Size, int64(len(f.window)) < length
 	return err
+}
+
+// open waits out the session's queue, so that reading the whole file waits for no more of it.
+func (f *remoteFile) open() (io.ReadCloser, error) {
+	if f.ended || f.fetched >= f.size {
+		return io.NopCloser(bytes.NewReader(f.window)), nil
+	}
+	return f.session.ReadFile(f.ctx, events.FileRead{Path: f.path, Length: &f.size})
 }
 
 func (f *remoteFile) Read(p []byte) (int, error) {
