@@ -23,9 +23,10 @@ func parseLocation(arg string) location {
 	if !ok || (events.Address{Tenant: "any", Session: name}).Validate() != nil {
 		return location{path: arg}
 	}
-	if remote == "" {
+	switch remote {
+	case "":
 		remote = "."
-	} else if remote == "~" || remote == "~/" {
+	case "~", "~/":
 		remote = "~/." // So that a copy of it is not named ~.
 	}
 	return location{session: name, path: filename.FromUser(remote)}

@@ -87,6 +87,10 @@ func (b budget) pressure(holdings []holding) (pressure float64, cause func() str
 		}
 		if crowding > pressure {
 			pressure, cause = crowding, func() string {
+				if math.IsInf(crowding, 1) {
+					return fmt.Sprintf("no storage budget is left for %s, as all tenants together hold %s of the %s that --storage gives it",
+						h.what, FormatSize(h.all), FormatSize(h.limit))
+				}
 				return fmt.Sprintf("the tenant has used its storage budget for %s, with %s of the %s that all tenants share",
 					h.what, FormatSize(h.bytes), FormatSize(h.limit))
 			}

@@ -24,6 +24,9 @@ func (r *Record) SleepEnd() time.Time {
 	if r.MaxAsleep == 0 || !r.Sleeps() {
 		return time.Time{}
 	}
+	if r.WantedAt.After(r.ChangedAt) {
+		return r.WantedAt.Add(r.MaxAsleep)
+	}
 	return r.ChangedAt.Add(r.MaxAsleep)
 }
 

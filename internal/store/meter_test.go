@@ -103,7 +103,6 @@ func TestRefusalsBeyondTheBudgetDisplaceOnlyEachOther(t *testing.T) {
 			require.NoError(t, s.SaveRecord(ctx, name, &Record{}))
 		}
 	}
-	require.True(t, s.Overdrawn("t"))
 	all := allStreams(t, s)
 	require.EqualValues(t, 1, all[events.OutStream].State.FirstSeq)
 	require.Less(t, all[events.OutStream].State.Bytes, uint64(quota+quota/2))
@@ -235,4 +234,20 @@ func TestNewWorkIsRefusedBeforeRunningWorkIsCut(t *testing.T) {
 	require.NoError(t, put(t, s, address.OutSubject(events.KindOutput), quota/8))
 	survey(t, m)
 	require.True(t, s.Exhausted(t.Context(), "t"))
+}
+
+func TestAFloodedLogThatIsDeletedIsMadeAgain(t *testing.T) {
+	s, m := metered(t, time.Hour)
+	ctx := t.Context()
+	for range 4 {
+		require.NoError(t, put(t, s, address.InSubject(), quota/4))
+	}
+	_, err := m.guard(ctx)
+	require.NoError(t, err)
+	require.Contains(t, allStreams(t, s), FullStream)
+
+	require.NoError(t, s.deleteStream(ctx, events.InStream))
+	_, err = Setup(ctx, s.conn, DefaultSettings())
+	require.NoError(t, err)
+	require.NoError(t, put(t, s, address.InSubject(), 1))
 }

@@ -20,8 +20,6 @@ type written struct {
 type overdraft struct {
 	messages []written
 	bytes    int64
-	// exhausted says that some have been displaced.
-	exhausted bool
 }
 
 type expendableKey struct{}
@@ -30,17 +28,6 @@ type expendableKey struct{}
 // budget, it is kept only until many more like it have followed.
 func Expendable(ctx context.Context) context.Context {
 	return context.WithValue(ctx, expendableKey{}, true)
-}
-
-// Overdrawn reports whether a tenant at its budget has had so many answers that they displace each other.
-func (s *Store) Overdrawn(tenant string) bool {
-	if s.meter == nil {
-		return false
-	}
-	s.meter.mu.Lock()
-	defer s.meter.mu.Unlock()
-	o := s.meter.overdrafts[tenant]
-	return o != nil && o.exhausted
 }
 
 func (m *Meter) lend(ctx context.Context, w written) {
@@ -82,7 +69,7 @@ func (m *Meter) displaced(w written) (old []written) {
 	const least, most = 128 << 10, 32 << 20
 	for limit := min(max(b.partOf(m.output.limit)/32, least), most); o.bytes > limit && len(o.messages) > 1; {
 		old = append(old, o.messages[0])
-		o.messages, o.bytes, o.exhausted = o.messages[1:], o.bytes-o.messages[0].size, true
+		o.messages, o.bytes = o.messages[1:], o.bytes-o.messages[0].size
 	}
 	return old
 }

@@ -95,6 +95,8 @@ type Life struct {
 
 	// ActiveAt is when the idle period began.
 	ActiveAt time.Time `json:"activeAt,omitzero"`
+	// WantedAt is when an event last failed to wake the session through no fault of its own.
+	WantedAt time.Time `json:"wantedAt,omitzero"`
 	// Wake says that activity has asked for a sandbox.
 	Wake bool `json:"wake,omitempty"`
 	// Waker is the trace of the event that a sandbox is wanted for, until it has started or failed to.

@@ -145,6 +145,12 @@ func (s *Store) ensure(ctx context.Context, wanted jetstream.StreamConfig, given
 	defer cancel()
 	existing, err := s.js.Stream(ctx, wanted.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if wanted.DiscardNewPerSubject {
+			// It may still have subjects of the log that is gone. A worker makes it again if need be.
+			if err := s.deleteStream(ctx, FullStream); err != nil {
+				return err
+			}
+		}
 		_, err = s.js.CreateStream(ctx, wanted)
 		return err
 	}

@@ -150,6 +150,10 @@ func TestAnAlarmThatTheSessionWouldNotLiveToHearIsRejected(t *testing.T) {
 
 	p.OK(after(4 * time.Hour))
 	require.Contains(t, p.requireResult(after(8*time.Hour), events.OutcomeRejected, events.ReasonConflict).Message, "maxAsleep")
+
+	// Nor may a timer be lowered under one that is pending.
+	lowered := p.Send(&events.SessionOpen{MaxLifetime: duration(3 * time.Hour)})
+	require.Contains(t, p.requireResult(lowered, events.OutcomeRejected, events.ReasonConflict).Message, "cancel that first")
 }
 
 func TestAnEphemeralSessionWaitsForItsAlarm(t *testing.T) {

@@ -9,11 +9,13 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -54,6 +56,11 @@ func TestATenantsFloodIsItsOwn(t *testing.T) {
 		sibling, printer := session(t, "printer", "sibling"), session(t, "printer", "s")
 		before := sibling.Exec("true")
 		sibling.OK(before)
+		sleeper := session(t, "printer", "sleeper")
+		sleeper.OK(sleeper.Send(&events.SessionOpen{MaxLifetime: new(events.Duration(time.Hour)), MaxAsleep: new(events.Duration(time.Hour))}))
+		sleeper.OK(sleeper.Send(&events.SessionSuspend{}))
+		sleeper.SendAs("alarm", &events.SessionWake{After: new(events.Duration(30 * time.Minute))}, nil)
+		sleeper.OK("alarm")
 		wait, _ := gate(t)
 		waiting := sibling.Exec(wait)
 		sibling.AwaitOutput(waiting, "waiting")
@@ -77,11 +84,34 @@ func TestATenantsFloodIsItsOwn(t *testing.T) {
 		sibling.OK(sibling.Send(&events.Cancel{ID: waiting}))
 		require.Equal(t, events.OutcomeCancelled, sibling.Result(waiting).Outcome)
 		printer.OK(printer.Send(&events.SessionClose{}))
+		stranger := session(t, "printer", "never-opened")
+		require.Equal(t, events.ReasonQuota, stranger.Result(stranger.Send(&events.SessionClose{})).Reason, "it would leave a record")
+
+		// The budget costs no session its workspace or its alarm.
+		tried := time.Now()
+		require.Equal(t, events.ReasonQuota, sleeper.Result(sleeper.Exec("true")).Reason)
+		sleeper.OK(sleeper.Send(&events.SessionOpen{MaxLifetime: new(events.Duration(0))}))
+		streams, err := store.Open(ctx, conn)
+		require.NoError(t, err)
+		record, err := streams.Record(ctx, sleeper.Address)
+		require.NoError(t, err)
+		require.True(t, record.SleepEnd().After(tried.Add(time.Hour)))
+		sleeper.Await("the alarm to be brought forward", func() bool {
+			record, err := streams.Record(ctx, sleeper.Address)
+			if err == nil && len(record.Alarms) > 0 {
+				record.Alarms[0].At = tried
+				err = streams.SaveRecord(ctx, sleeper.Address, record)
+			}
+			return err == nil
+		})
+		sleeper.Send(&events.Cancel{ID: "anything, to have it look"})
+		sleeper.OK("alarm-" + store.WorkKey(harness.Source, "alarm"))
 	})
 
 	t.Run("input", func(t *testing.T) {
 		c, ctx := connect(t, "hoarder")
-		hoarder := session(t, "hoarder", "s")
+		hoarder, other := session(t, "hoarder", "s"), session(t, "hoarder", "other")
+		other.OK(other.Send(&events.SessionSuspend{}))
 		wait, open := gate(t)
 		hoarder.AwaitOutput(hoarder.Exec(wait), "waiting")
 		var accepted []string

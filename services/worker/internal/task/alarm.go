@@ -3,7 +3,9 @@ package task
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -21,6 +23,8 @@ const (
 	alarmRetry = 10 * time.Second
 	// alarmRoom is what a ledger entry or a stored message may need beside an alarm's event.
 	alarmRoom = 32 << 10
+	// alarmPrefix and the key of the event that set an alarm make the id of the one that it sends.
+	alarmPrefix = "alarm-"
 )
 
 func alarmOf(t *turn, request *events.SessionWake) events.Alarm {
@@ -74,7 +78,7 @@ func (r *reader) wakeFor(t *turn) (encoded []byte, err error) {
 			return nil, err
 		}
 	}
-	e, err := events.New(r.address.Source(), "alarm-"+t.key, &request)
+	e, err := events.New(r.address.Source(), alarmPrefix+t.key, &request)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +86,16 @@ func (r *reader) wakeFor(t *turn) (encoded []byte, err error) {
 	flow.CorrelationID = cmp.Or(flow.CorrelationID, flow.ID)
 	joinFlow(&e, flow)
 	return events.Encode(e)
+}
+
+// isAlarmGoingOff reports whether an event is the one that an alarm was accepted to send.
+func (r *reader) isAlarmGoingOff(ctx context.Context, t *turn) (bool, error) {
+	key, named := strings.CutPrefix(t.Cause.ID, alarmPrefix)
+	if _, err := hex.DecodeString(key); err != nil || !named || key == "" || t.Cause.Source != r.address.Source() {
+		return false, nil
+	}
+	set, err := r.Store.Entry(ctx, r.address, key)
+	return set.Alarm != nil, err
 }
 
 // cancelAlarm reports whether the event with a key had an alarm pending.

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/rs/zerolog"
@@ -14,29 +15,49 @@ import (
 // agentEvents is the key in [store.Entry.Dropped] for what an agent has emitted.
 const agentEvents = events.Stream(events.KindAgent)
 
-// judgeBudget refuses all but stops while the tenant has no storage left.
-func (r *reader) judgeBudget(ctx context.Context, t *turn) *events.Refusal {
-	tenant := r.address.Tenant
-	_, cancels := t.Request.(*events.Cancel)
-	// A stop for a session that is not open leaves a record, and there is no end to such names.
-	if stops(t.Request) && (cancels || r.record.Open || !r.Store.Overdrawn(tenant)) || t.uploaded {
-		return nil
+// judgeBudget refuses new work while the tenant has no storage left.
+func (r *reader) judgeBudget(ctx context.Context, t *turn) (*events.Refusal, error) {
+	if t.uploaded || r.costsNothing(t.Request) {
+		return nil, nil
 	}
 	var brought int64
 	if object := events.ObjectOf(t.Request); object != nil {
 		brought = object.Size
 	}
-	cause := r.Store.Shortage(ctx, tenant, brought)
+	cause := r.Store.Shortage(ctx, r.address.Tenant, brought)
 	if cause == "" {
-		return nil
+		return nil, nil
 	}
-	return refuse(events.ReasonQuota, "%s; there is room again as that expires, or once the operator raises quota.storage", cause)
+	if promised, err := r.isAlarmGoingOff(ctx, t); promised || err != nil {
+		return nil, err
+	}
+	if r.record.Sleeps() {
+		// It is in use, and only the budget keeps it asleep.
+		r.record.WantedAt = time.Now().UTC()
+	}
+	return refuse(events.ReasonQuota, "%s; there is room again as that expires, or once the operator raises quota.storage", cause), nil
+}
+
+// costsNothing reports whether a request only ends something, or keeps a timer from doing so. One
+// that opens a session leaves a record, and there is no end to such names.
+func (r *reader) costsNothing(request events.Request) bool {
+	switch request := request.(type) {
+	case *events.Cancel:
+		return true
+	case *events.SessionOpen:
+		moves := func(asked *events.Duration, has time.Duration) bool {
+			return asked != nil && time.Duration(*asked) != has
+		}
+		return r.record.Open && len(request.Env)+len(request.Labels) == 0 &&
+			(moves(request.MaxLifetime, r.record.MaxLifetime) || moves(request.MaxAsleep, r.record.MaxAsleep))
+	}
+	return r.record.Open && stops(request)
 }
 
 // expendable marks the writing of an answer that records no work, and that a producer can have
 // any number of.
 func expendable(ctx context.Context, entry *store.Entry) context.Context {
-	if entry.Rejected() || entry.Type == events.TypeCancel || entry.Type == events.TypeSessionSuspend {
+	if entry.Rejected() || entry.Type == events.TypeCancel || entry.Type == events.TypeSessionSuspend || entry.Type == events.TypeSessionOpen {
 		return store.Expendable(ctx)
 	}
 	return ctx

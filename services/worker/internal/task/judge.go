@@ -35,7 +35,9 @@ func (r *reader) process(ctx context.Context, it *item) error {
 	if refusal := r.judge(t); refusal != nil {
 		return r.reject(ctx, t, refusal.Reason, refusal.Message)
 	}
-	if refusal := r.judgeBudget(ctx, t); refusal != nil {
+	if refusal, err := r.judgeBudget(ctx, t); err != nil {
+		return err
+	} else if refusal != nil {
 		return r.reject(ctx, t, refusal.Reason, refusal.Message)
 	}
 	return r.act(ctx, t)

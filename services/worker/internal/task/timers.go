@@ -75,6 +75,12 @@ func (r *reader) judgeTimers(t *turn, profile config.Profile) *events.Refusal {
 			return refuse(events.ReasonConflict, "the session has been open for %s, longer than a maxLifetime of %s, %s", since(record.OpenedAt), request.MaxLifetime, advice)
 		case record.MaxAsleep != r.record.MaxAsleep && r.reached(record.SleepEnd()):
 			return refuse(events.ReasonConflict, "the session has slept for %s, longer than a maxAsleep of %s, %s", since(record.ChangedAt), request.MaxAsleep, advice)
+		case len(record.Alarms) > 0 && (record.MaxLifetime != r.record.MaxLifetime || record.MaxAsleep != r.record.MaxAsleep):
+			last, end := record.Alarms[len(record.Alarms)-1], record.LastsUntil(now)
+			if !end.IsZero() && last.At.After(end) {
+				return refuse(events.ReasonConflict, "the session could then close at %s, before its alarm %.100q at %s; cancel that first",
+					end.UTC().Format(time.RFC3339), last.ID, last.At.Format(time.RFC3339))
+			}
 		}
 	case *events.SessionWake:
 		if !request.Timed() {
