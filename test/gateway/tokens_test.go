@@ -81,7 +81,7 @@ func TestTokenIsAddedAndRevokedByEditingTheFile(t *testing.T) {
 	s, path := c.newSession()
 	holder := c.with(made.Token)
 
-	c.stack.SetConfig(strings.Replace(profileFile, "default: {}", fmt.Sprintf("default: {tokens: {ci: {sha256: %q}}}", made.SHA256), 1))
+	c.stack.SetConfig(strings.Replace(profileFile, "default: {", fmt.Sprintf("default: {tokens: {ci: {sha256: %q}}, ", made.SHA256), 1))
 	s.Await("the new token", func() bool { return holder.get("/v1/token").status == http.StatusOK })
 	assert.JSONEq(t, `{"tenant":"default"}`, holder.get("/v1/token").body)
 	narrowed := holder.narrowed(s.Session)
