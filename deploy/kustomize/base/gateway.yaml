@@ -22,7 +22,7 @@ spec:
       serviceAccountName: lullwake-gateway
       containers:
         - name: lullwake
-          image: ghcr.io/lullwake/lullwake-gateway:v0.1.0
+          image: ghcr.io/lullwake/lullwake-gateway:v0.2.0
           env:
             - {name: LULLWAKE_LISTEN, value: ":8422"}
           ports:

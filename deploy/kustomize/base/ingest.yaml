@@ -22,7 +22,7 @@ spec:
       serviceAccountName: lullwake-ingest
       containers:
         - name: lullwake
-          image: ghcr.io/lullwake/lullwake-ingest:v0.1.0
+          image: ghcr.io/lullwake/lullwake-ingest:v0.2.0
           resources:
             requests: {cpu: 25m, memory: 64Mi}
             limits: {memory: 512Mi}

@@ -22,7 +22,7 @@ spec:
       serviceAccountName: lullwake-watcher
       containers:
         - name: lullwake
-          image: ghcr.io/lullwake/lullwake-watcher:v0.1.0
+          image: ghcr.io/lullwake/lullwake-watcher:v0.2.0
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 512Mi}

@@ -22,7 +22,7 @@ spec:
       serviceAccountName: lullwake-worker
       containers:
         - name: lullwake
-          image: ghcr.io/lullwake/lullwake-worker:v0.1.0
+          image: ghcr.io/lullwake/lullwake-worker:v0.2.0
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 1Gi}

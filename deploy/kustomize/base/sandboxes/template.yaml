@@ -35,7 +35,7 @@ spec:
       initContainers:
         # Brings the runner into whichever image the sandbox uses.
         - name: install-runner
-          image: ghcr.io/lullwake/lullwake-runner:v0.1.0
+          image: ghcr.io/lullwake/lullwake-runner:v0.2.0
           imagePullPolicy: IfNotPresent
           command: [lullwake-runner, install, --users, /users, /lullwake]
           securityContext:

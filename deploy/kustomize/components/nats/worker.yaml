@@ -8,7 +8,7 @@ spec:
     spec:
       initContainers:
         - name: nats-password
-          image: ghcr.io/lullwake/lullwake-worker:v0.1.0
+          image: ghcr.io/lullwake/lullwake-worker:v0.2.0
           args: [nats-password]
           resources:
             requests: {cpu: 10m, memory: 32Mi}

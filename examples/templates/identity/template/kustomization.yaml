@@ -28,7 +28,7 @@ patches:
         path: /spec/podTemplate/spec/containers/-
         value:
           name: identity
-          image: ghcr.io/lullwake/lullwake-runner:v0.1.0
+          image: ghcr.io/lullwake/lullwake-runner:v0.2.0
           imagePullPolicy: IfNotPresent
           command: [lullwake-runner, sidecar]
           securityContext:

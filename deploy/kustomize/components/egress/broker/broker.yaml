@@ -22,7 +22,7 @@ spec:
       serviceAccountName: lullwake-broker
       containers:
         - name: lullwake
-          image: ghcr.io/lullwake/lullwake-broker:v0.1.0
+          image: ghcr.io/lullwake/lullwake-broker:v0.2.0
           env:
             - {name: LULLWAKE_PROXY_LISTEN, value: ":8424"}
             - {name: LULLWAKE_KEY_SECRET_FILE, value: /etc/lullwake/keys/secret}
