@@ -112,6 +112,7 @@ func spoilMembers(script string) func(*harness.Template) {
 	return func(template *harness.Template) {
 		withVersion(template)
 		pod := &template.Spec.PodTemplate.Spec
+		pod.TerminationGracePeriodSeconds = new(int64(1)) // What stands in for the runner may ignore SIGTERM.
 		spoiler := *pod.Containers[0].DeepCopy()
 		spoiler.Name = "spoiler"
 		spoiler.Command = []string{"sh", "-ec", "case `hostname` in lw-*) exit;; esac; cd /lullwake; mv lullwake-runner real\n" +
