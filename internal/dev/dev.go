@@ -189,6 +189,9 @@ func (d *dev) openProvider(ctx context.Context) (sandbox.Provider, error) {
 	// A service would wait for the cluster; a person would rather be told.
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
+	if err := d.keepToCluster(ctx, settings); err != nil {
+		return nil, err
+	}
 	probe := sandbox.Ref{Tenant: "probe", Session: "probe", Namespace: d.catalog.Namespaces()[0]}
 	if _, err := sandboxes.Get(ctx, probe); err != nil {
 		return nil, fmt.Errorf("cannot use the Kubernetes cluster: %w", err)

@@ -18,7 +18,7 @@ import (
 // A folder's settings have the names of the flags that gave them, but for these two.
 const (
 	kubeconfigSetting = "kubeconfig"
-	contextSetting    = "context"
+	clusterSetting    = "cluster"
 )
 
 const (
@@ -69,7 +69,7 @@ func (f *folder) recall(o *Options) (settings, error) {
 		s.configUnknown = false
 	}
 	if o.Provider == provider.Kubernetes {
-		return s, s.recallCluster()
+		return s, s.recallKubeconfig()
 	}
 	return s, nil
 }
@@ -85,7 +85,7 @@ func flagsOf(set *pflag.FlagSet) (flags []*pflag.Flag) {
 }
 
 func (s *settings) forget(names []string, set *pflag.FlagSet) error {
-	known := []string{everything, kubeconfigSetting, contextSetting}
+	known := []string{everything, kubeconfigSetting, clusterSetting}
 	for _, flag := range flagsOf(set) {
 		known = append(known, flag.Name)
 	}
@@ -101,8 +101,8 @@ func (s *settings) forget(names []string, set *pflag.FlagSet) error {
 	return nil
 }
 
-// recallCluster keeps the folder on its cluster. In another, its workspaces would be taken for lost.
-func (s *settings) recallCluster() error {
+// recallKubeconfig treats $KUBECONFIG as a flag.
+func (s *settings) recallKubeconfig() error {
 	const variable = clientcmd.RecommendedConfigPathEnvVar
 	if files := filepath.SplitList(os.Getenv(variable)); len(files) > 0 {
 		for i, file := range files {
@@ -119,17 +119,13 @@ func (s *settings) recallCluster() error {
 		}
 	}
 	found, err := clientcmd.NewDefaultClientConfigLoadingRules().Load()
-	switch kept := s.values[contextSetting]; {
-	case err != nil:
-		return s.blameIfRecalled(kubeconfigSetting, fmt.Errorf("read the kubeconfig: %w", err))
-	case len(found.Contexts) == 0 && slices.Contains(s.recalled, kubeconfigSetting):
-		return s.blame(kubeconfigSetting, errors.New("the kubeconfig is gone or empty"))
-	case kept != "" && found.CurrentContext != kept:
-		return fmt.Errorf("the sessions of this folder live in the Kubernetes context %q, and the current one is %q\n"+
-			"Switch back, or choose another --dir. If it is the same cluster, add --forget %s.", kept, found.CurrentContext, contextSetting)
+	if err == nil && len(found.Contexts) == 0 {
+		err = errors.New("it is gone or empty")
 	}
-	s.values[contextSetting] = found.CurrentContext
-	return nil
+	if err != nil && slices.Contains(s.recalled, kubeconfigSetting) {
+		return s.blame(kubeconfigSetting, fmt.Errorf("read the kubeconfig: %w", err))
+	}
+	return nil // The provider reports a kubeconfig that was given this time.
 }
 
 // blame is the error for a setting that the user did not type this time.
