@@ -214,3 +214,14 @@ func TestEveryDenialIsReportedOrCounted(t *testing.T) {
 		assert.Equal(t, denials, strings.Count(r.log.String(), "egress denied"))
 	})
 }
+
+func TestAnAbandonedHTTPSRequestGivesUpItsPlace(t *testing.T) {
+	t.Parallel()
+	silent := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, overTLS)
+	r := start(t, onLoopback+`, allow: "example.com:*"`, func(p *Proxy) {
+		p.publicRoots, p.limits.stall = silent.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs, 100*time.Millisecond
+	})
+	w := r.send(head(theKey, "GET", "https://example.com:"+silent.port+"/"))
+	require.NoError(t, w.CloseWrite())
+	w.reply().refuses(408, "stalled")
+}

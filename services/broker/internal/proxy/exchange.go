@@ -48,12 +48,14 @@ type exchange struct {
 }
 
 func (p *Proxy) begin(w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{proxy: p, w: w, r: r, control: http.NewResponseController(w), from: addressOf(r.RemoteAddr)}
 	if r.URL.Scheme == "https" {
 		// Busybox's wget closes its side once it has asked, which the server takes for a hang-up.
-		r = r.WithContext(context.WithoutCancel(r.Context()))
+		// As in a half-closed tunnel, only silence ends it then.
+		x.r = r.WithContext(context.WithoutCancel(r.Context()))
+		context.AfterFunc(r.Context(), x.reading.begin)
 	}
-	x := &exchange{proxy: p, w: w, r: r, control: http.NewResponseController(w), from: addressOf(r.RemoteAddr)}
-	x.ctx, x.cancel = context.WithCancel(r.Context())
+	x.ctx, x.cancel = context.WithCancel(x.r.Context())
 	x.bodyRead.Store(r.ContentLength == 0 || r.Method == http.MethodConnect)
 	return x
 }
