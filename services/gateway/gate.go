@@ -36,8 +36,8 @@ type gate struct {
 	calls, portCalls              rates
 	tenantStreams, sessionStreams *limit.Count
 	// connections has one key.
-	connections, tenantConnections *limit.Count
-	failures                       *limit.Rate
+	connections, tenantConnections, sessionConnections *limit.Count
+	failures                                           *limit.Rate
 
 	// proven tokens are still judged when their address has failed too often, so that one bad
 	// client does not lock out the others behind its address.
@@ -46,9 +46,11 @@ type gate struct {
 }
 
 func newGate(l Limits) *gate {
+	perTenant := max((l.Connections+1)/2, l.Streams)
 	return &gate{
 		calls: newRates(l.Rate), portCalls: newRates(portRateFactor * l.Rate),
-		connections: limit.NewCount(max(l.Connections, l.Streams)), tenantConnections: limit.NewCount(max((l.Connections+1)/2, l.Streams)),
+		connections:       limit.NewCount(max(l.Connections, l.Streams)),
+		tenantConnections: limit.NewCount(perTenant), sessionConnections: limit.NewCount((perTenant + 1) / 2),
 		tenantStreams: limit.NewCount(l.Streams), sessionStreams: limit.NewCount((l.Streams + 1) / 2),
 		failures: limit.NewRate(l.FailureRate), proven: map[string]bool{},
 	}
@@ -141,9 +143,10 @@ func (g *gateway) enter(c *call, grant auth.Grant, rates rates) (err error) {
 		return problem.New(http.StatusTooManyRequests, "rate_limited",
 			"a tenant may make %d requests a second, and one session's tokens half of that", rates.perSecond)
 	}
-	if !c.hold(g.gate.tenantConnections, grant.Tenant) || !c.hold(g.gate.connections, "") {
+	if grant.Session != "" && !c.hold(g.gate.sessionConnections, grant.Tenant+"/"+grant.Session) ||
+		!c.hold(g.gate.tenantConnections, grant.Tenant) || !c.hold(g.gate.connections, "") {
 		return problem.New(http.StatusTooManyRequests, "too_many_connections",
-			"a replica of the gateway serves %d requests at once, and one tenant half of that", g.Limits.Connections)
+			"a replica of the gateway serves %d requests at once, one tenant half of that, and one session's tokens half again", g.Limits.Connections)
 	}
 	c.guest().Leave()
 	c.cleanups = append(c.cleanups, lobby.Admit(c.r.Context()))

@@ -21,9 +21,10 @@ import (
 const (
 	maxHookBody   = 25 << 20
 	largeHookBody = 256 << 10
-	// statusTimeout and verdictTimeout keep an answer within the 10 seconds that GitHub waits.
-	statusTimeout  = time.Second
-	verdictTimeout = 3 * time.Second
+	// These keep an answer within the 10 seconds that GitHub waits. A turn that is taken may run for
+	// long, so the wait for a rejection is brief unless one is likely.
+	statusTimeout                        = time.Second
+	verdictTimeout, likelyVerdictTimeout = time.Second, 3 * time.Second
 )
 
 // hookAnswer shows in the sender's log of deliveries.
@@ -77,21 +78,27 @@ func (g *gateway) hook(c *call) error {
 	return c.reply(http.StatusAccepted, hookAnswer{Action: rule.Action, receipt: &receipt{name, e.Source(), e.ID()}})
 }
 
-// checkTaken refuses a turn that a closed session does not take. The turn is stored first, since an
+// checkTaken refuses a turn that its session does not take. The turn is stored first, since an
 // outage of the other services must cost no delivery, and since it may be a duplicate or follow an open.
 func (g *gateway) checkTaken(c *call, work *client.Work) error {
-	if !g.isShut(c) {
+	shut, timeout := g.isShut(c), verdictTimeout
+	if shut {
+		timeout = likelyVerdictTimeout
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
+	defer cancel()
+	result, err := work.Wait(ctx)
+	switch {
+	case err != nil && shut && g.isShut(c):
+		return resultProblem(events.Result{Reason: events.ReasonSessionClosed, Message: "the session is closed, or about to be"})
+	case err != nil || result.Outcome != events.OutcomeRejected:
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), verdictTimeout)
-	defer cancel()
-	switch result, err := work.Wait(ctx); {
-	case err == nil && result.Outcome == events.OutcomeRejected && result.Reason != events.ReasonSessionClosed:
-		return problem.New(http.StatusUnprocessableEntity, result.Reason, "%s", result.Message)
-	case err == nil && result.Outcome == events.OutcomeRejected, err != nil && g.isShut(c):
-		return resultProblem(events.Result{Reason: events.ReasonSessionClosed, Message: "the session is closed, or about to be"})
+	switch result.Reason {
+	case events.ReasonSessionClosed, events.ReasonTooLarge, events.ReasonQuota, events.ReasonStartFailed:
+		return result.Err()
 	}
-	return nil
+	return problem.New(http.StatusUnprocessableEntity, result.Reason, "%s", result.Message)
 }
 
 // isShut reports whether the session is known to be closed or closing, and not to reopen for work.

@@ -87,8 +87,7 @@ func (c *call) checkObject(e event.Event) error {
 	if c.grant.Session == "" {
 		return nil
 	}
-	write, ok := events.Parse(e).Request.(*events.FileWrite)
-	if ok && write.Object != nil && !strings.HasPrefix(write.Object.Name, c.grant.Session+"/") {
+	if object := events.ObjectOf(events.Parse(e).Request); object != nil && !strings.HasPrefix(object.Name, c.grant.Session+"/") {
 		return problem.Forbidden("the token may name only objects that its own session has made; PUT the file instead")
 	}
 	return nil

@@ -25,11 +25,6 @@ const (
 	listTimeout = 30 * time.Second
 )
 
-var states = []events.State{
-	events.StateQueued, events.StateStarting, events.StateRunning, events.StateIdle, events.StateSuspending,
-	events.StateSuspended, events.StateResuming, events.StateFailed, events.StateClosing, events.StateClosed,
-}
-
 func (g *gateway) status(c *call) error {
 	status, err := c.session.Status(c.briefly())
 	if err != nil {
@@ -63,8 +58,8 @@ func (g *gateway) list(c *call) error {
 func (c *call) filter() (client.Filter, error) {
 	filter := client.Filter{After: c.query.Get("after"), Labels: map[string]string{}}
 	for _, state := range strings.FieldsFunc(strings.Join(c.query["state"], ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		if !slices.Contains(states, events.State(state)) {
-			return filter, problem.BadRequest("unknown state %.40q; the states are %v", state, states)
+		if !slices.Contains(events.States(), events.State(state)) {
+			return filter, problem.BadRequest("unknown state %.40q; the states are %v", state, events.States())
 		}
 		filter.States = append(filter.States, events.State(state))
 	}

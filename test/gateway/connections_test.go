@@ -56,3 +56,11 @@ func TestATenantGetsHalfOfTheConnections(t *testing.T) {
 	assert.NoError(t, last.response.Body.Close())
 	c.stack.NewSession(t).Await("a free place", func() bool { return c.as("small").get("/v1/token").status == http.StatusOK })
 }
+
+func TestOneSessionsTokensGetHalfOfTheTenantsConnections(t *testing.T) {
+	c, _ := callingReplica(t, "--connections=4", "--streams=2")
+	narrowed := c.narrowed("greedy")
+	narrowed.stream("/v1/states")
+	narrowed.get("/v1/token").problem(http.StatusTooManyRequests, "too_many_connections", "session")
+	c.stack.NewSession(t).Await("the tenant's other place", func() bool { return c.get("/v1/token").status == http.StatusOK })
+}

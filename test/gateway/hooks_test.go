@@ -162,3 +162,18 @@ func TestEqualDispatchesEachRun(t *testing.T) {
 	assert.Contains(t, stdout(s.OK(first)), first)
 	assert.NotContains(t, stdout(s.OK(second)), first)
 }
+
+func TestADeliveryThatIsRejectedAtOnceSaysWhy(t *testing.T) {
+	c := calling(t)
+	repository := rand.Text()
+	s := c.stack.Session(t, "pr-"+repository+"-7")
+	s.Run("true")
+	// The gateway waits only briefly for a verdict, which a busy machine may miss.
+	var answer reply
+	for range 10 {
+		if answer = c.github("github", hookSecret, "issue_comment", comment(repository, "User", "")); answer.status != http.StatusAccepted {
+			break
+		}
+	}
+	answer.problem(http.StatusUnprocessableEntity, "conflict", "reviewer")
+}

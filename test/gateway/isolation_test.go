@@ -221,10 +221,14 @@ func TestNarrowedTokenCannotNameAnotherSessionsObject(t *testing.T) {
 	c := calling(t)
 	s, path := c.newSession()
 	s.Run("head -c 200000 /dev/zero > large")
-	write, err := json.Marshal(object{"path": "copy", "object": s.OK(s.Send(&events.FileRead{Path: "large"})).Object})
+	stored := s.OK(s.Send(&events.FileRead{Path: "large"})).Object
+	exec, err := json.Marshal(object{"command": "wc -c", "stdinObject": stored})
+	require.NoError(t, err)
+	write, err := json.Marshal(object{"path": "copy", "object": stored})
 	require.NoError(t, err)
 
 	other := s.Session[:len(s.Session)-1]
 	c.narrowed(other).postEvent(pathOf(other)+"/events", "1", "file.write", string(write)).problem(http.StatusForbidden, "forbidden", "objects")
+	c.narrowed(other).postEvent(pathOf(other)+"/events", "2", "exec", string(exec)).problem(http.StatusForbidden, "forbidden", "objects")
 	assert.Equal(t, events.OutcomeOK, c.narrowed(s.Session).postEvent(path+"/events"+patiently, "1", "file.write", string(write)).result().Outcome)
 }
