@@ -51,7 +51,14 @@ func (s *Stack) writeTenant(t testing.TB, name, namespace, profile string) {
 		file["profiles"] = map[string]any{config.DefaultName: nil}
 	}
 	if file["tenants"] == nil {
-		file["tenants"] = map[string]any{config.DefaultName: map[string]any{"profiles": slices.Collect(maps.Keys(file["profiles"]))}}
+		file["tenants"] = map[string]any{config.DefaultName: nil}
+	}
+	// Only a tenant that is alone may leave its profiles out.
+	for other, value := range file["tenants"] {
+		keys, _ := value.(map[string]any)
+		listed := map[string]any{"profiles": slices.Collect(maps.Keys(file["profiles"]))}
+		maps.Copy(listed, keys)
+		file["tenants"][other] = listed
 	}
 	file["profiles"][name] = settings
 	file["tenants"][name] = map[string]any{"namespace": namespace, "profiles": []string{name}}
