@@ -101,7 +101,8 @@ func TestLinesBehaveAsInAShell(t *testing.T) {
 		`bash -c 'set -m; sleep 9 & kill %1; wait %1; echo $?'`: "143\n",
 	}
 	if _, err := os.Stat("/proc/self/fdinfo"); err == nil {
-		lines[`grep -E '^Sig(Blk|Ign)' /proc/self/status | tr -d '\t0'`] = "SigBlk:\nSigIgn:\n"
+		// Signals 32 and 33 are the C library's own, and its posix_spawn leaves them ignored.
+		lines[`grep -E '^Sig(Blk|Ign)' /proc/self/status | while read name set; do echo $name $((0x$set & ~(3 << 31))); done`] = "SigBlk: 0\nSigIgn: 0\n"
 		lines[`ls /proc/self/fd`] = "0\n1\n2\n3\n"
 		lines[`grep -h flags /proc/$$/fdinfo/[012] | tr -d '\t'`] = "flags:00\nflags:01\nflags:01\n"
 		// What a script logs through another process is still on its way when the script ends.
