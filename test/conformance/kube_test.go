@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -221,15 +222,20 @@ func TestDialFallsBackToSPDY(t *testing.T) {
 func TestClosedStreamLeavesNoGoroutine(t *testing.T) {
 	h := providertest.NewHarness(t, newCluster(t).target())
 	ready := h.Start(h.Ref("tidy"))
-	streaming := func() bool {
+	streaming := func() (found []string) {
 		var stacks strings.Builder
 		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-		return strings.Contains(stacks.String(), "/remotecommand")
+		for stack := range strings.SplitSeq(stacks.String(), "\n\n") {
+			if strings.Contains(stack, "/remotecommand") {
+				found = append(found, stack)
+			}
+		}
+		return found
 	}
 	conn, err := h.Provider.Dial(t.Context(), sandbox.Endpoint{Ref: ready.Ref, Name: ready.Name, Container: h.Container})
 	require.NoError(t, err)
-	require.True(t, streaming())
+	require.NotEmpty(t, streaming())
 	require.NoError(t, conn.Close())
 	h.Shell(ready, "echo hi")
-	require.Eventually(t, func() bool { return !streaming() }, patience, tick)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, streaming()) }, patience, tick)
 }
