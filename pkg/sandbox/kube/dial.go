@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,11 +91,17 @@ func denied(err error) bool {
 	return ok && apierrors.IsForbidden(upgrade.Cause)
 }
 
+// settleTime lets client-go's read loop start. If the connection is closed first, the loop returns
+// without ending the goroutines that copy from it.
+const settleTime = time.Second
+
 // stream is a running command's standard output and input.
 type stream struct {
 	stdout *io.PipeReader
 	stdin  *io.PipeWriter
 	cancel context.CancelFunc
+	// settledAt is the earliest that it is cancelled.
+	settledAt time.Time
 }
 
 func openStream(ctx context.Context, executor remotecommand.Executor) (io.ReadWriteCloser, error) {
@@ -124,6 +131,7 @@ func openStream(ctx context.Context, executor remotecommand.Executor) (io.ReadWr
 
 	select {
 	case <-opened:
+		s.settledAt = time.Now().Add(settleTime)
 		return s, nil
 	case err := <-ended:
 		if err == nil {
@@ -139,7 +147,7 @@ func (s *stream) Read(p []byte) (int, error)  { return s.stdout.Read(p) }
 func (s *stream) Write(p []byte) (int, error) { return s.stdin.Write(p) }
 
 func (s *stream) Close() error {
-	defer s.cancel()
+	time.AfterFunc(time.Until(s.settledAt), s.cancel)
 	return errors.Join(s.stdin.Close(), s.stdout.Close())
 }
 
