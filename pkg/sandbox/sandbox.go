@@ -158,6 +158,13 @@ type Provider interface {
 	Dial(ctx context.Context, endpoint Endpoint) (io.ReadWriteCloser, error)
 }
 
+// Evicter is a [Provider] whose cluster may take pods away.
+type Evicter interface {
+	// Eviction says why a pod was evicted, or is zero if that is not known. It may search all of a
+	// namespace's events, so it is for a pod that has been lost, not for every read.
+	Eviction(ctx context.Context, ref Ref, podUID string) Ending
+}
+
 var (
 	// ErrRefused marks a failure that repeating the call will not cure: a denied permission,
 	// a rejected object, a name that belongs to someone else.

@@ -63,11 +63,13 @@ func runnerOf(pod *corev1.Pod) (container corev1.Container, status corev1.Contai
 	return container, status
 }
 
-// lastEviction reads the cluster's events, because agent-sandbox deletes an evicted pod at once.
-// They only explain, so if they cannot be read there is none.
-func (p *Provider) lastEviction(ctx context.Context, namespace, pod string) (last sandbox.Ending) {
-	selector := fields.Set{"involvedObject.kind": "Pod", "involvedObject.name": pod, "reason": evictedReason}
-	list, err := p.core.Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+var _ sandbox.Evicter = (*Provider)(nil)
+
+// Eviction implements [sandbox.Evicter] from the cluster's events, because agent-sandbox deletes
+// an evicted pod at once.
+func (p *Provider) Eviction(ctx context.Context, ref sandbox.Ref, podUID string) (last sandbox.Ending) {
+	selector := fields.Set{"involvedObject.uid": podUID, "reason": evictedReason}
+	list, err := p.core.Events(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil || len(list.Items) == 0 {
 		return last
 	}

@@ -3,10 +3,10 @@ package kube
 import (
 	"net/http"
 	"path"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,25 +42,27 @@ func TestEndings(t *testing.T) {
 }
 
 func TestAnEvictionOutlastsItsPod(t *testing.T) {
-	o := readyObjects()
-	o.say("Ready", metav1.ConditionFalse, "DependenciesNotReady", "Pod does not exist")
 	for want, events := range map[sandbox.Ending]http.HandlerFunc{
 		{PodUID: "later", Message: "the pod was evicted: full"}: answer(http.StatusOK, corev1.EventList{Items: []corev1.Event{
 			{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}, InvolvedObject: corev1.ObjectReference{UID: "later"}, Message: "full "},
-			{InvolvedObject: corev1.ObjectReference{UID: "earlier"}},
+			{InvolvedObject: corev1.ObjectReference{UID: "later"}, Message: "nearly full"},
 		}}),
 		// An installation with the Role of an earlier release.
 		{}: fail(apierrors.NewForbidden(schema.GroupResource{}, "", nil)),
 	} {
-		p := providerFor(t, func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasSuffix(r.URL.Path, "/events") {
-				events(w, r)
-				return
-			}
-			fail(apierrors.NewNotFound(schema.GroupResource{}, path.Base(r.URL.Path)))(w, r)
-		})
-		status, err := p.status(t.Context(), testRef, view{claim: claimFactsOf(o.claim), sandbox: sandboxFactsOf(o.box)})
-		require.NoError(t, err)
-		require.Equal(t, want, status.Ended)
+		require.Equal(t, want, providerFor(t, events).Eviction(t.Context(), testRef, "later"))
 	}
+}
+
+// Every wake reads a sandbox that has no pod yet, and a list of events reads all of a namespace's.
+func TestAStatusReadsNoEvents(t *testing.T) {
+	o := readyObjects()
+	o.say("Ready", metav1.ConditionFalse, "DependenciesNotReady", "Pod does not exist")
+	p := providerFor(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.NotContains(t, r.URL.Path, "/events")
+		fail(apierrors.NewNotFound(schema.GroupResource{}, path.Base(r.URL.Path)))(w, r)
+	})
+	status, err := p.status(t.Context(), testRef, view{claim: claimFactsOf(o.claim), sandbox: sandboxFactsOf(o.box)})
+	require.NoError(t, err)
+	require.Equal(t, sandbox.PhasePending, status.Phase)
 }

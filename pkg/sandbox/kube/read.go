@@ -93,18 +93,7 @@ func (p *Provider) status(ctx context.Context, ref sandbox.Ref, v view) (sandbox
 		v.setPod(pod)
 		v.setVolumes(volumes)
 	}
-	status := v.status(ref)
-	if (status.Phase == sandbox.PhasePending || status.Phase == sandbox.PhaseRefused) && v.sandbox != nil && v.sandbox.ready != (condition{}) {
-		// An eviction also ends the pod's containers, and is the better explanation.
-		evicted := p.lastEviction(ctx, ref.Namespace, status.Name)
-		if status.Ended.PodUID == "" || status.Ended.PodUID == evicted.PodUID {
-			status.Ended = evicted
-		}
-		if status.PodUID != "" && status.PodUID == evicted.PodUID {
-			status.Message = evicted.Message
-		}
-	}
-	return status, nil
+	return v.status(ref), nil
 }
 
 // readParts fetches, all at once, what has the names of a Sandbox's pod and volumes.

@@ -92,6 +92,11 @@ func (h *hold) observe(ctx context.Context) (sandbox.Status, error) {
 	if status.Phase == sandbox.PhaseReady && status.PodUID == h.record.Pod && status.Restarts > h.record.Restarts {
 		status.Phase = sandbox.PhasePending
 	}
+	podLost := status.Phase != sandbox.PhaseReady || status.PodUID != h.record.Pod
+	if evicter, ok := h.Provider.(sandbox.Evicter); ok && err == nil && podLost && isAwake(h.record.Change.State) {
+		// An eviction also ends the pod's containers, and is the better explanation.
+		status.Ended = cmp.Or(evicter.Eviction(ctx, h.ref(), h.record.Pod), status.Ended)
+	}
 	return status, err
 }
 
