@@ -57,8 +57,15 @@ func (r *reader) scout(ctx context.Context, skipTo uint64) error {
 // advance deals with events until the queue is empty or has to wait.
 func (r *reader) advance(ctx context.Context) error {
 	// An alarm that is due has gone off before a cancel can be told that it stopped it.
+	pending := len(r.record.Alarms)
 	if err := r.sendAlarms(ctx); err != nil {
 		return err
+	}
+	if len(r.record.Alarms) < pending {
+		// Until its event is read, the session would seem to have nothing to stay for.
+		if err := r.input.scout(ctx, 0, 0); err != nil {
+			return err
+		}
 	}
 	for {
 		head := r.input.head()

@@ -28,13 +28,6 @@ func (r *reader) sift(ctx context.Context) (done session.TaskDone, err error) {
 	if err := r.advance(ctx); err != nil {
 		return done, err
 	}
-	overslept := r.reached(r.record.SleepEnd())
-	if overslept {
-		// An alarm may have gone off just now.
-		if err := r.scout(ctx, 0); err != nil {
-			return done, err
-		}
-	}
 	done.Drained = r.input.head() == nil
 	done.Want, done.Cause = r.stopWanted()
 	switch state := r.record.Change.State; {
@@ -44,7 +37,7 @@ func (r *reader) sift(ctx context.Context) (done session.TaskDone, err error) {
 		if head := r.input.head(); head != nil && head.input != nil && !r.record.Wake {
 			r.noteWaker(head.input.Cause)
 		}
-	case overslept:
+	case r.reached(r.record.SleepEnd()):
 		done.Want, done.Cause = session.WantClose, session.Cause{Reason: session.ReasonAsleep, Message: "the session slept for as long as its maxAsleep allows"}
 	case r.record.Open && (state == "" || state == events.StateClosed || state == events.StateQueued):
 		// What came was an alarm, or has been cancelled, and it still needs a state to rest in.
