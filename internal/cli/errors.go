@@ -71,7 +71,6 @@ var adviceByReason = map[string]string{
 	events.ReasonIDReused:       "Use a new id for different work.",
 	events.ReasonUnknownTenant:  "Check --tenant and $LULLWAKE_TENANT.",
 	events.ReasonUnknownProfile: "Check --profile, and that the worker or 'lullwake dev' was given the profile file (--config).",
-	events.ReasonConflict:       "A session keeps its profile, volumes and container variables until it is closed.",
 	events.ReasonStartFailed:    "The workspace is kept, and the next command tries again. To start over with other settings, close the session.",
 	events.ReasonDenied:         "The session's profile does not allow this. Its operator can change it, or name another for --profile.",
 	events.ReasonQuota:          "Try again later. If the limit is on sessions, close or suspend one that 'lullwake ls' shows.",

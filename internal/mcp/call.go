@@ -171,7 +171,6 @@ func adviceOn(result events.Result) string {
 var adviceByReason = map[string]string{
 	events.ReasonSessionClosed:  "Call session_open to start it afresh, with an empty workspace.",
 	events.ReasonUnknownProfile: "Leave out profile to get the default.",
-	events.ReasonConflict:       "A session keeps its profile until it is closed, and an ephemeral one cannot sleep.",
 	events.ReasonStartFailed:    "The files are kept, and the next call tries again.",
 	events.ReasonDenied:         "The operator does not allow this. Keep within what the message says, or tell the user.",
 	events.ReasonQuota:          "Too many sessions are open or awake. Close or suspend one of yours, or try again later.",
