@@ -23,6 +23,8 @@ PICK := -run "$$TEST_PATTERN"
 CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev deploy connections/prod))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+# The linter's cache holds absolute paths. With those of another checkout, it misses the nolint comments.
+export GOLANGCI_LINT_CACHE := $(shell go env GOCACHE)-golangci$(subst /,-,$(CURDIR))
 WORKFLOWCHECK := build/tools/workflowcheck-0.6.0/bin/workflowcheck
 SHELLCHECK ?= build/tools/shellcheck-0.11.0/bin/shellcheck
 WEB_TOOLS := .ci/web/node_modules/.bin
