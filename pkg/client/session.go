@@ -115,7 +115,7 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 		return nil, err
 	}
 	work.sequence, err = s.publish(ctx, s.address.InSubject(), body)
-	if errors.Is(err, ErrInputFull) && overtakes(input.Request) {
+	if errors.Is(err, ErrInputFull) && events.Overtakes(input.Request) {
 		work.sequence, err = s.publish(ctx, s.address.ControlSubject(), body)
 	}
 	if err != nil {
@@ -147,19 +147,6 @@ func (s *Session) publish(ctx context.Context, subject string, body []byte) (uin
 		return 0, fmt.Errorf("%w: %s", ErrInputFull, refusal.Description)
 	}
 	return sequence, err
-}
-
-// overtakes reports whether a request may use the control subject.
-func overtakes(request events.Request) bool {
-	switch r := request.(type) {
-	case *events.Cancel:
-		return true
-	case *events.SessionSuspend:
-		return r.Force
-	case *events.SessionClose:
-		return r.Force
-	}
-	return false
 }
 
 // withTrace gives an event the trace context of ctx, unless it has its own.

@@ -22,7 +22,8 @@ var structFields = func() map[reflect.Type][]field {
 	for _, t := range []reflect.Type{reflect.TypeFor[Object](), reflect.TypeFor[ContainerVariable](), reflect.TypeFor[Volume]()} {
 		all[t] = fieldsOf(t)
 	}
-	for _, t := range requestTypes {
+	for _, traits := range typeTable {
+		t := traits.data
 		all[t] = fieldsOf(t)
 	}
 	return all

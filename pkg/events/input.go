@@ -7,27 +7,6 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 )
 
-// TypePrefix starts every event type that Lullwake defines.
-const TypePrefix = "dev.lullwake."
-
-// The types of the events that a session takes.
-const (
-	TypeSessionOpen    = TypePrefix + "session.open"
-	TypeSessionWake    = TypePrefix + "session.wake"
-	TypeSessionSuspend = TypePrefix + "session.suspend"
-	TypeSessionClose   = TypePrefix + "session.close"
-	TypeExec           = TypePrefix + "exec"
-	TypeCancel         = TypePrefix + "cancel"
-	TypeFileWrite      = TypePrefix + "file.write"
-	TypeFileRead       = TypePrefix + "file.read"
-	TypeFileEdit       = TypePrefix + "file.edit"
-	TypeFileList       = TypePrefix + "file.list"
-	TypeFileRemove     = TypePrefix + "file.remove"
-	TypePrompt         = TypePrefix + "prompt"
-	// TypeTurnDone is sent by an agent, from inside its sandbox, to end a turn.
-	TypeTurnDone = TypePrefix + "turn.done"
-)
-
 // Request is the data of an event that a session takes: a pointer to one of the structs below.
 type Request interface {
 	// Type is the type of the event that carries it.

@@ -30,40 +30,6 @@ type Cause struct {
 	TraceState    string `json:"traceState,omitempty"`
 }
 
-// State is where a session stands. Later releases may add more.
-type State string
-
-// The states of a session.
-const (
-	StateQueued     State = "queued"
-	StateStarting   State = "starting"
-	StateRunning    State = "running"
-	StateIdle       State = "idle"
-	StateSuspending State = "suspending"
-	StateSuspended  State = "suspended"
-	StateResuming   State = "resuming"
-	StateFailed     State = "failed"
-	StateClosing    State = "closing"
-	StateClosed     State = "closed"
-)
-
-// States returns every state.
-func States() []State {
-	return []State{
-		StateQueued, StateStarting, StateRunning, StateIdle, StateSuspending,
-		StateSuspended, StateResuming, StateFailed, StateClosing, StateClosed,
-	}
-}
-
-// HasPod reports whether a session in this state has a pod, or one on its way in or out.
-func (s State) HasPod() bool {
-	switch s {
-	case StateStarting, StateResuming, StateRunning, StateIdle, StateSuspending:
-		return true
-	}
-	return false
-}
-
 // Launch says how a session got its current pod.
 type Launch string
 

@@ -3,29 +3,12 @@ package events
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 )
-
-var requestTypes = map[string]reflect.Type{
-	TypeSessionOpen:    reflect.TypeFor[SessionOpen](),
-	TypeSessionWake:    reflect.TypeFor[SessionWake](),
-	TypeSessionSuspend: reflect.TypeFor[SessionSuspend](),
-	TypeSessionClose:   reflect.TypeFor[SessionClose](),
-	TypeExec:           reflect.TypeFor[Exec](),
-	TypeCancel:         reflect.TypeFor[Cancel](),
-	TypeFileWrite:      reflect.TypeFor[FileWrite](),
-	TypeFileRead:       reflect.TypeFor[FileRead](),
-	TypeFileEdit:       reflect.TypeFor[FileEdit](),
-	TypeFileList:       reflect.TypeFor[FileList](),
-	TypeFileRemove:     reflect.TypeFor[FileRemove](),
-	TypePrompt:         reflect.TypeFor[Prompt](),
-}
 
 // Parse reads an event from [Decode] as a message to a session. Cause is always filled, but for
 // its Sequence, so that a refusal can be answered. A [Cancel] gets its default Source.
@@ -85,7 +68,7 @@ func (in *Input) readExtensions() error {
 }
 
 func (in *Input) readRequest(data value, dataErr error) (err error) {
-	requestType, known := requestTypes[in.Event.Type()]
+	traits, known := typeTable[in.Event.Type()]
 	switch {
 	case !known:
 		return unknownType(in.Event.Type())
@@ -99,7 +82,7 @@ func (in *Input) readRequest(data value, dataErr error) (err error) {
 	case data.kind() != jsonObject:
 		return fmt.Errorf("data %w", data.expect(jsonObject))
 	}
-	target := reflect.New(requestType)
+	target := reflect.New(traits.data)
 	if err := bindStruct(target.Elem(), data, ""); err != nil {
 		return err
 	}
@@ -138,7 +121,7 @@ func unknownType(eventType string) error {
 	case TypeState, TypeOutput, TypeResult, TypeEgressDenied:
 		return fmt.Errorf("a session emits the type %s and does not take it", quote(eventType))
 	}
-	known := slices.Sorted(maps.Keys(requestTypes))
+	known := Types()
 	for i := range known {
 		known[i] = shortType(known[i])
 	}
@@ -152,7 +135,7 @@ func MeantType(eventType string) string {
 		return ""
 	}
 	eventType = strings.ToLower(strings.TrimSpace(eventType))
-	for known := range requestTypes {
+	for known := range typeTable {
 		prefix, ok := strings.CutSuffix(eventType, shortType(known))
 		if ok && (prefix == "" || strings.HasSuffix(strings.TrimRight(prefix, ".:/_-"), "lullwake") || editDistance(prefix, TypePrefix) <= 2) {
 			return known
@@ -175,7 +158,7 @@ func refusal(eventType string, err error) *Refusal {
 	if errors.As(err, new(limitError)) || errors.Is(err, errTooDeep) {
 		r.Reason = ReasonTooLarge
 	}
-	if _, known := requestTypes[eventType]; known {
+	if _, known := typeTable[eventType]; known {
 		r.Message = shortType(eventType) + ": " + r.Message
 	}
 	return r

@@ -1,0 +1,78 @@
+package events
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// TypePrefix starts every event type that Lullwake defines.
+const TypePrefix = "dev.lullwake."
+
+// The types of the events that a session takes.
+const (
+	TypeSessionOpen    = TypePrefix + "session.open"
+	TypeSessionWake    = TypePrefix + "session.wake"
+	TypeSessionSuspend = TypePrefix + "session.suspend"
+	TypeSessionClose   = TypePrefix + "session.close"
+	TypeExec           = TypePrefix + "exec"
+	TypeCancel         = TypePrefix + "cancel"
+	TypeFileWrite      = TypePrefix + "file.write"
+	TypeFileRead       = TypePrefix + "file.read"
+	TypeFileEdit       = TypePrefix + "file.edit"
+	TypeFileList       = TypePrefix + "file.list"
+	TypeFileRemove     = TypePrefix + "file.remove"
+	TypePrompt         = TypePrefix + "prompt"
+	// TypeTurnDone is sent by an agent, from inside its sandbox, to end a turn.
+	TypeTurnDone = TypePrefix + "turn.done"
+)
+
+// Traits say how a session treats a type of event.
+type Traits struct {
+	// Work says that the runner carries it out, so it needs a sandbox and waits its turn.
+	Work bool
+	// Wakes says that it is a use of the session. Any other only ends something, and so is taken
+	// even when the session may do nothing else.
+	Wakes bool
+	// Overtakes says that it goes ahead of the queue. If its data has force, that decides.
+	Overtakes bool
+	// Stops says that it asks for a state without a pod, and is answered once that is reached.
+	Stops bool
+	// FromAgent says that the session's own agent may send it.
+	FromAgent bool
+
+	data reflect.Type
+}
+
+// typeTable says what each type that a session takes means. Code asks it rather than naming types.
+var typeTable = map[string]Traits{
+	TypeSessionOpen:    {data: reflect.TypeFor[SessionOpen](), Wakes: true},
+	TypeSessionWake:    {data: reflect.TypeFor[SessionWake](), Wakes: true, FromAgent: true},
+	TypeSessionSuspend: {data: reflect.TypeFor[SessionSuspend](), Stops: true, Overtakes: true, FromAgent: true},
+	TypeSessionClose:   {data: reflect.TypeFor[SessionClose](), Stops: true, Overtakes: true, FromAgent: true},
+	TypeCancel:         {data: reflect.TypeFor[Cancel](), Overtakes: true},
+	TypeExec:           {data: reflect.TypeFor[Exec](), Work: true, Wakes: true},
+	TypeFileWrite:      {data: reflect.TypeFor[FileWrite](), Work: true, Wakes: true},
+	TypeFileRead:       {data: reflect.TypeFor[FileRead](), Work: true, Wakes: true},
+	TypeFileEdit:       {data: reflect.TypeFor[FileEdit](), Work: true, Wakes: true},
+	TypeFileList:       {data: reflect.TypeFor[FileList](), Work: true, Wakes: true},
+	TypeFileRemove:     {data: reflect.TypeFor[FileRemove](), Work: true, Wakes: true},
+	TypePrompt:         {data: reflect.TypeFor[Prompt](), Work: true, Wakes: true},
+}
+
+// Types returns every type that a session takes, sorted.
+func Types() []string { return slices.Sorted(maps.Keys(typeTable)) }
+
+// TraitsOf returns the traits of a type. A type that is not Lullwake's has none.
+func TraitsOf(eventType string) Traits { return typeTable[eventType] }
+
+// Overtakes reports whether a request goes ahead of the queue, and so may use the control subject.
+func Overtakes(request Request) bool {
+	if optional, ok := request.(interface{ forced() bool }); ok && !optional.forced() {
+		return false
+	}
+	return request != nil && TraitsOf(request.Type()).Overtakes
+}
+
+func (r *SessionSuspend) forced() bool { return r.Force }
+func (r *SessionClose) forced() bool   { return r.Force }
