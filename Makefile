@@ -92,7 +92,7 @@ test-load: temporal test-binaries ## The tests of floods and hostile sandboxes a
 	$(GO_TEST) -v -timeout=3h $(PICK) ./test/load -full
 
 simulate: ## Take the lifecycle through a million random steps; SEED=n repeats a run
-	go test -v -count=1 -timeout=1h -run Simulation ./internal/session -rapid.checks=10500 -rapid.seed=$(or $(SEED),0)
+	go test -v -count=1 -timeout=1h -run Simulation ./internal/session/... -rapid.checks=10500 -rapid.seed=$(or $(SEED),0)
 
 histories: RACE =
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks

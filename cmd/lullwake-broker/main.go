@@ -10,7 +10,7 @@ import (
 	authclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
@@ -76,7 +76,7 @@ func declare(f *service.Flags) service.Run {
 func (s *settings) run(ctx context.Context, ready func()) (err error) {
 	c := s.broker
 	c.OnCluster, c.Resolver, c.Ready = s.sandboxes.Kind == provider.Kubernetes, resolver(s.resolver), ready
-	if c.Catalog, err = config.Load(s.sandboxes.ConfigFile, config.DefaultProfile()); err != nil {
+	if c.Catalog, err = catalog.Load(s.sandboxes.ConfigFile, catalog.DefaultProfile()); err != nil {
 		return err
 	}
 	go c.Catalog.Follow(ctx)

@@ -8,7 +8,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/services/gateway"
 )
@@ -39,7 +39,7 @@ func declare(f *service.Flags) service.Run {
 	})
 
 	return func(ctx context.Context, ready func()) (err error) {
-		if c.Catalog, err = config.Load(configFile, config.DefaultProfile()); err != nil {
+		if c.Catalog, err = catalog.Load(configFile, catalog.DefaultProfile()); err != nil {
 			return err
 		}
 		go c.Catalog.Follow(ctx)

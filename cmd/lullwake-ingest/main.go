@@ -8,8 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
-	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/ingest"
 )
@@ -18,7 +18,7 @@ func main() { service.Main("ingest", declare) }
 
 func declare(f *service.Flags) service.Run {
 	nats, temporal := service.NATSFlags(f), service.TemporalFlags(f)
-	c := ingest.Config{TaskQueue: signals.DefaultTaskQueue, Streams: store.DefaultSettings(), Metrics: prometheus.DefaultRegisterer}
+	c := ingest.Config{TaskQueue: ring.DefaultTaskQueue, Streams: store.DefaultSettings(), Metrics: prometheus.DefaultRegisterer}
 	f.Required(&c.TaskQueue, "task-queue", "the Temporal task queue of the workers")
 	f.Var(service.Number(&c.Streams.Replicas, 1, 5), "replicas", "copies of each stream and bucket"+kept("1"))
 	f.Var(service.Number(&c.Streams.MaxQueued, 1, math.MaxInt32), "max-queued", "the most events stored for one session"+kept("10000"))

@@ -4,7 +4,7 @@ package main
 import (
 	"context"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
 	"github.com/lullwake/lullwake/services/watcher"
@@ -17,7 +17,7 @@ func declare(f *service.Flags) service.Run {
 
 	return func(ctx context.Context, ready func()) (err error) {
 		c := watcher.Config{Ready: ready}
-		if c.Provider, _, err = sandboxes.Open(ctx, config.DefaultProfile()); err != nil {
+		if c.Provider, _, err = sandboxes.Open(ctx, catalog.DefaultProfile()); err != nil {
 			return err
 		}
 		if err := sandboxes.Await(ctx); err != nil {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
-	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/worker"
 )
@@ -88,13 +88,13 @@ type shared struct {
 	temporal  *service.Temporal
 	sandboxes *provider.Settings
 	taskQueue string
-	base      config.Profile
+	base      catalog.Profile
 }
 
 func declareShared(f *service.Flags) *shared {
 	s := &shared{
 		nats: service.NATSFlags(f), temporal: service.TemporalFlags(f), sandboxes: provider.Flags(f),
-		taskQueue: signals.DefaultTaskQueue, base: config.DefaultProfile(),
+		taskQueue: ring.DefaultTaskQueue, base: catalog.DefaultProfile(),
 	}
 	f.Required(&s.taskQueue, "task-queue", "the Temporal task queue of the sessions' workflows")
 	return s

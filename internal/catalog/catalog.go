@@ -1,5 +1,5 @@
-// Package config holds the operator's description of tenants, profiles and the ways in.
-package config
+// Package catalog holds the operator's description of tenants, profiles and the ways in.
+package catalog
 
 import (
 	"errors"

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/service"
@@ -15,7 +15,7 @@ import (
 )
 
 func devCommand() *cobra.Command {
-	o := dev.Options{IdleTimeout: config.DefaultProfile().IdleTimeout, Provider: provider.Local, NATSPort: 4222, HTTPPort: 8422}
+	o := dev.Options{IdleTimeout: catalog.DefaultProfile().IdleTimeout, Provider: provider.Local, NATSPort: 4222, HTTPPort: 8422}
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a whole Lullwake on this machine",

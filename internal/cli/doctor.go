@@ -13,13 +13,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/doctor"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
-	"github.com/lullwake/lullwake/internal/signals"
 )
 
 // The parts of an installation.
@@ -46,7 +46,7 @@ type visit struct {
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	v := &visit{app: a, flags: service.NewFlags("lullwake"), taskQueue: signals.DefaultTaskQueue}
+	v := &visit{app: a, flags: service.NewFlags("lullwake"), taskQueue: ring.DefaultTaskQueue}
 	v.sandboxes.Kind = provider.Kubernetes
 	parts := []string{partKubernetes, partNATS, partTemporal}
 	cmd := &cobra.Command{
@@ -128,7 +128,7 @@ func (v *visit) locate() error {
 }
 
 func (v *visit) examine(ctx context.Context, parts []string) {
-	var catalog *config.Catalog
+	var catalog *catalog.Catalog
 	if v.profilesAreHere() {
 		catalog = doctor.Profiles(v.sandboxes.ConfigFile, v.reportOn("config"))
 	}
@@ -150,7 +150,7 @@ func (v *visit) examine(ctx context.Context, parts []string) {
 func (v *visit) profilesAreHere() bool { return v.Namespace == "" || v.sandboxes.ConfigFile != "" }
 
 // examineCluster returns the catalog that it was given, or else the deployed one.
-func (v *visit) examineCluster(ctx context.Context, catalog *config.Catalog) *config.Catalog {
+func (v *visit) examineCluster(ctx context.Context, catalog *catalog.Catalog) *catalog.Catalog {
 	settings, err := v.sandboxes.REST(ctx)
 	if err != nil {
 		v.unconnected(partKubernetes, err.Error(), "Give --kubeconfig. To try Lullwake without a cluster, start:\nlullwake dev")
@@ -176,7 +176,7 @@ func (v *visit) examineCluster(ctx context.Context, catalog *config.Catalog) *co
 	return catalog
 }
 
-func (v *visit) examineNATS(ctx context.Context, catalog *config.Catalog) {
+func (v *visit) examineNATS(ctx context.Context, catalog *catalog.Catalog) {
 	if v.server.NATS == nil {
 		v.unaddressed(partNATS, "--nats-url", nats.DefaultPort)
 		return

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 func (a *app) tokenCommand() *cobra.Command {
@@ -23,11 +23,11 @@ Give the token to its user, and put the hash in the profile file:
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			token := config.NewToken()
+			token := catalog.NewToken()
 			if a.format == formatJSON {
-				return a.printJSON(map[string]string{"token": token, "sha256": config.HashToken(token)})
+				return a.printJSON(map[string]string{"token": token, "sha256": catalog.HashToken(token)})
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token: %s\nsha256: %s\n", token, config.HashToken(token))
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token: %s\nsha256: %s\n", token, catalog.HashToken(token))
 			return err
 		},
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
@@ -74,9 +74,9 @@ func Run(ctx context.Context, o *Options) error {
 	if o.ProxyURL.Host != "" && o.ProxyListen == "" {
 		return settings.blameIfRecalled("proxy-url", errors.New("--proxy-url needs --proxy-listen, the address that it leads to"))
 	}
-	base := config.DefaultProfile()
+	base := catalog.DefaultProfile()
 	base.IdleTimeout = o.IdleTimeout
-	catalog, err := config.Load(o.ConfigFile, base)
+	catalog, err := catalog.Load(o.ConfigFile, base)
 	if err != nil {
 		return settings.blameIfRecalled(configFlag, err)
 	}
@@ -108,7 +108,7 @@ type dev struct {
 	folder   *folder
 	settings settings
 	log      io.Writer
-	catalog  *config.Catalog
+	catalog  *catalog.Catalog
 
 	sandboxes sandbox.Provider
 	temporal  *temporal.Server

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/lullwake/lullwake/internal/dev/connection"
-	"github.com/lullwake/lullwake/internal/fixture"
+	"github.com/lullwake/lullwake/internal/testkit/fixture"
 )
 
 func TestStoredFormats(t *testing.T) {

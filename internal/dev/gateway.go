@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/services/gateway"
 )
 
@@ -18,7 +18,7 @@ const gatewayGrace = time.Second
 func (d *dev) runGateway(ctx context.Context, conn *nats.Conn, ready func()) error {
 	c := gateway.Config{
 		Listener: d.web, NATS: conn, NATSURL: d.info.NATSURL, Catalog: d.catalog,
-		Tokens: map[string]string{d.info.Token: config.DefaultName},
+		Tokens: map[string]string{d.info.Token: catalog.DefaultName},
 		// Whoever has this password can do everything already, and it outlasts a restart.
 		Secrets: []string{d.folder.NATSPassword},
 		Hosts:   []string{"127.0.0.1", "localhost"},

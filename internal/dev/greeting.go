@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/service/provider"
 )
@@ -22,7 +22,7 @@ func (d *dev) greet() {
 		row("NATS", "nats://"+nats.Host)
 	}
 	row("HTTP", d.info.HTTPURL)
-	if d.catalog.HasTenant(config.DefaultName) {
+	if d.catalog.HasTenant(catalog.DefaultName) {
 		row("Dashboard", d.info.HTTPURL+"/#token="+d.info.Token)
 	} else {
 		row("Dashboard", d.info.HTTPURL+"/ (with a token from the profile file: dev's own is for the tenant default)")

@@ -11,8 +11,8 @@ import (
 
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
-	"github.com/lullwake/lullwake/internal/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/ingest"
 	"github.com/lullwake/lullwake/services/watcher"
@@ -35,7 +35,7 @@ func (d *dev) serve(ctx context.Context) error {
 	services := map[string]service.Run{
 		"ingest": func(ctx context.Context, ready func()) error {
 			return ingest.Run(ctx, ingest.Config{
-				NATS: conn, Temporal: client, TaskQueue: signals.DefaultTaskQueue,
+				NATS: conn, Temporal: client, TaskQueue: ring.DefaultTaskQueue,
 				Streams: store.DefaultSettings(), Ready: ready,
 			})
 		},
@@ -43,7 +43,7 @@ func (d *dev) serve(ctx context.Context) error {
 			tuning := worker.DefaultTuning()
 			tuning.HeartbeatTimeout = heartbeatTimeout
 			return worker.Run(ctx, worker.Config{
-				NATS: conn, Temporal: client, TaskQueue: signals.DefaultTaskQueue,
+				NATS: conn, Temporal: client, TaskQueue: ring.DefaultTaskQueue,
 				Provider: d.sandboxes, Catalog: d.catalog, Tuning: tuning, Egress: d.egress(), Ready: ready,
 			})
 		},

@@ -21,7 +21,7 @@ import (
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 const (
@@ -104,7 +104,7 @@ func (c check) missing(err error, message, fix string) bool {
 
 // Sandboxes checks agent-sandbox, and what each tenant needs in its namespace. Without a catalog
 // it checks only the first.
-func (k *Cluster) Sandboxes(ctx context.Context, catalog *config.Catalog) {
+func (k *Cluster) Sandboxes(ctx context.Context, catalog *catalog.Catalog) {
 	core := k.crds(ctx, sandboxapi.GroupVersion, "sandboxes")
 	extensions := k.crds(ctx, claimapi.GroupVersion, "sandboxclaims", "sandboxtemplates", "sandboxwarmpools")
 	if !core || !extensions {

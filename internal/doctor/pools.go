@@ -14,17 +14,17 @@ import (
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/podspec"
 )
 
 // A poolUse is a pool, and the profiles that claim from it.
 type poolUse struct {
 	namespace, name string
-	profiles        []config.Profile
+	profiles        []catalog.Profile
 }
 
-func poolsIn(catalog *config.Catalog, namespace string) (uses []poolUse) {
+func poolsIn(catalog *catalog.Catalog, namespace string) (uses []poolUse) {
 	for _, tenant := range catalog.Tenants() {
 		for _, profile := range catalog.Profiles(tenant) {
 			if profile.Namespace != namespace {
@@ -106,7 +106,7 @@ func whyUnready(conditions []metav1.Condition) string {
 	return ""
 }
 
-func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []config.Profile, c check) {
+func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []catalog.Profile, c check) {
 	pod := template.Spec.PodTemplate.Spec
 	_, hasBroker := k.deployed["broker"]
 	for _, p := range profiles {
@@ -123,13 +123,13 @@ func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []config
 		}
 		return
 	}
-	lasting := slices.IndexFunc(profiles, func(p config.Profile) bool { return !p.Ephemeral })
+	lasting := slices.IndexFunc(profiles, func(p catalog.Profile) bool { return !p.Ephemeral })
 	var claims []string
 	for _, claim := range template.Spec.VolumeClaimTemplates {
 		claims = append(claims, claim.Name)
 	}
 	grace := time.Duration(*cmp.Or(pod.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second
-	hurried := slices.IndexFunc(profiles, func(p config.Profile) bool { return p.GracePeriod >= grace })
+	hurried := slices.IndexFunc(profiles, func(p catalog.Profile) bool { return p.GracePeriod >= grace })
 	switch {
 	case lasting >= 0 && podspec.Volatile(pod, claims...):
 		// A session may be allowed to bring one.

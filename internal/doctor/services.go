@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 // deployed is a service's pod, and the variables that can be read without a Secret.
@@ -139,7 +139,7 @@ func troubleOf(pod corev1.Pod) (trouble string, ran bool) {
 
 // Profiles reads the deployed worker's profile file. It returns nil if there is no such worker
 // or, having reported why, no such file.
-func (k *Cluster) Profiles(ctx context.Context) *config.Catalog {
+func (k *Cluster) Profiles(ctx context.Context) *catalog.Catalog {
 	worker, ok := k.deployed["worker"]
 	if !ok {
 		return nil
@@ -162,7 +162,7 @@ func (k *Cluster) Profiles(ctx context.Context) *config.Catalog {
 			return nil
 		}
 	}
-	return c.catalog(config.Parse([]byte(text), config.DefaultProfile()))
+	return c.catalog(catalog.Parse([]byte(text), catalog.DefaultProfile()))
 }
 
 func configMapAt(pod corev1.PodSpec, file string) (name, key string, err error) {
@@ -177,11 +177,11 @@ func configMapAt(pod corev1.PodSpec, file string) (name, key string, err error) 
 }
 
 // Profiles reads a profile file, or without one the defaults. It returns nil if that is not valid.
-func Profiles(file string, report Report) *config.Catalog {
-	return report.on("profiles", cmp.Or(file, "defaults")).catalog(config.Load(file, config.DefaultProfile()))
+func Profiles(file string, report Report) *catalog.Catalog {
+	return report.on("profiles", cmp.Or(file, "defaults")).catalog(catalog.Load(file, catalog.DefaultProfile()))
 }
 
-func (c check) catalog(catalog *config.Catalog, err error) *config.Catalog {
+func (c check) catalog(catalog *catalog.Catalog, err error) *catalog.Catalog {
 	if err != nil {
 		c.fail(err.Error(), "Correct the profile file. Running services keep the last good one, but none can start with this.")
 		return nil

@@ -1,6 +1,6 @@
-// Package signals is how the services address a session's workflow: its id, its type, and the
+// Package ring is how the services address a session's workflow: its id, its type, and the
 // messages that it takes.
-package signals
+package ring
 
 import (
 	"context"
@@ -12,7 +12,8 @@ import (
 	"go.temporal.io/sdk/client"
 	sdk "go.temporal.io/sdk/temporal"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -20,13 +21,13 @@ import (
 // Names in Temporal. They are in stored histories, so they never change.
 const (
 	DefaultTaskQueue = "lullwake"
-	// WorkflowType takes a session.State.
+	// WorkflowType takes a lifecycle.State.
 	WorkflowType = "Session"
-	// DoorbellSignal carries a session.Doorbell.
+	// DoorbellSignal carries a signals.Doorbell.
 	DoorbellSignal = "doorbell"
-	// ObservedSignal carries a session.Observed.
+	// ObservedSignal carries a signals.Observed.
 	ObservedSignal = "observed"
-	// StatusQuery answers with the session.State.
+	// StatusQuery answers with the lifecycle.State.
 	StatusQuery = "status"
 	// TenantAttribute and StateAttribute are search attributes of the type Keyword.
 	TenantAttribute = "LullwakeTenant"
@@ -51,27 +52,27 @@ func AddressOf(workflowID string) (address events.Address, ok bool) {
 }
 
 // Ring tells the session's workflow of new events, and starts it if it is not running.
-func Ring(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, bell session.Doorbell) error {
+func Ring(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, bell signals.Doorbell) error {
 	id := WorkflowID(address)
 	options := client.StartWorkflowOptions{
 		ID: id, TaskQueue: taskQueue, StaticSummary: fmt.Sprintf("Session `%s` of tenant `%s`", address.Session, address.Tenant),
 		TypedSearchAttributes: sdk.NewSearchAttributes(sdk.NewSearchAttributeKeyKeyword(TenantAttribute).ValueSet(address.Tenant)),
 	}
-	_, err := temporal.SignalWithStartWorkflow(ctx, id, DoorbellSignal, bell, options, WorkflowType, session.New(address))
+	_, err := temporal.SignalWithStartWorkflow(ctx, id, DoorbellSignal, bell, options, WorkflowType, lifecycle.New(address))
 	return err
 }
 
 // Rouse has the session's workflow look at its record and logs, and starts it if it is not running.
 func Rouse(ctx context.Context, temporal client.Client, taskQueue string, address events.Address) error {
 	// Unlike the input's, a control doorbell says nothing of where unread events lie.
-	return Ring(ctx, temporal, taskQueue, address, session.Doorbell{Control: true})
+	return Ring(ctx, temporal, taskQueue, address, signals.Doorbell{Control: true})
 }
 
 // Observe tells a running workflow of its sandbox's status. It never starts one, since a late
 // report would bring back a closed session's.
 func Observe(ctx context.Context, temporal client.Client, status sandbox.Status) error {
 	id := WorkflowID(events.Address{Tenant: status.Ref.Tenant, Session: status.Ref.Session})
-	err := temporal.SignalWorkflow(ctx, id, "", ObservedSignal, session.Observed(status))
+	err := temporal.SignalWorkflow(ctx, id, "", ObservedSignal, signals.Observed(status))
 	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
 		return nil
 	}

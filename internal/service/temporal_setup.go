@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 )
 
 // Missing is something that an operator must create in Temporal.
@@ -33,7 +33,7 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
 		// Temporal remembers for a second that a namespace was absent, and waiting services keep asking.
-		command := t.createNamespace() + " && sleep 2 && " + t.createAttributes(signals.Attributes())
+		command := t.createNamespace() + " && sleep 2 && " + t.createAttributes(ring.Attributes())
 		return &Missing{What: "the namespace " + t.Namespace, Command: command}
 	} else if err != nil {
 		return t.explain(err)
@@ -41,7 +41,7 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 
 	// Temporal Cloud refuses the operator API, which lists attributes. A query works everywhere.
 	var absent []string
-	for _, name := range signals.Attributes() {
+	for _, name := range ring.Attributes() {
 		_, err := temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
 			Namespace: t.Namespace, PageSize: 1, Query: name + " = 'lullwake probe'",
 		})

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -41,7 +41,7 @@ func Number[N int | int64](into *N, least, most N) pflag.Value {
 // Size is the value of a flag that takes a number of bytes, such as 8Gi.
 func Size(into *int64, least int64) pflag.Value {
 	return value{"size", func() string { return fmt.Sprint(*into) }, func(text string) error {
-		n, err := config.ParseSize(text)
+		n, err := catalog.ParseSize(text)
 		if err == nil && n < least {
 			return fmt.Errorf("must be at least %dMi", least>>20)
 		}
@@ -58,7 +58,7 @@ func Duration(into *time.Duration, least time.Duration) pflag.Value {
 // DurationWithin is [Duration] with an upper bound.
 func DurationWithin(into *time.Duration, least, most time.Duration) pflag.Value {
 	return value{"duration", func() string { return events.Duration(*into).String() }, func(text string) error {
-		d, err := config.ParseDuration(text)
+		d, err := catalog.ParseDuration(text)
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lullwake/lullwake/internal/session/record"
+
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -34,16 +36,7 @@ const (
 func (b bucket) stream() string            { return "KV_" + string(b) }
 func (b bucket) subject(key string) string { return "$KV." + string(b) + "." + key }
 
-// stamp is embedded in each stored value.
-type stamp struct {
-	Version int `json:"version"`
-	// revision is the one that was last read or written, and zero for a new key.
-	revision uint64
-}
-
-func (s *stamp) stamped() *stamp { return s }
-
-type value interface{ stamped() *stamp }
+type value interface{ Stamped() *record.Stamp }
 
 // load leaves v as it is, but for its revision, if the key has no value.
 func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
@@ -51,14 +44,14 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 	if err != nil || msg == nil {
 		return err
 	}
-	v.stamped().revision = msg.Sequence
+	v.Stamped().Revision = msg.Sequence
 	if len(msg.Data) == 0 {
 		// The marker that `nats kv del` leaves.
 		return nil
 	}
 	// The version is set even if the rest, in a newer format, does not decode.
 	err = json.Unmarshal(msg.Data, v)
-	if version := v.stamped().Version; version > formatVersion {
+	if version := v.Stamped().Version; version > formatVersion {
 		return fmt.Errorf("%s in %s has format %d, and this release reads up to %d: %w", key, b, version, formatVersion, ErrNewerFormat)
 	}
 	if err != nil {
@@ -68,7 +61,7 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 }
 
 func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
-	stamp := v.stamped()
+	stamp := v.Stamped()
 	stamp.Version = formatVersion
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
@@ -77,19 +70,19 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
-	if record, ok := v.(*Record); ok && record.Incarnation == 0 {
+	if record, ok := v.(*record.Record); ok && record.Incarnation == 0 {
 		// All that it remembers is refusals.
 		ctx = Expendable(ctx)
 	}
 	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: bytes.TrimSpace(data.Bytes())},
-		jetstream.WithExpectLastSequencePerSubject(stamp.revision))
+		jetstream.WithExpectLastSequencePerSubject(stamp.Revision))
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
 		return fmt.Errorf("%s in %s: %w", key, b, ErrConflict)
 	}
 	if err != nil {
 		return err
 	}
-	stamp.revision = revision
+	stamp.Revision = revision
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -31,7 +32,7 @@ type Census struct {
 type Standing struct {
 	State events.State
 	Since time.Time
-	input Cursor
+	input record.Cursor
 }
 
 // Census returns an empty census.
@@ -45,7 +46,7 @@ func (c *Census) Update(ctx context.Context) error {
 	}
 	info := stream.CachedInfo()
 	// After long enough a session may have been closed and forgotten, which leaves nothing to read.
-	if !info.Created.Equal(c.bucket) || info.State.LastSeq < c.through || time.Since(c.updatedAt) > Remembered/2 {
+	if !info.Created.Equal(c.bucket) || info.State.LastSeq < c.through || time.Since(c.updatedAt) > record.Remembered/2 {
 		c.Open, c.bucket, c.through = map[events.Address]Standing{}, info.Created, 0
 	}
 	c.updatedAt = time.Now()
@@ -57,7 +58,7 @@ func (c *Census) Update(ctx context.Context) error {
 		c.through = msg.Sequence
 		tenant, session, _ := strings.Cut(strings.TrimPrefix(msg.Subject, records.subject("")), ".")
 		address := events.Address{Tenant: tenant, Session: session}
-		var r Record
+		var r record.Record
 		if json.Unmarshal(msg.Data, &r) != nil || !r.Open {
 			delete(c.Open, address)
 			continue
@@ -93,7 +94,7 @@ func (c *Census) Backlog(ctx context.Context) (int64, error) {
 }
 
 // settled counts a session's messages that are dealt with and still in the input log.
-func (c *Census) settled(ctx context.Context, subject string, cursor Cursor) (int64, error) {
+func (c *Census) settled(ctx context.Context, subject string, cursor record.Cursor) (int64, error) {
 	ahead := int64(len(cursor.Ahead))
 	if cursor.Untrimmed == 0 {
 		return ahead, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -33,7 +34,7 @@ func (s *Store) EntriesBy(ctx context.Context, address events.Address, t time.Ti
 			return count, through, err
 		}
 		// t is by a worker's clock, which NATS's may lag. An entry that does not decode has no other.
-		var entry Entry
+		var entry record.Entry
 		if json.Unmarshal(msg.Data, &entry) == nil && entry.SettledAt.After(t) {
 			return count, through, nil
 		}
@@ -47,8 +48,8 @@ func (s *Store) ForgetEntries(ctx context.Context, address events.Address, throu
 }
 
 // ForgetRecord deletes a record, unless it has been written since it was read.
-func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record *Record) error {
-	return s.purge(ctx, records, records.subject(recordKey(address)), record.revision)
+func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record *record.Record) error {
+	return s.purge(ctx, records, records.subject(recordKey(address)), record.Revision)
 }
 
 func (s *Store) purge(ctx context.Context, b bucket, subject string, through uint64) error {

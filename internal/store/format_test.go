@@ -8,15 +8,16 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/fixture"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/testkit/fixture"
 )
 
 func TestStoredFormats(t *testing.T) {
-	fixture.JSON[Record](t, formatVersion, "record")
-	fixture.JSON[Entry](t, formatVersion, "entry")
+	fixture.JSON[record.Record](t, formatVersion, "record")
+	fixture.JSON[record.Entry](t, formatVersion, "entry")
 	fixture.JSON[shortened](t, formatVersion, "shortened")
 	fixture.JSON[Ticket](t, formatVersion, "ticket")
-	fixture.JSON[Epoch](t, formatVersion, "epoch")
+	fixture.JSON[Identity](t, formatVersion, "epoch")
 	fixture.JSON[Binding](t, formatVersion, "binding")
 }
 
@@ -29,9 +30,9 @@ func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
 		read    func() (value, error)
 	}{
 		"record":  {"$KV.LULLWAKE_SESSIONS.t.s", func() (value, error) { return s.Record(ctx, address) }},
-		"entry":   {"$KV.LULLWAKE_LEDGER.t.s.36df9e6e303bebb5a7b825aa55bf123d", func() (value, error) { return s.Entry(ctx, address, WorkKey("source", "id")) }},
+		"entry":   {"$KV.LULLWAKE_LEDGER.t.s.36df9e6e303bebb5a7b825aa55bf123d", func() (value, error) { return s.Entry(ctx, address, record.WorkKey("source", "id")) }},
 		"ticket":  {"$KV.LULLWAKE_QUOTA.t.awake.s", func() (value, error) { return s.Join(ctx, AwakeLine, address) }},
-		"epoch":   {"$KV.LULLWAKE_IDENTITY.epoch.t.s", func() (value, error) { return s.Epoch(ctx, address) }},
+		"epoch":   {"$KV.LULLWAKE_IDENTITY.epoch.t.s", func() (value, error) { return s.Identity(ctx, address) }},
 		"binding": {"$KV.LULLWAKE_IDENTITY.ip.c0000201", func() (value, error) { return s.Binding(ctx, netip.MustParseAddr("192.0.2.1")) }},
 	} {
 		put := func(data []byte) uint64 {
@@ -43,7 +44,7 @@ func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
 			revision := put(fixture.Read(t, version, name+".json"))
 			got, err := stored.read()
 			require.NoError(t, err, name)
-			require.Equal(t, stamp{Version: version, revision: revision}, *got.stamped(), name)
+			require.Equal(t, record.Stamp{Version: version, Revision: revision}, *got.Stamped(), name)
 		}
 		put(fmt.Appendf(nil, `{"fence":[],"cause":[],"epoch":[],"version":%d}`, formatVersion+1))
 		_, err := stored.read()

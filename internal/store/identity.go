@@ -6,13 +6,14 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// Epoch is the identity of one pod of a session. A session has at most one. The worker writes it
+// Identity is the identity of one pod of a session. A session has at most one. The worker writes it
 // as pending, the broker makes it live, and either revokes it.
-type Epoch struct {
-	stamp
+type Identity struct {
+	record.Stamp
 	// ID is random, and empty if the session has no epoch.
 	ID      string `json:"id"`
 	Profile string `json:"profile"`
@@ -37,18 +38,18 @@ type Epoch struct {
 }
 
 // Live reports whether the epoch has been attested, and its lease holds.
-func (e *Epoch) Live(now time.Time) bool { return now.Before(e.LeaseUntil) }
+func (e *Identity) Live(now time.Time) bool { return now.Before(e.LeaseUntil) }
 
 // Replace makes e another epoch that can be saved in its place.
-func (e *Epoch) Replace(next Epoch) {
-	next.stamp = e.stamp
+func (e *Identity) Replace(next Identity) {
+	next.Stamp = e.Stamp
 	*e = next
 }
 
 // Binding says which epoch last took an IP address. It counts only while that epoch is live and
 // has the address.
 type Binding struct {
-	stamp
+	record.Stamp
 	Address events.Address `json:"address"`
 	Epoch   string         `json:"epoch"`
 }
@@ -58,23 +59,23 @@ func epochKey(address events.Address) string { return "epoch." + recordKey(addre
 // An address has dots or colons, and a key can have neither.
 func bindingKey(ip netip.Addr) string { return "ip." + hex.EncodeToString(ip.Unmap().AsSlice()) }
 
-// Epoch returns an empty epoch if the session has none.
-func (s *Store) Epoch(ctx context.Context, address events.Address) (*Epoch, error) {
-	epoch := &Epoch{}
+// Identity returns an empty epoch if the session has none.
+func (s *Store) Identity(ctx context.Context, address events.Address) (*Identity, error) {
+	epoch := &Identity{}
 	return epoch, s.load(ctx, identities, epochKey(address), epoch)
 }
 
-// SaveEpoch fails with [ErrConflict] if the epoch has been written or revoked since it was read.
-func (s *Store) SaveEpoch(ctx context.Context, address events.Address, epoch *Epoch) error {
+// SaveIdentity fails with [ErrConflict] if the epoch has been written or revoked since it was read.
+func (s *Store) SaveIdentity(ctx context.Context, address events.Address, epoch *Identity) error {
 	return s.save(ctx, identities, epochKey(address), epoch)
 }
 
-// RevokeEpoch deletes the epoch that was read, whatever has been renewed since, and no later one.
-func (s *Store) RevokeEpoch(ctx context.Context, address events.Address, epoch *Epoch) error {
+// RevokeIdentity deletes the epoch that was read, whatever has been renewed since, and no later one.
+func (s *Store) RevokeIdentity(ctx context.Context, address events.Address, epoch *Identity) error {
 	for id := epoch.ID; id != "" && epoch.ID == id; {
-		err := s.purge(ctx, identities, identities.subject(epochKey(address)), epoch.revision)
+		err := s.purge(ctx, identities, identities.subject(epochKey(address)), epoch.Revision)
 		if err == nil {
-			epoch, err = s.Epoch(ctx, address)
+			epoch, err = s.Identity(ctx, address)
 		}
 		if err != nil {
 			return err
@@ -97,12 +98,12 @@ func (s *Store) SaveBinding(ctx context.Context, ip netip.Addr, binding *Binding
 
 // Holder returns an address's binding and the epoch that it names, live or not. The epoch is nil if
 // there is no binding, or if that epoch has been revoked or replaced.
-func (s *Store) Holder(ctx context.Context, ip netip.Addr) (*Binding, *Epoch, error) {
+func (s *Store) Holder(ctx context.Context, ip netip.Addr) (*Binding, *Identity, error) {
 	binding, err := s.Binding(ctx, ip)
 	if err != nil || binding.Epoch == "" {
 		return binding, nil, err
 	}
-	epoch, err := s.Epoch(ctx, binding.Address)
+	epoch, err := s.Identity(ctx, binding.Address)
 	if err != nil || epoch.ID != binding.Epoch {
 		return binding, nil, err
 	}

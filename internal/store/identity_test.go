@@ -8,30 +8,30 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func readEpoch(t *testing.T, s *Store) *Epoch {
-	epoch, err := s.Epoch(t.Context(), address)
+func readEpoch(t *testing.T, s *Store) *Identity {
+	epoch, err := s.Identity(t.Context(), address)
 	require.NoError(t, err)
 	return epoch
 }
 
-func replaceEpoch(t *testing.T, s *Store, id string) *Epoch {
+func replaceEpoch(t *testing.T, s *Store, id string) *Identity {
 	epoch := readEpoch(t, s)
-	epoch.Replace(Epoch{ID: id})
-	require.NoError(t, s.SaveEpoch(t.Context(), address, epoch))
+	epoch.Replace(Identity{ID: id})
+	require.NoError(t, s.SaveIdentity(t.Context(), address, epoch))
 	return epoch
 }
 
 func TestRevocationBeatsARenewalOnEitherSideOfIt(t *testing.T) {
 	s, _ := setUp(t)
-	require.NoError(t, s.RevokeEpoch(t.Context(), address, readEpoch(t, s)), "when there is none")
+	require.NoError(t, s.RevokeIdentity(t.Context(), address, readEpoch(t, s)), "when there is none")
 	seen := replaceEpoch(t, s, "first")
 	renewed := readEpoch(t, s)
 	renewed.LeaseUntil = time.Now().Add(time.Hour)
-	require.NoError(t, s.SaveEpoch(t.Context(), address, renewed))
-	require.ErrorIs(t, s.SaveEpoch(t.Context(), address, seen), ErrConflict)
+	require.NoError(t, s.SaveIdentity(t.Context(), address, renewed))
+	require.ErrorIs(t, s.SaveIdentity(t.Context(), address, seen), ErrConflict)
 
-	require.NoError(t, s.RevokeEpoch(t.Context(), address, seen))
-	require.ErrorIs(t, s.SaveEpoch(t.Context(), address, renewed), ErrConflict)
+	require.NoError(t, s.RevokeIdentity(t.Context(), address, seen))
+	require.ErrorIs(t, s.SaveIdentity(t.Context(), address, renewed), ErrConflict)
 	require.Zero(t, *readEpoch(t, s))
 }
 
@@ -39,13 +39,13 @@ func TestRevocationSparesALaterEpoch(t *testing.T) {
 	s, _ := setUp(t)
 	first := replaceEpoch(t, s, "first")
 	replaceEpoch(t, s, "second")
-	require.NoError(t, s.RevokeEpoch(t.Context(), address, first))
+	require.NoError(t, s.RevokeIdentity(t.Context(), address, first))
 	require.Equal(t, "second", readEpoch(t, s).ID)
 }
 
 func TestABindingNamesOneEpoch(t *testing.T) {
 	s, _ := setUp(t)
-	holder := func(ip string) *Epoch {
+	holder := func(ip string) *Identity {
 		_, epoch, err := s.Holder(t.Context(), netip.MustParseAddr(ip))
 		require.NoError(t, err)
 		return epoch

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/lullwake/lullwake/internal/session/record"
 )
 
 // installationKey is in the bucket of tickets, where no session's key has a single token.
@@ -11,7 +13,7 @@ const installationKey = "installation"
 
 // Installation is the worker's settings that sessions would suffer from if they were left out.
 type Installation struct {
-	stamp
+	record.Stamp
 	// Sandboxes says where they are, in the words of the flags that decide it.
 	Sandboxes      string `json:"sandboxes"`
 	HasProfileFile bool   `json:"hasProfileFile,omitempty"`
@@ -24,7 +26,7 @@ func (s *Store) Enrol(ctx context.Context, given Installation) error {
 	if err := s.load(ctx, tickets, installationKey, &known); err != nil {
 		return err
 	}
-	if given.stamp = known.stamp; given == known {
+	if given.Stamp = known.Stamp; given == known {
 		return nil
 	}
 	if known.HasProfileFile && !given.HasProfileFile {

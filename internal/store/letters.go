@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -88,7 +89,7 @@ type Work struct {
 
 // binding is kept in the ledger under the letter's name, which no session's key can equal.
 type binding struct {
-	stamp
+	record.Stamp
 	Work
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -64,7 +65,7 @@ func TestResultsKeepTheirBodiesAsLongAsTheOutputDoes(t *testing.T) {
 		if i == len(results)-1 {
 			send(t, s, address.OutSubject(events.KindResult), nil)
 		}
-		require.NoError(t, s.SaveEntry(ctx, address, &Entry{Key: fmt.Sprint(i), Log: "log", Result: &results[i]}))
+		require.NoError(t, s.SaveEntry(ctx, address, &record.Entry{Key: fmt.Sprint(i), Log: "log", Result: &results[i]}))
 	}
 	shorten := func(after time.Duration, dryRun bool) int {
 		count, err := s.ShortenResults(ctx, time.Now().Add(after), dryRun)
@@ -92,7 +93,7 @@ func TestALedgerThatOutgrowsItsShareIsShortenedSooner(t *testing.T) {
 		count, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepCramped), false)
 		require.NoError(t, err)
 		require.Zero(t, count)
-		require.NoError(t, s.SaveEntry(t.Context(), address, &Entry{Key: fmt.Sprint(i), Log: "log", Result: &result}))
+		require.NoError(t, s.SaveEntry(t.Context(), address, &record.Entry{Key: fmt.Sprint(i), Log: "log", Result: &result}))
 	}
 	count, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepCramped), false)
 	require.NoError(t, err)
@@ -102,7 +103,7 @@ func TestALedgerThatOutgrowsItsShareIsShortenedSooner(t *testing.T) {
 func TestShorteningGoesOnWhereItLeftOff(t *testing.T) {
 	s, _ := setUp(t)
 	for i := range saveEvery + 1 {
-		require.NoError(t, s.SaveEntry(t.Context(), address, &Entry{Key: fmt.Sprint(i), Log: "log"}))
+		require.NoError(t, s.SaveEntry(t.Context(), address, &record.Entry{Key: fmt.Sprint(i), Log: "log"}))
 	}
 	_, err := s.ShortenResults(t.Context(), time.Now().Add(2*keepWhole), false)
 	require.NoError(t, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -99,8 +100,8 @@ func TestRefusalsBeyondTheBudgetDisplaceOnlyEachOther(t *testing.T) {
 			name := events.Address{Tenant: tenant, Session: fmt.Sprint(i)}
 			_, err := s.publish(Expendable(ctx), &nats.Msg{Subject: name.OutSubject(events.KindResult), Data: make([]byte, 10<<10)})
 			require.NoError(t, err)
-			require.NoError(t, s.SaveEntry(Expendable(ctx), name, &Entry{Key: "k", Log: "log"}))
-			require.NoError(t, s.SaveRecord(ctx, name, &Record{}))
+			require.NoError(t, s.SaveEntry(Expendable(ctx), name, &record.Entry{Key: "k", Log: "log"}))
+			require.NoError(t, s.SaveRecord(ctx, name, &record.Record{}))
 		}
 	}
 	all := allStreams(t, s)
@@ -115,25 +116,25 @@ func TestRefusalsBeyondTheBudgetDisplaceOnlyEachOther(t *testing.T) {
 func TestALedgerDoesNotLockItsTenantOut(t *testing.T) {
 	s, m := metered(t, time.Hour)
 	ctx, done := t.Context(), &events.Result{Outcome: events.OutcomeOK, Message: strings.Repeat("x", 1500)}
-	save := func(session, key string, entry Entry) {
+	save := func(session, key string, entry record.Entry) {
 		entry.Key, entry.Log, entry.SettledAt = key, "log", time.Now()
 		require.NoError(t, s.SaveEntry(ctx, events.Address{Tenant: "t", Session: session}, &entry))
 	}
-	has := func(session, key string) *Entry {
+	has := func(session, key string) *record.Entry {
 		entry, err := s.Entry(ctx, events.Address{Tenant: "t", Session: session}, key)
 		require.NoError(t, err)
 		return entry
 	}
-	alarm := WorkKey("me", "alarm")
-	require.NoError(t, s.SaveRecord(ctx, address, &Record{Incarnation: 1, Life: Life{Alarms: []events.Alarm{{Source: "me", ID: "alarm"}}}}))
+	alarm := record.WorkKey("me", "alarm")
+	require.NoError(t, s.SaveRecord(ctx, address, &record.Record{Incarnation: 1, Life: record.Life{Alarms: []events.Alarm{{Source: "me", ID: "alarm"}}}}))
 	require.NoError(t, put(t, s, "lullwake.in.t.behind", 1))
-	save("behind", "unread", Entry{Result: done})
-	save("s", "running", Entry{})
-	save("s", alarm, Entry{Result: done})
-	save("s", "close", Entry{Type: events.TypeSessionClose, Result: done})
-	save("s", "large", Entry{Result: &events.Result{Stdout: new(strings.Repeat("x", 16<<10))}})
+	save("behind", "unread", record.Entry{Result: done})
+	save("s", "running", record.Entry{})
+	save("s", alarm, record.Entry{Result: done})
+	save("s", "close", record.Entry{Type: events.TypeSessionClose, Result: done})
+	save("s", "large", record.Entry{Result: &events.Result{Stdout: new(strings.Repeat("x", 16<<10))}})
 	for i := 0; s.Shortage(ctx, "t", 0) == ""; i++ {
-		save("s", fmt.Sprint(i), Entry{Result: done})
+		save("s", fmt.Sprint(i), record.Entry{Result: done})
 	}
 	survey(t, m)
 	require.True(t, has("s", "0").Exists(), "it is within the retention")

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -33,7 +34,7 @@ func TooLarge(err error) bool { return errors.Is(err, nats.ErrMaxPayload) }
 
 // Publishable reports whether an entry's result can be sent, also to a duplicate of its event
 // and in a page of a replay.
-func (s *Store) Publishable(address events.Address, entry *Entry) bool {
+func (s *Store) Publishable(address events.Address, entry *record.Entry) bool {
 	const room = 8 << 10
 	e, err := entry.ResultEvent(address, entry.Cause)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -25,7 +26,7 @@ func (l Line) prefix(tenant string) string { return tenant + "." + string(l) + "
 
 // Ticket is a session's place in a line.
 type Ticket struct {
-	stamp
+	record.Stamp
 	store   *Store
 	line    Line
 	address events.Address
@@ -42,7 +43,7 @@ func (s *Store) Join(ctx context.Context, line Line, address events.Address) (*T
 	if err == nil && t.Version == 0 {
 		err = s.save(ctx, tickets, key, t)
 	}
-	t.searched = t.revision
+	t.searched = t.Revision
 	return t, err
 }
 

@@ -3,188 +3,21 @@ package store
 import (
 	"context"
 	"slices"
-	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
-
-// Record is what is known of a session. It outlives both the workflow and close, so a successor
-// can carry on from it and status needs neither Temporal nor a sandbox.
-type Record struct {
-	stamp
-	// Fence is that of the last task to hold the record. Lower ones may not write it.
-	Fence uint64 `json:"fence"`
-
-	// Change is the current state. ChangeCount numbers it, and Unpublished says that its event
-	// may not have been sent.
-	Change      events.StateChange `json:"change"`
-	ChangedAt   time.Time          `json:"changedAt,omitzero"`
-	ChangeCount uint64             `json:"changeCount,omitempty"`
-	Unpublished bool               `json:"unpublished,omitempty"`
-	// Notice is the id of the workflow's last notice that was recorded.
-	Notice uint64 `json:"notice,omitempty"`
-
-	// Incarnation numbers the session's sandboxes. While it is zero, all that the session has
-	// had is events that were refused.
-	Incarnation uint64 `json:"incarnation,omitempty"`
-	Open        bool   `json:"open,omitempty"`
-	Life
-	// Closes are when the session was last closed, oldest first. Each starts the time for which
-	// the ids from before it are remembered.
-	Closes []time.Time `json:"closes,omitempty"`
-
-	Input   Cursor `json:"input,omitzero"`
-	Control Cursor `json:"control,omitzero"`
-	// Refusal turns away the input that was waiting when the session failed or was forced shut.
-	Refusal *Refusal `json:"refusal,omitempty"`
-	// Owed are results that a change of state has decided and that may not have been sent.
-	Owed []Owed `json:"owed,omitempty"`
-
-	Trouble Trouble `json:"trouble,omitzero"`
-	// EmitsPaidAt is when the events that the sandbox has emitted will have been within its rate.
-	EmitsPaidAt time.Time `json:"emitsPaidAt,omitzero"`
-}
-
-// Life is the part of a record that starts afresh each time the session is opened.
-type Life struct {
-	// OpenedBy is the [WorkKey] of the event that opened it.
-	OpenedBy string    `json:"openedBy,omitempty"`
-	OpenedAt time.Time `json:"openedAt,omitzero"`
-	// Inherited is the last input sequence from before it opened.
-	Inherited   uint64            `json:"inherited,omitempty"`
-	Profile     string            `json:"profile,omitempty"`
-	IdleTimeout time.Duration     `json:"idleTimeout,omitempty"`
-	MaxLifetime time.Duration     `json:"maxLifetime,omitempty"`
-	MaxAsleep   time.Duration     `json:"maxAsleep,omitempty"`
-	Env         map[string]string `json:"env,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty"`
-
-	// LifetimeChosen says that MaxLifetime is not one that nobody asked for.
-	LifetimeChosen bool `json:"lifetimeChosen,omitempty"`
-	// Namespace and Container are kept because the profile may change under a sandbox.
-	Namespace string `json:"namespace,omitempty"`
-	Container string `json:"container,omitempty"`
-	Ephemeral bool   `json:"ephemeral,omitempty"`
-	// ContainerEnv and Volumes go into the claim.
-	ContainerEnv []events.ContainerVariable `json:"containerEnv,omitempty"`
-	Volumes      []events.Volume            `json:"volumes,omitempty"`
-	// Unfit says that the sandbox failed the bind check and is to be deleted, and OnDemand that
-	// the next is not to come from the pool.
-	Unfit    bool `json:"unfit,omitempty"`
-	OnDemand bool `json:"onDemand,omitempty"`
-	// Amended says that the claim may lack the session's present labels or lifetime.
-	Amended bool `json:"amended,omitempty"`
-	// AmendAt is when to try again to give it them, AmendPause after the last failure.
-	AmendAt    time.Time     `json:"amendAt,omitzero"`
-	AmendPause time.Duration `json:"amendPause,omitempty"`
-
-	// Workspace, Pod and Journal identify the sandbox, pod and runner journal last attached to.
-	// They are written before any work is handed over.
-	Workspace string `json:"workspace,omitempty"`
-	Pod       string `json:"pod,omitempty"`
-	Journal   string `json:"journal,omitempty"`
-	Storage   string `json:"storage,omitempty"`
-	Hostname  string `json:"hostname,omitempty"`
-	// Restarts is how often that pod's runner had then been started again.
-	Restarts int32 `json:"restarts,omitempty"`
-	// Runner is the id of the runner's process.
-	Runner string `json:"runner,omitempty"`
-	// Awake is the time with a pod and Asleep the time suspended, up to the last change of state.
-	Awake  time.Duration `json:"awake,omitempty"`
-	Asleep time.Duration `json:"asleep,omitempty"`
-
-	// ActiveAt is when the idle period began.
-	ActiveAt time.Time `json:"activeAt,omitzero"`
-	// WantedAt is when an event last failed to wake the session through no fault of its own.
-	WantedAt time.Time `json:"wantedAt,omitzero"`
-	// Wake says that activity has asked for a sandbox.
-	Wake bool `json:"wake,omitempty"`
-	// Waker is the trace of the event that a sandbox is wanted for, until it has started or failed to.
-	Waker Trace `json:"waker,omitzero"`
-	// Unfinished are the keys of work that the runner has started and that has no result.
-	Unfinished []string `json:"unfinished,omitempty"`
-	// Stops are the suspends and closes that will be answered when their state is reached.
-	Stops []Stop `json:"stops,omitempty"`
-	// WaitingFor describes the first one that cannot be accepted yet.
-	WaitingFor *events.Wait `json:"waitingFor,omitempty"`
-	// Alarms are soonest first. What each is to send is in its ledger entry.
-	Alarms []events.Alarm `json:"alarms,omitempty"`
-}
-
-// Trace is an event's traceparent and tracestate.
-type Trace struct {
-	Parent string `json:"parent,omitempty"`
-	State  string `json:"state,omitempty"`
-}
-
-// Cursor is a session's place in a log. Each message up to Sequence is answered, or is listed
-// in the record as unfinished or as a stop.
-type Cursor struct {
-	// Log is the id of the log that the sequences belong to.
-	Log      string `json:"log,omitempty"`
-	Sequence uint64 `json:"sequence,omitempty"`
-	// Ahead are later messages that were dealt with out of turn.
-	Ahead []uint64 `json:"ahead,omitempty"`
-	// Untrimmed counts the messages up to Sequence that are still in the log.
-	Untrimmed int64 `json:"untrimmed,omitempty"`
-}
-
-// Refusal rejects input up to a sequence.
-type Refusal struct {
-	Through uint64 `json:"through"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
-
-// Stop is an accepted session.suspend or session.close.
-type Stop struct {
-	Key   string `json:"key"`
-	Close bool   `json:"close,omitempty"`
-	Force bool   `json:"force,omitempty"`
-}
-
-// Owed is a result for the ledger entry with a key.
-type Owed struct {
-	Key    string        `json:"key"`
-	Result events.Result `json:"result"`
-}
-
-// Remembered is how long after a close its session's record and ids are kept.
-const Remembered = 7 * 24 * time.Hour
-
-// NoteClose adds to Closes. The closes of one day share an entry, the last of them, and of those
-// that are past remembering only the last is kept.
-func (r *Record) NoteClose(now time.Time) {
-	const day = 24 * time.Hour
-	r.Closes = slices.DeleteFunc(r.Closes, func(t time.Time) bool { return t.Truncate(day).Equal(now.Truncate(day)) })
-	for len(r.Closes) > 1 && now.Sub(r.Closes[1]) > Remembered {
-		r.Closes = r.Closes[1:]
-	}
-	r.Closes = append(r.Closes, now)
-}
-
-// Status describes the session to users. ok is false if it has never been opened.
-func (r *Record) Status(address events.Address) (status events.Status, ok bool) {
-	return events.Status{
-		Tenant: address.Tenant, Session: address.Session, StateChange: r.Change,
-		Profile: r.Profile, Labels: r.Labels,
-		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
-		MaxAsleep: events.Duration(r.MaxAsleep), OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, ClosesAt: r.ClosesAt(),
-		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),
-		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms, WaitingFor: r.WaitingFor,
-	}, r.Change.State != ""
-}
 
 func recordKey(address events.Address) string { return address.Tenant + "." + address.Session }
 
 // Record reads a session's record, which is blank for a new one.
-func (s *Store) Record(ctx context.Context, address events.Address) (*Record, error) {
-	record := &Record{}
+func (s *Store) Record(ctx context.Context, address events.Address) (*record.Record, error) {
+	record := &record.Record{}
 	return record, s.load(ctx, records, recordKey(address), record)
 }
 
 // SaveRecord writes a record, or returns [ErrConflict] if it has changed since it was read.
-func (s *Store) SaveRecord(ctx context.Context, address events.Address, record *Record) error {
+func (s *Store) SaveRecord(ctx context.Context, address events.Address, record *record.Record) error {
 	return s.save(ctx, records, recordKey(address), record)
 }
 

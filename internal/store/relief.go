@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -32,7 +33,7 @@ func (m *Meter) relieve(ctx context.Context, tenant string, retention time.Durat
 	}
 	at := m.relief[tenant]
 	w := &ledgerWalk{
-		store: m.store, tenant: tenant, age: cmp.Or(retention, Remembered), wanted: excess,
+		store: m.store, tenant: tenant, age: cmp.Or(retention, record.Remembered), wanted: excess,
 		began: time.Now(), sessions: map[string]*standing{},
 	}
 	// The tally would not see it, and the next round would free as much again.
@@ -70,7 +71,7 @@ type standing struct {
 }
 
 // walk visits the entries that their sessions are done with, and reports whether it got to the last old one.
-func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(context.Context, *Message, *Entry) error) (ended bool, err error) {
+func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(context.Context, *Message, *record.Entry) error) (ended bool, err error) {
 	for w.freed < w.wanted && time.Since(w.began) < tenseInterval {
 		msg, err := w.store.get(ctx, ledger.stream(), query{From: *through + 1, Next: ledger.subject(w.tenant + ".*.*")})
 		if msg == nil || w.began.Sub(msg.Time) < w.age {
@@ -81,7 +82,7 @@ func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(conte
 		if err != nil {
 			return false, err
 		}
-		var entry Entry
+		var entry record.Entry
 		if json.Unmarshal(msg.Data, &entry) == nil && entry.Version <= formatVersion && entry.Result != nil &&
 			session.since.Sub(entry.SettledAt) > w.age && !slices.Contains(session.keys, tokens[len(tokens)-1]) {
 			if err := visit(ctx, msg, &entry); err != nil && !errors.Is(err, ErrConflict) {
@@ -93,7 +94,7 @@ func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(conte
 	return false, nil
 }
 
-func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, _ *Entry) error {
+func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, _ *record.Entry) error {
 	entry := bulky(msg)
 	if entry == nil {
 		return nil
@@ -106,7 +107,7 @@ func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, _ *Entry) error 
 	return err
 }
 
-func (w *ledgerWalk) forget(ctx context.Context, msg *Message, entry *Entry) error {
+func (w *ledgerWalk) forget(ctx context.Context, msg *Message, entry *record.Entry) error {
 	if entry.Type == events.TypeSessionClose && !entry.Rejected() {
 		// Taken for new, a duplicate would delete a workspace.
 		return nil
@@ -123,23 +124,23 @@ func (w *ledgerWalk) standing(ctx context.Context, name string) (*standing, erro
 		return known, nil
 	}
 	address := events.Address{Tenant: w.tenant, Session: name}
-	record, err := w.store.Record(ctx, address)
+	r, err := w.store.Record(ctx, address)
 	if errors.Is(err, ErrNewerFormat) {
 		return &standing{}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	session := &standing{since: w.began, keys: append(record.Unfinished, record.OpenedBy)}
-	for _, stop := range record.Stops {
+	session := &standing{since: w.began, keys: append(r.Unfinished, r.OpenedBy)}
+	for _, stop := range r.Stops {
 		session.keys = append(session.keys, stop.Key)
 	}
-	for _, owed := range record.Owed {
+	for _, owed := range r.Owed {
 		session.keys = append(session.keys, owed.Key)
 	}
-	for _, alarm := range record.Alarms {
-		session.keys = append(session.keys, WorkKey(alarm.Source, alarm.ID))
+	for _, alarm := range r.Alarms {
+		session.keys = append(session.keys, record.WorkKey(alarm.Source, alarm.ID))
 	}
-	for i, cursor := range []Cursor{record.Input, record.Control} {
+	for i, cursor := range []record.Cursor{r.Input, r.Control} {
 		log, err := w.store.Log(ctx, i == 1)
 		if err != nil {
 			return nil, err

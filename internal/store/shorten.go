@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -28,7 +29,7 @@ const (
 
 // shortened says up to which sequence the ledger has been gone through.
 type shortened struct {
-	stamp
+	record.Stamp
 	Through uint64 `json:"through"`
 }
 
@@ -75,14 +76,14 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 	}
 }
 
-func (s *Store) shorten(ctx context.Context, msg *Message, entry *Entry) error {
+func (s *Store) shorten(ctx context.Context, msg *Message, entry *record.Entry) error {
 	entry.Result = withoutBody(*entry.Result)
 	return s.save(ctx, ledger, strings.TrimPrefix(msg.Subject, ledger.subject("")), entry)
 }
 
 // bulky returns the entry in a message if it is large, settled and in a format that this release writes.
-func bulky(msg *Message) *Entry {
-	entry := &Entry{stamp: stamp{revision: msg.Sequence}}
+func bulky(msg *Message) *record.Entry {
+	entry := &record.Entry{Stamp: record.Stamp{Revision: msg.Sequence}}
 	if len(msg.Data) <= smallEntry || json.Unmarshal(msg.Data, entry) != nil ||
 		entry.Version > formatVersion || entry.Result == nil || entry.Result.Message == bodyGone {
 		return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -138,9 +139,9 @@ func TestRecordsAreWrittenByCompareAndSet(t *testing.T) {
 }
 
 func TestWorkKeyKeepsSourceAndIDApart(t *testing.T) {
-	require.NotEqual(t, WorkKey("ab", "c"), WorkKey("a", "bc"))
+	require.NotEqual(t, record.WorkKey("ab", "c"), record.WorkKey("a", "bc"))
 	sum := sha256.Sum256([]byte("2:me1"))
-	require.Equal(t, hex.EncodeToString(sum[:16]), WorkKey("me", "1"), "keys are stored, so they may never change")
+	require.Equal(t, hex.EncodeToString(sum[:16]), record.WorkKey("me", "1"), "keys are stored, so they may never change")
 }
 
 func TestObjects(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	temporallog "go.temporal.io/sdk/log"
 	"google.golang.org/grpc/grpclog"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 )
 
 // Library returns logger in the form that a library takes, marked with the library's name.
@@ -77,7 +77,7 @@ func sessionOf(attr slog.Attr) []slog.Attr {
 	if attr.Key != "WorkflowID" {
 		return nil
 	}
-	address, ok := signals.AddressOf(attr.Value.String())
+	address, ok := ring.AddressOf(attr.Value.String())
 	if !ok {
 		return nil
 	}

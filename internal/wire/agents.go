@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// MaxEvent is the most in Record.Event, whatever Setup.MaxEventSize says.
+	// MaxEvent is the most in OutboxItem.Event, whatever Setup.MaxEventSize says.
 	MaxEvent = 768 << 10
 	// MaxReply is the most in Outcome.Reply, once JSON has escaped all that it may.
 	MaxReply = 512 << 10

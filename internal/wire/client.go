@@ -18,7 +18,7 @@ type Client struct {
 	link    *link
 	session *yamux.Session
 	streams chan struct{} // holds a token for each open call
-	records chan Record
+	records chan OutboxItem
 	// acked is the last offset given to Ack, and told the last that a call has carried.
 	acked, told atomic.Uint64
 	ackDue      chan struct{}
@@ -31,7 +31,7 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser, h Hello) (*Client, Wel
 	c := &Client{
 		link:    newLink(context.Background(), conn, true),
 		streams: make(chan struct{}, maxStreams),
-		records: make(chan Record, 16),
+		records: make(chan OutboxItem, 16),
 		ackDue:  make(chan struct{}, 1),
 	}
 	stop := context.AfterFunc(ctx, func() { c.link.end(ctx.Err()) })
@@ -94,7 +94,7 @@ func (c *Client) follow() error {
 	}
 	go func() { c.link.end(c.sendAcks(stream)) }()
 	for first, last := true, uint64(0); ; first = false {
-		var r Record
+		var r OutboxItem
 		if err := readFrame(stream, maxRecordFrame, &r); err != nil {
 			return err
 		}
@@ -130,9 +130,9 @@ func (c *Client) sendAcks(stream io.Writer) error {
 	}
 }
 
-// Records is the outbox, from the first record that is not acknowledged. It is closed when the
+// Outbox is the outbox, from the first record that is not acknowledged. It is closed when the
 // attachment ends. Leaving it unread holds up no call.
-func (c *Client) Records() <-chan Record { return c.records }
+func (c *Client) Outbox() <-chan OutboxItem { return c.records }
 
 // Ack says that all records up to and including offset are delivered. It never blocks. Every
 // later call sees it, but it may be lost if the attachment ends first.

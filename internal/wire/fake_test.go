@@ -55,7 +55,7 @@ var (
 // fake is an Attachment that runs nothing, and panics at arguments that Serve should have refused.
 type fake struct {
 	superseded chan struct{}
-	outbox     chan Record
+	outbox     chan OutboxItem
 	start      func(context.Context, Work) error
 	upload     func(io.Reader) error
 	download   func(io.Writer) error
@@ -67,7 +67,7 @@ type fake struct {
 func newFake() *fake {
 	return &fake{
 		superseded: make(chan struct{}),
-		outbox:     make(chan Record, 1024),
+		outbox:     make(chan OutboxItem, 1024),
 		start:      func(context.Context, Work) error { return nil },
 		upload:     func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err },
 		download:   func(w io.Writer) error { _, err := w.Write([]byte("content")); return err },
@@ -78,12 +78,12 @@ func (f *fake) accept(Hello) (Attachment, Welcome, error) { return f, testWelcom
 func (f *fake) Superseded() <-chan struct{}               { return f.superseded }
 func (f *fake) Cancel(string, bool) error                 { return nil }
 
-func (f *fake) Next(ctx context.Context, _ uint64) (Record, error) {
+func (f *fake) Next(ctx context.Context, _ uint64) (OutboxItem, error) {
 	select {
 	case r := <-f.outbox:
 		return r, nil
 	case <-ctx.Done():
-		return Record{}, ctx.Err()
+		return OutboxItem{}, ctx.Err()
 	}
 }
 

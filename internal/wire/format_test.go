@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/fixture"
+	"github.com/lullwake/lullwake/internal/testkit/fixture"
 )
 
 func TestStoredFormats(t *testing.T) {
@@ -15,7 +15,7 @@ func TestStoredFormats(t *testing.T) {
 	fixture.JSON[answer](t, versions[0], "answer")
 	fixture.JSON[request](t, versions[0], "request")
 	fixture.JSON[reply](t, versions[0], "reply")
-	fixture.JSON[Record](t, versions[0], "record")
+	fixture.JSON[OutboxItem](t, versions[0], "record")
 }
 
 // Bulk fields have no names on the wire, so their order is part of the format.
@@ -25,10 +25,10 @@ func TestBulkFieldsKeepTheirPlaces(t *testing.T) {
 		&request{Op: opStart, Work: &Work{File: &File{Content: []byte("content")}}},
 		&request{Op: opStart, Work: &Work{Turn: &Turn{Event: []byte("event")}}},
 		&reply{More: true, Data: []byte("data")},
-		&Record{Output: &Output{Data: []byte("output")}},
-		&Record{Event: []byte("event")},
-		&Record{Outcome: &Outcome{Command: &CommandOutcome{StdoutTail: []byte("out"), StderrTail: []byte("err")}, Reply: []byte("reply")}},
-		&Record{Outcome: &Outcome{File: &FileOutcome{Content: []byte("content")}}},
+		&OutboxItem{Output: &Output{Data: []byte("output")}},
+		&OutboxItem{Event: []byte("event")},
+		&OutboxItem{Outcome: &Outcome{Command: &CommandOutcome{StdoutTail: []byte("out"), StderrTail: []byte("err")}, Reply: []byte("reply")}},
+		&OutboxItem{Outcome: &Outcome{File: &FileOutcome{Content: []byte("content")}}},
 	}
 	if fixture.Updating() {
 		fixture.Create(t, versions[0], "frames.bin", frames(messages...))

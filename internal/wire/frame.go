@@ -39,7 +39,7 @@ func bulkFields(message any) (fields []*[]byte) {
 		}
 	case *reply:
 		fields = append(fields, &m.Data)
-	case *Record:
+	case *OutboxItem:
 		if m.Output != nil {
 			fields = append(fields, &m.Output.Data)
 		}
@@ -69,8 +69,8 @@ func withoutBulk(message any) any {
 		message = m
 	case *reply:
 		message = clone(m)
-	case *Record:
-		m = &Record{Offset: m.Offset, Key: m.Key, Output: clone(m.Output), Outcome: clone(m.Outcome), Event: m.Event}
+	case *OutboxItem:
+		m = &OutboxItem{Offset: m.Offset, Key: m.Key, Output: clone(m.Output), Outcome: clone(m.Outcome), Event: m.Event}
 		if o := m.Outcome; o != nil {
 			o.Command, o.File = clone(o.Command), clone(o.File)
 		}
@@ -130,12 +130,12 @@ func parseParts(b []byte, message any) error {
 	return nil
 }
 
-// EncodeRecord returns r as it travels in a frame.
-func EncodeRecord(r Record) ([]byte, error) { return appendParts(nil, &r) }
+// EncodeOutboxItem returns r as it travels in a frame.
+func EncodeOutboxItem(r OutboxItem) ([]byte, error) { return appendParts(nil, &r) }
 
-// DecodeRecord reverses [EncodeRecord]. The record shares memory with b.
-func DecodeRecord(b []byte) (Record, error) {
-	var r Record
+// DecodeOutboxItem reverses [EncodeOutboxItem]. The record shares memory with b.
+func DecodeOutboxItem(b []byte) (OutboxItem, error) {
+	var r OutboxItem
 	err := parseParts(b, &r)
 	return r, err
 }

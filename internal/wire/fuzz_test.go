@@ -23,13 +23,13 @@ var (
 
 func sampleRecords() []byte {
 	return frames(
-		&Record{Offset: 1, Key: testKey, Output: &Output{Stderr: true, Offset: 7, Data: []byte("hi\xff")}},
-		&Record{Offset: 2, Key: testKey, Outcome: &Outcome{Outcome: Failed, Reason: "signal", Message: "m", Command: &CommandOutcome{ExitCode: new(137), Signal: "SIGKILL", StdoutTail: []byte("a")}}},
-		&Record{Offset: 5, Key: testKey, Outcome: &Outcome{Outcome: OK, File: &FileOutcome{Size: 1, Mode: 0o644, Content: []byte("x")}}},
-		&Record{Offset: 9, Key: testKey, Outcome: &Outcome{Outcome: OK, File: &FileOutcome{Entries: []Entry{{Path: "a/b", Type: "symlink", Target: "c", Modified: time.Unix(1e9, 0).UTC()}}}}},
-		&Record{Offset: 10, Event: []byte(testEvent)},
-		&Record{Offset: 11, Key: testKey, Event: []byte(testEvent)},
-		&Record{Offset: 12, Key: testKey, Outcome: &Outcome{Outcome: OK, Reply: []byte(`{"said":"hi"}`)}},
+		&OutboxItem{Offset: 1, Key: testKey, Output: &Output{Stderr: true, Offset: 7, Data: []byte("hi\xff")}},
+		&OutboxItem{Offset: 2, Key: testKey, Outcome: &Outcome{Outcome: Failed, Reason: "signal", Message: "m", Command: &CommandOutcome{ExitCode: new(137), Signal: "SIGKILL", StdoutTail: []byte("a")}}},
+		&OutboxItem{Offset: 5, Key: testKey, Outcome: &Outcome{Outcome: OK, File: &FileOutcome{Size: 1, Mode: 0o644, Content: []byte("x")}}},
+		&OutboxItem{Offset: 9, Key: testKey, Outcome: &Outcome{Outcome: OK, File: &FileOutcome{Entries: []Entry{{Path: "a/b", Type: "symlink", Target: "c", Modified: time.Unix(1e9, 0).UTC()}}}}},
+		&OutboxItem{Offset: 10, Event: []byte(testEvent)},
+		&OutboxItem{Offset: 11, Key: testKey, Event: []byte(testEvent)},
+		&OutboxItem{Offset: 12, Key: testKey, Outcome: &Outcome{Outcome: OK, Reply: []byte(`{"said":"hi"}`)}},
 	)
 }
 
@@ -38,7 +38,7 @@ func muxFrame(kind, flags, stream byte, body []byte) []byte {
 	return append(h[:], body...)
 }
 
-func wellFormed(r Record) bool {
+func wellFormed(r OutboxItem) bool {
 	switch {
 	case count(r.Output != nil, r.Outcome != nil, r.Event != nil) != 1:
 		return false
@@ -95,8 +95,8 @@ func FuzzWorkerEnd(f *testing.F) {
 			check(err)
 		}
 		close(s.hangUp)
-		var last *Record
-		for r := range c.Records() {
+		var last *OutboxItem
+		for r := range c.Outbox() {
 			text, err := json.Marshal(r)
 			if err != nil || len(text) > 900<<10 && r.Event == nil || !wellFormed(r) || last != nil && r.Offset <= last.Offset {
 				t.Fatalf("passed on the record %s (%v)", text, err)
@@ -132,7 +132,7 @@ func FuzzRunnerEnd(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, layer uint8, data []byte) {
 		attachment := newFake()
-		attachment.outbox <- Record{Offset: 1, Key: testKey, Outcome: &Outcome{Outcome: OK}}
+		attachment.outbox <- OutboxItem{Offset: 1, Key: testKey, Outcome: &Outcome{Outcome: OK}}
 		conn, served := serveFake(attachment)
 		if layer%3 != inGreeting {
 			must(conn.Write(goodGreeting))

@@ -137,7 +137,7 @@ func (w *Welcome) validate() error {
 }
 
 // Validate reports how r breaks the protocol's limits, if it does.
-func (r Record) Validate() error {
+func (r OutboxItem) Validate() error {
 	switch {
 	case !isKey(r.Key) && (r.Key != "" || r.Event == nil):
 		return fmt.Errorf("the key %.40q", r.Key)

@@ -17,8 +17,10 @@ import (
 )
 
 func TestViolationsEndTheAttachment(t *testing.T) {
-	output := func(offset uint64, o Output) []byte { return frames(&Record{Offset: offset, Key: testKey, Output: &o}) }
-	outcome := func(o Outcome) script { return script{records: frames(&Record{Key: testKey, Outcome: &o})} }
+	output := func(offset uint64, o Output) []byte {
+		return frames(&OutboxItem{Offset: offset, Key: testKey, Output: &o})
+	}
+	outcome := func(o Outcome) script { return script{records: frames(&OutboxItem{Key: testKey, Outcome: &o})} }
 	command := func(c CommandOutcome) script { return outcome(Outcome{Outcome: OK, Command: &c}) }
 	file := func(f FileOutcome) script { return outcome(Outcome{Outcome: OK, File: &f}) }
 	entry := func(e Entry) script { return file(FileOutcome{Entries: []Entry{e}}) }
@@ -35,8 +37,8 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 		"huge mux frame":     {raw: []byte{0, 0, 0, 0, 0, 0, 0, 9, 0xff, 0, 0, 0}},
 		"huge frame":         {records: []byte{0xff, 0xff, 0xff, 0xff}},
 		"not JSON":           {records: []byte("\x00\x00\x00\x05\x00\x00\x00\x01x")},
-		"key":                {records: frames(&Record{Key: strings.ToUpper(testKey), Output: &Output{Data: x}})},
-		"empty record":       {records: frames(&Record{Key: testKey})},
+		"key":                {records: frames(&OutboxItem{Key: strings.ToUpper(testKey), Output: &Output{Data: x}})},
+		"empty record":       {records: frames(&OutboxItem{Key: testKey})},
 		"repeated offset":    {records: append(output(5, Output{Data: x}), output(5, Output{Data: x})...)},
 		"long output":        {records: output(1, Output{Data: make([]byte, MaxOutputData+1)})},
 		"negative offset":    {records: output(1, Output{Offset: -1, Data: x})},
@@ -55,9 +57,9 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 		"entry type":         entry(Entry{Path: "a", Type: "door"}),
 		"entry mode":         entry(Entry{Path: "a", Type: "file", Mode: 1 << 20}),
 		"feature":            welcome(&Welcome{Journal: "j", Features: []string{"A b"}}),
-		"output with no key": {records: frames(&Record{Output: &Output{Data: x}})},
-		"event's key":        {records: frames(&Record{Key: "*", Event: x})},
-		"long event":         {records: frames(&Record{Event: make([]byte, MaxEvent+1)})},
+		"output with no key": {records: frames(&OutboxItem{Output: &Output{Data: x}})},
+		"event's key":        {records: frames(&OutboxItem{Key: "*", Event: x})},
+		"long event":         {records: frames(&OutboxItem{Event: make([]byte, MaxEvent+1)})},
 		"reply not JSON":     outcome(Outcome{Outcome: OK, Reply: x}),
 		"reply not UTF-8":    outcome(Outcome{Outcome: OK, Reply: []byte("\"\xff\"")}),
 		"reply that swells":  outcome(Outcome{Outcome: OK, Reply: []byte(`"` + strings.Repeat("<", MaxReply/2) + `"`)}),
@@ -79,7 +81,7 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 				if s.reply != nil {
 					require.ErrorIs(t, c.Start(t.Context(), testWork), ErrViolation)
 				}
-				for r := range c.Records() {
+				for r := range c.Outbox() {
 					require.EqualValues(t, 5, r.Offset, "only the one good record is passed on")
 				}
 				err = c.Err()
@@ -107,7 +109,7 @@ func TestLargestOutcomesFitInAnEvent(t *testing.T) {
 				f.Entries = append(f.Entries, e)
 				r.Entries = append(r.Entries, events.Entry{Path: e.Path, Name: path.Base(e.Path), Type: e.Type, Size: e.Size, Mode: events.Mode(e.Mode), Modified: e.Modified, Target: e.Target})
 			}
-			record := Record{Key: testKey, Outcome: &Outcome{Outcome: OK, Message: message, File: &f}}
+			record := OutboxItem{Key: testKey, Outcome: &Outcome{Outcome: OK, Message: message, File: &f}}
 			require.NoError(t, record.Validate())
 			require.Less(t, len(frames(&record)), maxRecordFrame)
 			results = append(results, r)
@@ -129,11 +131,11 @@ func TestDamagedFramesAreRefusedOrStable(t *testing.T) {
 			b[random.IntN(len(b))] = byte(random.Int())
 		}
 		for in := bytes.NewReader(b); ; accepted++ {
-			var r Record
+			var r OutboxItem
 			if readFrame(in, maxRecordFrame, &r) != nil || r.Validate() != nil {
 				break
 			}
-			require.Equal(t, r, must(DecodeRecord(must(EncodeRecord(r)))))
+			require.Equal(t, r, must(DecodeOutboxItem(must(EncodeOutboxItem(r)))))
 		}
 	}
 	require.Greater(t, accepted, 5000)

@@ -164,9 +164,9 @@ type File struct {
 	Recursive bool `json:"recursive,omitempty"`
 }
 
-// Record is one entry of the outbox. Exactly one of Output, Outcome and Event is set. A record that
+// OutboxItem is one entry of the outbox. Exactly one of Output, Outcome and Event is set. A record that
 // is delivered again is the same to the byte, and a work's Outcome follows all its Output.
-type Record struct {
+type OutboxItem struct {
 	// Offset is the record's place in the outbox. It rises, and may skip.
 	Offset  uint64   `json:"offset"`
 	Key     string   `json:"key"`

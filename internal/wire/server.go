@@ -18,7 +18,7 @@ type Attachment interface {
 	// Superseded is closed when a later attachment takes over.
 	Superseded() <-chan struct{}
 	// Next waits for the first unacknowledged record whose offset is above after.
-	Next(ctx context.Context, after uint64) (Record, error)
+	Next(ctx context.Context, after uint64) (OutboxItem, error)
 	Ack(offset uint64) error
 	Start(ctx context.Context, w Work) error
 	Cancel(key string, retire bool) error

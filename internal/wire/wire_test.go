@@ -31,7 +31,7 @@ func TestVersionOneOnTheWire(t *testing.T) {
 	require.Equal(t, "lullwake\x00\x00\x00\x52\x00\x00\x00\x4e"+hello, string(goodGreeting))
 	require.Equal(t,
 		"\x00\x00\x00\x61\x00\x00\x00\x57"+`{"offset":3,"key":"`+testKey+`","output":{"offset":7,"data":null}}`+"\x00\x00\x00\x02\xff\x00",
-		string(frames(&Record{Offset: 3, Key: testKey, Output: &Output{Offset: 7, Data: []byte{0xff, 0}}})))
+		string(frames(&OutboxItem{Offset: 3, Key: testKey, Output: &Output{Offset: 7, Data: []byte{0xff, 0}}})))
 }
 
 func TestVersions(t *testing.T) {
@@ -77,7 +77,7 @@ func TestCallsSeeEarlierAcks(t *testing.T) {
 func TestStalledStreamsHoldUpNoCall(t *testing.T) {
 	f := newFake()
 	for offset := range uint64(200) {
-		f.outbox <- Record{Offset: offset, Key: testKey, Output: &Output{Data: make([]byte, MaxOutputData)}}
+		f.outbox <- OutboxItem{Offset: offset, Key: testKey, Output: &Output{Data: make([]byte, MaxOutputData)}}
 	}
 	abandoned := make(chan struct{})
 	f.download = func(w io.Writer) error {
@@ -102,7 +102,7 @@ func TestStalledStreamsHoldUpNoCall(t *testing.T) {
 	require.NoError(t, content.Close())
 	<-abandoned
 	for offset := range uint64(200) {
-		require.Equal(t, offset, (<-c.Records()).Offset)
+		require.Equal(t, offset, (<-c.Outbox()).Offset)
 	}
 }
 
@@ -202,7 +202,7 @@ func TestSupersededWorkerIsTold(t *testing.T) {
 	f := newFake()
 	c := attachFake(t, f)
 	close(f.superseded)
-	_, open := <-c.Records()
+	_, open := <-c.Outbox()
 	require.False(t, open)
 	require.ErrorIs(t, c.Err(), ErrFenced)
 }

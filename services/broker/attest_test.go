@@ -58,7 +58,7 @@ func TestWithoutTheBootstrapValueNothingIsAskedOrChanged(t *testing.T) {
 		"empty":    {identity.CodeWrongBootstrap, func(s *sandbox) { s.request.Bootstrap = "" }},
 		"hash":     {identity.CodeWrongBootstrap, func(s *sandbox) { s.request.Bootstrap = s.epoch().Bootstrap }},
 		"expired": {identity.CodeBootstrapExpired, func(s *sandbox) {
-			s.changeEpoch(func(e *store.Epoch) { e.BootstrapExpires = time.Now() })
+			s.changeEpoch(func(e *store.Identity) { e.BootstrapExpires = time.Now() })
 		}},
 	} {
 		s := r.pending(name, podIP)
@@ -207,7 +207,7 @@ func TestRenewal(t *testing.T) {
 		"source":   {identity.CodeWrongAddress, func(s *sandbox) { s.ip = podIP }},
 		"revoked":  {identity.CodeUnknownEpoch, (*sandbox).revoke},
 		"replaced": {identity.CodeUnknownEpoch, (*sandbox).newEpoch},
-		"lapsed":   {identity.CodeLeaseLapsed, func(s *sandbox) { s.changeEpoch(func(e *store.Epoch) { e.LeaseUntil = time.Now() }) }},
+		"lapsed":   {identity.CodeLeaseLapsed, func(s *sandbox) { s.changeEpoch(func(e *store.Identity) { e.LeaseUntil = time.Now() }) }},
 	} {
 		s := r.live(name, nextIP(&ip))
 		c.spoil(s)

@@ -17,7 +17,7 @@ import (
 	authclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/internal/store"
@@ -42,7 +42,7 @@ const attestationRoom = lobby.Room / 4
 type Config struct {
 	NATS *nats.Conn
 	// Catalog has the profiles' egress. The caller makes it follow its file.
-	Catalog *config.Catalog
+	Catalog *catalog.Catalog
 
 	// Proxy is where sandboxes send their traffic.
 	Proxy    net.Listener

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -33,7 +33,7 @@ func (r *rig) callers(cache time.Duration, onCluster bool) func(netip.Addr, stri
 
 // setRecord returns the key of the session that it describes.
 func (r *rig) setRecord(session, profile string, open bool, openedAt time.Time) string {
-	address := events.Address{Tenant: config.DefaultName, Session: session}
+	address := events.Address{Tenant: catalog.DefaultName, Session: session}
 	record, err := r.store.Record(r.t.Context(), address)
 	require.NoError(r.t, err)
 	record.Open, record.OpenedAt, record.Profile = open, openedAt, profile
@@ -75,12 +75,12 @@ func TestTheCacheEndsWithTheLease(t *testing.T) {
 	lapsing, renewed := r.live("lapsing", podIP), r.live("renewed", otherIP)
 	until := time.Now().Add(time.Second)
 	for _, s := range []*sandbox{lapsing, renewed} {
-		s.changeEpoch(func(e *store.Epoch) { e.LeaseUntil = until })
+		s.changeEpoch(func(e *store.Identity) { e.LeaseUntil = until })
 		if _, err := identify(s.ip, ""); time.Now().Before(until) {
 			require.NoError(t, err)
 		}
 	}
-	renewed.changeEpoch(func(e *store.Epoch) { e.LeaseUntil = until.Add(time.Hour) })
+	renewed.changeEpoch(func(e *store.Identity) { e.LeaseUntil = until.Add(time.Hour) })
 	time.Sleep(time.Until(until))
 	assert.ErrorIs(t, errorOf(identify(lapsing.ip, "")), proxy.ErrUnknown)
 	assert.NoError(t, errorOf(identify(renewed.ip, "")))
@@ -143,7 +143,7 @@ func TestAKeyLastsAsLongAsItsSessionIsOpen(t *testing.T) {
 
 	for name, bad := range map[string]string{
 		"foreign":   identity.Keys{"another secret"}.Issue(first.Address, opened, opened, identity.KeyLife),
-		"no record": keys.Issue(events.Address{Tenant: config.DefaultName, Session: "nobody"}, opened, opened, identity.KeyLife),
+		"no record": keys.Issue(events.Address{Tenant: catalog.DefaultName, Session: "nobody"}, opened, opened, identity.KeyLife),
 	} {
 		err := errorOf(identify(otherIP, bad))
 		require.ErrorIs(t, err, proxy.ErrUnknown, name)

@@ -27,7 +27,7 @@ import (
 	fakecore "k8s.io/client-go/kubernetes/typed/core/v1/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -54,7 +54,7 @@ type rig struct {
 	conn      *nats.Conn
 	store     *store.Store
 	profiles  string
-	catalog   *config.Catalog
+	catalog   *catalog.Catalog
 	cluster   cluster
 	pods      *pods.Pods
 	authority *attest.Authority
@@ -85,7 +85,7 @@ func newRig(t *testing.T) *rig {
 	r.store, err = store.Setup(t.Context(), r.conn, store.DefaultSettings())
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(r.profiles, []byte(profiles), 0o600))
-	r.catalog, err = config.Load(r.profiles, config.DefaultProfile())
+	r.catalog, err = catalog.Load(r.profiles, catalog.DefaultProfile())
 	require.NoError(t, err)
 
 	api := &k8stesting.Fake{}
@@ -152,12 +152,12 @@ var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
 // pending makes a pod, and an epoch for it as the worker would.
 func (r *rig) pending(session string, ip netip.Addr) *sandbox {
-	return r.pendingIn(config.DefaultNamespace, session, ip)
+	return r.pendingIn(catalog.DefaultNamespace, session, ip)
 }
 
 func (r *rig) pendingIn(namespace, session string, ip netip.Addr) *sandbox {
 	s := &sandbox{rig: r, ip: ip, request: identity.Attestation{
-		Address: events.Address{Tenant: config.DefaultName, Session: session}, Token: rand.Text(),
+		Address: events.Address{Tenant: catalog.DefaultName, Session: session}, Token: rand.Text(),
 	}}
 	s.pod = &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -189,8 +189,8 @@ func (s *sandbox) newEpoch() {
 	var hash string
 	s.request.Epoch = rand.Text()
 	s.request.Bootstrap, hash = identity.NewSecret()
-	s.changeEpoch(func(e *store.Epoch) {
-		e.Replace(store.Epoch{
+	s.changeEpoch(func(e *store.Identity) {
+		e.Replace(store.Identity{
 			ID: s.request.Epoch, Profile: "attested", Namespace: s.pod.Namespace, Pod: s.pod.Name,
 			PodUID: string(s.pod.UID), SandboxUID: "box-" + s.request.Session,
 			Bootstrap: hash, BootstrapExpires: time.Now().Add(time.Hour),
@@ -211,20 +211,20 @@ func (s *sandbox) renew() error {
 	return err
 }
 
-func (s *sandbox) epoch() *store.Epoch {
-	epoch, err := s.store.Epoch(s.t.Context(), events.Address{Tenant: config.DefaultName, Session: s.pod.Name[len("pod-"):]})
+func (s *sandbox) epoch() *store.Identity {
+	epoch, err := s.store.Identity(s.t.Context(), events.Address{Tenant: catalog.DefaultName, Session: s.pod.Name[len("pod-"):]})
 	assert.NoError(s.t, err)
 	return epoch
 }
 
-func (s *sandbox) changeEpoch(change func(*store.Epoch)) {
+func (s *sandbox) changeEpoch(change func(*store.Identity)) {
 	epoch := s.epoch()
 	change(epoch)
-	require.NoError(s.t, s.store.SaveEpoch(s.t.Context(), s.request.Address, epoch))
+	require.NoError(s.t, s.store.SaveIdentity(s.t.Context(), s.request.Address, epoch))
 }
 
 func (s *sandbox) revoke() {
-	require.NoError(s.t, s.store.RevokeEpoch(s.t.Context(), s.request.Address, s.epoch()))
+	require.NoError(s.t, s.store.RevokeIdentity(s.t.Context(), s.request.Address, s.epoch()))
 }
 
 func (s *sandbox) changePod(change func(*corev1.Pod)) {

@@ -18,7 +18,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
@@ -220,7 +220,7 @@ func (c *call) number(name string, into *int, most int) (err error) {
 
 func (c *call) wait(into *time.Duration) (err error) {
 	if c.query.Has("wait") {
-		if *into, err = config.ParseDuration(c.query.Get("wait")); err != nil || *into > maxWait {
+		if *into, err = catalog.ParseDuration(c.query.Get("wait")); err != nil || *into > maxWait {
 			return problem.BadRequest("wait must be a duration such as 30s, of at most %s, not %.40q", events.Duration(maxWait), c.query.Get("wait"))
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/limit"
@@ -78,7 +78,7 @@ func (g *gateway) authenticate(r *http.Request) (auth.Grant, error) {
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "send a token in the header Authorization: Bearer")
 	}
-	address, hash := g.clientAddress(r), config.HashToken(token)
+	address, hash := g.clientAddress(r), catalog.HashToken(token)
 	if g.gate.failures.Spent(address) && !g.gate.isProven(hash) {
 		return auth.Grant{}, errTooManyFailures
 	}

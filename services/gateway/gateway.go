@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/internal/mcp"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
@@ -44,7 +44,7 @@ type Config struct {
 	NATSOptions []nats.Option
 
 	// Catalog has the tenants, tokens, issuers and hooks. The caller makes it follow its file.
-	Catalog *config.Catalog
+	Catalog *catalog.Catalog
 	// Tokens maps bearer tokens that are not in the catalog to their tenants.
 	Tokens map[string]string
 	// Secrets sign narrowed tokens, links and cookies: the first signs and any verifies.

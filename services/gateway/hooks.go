@@ -10,7 +10,7 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
@@ -48,8 +48,8 @@ func (g *gateway) hook(c *call) error {
 		return err
 	}
 	rule, why := delivery.Match()
-	if rule.Action == config.ActionIgnore {
-		return c.reply(http.StatusOK, hookAnswer{Action: config.ActionIgnore, Detail: why})
+	if rule.Action == catalog.ActionIgnore {
+		return c.reply(http.StatusOK, hookAnswer{Action: catalog.ActionIgnore, Detail: why})
 	}
 	name, err := delivery.Session(rule.Session)
 	if err != nil {
@@ -58,8 +58,8 @@ func (g *gateway) hook(c *call) error {
 	if err := c.reach(name); err != nil {
 		return err
 	}
-	if rule.Action == config.ActionClose && g.mustExist(c) != nil {
-		return c.reply(http.StatusOK, hookAnswer{Action: config.ActionIgnore, Detail: "there is no session " + name + " to close"})
+	if rule.Action == catalog.ActionClose && g.mustExist(c) != nil {
+		return c.reply(http.StatusOK, hookAnswer{Action: catalog.ActionIgnore, Detail: "there is no session " + name + " to close"})
 	}
 	e, err := g.hookEvent(c, delivery, rule)
 	if err != nil {
@@ -70,7 +70,7 @@ func (g *gateway) hook(c *call) error {
 		return err
 	}
 	defer work.Close()
-	if rule.Action == config.ActionTurn {
+	if rule.Action == catalog.ActionTurn {
 		if err := g.checkTaken(c, work); err != nil {
 			return err
 		}
@@ -115,7 +115,7 @@ func (g *gateway) isShut(c *call) bool {
 }
 
 // receive reads a delivery and checks its signature.
-func (g *gateway) receive(c *call, hook config.Hook) (*webhook.Delivery, error) {
+func (g *gateway) receive(c *call, hook catalog.Hook) (*webhook.Delivery, error) {
 	// By route too: one sender's address carries the deliveries of many, and one may be set up wrongly.
 	sender := hook.Name + " " + g.clientAddress(c.r)
 	secrets, err := webhook.Secrets(c.r.Context(), hook, g.Catalog.Path)
@@ -156,8 +156,8 @@ func (g *gateway) readHookBody(c *call, sender string) ([]byte, error) {
 	return io.ReadAll(io.MultiReader(bytes.NewReader(head), reader))
 }
 
-func (g *gateway) hookEvent(c *call, delivery *webhook.Delivery, rule config.Rule) (event.Event, error) {
-	if rule.Action == config.ActionClose {
+func (g *gateway) hookEvent(c *call, delivery *webhook.Delivery, rule catalog.Rule) (event.Event, error) {
+	if rule.Action == catalog.ActionClose {
 		return delivery.Event(&events.SessionClose{})
 	}
 	profile, err := g.Catalog.Resolve(c.grant.Tenant, rule.Profile)

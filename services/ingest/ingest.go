@@ -15,8 +15,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -50,8 +50,8 @@ func Run(ctx context.Context, config Config) error {
 		}
 	}
 
-	ring := func(ctx context.Context, address events.Address, bell session.Doorbell) error {
-		return signals.Ring(ctx, config.Temporal, config.TaskQueue, address, bell)
+	ring := func(ctx context.Context, address events.Address, bell signals.Doorbell) error {
+		return ring.Ring(ctx, config.Temporal, config.TaskQueue, address, bell)
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	for _, control := range []bool{false, true} {

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -53,7 +53,7 @@ func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
 
 	rung, ended := make(chan events.Address, 1), make(chan error)
 	go func() {
-		ended <- consume(ctx, streams, false, func(_ context.Context, address events.Address, _ session.Doorbell) error {
+		ended <- consume(ctx, streams, false, func(_ context.Context, address events.Address, _ signals.Doorbell) error {
 			select {
 			case rung <- address:
 			default:

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/api"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -98,7 +98,7 @@ func (a *answerer) fill(ctx context.Context, page *api.ReplayPage, address event
 		return a.read(ctx, page, subject, nil)
 	}
 	// The ledger knows where the answers start, which saves reading the session's past.
-	entry, err := a.store.Entry(ctx, address, store.WorkKey(work.Source, work.ID))
+	entry, err := a.store.Entry(ctx, address, record.WorkKey(work.Source, work.ID))
 	if err != nil || !entry.Exists() {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -25,7 +25,7 @@ const (
 	maxRetryGap = 2 * time.Second
 )
 
-type ringFunc func(context.Context, events.Address, session.Doorbell) error
+type ringFunc func(context.Context, events.Address, signals.Doorbell) error
 
 // patienceFunc says how long a session's doorbell may be held back.
 type patienceFunc func(context.Context, events.Address) time.Duration
@@ -157,8 +157,8 @@ func (r *ringer) mayWait(address events.Address, b *burst) bool {
 
 // ringFor takes the pause that came before this doorbell, and returns the one to follow it.
 func (r *ringer) ringFor(address events.Address, b *burst, sequences []uint64, traceParent string, gap time.Duration) time.Duration {
-	err := r.ringOnce(address, b.lane, session.Doorbell{
-		Control: r.control, First: slices.Min(sequences), Last: slices.Max(sequences),
+	err := r.ringOnce(address, b.lane, signals.Doorbell{
+		Control: r.control, First: slices.Min(sequences),
 		Floor: r.floor.Load(), TraceParent: traceParent,
 	})
 	if err == nil {
@@ -185,7 +185,7 @@ func (r *ringer) pending(address events.Address, b *burst) (sequences []uint64, 
 	return slices.Collect(maps.Keys(b.deliveries)), b.traceParent
 }
 
-func (r *ringer) ringOnce(address events.Address, own *lane, bell session.Doorbell) error {
+func (r *ringer) ringOnce(address events.Address, own *lane, bell signals.Doorbell) error {
 	for _, slots := range []chan struct{}{own.admitted, r.ringing} {
 		select {
 		case slots <- struct{}{}:

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -22,11 +22,11 @@ type fakeTemporal struct {
 	mu       sync.Mutex
 	down     map[string]bool
 	awake    map[string]bool
-	bells    []session.Doorbell
+	bells    []signals.Doorbell
 	verdicts map[string]bool
 }
 
-func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell session.Doorbell) error {
+func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell signals.Doorbell) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.down[address.Session] {
@@ -83,7 +83,7 @@ func TestTheFirstEventRingsAtOnceAndABurstOnceMore(t *testing.T) {
 		}
 		require.Equal(t, map[string]bool{"5": true}, f.acknowledged())
 		pass(time.Minute)
-		require.Equal(t, []session.Doorbell{{First: 5, Last: 5, Floor: 3}, {First: 7, Last: 9, Floor: 3}}, f.bells)
+		require.Equal(t, []signals.Doorbell{{First: 5, Floor: 3}, {First: 7, Floor: 3}}, f.bells)
 		require.Len(t, f.acknowledged(), 4)
 		require.Empty(t, r.bursts, "a quiet session takes memory")
 	})
@@ -123,7 +123,7 @@ func TestABusySessionRingsOnceForManyEvents(t *testing.T) {
 		}
 		require.Empty(t, f.acknowledged())
 		pass(maxPatience)
-		require.Equal(t, []session.Doorbell{{First: 1, Last: 100}}, f.bells)
+		require.Equal(t, []signals.Doorbell{{First: 1}}, f.bells)
 		require.Len(t, f.acknowledged(), 100)
 		require.Empty(t, r.bursts)
 	})
@@ -140,14 +140,14 @@ func TestADoorbellIsNotHeldBackFromASleeperOrAStop(t *testing.T) {
 		arrive("slept", 3)
 		r.add(events.Address{Tenant: "t", Session: "stopping"}, 4, delivery{receipt: "4", stops: true})
 		pass(burstGap)
-		require.ElementsMatch(t, []session.Doorbell{{First: 1, Last: 3}, {First: 2, Last: 4}}, f.bells)
+		require.ElementsMatch(t, []signals.Doorbell{{First: 1}, {First: 2}}, f.bells)
 	})
 }
 
 func TestATenantWithManySessionsToRingHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began, waited := time.Now(), make(chan time.Duration)
-		r := newRinger(t.Context(), false, func(_ context.Context, address events.Address, _ session.Doorbell) error {
+		r := newRinger(t.Context(), false, func(_ context.Context, address events.Address, _ signals.Doorbell) error {
 			if address.Tenant == "quiet" {
 				waited <- time.Since(began)
 			}

@@ -90,11 +90,11 @@ func (a *attachment) whileCurrent(do func() error) error {
 
 func (a *attachment) Superseded() <-chan struct{} { return a.superseded }
 
-func (a *attachment) Next(ctx context.Context, after uint64) (wire.Record, error) {
+func (a *attachment) Next(ctx context.Context, after uint64) (wire.OutboxItem, error) {
 	r, err := a.journal.Next(ctx, after)
 	select {
 	case <-a.superseded:
-		return wire.Record{}, wire.ErrFenced
+		return wire.OutboxItem{}, wire.ErrFenced
 	default:
 		return r, err
 	}

@@ -241,7 +241,7 @@ func BenchmarkOutput(b *testing.B) {
 	b.SetBytes(64 << 20)
 	for b.Loop() {
 		s.spawn("head -c 67108864 /dev/zero")
-		for r := range s.Records() {
+		for r := range s.Outbox() {
 			if s.Ack(r.Offset); r.Outcome != nil {
 				break
 			}

@@ -70,7 +70,7 @@ type sandbox struct {
 	welcome wire.Welcome
 	results map[string]*result
 	// emitted holds the records of the sink's events.
-	emitted []wire.Record
+	emitted []wire.OutboxItem
 }
 
 // result is all that has been received of one piece of work.
@@ -196,10 +196,10 @@ func (s *sandbox) of(key string) *result {
 }
 
 // next takes one record, and holds it to the promises about order.
-func (s *sandbox) next() wire.Record {
+func (s *sandbox) next() wire.OutboxItem {
 	s.t.Helper()
 	select {
-	case record, ok := <-s.Records():
+	case record, ok := <-s.Outbox():
 		require.True(s.t, ok, "the attachment ended: %v", s.Err())
 		r := s.of(record.Key)
 		require.Empty(s.t, r.Outcome.Outcome, "a record after the outcome")
@@ -221,7 +221,7 @@ func (s *sandbox) next() wire.Record {
 		return record
 	case <-time.After(patience):
 		s.t.Fatal("no record came")
-		return wire.Record{}
+		return wire.OutboxItem{}
 	}
 }
 

@@ -87,7 +87,7 @@ func TestKillsDuringOutputChangeNoRecord(t *testing.T) {
 	s := attached(t)
 	for round := range 5 {
 		key := s.spawn("yes")
-		var sent []wire.Record
+		var sent []wire.OutboxItem
 		for range 1 + 4*round {
 			sent = append(sent, s.next())
 		}

@@ -10,7 +10,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -25,7 +25,7 @@ type Config struct {
 // Run watches until ctx ends.
 func Run(ctx context.Context, config Config) error {
 	r := startRelay(ctx, func(ctx context.Context, status sandbox.Status) error {
-		return signals.Observe(ctx, config.Temporal, status)
+		return ring.Observe(ctx, config.Temporal, status)
 	})
 	defer r.stop()
 	if config.Ready != nil {

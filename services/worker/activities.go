@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
@@ -23,7 +23,7 @@ type activities struct {
 	logger zerolog.Logger
 }
 
-func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskDone, error) {
+func (a *activities) perform(ctx context.Context, t signals.Task) (signals.TaskDone, error) {
 	// The workflow serves many producers over its life, so its spans are linked to theirs, not under them.
 	rung := telemetry.Within(ctx, t.TraceParent, "")
 	ctx, span := telemetry.Tracer().Start(ctx, "task "+string(t.Kind), trace.WithNewRoot(),
@@ -41,7 +41,7 @@ func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskD
 	failure := task.Classify(err)
 	span.SetStatus(codes.Error, string(failure.Fault))
 	logger.Warn().Err(err).Str("fault", string(failure.Fault)).Msg("the task failed")
-	return session.TaskDone{}, temporal.NewApplicationErrorWithOptions(failure.Message, string(failure.Fault),
+	return signals.TaskDone{}, temporal.NewApplicationErrorWithOptions(failure.Message, string(failure.Fault),
 		temporal.ApplicationErrorOptions{
 			Details: []any{failure.Fence},
 			// It is logged above, with its session.
@@ -49,15 +49,15 @@ func (a *activities) perform(ctx context.Context, t session.Task) (session.TaskD
 		})
 }
 
-func (a *activities) nudge(ctx context.Context, nudge session.Nudge) (session.Nudged, error) {
+func (a *activities) nudge(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
 	return a.tasks.Nudge(ctx, nudge), nil
 }
 
 // taskFailure undoes what perform did to an error. Any other, such as a timeout, is our own.
-func taskFailure(err error) session.TaskFailed {
-	failure := session.TaskFailed{Fault: session.FaultOurs, Message: err.Error()}
+func taskFailure(err error) signals.TaskFailed {
+	failure := signals.TaskFailed{Fault: signals.FaultOurs, Message: err.Error()}
 	if applicationErr, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		if fault := session.Fault(applicationErr.Type()); fault == session.FaultRefused || fault == session.FaultUnavailable {
+		if fault := signals.Fault(applicationErr.Type()); fault == signals.FaultRefused || fault == signals.FaultUnavailable {
 			failure.Fault = fault
 		}
 		failure.Message = applicationErr.Message()

@@ -6,20 +6,21 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // This file is how a session looks in Temporal's UI. Summaries are Markdown there, so they are
 // made of our own words only.
 
-var stateAttribute = temporal.NewSearchAttributeKeyKeyword(signals.StateAttribute)
+var stateAttribute = temporal.NewSearchAttributeKeyKeyword(ring.StateAttribute)
 
 // showState keeps the search attribute current. It outlives continue-as-new.
-func showState(ctx workflow.Context, s session.State) error {
+func showState(ctx workflow.Context, s lifecycle.State) error {
 	shown, _ := workflow.GetTypedSearchAttributes(ctx).GetKeyword(stateAttribute)
-	if state := searchState(s); state != shown && s.Phase != session.Loading {
+	if state := searchState(s); state != shown && s.Phase != lifecycle.Loading {
 		return workflow.UpsertTypedSearchAttributes(ctx, stateAttribute.ValueSet(state))
 	}
 	return nil
@@ -27,30 +28,30 @@ func showState(ctx workflow.Context, s session.State) error {
 
 // searchState is the state that users see, except that running and idle are both awake: telling
 // them apart would put Temporal in the way of every command.
-func searchState(s session.State) string {
+func searchState(s lifecycle.State) string {
 	switch {
-	case s.Phase == session.Asleep:
+	case s.Phase == lifecycle.Asleep:
 		return string(events.StateSuspended)
-	case s.Phase == session.Starting && s.Facts.Workspace != "":
+	case s.Phase == lifecycle.Starting && s.Facts.Workspace != "":
 		return string(events.StateResuming)
 	}
 	return string(s.Phase)
 }
 
-var taskSummaries = map[session.TaskKind]string{
-	session.Triage:  "Answer the events that need no sandbox",
-	session.Queue:   "Wait for a slot in the tenant's quota",
-	session.Serve:   "Run work in the sandbox",
-	session.Start:   "Start the sandbox",
-	session.Suspend: "Suspend the sandbox",
-	session.Delete:  "Delete the sandbox and its workspace",
-	session.Release: "Let go of the failed sandbox",
-	session.Observe: "Check on the sandbox",
-	session.Update:  "Update the sandbox's labels and expiry",
-	session.Alarm:   "Do what is due, such as an alarm",
+var taskSummaries = map[signals.TaskKind]string{
+	signals.Triage:  "Answer the events that need no sandbox",
+	signals.Queue:   "Wait for a slot in the tenant's quota",
+	signals.Serve:   "Run work in the sandbox",
+	signals.Start:   "Start the sandbox",
+	signals.Suspend: "Suspend the sandbox",
+	signals.Delete:  "Delete the sandbox and its workspace",
+	signals.Release: "Let go of the failed sandbox",
+	signals.Observe: "Check on the sandbox",
+	signals.Update:  "Update the sandbox's labels and expiry",
+	signals.Alarm:   "Do what is due, such as an alarm",
 }
 
-func taskSummary(t session.Task) string {
+func taskSummary(t signals.Task) string {
 	summary := taskSummaries[t.Kind]
 	if t.Close != nil {
 		summary = "Cancel all work, to close"
@@ -58,11 +59,11 @@ func taskSummary(t session.Task) string {
 	if t.Notice == nil {
 		return summary
 	}
-	news := strings.TrimSuffix(string(t.Notice.State)+": "+t.Notice.Cause.Reason, ": ")
+	news := strings.TrimSuffix(string(t.Notice.State)+": "+t.Notice.Why.Reason, ": ")
 	return summary + " (now " + news + ")"
 }
 
-func nudgeSummary(nudge session.Nudge) string {
+func nudgeSummary(nudge signals.Nudge) string {
 	switch {
 	case nudge.Close != nil:
 		return "Ask for work to be cancelled, to close"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/store"
 )
 
@@ -24,7 +24,7 @@ func migrateLifetimes(ctx context.Context, config Config, streams *store.Store) 
 		record, failure := streams.Record(ctx, address)
 		if failure == nil && record.MayHaveUnaskedLifetime() {
 			call, cancel := context.WithTimeout(ctx, temporalTimeout)
-			failure = signals.Rouse(call, config.Temporal, config.TaskQueue, address)
+			failure = ring.Rouse(call, config.Temporal, config.TaskQueue, address)
 			cancel()
 			time.Sleep(migrateGap)
 		}

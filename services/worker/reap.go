@@ -15,7 +15,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -94,14 +94,14 @@ type workflows struct {
 func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) {
 	listed := map[events.Address]bool{}
 	request := &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", signals.WorkflowType), PageSize: 1000,
+		Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", ring.WorkflowType), PageSize: 1000,
 	}
 	for {
 		call, cancel := context.WithTimeout(ctx, temporalTimeout)
 		page, err := w.temporal.ListWorkflow(call, request)
 		cancel()
 		for _, running := range page.GetExecutions() {
-			if address, ok := signals.AddressOf(running.GetExecution().GetWorkflowId()); ok {
+			if address, ok := ring.AddressOf(running.GetExecution().GetWorkflowId()); ok {
 				listed[address] = true
 			}
 		}
@@ -114,7 +114,7 @@ func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) 
 func (w workflows) Running(ctx context.Context, address events.Address) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	found, err := w.temporal.DescribeWorkflow(ctx, signals.WorkflowID(address), "")
+	found, err := w.temporal.DescribeWorkflow(ctx, ring.WorkflowID(address), "")
 	if isNotFound(err) {
 		return false, nil
 	}
@@ -127,11 +127,11 @@ func (w workflows) Running(ctx context.Context, address events.Address) (bool, e
 func (w workflows) Rouse(ctx context.Context, address events.Address) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	return signals.Rouse(ctx, w.temporal, w.taskQueue, address)
+	return ring.Rouse(ctx, w.temporal, w.taskQueue, address)
 }
 
 func (w workflows) Observe(ctx context.Context, status sandbox.Status) error {
-	return signals.Observe(ctx, w.temporal, status)
+	return ring.Observe(ctx, w.temporal, status)
 }
 
 func isNotFound(err error) bool {

@@ -17,8 +17,9 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -32,17 +33,17 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	require.NotEmpty(t, paths)
 
 	unseen := map[string]bool{nudgeActivity: true, reapActivity: true}
-	for _, kind := range session.TaskKinds() {
+	for _, kind := range signals.TaskKinds() {
 		unseen[string(kind)] = true
 	}
 	for _, path := range paths {
 		history := readHistory(t, path)
 		replayer := sdkworker.NewWorkflowReplayer()
-		replayer.RegisterWorkflowWithOptions(sessionWorkflow, workflow.RegisterOptions{Name: signals.WorkflowType})
+		replayer.RegisterWorkflowWithOptions(sessionWorkflow, workflow.RegisterOptions{Name: ring.WorkflowType})
 		replayer.RegisterWorkflowWithOptions(reaperWorkflow, workflow.RegisterOptions{Name: reaperWorkflowType})
 		require.NoError(t, replayer.ReplayWorkflowHistory(quiet, history), path)
 
-		if filepath.Dir(path) == fmt.Sprintf("testdata/v%d", session.Version) {
+		if filepath.Dir(path) == fmt.Sprintf("testdata/v%d", lifecycle.Version) {
 			for _, event := range history.GetEvents() {
 				delete(unseen, event.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName())
 			}
@@ -63,7 +64,7 @@ func readHistory(t *testing.T, path string) *historypb.History {
 }
 
 func TestANewerStateIsLeftToANewerWorker(t *testing.T) {
-	state := session.New(events.Address{Tenant: "t", Session: "s"})
+	state := lifecycle.New(events.Address{Tenant: "t", Session: "s"})
 	state.Version++
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(quiet)

@@ -8,7 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/api"
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
@@ -20,7 +20,7 @@ const (
 	meterWait = 5 * time.Second
 )
 
-func tenantsOf(catalog *config.Catalog) map[string]store.Tenant {
+func tenantsOf(catalog *catalog.Catalog) map[string]store.Tenant {
 	tenants := map[string]store.Tenant{}
 	for _, name := range catalog.Tenants() {
 		sizes := api.FileSizes{}
@@ -33,7 +33,7 @@ func tenantsOf(catalog *config.Catalog) map[string]store.Tenant {
 }
 
 // fitTenants only logs what NATS refuses for good, since sessions work without large files.
-func fitTenants(ctx context.Context, catalog *config.Catalog, streams *store.Store) {
+func fitTenants(ctx context.Context, catalog *catalog.Catalog, streams *store.Store) {
 	task.ZeroMetrics(catalog.Tenants())
 	err := store.Await(ctx, "the object stores", func() error { return streams.FitObjects(ctx, tenantsOf(catalog)) })
 	if err != nil && ctx.Err() == nil {
@@ -43,7 +43,7 @@ func fitTenants(ctx context.Context, catalog *config.Catalog, streams *store.Sto
 
 // keepTenants sets the tenants up and starts to hold them to their budgets. Until ctx ends, it
 // goes on with both in the background.
-func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *config.Catalog, streams *store.Store) {
+func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *catalog.Catalog, streams *store.Store) {
 	changed := catalog.Changed()
 	fitTenants(ctx, catalog, streams)
 	meter, measured := streams.Meter(func() map[string]store.Tenant { return tenantsOf(catalog) }), make(chan struct{})

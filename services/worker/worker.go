@@ -15,9 +15,9 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -47,7 +47,7 @@ type Config struct {
 	Temporal  client.Client
 	TaskQueue string
 	Provider  sandbox.Provider
-	Catalog   *config.Catalog
+	Catalog   *catalog.Catalog
 	Tuning    Tuning
 	Egress    Egress
 	// Ready, if set, is called once the worker takes tasks.
@@ -136,9 +136,9 @@ func Run(ctx context.Context, config Config) error {
 			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
 			Egress: config.Egress, StreamTimeout: config.Tuning.StreamTimeout, Stopping: ctx.Done(),
 			Rouse: func(ctx context.Context, address events.Address) error {
-				return signals.Rouse(ctx, config.Temporal, config.TaskQueue, address)
+				return ring.Rouse(ctx, config.Temporal, config.TaskQueue, address)
 			},
-			Settings: session.Facts{
+			Settings: signals.Facts{
 				FallbackRead:     config.Tuning.FallbackRead,
 				HeartbeatTimeout: config.Tuning.HeartbeatTimeout,
 				ContinueAfter:    config.Tuning.ContinueAfter,
@@ -163,8 +163,8 @@ func Run(ctx context.Context, config Config) error {
 }
 
 func register(registry sdkworker.Registry, a *activities) {
-	registry.RegisterWorkflowWithOptions(sessionWorkflow, workflow.RegisterOptions{Name: signals.WorkflowType})
-	for _, kind := range session.TaskKinds() {
+	registry.RegisterWorkflowWithOptions(sessionWorkflow, workflow.RegisterOptions{Name: ring.WorkflowType})
+	for _, kind := range signals.TaskKinds() {
 		registry.RegisterActivityWithOptions(a.perform, activity.RegisterOptions{Name: string(kind)})
 	}
 	registry.RegisterActivityWithOptions(a.nudge, activity.RegisterOptions{Name: nudgeActivity})

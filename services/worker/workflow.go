@@ -7,8 +7,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
@@ -23,8 +24,8 @@ const (
 var once = &temporal.RetryPolicy{MaximumAttempts: 1}
 
 // sessionWorkflow is the entity workflow. It turns what Temporal delivers into inputs of
-// [session.Step] and carries out the effects; every decision is made there.
-func sessionWorkflow(ctx workflow.Context, state session.State) error {
+// [lifecycle.Step] and carries out the effects; every decision is made there.
+func sessionWorkflow(ctx workflow.Context, state lifecycle.State) error {
 	if err := state.CheckVersion(); err != nil {
 		// A panic fails only this task, so the workflow waits for a worker that can read it.
 		panic(err)
@@ -32,11 +33,11 @@ func sessionWorkflow(ctx workflow.Context, state session.State) error {
 	// Cancellation is an input like any other, and the clean-up has to outlive it.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
 	r := &run{ctx: detached, state: state, selector: workflow.NewSelector(detached)}
-	if err := workflow.SetQueryHandler(ctx, signals.StatusQuery, func() (session.State, error) { return r.state, nil }); err != nil {
+	if err := workflow.SetQueryHandler(ctx, ring.StatusQuery, func() (lifecycle.State, error) { return r.state, nil }); err != nil {
 		return err
 	}
-	listen[session.Doorbell](r, signals.DoorbellSignal)
-	listen[session.Observed](r, signals.ObservedSignal)
+	listen[signals.Doorbell](r, ring.DoorbellSignal)
+	listen[signals.Observed](r, ring.ObservedSignal)
 	r.selector.AddFuture(cancellation(ctx), func(workflow.Future) {})
 
 	for {
@@ -45,7 +46,7 @@ func sessionWorkflow(ctx workflow.Context, state session.State) error {
 			r.selector.Select(r.ctx)
 		}
 		if ctx.Err() != nil && !r.cancelled {
-			r.cancelled, r.inputs = true, append(r.inputs, session.Cancelled{})
+			r.cancelled, r.inputs = true, append(r.inputs, signals.Cancelled{})
 		}
 		effects := r.step()
 		if err := showState(r.ctx, r.state); err != nil {
@@ -55,7 +56,7 @@ func sessionWorkflow(ctx workflow.Context, state session.State) error {
 		case effects.Done:
 			return ctx.Err()
 		case effects.Continue:
-			return workflow.NewContinueAsNewError(r.ctx, signals.WorkflowType, r.state)
+			return workflow.NewContinueAsNewError(r.ctx, ring.WorkflowType, r.state)
 		}
 		r.carryOut(effects)
 		r.selector.Select(r.ctx)
@@ -66,9 +67,9 @@ func sessionWorkflow(ctx workflow.Context, state session.State) error {
 type run struct {
 	ctx      workflow.Context
 	selector workflow.Selector
-	state    session.State
+	state    lifecycle.State
 	// inputs wait for the next step. steps counts those taken in this run.
-	inputs []session.Input
+	inputs []signals.Input
 	steps  int
 	// cancelled says that the cancellation has been made an input.
 	cancelled bool
@@ -77,7 +78,7 @@ type run struct {
 	cancelTimer workflow.CancelFunc
 }
 
-func listen[T session.Input](r *run, signal string) {
+func listen[T signals.Input](r *run, signal string) {
 	r.selector.AddReceive(workflow.GetSignalChannel(r.ctx, signal), func(channel workflow.ReceiveChannel, _ bool) {
 		var in T
 		if channel.ReceiveAsync(&in) {
@@ -96,19 +97,19 @@ func cancellation(ctx workflow.Context) workflow.Future {
 	return future
 }
 
-func (r *run) step() session.Effects {
+func (r *run) step() lifecycle.Effects {
 	limit := r.state.Facts.ContinueAfter
 	// A run's first step always gets to start a task, so that even the shortest makes progress.
 	if r.steps > 0 && (limit > 0 && r.steps >= limit || workflow.GetInfo(r.ctx).GetContinueAsNewSuggested()) {
-		r.inputs = append(r.inputs, session.Yield{})
+		r.inputs = append(r.inputs, signals.Yield{})
 	}
-	var effects session.Effects
-	r.state, effects = session.Step(r.state, workflow.Now(r.ctx), r.inputs...)
+	var effects lifecycle.Effects
+	r.state, effects = lifecycle.Step(r.state, workflow.Now(r.ctx), r.inputs...)
 	r.inputs, r.steps = nil, r.steps+1
 	return effects
 }
 
-func (r *run) carryOut(effects session.Effects) {
+func (r *run) carryOut(effects lifecycle.Effects) {
 	if effects.Task != nil {
 		r.start(*effects.Task)
 	}
@@ -118,7 +119,7 @@ func (r *run) carryOut(effects session.Effects) {
 	r.setTimer(effects.WakeAt)
 }
 
-func (r *run) start(t session.Task) {
+func (r *run) start(t signals.Task) {
 	options := workflow.ActivityOptions{
 		StartToCloseTimeout: task.TimeLimit(t.Kind),
 		HeartbeatTimeout:    cmp.Or(r.state.Facts.HeartbeatTimeout, firstHeartbeatTimeout),
@@ -127,7 +128,7 @@ func (r *run) start(t session.Task) {
 	}
 	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), string(t.Kind), t)
 	r.selector.AddFuture(future, func(workflow.Future) {
-		var done session.TaskDone
+		var done signals.TaskDone
 		if err := future.Get(r.ctx, &done); err != nil {
 			r.inputs = append(r.inputs, taskFailure(err))
 		} else {
@@ -136,11 +137,11 @@ func (r *run) start(t session.Task) {
 	})
 }
 
-func (r *run) nudge(nudge session.Nudge) {
+func (r *run) nudge(nudge signals.Nudge) {
 	options := workflow.ActivityOptions{StartToCloseTimeout: nudgeTimeout, RetryPolicy: once, Summary: nudgeSummary(nudge)}
 	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), nudgeActivity, nudge)
 	r.selector.AddFuture(future, func(workflow.Future) {
-		var reply session.Nudged
+		var reply signals.Nudged
 		_ = future.Get(r.ctx, &reply) // an empty reply has it sent again
 		r.inputs = append(r.inputs, reply)
 	})

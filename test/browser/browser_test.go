@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -44,10 +45,10 @@ func TestHostileText(t *testing.T) {
 	t.Parallel()
 	const text = "<img src=x onerror=alert(1)>\x1b[31m\u202egnp.exe"
 	now := time.Now()
-	record := &store.Record{
+	record := &record.Record{
 		Open: true, ChangedAt: now,
 		Change: events.StateChange{State: events.StateFailed, Reason: "start_failed", Message: text, Sandbox: text},
-		Life: store.Life{
+		Life: record.Life{
 			OpenedAt: now.Add(-time.Hour), Profile: "retired", Hostname: text,
 			Alarms: []events.Alarm{{Source: "me", ID: "1", Name: text, At: now.Add(time.Hour)}},
 		},
@@ -63,9 +64,9 @@ func TestScale(t *testing.T) {
 	group.SetLimit(32)
 	for i := range 10_000 {
 		// None is suspended, so that the sums stand still: 10,000 times 3 hours in 4.
-		record := &store.Record{
+		record := &record.Record{
 			ChangedAt: now.Add(-time.Hour), Change: events.StateChange{State: events.StateClosed},
-			Life: store.Life{
+			Life: record.Life{
 				OpenedAt: now.Add(-9 * time.Hour), Awake: time.Hour, Asleep: 3 * time.Hour,
 				Profile: "default", Labels: map[string]string{"shard": fmt.Sprint(i % 20)},
 			},

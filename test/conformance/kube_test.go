@@ -18,7 +18,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
-	"github.com/lullwake/lullwake/internal/providertest"
+	"github.com/lullwake/lullwake/internal/testkit/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/test/harness"
 )

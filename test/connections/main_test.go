@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -58,7 +58,7 @@ func newSite(t *testing.T) *site {
 	t.Cleanup(func() { harness.StopRunners(t, s.Path("local")) })
 	s.set("NATS_URL=nats://"+s.natsAddress, "TEMPORAL_ADDRESS="+servers.Stack(t).TemporalAddress, "TASK_QUEUE="+harness.UniqueName(),
 		"PROVIDER=local", "LOCAL_DIR="+s.Path("local"), "LOCAL_RUNNER="+harness.Binary(t, "lullwake-runner"), "REAP_INTERVAL=0",
-		"CONFIG="+s.Write("profiles.yaml", fmt.Sprintf(profiles, config.HashToken(s.token))),
+		"CONFIG="+s.Write("profiles.yaml", fmt.Sprintf(profiles, catalog.HashToken(s.token))),
 		"LISTEN="+s.gatewayAddress, "PROXY_LISTEN=127.0.0.1:0", "KEY_SECRET_FILE="+s.Write("key-secret", rand.Text()+rand.Text()))
 	return s
 }

@@ -24,7 +24,7 @@ import (
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/test/cluster"
 )
 
@@ -121,9 +121,9 @@ func TestOverlaysProfileFilesLoadAndHaveTheirPools(t *testing.T) {
 		configs := all[corev1.ConfigMap](t, rendered, "ConfigMap")
 		at := slices.IndexFunc(configs, func(c corev1.ConfigMap) bool { return c.Name == "lullwake-profiles" })
 		require.NotEqual(t, -1, at, overlay)
-		catalog, err := config.Parse([]byte(configs[at].Data["profiles.yaml"]), config.DefaultProfile())
+		loaded, err := catalog.Parse([]byte(configs[at].Data["profiles.yaml"]), catalog.DefaultProfile())
 		require.NoError(t, err)
-		profile, err := catalog.Resolve(config.DefaultName, "")
+		profile, err := loaded.Resolve(catalog.DefaultName, "")
 		require.NoError(t, err)
 		require.Equal(t, overlay == "prod", profile.Identity)
 		require.True(t, slices.ContainsFunc(all[claimapi.SandboxWarmPool](t, rendered, "SandboxWarmPool"), func(pool claimapi.SandboxWarmPool) bool {

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -71,8 +71,8 @@ func TestRunningDev(t *testing.T) {
 	require.NoError(t, os.WriteFile(profiles, []byte("profiles:\n  default: {idle: 1s}"), 0o600))
 	require.True(t, dev.says(`line 2: unknown key`, 1))
 	assert.Equal(t, http.StatusOK, dev.get("/v1/sessions/demo", dev.Token, ""))
-	require.NoError(t, os.WriteFile(profiles, []byte("tenants: {default: {tokens: {ci: {sha256: "+config.HashToken("added")+"}}}}"), 0o600))
-	require.True(t, dev.says(config.ReloadedMessage, 1))
+	require.NoError(t, os.WriteFile(profiles, []byte("tenants: {default: {tokens: {ci: {sha256: "+catalog.HashToken("added")+"}}}}"), 0o600))
+	require.True(t, dev.says(catalog.ReloadedMessage, 1))
 	assert.Equal(t, http.StatusOK, dev.get("/v1/token", "added", ""))
 
 	// A second dev is refused, and leaves the first alone.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -91,7 +91,7 @@ func TestAnAlarmNeedsNoSandboxAndEndsWithItsSession(t *testing.T) {
 	p.requireResult(p.Send(alarm("", time.Hour, events.TypePrompt)), events.OutcomeRejected, events.ReasonNoHarness)
 	p.OK(p.Send(alarm("", time.Hour, "")))
 	p.AwaitState(events.StateSuspended)
-	p.awaitWorkflow("a timer for the alarm", func(s session.State) bool { return s.Task == nil && !s.Facts.AlarmAt.IsZero() })
+	p.awaitWorkflow("a timer for the alarm", func(s lifecycle.State) bool { return s.Task == nil && !s.Facts.AlarmAt.IsZero() })
 	require.Zero(t, p.sandboxCount())
 
 	// The second alarm does not overtake the close, and so belongs to the next life.

@@ -7,8 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -32,8 +33,8 @@ func TestTheWatcherEndsTheWaits(t *testing.T) {
 	stack.Watcher.Stop()
 	id := p.Exec("true")
 	p.awaitSandboxPhase(sandbox.PhaseReady)
-	p.awaitWorkflow("a workflow that waits for the watcher", func(s session.State) bool {
-		return s.Phase == session.Starting && s.Accepted && s.Task == nil
+	p.awaitWorkflow("a workflow that waits for the watcher", func(s lifecycle.State) bool {
+		return s.Phase == lifecycle.Starting && s.Accepted && s.Task == nil
 	})
 	require.Empty(t, p.Results(id))
 	stack.Watcher.Start()
@@ -45,7 +46,7 @@ func TestAnAwakeSessionNeedsNeitherTemporalNorANewStream(t *testing.T) {
 	stack := harness.Start(t, harness.WithFlags(harness.Worker, "--heartbeat-timeout=10m"))
 	p := newProbe(t, stack)
 	p.Run("true")
-	serving := p.awaitWorkflow("Serve", func(s session.State) bool { return s.Task != nil && s.Task.Kind == session.Serve })
+	serving := p.awaitWorkflow("Serve", func(s lifecycle.State) bool { return s.Task != nil && s.Task.Kind == signals.Serve })
 
 	stack.Temporal.Freeze()
 	for i := range 20 {
@@ -53,7 +54,7 @@ func TestAnAwakeSessionNeedsNeitherTemporalNorANewStream(t *testing.T) {
 	}
 	stack.Temporal.Thaw()
 	// A Serve task opens one stream, and this is still the same task.
-	after := p.awaitWorkflow("the status", func(session.State) bool { return true })
+	after := p.awaitWorkflow("the status", func(lifecycle.State) bool { return true })
 	require.Equal(t, serving.Task.Fence, after.Task.Fence)
 }
 
@@ -186,15 +187,15 @@ func TestADoorbellOutOfOrderSkipsNoEvent(t *testing.T) {
 	streams, err := store.Open(t.Context(), stack.Conn)
 	require.NoError(t, err)
 	stack.Ingest.Stop()
-	p.awaitWorkflow("a workflow at rest", func(s session.State) bool { return s.Task == nil && !s.Log.Unread && !s.Log.Behind })
+	p.awaitWorkflow("a workflow at rest", func(s lifecycle.State) bool { return s.Task == nil && !s.Log.Unread && !s.Log.Behind })
 
 	p.Exec("echo 0 >> order")
 	second := p.Exec("echo 1 >> order; cat order")
 	record, err := streams.Record(t.Context(), p.Address)
 	require.NoError(t, err)
 	settled := record.Input.Sequence
-	bell := session.Doorbell{First: settled + 2, Last: settled + 2, Floor: settled}
-	require.NoError(t, signals.Ring(t.Context(), stack.TemporalClient, signals.DefaultTaskQueue, p.Address, bell))
+	bell := signals.Doorbell{First: settled + 2, Floor: settled}
+	require.NoError(t, ring.Ring(t.Context(), stack.TemporalClient, ring.DefaultTaskQueue, p.Address, bell))
 	require.Equal(t, numbers(2), *p.OK(second).Stdout)
 }
 

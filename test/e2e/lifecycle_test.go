@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/test/harness"
@@ -34,11 +34,11 @@ func TestAsleepIsFree(t *testing.T) {
 	p := onShared(t)
 	p.OK(p.Send(&events.SessionOpen{MaxLifetime: duration(0)}))
 	p.OK(p.Send(&events.SessionSuspend{}))
-	state := p.awaitWorkflow("a workflow at rest", func(s session.State) bool {
-		return s.Phase == session.Asleep && s.Task == nil && !s.Log.Unread
+	state := p.awaitWorkflow("a workflow at rest", func(s lifecycle.State) bool {
+		return s.Phase == lifecycle.Asleep && s.Task == nil && !s.Log.Unread
 	})
-	_, effects := session.Step(state, time.Now())
-	require.Equal(t, session.Effects{}, effects, "a sleeper has a task or a timer")
+	_, effects := lifecycle.Step(state, time.Now())
+	require.Equal(t, lifecycle.Effects{}, effects, "a sleeper has a task or a timer")
 	require.Equal(t, "requested", p.lastState().Reason)
 }
 
@@ -77,11 +77,11 @@ func TestStaleObservationIsIgnored(t *testing.T) {
 	p.Run("true")
 	epoch := p.lastState().Epoch
 
-	require.NoError(t, signals.Observe(t.Context(), p.stack.TemporalClient, stale))
-	require.NoError(t, signals.Observe(t.Context(), p.stack.TemporalClient, sandbox.Status{Ref: stale.Ref, Phase: sandbox.PhaseAbsent}))
+	require.NoError(t, ring.Observe(t.Context(), p.stack.TemporalClient, stale))
+	require.NoError(t, ring.Observe(t.Context(), p.stack.TemporalClient, sandbox.Status{Ref: stale.Ref, Phase: sandbox.PhaseAbsent}))
 	// A query is answered only after the signals before it have been handled.
-	state := p.awaitWorkflow("the status", func(session.State) bool { return true })
-	require.Equal(t, session.Awake, state.Phase)
+	state := p.awaitWorkflow("the status", func(lifecycle.State) bool { return true })
+	require.Equal(t, lifecycle.Awake, state.Phase)
 	p.Run("true")
 	require.Equal(t, epoch, p.lastState().Epoch)
 	require.Equal(t, "starting awake suspending suspended resuming awake", p.states())

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -84,16 +84,16 @@ func TestMaxAsleepCountsOnlyUnbrokenSleep(t *testing.T) {
 }
 
 // replaceWorkflow edits the record and the workflow of a sleeper, as if time had passed.
-func (p *probe) replaceWorkflow(editRecord func(*store.Record), editState func(*session.State)) {
+func (p *probe) replaceWorkflow(editRecord func(*record.Record), editState func(*lifecycle.State)) {
 	p.t.Helper()
-	state := p.awaitWorkflow("a workflow at rest", func(s session.State) bool {
-		return s.Phase == session.Asleep && s.Task == nil && !s.Log.Unread && !s.Facts.Amended
+	state := p.awaitWorkflow("a workflow at rest", func(s lifecycle.State) bool {
+		return s.Phase == lifecycle.Asleep && s.Task == nil && !s.Log.Unread && !s.Facts.Amended
 	})
 	p.terminateWorkflow()
 	p.rewriteRecord(editRecord)
 	editState(&state)
 	_, err := p.stack.TemporalClient.ExecuteWorkflow(p.t.Context(),
-		client.StartWorkflowOptions{ID: p.workflowID(), TaskQueue: signals.DefaultTaskQueue}, signals.WorkflowType, state)
+		client.StartWorkflowOptions{ID: p.workflowID(), TaskQueue: ring.DefaultTaskQueue}, ring.WorkflowType, state)
 	require.NoError(p.t, err)
 }
 
@@ -103,8 +103,8 @@ func (p *probe) outliveTheOldDefault() {
 	p.OK(p.Send(&events.SessionOpen{MaxLifetime: duration(48 * time.Hour)}))
 	p.sleepOn("kept")
 	p.replaceWorkflow(
-		func(r *store.Record) { r.OpenedAt, r.LifetimeChosen = r.OpenedAt.Add(-48*time.Hour), false },
-		func(s *session.State) { s.Facts.CloseAt = s.Facts.CloseAt.Add(-48 * time.Hour) })
+		func(r *record.Record) { r.OpenedAt, r.LifetimeChosen = r.OpenedAt.Add(-48*time.Hour), false },
+		func(s *lifecycle.State) { s.Facts.CloseAt = s.Facts.CloseAt.Add(-48 * time.Hour) })
 	p.Await("the lifetime to go, or end", func() bool {
 		status := p.status()
 		return status.MaxLifetime == 0 || status.State != events.StateSuspended
@@ -125,10 +125,10 @@ func TestAnEventThatIsWaitingBeatsMaxAsleep(t *testing.T) {
 	p.OK(p.Send(&events.SessionWake{After: duration(time.Minute)}))
 	// Both fell due while no worker ran.
 	p.replaceWorkflow(
-		func(r *store.Record) {
+		func(r *record.Record) {
 			r.ChangedAt, r.Alarms[0].At = r.ChangedAt.Add(-2*time.Hour), r.Alarms[0].At.Add(-2*time.Hour)
 		},
-		func(s *session.State) { s.Log.Unread = true })
+		func(s *lifecycle.State) { s.Log.Unread = true })
 	p.Await("a wake or a close", func() bool { return p.lastState().State != events.StateSuspended })
 	require.Equal(t, "kept", p.Run("cat f"))
 }

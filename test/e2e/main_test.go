@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -165,16 +165,16 @@ func (p *probe) status() events.Status {
 	return status
 }
 
-func (p *probe) workflowID() string { return signals.WorkflowID(p.Address) }
+func (p *probe) workflowID() string { return ring.WorkflowID(p.Address) }
 
 // awaitWorkflow waits until the workflow's status query gives a state that is accepted.
-func (p *probe) awaitWorkflow(what string, accept func(session.State) bool) (state session.State) {
+func (p *probe) awaitWorkflow(what string, accept func(lifecycle.State) bool) (state lifecycle.State) {
 	p.t.Helper()
 	p.Await(what, func() bool {
 		ctx, cancel := context.WithTimeout(p.t.Context(), 5*time.Second)
 		defer cancel()
-		state = session.State{}
-		reply, err := p.stack.TemporalClient.QueryWorkflow(ctx, p.workflowID(), "", signals.StatusQuery)
+		state = lifecycle.State{}
+		reply, err := p.stack.TemporalClient.QueryWorkflow(ctx, p.workflowID(), "", ring.StatusQuery)
 		return err == nil && reply.Get(&state) == nil && accept(state)
 	})
 	return state

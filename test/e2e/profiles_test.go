@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -51,16 +51,16 @@ func TestTheProfileFileIsReloaded(t *testing.T) {
 	old.Run("true")
 	added.requireResult(added.Exec("true"), events.OutcomeRejected, events.ReasonUnknownTenant)
 
-	write("tenants: {default: {profiles: default}, added: {profiles: default}}\nprofiles: {default: {tools: {exec: {deny: ['uname*']}}}}", config.ReloadedMessage)
+	write("tenants: {default: {profiles: default}, added: {profiles: default}}\nprofiles: {default: {tools: {exec: {deny: ['uname*']}}}}", catalog.ReloadedMessage)
 	old.Await("the running sandbox to get the new policy", func() bool { return old.Result(old.Exec("uname")).Reason == events.ReasonDenied })
 	require.Equal(t, "starting awake", old.states())
 
-	write("tenants:\n  default: {}\n  added: {quota: {open: many}}", config.RefusedMessage)
+	write("tenants:\n  default: {}\n  added: {quota: {open: many}}", catalog.RefusedMessage)
 	require.Contains(t, stack.Worker.Log(), `line 3: open: \"many\" is not a whole number`)
 	added.Run("head -c 300000 /dev/zero > large")
 	require.NotNil(t, added.OK(added.Send(&events.FileRead{Path: "large"})).Object, "the new tenant has its object store")
 
-	write("tenants: {default: {}}", config.ReloadedMessage)
+	write("tenants: {default: {}}", catalog.ReloadedMessage)
 	added.requireResult(added.Exec("true"), events.OutcomeRejected, events.ReasonUnknownTenant)
 	added.closeByForce()
 	require.Zero(t, added.sandboxCount())

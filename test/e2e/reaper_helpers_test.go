@@ -19,9 +19,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -52,10 +53,10 @@ func reapByHand(t *testing.T, stack *harness.Stack, flags ...string) (string, in
 // workerConfig is for a worker in the test's own process.
 func (p *probe) workerConfig() worker.Config {
 	p.t.Helper()
-	catalog, err := config.Load("", config.DefaultProfile())
+	catalog, err := catalog.Load("", catalog.DefaultProfile())
 	require.NoError(p.t, err)
 	return worker.Config{
-		NATS: p.stack.Conn, Temporal: p.stack.TemporalClient, TaskQueue: signals.DefaultTaskQueue,
+		NATS: p.stack.Conn, Temporal: p.stack.TemporalClient, TaskQueue: ring.DefaultTaskQueue,
 		Provider: p.provider(), Catalog: catalog, Tuning: worker.DefaultTuning(),
 	}
 }
@@ -92,7 +93,7 @@ func (p *probe) openStore() *store.Store {
 }
 
 // rewriteRecord changes the record of a session that has no worker.
-func (p *probe) rewriteRecord(edit func(*store.Record)) {
+func (p *probe) rewriteRecord(edit func(*record.Record)) {
 	p.t.Helper()
 	streams := p.openStore()
 	record, err := streams.Record(p.t.Context(), p.Address)
@@ -138,7 +139,7 @@ func (p *probe) sleepOn(text string) {
 
 func (p *probe) awaitAsleep() {
 	p.t.Helper()
-	p.awaitWorkflow("a workflow at rest", func(s session.State) bool { return s.Phase == session.Asleep && s.Task == nil && !s.Log.Unread })
+	p.awaitWorkflow("a workflow at rest", func(s lifecycle.State) bool { return s.Phase == lifecycle.Asleep && s.Task == nil && !s.Log.Unread })
 }
 
 // storedMessages counts the messages in each of the streams that only the reaper bounds.

@@ -12,7 +12,8 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -44,11 +45,11 @@ func TestReaperByHand(t *testing.T) {
 	for _, p := range []*probe{asleep, awake, unread} {
 		p.terminateWorkflow()
 	}
-	asleep.rewriteRecord(func(r *store.Record) { r.MaxLifetime = time.Millisecond })
-	awake.rewriteRecord(func(r *store.Record) { r.IdleTimeout = time.Second })
+	asleep.rewriteRecord(func(r *record.Record) { r.MaxLifetime = time.Millisecond })
+	awake.rewriteRecord(func(r *record.Record) { r.IdleTimeout = time.Second })
 	_, err := ticket.openStore().Join(t.Context(), store.OpenLine, ticket.Address)
 	require.NoError(t, err)
-	_, err = orphan.provider().Create(t.Context(), sandbox.Spec{Ref: orphan.ref(), Pools: config.DefaultProfile().Pools})
+	_, err = orphan.provider().Create(t.Context(), sandbox.Spec{Ref: orphan.ref(), Pools: catalog.DefaultProfile().Pools})
 	require.NoError(t, err)
 	_, err = robbed.provider().Delete(t.Context(), robbed.ref())
 	require.NoError(t, err)
@@ -103,7 +104,7 @@ func TestReaperKeepsStorageBounded(t *testing.T) {
 	t.Parallel()
 	stack := harness.Start(t, unscheduled)
 	p := newProbe(t, stack)
-	weekLater := func() time.Time { return time.Now().Add(store.Remembered) }
+	weekLater := func() time.Time { return time.Now().Add(record.Remembered) }
 	// ran sends a command, and reports whether it ran rather than having its old result sent again.
 	ran := func(id string) bool {
 		earlier := len(p.Results(id))

@@ -22,8 +22,8 @@ import (
 	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/test/harness"
@@ -107,7 +107,7 @@ func TestDriftSandboxesThatCannotStart(t *testing.T) {
 		c.mend()
 	}
 	configure("3m")
-	cases[0].p.Await("the longer deadline", func() bool { return strings.Contains(stack.Worker.Log(), config.ReloadedMessage) })
+	cases[0].p.Await("the longer deadline", func() bool { return strings.Contains(stack.Worker.Log(), catalog.ReloadedMessage) })
 	for i, c := range cases {
 		first[i] = c.p.Exec("true")
 	}
@@ -207,7 +207,7 @@ func TestDriftDeniedCalls(t *testing.T) {
 	allowAllBut("sandboxes sandboxclaims", "patch")
 	p.awaitFailure(`cannot patch resource "sandboxes"`)
 	p.terminateWorkflow()
-	p.rewriteRecord(func(r *store.Record) { r.MaxLifetime, r.Amended = 10*time.Hour, true })
+	p.rewriteRecord(func(r *record.Record) { r.MaxLifetime, r.Amended = 10*time.Hour, true })
 	p.awaitFailure(`cannot patch resource "sandboxes"`)
 	allowAllBut("")
 	onDefault(t).awaitExpiryAfter(p, 10*time.Hour)

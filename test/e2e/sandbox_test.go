@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/kube"
 	"github.com/lullwake/lullwake/pkg/sandbox/local"
@@ -29,7 +29,7 @@ import (
 
 // This file looks at, and interferes with, sandboxes from behind Lullwake's back.
 
-const namespace = config.DefaultNamespace
+const namespace = catalog.DefaultNamespace
 
 var (
 	claims    = schema.GroupVersionResource{Group: "extensions.agents.x-k8s.io", Version: "v1beta1", Resource: "sandboxclaims"}

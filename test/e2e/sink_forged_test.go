@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -25,8 +25,8 @@ import (
 // forger stands in for a runner that has been tampered with. It ends each piece of work at
 // once, and sends its forgeries ahead of the first outcome.
 type forger struct {
-	forgeries chan wire.Record
-	outbox    chan wire.Record
+	forgeries chan wire.OutboxItem
+	outbox    chan wire.OutboxItem
 	offset    atomic.Uint64
 }
 
@@ -34,17 +34,17 @@ func (f *forger) Start(_ context.Context, w wire.Work) error {
 	for record := range f.forgeries {
 		f.outbox <- record
 	}
-	f.outbox <- wire.Record{Key: w.Key, Outcome: &wire.Outcome{Outcome: wire.OK, Message: "handed over"}}
+	f.outbox <- wire.OutboxItem{Key: w.Key, Outcome: &wire.Outcome{Outcome: wire.OK, Message: "handed over"}}
 	return nil
 }
 
-func (f *forger) Next(ctx context.Context, _ uint64) (wire.Record, error) {
+func (f *forger) Next(ctx context.Context, _ uint64) (wire.OutboxItem, error) {
 	select {
 	case record := <-f.outbox:
 		record.Offset = f.offset.Add(1)
 		return record, nil
 	case <-ctx.Done():
-		return wire.Record{}, ctx.Err()
+		return wire.OutboxItem{}, ctx.Err()
 	}
 }
 
@@ -77,15 +77,15 @@ func TestATamperedRunnerIsPacedDuringHandOverAndAcrossStreams(t *testing.T) {
 	const perSecond, burst = 4, 10*4 + wire.MaxEvent/(4<<10) + 2
 	p := onShared(t)
 	p.OK(p.Send(&events.SessionOpen{Profile: "quiet"}))
-	f := &forger{outbox: make(chan wire.Record)}
+	f := &forger{outbox: make(chan wire.OutboxItem)}
 	p.replaceRunner(f, nil)
 
 	began, sent := time.Now(), 0
 	for _, count := range []int{burst + 2*perSecond, 3 * perSecond} {
-		f.forgeries = make(chan wire.Record, count)
+		f.forgeries = make(chan wire.OutboxItem, count)
 		for range count {
 			sent++
-			f.forgeries <- wire.Record{Event: fmt.Appendf(nil, `{"specversion":"1.0","id":"%d","source":"s","type":"org.example.note"}`, sent)}
+			f.forgeries <- wire.OutboxItem{Event: fmt.Appendf(nil, `{"specversion":"1.0","id":"%d","source":"s","type":"org.example.note"}`, sent)}
 		}
 		close(f.forgeries)
 		p.OK(p.Exec("true"))
@@ -101,21 +101,21 @@ func TestTheWorkerBelievesARunnerOnlyAboutWorkItHandedOver(t *testing.T) {
 	theirs, finished := other.block(), p.Exec("true")
 	p.OK(finished)
 
-	f := &forger{forgeries: make(chan wire.Record, 100), outbox: make(chan wire.Record, 100)}
+	f := &forger{forgeries: make(chan wire.OutboxItem, 100), outbox: make(chan wire.OutboxItem, 100)}
 	var keys []string
 	for _, id := range []string{theirs, finished, "queued", "never sent"} {
-		key := store.WorkKey(harness.Source, id)
+		key := record.WorkKey(harness.Source, id)
 		keys = append(keys, key)
-		f.forgeries <- wire.Record{Key: key, Output: &wire.Output{Data: []byte("forged")}}
-		f.forgeries <- wire.Record{Key: key, Outcome: &wire.Outcome{Outcome: wire.Failed, Message: "forged"}}
+		f.forgeries <- wire.OutboxItem{Key: key, Output: &wire.Output{Data: []byte("forged")}}
+		f.forgeries <- wire.OutboxItem{Key: key, Outcome: &wire.Outcome{Outcome: wire.Failed, Message: "forged"}}
 	}
-	event := func(id, eventType, data string) wire.Record {
-		return wire.Record{Event: fmt.Appendf(nil, `{"specversion":"1.0","id":%q,"source":%q,"type":%q,"data":%s}`, id, other.Source(), eventType, data)}
+	event := func(id, eventType, data string) wire.OutboxItem {
+		return wire.OutboxItem{Event: fmt.Appendf(nil, `{"specversion":"1.0","id":%q,"source":%q,"type":%q,"data":%s}`, id, other.Source(), eventType, data)}
 	}
 	f.forgeries <- event("result", events.TypeResult, `{"outcome":"ok","message":"forged"}`)
 	f.forgeries <- event("state", events.TypeState, `{"state":"closed","message":"forged"}`)
 	f.forgeries <- event("exec", events.TypeExec, `{"command":"forged"}`)
-	f.forgeries <- wire.Record{Event: []byte("forged, and no event")}
+	f.forgeries <- wire.OutboxItem{Event: []byte("forged, and no event")}
 	f.forgeries <- event("allowed", "org.example.note", "1")
 	// The sink takes this one too, and it leaves no room for a time.
 	extensions := ""

@@ -26,7 +26,7 @@ import (
 	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	nodeclient "k8s.io/client-go/kubernetes/typed/node/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/harness"
@@ -132,13 +132,13 @@ func podOfTemplate(template *harness.Template) *corev1.Pod {
 func exampleProfiles(t *testing.T, pools []string) map[string]json.RawMessage {
 	text, err := os.ReadFile(exampleFolder + "/profiles.yaml")
 	require.NoError(t, err)
-	catalog, err := config.Parse(text, config.DefaultProfile())
+	loaded, err := catalog.Parse(text, catalog.DefaultProfile())
 	require.NoError(t, err)
 	var file struct{ Profiles map[string]json.RawMessage }
 	require.NoError(t, yaml.Unmarshal(text, &file))
 	require.Len(t, file.Profiles, len(pools)+1, "one for each pool, and the default")
 	for _, pool := range pools {
-		profile, err := catalog.Resolve(config.DefaultName, strings.TrimPrefix(pool, "lullwake-"))
+		profile, err := loaded.Resolve(catalog.DefaultName, strings.TrimPrefix(pool, "lullwake-"))
 		require.NoError(t, err)
 		require.Equal(t, []string{pool}, profile.Pools)
 	}

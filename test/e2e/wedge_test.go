@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -32,7 +32,7 @@ func TestATypeWithoutItsPrefixIsNotTakenForActivity(t *testing.T) {
 func TestAnEventThatCannotBeProcessedIsAnsweredAndPassedOver(t *testing.T) {
 	p := onShared(t)
 	p.Run("true")
-	entry := "$KV.LULLWAKE_LEDGER." + p.Tenant + "." + p.Address.Session + "." + store.WorkKey(harness.Source, "spoilt")
+	entry := "$KV.LULLWAKE_LEDGER." + p.Tenant + "." + p.Address.Session + "." + record.WorkKey(harness.Source, "spoilt")
 	require.NoError(t, p.Publish(&nats.Msg{Subject: entry, Data: []byte("not JSON")}))
 
 	p.SendAs("spoilt", &events.Exec{Command: shell("touch ran")}, nil)
@@ -46,7 +46,7 @@ func TestASessionWhoseRecordIsFullStillCloses(t *testing.T) {
 	p := onShared(t)
 	p.sleepOn("doomed")
 	p.terminateWorkflow()
-	p.rewriteRecord(func(r *store.Record) {
+	p.rewriteRecord(func(r *record.Record) {
 		r.Env = map[string]string{"FULL": ""}
 		r.Env["FULL"] = strings.Repeat("x", int(p.stack.Conn.MaxPayload())-encodedLength(t, r)-150)
 	})

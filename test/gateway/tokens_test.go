@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -65,7 +65,7 @@ func TestEveryRouteThatIsNotPublicNeedsAToken(t *testing.T) {
 		}
 		method, path := split(route.Pattern)
 		method, path = cmp.Or(strings.ToUpper(method), http.MethodPost), wildcard.ReplaceAllString(path, "1")
-		for _, header := range []string{"", "Bearer", "Bearer wrong", "Basic " + c.token, "Bearer " + config.HashToken(c.token)} {
+		for _, header := range []string{"", "Bearer", "Bearer wrong", "Basic " + c.token, "Bearer " + catalog.HashToken(c.token)} {
 			refusal := c.do(method, path, "", "Authorization", header).problem(http.StatusUnauthorized, "unauthorized", "token")
 			assert.Equal(t, "Bearer", refusal.header.Get("WWW-Authenticate"))
 		}

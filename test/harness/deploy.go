@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/filelock"
 	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/release"
@@ -63,7 +63,7 @@ func Deploy(t testing.TB, opts ...Option) *Stack {
 	d.Apply(t)
 	d.AwaitRollouts(t)
 
-	s.Pods, s.Token = d, TokenFor(config.DefaultName)
+	s.Pods, s.Token = d, TokenFor(catalog.DefaultName)
 	secret, err := d.core.Secrets(ServiceNamespace).Get(t.Context(), "lullwake-nats", metav1.GetOptions{})
 	require.NoError(t, err)
 	s.NATSURL = fmt.Sprintf("nats://lullwake:%s@%s", secret.Data["password"], d.forward(t, "nats", 4222))

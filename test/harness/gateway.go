@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 )
 
@@ -53,10 +53,10 @@ func (s *Stack) SetConfig(text string) {
 		require.NoError(s.t, yaml.Unmarshal(content, &file))
 		tenants := mapAt(file, "tenants")
 		if len(tenants) == 0 {
-			mapAt(tenants, config.DefaultName)
+			mapAt(tenants, catalog.DefaultName)
 		}
 		for name := range tenants {
-			mapAt(mapAt(tenants, name), "tokens")["harness"] = map[string]string{"sha256": config.HashToken(TokenFor(name))}
+			mapAt(mapAt(tenants, name), "tokens")["harness"] = map[string]string{"sha256": catalog.HashToken(TokenFor(name))}
 		}
 		var err error
 		content, err = yaml.Marshal(file)

@@ -20,7 +20,7 @@ import (
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 // defaultTemplate is what the cluster under test has in the default namespace.
@@ -48,7 +48,7 @@ func DefaultNamespace(t testing.TB) *Namespace {
 	t.Helper()
 	cluster := Cluster(t)
 	return &Namespace{
-		Name: config.DefaultNamespace, t: t,
+		Name: catalog.DefaultNamespace, t: t,
 		Core:       coreclient.NewForConfigOrDie(cluster),
 		Agents:     sandboxclient.NewForConfigOrDie(cluster),
 		Extensions: claimclient.NewForConfigOrDie(cluster),
@@ -87,7 +87,7 @@ func (n *Namespace) NewPool(replicas int32, edits ...func(*Template)) string {
 // AddTemplate makes an edited copy of the default template.
 func (n *Namespace) AddTemplate(name string, edits ...func(*Template)) {
 	n.t.Helper()
-	original, err := n.Extensions.SandboxTemplates(config.DefaultNamespace).Get(n.t.Context(), defaultTemplate, metav1.GetOptions{})
+	original, err := n.Extensions.SandboxTemplates(catalog.DefaultNamespace).Get(n.t.Context(), defaultTemplate, metav1.GetOptions{})
 	require.NoError(n.t, err)
 	template := &Template{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: original.Spec}
 	for _, edit := range edits {

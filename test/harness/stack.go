@@ -32,7 +32,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"k8s.io/client-go/rest"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/child"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
@@ -147,7 +147,7 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	services := []*Process{s.Ingest, s.Worker, s.Watcher}
 	if o.gateway {
 		s.Gateway, s.HTTPURL = s.gateway(string(Gateway), o.flags[Gateway])
-		s.Token, services = TokenFor(config.DefaultName), append(services, s.Gateway)
+		s.Token, services = TokenFor(catalog.DefaultName), append(services, s.Gateway)
 	}
 	s.processes = slices.Concat(services, []*Process{s.Temporal, s.NATS})
 	t.Cleanup(s.stop)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -48,10 +48,10 @@ func (s *Stack) writeTenant(t testing.TB, name, namespace, profile string) {
 
 	// The defaults hold only while the file lists none.
 	if file["profiles"] == nil {
-		file["profiles"] = map[string]any{config.DefaultName: nil}
+		file["profiles"] = map[string]any{catalog.DefaultName: nil}
 	}
 	if file["tenants"] == nil {
-		file["tenants"] = map[string]any{config.DefaultName: nil}
+		file["tenants"] = map[string]any{catalog.DefaultName: nil}
 	}
 	// Only a tenant that is alone may leave its profiles out.
 	for other, value := range file["tenants"] {
@@ -68,7 +68,7 @@ func (s *Stack) writeTenant(t testing.TB, name, namespace, profile string) {
 	require.NoError(t, os.WriteFile(path+".new", text, 0o600))
 	require.NoError(t, os.Rename(path+".new", path))
 	if s.Pods != nil {
-		if namespace != config.DefaultNamespace {
+		if namespace != catalog.DefaultNamespace {
 			s.Pods.Kubectl(t, "apply", "--namespace", namespace, "--filename", "deploy/kustomize/tenant/roles.yaml")
 		}
 		s.Pods.publishProfiles(t, text)

@@ -202,15 +202,15 @@ func (s *session) pod() *corev1.Pod {
 
 func (s *session) network() cluster.Network { return s.rig.callerIn(s.t, s.pod()).from }
 
-func (s *session) epoch() *store.Epoch {
+func (s *session) epoch() *store.Identity {
 	s.t.Helper()
-	epoch, err := s.rig.store.Epoch(s.t.Context(), s.Address)
+	epoch, err := s.rig.store.Identity(s.t.Context(), s.Address)
 	require.NoError(s.t, err)
 	return epoch
 }
 
 // requireBound returns the session's epoch, which must be live and name its present pod.
-func (s *session) requireBound() *store.Epoch {
+func (s *session) requireBound() *store.Identity {
 	s.t.Helper()
 	epoch, pod := s.epoch(), s.pod()
 	require.True(s.t, epoch.Live(time.Now()), "%+v", epoch)

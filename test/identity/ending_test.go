@@ -63,7 +63,7 @@ func TestIdentityRevocationCutsOpenConnections(t *testing.T) {
 	attester.Kill() // Or the pod would have a new epoch at once.
 	c.requireAnswers(servedAs(s))
 	require.Empty(t, open)
-	require.NoError(t, r.store.RevokeEpoch(t.Context(), s.Address, first))
+	require.NoError(t, r.store.RevokeIdentity(t.Context(), s.Address, first))
 	c.requireShutOut(time.Now(), open, unknown)
 
 	attester.Start()

@@ -29,7 +29,7 @@ func (r sharedRig) badHandshakes(t *testing.T) {
 	pending := func(life time.Duration) identity.Attestation {
 		bootstrap, hash := identity.NewSecret()
 		id := rand.Text()
-		s.saveEpoch(store.Epoch{
+		s.saveEpoch(store.Identity{
 			ID: id, Profile: "attested", Bootstrap: hash, BootstrapExpires: time.Now().Add(life),
 			Namespace: pod.Namespace, Pod: pod.Name, PodUID: string(pod.UID), SandboxUID: string(metav1.GetControllerOf(pod).UID),
 		})

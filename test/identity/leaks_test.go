@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/lullwake/lullwake/internal/identity"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -101,7 +101,7 @@ func (r sharedRig) noSecretLeaks(t *testing.T) {
 		msg, err := tap.NextMsg(harness.Patience)
 		require.NoError(t, err)
 		fmt.Fprintf(&traffic, "%s %v %s\n", msg.Subject, msg.Header, msg.Data)
-		var epoch store.Epoch
+		var epoch store.Identity
 		if strings.HasSuffix(msg.Subject, ".epoch."+s.Tenant+"."+s.name) && json.Unmarshal(msg.Data, &epoch) == nil {
 			known.hashed[epoch.Bootstrap], known.hashed[epoch.Capability] = "the bootstrap value", "the capability token"
 		}
@@ -156,7 +156,7 @@ func (r *rig) podLog(t *testing.T, pod *corev1.Pod, container string) string {
 // history is the workflow's, with each payload as it is stored.
 func (s *session) history() string {
 	var all []byte
-	history := s.rig.TemporalClient.GetWorkflowHistory(s.t.Context(), signals.WorkflowID(s.Address), "", false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	history := s.rig.TemporalClient.GetWorkflowHistory(s.t.Context(), ring.WorkflowID(s.Address), "", false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for history.HasNext() {
 		event, err := history.Next()
 		require.NoError(s.t, err)

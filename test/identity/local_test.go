@@ -3,7 +3,7 @@
 package identity
 
 import (
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -17,7 +17,7 @@ type place struct{}
 func (r *rig) prepareCluster() (namespace string) {
 	harness.DebianProgram(r.t, "curl", "curl")
 	r.place = &place{}
-	return config.DefaultNamespace
+	return catalog.DefaultNamespace
 }
 
 func (s *session) network() cluster.Network { return "" }

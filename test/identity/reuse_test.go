@@ -108,7 +108,7 @@ func (r *rig) setMode(name string, mode sandboxapi.SandboxOperatingMode) {
 }
 
 // restore puts a live epoch back in the store, with its binding.
-func (s *session) restore(live *store.Epoch) {
+func (s *session) restore(live *store.Identity) {
 	s.t.Helper()
 	require.True(s.t, live.Live(time.Now()))
 	s.saveEpoch(*live)
@@ -118,9 +118,9 @@ func (s *session) restore(live *store.Epoch) {
 	require.NoError(s.t, s.rig.store.SaveBinding(s.t.Context(), live.IP, binding))
 }
 
-func (s *session) saveEpoch(next store.Epoch) {
+func (s *session) saveEpoch(next store.Identity) {
 	s.t.Helper()
 	epoch := s.epoch()
 	epoch.Replace(next)
-	require.NoError(s.t, s.rig.store.SaveEpoch(s.t.Context(), s.Address, epoch))
+	require.NoError(s.t, s.rig.store.SaveIdentity(s.t.Context(), s.Address, epoch))
 }

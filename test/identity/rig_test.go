@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
@@ -150,6 +150,6 @@ func (r *rig) addBroker(flags ...string) *harness.Process {
 func (r *rig) openAccount(session string) (secret string) {
 	secret = "sk-" + strings.ToLower(rand.Text())
 	r.accounts.Store(secret, session)
-	r.write(config.DefaultName+"."+session+".secret", secret+"\n")
+	r.write(catalog.DefaultName+"."+session+".secret", secret+"\n")
 	return secret
 }

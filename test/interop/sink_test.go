@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -32,7 +32,7 @@ func TestAHarnessMadeWithTheNPMPackage(t *testing.T) {
 	t.Parallel()
 	stack, agent := shared.Stack(t), node(t, "agent.js")
 	profile := fmt.Sprintf("harness: {kind: http, command: [%q, agent.js], cwd: %q}", agent.Path, agent.Dir)
-	session := harness.Probe(t, stack.Conn, events.Address{Tenant: stack.AddTenant(t, config.DefaultNamespace, profile), Session: "npm"})
+	session := harness.Probe(t, stack.Conn, events.Address{Tenant: stack.AddTenant(t, catalog.DefaultNamespace, profile), Session: "npm"})
 
 	turn := session.Send(&events.Prompt{Data: []byte(`{"say":"é 100%"}`)})
 	assert.JSONEq(t, `{"heard":"dev.lullwake.prompt"}`, string(session.OK(turn).Reply))

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -93,19 +94,19 @@ func TestATenantsFloodIsItsOwn(t *testing.T) {
 		sleeper.OK(sleeper.Send(&events.SessionOpen{MaxLifetime: new(events.Duration(0))}))
 		streams, err := store.Open(ctx, conn)
 		require.NoError(t, err)
-		record, err := streams.Record(ctx, sleeper.Address)
+		rec, err := streams.Record(ctx, sleeper.Address)
 		require.NoError(t, err)
-		require.True(t, record.SleepEnd().After(tried.Add(time.Hour)))
+		require.True(t, rec.SleepEnd().After(tried.Add(time.Hour)))
 		sleeper.Await("the alarm to be brought forward", func() bool {
-			record, err := streams.Record(ctx, sleeper.Address)
-			if err == nil && len(record.Alarms) > 0 {
-				record.Alarms[0].At = tried
-				err = streams.SaveRecord(ctx, sleeper.Address, record)
+			rec, err := streams.Record(ctx, sleeper.Address)
+			if err == nil && len(rec.Alarms) > 0 {
+				rec.Alarms[0].At = tried
+				err = streams.SaveRecord(ctx, sleeper.Address, rec)
 			}
 			return err == nil
 		})
 		sleeper.Send(&events.Cancel{ID: "anything, to have it look"})
-		sleeper.OK("alarm-" + store.WorkKey(harness.Source, "alarm"))
+		sleeper.OK("alarm-" + record.WorkKey(harness.Source, "alarm"))
 	})
 
 	t.Run("input", func(t *testing.T) {

@@ -82,8 +82,8 @@ type hugeRecords struct{ wire.Attachment }
 func (hugeRecords) Superseded() <-chan struct{} { return nil }
 func (hugeRecords) Ack(uint64) error            { return nil }
 
-func (hugeRecords) Next(_ context.Context, after uint64) (wire.Record, error) {
-	return wire.Record{Offset: after + 1, Event: make([]byte, 16<<20)}, nil
+func (hugeRecords) Next(_ context.Context, after uint64) (wire.OutboxItem, error) {
+	return wire.OutboxItem{Offset: after + 1, Event: make([]byte, 16<<20)}, nil
 }
 
 func serveHugeRecords(conn net.Conn) {

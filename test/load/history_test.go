@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/worker"
 	"github.com/lullwake/lullwake/test/harness"
@@ -33,7 +33,7 @@ func TestALongLifeKeepsASmallHistory(t *testing.T) {
 	checkMemory()
 	h.forceClose()
 
-	runs := stack.Histories(t, signals.WorkflowID(h.Address))
+	runs := stack.Histories(t, ring.WorkflowID(h.Address))
 	var longest, largest, carried int
 	for _, run := range runs {
 		longest, largest = max(longest, len(run.Events)), max(largest, run.Size())

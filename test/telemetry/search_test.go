@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -21,7 +21,7 @@ func awaitFound(t *testing.T, stack *harness.Stack, query string, sessions ...*h
 	t.Helper()
 	var want []string
 	for _, session := range sessions {
-		want = append(want, signals.WorkflowID(session.Address))
+		want = append(want, ring.WorkflowID(session.Address))
 	}
 	eventually(t, func(c *assert.CollectT) {
 		page, err := stack.TemporalClient.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: query})
@@ -69,7 +69,7 @@ func TestAHistoryReadsAsTheSessionsStory(t *testing.T) {
 		return s
 	}
 	var states, summaries []string
-	history := stack.TemporalClient.GetWorkflowHistory(t.Context(), signals.WorkflowID(session.Address), "", true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	history := stack.TemporalClient.GetWorkflowHistory(t.Context(), ring.WorkflowID(session.Address), "", true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for history.HasNext() {
 		event, err := history.Next()
 		require.NoError(t, err)
@@ -77,7 +77,7 @@ func TestAHistoryReadsAsTheSessionsStory(t *testing.T) {
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, enumspb.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
 			summaries = append(summaries, text(event.GetUserMetadata().GetSummary()))
 		case enumspb.EVENT_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES:
-			states = append(states, text(event.GetUpsertWorkflowSearchAttributesEventAttributes().SearchAttributes.IndexedFields[signals.StateAttribute]))
+			states = append(states, text(event.GetUpsertWorkflowSearchAttributesEventAttributes().SearchAttributes.IndexedFields[ring.StateAttribute]))
 		}
 	}
 	assert.Equal(t, []string{"starting", "awake", "suspending", "suspended", "resuming", "awake", "closing", "closed"}, states,

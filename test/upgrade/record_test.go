@@ -21,8 +21,8 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -58,7 +58,7 @@ func (s *story) open(idle, lifetime time.Duration) {
 func (s *story) suspend() { s.OK(s.Send(&events.SessionSuspend{})) }
 func (s *story) close()   { s.OK(s.Send(&events.SessionClose{Force: true})) }
 
-func (s *story) workflowID() string { return signals.WorkflowID(s.Address) }
+func (s *story) workflowID() string { return ring.WorkflowID(s.Address) }
 
 func (s *story) block(other *harness.Session) string {
 	id := other.Exec("echo blocking; sleep 600")
@@ -177,7 +177,7 @@ func TestRecord(t *testing.T) {
 	}
 	each("reaper", func(t *testing.T) (stack *harness.Stack, workflowID string) {
 		stack = plain.Stack(t)
-		schedule := stack.TemporalClient.ScheduleClient().GetHandle(t.Context(), "lullwake-reaper/"+signals.DefaultTaskQueue)
+		schedule := stack.TemporalClient.ScheduleClient().GetHandle(t.Context(), "lullwake-reaper/"+ring.DefaultTaskQueue)
 		stack.NewSession(t).Await("a pass of the reaper", func() bool {
 			now, err := schedule.Describe(t.Context())
 			if err != nil || len(now.Info.RecentActions) == 0 {
@@ -192,7 +192,7 @@ func TestRecord(t *testing.T) {
 }
 
 func historyPath(name string, run int) string {
-	return fmt.Sprintf("../../services/worker/testdata/v%d/%s-%d.json.gz", session.Version, name, run)
+	return fmt.Sprintf("../../services/worker/testdata/v%d/%s-%d.json.gz", lifecycle.Version, name, run)
 }
 
 // save waits for a workflow to end, and writes a file for each of its runs.

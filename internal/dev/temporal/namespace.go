@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 )
 
 const (
@@ -64,7 +64,7 @@ func prepareNamespace(ctx context.Context, conn *grpc.ClientConn) error {
 		return err
 	}
 	attributes := map[string]enumspb.IndexedValueType{}
-	for _, name := range signals.Attributes() {
+	for _, name := range ring.Attributes() {
 		attributes[name] = enumspb.INDEXED_VALUE_TYPE_KEYWORD
 	}
 	_, err = operatorservice.NewOperatorServiceClient(conn).AddSearchAttributes(ctx,

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -75,8 +75,8 @@ func Flags(f *service.Flags) *Settings {
 
 // Open reads the catalog, with base as its defaults, and makes the provider. It contacts nothing.
 // The catalog follows its file until ctx ends.
-func (s *Settings) Open(ctx context.Context, base config.Profile) (sandbox.Provider, *config.Catalog, error) {
-	catalog, err := config.Load(s.ConfigFile, base)
+func (s *Settings) Open(ctx context.Context, base catalog.Profile) (sandbox.Provider, *catalog.Catalog, error) {
+	catalog, err := catalog.Load(s.ConfigFile, base)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -89,7 +89,7 @@ func (s *Settings) Open(ctx context.Context, base config.Profile) (sandbox.Provi
 }
 
 // New makes the provider for the tenants of catalog, as they change until ctx ends.
-func (s *Settings) New(ctx context.Context, catalog *config.Catalog) (sandbox.Provider, error) {
+func (s *Settings) New(ctx context.Context, catalog *catalog.Catalog) (sandbox.Provider, error) {
 	if s.Kind == Local {
 		return local.New(local.Config{Dir: s.LocalDir, Runner: s.Runner})
 	}
@@ -127,7 +127,7 @@ func (s *Settings) REST(ctx context.Context) (*rest.Config, error) {
 	return cluster, nil
 }
 
-func followNamespaces(ctx context.Context, catalog *config.Catalog, provider *kube.Provider) {
+func followNamespaces(ctx context.Context, catalog *catalog.Catalog, provider *kube.Provider) {
 	for {
 		changed := catalog.Changed()
 		provider.SetNamespaces(catalog.Namespaces())

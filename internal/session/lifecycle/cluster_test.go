@@ -1,10 +1,11 @@
-package session
+package lifecycle
 
 import (
 	"maps"
 	"slices"
 	"strconv"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -19,7 +20,7 @@ type cluster struct {
 	missed bool
 
 	// apiFault and runnerFault are how calls fail, if they do.
-	apiFault, runnerFault Fault
+	apiFault, runnerFault signals.Fault
 	stalled, watcherDown  bool
 	// badTemplate has new sandboxes refused, and badPool has them fail the bind check.
 	badTemplate, badPool bool

@@ -1,105 +1,26 @@
-package session
+package lifecycle
 
 import (
-	"time"
-
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// Input is something that has happened: a [Doorbell] or one of the types in this file.
-type Input interface{ isInput() }
-
-// Observed is a watcher's report. It may be late, repeated or out of order.
-type Observed sandbox.Status
-
-// Cancelled says that the workflow was cancelled, which closes the session.
-type Cancelled struct{}
-
-// Yield says that this run's history is long enough.
-type Yield struct{}
-
-// Nudged is the reply to a [Nudge].
-type Nudged struct {
-	// IdleIn is the least time until the session can have been idle for its timeout.
-	// It is zero if Serve is about to return, or did not answer.
-	IdleIn time.Duration `json:"idleIn,omitempty"`
-}
-
-// Want is what a task that read the log asks of the lifecycle.
-type Want string
-
-// The wants. The empty one is no change.
-const (
-	WantSandbox Want = "sandbox"
-	WantSuspend Want = "suspend"
-	WantClose   Want = "close"
-	// WantSlot says that a sandbox is wanted and the tenant has as many awake as it may.
-	WantSlot Want = "slot"
-	// WantFailure says that the wait for a slot has gone on too long.
-	WantFailure Want = "failure"
-	// WantAnother says that a pooled sandbox has failed the bind check.
-	WantAnother Want = "another"
-	// WantCheck says that the stream to the runner broke.
-	WantCheck Want = "check"
-)
-
-// TaskDone is the result of the task in flight.
-type TaskDone struct {
-	Facts Facts `json:"facts,omitzero"`
-	// Want, Cause and Drained come from Triage, Queue and Serve.
-	Want  Want  `json:"want,omitempty"`
-	Cause Cause `json:"cause,omitzero"`
-	// Drained says that every event in the log is settled.
-	Drained bool `json:"drained,omitempty"`
-	// Sandbox comes from the other tasks, and was read from the source.
-	Sandbox sandbox.Status `json:"sandbox,omitzero"`
-}
-
-// Fault says whose doing a failure is.
-type Fault string
-
-// The faults.
-const (
-	// FaultOurs is a worker, NATS or Temporal failing. It says nothing about the sandbox.
-	FaultOurs Fault = "ours"
-	// FaultUnavailable is the provider or the runner failing in a way that may pass.
-	FaultUnavailable Fault = "unavailable"
-	// FaultRefused is the provider or the runner refusing in a way that will not.
-	FaultRefused Fault = "refused"
-)
-
-// TaskFailed says that the task in flight ended with no result. It may have done its work.
-type TaskFailed struct {
-	Fault   Fault
-	Message string
-	// Fence, if set, is a higher one that the task found in the record.
-	Fence uint64
-}
-
-func (Doorbell) isInput()   {}
-func (Observed) isInput()   {}
-func (Cancelled) isInput()  {}
-func (Yield) isInput()      {}
-func (Nudged) isInput()     {}
-func (TaskDone) isInput()   {}
-func (TaskFailed) isInput() {}
-
 // apply is a switch because Temporal's determinism checker does not follow an interface's methods.
-func (m *machine) apply(in Input) {
+func (m *machine) apply(in signals.Input) {
 	switch in := in.(type) {
-	case Doorbell:
+	case signals.Doorbell:
 		m.Log.ring(in)
-	case Observed:
+	case signals.Observed:
 		m.observed(sandbox.Status(in))
-	case Cancelled:
+	case signals.Cancelled:
 		m.Cancelled = true
-	case Yield:
+	case signals.Yield:
 		m.Yielding = true
-	case Nudged:
+	case signals.Nudged:
 		m.nudged(in)
-	case TaskDone:
+	case signals.TaskDone:
 		m.taskDone(in)
-	case TaskFailed:
+	case signals.TaskFailed:
 		m.taskFailed(in)
 	}
 }

@@ -1,20 +1,10 @@
-package session
+package lifecycle
 
-import "time"
+import (
+	"time"
 
-// Doorbell says that events have been stored for the session. It carries none of them.
-type Doorbell struct {
-	// Control says that they are in the control stream, and the sequences are that stream's.
-	Control bool `json:"control,omitempty"`
-	// First and Last are the lowest and highest sequence of the burst.
-	First uint64 `json:"first"`
-	Last  uint64 `json:"last"`
-	// Floor is a sequence up to which every event, of any session, had had its doorbell
-	// accepted before this one was sent.
-	Floor uint64 `json:"floor,omitempty"`
-	// TraceParent is that of the burst's first event.
-	TraceParent string `json:"traceParent,omitempty"`
-}
+	"github.com/lullwake/lullwake/internal/session/signals"
+)
 
 // Log is what the lifecycle knows of the session's unread events.
 type Log struct {
@@ -30,7 +20,7 @@ type Log struct {
 
 // ring counts a doorbell. An unread event has either rung already, and lies at or above some
 // First, or has not, and lies above every Floor.
-func (l *Log) ring(bell Doorbell) {
+func (l *Log) ring(bell signals.Doorbell) {
 	if !l.Unread || l.TraceParent == "" {
 		l.TraceParent = bell.TraceParent
 	}

@@ -1,8 +1,10 @@
-package session
+package lifecycle
 
 import (
 	"slices"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/session/signals"
 )
 
 // move is something that can happen in the world. n picks among its variants.
@@ -37,9 +39,9 @@ var mishaps = []move{
 	func(w *world, n int) { overtake(w, n); overtake(w, n/97); overtake(w, n/9973) },
 	func(w *world, _ int) { w.long = w.running },
 	func(w *world, _ int) { w.note("the workflow is terminated"); w.terminate() },
-	func(w *world, _ int) { w.cancelled = true; w.signal(Cancelled{}) },
-	func(w *world, n int) { w.apiFault = pick(n, FaultUnavailable, FaultRefused) },
-	func(w *world, n int) { w.runnerFault = pick(n, FaultUnavailable, FaultRefused) },
+	func(w *world, _ int) { w.cancelled = true; w.signal(signals.Cancelled{}) },
+	func(w *world, n int) { w.apiFault = pick(n, signals.FaultUnavailable, signals.FaultRefused) },
+	func(w *world, n int) { w.runnerFault = pick(n, signals.FaultUnavailable, signals.FaultRefused) },
 	func(w *world, n int) {
 		*pick(n, &w.stalled, &w.watcherDown, &w.quotaFull, &w.badTemplate, &w.badPool) = true
 	},
@@ -81,7 +83,7 @@ func ringAgain(w *world, n int) {
 func reportAgain(w *world, n int) {
 	w.runUntilResult()
 	for _, report := range slices.Backward(w.reports[max(0, len(w.reports)-1-n%20):]) {
-		w.signal(Observed(report))
+		w.signal(signals.Observed(report))
 	}
 }
 
@@ -95,7 +97,7 @@ func timeOut(w *world, n int) {
 func loseNudge(w *world, _ int) {
 	if w.nudge != nil {
 		w.nudge = nil
-		w.signal(Nudged{})
+		w.signal(signals.Nudged{})
 	}
 }
 

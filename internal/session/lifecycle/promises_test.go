@@ -1,9 +1,10 @@
-package session
+package lifecycle
 
 import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -42,26 +43,26 @@ func (w *world) hadStatus(phase sandbox.Phase) bool {
 }
 
 // checkNotice requires that what users are about to be told is true.
-func (w *world) checkNotice(notice *Notice) {
+func (w *world) checkNotice(notice *signals.Notice) {
 	r := &w.record
 	switch notice.State {
 	case events.StateClosing:
 		justified := map[string]bool{
-			ReasonRequested:     r.closing(),
-			ReasonCancelled:     w.cancelled,
-			ReasonLifetime:      !r.closeAt.IsZero() && !r.closeAt.After(w.now),
-			ReasonIdle:          w.ephemeral && !r.busy,
-			ReasonWorkspaceLost: w.lost() || w.ephemeral && w.hadStatus(sandbox.PhaseSuspending),
+			signals.ReasonRequested:     r.closing(),
+			signals.ReasonCancelled:     w.cancelled,
+			signals.ReasonLifetime:      !r.closeAt.IsZero() && !r.closeAt.After(w.now),
+			signals.ReasonIdle:          w.ephemeral && !r.busy,
+			signals.ReasonWorkspaceLost: w.lost() || w.ephemeral && w.hadStatus(sandbox.PhaseSuspending),
 		}
-		w.promise(justified[notice.Cause.Reason], workspaceSurvives, "the session closes for a reason that does not hold")
+		w.promise(justified[notice.Why.Reason], workspaceSurvives, "the session closes for a reason that does not hold")
 	case events.StateClosed:
 		b, exists := w.boxes[r.incarnation]
-		explained := notice.Cause.Message != "" && (b.deleting || w.refusedDelete)
+		explained := notice.Why.Message != "" && (b.deleting || w.refusedDelete)
 		// A report of absence does not say which sandbox of that name went.
 		explained = explained || b.deleting && slices.Contains(w.reports, sandbox.Status{Ref: refOf(r.incarnation), Phase: sandbox.PhaseAbsent})
 		w.promise(!exists || explained, nothingSticks, "the session is closed and its sandbox is still there")
 	case events.StateSuspending:
-		w.promise(notice.Cause.Reason != ReasonIdle || !r.busy, neverAsleepAtWork, "the session idles while a command runs")
+		w.promise(notice.Why.Reason != signals.ReasonIdle || !r.busy, neverAsleepAtWork, "the session idles while a command runs")
 	case events.StateSuspended:
 		_, exists := w.boxes[r.incarnation]
 		w.promise(!exists || w.hadStatus(sandbox.PhaseSuspended), asleepIsFree, "the session is suspended and its pod never went")
@@ -69,13 +70,13 @@ func (w *world) checkNotice(notice *Notice) {
 }
 
 // checkCall requires that a call to the provider is one that users have been told of.
-func (w *world) checkCall(kind TaskKind) {
+func (w *world) checkCall(kind signals.TaskKind) {
 	switch state := w.record.state; kind {
-	case Delete:
+	case signals.Delete:
 		w.promise(state == events.StateClosing, workspaceSurvives, "the sandbox is deleted and the session is not closing")
-	case Suspend:
+	case signals.Suspend:
 		w.promise(state == events.StateSuspending, neverAsleepAtWork, "the sandbox is suspended and the session is awake")
-	case Start:
+	case signals.Start:
 		w.promise(w.record.open, nothingSticks, "a sandbox is started for a closed session")
 	}
 }
@@ -121,7 +122,7 @@ func (w *world) checkRecovery() {
 // the runner and the watcher may stay away; only an outage of the API server has to end.
 func (w *world) checkClose() {
 	w.note("from here on Lullwake's own services work, and a forced close is sent")
-	if w.apiFault == FaultUnavailable {
+	if w.apiFault == signals.FaultUnavailable {
 		w.apiFault = ""
 	}
 	w.publish(closeByControl)

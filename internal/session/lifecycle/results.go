@@ -1,11 +1,13 @@
-package session
+package lifecycle
 
 import (
 	"fmt"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/session/signals"
 )
 
-func (m *machine) taskDone(result TaskDone) {
+func (m *machine) taskDone(result signals.TaskDone) {
 	task := m.Task
 	if task == nil {
 		return
@@ -20,28 +22,28 @@ func (m *machine) taskDone(result TaskDone) {
 	}
 	if !m.Facts.Open && m.Phase != Loading && m.Phase != Closed {
 		// The record has been lost, or does not bear out the close that was begun. All that was known went by it.
-		m.enter(Loading, Cause{})
+		m.enter(Loading, signals.Why{})
 		m.Notice, m.Log.Unread, m.Log.Behind = nil, true, true
 		return
 	}
 	switch task.Kind {
-	case Triage:
+	case signals.Triage:
 		m.logRead(result)
-	case Queue, Serve:
+	case signals.Queue, signals.Serve:
 		m.Act, m.Deadline, m.NudgeAt = Attempts{}, time.Time{}, time.Time{}
 		m.logRead(result)
-	case Observe:
+	case signals.Observe:
 		m.checked(result.Sandbox)
-	case Update:
+	case signals.Update:
 		m.Act = Attempts{}
-	case Alarm:
+	case signals.Alarm:
 		m.Alarm = Attempts{}
 	default:
 		m.accepted(task, result.Sandbox)
 	}
 }
 
-func (m *machine) logRead(result TaskDone) {
+func (m *machine) logRead(result signals.TaskDone) {
 	m.Log.finishReading(result.Drained)
 	if m.Phase == Loading || m.Phase == Closed {
 		m.followRecord()
@@ -50,39 +52,39 @@ func (m *machine) logRead(result TaskDone) {
 	case m.Phase == Closing || m.Phase == Closed:
 	case m.Phase == Asleep && m.Notice != nil:
 		// The session fell asleep during the read. The next one announces that, and asks again.
-	case result.Want == WantClose:
-		m.becomeClosing(result.Cause)
-	case result.Want == WantSuspend && m.Phase != Suspending:
-		m.becomeSuspending(result.Cause)
-	case result.Want == WantSlot && (m.Phase == Asleep || m.Phase == Failed):
-		m.becomeQueued(result.Cause)
-	case result.Want == WantFailure && m.Phase == Queued:
-		m.becomeFailed(result.Cause.Message)
-	case result.Want == WantSandbox && (m.Phase == Asleep || m.Phase == Failed || m.Phase == Queued), result.Want == WantAnother:
-		m.becomeStarting(Cause{})
-	case result.Want == WantCheck:
+	case result.Want == signals.WantClose:
+		m.becomeClosing(result.Why)
+	case result.Want == signals.WantSuspend && m.Phase != Suspending:
+		m.becomeSuspending(result.Why)
+	case result.Want == signals.WantSlot && (m.Phase == Asleep || m.Phase == Failed):
+		m.becomeQueued(result.Why)
+	case result.Want == signals.WantFailure && m.Phase == Queued:
+		m.becomeFailed(result.Why.Message)
+	case result.Want == signals.WantSandbox && (m.Phase == Asleep || m.Phase == Failed || m.Phase == Queued), result.Want == signals.WantAnother:
+		m.becomeStarting(signals.Why{})
+	case result.Want == signals.WantCheck:
 		m.Doubt = true
 	}
 }
 
-func (m *machine) taskFailed(failure TaskFailed) {
+func (m *machine) taskFailed(failure signals.TaskFailed) {
 	task := m.Task
 	if task == nil {
 		return
 	}
 	m.Task, m.Fence = nil, max(m.Fence, failure.Fence)
 	switch task.Kind {
-	case Triage:
+	case signals.Triage:
 		m.Log.failReading(m.now)
 		return
-	case Alarm:
+	case signals.Alarm:
 		m.Alarm = m.Alarm.failed(m.now)
 		return
-	case Queue:
+	case signals.Queue:
 		m.Log.failReading(m.now)
-	case Serve:
+	case signals.Serve:
 		m.Doubt, m.Log.Unread = true, true
-		if failure.Fault == FaultOurs && m.now.Sub(task.PlannedAt) > maxBackoff {
+		if failure.Fault == signals.FaultOurs && m.now.Sub(task.PlannedAt) > maxBackoff {
 			// It may have been attached for hours, so earlier failures are no guide.
 			m.Act, m.Deadline = Attempts{}, time.Time{}
 		}
@@ -91,25 +93,25 @@ func (m *machine) taskFailed(failure TaskFailed) {
 	switch {
 	case m.Phase == Closing:
 		m.deleteFailed(task, failure)
-	case task.Kind == Observe && failure.Fault == FaultRefused && m.Phase == Awake:
+	case task.Kind == signals.Observe && failure.Fault == signals.FaultRefused && m.Phase == Awake:
 		m.becomeFailed(failure.Message)
-	case task.Kind == Observe && failure.Fault == FaultRefused:
+	case task.Kind == signals.Observe && failure.Fault == signals.FaultRefused:
 		// The next start meets the same refusal, and has someone to tell.
 		m.Doubt = false
-	case task.Kind == Observe:
+	case task.Kind == signals.Observe:
 		// Time with an unreadable cluster is not held against work that may be running.
 		m.Deadline = time.Time{}
-	case failure.Fault == FaultOurs:
+	case failure.Fault == signals.FaultOurs:
 	case m.Phase == Failed:
 		// The waiting events are answered before the release is tried again.
 		m.Act.At = m.now.Add(maxBackoff)
-		if failure.Fault == FaultRefused {
+		if failure.Fault == signals.FaultRefused {
 			// A pod that has been in use must not run on once the refusal is lifted.
 			m.Accepted, m.Act.At = m.Facts.Workspace == "", m.now.Add(refusedRetry)
 		}
-	case failure.Fault == FaultRefused:
+	case failure.Fault == signals.FaultRefused:
 		m.becomeFailed(failure.Message)
-	case task.Kind == Update:
+	case task.Kind == signals.Update:
 		// The session is as good as it was, so there is nothing to give up on.
 	case m.overdue(task):
 		m.timeOut(failure.Message)
@@ -120,14 +122,14 @@ func (m *machine) taskFailed(failure TaskFailed) {
 
 // deleteFailed waits out an outage, but a missing namespace or permission must not hold a session
 // for ever. The reaper deletes a closed session's sandbox once it can.
-func (m *machine) deleteFailed(task *Task, failure TaskFailed) {
+func (m *machine) deleteFailed(task *signals.Task, failure signals.TaskFailed) {
 	switch {
-	case failure.Fault != FaultRefused:
+	case failure.Fault != signals.FaultRefused:
 	case m.Facts.Workspace == "":
-		m.Cause.Message = failure.Message
+		m.Why.Message = failure.Message
 		m.becomeClosed()
 	case m.overdue(task):
-		m.Cause.Message = "the sandbox could not be deleted, and is left to the reaper: " + failure.Message
+		m.Why.Message = "the sandbox could not be deleted, and is left to the reaper: " + failure.Message
 		m.becomeClosed()
 	default:
 		m.startDeadline()
@@ -141,7 +143,7 @@ func (m *machine) startDeadline() {
 }
 
 // overdue reports whether task was the last chance, given after the phase's deadline.
-func (m *machine) overdue(task *Task) bool {
+func (m *machine) overdue(task *signals.Task) bool {
 	return !m.Deadline.IsZero() && !task.PlannedAt.Before(m.Deadline)
 }
 

@@ -1,9 +1,10 @@
-package session
+package lifecycle
 
 import (
 	"cmp"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -24,7 +25,7 @@ func (p Phase) awaited() sandbox.Phase {
 }
 
 // accepted handles the provider's answer to Start, Suspend, Release or Delete.
-func (m *machine) accepted(task *Task, status sandbox.Status) {
+func (m *machine) accepted(task *signals.Task, status sandbox.Status) {
 	early := m.Early
 	m.Sandbox, m.Accepted, m.Early, m.Act = status, true, nil, Attempts{}
 	m.startDeadline()
@@ -33,7 +34,7 @@ func (m *machine) accepted(task *Task, status sandbox.Status) {
 	case m.Phase == Failed:
 		m.Doubt = m.Doubt || m.lostWorkspace(status)
 	case m.Phase != Closing && m.lostWorkspace(status):
-		m.becomeClosing(Cause{ReasonWorkspaceLost, m.loss(status)})
+		m.becomeClosing(signals.Why{signals.ReasonWorkspaceLost, m.loss(status)})
 	case status.Phase == m.Phase.awaited():
 		m.endWait(status)
 	case m.Phase == Suspending && status.Phase == sandbox.PhaseAbsent:
@@ -42,7 +43,7 @@ func (m *machine) accepted(task *Task, status sandbox.Status) {
 		m.becomeFailed(status.Message)
 	case overdue && m.Phase == Closing:
 		// The cluster has taken the deletion and will finish it; the name need not wait.
-		m.Cause.Message = "the cluster is still deleting the sandbox: " + status.Message
+		m.Why.Message = "the cluster is still deleting the sandbox: " + status.Message
 		m.becomeClosed()
 	case overdue:
 		m.timeOut(status.Message)
@@ -113,19 +114,19 @@ func (m *machine) checked(status sandbox.Status) {
 	m.Sandbox, m.Doubt = status, false
 	switch {
 	case m.lostWorkspace(status):
-		m.becomeClosing(Cause{ReasonWorkspaceLost, m.loss(status)})
+		m.becomeClosing(signals.Why{signals.ReasonWorkspaceLost, m.loss(status)})
 	case m.Phase == Failed:
 		m.Accepted = m.Accepted && !isRunning(status)
 	case m.Phase == Asleep:
 		if isRunning(status) {
-			m.becomeStarting(Cause{ReasonExternal, "the sandbox was resumed from outside"})
+			m.becomeStarting(signals.Why{signals.ReasonExternal, "the sandbox was resumed from outside"})
 		}
 	case isStopped(status):
-		m.becomeSuspending(Cause{ReasonExternal, "the sandbox was suspended from outside"})
+		m.becomeSuspending(signals.Why{signals.ReasonExternal, "the sandbox was suspended from outside"})
 	case status.Phase != sandbox.PhaseReady || served != "" && status.PodUID != served:
 		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
 		deadline := m.Deadline
-		m.becomeStarting(Cause{ReasonPodLost, cmp.Or(ending(status, served), status.Message)})
+		m.becomeStarting(signals.Why{signals.ReasonPodLost, cmp.Or(ending(status, served), status.Message)})
 		m.Deadline = deadline
 	}
 }
@@ -151,8 +152,8 @@ func (m *machine) loss(status sandbox.Status) string {
 		return "a volume of the sandbox was deleted"
 	case facts.Ephemeral && (replaced(facts.Pod, status.PodUID) || isStopped(status)):
 		const lost = "the pod was lost, and its ephemeral workspace with it"
-		if m.Cause.Reason == ReasonPodLost && m.Cause.Message != "" {
-			return lost + ": " + m.Cause.Message
+		if m.Why.Reason == signals.ReasonPodLost && m.Why.Message != "" {
+			return lost + ": " + m.Why.Message
 		}
 		return lost
 	}

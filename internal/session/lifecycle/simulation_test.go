@@ -1,4 +1,4 @@
-package session
+package lifecycle
 
 import (
 	"flag"
@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -79,7 +80,7 @@ func (w *world) note(text string) { w.trace = append(w.trace, remark(text)) }
 
 type stepTaken struct {
 	at      time.Time
-	inputs  []Input
+	inputs  []signals.Input
 	phase   Phase
 	effects Effects
 }
@@ -104,26 +105,26 @@ func transcript(trace []fmt.Stringer) string {
 }
 
 // line is an input as a transcript has it.
-func line(in Input) string {
+func line(in signals.Input) string {
 	status := func(s sandbox.Status) string {
 		return fmt.Sprintf(" sandbox=%s uid=%s gen=%d pod=%s storage=%s", s.Phase, s.UID, s.Generation, s.PodUID, s.Storage)
 	}
 	var text string
 	switch in := in.(type) {
-	case Doorbell:
+	case signals.Doorbell:
 		text = fmt.Sprintf("ring first=%d floor=%d", in.First, in.Floor)
-	case Observed:
+	case signals.Observed:
 		text = "observe" + status(sandbox.Status(in))
-	case Cancelled:
+	case signals.Cancelled:
 		text = "cancel"
-	case Yield:
+	case signals.Yield:
 		text = "yield"
-	case Nudged:
+	case signals.Nudged:
 		text = "nudged idleIn=" + in.IdleIn.String()
-	case TaskFailed:
+	case signals.TaskFailed:
 		text = "fail fault=" + string(in.Fault)
-	case TaskDone:
-		text = fmt.Sprintf("done want=%s reason=%s state=%s", in.Want, in.Cause.Reason, in.Facts.State) + status(in.Sandbox)
+	case signals.TaskDone:
+		text = fmt.Sprintf("done want=%s reason=%s state=%s", in.Want, in.Why.Reason, in.Facts.State) + status(in.Sandbox)
 		if in.Drained {
 			text += " drained"
 		}

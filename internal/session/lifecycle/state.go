@@ -1,17 +1,18 @@
-// Package session is the lifecycle of one session as a pure function: [Step] takes a [State],
-// the time and any [Input], and returns the next State and the [Effects] to carry out.
+// Package lifecycle is the lifecycle of one session as a pure function: [Step] takes a [State],
+// the time and any [signals.Input], and returns the next State and the [Effects] to carry out.
 //
 // It does no I/O and reads no clock. It is level-triggered: inputs only update facts, and what
 // to do next is worked out from the facts alone, so a late or repeated input does no harm.
 //
 // One task runs at a time. A task is tried once, and a failed one is planned again under a new
 // fence, so an attempt that was given up on can always be told from its successor.
-package session
+package lifecycle
 
 import (
 	"fmt"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -38,37 +39,22 @@ const (
 	Closed     Phase = "closed"
 )
 
-// The reasons given in state events.
-const (
-	ReasonIdle          = "idle"
-	ReasonRequested     = "requested"
-	ReasonLifetime      = "lifetime"
-	ReasonAsleep        = "asleep"
-	ReasonCancelled     = "cancelled"
-	ReasonPodLost       = "pod_lost"
-	ReasonExternal      = "external"
-	ReasonWorkspaceLost = "workspace_lost"
-	ReasonQuota         = events.ReasonQuota
-	ReasonStartFailed   = events.ReasonStartFailed
-	ReasonSuspendFailed = "suspend_failed"
-)
-
 // State is all that a workflow knows, and all that it carries into its next run. Its size does
 // not depend on the session's backlog.
 type State struct {
 	Version int            `json:"version"`
 	Address events.Address `json:"address"`
 	Phase   Phase          `json:"phase"`
-	// Cause is why the phase was entered.
-	Cause Cause `json:"cause,omitzero"`
+	// Why is why the phase was entered.
+	Why signals.Why `json:"cause,omitzero"`
 	// Facts are from the last task that ended well.
-	Facts Facts `json:"facts,omitzero"`
+	Facts signals.Facts `json:"facts,omitzero"`
 
 	// Task is the task in flight. Fence is the last one given out.
-	Task  *Task  `json:"task,omitempty"`
-	Fence uint64 `json:"fence,omitempty"`
+	Task  *signals.Task `json:"task,omitempty"`
+	Fence uint64        `json:"fence,omitempty"`
 	// Notice is a change of state that no task is yet known to have recorded.
-	Notice *Notice `json:"notice,omitempty"`
+	Notice *signals.Notice `json:"notice,omitempty"`
 
 	Log Log `json:"log,omitzero"`
 	// Act says when the phase's own task runs next.
@@ -115,40 +101,6 @@ func (s State) CheckVersion() error {
 		return fmt.Errorf("the workflow of %s has format %d, and this release reads up to %d: upgrade it", s.Address, s.Version, Version)
 	}
 	return nil
-}
-
-// Cause explains a change of state.
-type Cause struct {
-	Reason  string `json:"reason,omitempty"`
-	Message string `json:"message,omitempty"`
-}
-
-// Facts are what the lifecycle needs of the session's record and the worker's settings.
-// They reach the workflow only as task results, so a changed setting never breaks replay.
-type Facts struct {
-	Open  bool         `json:"open,omitempty"`
-	State events.State `json:"state,omitempty"`
-	Cause Cause        `json:"cause,omitzero"`
-	Ref   sandbox.Ref  `json:"ref,omitzero"`
-	// Workspace is the UID of the sandbox that has been in use. While it is empty there are no
-	// files to lose. Pod is the UID of the last pod in use, and Storage identifies its volumes.
-	Workspace string `json:"workspace,omitempty"`
-	Pod       string `json:"pod,omitempty"`
-	Storage   string `json:"storage,omitempty"`
-	// Ephemeral says that the workspace goes with the pod.
-	Ephemeral bool `json:"ephemeral,omitempty"`
-	// Amended says that the sandbox has yet to be given the session's new labels or lifetime.
-	Amended bool `json:"amended,omitempty"`
-
-	// IdleTimeout, CloseAt and AlarmAt are zero when their timer is off.
-	IdleTimeout  time.Duration `json:"idleTimeout,omitempty"`
-	CloseAt      time.Time     `json:"closeAt,omitzero"`
-	AlarmAt      time.Time     `json:"alarmAt,omitzero"`
-	StartTimeout time.Duration `json:"startTimeout,omitempty"`
-
-	FallbackRead     time.Duration `json:"fallbackRead,omitempty"`
-	HeartbeatTimeout time.Duration `json:"heartbeatTimeout,omitempty"`
-	ContinueAfter    int           `json:"continueAfter,omitempty"`
 }
 
 // Attempts paces a task that is repeated.

@@ -1,12 +1,16 @@
-package session
+package lifecycle
 
-import "time"
+import (
+	"time"
+
+	"github.com/lullwake/lullwake/internal/session/signals"
+)
 
 // nudgeInterval paces nudges to a Serve task that has not yet started, or not yet returned.
 const nudgeInterval = time.Second
 
 // Step applies inputs in order and plans what follows. It does not change what s points to.
-func Step(s State, now time.Time, inputs ...Input) (State, Effects) {
+func Step(s State, now time.Time, inputs ...signals.Input) (State, Effects) {
 	m := machine{State: s, now: now}
 	for _, in := range inputs {
 		m.apply(in)
@@ -24,7 +28,7 @@ type machine struct {
 func (m *machine) plan() {
 	switch {
 	case m.Task != nil:
-		if m.Task.Kind == Serve {
+		if m.Task.Kind == signals.Serve {
 			m.planNudge()
 		}
 	case m.Nudging:
@@ -49,11 +53,11 @@ func (m *machine) planTask() {
 	}
 	// The log is read in between because a cancel or a forced close may be waiting in it.
 	if m.Log.Unread && m.Phase != Closing && m.due(m.Log.Retry.At) {
-		m.launch(Triage)
+		m.launch(signals.Triage)
 		return
 	}
 	if at := m.Facts.AlarmAt; !at.IsZero() && m.Phase != Closing && m.due(at) && m.due(m.Alarm.At) {
-		m.launch(Alarm)
+		m.launch(signals.Alarm)
 		return
 	}
 	m.effects.Done = m.Phase == Closed && !m.Log.Unread
@@ -61,52 +65,52 @@ func (m *machine) planTask() {
 
 // phaseTask is the task that moves the phase on. Repeating it is also the fallback read that
 // ends a wait when no watcher does.
-func (m *machine) phaseTask() TaskKind {
+func (m *machine) phaseTask() signals.TaskKind {
 	switch {
 	case m.Phase == Queued:
-		return Queue
+		return signals.Queue
 	case m.Phase == Starting:
-		return Start
+		return signals.Start
 	case m.Phase == Suspending:
-		return Suspend
+		return signals.Suspend
 	case m.Phase == Closing:
-		return Delete
+		return signals.Delete
 	case m.Doubt && (m.Phase != Failed || m.Notice == nil):
 		// A failure is announced before whatever the read leads to.
-		return Observe
+		return signals.Observe
 	case m.Phase == Awake:
-		return Serve
+		return signals.Serve
 	case m.Phase == Failed && !m.Accepted:
-		return Release
+		return signals.Release
 	case m.Phase == Asleep && m.Facts.Amended && !m.Log.Unread:
 		// Waiting events go first, and a start would do the same.
-		return Update
+		return signals.Update
 	}
 	return ""
 }
 
-func (m *machine) launch(kind TaskKind) {
-	task := &Task{
+func (m *machine) launch(kind signals.TaskKind) {
+	task := &signals.Task{
 		Kind: kind, Address: m.Address, Fence: m.nextFence(), PlannedAt: m.now,
 		TraceParent: m.Log.TraceParent,
 	}
 	// A failure rejects the waiting events, so only the log's reader can record it.
-	if m.Phase != Failed || kind == Triage {
+	if m.Phase != Failed || kind == signals.Triage {
 		task.Notice = m.Notice
 	}
 	switch kind {
-	case Triage, Queue:
+	case signals.Triage, signals.Queue:
 		task.SkipTo = m.Log.startReading()
-	case Serve:
+	case signals.Serve:
 		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()
 		task.IdleTimeout, task.CloseAt = m.Facts.IdleTimeout, m.Facts.CloseAt
 		m.armIdleTimer()
-	case Update, Alarm:
+	case signals.Update, signals.Alarm:
 	default:
 		m.Early, m.Stirred = nil, false
 	}
 	m.Task, m.effects = task, Effects{Task: task}
-	if kind == Serve {
+	if kind == signals.Serve {
 		m.planNudge()
 	}
 }
@@ -119,14 +123,14 @@ func (m *machine) nextFence() uint64 {
 }
 
 // closeDue says why the session has to close whatever it is doing, or nil.
-func (m *machine) closeDue() *Cause {
+func (m *machine) closeDue() *signals.Why {
 	switch {
 	case m.Phase == Loading || m.Phase == Closing || m.Phase == Closed:
 		return nil
 	case m.Cancelled:
-		return &Cause{ReasonCancelled, "the session's workflow was cancelled"}
+		return &signals.Why{signals.ReasonCancelled, "the session's workflow was cancelled"}
 	case !m.Facts.CloseAt.IsZero() && m.due(m.Facts.CloseAt):
-		return &Cause{ReasonLifetime, "the session reached its maximum lifetime"}
+		return &signals.Why{signals.ReasonLifetime, "the session reached its maximum lifetime"}
 	}
 	return nil
 }
@@ -149,7 +153,7 @@ func (m *machine) planNudge() {
 	if m.Nudging || m.Task.Close != nil {
 		return
 	}
-	nudge := Nudge{
+	nudge := signals.Nudge{
 		Address: m.Address, Fence: m.Task.Fence,
 		Close: m.closeDue(), Sleep: !m.IdleAt.IsZero() && m.due(m.IdleAt), Yield: m.Yielding,
 	}
@@ -158,7 +162,7 @@ func (m *machine) planNudge() {
 	}
 }
 
-func (m *machine) nudged(reply Nudged) {
+func (m *machine) nudged(reply signals.Nudged) {
 	m.Nudging = false
 	if reply.IdleIn == 0 || m.Yielding {
 		m.NudgeAt = m.now.Add(nudgeInterval)

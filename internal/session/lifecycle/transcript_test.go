@@ -1,4 +1,4 @@
-package session
+package lifecycle
 
 import (
 	"encoding/json"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -49,11 +50,11 @@ type player struct {
 	t     *testing.T
 	state State
 	now   time.Time
-	facts Facts
+	facts signals.Facts
 }
 
 func play(t *testing.T, script string) string {
-	p := &player{t: t, state: New(address), now: epoch, facts: Facts{
+	p := &player{t: t, state: New(address), now: epoch, facts: signals.Facts{
 		Open: true, Ref: ref, IdleTimeout: 5 * time.Minute, StartTimeout: time.Minute, FallbackRead: 5 * time.Second,
 	}}
 	var out strings.Builder
@@ -81,7 +82,7 @@ func arguments(words []string) map[string]string {
 func (p *player) step(verb string, args map[string]string) string {
 	p.now = p.now.Add(p.duration(args["after"]))
 	var effects Effects
-	var inputs []Input
+	var inputs []signals.Input
 	if verb != "tick" {
 		inputs = append(inputs, p.input(verb, args))
 	}
@@ -95,29 +96,29 @@ func (p *player) step(verb string, args map[string]string) string {
 	return string(p.state.Phase) + ": " + describe(effects, p.now)
 }
 
-func (p *player) input(verb string, args map[string]string) Input {
+func (p *player) input(verb string, args map[string]string) signals.Input {
 	status := sandbox.Status{
 		Ref: ref, Phase: sandbox.Phase(args["sandbox"]), UID: args["uid"], PodUID: args["pod"],
 		Generation: int64(p.number(args["gen"])), Message: args["message"], Storage: args["storage"],
 	}
 	switch verb {
 	case "cancel":
-		return Cancelled{}
+		return signals.Cancelled{}
 	case "yield":
-		return Yield{}
+		return signals.Yield{}
 	case "ring":
-		return Doorbell{First: p.number(args["first"]), Floor: p.number(args["floor"])}
+		return signals.Doorbell{First: p.number(args["first"]), Floor: p.number(args["floor"])}
 	case "observe":
-		return Observed(status)
+		return signals.Observed(status)
 	case "nudged":
-		return Nudged{IdleIn: p.duration(args["idleIn"])}
+		return signals.Nudged{IdleIn: p.duration(args["idleIn"])}
 	case "fail":
-		return TaskFailed{Fault: Fault(args["fault"]), Message: args["message"]}
+		return signals.TaskFailed{Fault: signals.Fault(args["fault"]), Message: args["message"]}
 	}
 	require.Equal(p.t, "done", verb)
 	p.record(args)
 	_, drained := args["drained"]
-	return TaskDone{Facts: p.facts, Want: Want(args["want"]), Cause: Cause{Reason: args["reason"], Message: args["message"]}, Drained: drained, Sandbox: status}
+	return signals.TaskDone{Facts: p.facts, Want: signals.Want(args["want"]), Why: signals.Why{Reason: args["reason"], Message: args["message"]}, Drained: drained, Sandbox: status}
 }
 
 // record changes the facts as the task in flight would have changed the session's record.
@@ -127,7 +128,7 @@ func (p *player) record(args map[string]string) {
 	if task.Notice != nil {
 		p.facts.State, p.facts.Open = task.Notice.State, task.Notice.State != events.StateClosed
 	}
-	if task.Kind == Serve {
+	if task.Kind == signals.Serve {
 		p.facts.Workspace, p.facts.Pod, p.facts.Storage = task.Sandbox.UID, task.Sandbox.PodUID, task.Sandbox.Storage
 	}
 	if state, ok := args["state"]; ok {
@@ -160,10 +161,10 @@ func describe(effects Effects, now time.Time) string {
 	if task := effects.Task; task != nil {
 		add(true, "%s", task.Kind)
 		if notice := task.Notice; notice != nil {
-			add(true, "announce %s %s", notice.State, strings.TrimSpace(notice.Cause.Reason+" "+notice.Cause.Message))
+			add(true, "announce %s %s", notice.State, strings.TrimSpace(notice.Why.Reason+" "+notice.Why.Message))
 		}
 		add(task.SkipTo > 0, "skip to %d", task.SkipTo)
-		add(task.Kind == Serve, "pod %s", task.Sandbox.PodUID)
+		add(task.Kind == signals.Serve, "pod %s", task.Sandbox.PodUID)
 		add(task.Close != nil, "to close")
 	}
 	if nudge := effects.Nudge; nudge != nil {

@@ -1,22 +1,23 @@
-package session
+package lifecycle
 
 import (
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 // Every change of phase goes through one of the functions in this file.
 
-func (m *machine) enter(phase Phase, cause Cause) {
-	m.Phase, m.Cause = phase, cause
+func (m *machine) enter(phase Phase, cause signals.Why) {
+	m.Phase, m.Why = phase, cause
 	m.Act, m.Deadline, m.IdleAt = Attempts{}, time.Time{}, time.Time{}
 	m.Accepted, m.Doubt, m.Early = false, false, nil
 }
 
 func (m *machine) announce(state events.State) {
-	m.Notice = &Notice{ID: m.nextFence(), State: state, Cause: m.Cause}
+	m.Notice = &signals.Notice{ID: m.nextFence(), State: state, Why: m.Why}
 }
 
 // rest announces a state that holds until the next event. Reading the log records it, and
@@ -26,12 +27,12 @@ func (m *machine) rest(state events.State) {
 	m.Log.Unread = true
 }
 
-func (m *machine) becomeQueued(cause Cause) {
+func (m *machine) becomeQueued(cause signals.Why) {
 	m.enter(Queued, cause)
 	m.announce(events.StateQueued)
 }
 
-func (m *machine) becomeStarting(cause Cause) {
+func (m *machine) becomeStarting(cause signals.Why) {
 	m.enter(Starting, cause)
 	if m.Facts.Workspace == "" {
 		m.announce(events.StateStarting)
@@ -44,40 +45,40 @@ func (m *machine) becomeStarting(cause Cause) {
 // The start deadline holds until then.
 func (m *machine) becomeAwake(status sandbox.Status) {
 	deadline := m.Deadline
-	m.enter(Awake, Cause{})
+	m.enter(Awake, signals.Why{})
 	m.Sandbox, m.Deadline = status, deadline
 }
 
-func (m *machine) becomeSuspending(cause Cause) {
+func (m *machine) becomeSuspending(cause signals.Why) {
 	m.enter(Suspending, cause)
 	m.announce(events.StateSuspending)
 }
 
 func (m *machine) becomeAsleep() {
-	m.enter(Asleep, m.Cause)
+	m.enter(Asleep, m.Why)
 	m.rest(events.StateSuspended)
 }
 
 func (m *machine) becomeFailed(message string) {
-	reason := ReasonStartFailed
+	reason := signals.ReasonStartFailed
 	switch m.Phase {
 	case Suspending:
-		reason = ReasonSuspendFailed
+		reason = signals.ReasonSuspendFailed
 	case Queued:
-		reason = ReasonQuota
+		reason = signals.ReasonQuota
 	}
-	m.enter(Failed, Cause{reason, message})
+	m.enter(Failed, signals.Why{reason, message})
 	m.rest(events.StateFailed)
 }
 
-func (m *machine) becomeClosing(cause Cause) {
+func (m *machine) becomeClosing(cause signals.Why) {
 	m.enter(Closing, cause)
 	m.announce(events.StateClosing)
 	m.Cancelled = false
 }
 
 func (m *machine) becomeClosed() {
-	m.enter(Closed, m.Cause)
+	m.enter(Closed, m.Why)
 	m.rest(events.StateClosed)
 	m.Sandbox = sandbox.Status{}
 }
@@ -102,7 +103,7 @@ func (m *machine) followRecord() {
 	case state == events.StateClosing:
 		phase = Closing
 	}
-	m.enter(phase, m.Facts.Cause)
+	m.enter(phase, m.Facts.Why)
 	// Reports from while there was no workflow are not sent again.
 	m.Doubt = phase == Awake || phase == Asleep && m.Facts.Workspace != ""
 }

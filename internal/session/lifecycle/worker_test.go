@@ -1,9 +1,10 @@
-package session
+package lifecycle
 
 import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -23,7 +24,7 @@ type record struct {
 	fence, notice, incarnation uint64
 	open                       bool
 	state                      events.State
-	cause                      Cause
+	cause                      signals.Why
 	changedAt                  time.Time
 	// Waiting events up to refuseThrough are rejected: all of them, or with sparesStops the work.
 	refuseThrough uint64
@@ -44,19 +45,19 @@ type life struct {
 func (r *record) closing() bool { return slices.ContainsFunc(r.stops, event.closes) }
 
 type attempt struct {
-	Task
+	signals.Task
 	abandoned bool
 	// claimed says that it has written its fence, and attached that Serve has reached the runner.
 	claimed, attached, yielding bool
 	// ending is what Serve is about to return.
-	ending *TaskDone
-	result Input
+	ending *signals.TaskDone
+	result signals.Input
 }
 
-func (w *world) facts() Facts {
+func (w *world) facts() signals.Facts {
 	r := &w.record
-	return Facts{
-		Open: r.open, State: r.state, Cause: r.cause, Ref: refOf(r.incarnation),
+	return signals.Facts{
+		Open: r.open, State: r.state, Why: r.cause, Ref: refOf(r.incarnation),
 		Workspace: r.workspace, Pod: r.pod, Storage: r.storage, Ephemeral: w.ephemeral, Amended: r.amended,
 		IdleTimeout: idleTimeout, CloseAt: r.closeAt, AlarmAt: r.alarmAt, StartTimeout: startTimeout, FallbackRead: fallbackRead,
 	}
@@ -64,28 +65,28 @@ func (w *world) facts() Facts {
 
 // work takes an attempt one stage further, and reports whether it could.
 func (w *world) work(a *attempt) bool {
-	var done TaskDone
+	var done signals.TaskDone
 	switch {
 	case a.result != nil:
 		return false
 	case w.record.fence > a.Fence:
-		a.result = TaskFailed{Fault: FaultOurs, Fence: w.record.fence}
+		a.result = signals.TaskFailed{Fault: signals.FaultOurs, Fence: w.record.fence}
 		return true
 	case !a.claimed:
 		a.claimed = true
 		w.claim(a)
 		return true
-	case a.Kind == Serve:
+	case a.Kind == signals.Serve:
 		return w.serve(a)
-	case a.Kind == Triage || a.Kind == Queue:
+	case a.Kind == signals.Triage || a.Kind == signals.Queue:
 		done = w.triage(a)
-	case a.Kind == Alarm:
+	case a.Kind == signals.Alarm:
 		w.sendAlarm()
 	case w.apiFault != "":
-		a.result = TaskFailed{Fault: w.apiFault, Message: "no"}
-		if w.apiFault == FaultRefused {
-			w.refusedDelete = w.refusedDelete || a.Kind == Delete || a.Kind == Release
-			w.missed = w.missed || a.Kind == Observe && !w.record.state.HasPod()
+		a.result = signals.TaskFailed{Fault: w.apiFault, Message: "no"}
+		if w.apiFault == signals.FaultRefused {
+			w.refusedDelete = w.refusedDelete || a.Kind == signals.Delete || a.Kind == signals.Release
+			w.missed = w.missed || a.Kind == signals.Observe && !w.record.state.HasPod()
 		}
 		return true
 	default:
@@ -95,7 +96,7 @@ func (w *world) work(a *attempt) bool {
 	return true
 }
 
-func (w *world) finish(a *attempt, done TaskDone) {
+func (w *world) finish(a *attempt, done signals.TaskDone) {
 	done.Facts = w.facts()
 	a.result = done
 }
@@ -110,13 +111,13 @@ func (w *world) claim(a *attempt) {
 		return
 	}
 	w.checkNotice(notice)
-	r.notice, r.state, r.cause, r.changedAt = notice.ID, notice.State, notice.Cause, w.now
+	r.notice, r.state, r.cause, r.changedAt = notice.ID, notice.State, notice.Why, w.now
 	switch notice.State {
 	case events.StateClosed:
 		r.open, r.stops, r.busy, r.alarmAt = false, nil, false, time.Time{}
 	case events.StateFailed:
-		if notice.Cause.Reason != ReasonSuspendFailed {
-			w.promise(a.Kind == Triage, answered, "a failure was recorded by a task that cannot reject the waiting events")
+		if notice.Why.Reason != signals.ReasonSuspendFailed {
+			w.promise(a.Kind == signals.Triage, answered, "a failure was recorded by a task that cannot reject the waiting events")
 			r.busy = false
 			if r.sparesStops || len(w.log) == 0 || r.refuseThrough < w.log[0].sequence {
 				r.refuseThrough, r.sparesStops = w.sequence, true
@@ -128,7 +129,7 @@ func (w *world) claim(a *attempt) {
 	}
 }
 
-func (w *world) provision(kind TaskKind) sandbox.Status {
+func (w *world) provision(kind signals.TaskKind) sandbox.Status {
 	r := &w.record
 	w.checkCall(kind)
 	discard := func() sandbox.Status {
@@ -138,7 +139,7 @@ func (w *world) provision(kind TaskKind) sandbox.Status {
 		return status
 	}
 	switch used := r.workspace != ""; {
-	case kind == Start:
+	case kind == signals.Start:
 		if r.amended = false; r.unfit {
 			discard()
 		}
@@ -146,14 +147,14 @@ func (w *world) provision(kind TaskKind) sandbox.Status {
 			w.create(r.incarnation, r.onDemand)
 		}
 		w.edit(r.incarnation, (*box).resume)
-	case kind == Suspend, kind == Release && used:
+	case kind == signals.Suspend, kind == signals.Release && used:
 		w.edit(r.incarnation, (*box).suspend)
-	case kind == Release:
+	case kind == signals.Release:
 		r.onDemand = false
 		return discard()
-	case kind == Delete:
+	case kind == signals.Delete:
 		w.edit(r.incarnation, (*box).remove)
-	case kind == Update:
+	case kind == signals.Update:
 		r.amended = false
 	}
 	return w.current()
@@ -166,36 +167,36 @@ func (w *world) sendAlarm() {
 	}
 }
 
-func (w *world) triage(a *attempt) TaskDone {
+func (w *world) triage(a *attempt) signals.TaskDone {
 	r := &w.record
 	w.read(false)
-	done := TaskDone{Drained: len(w.log) == 0}
-	switch done.Want, done.Cause = r.stopWanted(); {
+	done := signals.TaskDone{Drained: len(w.log) == 0}
+	switch done.Want, done.Why = r.stopWanted(); {
 	case done.Want != "":
 	case done.Drained && !r.busy:
 		if r.open && (r.state == "" || r.state == events.StateClosed || r.state == events.StateQueued) {
-			done.Want, done.Cause = WantSuspend, Cause{Reason: ReasonIdle}
+			done.Want, done.Why = signals.WantSuspend, signals.Why{Reason: signals.ReasonIdle}
 		}
 	case !w.quotaFull || r.state.HasPod() || r.state == events.StateClosing:
-		done.Want = WantSandbox
+		done.Want = signals.WantSandbox
 	case r.state == events.StateQueued && w.now.Sub(r.changedAt) >= quotaWait:
-		done.Want = WantFailure
+		done.Want = signals.WantFailure
 	default:
-		if done.Want = WantSlot; a.Kind == Queue {
+		if done.Want = signals.WantSlot; a.Kind == signals.Queue {
 			w.now = w.now.Add(time.Minute)
 		}
 	}
 	return done
 }
 
-func (r *record) stopWanted() (Want, Cause) {
+func (r *record) stopWanted() (signals.Want, signals.Why) {
 	switch {
 	case r.closing():
-		return WantClose, Cause{Reason: ReasonRequested}
+		return signals.WantClose, signals.Why{Reason: signals.ReasonRequested}
 	case len(r.stops) > 0:
-		return WantSuspend, Cause{Reason: ReasonRequested}
+		return signals.WantSuspend, signals.Why{Reason: signals.ReasonRequested}
 	}
-	return "", Cause{}
+	return "", signals.Why{}
 }
 
 // read takes events in turn, and those that overtake, until all have to wait.
@@ -267,16 +268,16 @@ func (w *world) serve(a *attempt) bool {
 		r.busy = r.busy && !reachable
 		w.finish(a, *a.ending)
 	case !reachable:
-		w.finish(a, TaskDone{Want: WantCheck})
+		w.finish(a, signals.TaskDone{Want: signals.WantCheck})
 	case r.busy && r.ended:
 		r.busy, r.activeAt, r.state = false, w.now, events.StateIdle
 	default:
 		waiting := len(w.log)
 		w.read(true)
 		if want, cause := r.stopWanted(); want != "" {
-			a.ending = &TaskDone{Want: want, Cause: cause}
+			a.ending = &signals.TaskDone{Want: want, Why: cause}
 		} else if a.yielding || !a.CloseAt.Equal(r.closeAt) {
-			w.finish(a, TaskDone{})
+			w.finish(a, signals.TaskDone{})
 		} else {
 			return len(w.log) != waiting
 		}
@@ -289,13 +290,13 @@ func (w *world) attach(a *attempt, b box, reachable bool) {
 	switch {
 	case r.unfit || reachable && b.unfit && r.workspace == "":
 		r.unfit, r.onDemand = true, true
-		w.finish(a, TaskDone{Want: WantAnother})
+		w.finish(a, signals.TaskDone{Want: signals.WantAnother})
 	case w.apiFault != "":
-		a.result = TaskFailed{Fault: w.apiFault}
+		a.result = signals.TaskFailed{Fault: w.apiFault}
 	case w.runnerFault != "":
-		a.result = TaskFailed{Fault: w.runnerFault}
+		a.result = signals.TaskFailed{Fault: w.runnerFault}
 	case !reachable:
-		a.result = TaskFailed{Fault: FaultUnavailable}
+		a.result = signals.TaskFailed{Fault: signals.FaultUnavailable}
 	default:
 		w.promise(r.workspace == "" || w.holdsFiles(b), workspaceSurvives, "work is to run in a workspace that is not the session's")
 		if r.pod != b.pod {
@@ -310,7 +311,7 @@ func (w *world) attach(a *attempt, b box, reachable bool) {
 			r.state = events.StateRunning
 		}
 		if a.Close != nil {
-			a.ending = &TaskDone{Want: WantClose, Cause: *a.Close}
+			a.ending = &signals.TaskDone{Want: signals.WantClose, Why: *a.Close}
 		}
 	}
 }
@@ -318,21 +319,21 @@ func (w *world) attach(a *attempt, b box, reachable bool) {
 // answerNudge has the Serve task that the nudge is for answer it, if it can hear.
 func (w *world) answerNudge() {
 	r, nudge := &w.record, *w.nudge
-	var reply Nudged
+	var reply signals.Nudged
 	if a := w.awaited(); a != nil && a.Fence == nudge.Fence && a.attached && a.result == nil {
 		a.yielding = a.yielding || nudge.Yield
 		switch {
 		case nudge.Close != nil:
-			a.ending = &TaskDone{Want: WantClose, Cause: *nudge.Close}
+			a.ending = &signals.TaskDone{Want: signals.WantClose, Why: *nudge.Close}
 		case !nudge.Sleep || a.ending != nil:
 		case r.busy || len(w.log)+len(r.stops) > 0:
 			reply.IdleIn = idleTimeout
 		case r.activeAt.Add(idleTimeout).After(w.now):
 			reply.IdleIn = r.activeAt.Add(idleTimeout).Sub(w.now)
 		case w.ephemeral:
-			a.ending = &TaskDone{Want: WantClose, Cause: Cause{Reason: ReasonIdle}}
+			a.ending = &signals.TaskDone{Want: signals.WantClose, Why: signals.Why{Reason: signals.ReasonIdle}}
 		default:
-			a.ending = &TaskDone{Want: WantSuspend, Cause: Cause{Reason: ReasonIdle}}
+			a.ending = &signals.TaskDone{Want: signals.WantSuspend, Why: signals.Why{Reason: signals.ReasonIdle}}
 		}
 	}
 	w.nudge = nil

@@ -1,4 +1,4 @@
-package session
+package lifecycle
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -21,9 +22,9 @@ type world struct {
 	// state is that of the workflow, if one is running. inbox waits for its next step.
 	running bool
 	state   State
-	inbox   []Input
+	inbox   []signals.Input
 	wakeAt  time.Time
-	nudge   *Nudge
+	nudge   *signals.Nudge
 	// long says that the run's history is long enough.
 	long bool
 	// fence is the highest that any workflow has given out.
@@ -37,7 +38,7 @@ type world struct {
 	log      []event
 	sequence uint64
 	unrung   []uint64
-	bells    []Doorbell
+	bells    []signals.Doorbell
 	// started is the sequence of the last command to start.
 	started uint64
 	// cancelled says that a workflow has been cancelled.
@@ -96,7 +97,7 @@ func (w *world) publish(kind eventKind) {
 	w.sequence += 3
 	w.log = append(w.log, event{kind, w.sequence})
 	if kind == closeByControl {
-		w.signalWithStart(Doorbell{Control: true, First: w.sequence, Last: w.sequence})
+		w.signalWithStart(signals.Doorbell{Control: true, First: w.sequence})
 	} else {
 		w.unrung = append(w.unrung, w.sequence)
 	}
@@ -104,19 +105,19 @@ func (w *world) publish(kind eventKind) {
 
 // ring rings for any one event, since replicas of ingest overtake each other.
 func (w *world) ring(i int) {
-	bell := Doorbell{First: w.unrung[i], Last: w.unrung[i], Floor: w.unrung[0] - 1}
+	bell := signals.Doorbell{First: w.unrung[i], Floor: w.unrung[0] - 1}
 	w.unrung, w.bells = slices.Delete(w.unrung, i, i+1), append(w.bells, bell)
 	w.signalWithStart(bell)
 }
 
-func (w *world) signalWithStart(bell Doorbell) {
+func (w *world) signalWithStart(bell signals.Doorbell) {
 	if !w.running {
 		w.running, w.state = true, New(address)
 	}
 	w.signal(bell)
 }
 
-func (w *world) signal(in Input) {
+func (w *world) signal(in signals.Input) {
 	if w.running {
 		w.inbox = append(w.inbox, in)
 	}
@@ -147,7 +148,7 @@ func (w *world) stepDue() bool {
 // step is one turn of the workflow's loop.
 func (w *world) step() {
 	if w.long {
-		w.inbox = append(w.inbox, Yield{})
+		w.inbox = append(w.inbox, signals.Yield{})
 	}
 	inputs := w.inbox
 	var effects Effects
@@ -206,7 +207,7 @@ func (w *world) progress() bool {
 		w.report()
 	case !w.running && (w.record.open || len(w.log) > 0):
 		// The reaper starts a successor.
-		w.signalWithStart(Doorbell{Control: true})
+		w.signalWithStart(signals.Doorbell{Control: true})
 	case w.finishCommand():
 	case !w.wakeAt.IsZero() && w.wakeAt.Sub(w.now) <= idleTimeout:
 		w.now = w.wakeAt
@@ -225,15 +226,15 @@ func (w *world) deliver(a *attempt) {
 
 // giveUp times the workflow's task out, however far it has got. It may have died or may go on.
 func (w *world) giveUp(a *attempt, dies bool) {
-	w.signal(TaskFailed{Fault: FaultOurs})
+	w.signal(signals.TaskFailed{Fault: signals.FaultOurs})
 	if a.abandoned = true; dies {
-		a.result = TaskFailed{}
+		a.result = signals.TaskFailed{}
 	}
 }
 
 func (w *world) report() {
 	if !w.watcherDown {
-		w.signal(Observed(w.unreported[0]))
+		w.signal(signals.Observed(w.unreported[0]))
 	}
 	w.missed = w.missed || w.watcherDown
 	w.unreported = w.unreported[1:]

@@ -206,7 +206,7 @@ func (h *Harness) run(client *wire.Client, script string, stdin []byte) string {
 		select {
 		case <-ctx.Done():
 			h.t.Fatalf("%q did not end", script)
-		case record, open := <-client.Records():
+		case record, open := <-client.Outbox():
 			require.True(h.t, open, "the stream ended: %v", client.Err())
 			client.Ack(record.Offset)
 			switch {

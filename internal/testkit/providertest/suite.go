@@ -265,7 +265,7 @@ func streams(t *testing.T, h *Harness) {
 
 	h.suspend(ready.Ref, 1)
 	go func() {
-		for range client.Records() {
+		for range client.Outbox() {
 		}
 		drained <- client.Err()
 	}()

@@ -3,7 +3,7 @@ package local
 import (
 	"testing"
 
-	"github.com/lullwake/lullwake/internal/fixture"
+	"github.com/lullwake/lullwake/internal/testkit/fixture"
 )
 
 func TestStoredFormats(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/providertest"
+	"github.com/lullwake/lullwake/internal/testkit/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/sandboxtest"
 	"github.com/lullwake/lullwake/services/runner"

@@ -5,7 +5,7 @@ package sandboxtest
 import (
 	"testing"
 
-	"github.com/lullwake/lullwake/internal/providertest"
+	"github.com/lullwake/lullwake/internal/testkit/providertest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 

@@ -13,7 +13,7 @@ import (
 	temporalclient "go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/worker"
@@ -144,7 +144,7 @@ func (d *dormitory) memory(watcher float64) {
 func (d *dormitory) bury(messages int) {
 	const perSubject = 1000
 	ctx := d.Context()
-	schedule := d.TemporalClient.ScheduleClient().GetHandle(ctx, "lullwake-reaper/"+signals.DefaultTaskQueue)
+	schedule := d.TemporalClient.ScheduleClient().GetHandle(ctx, "lullwake-reaper/"+ring.DefaultTaskQueue)
 	require.NoError(d, schedule.Pause(ctx, temporalclient.SchedulePauseOptions{}))
 	d.await("the reaper's pass to end", func() bool {
 		described, err := schedule.Describe(ctx)

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
@@ -32,7 +32,7 @@ type steps [len(stepNames)]report.Samples
 func (s *steps) add(r *rig, of *client.Session, m moments) {
 	signalled, scheduled := r.readHistory(of.Address(), m.began)
 	marks := []time.Time{
-		m.began, signalled, scheduled[session.Start], m.asked, m.ready, scheduled[session.Serve], r.ranSince(of, m.began), m.ended,
+		m.began, signalled, scheduled[signals.Start], m.asked, m.ready, scheduled[signals.Serve], r.ranSince(of, m.began), m.ended,
 	}
 	if slices.ContainsFunc(marks, time.Time.IsZero) {
 		// The workflow continued as new midway. The report says how many starts were divided.
@@ -52,11 +52,11 @@ func (s *steps) row(key string, of *legs) report.Row {
 }
 
 // readHistory finds the first signal, and the first task of each kind, since a time.
-func (r *rig) readHistory(address events.Address, since time.Time) (signalled time.Time, scheduled map[session.TaskKind]time.Time) {
-	scheduled = map[session.TaskKind]time.Time{}
-	for _, e := range r.History(r.B, signals.WorkflowID(address), "").Events {
+func (r *rig) readHistory(address events.Address, since time.Time) (signalled time.Time, scheduled map[signals.TaskKind]time.Time) {
+	scheduled = map[signals.TaskKind]time.Time{}
+	for _, e := range r.History(r.B, ring.WorkflowID(address), "").Events {
 		at := e.GetEventTime().AsTime()
-		kind := session.TaskKind(e.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName())
+		kind := signals.TaskKind(e.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName())
 		switch {
 		case at.Before(since):
 		case e.GetEventType() == enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED && signalled.IsZero():

@@ -24,8 +24,8 @@ import (
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/signals"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/kube"
@@ -51,7 +51,7 @@ func watcherMemory(b *testing.B, n int) float64 {
 	copySleeper(b, stack.REST, status.Sandbox, installation, n)
 
 	// A workflow that nobody runs keeps the report of one copy.
-	last := signals.WorkflowID(events.Address{Tenant: "default", Session: copyName(n - 1)})
+	last := ring.WorkflowID(events.Address{Tenant: "default", Session: copyName(n - 1)})
 	_, err = stack.TemporalClient.ExecuteWorkflow(b.Context(), temporalclient.StartWorkflowOptions{ID: last, TaskQueue: "nobody"}, "nothing")
 	require.NoError(b, err)
 	watcher := harness.Launch(b, nil, "lullwake-watcher",
@@ -78,7 +78,7 @@ func copyName(i int) string { return fmt.Sprintf("copy-%05d", i) }
 
 // copySleeper has the provider make the claims, and then does the frozen controller's part.
 func copySleeper(b *testing.B, shared *rest.Config, name, installation string, n int) {
-	const namespace = config.DefaultNamespace
+	const namespace = catalog.DefaultNamespace
 	ctx, unlimited := b.Context(), rest.CopyConfig(shared)
 	unlimited.QPS = -1
 	claims := claimclient.NewForConfigOrDie(unlimited).SandboxClaims(namespace)

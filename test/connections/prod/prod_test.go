@@ -23,7 +23,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -65,11 +65,11 @@ func install(ctx context.Context, t *testing.T) (i installation) {
 	files.Write("etc/lullwake/gateway/signing-secret", rand.Text()+rand.Text())
 	var profiles map[string]map[string]map[string]any
 	require.NoError(t, yaml.Unmarshal([]byte(get[corev1.ConfigMap](o, "ConfigMap/lullwake-profiles").Data["profiles.yaml"]), &profiles))
-	profiles["tenants"][config.DefaultName]["namespace"] = ns.Name
+	profiles["tenants"][catalog.DefaultName]["namespace"] = ns.Name
 	text, err := yaml.Marshal(profiles)
 	require.NoError(t, err)
 	files.Write("etc/lullwake/config/profiles.yaml", string(text))
-	o.installPool(ns, profiles["profiles"][config.DefaultName]["pool"].(string))
+	o.installPool(ns, profiles["profiles"][catalog.DefaultName]["pool"].(string))
 
 	natsURL := strings.ReplaceAll(i.nats.URL(), "nats://", "tls://")
 	here := map[string]string{
@@ -112,7 +112,7 @@ func install(ctx context.Context, t *testing.T) (i installation) {
 	i.conn, err = nats.Connect(natsURL, options...)
 	require.NoError(t, err)
 	t.Cleanup(i.conn.Close)
-	i.client, err = client.Connect(natsURL, config.DefaultName, client.WithNATSOptions(options...))
+	i.client, err = client.Connect(natsURL, catalog.DefaultName, client.WithNATSOptions(options...))
 	require.NoError(t, err)
 	t.Cleanup(i.client.Close)
 	return i
@@ -146,7 +146,7 @@ func TestProdKeepsThreeCopiesAndSurvivesTheLossOfOne(t *testing.T) {
 	ok(session.Run(ctx, "echo before > log"))
 	streams, err := store.Open(ctx, i.conn)
 	require.NoError(t, err)
-	epoch, err := streams.Epoch(ctx, session.Address())
+	epoch, err := streams.Identity(ctx, session.Address())
 	require.NoError(t, err)
 	require.True(t, epoch.Live(time.Now()), "the pod has an identity")
 	i.requireThreeCopies(ctx, t)
@@ -202,7 +202,7 @@ func (i installation) requireThreeCopies(ctx context.Context, t *testing.T) {
 			groups[info.Config.Name] = info.Cluster
 		}
 		require.NoError(c, list.Err())
-		for _, name := range []string{events.InStream, events.OutStream, "KV_LULLWAKE_SESSIONS", "OBJ_" + events.ObjectBucket(config.DefaultName)} {
+		for _, name := range []string{events.InStream, events.OutStream, "KV_LULLWAKE_SESSIONS", "OBJ_" + events.ObjectBucket(catalog.DefaultName)} {
 			require.Contains(c, groups, name)
 		}
 		in, err := js.Stream(ctx, events.InStream)

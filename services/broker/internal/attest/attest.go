@@ -85,18 +85,18 @@ func (a *Authority) Renew(ctx context.Context, from netip.Addr, r identity.Renew
 }
 
 // epoch gives one answer for a session that does not exist and for an id that is not its epoch's.
-func (a *Authority) epoch(ctx context.Context, address events.Address, id string) (*store.Epoch, error) {
+func (a *Authority) epoch(ctx context.Context, address events.Address, id string) (*store.Identity, error) {
 	if err := address.Validate(); err != nil {
 		return nil, refuse(identity.CodeBadRequest, "%v", err)
 	}
-	epoch, err := a.Store.Epoch(ctx, address)
+	epoch, err := a.Store.Identity(ctx, address)
 	if err == nil && (id == "" || id != epoch.ID) {
 		err = refuse(identity.CodeUnknownEpoch, "there is no such epoch; it may have been revoked or replaced")
 	}
 	return epoch, err
 }
 
-func (a *Authority) spendBootstrap(ctx context.Context, r identity.Attestation) (*store.Epoch, error) {
+func (a *Authority) spendBootstrap(ctx context.Context, r identity.Attestation) (*store.Identity, error) {
 	for {
 		epoch, err := a.epoch(ctx, r.Address, r.Epoch)
 		switch {
@@ -110,24 +110,24 @@ func (a *Authority) spendBootstrap(ctx context.Context, r identity.Attestation) 
 			return nil, refuse(identity.CodeWrongBootstrap, "the bootstrap value is not this epoch's")
 		}
 		epoch.Bootstrap = ""
-		if err := a.Store.SaveEpoch(ctx, r.Address, epoch); !errors.Is(err, store.ErrConflict) {
+		if err := a.Store.SaveIdentity(ctx, r.Address, epoch); !errors.Is(err, store.ErrConflict) {
 			return epoch, err
 		}
 	}
 }
 
 // grant binds first, so that whoever sees the epoch live finds it by its address too.
-func (a *Authority) grant(ctx context.Context, address events.Address, epoch *store.Epoch) error {
+func (a *Authority) grant(ctx context.Context, address events.Address, epoch *store.Identity) error {
 	if err := a.bind(ctx, address, epoch); err != nil {
 		return err
 	}
 	epoch.LeaseUntil = time.Now().Add(a.Lease).UTC()
-	return a.Store.SaveEpoch(ctx, address, epoch)
+	return a.Store.SaveIdentity(ctx, address, epoch)
 }
 
 // bind gives way to another epoch whose pod has the address even if that is not live, since it may
 // be between the two writes of its own grant.
-func (a *Authority) bind(ctx context.Context, address events.Address, epoch *store.Epoch) error {
+func (a *Authority) bind(ctx context.Context, address events.Address, epoch *store.Identity) error {
 	for {
 		binding, holder, err := a.Store.Holder(ctx, epoch.IP)
 		if err != nil {

@@ -23,7 +23,7 @@ const (
 
 var errPodGone = refuse(identity.CodePodGone, "the epoch's pod is gone, is being deleted, or has lost its address")
 
-func (a *Authority) checkPod(ctx context.Context, epoch *store.Epoch, from netip.Addr) error {
+func (a *Authority) checkPod(ctx context.Context, epoch *store.Identity, from netip.Addr) error {
 	pod, err := a.Pods.Read(ctx, epoch)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (a *Authority) checkPod(ctx context.Context, epoch *store.Epoch, from netip
 	return nil
 }
 
-func (a *Authority) checkToken(ctx context.Context, epoch *store.Epoch, token string) error {
+func (a *Authority) checkToken(ctx context.Context, epoch *store.Identity, token string) error {
 	review, err := a.Reviews.Create(ctx, &authv1.TokenReview{
 		Spec: authv1.TokenReviewSpec{Token: token, Audiences: []string{identity.Audience}},
 	}, metav1.CreateOptions{})

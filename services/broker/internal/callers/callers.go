@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -21,7 +21,7 @@ type Config struct {
 	Store *store.Store
 	// Connected reports whether the store is worth asking.
 	Connected func() bool
-	Catalog   *config.Catalog
+	Catalog   *catalog.Catalog
 	Keys      identity.Keys
 	// OnCluster refuses the keys of profiles that have identity on.
 	OnCluster bool

@@ -30,7 +30,7 @@ type Pods struct {
 func New(api coreclient.PodsGetter, s *store.Store) *Pods { return &Pods{api: api, store: s} }
 
 // Read asks the API server for an epoch's pod. It returns nil if that is gone or on its way out.
-func (p *Pods) Read(ctx context.Context, epoch *store.Epoch) (*corev1.Pod, error) {
+func (p *Pods) Read(ctx context.Context, epoch *store.Identity) (*corev1.Pod, error) {
 	pod, err := p.api.Pods(epoch.Namespace).Get(ctx, epoch.Pod, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -45,7 +45,7 @@ func (p *Pods) Read(ctx context.Context, epoch *store.Epoch) (*corev1.Pod, error
 
 // Confirm asks the API server whether an epoch's pod still has ip, and revokes the epoch if not.
 // Only its word will do for that, since a watch may be behind.
-func (p *Pods) Confirm(ctx context.Context, address events.Address, epoch *store.Epoch, ip netip.Addr) (bool, error) {
+func (p *Pods) Confirm(ctx context.Context, address events.Address, epoch *store.Identity, ip netip.Addr) (bool, error) {
 	pod, err := p.Read(ctx, epoch)
 	if err != nil {
 		return false, err
@@ -53,7 +53,7 @@ func (p *Pods) Confirm(ctx context.Context, address events.Address, epoch *store
 	if pod != nil && Has(pod, ip) {
 		return true, nil
 	}
-	if err := p.store.RevokeEpoch(ctx, address, epoch); err != nil {
+	if err := p.store.RevokeIdentity(ctx, address, epoch); err != nil {
 		return false, err
 	}
 	zerolog.Ctx(ctx).Info().Str("tenant", address.Tenant).Str("session", address.Session).Str("epoch", epoch.ID).
@@ -73,7 +73,7 @@ func addresses(pod *corev1.Pod) (all []netip.Addr) {
 	return all
 }
 
-func serves(pod *corev1.Pod, epoch *store.Epoch) bool {
+func serves(pod *corev1.Pod, epoch *store.Identity) bool {
 	return string(pod.UID) == epoch.PodUID && alive(pod)
 }
 

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/store"
 )
 
@@ -25,7 +25,7 @@ const (
 )
 
 // Shows reports, from memory, whether the watch shows a live epoch's pod alive with its address.
-func (p *Pods) Shows(epoch *store.Epoch) bool {
+func (p *Pods) Shows(epoch *store.Identity) bool {
 	pods, ok := p.watched.Load(epoch.Namespace)
 	if !ok {
 		return false
@@ -37,7 +37,7 @@ func (p *Pods) Shows(epoch *store.Epoch) bool {
 
 // Follow watches the pods that match selector in the catalog's namespaces, as those change, and
 // revokes the epochs of pods that it sees die. It returns when ctx ends.
-func (p *Pods) Follow(ctx context.Context, catalog *config.Catalog, selector string) error {
+func (p *Pods) Follow(ctx context.Context, catalog *catalog.Catalog, selector string) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stopAll := context.WithCancel(ctx)

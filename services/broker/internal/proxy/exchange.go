@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 // linger is how long an exchange that is over waits for its client.
@@ -30,7 +30,7 @@ type exchange struct {
 	ask
 	caller  Caller
 	session *session
-	egress  *config.Egress
+	egress  *catalog.Egress
 
 	// answered says that a status has been sent, and refused that it was the proxy's own.
 	answered, refused bool

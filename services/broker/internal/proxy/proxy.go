@@ -11,7 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -24,7 +24,7 @@ type Resolver interface {
 // Options are what a proxy needs.
 type Options struct {
 	Callers  Callers
-	Catalog  *config.Catalog
+	Catalog  *catalog.Catalog
 	Resolver Resolver
 	// Report publishes a denial. The proxy limits the rate, and calls it off the request's path.
 	Report func(context.Context, events.Address, events.EgressDenied) error
@@ -133,7 +133,7 @@ func (x *exchange) identify() (Caller, *refusal) {
 }
 
 // permitted returns the caller's rules as they are now, if they allow what it asks for.
-func (x *exchange) permitted(a ask) (*config.Egress, *refusal) {
+func (x *exchange) permitted(a ask) (*catalog.Egress, *refusal) {
 	profile, err := x.proxy.options.Catalog.Resolve(x.caller.Tenant, x.caller.Profile)
 	switch {
 	case err != nil:

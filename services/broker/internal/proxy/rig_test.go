@@ -24,7 +24,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -69,7 +69,7 @@ func profiles(egress, other string) string {
 func start(t testing.TB, egress string, adjust ...func(*Proxy)) *rig {
 	r := &rig{t: t, dir: t.TempDir(), callers: map[string]Caller{theKey: first, otherKey: second}, answered: []netip.Addr{loopback}}
 	r.write("profiles.yaml", profiles(egress, ""))
-	catalog, err := config.Load(filepath.Join(r.dir, "profiles.yaml"), config.DefaultProfile())
+	catalog, err := catalog.Load(filepath.Join(r.dir, "profiles.yaml"), catalog.DefaultProfile())
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

@@ -7,7 +7,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 // roots holds what each CA file was last parsed to.
@@ -22,7 +22,7 @@ type parsedRoots struct {
 }
 
 // read gives the same pool until the file changes. For no file it gives nil: the system's roots.
-func (r *roots) read(catalog *config.Catalog, file string) (*x509.CertPool, error) {
+func (r *roots) read(catalog *catalog.Catalog, file string) (*x509.CertPool, error) {
 	if file == "" {
 		return nil, nil
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/lullwake/lullwake/internal/allowlist"
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 // maxDecodings is more than any chain of servers decodes a path.
@@ -95,7 +95,7 @@ func unescape(code string) string {
 	return string(rune(n))
 }
 
-func (x *exchange) dropCredentials(header http.Header, route config.Route) {
+func (x *exchange) dropCredentials(header http.Header, route catalog.Route) {
 	// Some servers take an underscore for a dash.
 	plain := func(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 	own := plain(route.Header)
@@ -110,7 +110,7 @@ func (x *exchange) dropCredentials(header http.Header, route config.Route) {
 
 // relocate points a Location that is under the upstream's URL back at the route. Any other is made
 // whole, so that the client asks for it on its own account.
-func (x *exchange) relocate(answer *http.Response, route config.Route) {
+func (x *exchange) relocate(answer *http.Response, route catalog.Route) {
 	to, err := answer.Location()
 	if err != nil {
 		return

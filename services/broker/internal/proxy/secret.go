@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 const (
@@ -37,7 +37,7 @@ type secret struct {
 }
 
 // readSecret reads the file at each request, which costs little and is never out of date.
-func (x *exchange) readSecret(route config.Route) (secret, *refusal) {
+func (x *exchange) readSecret(route catalog.Route) (secret, *refusal) {
 	var missing []error
 	for _, file := range route.SecretFiles {
 		name := x.proxy.options.Catalog.Path(file.For(x.caller.Address))
@@ -63,7 +63,7 @@ func (x *exchange) readSecret(route config.Route) (secret, *refusal) {
 	return secret{}, deny(reasonNoSecret, "the route %q has no secret for this session", x.route).because(errors.Join(missing...))
 }
 
-func newSecret(route config.Route, text string) secret {
+func newSecret(route catalog.Route, text string) secret {
 	s, plain := secret{header: text}, []string{text}
 	if route.Username != "" {
 		s.header = base64.StdEncoding.EncodeToString([]byte(route.Username + ":" + text))

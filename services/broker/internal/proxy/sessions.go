@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -27,7 +27,7 @@ type session struct {
 	used time.Time
 	// pools are by route, with the empty name for plain HTTP. They were dialled under egress.
 	pools  map[string]pool
-	egress *config.Egress
+	egress *catalog.Egress
 }
 
 type pool struct {
@@ -97,7 +97,7 @@ func (s *session) leave() {
 }
 
 // transport has no connection that was made under other rules, or trusted by other roots.
-func (s *session) transport(egress *config.Egress, route string, roots *x509.CertPool) *http.Transport {
+func (s *session) transport(egress *catalog.Egress, route string, roots *x509.CertPool) *http.Transport {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p, ok := s.pools[route]; egress != s.egress || ok && p.roots != roots {

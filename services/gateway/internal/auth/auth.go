@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -40,19 +40,19 @@ func (g Grant) Narrow(session string, ttl time.Duration) Grant {
 
 // Authority judges credentials. It is safe for concurrent use.
 type Authority struct {
-	catalog *config.Catalog
+	catalog *catalog.Catalog
 	// fixed are tokens beside those of the file, by hash.
-	fixed   map[string]config.Token
+	fixed   map[string]catalog.Token
 	keys    [][]byte
 	issuers keyCache
 }
 
 // New returns an authority for the file's tokens and for fixed, which maps more tokens to their
 // tenants. The first of secrets seals, and any of them opens.
-func New(catalog *config.Catalog, fixed map[string]string, secrets []string) *Authority {
-	a := &Authority{catalog: catalog, fixed: map[string]config.Token{}}
+func New(tenants *catalog.Catalog, fixed map[string]string, secrets []string) *Authority {
+	a := &Authority{catalog: tenants, fixed: map[string]catalog.Token{}}
 	for token, tenant := range fixed {
-		a.fixed[config.HashToken(token)] = config.Token{Tenant: tenant}
+		a.fixed[catalog.HashToken(token)] = catalog.Token{Tenant: tenant}
 	}
 	for _, secret := range secrets {
 		a.keys = append(a.keys, sealingKey(secret))
@@ -62,7 +62,7 @@ func New(catalog *config.Catalog, fixed map[string]string, secrets []string) *Au
 
 // Verify returns what a bearer token allows.
 func (a *Authority) Verify(ctx context.Context, token string) (g Grant, err error) {
-	hash := config.HashToken(token)
+	hash := catalog.HashToken(token)
 	// The time that a look-up takes can tell of a hash at most, which leads back to no token.
 	switch listed, ok := a.listed(hash); {
 	case ok:
@@ -82,11 +82,11 @@ func (a *Authority) Verify(ctx context.Context, token string) (g Grant, err erro
 
 // Recognizes reports whether a text is a token for this gateway, good or not. It checks no signature.
 func (a *Authority) Recognizes(token string) bool {
-	_, listed := a.listed(config.HashToken(token))
+	_, listed := a.listed(catalog.HashToken(token))
 	return listed || strings.HasPrefix(token, sealedPrefix) || a.isOwnJWT(token)
 }
 
-func (a *Authority) listed(hash string) (config.Token, bool) {
+func (a *Authority) listed(hash string) (catalog.Token, bool) {
 	if token, ok := a.fixed[hash]; ok {
 		return token, true
 	}

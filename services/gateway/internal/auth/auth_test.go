@@ -21,12 +21,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 )
 
 func authority(t *testing.T, file string, secrets ...string) *Authority {
 	t.Helper()
-	catalog, err := config.Parse([]byte(file), config.DefaultProfile())
+	catalog, err := catalog.Parse([]byte(file), catalog.DefaultProfile())
 	require.NoError(t, err)
 	return New(catalog, nil, secrets)
 }
@@ -47,12 +47,12 @@ func granted(t *testing.T, a *Authority, token string) Grant {
 
 // listing is a file in which a tenant has the token "root", with more keys.
 func listing(tenant, more string) string {
-	return fmt.Sprintf("tenants: {%s: {tokens: {root: {sha256: %s, %s}}}}", tenant, config.HashToken("root"), more)
+	return fmt.Sprintf("tenants: {%s: {tokens: {root: {sha256: %s, %s}}}}", tenant, catalog.HashToken("root"), more)
 }
 
 func TestListedTokens(t *testing.T) {
 	g := granted(t, authority(t, listing("t", "session: s, expires: 2200-01-02")), "root")
-	assert.Equal(t, Grant{Tenant: "t", Session: "s", Expires: time.Date(2200, 1, 2, 0, 0, 0, 0, time.UTC), hash: config.HashToken("root")}, g)
+	assert.Equal(t, Grant{Tenant: "t", Session: "s", Expires: time.Date(2200, 1, 2, 0, 0, 0, 0, time.UTC), hash: catalog.HashToken("root")}, g)
 	assert.Equal(t, "the token expired at 2020-01-02T01:00:00Z", refusal(t, authority(t, listing("t", "expires: '2020-01-02T03:00:00+02:00'")), "root"))
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -70,7 +70,7 @@ func (a *Authority) isOwnJWT(text string) bool {
 	return ok && claims.Audience.Contains(issuer.Audience)
 }
 
-func grantOf(issuer config.Issuer, claims map[string]any, expires time.Time) (Grant, error) {
+func grantOf(issuer catalog.Issuer, claims map[string]any, expires time.Time) (Grant, error) {
 	g := Grant{Expires: expires, issuer: issuer.Issuer}
 	if g.Tenant, _ = claims[issuer.TenantClaim].(string); g.Tenant == "" {
 		return g, refuse("the token names no tenant in its claim %q", issuer.TenantClaim)
@@ -78,7 +78,7 @@ func grantOf(issuer config.Issuer, claims map[string]any, expires time.Time) (Gr
 	// A claim that is there but unusable must not widen the token to every session.
 	if session, narrowed := claims[issuer.SessionClaim]; narrowed {
 		g.Session, _ = session.(string)
-		if (events.Address{Tenant: config.DefaultName, Session: g.Session}).Validate() != nil {
+		if (events.Address{Tenant: catalog.DefaultName, Session: g.Session}).Validate() != nil {
 			return g, refuse("the token's claim %q is not the name of a session", issuer.SessionClaim)
 		}
 	}

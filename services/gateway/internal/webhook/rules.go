@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -26,7 +26,7 @@ var unsafeRun = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
 // Delivery is a payload whose signature is good.
 type Delivery struct {
-	hook config.Hook
+	hook catalog.Hook
 	// id is the same for a redelivery.
 	id, event string
 	body      []byte
@@ -43,14 +43,14 @@ func (d *Delivery) parse() error {
 }
 
 // Match returns the first rule that matches, or one that ignores, and why.
-func (d *Delivery) Match() (rule config.Rule, why string) {
-	ignore := config.Rule{Action: config.ActionIgnore}
-	if d.hook.Signature == config.SignatureGitHub && d.event == "ping" {
+func (d *Delivery) Match() (rule catalog.Rule, why string) {
+	ignore := catalog.Rule{Action: catalog.ActionIgnore}
+	if d.hook.Signature == catalog.SignatureGitHub && d.event == "ping" {
 		return ignore, "pong"
 	}
 	for i, rule := range d.hook.Rules {
 		if (rule.Events == nil || matches(rule.Events, d.event)) &&
-			!slices.ContainsFunc(rule.When, func(c config.Condition) bool { return !d.meets(c) }) &&
+			!slices.ContainsFunc(rule.When, func(c catalog.Condition) bool { return !d.meets(c) }) &&
 			!slices.ContainsFunc(rule.Unless, d.meets) {
 			return rule, fmt.Sprintf("rule %d matches", i+1)
 		}
@@ -65,7 +65,7 @@ func matches(patterns []string, text string) bool {
 	})
 }
 
-func (d *Delivery) meets(c config.Condition) bool {
+func (d *Delivery) meets(c catalog.Condition) bool {
 	return slices.ContainsFunc(find(d.payload, strings.Split(c.Path, ".")), func(v any) bool { return matches(c.Values, textOf(v)) })
 }
 
@@ -106,7 +106,7 @@ func textOf(v any) string {
 
 // Session fills in a template. Fields of only letters and digits stand as they are. With any
 // other the name is a readable stem, an underscore, which no plain name has, and a hash.
-func (d *Delivery) Session(t config.Template) (string, error) {
+func (d *Delivery) Session(t catalog.Template) (string, error) {
 	stem, exact := t.Text[0], t.Text[0]
 	for i, path := range t.Fields {
 		found := find(d.payload, strings.Split(path, "."))

@@ -20,13 +20,13 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
 // Secrets reads a hook's keys afresh, so that they can be rotated, with locate finding each file.
 // One that cannot be used is logged, and the others serve.
-func Secrets(ctx context.Context, hook config.Hook, locate func(string) string) (keys [][]byte, err error) {
+func Secrets(ctx context.Context, hook catalog.Hook, locate func(string) string) (keys [][]byte, err error) {
 	add := func(from, secret string, err error) {
 		var key []byte
 		if err == nil {
@@ -54,7 +54,7 @@ func Secrets(ctx context.Context, hook config.Hook, locate func(string) string) 
 func keyOf(signature, secret string) (key []byte, err error) {
 	secret = strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF"))
 	key = []byte(secret)
-	if signature == config.SignatureStandard {
+	if signature == catalog.SignatureStandard {
 		if key, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimPrefix(secret, "whsec_"), "=")); err != nil {
 			return nil, errors.New("it is not whsec_ followed by base64")
 		}
@@ -66,8 +66,8 @@ func keyOf(signature, secret string) (key []byte, err error) {
 }
 
 // Open returns the delivery in a request, if one of keys has signed it.
-func Open(hook config.Hook, keys [][]byte, header http.Header, body []byte, now time.Time) (*Delivery, error) {
-	if hook.Signature == config.SignatureGitHub {
+func Open(hook catalog.Hook, keys [][]byte, header http.Header, body []byte, now time.Time) (*Delivery, error) {
+	if hook.Signature == catalog.SignatureGitHub {
 		return openGitHub(hook, keys, header, body)
 	}
 	return openStandard(hook, keys, header, body, now)
@@ -76,7 +76,7 @@ func Open(hook config.Hook, keys [][]byte, header http.Header, body []byte, now 
 // openGitHub names the delivery after its payload. GitHub signs nothing else, so whoever has seen
 // a delivery can send it again under any X-GitHub-Delivery. That header counts only where equal
 // payloads are different requests.
-func openGitHub(hook config.Hook, keys [][]byte, header http.Header, body []byte) (*Delivery, error) {
+func openGitHub(hook catalog.Hook, keys [][]byte, header http.Header, body []byte) (*Delivery, error) {
 	text, ok := strings.CutPrefix(header.Get("X-Hub-Signature-256"), "sha256=")
 	signature, err := hex.DecodeString(text)
 	if !ok || err != nil {
@@ -111,14 +111,14 @@ func openGitHub(hook config.Hook, keys [][]byte, header http.Header, body []byte
 // payload as well as by the event's name, or any delivery could be passed off as one.
 func (d *Delivery) namedByHeader() bool {
 	if d.hook.IdentifyBy != "" {
-		return d.hook.IdentifyBy == config.IdentifyByDelivery
+		return d.hook.IdentifyBy == catalog.IdentifyByDelivery
 	}
 	_, inputs := d.payload["inputs"]
 	_, clientPayload := d.payload["client_payload"]
 	return d.event == "workflow_dispatch" && inputs || d.event == "repository_dispatch" && clientPayload
 }
 
-func openStandard(hook config.Hook, keys [][]byte, header http.Header, body []byte, now time.Time) (*Delivery, error) {
+func openStandard(hook catalog.Hook, keys [][]byte, header http.Header, body []byte, now time.Time) (*Delivery, error) {
 	id, timestamp := header.Get("Webhook-Id"), header.Get("Webhook-Timestamp")
 	var signatures [][]byte
 	for entry := range strings.FieldsSeq(strings.Join(header.Values("Webhook-Signature"), " ")) {

@@ -13,26 +13,26 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-func hookWith(t *testing.T, signature, rules string) config.Hook {
+func hookWith(t *testing.T, signature, rules string) catalog.Hook {
 	t.Helper()
-	catalog, err := config.Parse(fmt.Appendf(nil, "hooks: {h: {signature: %s, secretEnv: S, rules: %s}}", signature, rules), config.DefaultProfile())
+	catalog, err := catalog.Parse(fmt.Appendf(nil, "hooks: {h: {signature: %s, secretEnv: S, rules: %s}}", signature, rules), catalog.DefaultProfile())
 	require.NoError(t, err)
 	hook, _ := catalog.Hook("h")
 	return hook
 }
 
-func keys(t *testing.T, hook config.Hook, secret string) [][]byte {
+func keys(t *testing.T, hook catalog.Hook, secret string) [][]byte {
 	t.Helper()
 	key, err := keyOf(hook.Signature, secret)
 	require.NoError(t, err)
 	return [][]byte{[]byte("an older secret"), key}
 }
 
-func deliver(t *testing.T, hook config.Hook, event, body string, guid ...string) *Delivery {
+func deliver(t *testing.T, hook catalog.Hook, event, body string, guid ...string) *Delivery {
 	t.Helper()
 	mac := hmac.New(sha256.New, []byte("s"))
 	mac.Write([]byte(body))
@@ -111,7 +111,7 @@ func TestRules(t *testing.T) {
 	} {
 		hook := hookWith(t, "github", "[{action: turn, session: a, "+conditions+"}, {action: close, session: b}]")
 		rule, _ := deliver(t, hook, "issue_comment", payload).Match()
-		assert.Equal(t, want, rule.Action == config.ActionTurn, conditions)
+		assert.Equal(t, want, rule.Action == catalog.ActionTurn, conditions)
 	}
 }
 

@@ -23,7 +23,7 @@ var (
 // Event durably adds an event, waiting until ctx ends for the outbox to take it. The record has
 // the given key if that work is still running.
 func (j *Journal) Event(ctx context.Context, key string, event []byte) error {
-	r := wire.Record{Key: key, Event: event}
+	r := wire.OutboxItem{Key: key, Event: event}
 	if err := r.Validate(); err != nil {
 		return fmt.Errorf("a record that breaks the protocol: %w", err)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/fixture"
+	"github.com/lullwake/lullwake/internal/testkit/fixture"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 

@@ -104,7 +104,7 @@ func (j *Journal) recover(workspaceEmpty bool, ring uint64) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(j.state.Work)) {
 		if w := j.state.Work[key]; !w.finished {
-			if err := j.put(wire.Record{Key: key, Outcome: w.lost()}, nil, j.free()+reservation); err != nil {
+			if err := j.put(wire.OutboxItem{Key: key, Outcome: w.lost()}, nil, j.free()+reservation); err != nil {
 				return err
 			}
 		}
@@ -120,7 +120,7 @@ func (j *Journal) replay() error {
 		} else if err != nil {
 			return err
 		}
-		r, err := wire.DecodeRecord(b)
+		r, err := wire.DecodeOutboxItem(b)
 		if err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ func opened(t *testing.T, path string, ring uint64) *Journal {
 	return j
 }
 
-func outbox(t *testing.T, j *Journal, after uint64) (records []wire.Record) {
+func outbox(t *testing.T, j *Journal, after uint64) (records []wire.OutboxItem) {
 	for {
 		r, err := j.Next(noWait(), after)
 		if errors.Is(err, context.Canceled) {
@@ -62,7 +62,7 @@ type model struct {
 	j       *Journal
 	begun   int
 	running map[string]int64 // to the bytes of output so far
-	unacked []wire.Record
+	unacked []wire.OutboxItem
 	last    uint64
 	// disk is the file as of the last sync.
 	disk []byte
@@ -174,9 +174,9 @@ func TestEntryAfterATornOneStaysDead(t *testing.T) {
 	j := opened(t, path, leastRing)
 	require.NoError(t, j.Begin(key(1), false))
 	// The first entry is as long as the outcome that will be written over it.
-	lost, err := wire.EncodeRecord(wire.Record{Key: key(1), Outcome: (&work{}).lost()})
+	lost, err := wire.EncodeOutboxItem(wire.OutboxItem{Key: key(1), Outcome: (&work{}).lost()})
 	require.NoError(t, err)
-	empty, err := wire.EncodeRecord(wire.Record{Key: key(1), Output: &wire.Output{}})
+	empty, err := wire.EncodeOutboxItem(wire.OutboxItem{Key: key(1), Output: &wire.Output{}})
 	require.NoError(t, err)
 	require.NoError(t, j.Output(noWait(), key(1), wire.Output{Data: make([]byte, len(lost)-len(empty))}))
 	require.NoError(t, j.Finish(noWait(), key(1), wire.Outcome{Outcome: wire.OK}, nil))

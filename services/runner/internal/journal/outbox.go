@@ -68,23 +68,23 @@ func (j *Journal) await(ctx context.Context) error {
 // Output adds the output of a running command, waiting while the outbox is full. Here and in
 // LastOutput and Finish, ctx bounds only the wait.
 func (j *Journal) Output(ctx context.Context, key string, o wire.Output) error {
-	return j.add(ctx, wire.Record{Key: key, Output: &o}, nil, func() uint64 {
+	return j.add(ctx, wire.OutboxItem{Key: key, Output: &o}, nil, func() uint64 {
 		return min(j.free(), j.outputRoom()-min(j.outputRoom(), j.used()))
 	})
 }
 
 // LastOutput adds what an ended command left in its pipe, which may use room that Output may not.
 func (j *Journal) LastOutput(ctx context.Context, key string, o wire.Output) error {
-	return j.add(ctx, wire.Record{Key: key, Output: &o}, nil, j.free)
+	return j.add(ctx, wire.OutboxItem{Key: key, Output: &o}, nil, j.free)
 }
 
 // Finish adds an outcome, and a note that stays in the sandbox. Only an outcome that holds a
 // file's content, a listing or a reply may have to wait.
 func (j *Journal) Finish(ctx context.Context, key string, o wire.Outcome, note []byte) error {
-	return j.add(ctx, wire.Record{Key: key, Outcome: &o}, note, func() uint64 { return j.free() + reservation })
+	return j.add(ctx, wire.OutboxItem{Key: key, Outcome: &o}, note, func() uint64 { return j.free() + reservation })
 }
 
-func (j *Journal) add(ctx context.Context, r wire.Record, note []byte, room func() uint64) error {
+func (j *Journal) add(ctx context.Context, r wire.OutboxItem, note []byte, room func() uint64) error {
 	// A worker would refuse such a record on every attachment, for good.
 	if err := r.Validate(); err != nil {
 		return fmt.Errorf("a record that breaks the protocol: %w", err)
@@ -104,12 +104,12 @@ func (j *Journal) add(ctx context.Context, r wire.Record, note []byte, room func
 	}
 }
 
-func (j *Journal) put(r wire.Record, note []byte, room uint64) error {
+func (j *Journal) put(r wire.OutboxItem, note []byte, room uint64) error {
 	// Spare a waiting command the cost of encoding each time it looks.
 	if r.Output != nil && uint64(len(r.Output.Data)) > room || uint64(len(r.Event)) > room {
 		return ErrNoRoom
 	}
-	b, err := wire.EncodeRecord(r)
+	b, err := wire.EncodeOutboxItem(r)
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (j *Journal) put(r wire.Record, note []byte, room uint64) error {
 	return nil
 }
 
-func (j *Journal) index(r wire.Record, note []byte, end place) {
+func (j *Journal) index(r wire.OutboxItem, note []byte, end place) {
 	w, e := j.state.Work[r.Key], entry{end: end}
 	switch o := r.Output; {
 	case r.Event != nil:
@@ -150,19 +150,19 @@ func (j *Journal) index(r wire.Record, note []byte, end place) {
 }
 
 // Next waits for the first unacknowledged record whose offset is above after.
-func (j *Journal) Next(ctx context.Context, after uint64) (wire.Record, error) {
+func (j *Journal) Next(ctx context.Context, after uint64) (wire.OutboxItem, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for j.above(after) == len(j.entries) {
 		if err := j.await(ctx); err != nil {
-			return wire.Record{}, err
+			return wire.OutboxItem{}, err
 		}
 	}
 	_, b, end, err := j.file.readEntry(j.before(j.above(after)), j.state.Ring)
 	if err != nil {
-		return wire.Record{}, fmt.Errorf("read the outbox: %w", err)
+		return wire.OutboxItem{}, fmt.Errorf("read the outbox: %w", err)
 	}
-	r, err := wire.DecodeRecord(b)
+	r, err := wire.DecodeOutboxItem(b)
 	r.Offset = end.Offset
 	return r, err
 }

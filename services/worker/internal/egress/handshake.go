@@ -46,11 +46,11 @@ func (e *NotLiveError) Unwrap() error { return e.Cause }
 
 // Lease returns until when the pod's identity holds, or zero if it has none.
 func (h Handshake) Lease(ctx context.Context) (time.Time, error) {
-	epoch, err := h.Store.Epoch(ctx, h.Address)
+	epoch, err := h.Store.Identity(ctx, h.Address)
 	return h.leaseOf(epoch), err
 }
 
-func (h Handshake) leaseOf(epoch *store.Epoch) time.Time {
+func (h Handshake) leaseOf(epoch *store.Identity) time.Time {
 	if epoch.PodUID != h.Sandbox.PodUID || !epoch.Live(time.Now()) {
 		return time.Time{}
 	}
@@ -60,7 +60,7 @@ func (h Handshake) leaseOf(epoch *store.Epoch) time.Time {
 // Attempt returns the pod's lease. If it has none, it is given a new epoch, in the place of any
 // other that the session has. An error other than [NotLiveError] says nothing of the pod.
 func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
-	epoch, err := h.Store.Epoch(ctx, h.Address)
+	epoch, err := h.Store.Identity(ctx, h.Address)
 	if lease := h.leaseOf(epoch); err != nil || !lease.IsZero() {
 		return lease, err
 	}
@@ -73,12 +73,12 @@ func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
 		since = epoch.WantedSince
 	}
 	bootstrap, hash := identity.NewSecret()
-	epoch.Replace(store.Epoch{
+	epoch.Replace(store.Identity{
 		ID: rand.Text(), Profile: h.Profile, Fence: h.Fence,
 		Namespace: h.Sandbox.Ref.Namespace, Pod: h.Sandbox.Name, PodUID: h.Sandbox.PodUID, SandboxUID: h.Sandbox.UID,
 		Bootstrap: hash, BootstrapExpires: now.Add(identity.BootstrapLife), WantedSince: since,
 	})
-	if err := h.Store.SaveEpoch(ctx, h.Address, epoch); err != nil {
+	if err := h.Store.SaveIdentity(ctx, h.Address, epoch); err != nil {
 		return time.Time{}, err
 	}
 
@@ -88,7 +88,7 @@ func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
 		BrokerURL: h.BrokerURL, BrokerCA: h.BrokerCA,
 		Tenant: h.Address.Tenant, Session: h.Address.Session, Epoch: epoch.ID, Bootstrap: bootstrap,
 	})
-	if epoch, err = h.Store.Epoch(ctx, h.Address); err != nil {
+	if epoch, err = h.Store.Identity(ctx, h.Address); err != nil {
 		return time.Time{}, err
 	}
 	lease := h.leaseOf(epoch)
@@ -99,7 +99,7 @@ func (h Handshake) Attempt(ctx context.Context) (time.Time, error) {
 		cause = errors.New("the broker did not record the epoch as live")
 	case !lease.IsZero() && ctx.Err() == nil:
 		// The broker's answer may have been lost, and with it the means to renew.
-		err = h.Store.RevokeEpoch(ctx, h.Address, epoch)
+		err = h.Store.RevokeIdentity(ctx, h.Address, epoch)
 	}
 	return time.Time{}, cmp.Or(err, error(&NotLiveError{Since: since, Cause: cause}))
 }

@@ -32,9 +32,9 @@ func (s *sidecar) Dial(ctx context.Context, _ sandbox.Endpoint) (io.ReadWriteClo
 	go func() {
 		defer ours.Close()
 		assert.NoError(s.t, json.NewDecoder(ours).Decode(new(identity.Delivery)))
-		if epoch, err := s.store.Epoch(ctx, address); assert.NoError(s.t, err) && s.attests {
+		if epoch, err := s.store.Identity(ctx, address); assert.NoError(s.t, err) && s.attests {
 			epoch.LeaseUntil = time.Now().Add(time.Hour)
-			assert.NoError(s.t, s.store.SaveEpoch(ctx, address, epoch))
+			assert.NoError(s.t, s.store.SaveIdentity(ctx, address, epoch))
 		}
 		assert.NoError(s.t, json.NewEncoder(ours).Encode(identity.Receipt{Error: s.says}))
 	}()

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -37,10 +37,10 @@ type Settings struct {
 }
 
 // Attests reports whether a profile's sandboxes get an identity, rather than a key.
-func (s *Settings) Attests(profile config.Profile) bool { return profile.Identity && !s.KeysOnly }
+func (s *Settings) Attests(profile catalog.Profile) bool { return profile.Identity && !s.KeysOnly }
 
 // Check says what a profile needs that the worker has not been given.
-func (s *Settings) Check(profile config.Profile) error {
+func (s *Settings) Check(profile catalog.Profile) error {
 	switch {
 	case s.Attests(profile) && s.BrokerURL == "":
 		return errors.New("the profile has identity, and the worker has no --broker-url")
@@ -54,7 +54,7 @@ func (s *Settings) Check(profile config.Profile) error {
 }
 
 // Env returns the variables that lead a session's programs to the proxy.
-func (s *Settings) Env(profile config.Profile, address events.Address, openedAt, now time.Time) map[string]string {
+func (s *Settings) Env(profile catalog.Profile, address events.Address, openedAt, now time.Time) map[string]string {
 	if profile.Egress == nil || s.Check(profile) != nil {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (s *Settings) Env(profile config.Profile, address events.Address, openedAt,
 
 // Secrets returns the session's keys that may still be good, as they are in the variables and as
 // a verbose client shows them. A running process may have an earlier key than Env gives.
-func (s *Settings) Secrets(profile config.Profile, address events.Address, openedAt, now time.Time) (secrets []string) {
+func (s *Settings) Secrets(profile catalog.Profile, address events.Address, openedAt, now time.Time) (secrets []string) {
 	if profile.Egress == nil || s.Attests(profile) {
 		return nil
 	}

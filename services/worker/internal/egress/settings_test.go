@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -16,12 +16,12 @@ import (
 var (
 	address  = events.Address{Tenant: "t", Session: "s"}
 	openedAt = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	routed   = &config.Egress{Routes: map[string]config.Route{"model": {Variable: "MODEL_URL", Placeholder: "MODEL_KEY"}}}
+	routed   = &catalog.Egress{Routes: map[string]catalog.Route{"model": {Variable: "MODEL_URL", Placeholder: "MODEL_KEY"}}}
 	complete = Settings{ProxyURL: url.URL{Scheme: "http", Host: "proxy:3128"}, BrokerURL: "https://broker", Keys: identity.Keys{"secret"}, KeyLife: identity.KeyLife}
 )
 
 func TestAnIdentityPutsNoKeyInTheSandbox(t *testing.T) {
-	env := complete.Env(config.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt)
+	env := complete.Env(catalog.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt)
 	require.Equal(t, "http://proxy:3128", env["https_proxy"])
 	require.Equal(t, "http://proxy:3128/routes/model", env["MODEL_URL"])
 	require.Equal(t, "localhost,127.0.0.1,::1,proxy", env["NO_PROXY"])
@@ -30,14 +30,14 @@ func TestAnIdentityPutsNoKeyInTheSandbox(t *testing.T) {
 	require.True(t, complete.IsAddress(env["MODEL_URL"]))
 	require.False(t, complete.IsAddress(env["NO_PROXY"]))
 
-	require.Empty(t, complete.Env(config.Profile{}, address, openedAt, openedAt))
+	require.Empty(t, complete.Env(catalog.Profile{}, address, openedAt, openedAt))
 }
 
 func TestALongSessionGetsAFreshKeyBeforeTheOldOneEnds(t *testing.T) {
 	local := complete
 	local.KeysOnly = true
 	after := func(hours int) map[string]string {
-		return local.Env(config.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt.Add(time.Duration(hours)*time.Hour))
+		return local.Env(catalog.Profile{Identity: true, Egress: routed}, address, openedAt, openedAt.Add(time.Duration(hours)*time.Hour))
 	}
 	first := after(0)[keyVariable]
 	require.Equal(t, "http://session:"+first+"@proxy:3128", after(0)["HTTPS_PROXY"])
@@ -52,7 +52,7 @@ func TestALongSessionGetsAFreshKeyBeforeTheOldOneEnds(t *testing.T) {
 }
 
 func TestByDefaultWhatAProgramHoldsOrStoresStaysGood(t *testing.T) {
-	settings, profile, later := complete, config.Profile{Egress: routed}, openedAt.AddDate(1, 0, 0)
+	settings, profile, later := complete, catalog.Profile{Egress: routed}, openedAt.AddDate(1, 0, 0)
 	settings.KeyLife = 0
 	env := settings.Env(profile, address, openedAt, openedAt)
 	require.Equal(t, env, settings.Env(profile, address, openedAt, later), "servers are restarted when their variables change")
@@ -61,7 +61,7 @@ func TestByDefaultWhatAProgramHoldsOrStoresStaysGood(t *testing.T) {
 }
 
 func TestOnlyAnAPIClientsURLHasTheKey(t *testing.T) {
-	env := complete.Env(config.Profile{Egress: &config.Egress{Routes: map[string]config.Route{
+	env := complete.Env(catalog.Profile{Egress: &catalog.Egress{Routes: map[string]catalog.Route{
 		"git": {Variable: "GIT_URL", Username: "robot", Placeholder: "GIT_TOKEN"}, "npm": {Variable: "NPM_URL"},
 	}}}, address, openedAt, openedAt)
 	require.Equal(t, "http://lullwake.internal/routes/git", env["GIT_URL"])
@@ -71,7 +71,7 @@ func TestOnlyAnAPIClientsURLHasTheKey(t *testing.T) {
 }
 
 func TestEachKeyThatAProcessMayHoldIsASecret(t *testing.T) {
-	profile, later, rotated := config.Profile{Egress: routed}, openedAt.Add(13*time.Hour), complete
+	profile, later, rotated := catalog.Profile{Egress: routed}, openedAt.Add(13*time.Hour), complete
 	rotated.Keys = identity.Keys{"newer", "secret"}
 	secrets := rotated.Secrets(profile, address, openedAt, later)
 	for _, env := range []map[string]string{
@@ -80,12 +80,12 @@ func TestEachKeyThatAProcessMayHoldIsASecret(t *testing.T) {
 		require.Contains(t, secrets, env[keyVariable])
 		require.Contains(t, secrets, base64.StdEncoding.EncodeToString([]byte("session:"+env[keyVariable])))
 	}
-	require.Empty(t, complete.Secrets(config.Profile{Identity: true, Egress: routed}, address, openedAt, later))
+	require.Empty(t, complete.Secrets(catalog.Profile{Identity: true, Egress: routed}, address, openedAt, later))
 }
 
 func TestAMissingSettingIsNamed(t *testing.T) {
-	keyed, attested := config.Profile{Egress: routed}, config.Profile{Identity: true, Egress: routed}
-	require.NoError(t, new(Settings).Check(config.Profile{}))
+	keyed, attested := catalog.Profile{Egress: routed}, catalog.Profile{Identity: true, Egress: routed}
+	require.NoError(t, new(Settings).Check(catalog.Profile{}))
 	require.ErrorContains(t, new(Settings).Check(keyed), "--proxy-url")
 	require.ErrorContains(t, new(Settings).Check(attested), "--broker-url")
 	keyless := complete

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -19,16 +20,16 @@ const recordStream, ledgerStream = "KV_LULLWAKE_SESSIONS", "KV_LULLWAKE_LEDGER"
 
 func TestOnlyPositiveEvidenceDeletesASandbox(t *testing.T) {
 	r := newRig(t)
-	longAgo := func(record *store.Record) {
-		record.OpenedAt, record.ChangedAt = time.Now().Add(-2*time.Hour), time.Now().Add(-time.Hour)
+	longAgo := func(rec *record.Record) {
+		rec.OpenedAt, rec.ChangedAt = time.Now().Add(-2*time.Hour), time.Now().Add(-time.Hour)
 	}
 	r.write("closed", asleep, closed)
 	r.write("reopened", asleep, closed, asleep)
-	r.write("unfit", asleep, func(record *store.Record) { record.Unfit = true })
-	r.write("closing", asleep, func(record *store.Record) { record.Change.State = events.StateClosing })
+	r.write("unfit", asleep, func(rec *record.Record) { rec.Unfit = true })
+	r.write("closing", asleep, func(rec *record.Record) { rec.Change.State = events.StateClosing })
 	r.write("refused")
 	r.write("lagging", asleep, closed)
-	r.write("moved", asleep, asleep, func(record *store.Record) { record.Namespace = "there" })
+	r.write("moved", asleep, asleep, func(rec *record.Record) { rec.Namespace = "there" })
 	r.write("restored-closed", asleep, closed, longAgo)
 	// This one has just closed, on finding its own sandbox gone.
 	r.write("restored-open", asleep, asleep, longAgo, closed)
@@ -62,10 +63,10 @@ func TestASandboxIsJudgedByARecordReadAfterTheListing(t *testing.T) {
 	r := newRig(t)
 	// The sandbox of a is listed only when the record of b names its namespace, after a's was read.
 	r.write("a", asleep, closed)
-	r.write("b", asleep, closed, func(record *store.Record) { record.Namespace = "there" })
+	r.write("b", asleep, closed, func(rec *record.Record) { rec.Namespace = "there" })
 	r.afterList = func() {
 		r.sandboxes = []sandbox.Ref{{Tenant: "t", Session: "a", Incarnation: 2, Namespace: "there"}}
-		r.afterList = func() { r.write("a", asleep, func(record *store.Record) { record.Namespace = "there" }) }
+		r.afterList = func() { r.write("a", asleep, func(rec *record.Record) { rec.Namespace = "there" }) }
 	}
 	require.Empty(t, r.pass(unaccounted))
 	require.Len(t, r.sandboxes, 1)
@@ -74,7 +75,7 @@ func TestASandboxIsJudgedByARecordReadAfterTheListing(t *testing.T) {
 func TestAFailedReadDecidesNothingAndStopsNothing(t *testing.T) {
 	r := newRig(t)
 	r.publish("$KV.LULLWAKE_SESSIONS.t.a", `{"version":99}`)
-	r.write("b", asleep, closed, func(record *store.Record) { record.Namespace = "denied" })
+	r.write("b", asleep, closed, func(rec *record.Record) { rec.Namespace = "denied" })
 	r.write("c", asleep)
 	r.write("d", asleep, closed)
 	r.sandboxes = []sandbox.Ref{refOf("a", 1), refOf("d", 1), refOf("*", 1)}
@@ -102,10 +103,10 @@ func TestWhoIsRoused(t *testing.T) {
 	r.write("healthy", asleep)
 	r.write("not-yet-listed", asleep)
 	r.write("terminated", asleep)
-	r.write("overdue", asleep, func(record *store.Record) { record.MaxLifetime = 1 })
-	r.write("alarm", asleep, func(record *store.Record) { record.Alarms = []events.Alarm{{At: time.Now()}} })
+	r.write("overdue", asleep, func(rec *record.Record) { rec.MaxLifetime = 1 })
+	r.write("alarm", asleep, func(rec *record.Record) { rec.Alarms = []events.Alarm{{At: time.Now()}} })
 	r.write("closed", asleep, closed)
-	r.write("owing", asleep, closed, func(record *store.Record) { record.Owed = []store.Owed{{Key: "k"}} })
+	r.write("owing", asleep, closed, func(rec *record.Record) { rec.Owed = []record.Owed{{Key: "k"}} })
 	r.publish(named("input").InSubject(), "event")
 	r.publish(named("control").ControlSubject(), "event")
 	_, err := r.store.Join(t.Context(), store.AwakeLine, named("ticket"))
@@ -125,10 +126,10 @@ func TestWhoIsRoused(t *testing.T) {
 func TestOnlyASleeperWhoseSandboxIsGoneIsNotified(t *testing.T) {
 	r := newRig(t)
 	for _, name := range []string{"gone", "listed", "newer-than-the-list", "unreadable"} {
-		r.write(name, asleep, func(record *store.Record) { record.Workspace = "uid" })
+		r.write(name, asleep, func(rec *record.Record) { rec.Workspace = "uid" })
 		r.listed[named(name)] = true
 	}
-	r.write("unreadable", func(record *store.Record) { record.Namespace = "denied" })
+	r.write("unreadable", func(rec *record.Record) { rec.Namespace = "denied" })
 	r.sandboxes, r.broken["denied"] = []sandbox.Ref{refOf("listed", 1)}, errors.New("forbidden")
 	r.afterList = func() { r.sandboxes = append(r.sandboxes, refOf("newer-than-the-list", 1)) }
 	require.Equal(t, []string{"notify session t/gone", "skip namespace denied"}, r.pass())
@@ -138,7 +139,7 @@ func TestOnlySettledMessagesAreTrimmed(t *testing.T) {
 	r := newRig(t)
 	r.write("a", asleep, r.settle("a"))
 	r.publish(named("a").InSubject(), "unread")
-	r.write("b", asleep, r.settle("b"), func(record *store.Record) { record.Input.Log = "an earlier stream" })
+	r.write("b", asleep, r.settle("b"), func(rec *record.Record) { rec.Input.Log = "an earlier stream" })
 	r.running[named("a")], r.running[named("b")] = true, true
 	r.publish("lullwake.in.t", "garbage")
 	r.publish("lullwake.in.t.*", "garbage")
@@ -192,11 +193,11 @@ func TestAReopeningThatRacesWithForgettingLosesNothing(t *testing.T) {
 	r.write("late", asleep, closed)
 	end, err := r.store.LedgerEnd(t.Context())
 	require.NoError(t, err)
-	record, err := r.store.Record(t.Context(), named("late"))
+	rec, err := r.store.Record(t.Context(), named("late"))
 	require.NoError(t, err)
 	reopen("late")
 	require.NoError(t, r.store.ForgetEntries(t.Context(), named("late"), end))
-	require.NoError(t, r.store.ForgetRecord(t.Context(), named("late"), record))
+	require.NoError(t, r.store.ForgetRecord(t.Context(), named("late"), rec))
 
 	for _, name := range []string{"early", "late"} {
 		entry, err := r.store.Entry(t.Context(), named(name), "new")
@@ -250,7 +251,7 @@ func BenchmarkPass(b *testing.B) {
 func TestARemovedTenantsSessionsAreForgotten(t *testing.T) {
 	r := newRig(t)
 	for _, name := range []string{"retired", "unreachable"} {
-		r.write(name, asleep, closed, func(record *store.Record) { record.Namespace = name })
+		r.write(name, asleep, closed, func(rec *record.Record) { rec.Namespace = name })
 	}
 	r.write("denied", asleep, closed)
 	r.broken = map[string]error{"retired": sandbox.ErrRefused, "unreachable": errors.New("timeout"), namespace: sandbox.ErrRefused}

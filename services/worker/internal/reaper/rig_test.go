@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -102,7 +103,7 @@ func (r *rig) Observe(context.Context, sandbox.Status) error { return nil }
 
 func dry(c *Config)         { c.DryRun = true }
 func unaccounted(c *Config) { c.DeleteUnaccounted = true }
-func weekLater(c *Config)   { c.Now = c.Now.Add(store.Remembered + time.Second) }
+func weekLater(c *Config)   { c.Now = c.Now.Add(record.Remembered + time.Second) }
 
 // pass returns each finding's action and object.
 func (r *rig) pass(options ...func(*Config)) (findings []string) {
@@ -128,28 +129,28 @@ func refOf(name string, incarnation uint64) sandbox.Ref {
 }
 
 // asleep opens a session's next life.
-func asleep(record *store.Record) {
-	record.Open, record.Life = true, store.Life{OpenedAt: time.Now(), Namespace: namespace}
-	record.Incarnation++
-	record.Change.State, record.ChangedAt = events.StateSuspended, time.Now()
+func asleep(rec *record.Record) {
+	rec.Open, rec.Life = true, record.Life{OpenedAt: time.Now(), Namespace: namespace}
+	rec.Incarnation++
+	rec.Change.State, rec.ChangedAt = events.StateSuspended, time.Now()
 }
 
-func closed(record *store.Record) {
-	record.Open, record.Change.State, record.ChangedAt = false, events.StateClosed, time.Now()
-	record.NoteClose(record.ChangedAt)
+func closed(rec *record.Record) {
+	rec.Open, rec.Change.State, rec.ChangedAt = false, events.StateClosed, time.Now()
+	rec.NoteClose(rec.ChangedAt)
 }
 
-func (r *rig) write(name string, edits ...func(*store.Record)) {
-	record, err := r.store.Record(r.t.Context(), named(name))
+func (r *rig) write(name string, edits ...func(*record.Record)) {
+	rec, err := r.store.Record(r.t.Context(), named(name))
 	require.NoError(r.t, err)
 	for _, edit := range edits {
-		edit(record)
+		edit(rec)
 	}
-	require.NoError(r.t, r.store.SaveRecord(r.t.Context(), named(name), record))
+	require.NoError(r.t, r.store.SaveRecord(r.t.Context(), named(name), rec))
 }
 
 func (r *rig) remember(name, key string, settledAt time.Time) {
-	require.NoError(r.t, r.store.SaveEntry(r.t.Context(), named(name), &store.Entry{Key: key, Log: "log", SettledAt: settledAt}))
+	require.NoError(r.t, r.store.SaveEntry(r.t.Context(), named(name), &record.Entry{Key: key, Log: "log", SettledAt: settledAt}))
 }
 
 func (r *rig) publish(subject, data string) uint64 {
@@ -159,11 +160,11 @@ func (r *rig) publish(subject, data string) uint64 {
 }
 
 // settle stores an input message, and returns the edit that moves the cursor over it.
-func (r *rig) settle(name string) func(*store.Record) {
+func (r *rig) settle(name string) func(*record.Record) {
 	log, err := r.store.Log(r.t.Context(), false)
 	require.NoError(r.t, err)
 	sequence := r.publish(named(name).InSubject(), "event")
-	return func(record *store.Record) { record.Input = store.Cursor{Log: log.ID, Sequence: sequence} }
+	return func(rec *record.Record) { rec.Input = record.Cursor{Log: log.ID, Sequence: sequence} }
 }
 
 func (r *rig) count(stream string) int {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -48,29 +48,29 @@ func (p *pass) search(ctx context.Context, namespace string) {
 
 // account searches the record's namespace, and strikes off the sandbox that is in use: leaving one
 // alone needs no fresh evidence. It reports whether a workspace that should be there was not listed.
-func (p *pass) account(ctx context.Context, address events.Address, record *store.Record) (missing bool) {
-	if record.Namespace != "" {
-		p.search(ctx, record.Namespace)
+func (p *pass) account(ctx context.Context, address events.Address, rec *record.Record) (missing bool) {
+	if rec.Namespace != "" {
+		p.search(ctx, rec.Namespace)
 	}
 	found := p.sandboxes[address]
-	others := slices.DeleteFunc(found, func(ref sandbox.Ref) bool { return inUse(ref, record) })
+	others := slices.DeleteFunc(found, func(ref sandbox.Ref) bool { return inUse(ref, rec) })
 	if p.sandboxes[address] = others; len(others) == 0 {
 		delete(p.sandboxes, address)
 	}
-	return record.Open && record.Workspace != "" && p.searched[record.Namespace] && len(others) == len(found)
+	return rec.Open && rec.Workspace != "" && p.searched[rec.Namespace] && len(others) == len(found)
 }
 
 // notify tells a session at rest that its sandbox is gone. No watcher reports a deletion from
 // while it was down, and only a session at rest would not notice.
-func (p *pass) notify(ctx context.Context, address events.Address, record *store.Record) error {
-	if state := record.Change.State; state != events.StateSuspended && state != events.StateFailed {
+func (p *pass) notify(ctx context.Context, address events.Address, rec *record.Record) error {
+	if state := rec.Change.State; state != events.StateSuspended && state != events.StateFailed {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, judgeTimeout)
 	defer cancel()
 	// The listing may be older than the sandbox.
 	status, err := p.Provider.Get(ctx, sandbox.Ref{
-		Tenant: address.Tenant, Session: address.Session, Incarnation: record.Incarnation, Namespace: record.Namespace,
+		Tenant: address.Tenant, Session: address.Session, Incarnation: rec.Incarnation, Namespace: rec.Namespace,
 	})
 	if err != nil || status.Phase != sandbox.PhaseAbsent {
 		return err
@@ -79,8 +79,8 @@ func (p *pass) notify(ctx context.Context, address events.Address, record *store
 }
 
 // inUse holds of a sandbox that is unfit or closing too: the session's own tasks delete that.
-func inUse(ref sandbox.Ref, record *store.Record) bool {
-	return record.Open && ref.Incarnation == record.Incarnation && ref.Namespace == record.Namespace
+func inUse(ref sandbox.Ref, rec *record.Record) bool {
+	return rec.Open && ref.Incarnation == rec.Incarnation && ref.Namespace == rec.Namespace
 }
 
 // judge decides on a sandbox by a record that is read after it. A record names each sandbox before
@@ -92,11 +92,11 @@ func (p *pass) judge(ctx context.Context, address events.Address, ref sandbox.Re
 	if err != nil || status.Phase == sandbox.PhaseAbsent {
 		return err
 	}
-	record, err := p.Store.Record(ctx, address)
-	if err != nil || inUse(ref, record) {
+	rec, err := p.Store.Record(ctx, address)
+	if err != nil || inUse(ref, rec) {
 		return err
 	}
-	orphan, why := evidence(status, record)
+	orphan, why := evidence(status, rec)
 	if !orphan && !p.DeleteUnaccounted {
 		p.report(Finding{Leave, describe(ref), why})
 		return nil
@@ -116,17 +116,17 @@ func (p *pass) judge(ctx context.Context, address events.Address, ref sandbox.Re
 // was made afresh. But numbers start again when a name is forgotten or NATS comes back empty, so a
 // record restored from before that can seem to have passed a sandbox that it never knew. The
 // sandbox's age tells.
-func evidence(status sandbox.Status, record *store.Record) (orphan bool, why string) {
-	doneAt, why := record.OpenedAt, fmt.Sprintf("the session has gone on to sandbox %d", record.Incarnation)
+func evidence(status sandbox.Status, rec *record.Record) (orphan bool, why string) {
+	doneAt, why := rec.OpenedAt, fmt.Sprintf("the session has gone on to sandbox %d", rec.Incarnation)
 	switch ref := status.Ref; {
-	case record.Incarnation == 0:
+	case rec.Incarnation == 0:
 		return false, "there is no record of the session having been opened"
-	case ref.Incarnation > record.Incarnation:
-		return false, fmt.Sprintf("the session's record goes only as far as sandbox %d", record.Incarnation)
-	case ref.Namespace != record.Namespace:
-		return false, "the session's record names namespace " + record.Namespace
-	case ref.Incarnation == record.Incarnation:
-		doneAt, why = record.ChangedAt, "the session was closed at "+stamp(record.ChangedAt)
+	case ref.Incarnation > rec.Incarnation:
+		return false, fmt.Sprintf("the session's record goes only as far as sandbox %d", rec.Incarnation)
+	case ref.Namespace != rec.Namespace:
+		return false, "the session's record names namespace " + rec.Namespace
+	case ref.Incarnation == rec.Incarnation:
+		doneAt, why = rec.ChangedAt, "the session was closed at "+stamp(rec.ChangedAt)
 	}
 	switch {
 	case status.Phase == sandbox.PhaseDeleting:

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -15,54 +15,54 @@ const rouseGap = 20 * time.Millisecond
 
 // tend does all that one session needs. For a healthy sleeper that is one read.
 func (p *pass) tend(ctx context.Context, address events.Address) error {
-	record, err := p.Store.Record(ctx, address)
+	rec, err := p.Store.Record(ctx, address)
 	if err != nil {
 		return err
 	}
-	missing := p.account(ctx, address, record)
+	missing := p.account(ctx, address, rec)
 
 	seen := p.sessions[address]
 	var unread bool
 	var trimErr error
 	if seen.messages {
-		unread, trimErr = p.trimLogs(ctx, address, record)
+		unread, trimErr = p.trimLogs(ctx, address, rec)
 	}
-	why := need(record, unread, seen.ticket)
+	why := need(rec, unread, seen.ticket)
 	if why != "" {
-		err = p.rouse(ctx, address, why, !unread && p.resting(record))
-	} else if trimErr == nil && p.expired(record) {
+		err = p.rouse(ctx, address, why, !unread && p.resting(rec))
+	} else if trimErr == nil && p.expired(rec) {
 		if forgotten, err := p.forget(ctx, address); forgotten || err != nil {
 			return err
 		}
 	}
 	if missing {
-		err = errors.Join(err, p.notify(ctx, address, record))
+		err = errors.Join(err, p.notify(ctx, address, rec))
 	}
-	return errors.Join(trimErr, err, p.trimLedger(ctx, address, record))
+	return errors.Join(trimErr, err, p.trimLedger(ctx, address, rec))
 }
 
 // need says why a session must have a workflow, or is empty.
-func need(record *store.Record, unread, ticket bool) string {
+func need(rec *record.Record, unread, ticket bool) string {
 	switch {
-	case record.Open:
+	case rec.Open:
 		return "it is open"
 	case unread:
 		return "it has unread events"
 	case ticket:
 		return "it holds a quota ticket"
-	case record.Unpublished || len(record.Owed) > 0:
+	case rec.Unpublished || len(rec.Owed) > 0:
 		return "it has answers to send"
 	}
 	return ""
 }
 
 // resting reports whether a session is asleep and no timer of its workflow is overdue.
-func (p *pass) resting(record *store.Record) bool {
-	timers := []time.Time{record.LifetimeEnd(), record.SleepEnd(), record.AmendAt}
-	if len(record.Alarms) > 0 {
-		timers = append(timers, record.Alarms[0].At)
+func (p *pass) resting(rec *record.Record) bool {
+	timers := []time.Time{rec.LifetimeEnd(), rec.SleepEnd(), rec.AmendAt}
+	if len(rec.Alarms) > 0 {
+		timers = append(timers, rec.Alarms[0].At)
 	}
-	return record.Change.State == events.StateSuspended &&
+	return rec.Change.State == events.StateSuspended &&
 		!slices.ContainsFunc(timers, func(at time.Time) bool { return !at.IsZero() && !at.After(p.Now) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -18,8 +19,8 @@ type backlog struct {
 }
 
 // backlogs looks the logs up anew, since a cursor means nothing in a stream that was made again.
-func (p *pass) backlogs(ctx context.Context, address events.Address, record *store.Record) (both [2]backlog, err error) {
-	for i, cursor := range []store.Cursor{record.Input, record.Control} {
+func (p *pass) backlogs(ctx context.Context, address events.Address, rec *record.Record) (both [2]backlog, err error) {
+	for i, cursor := range []record.Cursor{rec.Input, rec.Control} {
 		log, err := p.Store.Log(ctx, i == 1)
 		if err != nil {
 			return both, err
@@ -40,8 +41,8 @@ func (p *pass) backlogs(ctx context.Context, address events.Address, record *sto
 }
 
 // trimLogs deletes the session's settled messages, and reports whether it has others.
-func (p *pass) trimLogs(ctx context.Context, address events.Address, record *store.Record) (unread bool, err error) {
-	both, err := p.backlogs(ctx, address, record)
+func (p *pass) trimLogs(ctx context.Context, address events.Address, rec *record.Record) (unread bool, err error) {
+	both, err := p.backlogs(ctx, address, rec)
 	for i, name := range []string{"input", "control messages"} {
 		b := both[i]
 		unread = unread || b.unread
@@ -54,27 +55,27 @@ func (p *pass) trimLogs(ctx context.Context, address events.Address, record *sto
 }
 
 // horizon is the time before which nothing has to be remembered.
-func (p *pass) horizon() time.Time { return p.Now.Add(-store.Remembered) }
+func (p *pass) horizon() time.Time { return p.Now.Add(-record.Remembered) }
 
 // expired reports whether a session was closed long enough ago, or was never opened.
-func (p *pass) expired(record *store.Record) bool {
-	return !record.Open && record.ChangedAt.Before(p.horizon())
+func (p *pass) expired(rec *record.Record) bool {
+	return !rec.Open && rec.ChangedAt.Before(p.horizon())
 }
 
 // trimLedger deletes the entries from before the last close that is past remembering.
-func (p *pass) trimLedger(ctx context.Context, address events.Address, record *store.Record) error {
+func (p *pass) trimLedger(ctx context.Context, address events.Address, rec *record.Record) error {
 	var before time.Time
-	for _, closed := range record.Closes {
+	for _, closed := range rec.Closes {
 		if closed.Before(p.horizon()) {
 			before = closed
 		}
 	}
 	why := "a close at " + stamp(before)
-	if record.Incarnation == 0 {
+	if rec.Incarnation == 0 {
 		// A name that is only ever refused has no close to count from.
 		before, why = p.horizon(), stamp(p.horizon())+", and the session was never opened"
 	}
-	if before.IsZero() || len(record.Owed) > 0 {
+	if before.IsZero() || len(rec.Owed) > 0 {
 		return nil
 	}
 	count, through, err := p.Store.EntriesBy(ctx, address, before)
@@ -103,35 +104,35 @@ func (p *pass) forget(ctx context.Context, address events.Address) (forgotten bo
 	if err != nil {
 		return false, err
 	}
-	record, err := p.Store.Record(ctx, address)
-	if err != nil || !p.expired(record) || len(p.sandboxes[address]) > 0 {
+	rec, err := p.Store.Record(ctx, address)
+	if err != nil || !p.expired(rec) || len(p.sandboxes[address]) > 0 {
 		return false, err
 	}
-	why := "it was closed at " + stamp(record.ChangedAt)
-	if record.Incarnation == 0 {
+	why := "it was closed at " + stamp(rec.ChangedAt)
+	if rec.Incarnation == 0 {
 		written, err := p.Store.WrittenAt(ctx, address)
 		if written.IsZero() || !written.Before(p.horizon()) {
 			return false, err
 		}
 		why = "it was never opened, and was last heard of at " + stamp(written)
-	} else if !p.searched[record.Namespace] && !p.retired[record.Namespace] {
+	} else if !p.searched[rec.Namespace] && !p.retired[rec.Namespace] {
 		return false, nil
 	}
-	both, err := p.backlogs(ctx, address, record)
+	both, err := p.backlogs(ctx, address, rec)
 	if err != nil {
 		return false, err
 	}
 	ticket, err := p.Store.HoldsTicket(ctx, address)
 	// A dry run has left the settled messages that a real one would have trimmed by now.
 	untrimmed := both[0].settled+both[1].settled > 0 && !p.DryRun
-	if err != nil || untrimmed || need(record, both[0].unread || both[1].unread, ticket) != "" {
+	if err != nil || untrimmed || need(rec, both[0].unread || both[1].unread, ticket) != "" {
 		return false, err
 	}
 	return true, p.do(Finding{Forget, "session " + address.String(), why}, func() error {
 		if err := p.Store.ForgetEntries(ctx, address, end); err != nil {
 			return err
 		}
-		return p.Store.ForgetRecord(ctx, address, record)
+		return p.Store.ForgetRecord(ctx, address, rec)
 	})
 }
 

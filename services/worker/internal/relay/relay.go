@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/internal/tunnel/bus"
@@ -105,21 +106,21 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout+request.Wait)
 	defer cancel()
-	record, err := r.Store.Record(ctx, s.address)
+	rec, err := r.Store.Record(ctx, s.address)
 	if err != nil {
 		return nil, fmt.Errorf("read the session's record: %w", err)
 	}
-	if err := reachable(record); err != nil {
+	if err := reachable(rec); err != nil {
 		return nil, err
 	}
 	s.touch()
-	link, err := s.linkTo(ctx, r.Provider, record)
+	link, err := s.linkTo(ctx, r.Provider, rec)
 	if errors.Is(err, sandbox.ErrRefused) {
 		return nil, tunnel.Errorf(tunnel.Invalid, "the worker may not reach the sandbox: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	runner, err := link.Open(ctx, orderFor(request, s.address, record), s.touch)
+	runner, err := link.Open(ctx, orderFor(request, s.address, rec), s.touch)
 	switch tunnel.CodeOf(err) {
 	case tunnel.NotFound, tunnel.Closed, tunnel.Asleep:
 		// Only the record speaks for the session.
@@ -129,12 +130,12 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 }
 
 // reachable says why a session has no runner to dial, or returns nil.
-func reachable(record *store.Record) error {
-	state := record.Change.State
+func reachable(rec *record.Record) error {
+	state := rec.Change.State
 	switch {
-	case record.Incarnation == 0:
+	case rec.Incarnation == 0:
 		return tunnel.Errorf(tunnel.NotFound, "no such session")
-	case !record.Open, state == events.StateClosing, slices.ContainsFunc(record.Stops, func(s store.Stop) bool { return s.Close }):
+	case !rec.Open, state == events.StateClosing, slices.ContainsFunc(rec.Stops, func(s record.Stop) bool { return s.Close }):
 		return tunnel.Errorf(tunnel.Closed, "the session is closed")
 	case state != events.StateRunning && state != events.StateIdle:
 		return tunnel.Errorf(tunnel.Asleep, "%s", state)
@@ -142,12 +143,12 @@ func reachable(record *store.Record) error {
 	return nil
 }
 
-func orderFor(request tunnel.Request, address events.Address, record *store.Record) tunnel.Order {
+func orderFor(request tunnel.Request, address events.Address, rec *record.Record) tunnel.Order {
 	if terminal := request.Terminal; terminal != nil {
 		env := map[string]string{"LULLWAKE_TENANT": address.Tenant, "LULLWAKE_SESSION": address.Session}
-		maps.Copy(env, record.Env)
+		maps.Copy(env, rec.Env)
 		maps.Copy(env, terminal.Env)
 		terminal.Env = env
 	}
-	return tunnel.Order{Request: request, Owner: fmt.Sprintf("%s/%d", address, record.Incarnation), PodUID: record.Pod}
+	return tunnel.Order{Request: request, Owner: fmt.Sprintf("%s/%d", address, rec.Incarnation), PodUID: rec.Pod}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/internal/tunnel/bus"
@@ -64,8 +65,8 @@ func newRig(t *testing.T) *rig {
 	r.stop, err = Start(context.Background(), Config{NATS: r.worker, Store: r.store, Provider: r})
 	require.NoError(t, err)
 	t.Cleanup(r.stop)
-	r.record(func(record *store.Record) {
-		record.Open, record.Incarnation, record.Pod, record.Change.State = true, 3, "pod", events.StateIdle
+	r.record(func(rec *record.Record) {
+		rec.Open, rec.Incarnation, rec.Pod, rec.Change.State = true, 3, "pod", events.StateIdle
 	})
 	return r
 }
@@ -77,11 +78,11 @@ func (r *rig) connect(user string) *nats.Conn {
 	return nc
 }
 
-func (r *rig) record(change func(*store.Record)) {
-	record, err := r.store.Record(r.t.Context(), address)
+func (r *rig) record(change func(*record.Record)) {
+	rec, err := r.store.Record(r.t.Context(), address)
 	require.NoError(r.t, err)
-	change(record)
-	require.NoError(r.t, r.store.SaveRecord(r.t.Context(), address, record))
+	change(rec)
+	require.NoError(r.t, r.store.SaveRecord(r.t.Context(), address, rec))
 }
 
 func (r *rig) Dial(context.Context, sandbox.Endpoint) (io.ReadWriteCloser, error) {
@@ -142,7 +143,7 @@ func TestALaterPodGetsANewLinkAndStoppingEndsTunnels(t *testing.T) {
 	nc := r.connect("acme")
 	old, err := r.open(nc, echoPort)
 	require.NoError(t, err)
-	r.record(func(record *store.Record) { record.Change.Epoch++ })
+	r.record(func(rec *record.Record) { rec.Change.Epoch++ })
 	current, err := r.open(nc, echoPort)
 	require.NoError(t, err)
 	_, err = io.ReadAll(old)
@@ -167,13 +168,13 @@ func TestOnlyTheRecordSpeaksForTheSession(t *testing.T) {
 	}
 	refused(lyingPort, tunnel.Broken)
 	refused(0, tunnel.Invalid)
-	r.record(func(record *store.Record) { record.Change.State = events.StateSuspended })
+	r.record(func(rec *record.Record) { rec.Change.State = events.StateSuspended })
 	refused(echoPort, tunnel.Asleep)
-	r.record(func(record *store.Record) { record.Stops = []store.Stop{{Close: true}} })
+	r.record(func(rec *record.Record) { rec.Stops = []record.Stop{{Close: true}} })
 	refused(echoPort, tunnel.Closed)
-	r.record(func(record *store.Record) { record.Open, record.Stops = false, nil })
+	r.record(func(rec *record.Record) { rec.Open, rec.Stops = false, nil })
 	refused(echoPort, tunnel.Closed)
-	r.record(func(record *store.Record) { record.Incarnation = 0 })
+	r.record(func(rec *record.Record) { rec.Incarnation = 0 })
 	refused(echoPort, tunnel.NotFound)
 }
 
@@ -208,7 +209,7 @@ func TestDialReportsAnotherTenantsCredentials(t *testing.T) {
 
 func TestDialReportsAFailedStart(t *testing.T) {
 	r := newRig(t)
-	r.record(func(record *store.Record) { record.Change.State = events.StateFailed })
+	r.record(func(rec *record.Record) { rec.Change.State = events.StateFailed })
 	input, err := r.worker.SubscribeSync(address.InSubject())
 	require.NoError(t, err)
 	require.NoError(t, r.worker.Flush())

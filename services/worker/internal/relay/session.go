@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -112,7 +113,7 @@ func (s *session) reportActivity(streams *store.Store) {
 }
 
 // linkTo returns the link to the session's runner, dialling if there is none or the pod is a later one.
-func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, record *store.Record) (*tunnel.Link, error) {
+func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, rec *record.Record) (*tunnel.Link, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -120,18 +121,18 @@ func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, record 
 		return nil, ctx.Err()
 	}
 	if s.link != nil {
-		if s.link.Err() == nil && record.Change.Epoch <= s.epoch {
+		if s.link.Err() == nil && rec.Change.Epoch <= s.epoch {
 			return s.link, nil
 		}
 		s.link.Close()
 	}
 	conn, err := provider.Dial(ctx, sandbox.Endpoint{
-		Ref:  sandbox.Ref{Tenant: s.address.Tenant, Session: s.address.Session, Incarnation: record.Incarnation, Namespace: record.Namespace},
-		Name: record.Change.Sandbox, Container: record.Container,
+		Ref:  sandbox.Ref{Tenant: s.address.Tenant, Session: s.address.Session, Incarnation: rec.Incarnation, Namespace: rec.Namespace},
+		Name: rec.Change.Sandbox, Container: rec.Container,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.link, s.epoch = tunnel.DialLink(s.ctx, conn), record.Change.Epoch
+	s.link, s.epoch = tunnel.DialLink(s.ctx, conn), rec.Change.Epoch
 	return s.link, nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -39,9 +39,9 @@ func (r *reader) act(ctx context.Context, t *turn) error {
 		}
 		return r.answerActive(ctx, t)
 	case *events.SessionSuspend:
-		return r.stop(ctx, t, store.Stop{Key: t.key, Force: request.Force})
+		return r.stop(ctx, t, record.Stop{Key: t.key, Force: request.Force})
 	case *events.SessionClose:
-		return r.stop(ctx, t, store.Stop{Key: t.key, Force: request.Force, Close: true})
+		return r.stop(ctx, t, record.Stop{Key: t.key, Force: request.Force, Close: true})
 	}
 	return r.activity(ctx, t, t.Event)
 }
@@ -57,7 +57,7 @@ func (r *reader) answerActive(ctx context.Context, t *turn) error {
 }
 
 // stop accepts a suspend or close. It is answered when its state has been reached.
-func (r *reader) stop(ctx context.Context, t *turn, stop store.Stop) error {
+func (r *reader) stop(ctx context.Context, t *turn, stop record.Stop) error {
 	if !stop.Close && r.record.Change.State == events.StateSuspended && !r.record.Wake {
 		return r.answer(ctx, t, events.Result{Outcome: events.OutcomeOK})
 	}
@@ -74,7 +74,7 @@ func (r *reader) stop(ctx context.Context, t *turn, stop store.Stop) error {
 			through = r.input.lastStoredBy(t.storedAt)
 		}
 		// Otherwise an event that it overtook could open the session again.
-		r.record.Refusal = &store.Refusal{
+		r.record.Refusal = &record.Refusal{
 			Through: through, Reason: events.ReasonSessionClosed,
 			Message: "the session was closed by force before the event could start",
 		}
@@ -93,7 +93,7 @@ func (r *reader) earlierWork() bool {
 }
 
 func (r *reader) awaitsStop(key string) bool {
-	return slices.ContainsFunc(r.record.Stops, func(stop store.Stop) bool { return stop.Key == key })
+	return slices.ContainsFunc(r.record.Stops, func(stop record.Stop) bool { return stop.Key == key })
 }
 
 func (r *reader) unfinished(key string) bool {

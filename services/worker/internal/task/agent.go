@@ -10,7 +10,8 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -24,7 +25,7 @@ func forAgent(input *events.Input) *event.Event {
 	return input.Carried
 }
 
-func isTurn(profile config.Profile, e *event.Event) bool {
+func isTurn(profile catalog.Profile, e *event.Event) bool {
 	return e.Type() == events.TypePrompt || profile.IsTurn(e.Type())
 }
 
@@ -86,7 +87,7 @@ func joinFlow(e *event.Event, cause events.Cause) {
 }
 
 // forward publishes an event that the sandbox emitted. What the sink would have refused is dropped.
-func (r *reader) forward(ctx context.Context, record wire.Record) error {
+func (r *reader) forward(ctx context.Context, record wire.OutboxItem) error {
 	r.chargeEmit(len(record.Event))
 	drop := func(why error) error {
 		zerolog.Ctx(ctx).Warn().Err(why).Msg("dropped an event from the sandbox")
@@ -133,7 +134,7 @@ func (r *reader) request(ctx context.Context, e event.Event, offset uint64) erro
 	// Waiting for room would stop the outbox, and with it the work that makes room.
 	cause := events.Parse(e).Cause
 	cause.Sequence = offset
-	return r.publishResult(ctx, &store.Entry{Cause: cause, Log: r.record.Journal, SettledAt: time.Now().UTC(), Result: &events.Result{
+	return r.publishResult(ctx, &record.Entry{Cause: cause, Log: r.record.Journal, SettledAt: time.Now().UTC(), Result: &events.Result{
 		Outcome: events.OutcomeRejected, Reason: events.ReasonQuota, Message: "the session's queue is full",
 	}}, nil)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -35,7 +36,7 @@ func alarmOf(t *turn, request *events.SessionWake) events.Alarm {
 	return events.Alarm{Source: t.Cause.Source, ID: t.Cause.ID, Name: request.Name, At: at.UTC()}
 }
 
-func alarmKey(a events.Alarm) string { return store.WorkKey(a.Source, a.ID) }
+func alarmKey(a events.Alarm) string { return record.WorkKey(a.Source, a.ID) }
 
 // otherAlarms returns those that a new alarm does not replace.
 func otherAlarms(alarms []events.Alarm, next events.Alarm) []events.Alarm {

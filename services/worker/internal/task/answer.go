@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -57,7 +58,7 @@ func (r *reader) conclude(ctx context.Context, t *turn, result events.Result) er
 }
 
 // settle stores a result unless the entry has one, and publishes whichever stands.
-func (h *hold) settle(ctx context.Context, entry *store.Entry, result events.Result) (err error) {
+func (h *hold) settle(ctx context.Context, entry *record.Entry, result events.Result) (err error) {
 	for entry.Result == nil {
 		if err = h.storeResult(ctx, entry, result); errors.Is(err, store.ErrConflict) {
 			entry, err = h.Store.Reread(ctx, h.address, entry)
@@ -94,7 +95,7 @@ func (h *hold) payOwed(ctx context.Context) error {
 	return nil
 }
 
-func (h *hold) storeResult(ctx context.Context, entry *store.Entry, result events.Result) error {
+func (h *hold) storeResult(ctx context.Context, entry *record.Entry, result events.Result) error {
 	if entry.Type == events.TypeExec && result.Outcome != events.OutcomeRejected && result.Stdout == nil {
 		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(result.Outcome == events.OutcomeLost)
 	}
@@ -129,7 +130,7 @@ func standIn(result events.Result) *events.Result {
 }
 
 // publishResult sends an entry's result in answer to a message, or to the entry's own if t is nil.
-func (h *hold) publishResult(ctx context.Context, entry *store.Entry, t *turn) error {
+func (h *hold) publishResult(ctx context.Context, entry *record.Entry, t *turn) error {
 	cause, log := entry.Cause, entry.Log
 	if t != nil {
 		cause, log = t.Cause, t.queue.log.ID
@@ -145,7 +146,7 @@ func (h *hold) publishResult(ctx context.Context, entry *store.Entry, t *turn) e
 	return h.Store.Emit(ctx, h.address, events.KindResult, e, fmt.Sprintf("result-%s-%d", log, cause.Sequence))
 }
 
-func (h *hold) publishOutput(ctx context.Context, entry *store.Entry, output events.Output) error {
+func (h *hold) publishOutput(ctx context.Context, entry *record.Entry, output events.Output) error {
 	if dropped, err := h.dropsOutput(ctx, entry, output); dropped {
 		return err
 	}

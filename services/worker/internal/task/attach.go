@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -63,7 +63,7 @@ type attachment struct {
 
 // job is work that the runner has started and that has no result yet.
 type job struct {
-	entry *store.Entry
+	entry *record.Entry
 	// published counts the bytes of output seen on this attachment.
 	published int64
 	// due, if set, is when the runner has to stop it. heardAt is when it last showed life.
@@ -76,7 +76,7 @@ type job struct {
 	download *download
 }
 
-func newJob(entry *store.Entry) *job {
+func newJob(entry *record.Entry) *job {
 	return &job{entry: entry, due: entry.Deadline, heardAt: time.Now(), takenAt: time.Now()}
 }
 
@@ -230,12 +230,12 @@ func (r *reader) arrive(ctx context.Context, welcome wire.Welcome) error {
 		return r.save(ctx)
 	}
 
-	state, cause := events.StateIdle, session.Cause{}
+	state, cause := events.StateIdle, signals.Why{}
 	if r.runner.busy() || r.workWaits(ctx) {
 		state = events.StateRunning
 	}
 	if wasAwake {
-		cause.Reason = session.ReasonPodLost
+		cause.Reason = signals.ReasonPodLost
 	}
 	return r.announce(ctx, state, cause)
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// agentEvents is the key in [store.Entry.Dropped] for what an agent has emitted.
+// agentEvents is the key in [record.Entry.Dropped] for what an agent has emitted.
 const agentEvents = events.Stream(events.KindAgent)
 
 // judgeBudget refuses new work while the tenant has no storage left.
@@ -56,7 +57,7 @@ func (r *reader) costsNothing(request events.Request) bool {
 
 // expendable marks the writing of an answer that records no work, and that a producer can have
 // any number of.
-func expendable(ctx context.Context, entry *store.Entry) context.Context {
+func expendable(ctx context.Context, entry *record.Entry) context.Context {
 	if entry.Rejected() || entry.Type == events.TypeCancel || entry.Type == events.TypeSessionSuspend || entry.Type == events.TypeSessionOpen {
 		return store.Expendable(ctx)
 	}
@@ -65,7 +66,7 @@ func expendable(ctx context.Context, entry *store.Entry) context.Context {
 
 // drop notes in the ledger where something was first dropped, so that the result says so whichever
 // task gives it.
-func (h *hold) drop(ctx context.Context, entry *store.Entry, stream events.Stream, offset int64) error {
+func (h *hold) drop(ctx context.Context, entry *record.Entry, stream events.Stream, offset int64) error {
 	if _, noted := entry.Dropped[stream]; noted || entry.Result != nil {
 		return nil
 	}
@@ -78,7 +79,7 @@ func (h *hold) drop(ctx context.Context, entry *store.Entry, stream events.Strea
 
 // dropsOutput reports whether output is not to be published. A stream that was cut stays cut, so
 // that what is stored of it has no hole.
-func (h *hold) dropsOutput(ctx context.Context, entry *store.Entry, output events.Output) (bool, error) {
+func (h *hold) dropsOutput(ctx context.Context, entry *record.Entry, output events.Output) (bool, error) {
 	if _, cut := entry.Dropped[output.Stream]; !cut && !h.Store.Exhausted(ctx, h.address.Tenant) {
 		return false, nil
 	}

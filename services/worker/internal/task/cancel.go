@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const cancelledOnRequest = "cancelled on request"
 
 func (r *reader) cancel(ctx context.Context, t *turn, request *events.Cancel) error {
-	result, err := r.cancelWork(ctx, t, store.WorkKey(cmp.Or(request.Source, t.Cause.Source), request.ID))
+	result, err := r.cancelWork(ctx, t, record.WorkKey(cmp.Or(request.Source, t.Cause.Source), request.ID))
 	if err != nil {
 		return err
 	}

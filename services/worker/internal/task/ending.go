@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -16,14 +16,14 @@ const endingTimeout = 15 * time.Second
 // ending is Serve on its way to a suspend or a close. Whatever still runs is there to be
 // cancelled: work that a stop has to wait for keeps it from beginning.
 type ending struct {
-	done     session.TaskDone
+	done     signals.TaskDone
 	deadline time.Time
 }
 
 // end begins an ending. A close takes the place of a suspend.
-func (s *server) end(want session.Want, cause session.Cause) {
-	if now := s.runner.ending; now == nil || want == session.WantClose && now.done.Want != want {
-		s.runner.ending = &ending{done: session.TaskDone{Want: want, Cause: cause}, deadline: time.Now().Add(s.runner.setup.GracePeriod + endingTimeout)}
+func (s *server) end(want signals.Want, cause signals.Why) {
+	if now := s.runner.ending; now == nil || want == signals.WantClose && now.done.Want != want {
+		s.runner.ending = &ending{done: signals.TaskDone{Want: want, Why: cause}, deadline: time.Now().Add(s.runner.setup.GracePeriod + endingTimeout)}
 	}
 }
 
@@ -49,7 +49,7 @@ func (h *hold) withCause(result events.Result, podUID string) events.Result {
 func (s *server) windDown(ctx context.Context) (over bool, err error) {
 	ending := s.runner.ending
 	why := "the session was suspended"
-	if ending.done.Want == session.WantClose {
+	if ending.done.Want == signals.WantClose {
 		why = "the session was closed"
 	}
 	if s.runner.upload != nil {

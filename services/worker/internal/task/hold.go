@@ -8,9 +8,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/config"
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/policy"
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -19,9 +20,9 @@ import (
 // hold is one task's exclusive use of a session's record.
 type hold struct {
 	*Performer
-	task    session.Task
+	task    signals.Task
 	address events.Address
-	record  *store.Record
+	record  *record.Record
 	// unsaved says that the record has changes that can wait, because redoing them is harmless.
 	unsaved bool
 	// transitions are reported once they are saved.
@@ -32,7 +33,7 @@ type hold struct {
 
 // hold reads the record. The first save writes the task's fence, and must come before the task
 // changes anything else.
-func (p *Performer) hold(ctx context.Context, t session.Task) (*hold, error) {
+func (p *Performer) hold(ctx context.Context, t signals.Task) (*hold, error) {
 	record, err := p.Store.Record(ctx, t.Address)
 	if err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func (h *hold) claim(ctx context.Context, waiting uint64) error {
 		h.record.Notice = notice.ID
 		// A start that has to begin again is no news.
 		if starting := notice.State == events.StateStarting || notice.State == events.StateResuming; !starting || notice.State != h.record.Change.State {
-			h.change(notice.State, notice.Cause)
+			h.change(notice.State, notice.Why)
 		}
 		h.concludeState(notice, waiting)
 	}
@@ -90,7 +91,7 @@ func (h *hold) claim(ctx context.Context, waiting uint64) error {
 }
 
 // announce records and publishes a state that Serve has seen for itself.
-func (h *hold) announce(ctx context.Context, state events.State, cause session.Cause) error {
+func (h *hold) announce(ctx context.Context, state events.State, cause signals.Why) error {
 	h.change(state, cause)
 	if err := h.save(ctx); err != nil {
 		return err
@@ -98,7 +99,7 @@ func (h *hold) announce(ctx context.Context, state events.State, cause session.C
 	return h.publishState(ctx)
 }
 
-func (h *hold) change(state events.State, cause session.Cause) {
+func (h *hold) change(state events.State, cause signals.Why) {
 	change, now := &h.record.Change, time.Now().UTC()
 	spent := max(0, now.Sub(h.record.ChangedAt))
 	if change.State.HasPod() {
@@ -116,32 +117,32 @@ func (h *hold) change(state events.State, cause session.Cause) {
 	}
 	h.transitions = append(h.transitions, transition{*change, h.record.ChangedAt, spent, h.record.Waker})
 	if isAwake(state) || state == events.StateFailed {
-		h.record.Waker = store.Trace{}
+		h.record.Waker = record.Trace{}
 	}
 	h.record.ChangedAt, h.record.Unpublished, h.record.WaitingFor = now, true, nil
 	h.record.ChangeCount++
 }
 
 // concludeState decides the fate of what was waiting for a state, in the same write as the state.
-func (h *hold) concludeState(notice *session.Notice, waiting uint64) {
+func (h *hold) concludeState(notice *signals.Notice, waiting uint64) {
 	r := h.record
 	// stopped answers the stops that the state settles. A close is settled only by closing.
 	stopped := func(suspend events.Result) {
-		r.Stops = slices.DeleteFunc(r.Stops, func(stop store.Stop) bool {
+		r.Stops = slices.DeleteFunc(r.Stops, func(stop record.Stop) bool {
 			result := suspend
 			if stop.Close {
 				result = events.Result{Outcome: events.OutcomeOK}
 			}
 			settled := !stop.Close || notice.State == events.StateClosed
 			if settled {
-				r.Owed = append(r.Owed, store.Owed{Key: stop.Key, Result: result})
+				r.Owed = append(r.Owed, record.Owed{Key: stop.Key, Result: result})
 			}
 			return settled
 		})
 	}
 	lose := func(message string) {
 		for _, key := range r.Unfinished {
-			r.Owed = append(r.Owed, store.Owed{Key: key, Result: lost(message)})
+			r.Owed = append(r.Owed, record.Owed{Key: key, Result: lost(message)})
 		}
 		r.Unfinished, r.Wake = nil, false
 	}
@@ -149,11 +150,11 @@ func (h *hold) concludeState(notice *session.Notice, waiting uint64) {
 	case events.StateSuspended:
 		stopped(events.Result{Outcome: events.OutcomeOK})
 	case events.StateFailed:
-		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: notice.Cause.Reason, Message: clipTo(notice.Cause.Message, maxOwedMessage)})
-		if notice.Cause.Reason != session.ReasonSuspendFailed {
+		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: notice.Why.Reason, Message: clipTo(notice.Why.Message, maxOwedMessage)})
+		if notice.Why.Reason != signals.ReasonSuspendFailed {
 			lose("the sandbox went away and did not come back")
 			if r.Refusal == nil || r.Refusal.Reason != events.ReasonSessionClosed || r.Refusal.Through <= r.Input.Sequence {
-				r.Refusal = &store.Refusal{Through: waiting, Reason: notice.Cause.Reason, Message: notice.Cause.Message}
+				r.Refusal = &record.Refusal{Through: waiting, Reason: notice.Why.Reason, Message: notice.Why.Message}
 			}
 		}
 	case events.StateClosed:
@@ -201,20 +202,20 @@ func (h *hold) ref() sandbox.Ref {
 
 // profile returns the session's profile. If the operator has removed it, the defaults serve to
 // finish what is under way and to close, and no tool may be used.
-func (h *hold) profile() config.Profile {
+func (h *hold) profile() catalog.Profile {
 	profile, err := h.Catalog.Resolve(h.address.Tenant, h.record.Profile)
 	if err != nil {
 		off := policy.Rule{Off: true}
-		profile = config.DefaultProfile()
+		profile = catalog.DefaultProfile()
 		profile.Tools = policy.Policy{Exec: off, Read: off, Write: off, Terminals: off, Ports: off}
 	}
 	return profile
 }
 
-func (h *hold) facts() session.Facts {
+func (h *hold) facts() signals.Facts {
 	r, facts := h.record, h.Settings
 	facts.Open, facts.State = r.Open, r.Change.State
-	facts.Cause = session.Cause{Reason: r.Change.Reason, Message: r.Change.Message}
+	facts.Why = signals.Why{Reason: r.Change.Reason, Message: r.Change.Message}
 	facts.Ref, facts.Workspace, facts.Pod = h.ref(), r.Workspace, r.Pod
 	facts.IdleTimeout, facts.StartTimeout = r.IdleTimeout, h.profile().StartTimeout
 	facts.Storage, facts.Ephemeral, facts.Amended = r.Storage, r.Ephemeral, r.Amended && r.AmendAt.IsZero()
@@ -224,5 +225,5 @@ func (h *hold) facts() session.Facts {
 
 func (h *hold) closing() bool {
 	return h.record.Change.State == events.StateClosing ||
-		slices.ContainsFunc(h.record.Stops, func(stop store.Stop) bool { return stop.Close })
+		slices.ContainsFunc(h.record.Stops, func(stop record.Stop) bool { return stop.Close })
 }

@@ -89,11 +89,11 @@ func (h *hold) misdirected(welcome wire.Welcome, setup wire.Setup) error {
 
 // revokeUnless revokes the session's epoch, unless it is that of a pod.
 func (h *hold) revokeUnless(ctx context.Context, podUID string) error {
-	epoch, err := h.Store.Epoch(ctx, h.address)
+	epoch, err := h.Store.Identity(ctx, h.address)
 	if err != nil || epoch.PodUID == podUID || epoch.Fence > h.task.Fence {
 		return err
 	}
-	return h.Store.RevokeEpoch(ctx, h.address, epoch)
+	return h.Store.RevokeIdentity(ctx, h.address, epoch)
 }
 
 // keepIdentity reads the lease, and sets about a new epoch if there is none.

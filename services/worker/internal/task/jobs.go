@@ -141,7 +141,7 @@ func (r *reader) tell(ctx context.Context, j *job) error {
 
 // receive publishes a record of the outbox. One for work that was not handed to this sandbox is
 // dropped: code in there can write to the journal.
-func (r *reader) receive(ctx context.Context, record wire.Record) (err error) {
+func (r *reader) receive(ctx context.Context, record wire.OutboxItem) (err error) {
 	switch j := r.runner.jobs[record.Key]; {
 	case record.Event != nil:
 		err = r.forward(ctx, record)

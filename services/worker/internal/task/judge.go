@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -16,7 +16,7 @@ import (
 type turn struct {
 	*item
 	*events.Input
-	entry *store.Entry
+	entry *record.Entry
 }
 
 // process deals with an event, or leaves it not done if it has to wait.
@@ -109,13 +109,13 @@ func (r *reader) judge(t *turn) *events.Refusal {
 	if unknown != nil {
 		if !r.record.Open || !stops(t.Request) {
 			reason := events.ReasonUnknownProfile
-			if errors.Is(unknown, config.ErrUnknownTenant) {
+			if errors.Is(unknown, catalog.ErrUnknownTenant) {
 				reason = events.ReasonUnknownTenant
 			}
 			return refuse(reason, "%s", unknown)
 		}
 		// A session has to be closable even after its profile has been removed.
-		profile = config.DefaultProfile()
+		profile = catalog.DefaultProfile()
 	}
 	switch {
 	case int64(t.size) > profile.MaxEventSize:
@@ -147,13 +147,13 @@ func (r *reader) judge(t *turn) *events.Refusal {
 }
 
 // takesAsItIs reports whether a type that looks like a slip has a use under a profile.
-func takesAsItIs(profile config.Profile, eventType, meant string) bool {
+func takesAsItIs(profile catalog.Profile, eventType, meant string) bool {
 	turn, mapped := profile.Meaning(eventType)
 	return mapped || turn && meant == events.TypePrompt
 }
 
 // judgeConflicts refuses what cannot be done to this session's kind of sandbox.
-func (r *reader) judgeConflicts(t *turn, profile config.Profile) *events.Refusal {
+func (r *reader) judgeConflicts(t *turn, profile catalog.Profile) *events.Refusal {
 	switch request := t.Request.(type) {
 	case *events.SessionSuspend:
 		if r.record.Open && r.record.Ephemeral || !r.record.Open && profile.Ephemeral {
@@ -172,7 +172,7 @@ func refuse(reason, format string, args ...any) *events.Refusal {
 }
 
 // profileFor returns the profile that the session has, or would get from this event.
-func (r *reader) profileFor(t *events.Input) (config.Profile, error) {
+func (r *reader) profileFor(t *events.Input) (catalog.Profile, error) {
 	name := t.Profile
 	if _, opens := t.Request.(*events.SessionOpen); r.record.Open || name == "" && !opens {
 		name = r.record.Profile

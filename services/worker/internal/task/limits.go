@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -20,8 +20,8 @@ const (
 	maxOwedMessage = 500
 )
 
-func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
-	var has store.Life
+func (r *reader) judgeLimits(t *turn, profile catalog.Profile) *events.Refusal {
+	var has record.Life
 	if r.record.Open {
 		has = r.record.Life
 	}
@@ -60,7 +60,7 @@ func (r *reader) judgeLimits(t *turn, profile config.Profile) *events.Refusal {
 // judgeRoom keeps the record, and the status that is made of it, inside a NATS message. The
 // limits above count bytes, and JSON takes up to six for one.
 func (r *reader) judgeRoom(t *turn) *events.Refusal {
-	var before store.Life
+	var before record.Life
 	if r.record.Open {
 		before = r.record.Life
 	}
@@ -80,8 +80,8 @@ func (r *reader) judgeRoom(t *turn) *events.Refusal {
 	default:
 		return nil
 	}
-	shown := func(life store.Life) int64 { return encodedSize(life.Labels) + encodedSize(life.Alarms) }
-	kept := func(life store.Life) int64 {
+	shown := func(life record.Life) int64 { return encodedSize(life.Labels) + encodedSize(life.Alarms) }
+	kept := func(life record.Life) int64 {
 		return shown(life) + encodedSize(life.Env) + encodedSize(life.ContainerEnv)
 	}
 	// A session that is over the limit already may still do what does not add to that.
@@ -104,7 +104,7 @@ func tooLarge(what string, size, limit int64) *events.Refusal {
 }
 
 func tooLong(field string, asked *events.Duration, limit time.Duration) *events.Refusal {
-	if asked == nil || !config.Exceeds(time.Duration(*asked), limit) {
+	if asked == nil || !catalog.Exceeds(time.Duration(*asked), limit) {
 		return nil
 	}
 	return refuse(events.ReasonDenied, "%s is %s, and the profile allows at most %s, and not 0", field, asked, events.Duration(limit))
@@ -117,7 +117,7 @@ func tooRoomy(volumes []events.Volume, limit int64) *events.Refusal {
 	left := limit
 	for _, volume := range volumes {
 		// A size that is valid in an event and does not parse is too large to count.
-		size, err := config.ParseSize(volume.Size)
+		size, err := catalog.ParseSize(volume.Size)
 		if left -= size; err != nil || left < 0 {
 			return refuse(events.ReasonDenied, "the profile allows volumes of at most %d bytes in all", limit)
 		}

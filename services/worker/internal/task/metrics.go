@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -29,7 +29,7 @@ const other = "_other"
 
 var (
 	launches       = []events.Launch{events.LaunchWarm, events.LaunchCold, events.LaunchResume}
-	failureReasons = []string{session.ReasonStartFailed, session.ReasonSuspendFailed, session.ReasonQuota}
+	failureReasons = []string{signals.ReasonStartFailed, signals.ReasonSuspendFailed, signals.ReasonQuota}
 	outcomes       = []events.Outcome{
 		events.OutcomeOK, events.OutcomeFailed, events.OutcomeTimeout, events.OutcomeCancelled, events.OutcomeLost, events.OutcomeRejected,
 	}
@@ -63,8 +63,8 @@ func ZeroMetrics(tenants []string) {
 	}
 	waitSeconds.WithLabelValues("true")
 	waitSeconds.WithLabelValues("false")
-	for _, kind := range session.TaskKinds() {
-		for _, fault := range []session.Fault{session.FaultOurs, session.FaultUnavailable, session.FaultRefused} {
+	for _, kind := range signals.TaskKinds() {
+		for _, fault := range []signals.Fault{signals.FaultOurs, signals.FaultUnavailable, signals.FaultRefused} {
 			taskFailures.WithLabelValues(string(kind), string(fault))
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -22,12 +22,12 @@ func nudgeSubject(address events.Address, fence uint64) string {
 }
 
 // Nudge asks a Serve task, on whichever worker it runs. The reply is empty if it does not answer.
-func (p *Performer) Nudge(ctx context.Context, nudge session.Nudge) session.Nudged {
+func (p *Performer) Nudge(ctx context.Context, nudge signals.Nudge) signals.Nudged {
 	reply, _ := p.ask(ctx, nudge) // the workflow asks again
 	return reply
 }
 
-func (p *Performer) ask(ctx context.Context, nudge session.Nudge) (reply session.Nudged, err error) {
+func (p *Performer) ask(ctx context.Context, nudge signals.Nudge) (reply signals.Nudged, err error) {
 	ctx, cancel := context.WithTimeout(ctx, nudgeWait)
 	defer cancel()
 	request, _ := json.Marshal(nudge) // a Nudge always encodes
@@ -39,16 +39,16 @@ func (p *Performer) ask(ctx context.Context, nudge session.Nudge) (reply session
 }
 
 func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
-	var nudge session.Nudge
+	var nudge signals.Nudge
 	if err := json.Unmarshal(msg.Data, &nudge); err != nil {
 		return fmt.Errorf("read a nudge: %w", err)
 	}
-	var reply session.Nudged
+	var reply signals.Nudged
 	switch {
-	case nudge.Close != nil && nudge.Close.Reason == session.ReasonLifetime && !s.record.LifetimeEnd().Equal(s.task.CloseAt):
+	case nudge.Close != nil && nudge.Close.Reason == signals.ReasonLifetime && !s.record.LifetimeEnd().Equal(s.task.CloseAt):
 		// Serve is on its way to tell the workflow of the new lifetime.
 	case nudge.Close != nil:
-		s.end(session.WantClose, *nudge.Close)
+		s.end(signals.WantClose, *nudge.Close)
 	case (nudge.Sleep || nudge.Evict) && s.runner.ending == nil:
 		// An event whose announcement was lost must not be slept on.
 		if err := s.scout(ctx, 0); err != nil {
@@ -67,13 +67,13 @@ func (s *server) nudged(ctx context.Context, msg *nats.Msg) error {
 			}
 		case nudge.Evict:
 			if s.idleIn(evictAfter) == 0 && !s.record.Ephemeral {
-				s.end(session.WantSuspend, session.Cause{Reason: session.ReasonQuota, Message: "it had been idle the longest, and another session was queued"})
+				s.end(signals.WantSuspend, signals.Why{Reason: signals.ReasonQuota, Message: "it had been idle the longest, and another session was queued"})
 			}
 		case reply.IdleIn > 0 || s.record.IdleTimeout == 0:
 		case s.record.Ephemeral:
-			s.end(session.WantClose, session.Cause{Reason: session.ReasonIdle, Message: "an ephemeral session closes when it is idle"})
+			s.end(signals.WantClose, signals.Why{Reason: signals.ReasonIdle, Message: "an ephemeral session closes when it is idle"})
 		default:
-			s.end(session.WantSuspend, session.Cause{Reason: session.ReasonIdle})
+			s.end(signals.WantSuspend, signals.Why{Reason: signals.ReasonIdle})
 		}
 	}
 	s.yielding = s.yielding || nudge.Yield

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -30,7 +30,7 @@ func (r *reader) beginLife(ctx context.Context, t *turn) error {
 	}
 	r.record.Open = true
 	r.record.Incarnation++
-	r.record.Life = store.Life{
+	r.record.Life = record.Life{
 		OpenedBy: t.key, OpenedAt: time.Now().UTC(), Inherited: r.input.scouted, Profile: profile.Name,
 		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
 		Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,

@@ -27,10 +27,10 @@ func (r *reader) chargeEmit(size int) {
 
 // outbox returns the runner's records, or while it has emitted too much, a channel that says
 // when to ask again.
-func (r *reader) outbox() (records <-chan wire.Record, resume <-chan time.Time) {
+func (r *reader) outbox() (records <-chan wire.OutboxItem, resume <-chan time.Time) {
 	const backlog = 10 * time.Second
 	if resume = timerFor(r.record.EmitsPaidAt.Add(-backlog - r.emitCost(wire.MaxEvent))); resume != nil {
 		return nil, resume
 	}
-	return r.runner.Records(), nil
+	return r.runner.Outbox(), nil
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -26,33 +26,33 @@ const (
 )
 
 // provision performs the tasks that are calls to the provider.
-func provision(ctx context.Context, h *hold) (session.TaskDone, error) {
+func provision(ctx context.Context, h *hold) (signals.TaskDone, error) {
 	// The time runs from before the claim, so a worker that stalls after it makes no late call.
 	call, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
 	if err := h.claim(ctx, 0); err != nil {
-		return session.TaskDone{}, err
+		return signals.TaskDone{}, err
 	}
-	if h.task.Kind == session.Start {
+	if h.task.Kind == signals.Start {
 		// A sandbox that was resumed from outside has not been through the queue, and counts too.
 		if _, err := h.Store.Join(ctx, store.AwakeLine, h.address); err != nil {
-			return session.TaskDone{}, err
+			return signals.TaskDone{}, err
 		}
 	}
-	stops := h.task.Kind == session.Suspend || h.task.Kind == session.Release || h.task.Kind == session.Delete
+	stops := h.task.Kind == signals.Suspend || h.task.Kind == signals.Release || h.task.Kind == signals.Delete
 	if stops || h.record.Unfit {
 		if err := h.revokeUnless(ctx, ""); err != nil {
-			return session.TaskDone{}, err
+			return signals.TaskDone{}, err
 		}
 	}
 	status, err := h.callProvider(call)
-	if err == nil && (h.task.Kind == session.Start || h.task.Kind == session.Observe) {
+	if err == nil && (h.task.Kind == signals.Start || h.task.Kind == signals.Observe) {
 		err = h.revokeUnless(ctx, status.PodUID)
 	}
 	if err == nil && h.unsaved {
 		err = h.save(ctx)
 	}
-	return session.TaskDone{Sandbox: status}, err
+	return signals.TaskDone{Sandbox: status}, err
 }
 
 func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
@@ -60,7 +60,7 @@ func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
 	// A sandbox that has been used is never created again: that would be an empty workspace.
 	used := h.record.Workspace != ""
 	switch {
-	case kind == session.Start:
+	case kind == signals.Start:
 		// A label that the cluster refuses must not keep anyone from the workspace.
 		if err := h.update(ctx); err != nil && !errors.Is(err, sandbox.ErrRefused) {
 			return sandbox.Status{}, err
@@ -69,16 +69,16 @@ func (h *hold) callProvider(ctx context.Context) (sandbox.Status, error) {
 			return provided(h.Provider.Resume(ctx, ref, fence))
 		}
 		return h.create(ctx)
-	case kind == session.Suspend, kind == session.Release && used:
+	case kind == signals.Suspend, kind == signals.Release && used:
 		return provided(h.Provider.Suspend(ctx, ref, fence))
-	case kind == session.Release:
+	case kind == signals.Release:
 		h.record.OnDemand = false
 		return h.discard(ctx)
-	case kind == session.Delete:
+	case kind == signals.Delete:
 		return provided(h.Provider.Delete(ctx, ref))
-	case kind == session.Observe:
+	case kind == signals.Observe:
 		return h.observe(ctx)
-	case kind == session.Update:
+	case kind == signals.Update:
 		h.tryUpdate(ctx, providerTimeout)
 		return sandbox.Status{}, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -27,7 +28,7 @@ const (
 type queue struct {
 	log     *store.Log
 	address events.Address
-	cursor  *store.Cursor
+	cursor  *record.Cursor
 	items   []*item
 	// urgent are the items that may go out of turn and have not been looked at.
 	urgent []*item
@@ -55,9 +56,9 @@ type item struct {
 	uploaded bool
 }
 
-func newQueue(log *store.Log, address events.Address, cursor *store.Cursor) *queue {
+func newQueue(log *store.Log, address events.Address, cursor *record.Cursor) *queue {
 	if cursor.Log != log.ID {
-		*cursor = store.Cursor{Log: log.ID}
+		*cursor = record.Cursor{Log: log.ID}
 	}
 	return &queue{log: log, address: address, cursor: cursor, scouted: cursor.Sequence}
 }
@@ -96,7 +97,7 @@ func (q *queue) add(ctx context.Context, msg *store.Message) error {
 			// Ingest would, but it may be down, and trimming must not get there first.
 			return q.log.DeadLetter(ctx, msg, unusable)
 		}
-		it.key = store.WorkKey(input.Cause.Source, input.Cause.ID)
+		it.key = record.WorkKey(input.Cause.Source, input.Cause.ID)
 		if q.cached+it.size+itemOverhead <= maxCached {
 			it.input = input
 			q.cached += it.size + itemOverhead

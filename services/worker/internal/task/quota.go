@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -69,10 +69,10 @@ type candidacy struct {
 }
 
 // seek says what a session that needs a sandbox is to do next.
-func (c *candidacy) seek(ctx context.Context) (want session.Want, cause session.Cause, err error) {
+func (c *candidacy) seek(ctx context.Context) (want signals.Want, cause signals.Why, err error) {
 	state := c.record.Change.State
 	if !atRest(state) && state != events.StateQueued {
-		return session.WantSandbox, cause, nil
+		return signals.WantSandbox, cause, nil
 	}
 	if c.ticket == nil {
 		if c.ticket, err = c.Store.Join(ctx, store.AwakeLine, c.address); err != nil {
@@ -81,23 +81,23 @@ func (c *candidacy) seek(ctx context.Context) (want session.Want, cause session.
 	}
 	quota := c.Catalog.Quota(c.address.Tenant)
 	if quota.Awake == 0 {
-		return session.WantSandbox, cause, nil
+		return signals.WantSandbox, cause, nil
 	}
 	ahead, err := c.ticket.Ahead(ctx)
 	if c.place = len(ahead) - quota.Awake; err != nil || c.place < 0 {
-		return session.WantSandbox, cause, err
+		return signals.WantSandbox, cause, err
 	}
 
-	cause = session.Cause{Reason: session.ReasonQuota, Message: fmt.Sprintf("the tenant may have %d awake at once", quota.Awake)}
+	cause = signals.Why{Reason: signals.ReasonQuota, Message: fmt.Sprintf("the tenant may have %d awake at once", quota.Awake)}
 	switch {
 	case state != events.StateQueued:
 	case time.Since(c.record.ChangedAt) >= quota.Wait:
 		cause.Message += fmt.Sprintf(", and none made room within %s", events.Duration(quota.Wait))
-		return session.WantFailure, cause, nil
+		return signals.WantFailure, cause, nil
 	case c.place < evictors:
 		err = c.makeRoom(ctx, ahead)
 	}
-	return session.WantSlot, cause, err
+	return signals.WantSlot, cause, err
 }
 
 // makeRoom asks the longest-idle session to suspend, leaving to those ahead in the queue the
@@ -132,7 +132,7 @@ func (c *candidacy) makeRoom(ctx context.Context, ahead []string) error {
 	}
 	slices.SortFunc(idle, func(a, b holder) int { return a.activeAt.Compare(b.activeAt) })
 	for _, victim := range idle[pick:] {
-		evict := session.Nudge{Address: victim.address, Fence: victim.fence, Evict: true, IdleSince: victim.activeAt}
+		evict := signals.Nudge{Address: victim.address, Fence: victim.fence, Evict: true, IdleSince: victim.activeAt}
 		if _, err := c.ask(ctx, evict); !errors.Is(err, nats.ErrNoResponders) {
 			break
 		}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -132,15 +132,15 @@ func (r *reader) nextUrgent() *item {
 }
 
 // stopWanted says which stop, if any, the session is waiting for.
-func (r *reader) stopWanted() (session.Want, session.Cause) {
-	requested := session.Cause{Reason: session.ReasonRequested}
+func (r *reader) stopWanted() (signals.Want, signals.Why) {
+	requested := signals.Why{Reason: signals.ReasonRequested}
 	switch {
 	case r.closing():
-		return session.WantClose, requested
+		return signals.WantClose, requested
 	case len(r.record.Stops) > 0:
-		return session.WantSuspend, requested
+		return signals.WantSuspend, requested
 	}
-	return "", session.Cause{}
+	return "", signals.Why{}
 }
 
 // finish marks an event as dealt with. The record can be saved later: reading the event again

@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -23,7 +23,7 @@ type transition struct {
 	// since is when the previous state began, and spent how long it lasted.
 	since time.Time
 	spent time.Duration
-	waker store.Trace
+	waker record.Trace
 }
 
 func (h *hold) reportTransition(ctx context.Context, t transition) {
@@ -63,7 +63,7 @@ func (h *hold) reportStarted(it *item) {
 }
 
 // reportResult leaves out the result's message, which may quote a command or a path.
-func (h *hold) reportResult(ctx context.Context, entry *store.Entry) {
+func (h *hold) reportResult(ctx context.Context, entry *record.Entry) {
 	cause, result := entry.Cause, entry.Result
 	outcome, reason := oneOf(outcomes, result.Outcome), clip(result.Reason)
 	results.WithLabelValues(h.tenantLabel(), outcome).Inc()
@@ -92,7 +92,7 @@ func (h *hold) reportResult(ctx context.Context, entry *store.Entry) {
 
 // noteWaker remembers whose trace the coming start belongs in.
 func (h *hold) noteWaker(cause events.Cause) {
-	if waker := (store.Trace{Parent: cause.TraceParent, State: cause.TraceState}); waker != h.record.Waker {
+	if waker := (record.Trace{Parent: cause.TraceParent, State: cause.TraceState}); waker != h.record.Waker {
 		h.record.Waker, h.unsaved = waker, true
 	}
 }

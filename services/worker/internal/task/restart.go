@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -24,7 +24,7 @@ func (r *reader) noticeRestart(ctx context.Context, welcome wire.Welcome) error 
 	}
 	wait, cancel := context.WithTimeout(ctx, statusLag)
 	defer cancel()
-	cause := session.Cause{Reason: session.ReasonPodLost, Message: "the sandbox's container was restarted"}
+	cause := signals.Why{Reason: signals.ReasonPodLost, Message: "the sandbox's container was restarted"}
 	for ; wait.Err() == nil; time.Sleep(statusInterval) {
 		// A read that fails costs only the explanation.
 		if status, _ := r.Provider.Get(wait, r.ref()); status.Restarts > record.Restarts && status.Ended.PodUID == record.Pod {

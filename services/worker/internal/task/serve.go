@@ -8,7 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -34,41 +34,41 @@ type server struct {
 	yielding bool
 }
 
-func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
+func serve(ctx context.Context, h *hold) (signals.TaskDone, error) {
 	s := &server{}
 	var err error
 	if s.reader, err = newReader(ctx, h); err != nil {
-		return session.TaskDone{}, err
+		return signals.TaskDone{}, err
 	}
 	stop, err := s.listen()
 	defer stop()
 	if err != nil {
-		return session.TaskDone{}, err
+		return signals.TaskDone{}, err
 	}
 
-	var done session.TaskDone
+	var done signals.TaskDone
 	began := time.Now()
 	if err = s.attach(ctx); s.runner != nil {
 		defer s.runner.close()
 	}
 	if err == nil {
 		if cause := h.task.Close; cause != nil {
-			s.end(session.WantClose, *cause)
+			s.end(signals.WantClose, *cause)
 		}
 		done, err = s.loop(ctx)
 	}
 	_, broke := errors.AsType[sandboxError](err)
 	switch {
 	case errors.Is(err, errUnfit):
-		done = session.TaskDone{Want: session.WantAnother}
+		done = signals.TaskDone{Want: signals.WantAnother}
 	case errors.Is(err, errWorkspaceLost):
-		done = session.TaskDone{Want: session.WantClose, Cause: session.Cause{Reason: session.ReasonWorkspaceLost, Message: err.Error()}}
+		done = signals.TaskDone{Want: signals.WantClose, Why: signals.Why{Reason: signals.ReasonWorkspaceLost, Message: err.Error()}}
 	case broke && s.runner != nil && s.runner.ending != nil:
 		// The sandbox was about to be stopped anyway.
 		done = s.runner.ending.done
 	case broke && s.runner != nil && (s.runner.progressed || time.Since(began) > soundAfter && !errors.Is(err, context.DeadlineExceeded)):
 		zerolog.Ctx(ctx).Info().Err(err).Msg("lost the stream to the runner")
-		done = session.TaskDone{Want: session.WantCheck}
+		done = signals.TaskDone{Want: signals.WantCheck}
 	case err != nil:
 		return done, err
 	}
@@ -76,7 +76,7 @@ func serve(ctx context.Context, h *hold) (session.TaskDone, error) {
 	return done, s.checkpoint(ctx)
 }
 
-func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
+func (s *server) loop(ctx context.Context) (signals.TaskDone, error) {
 	poll, quiet, timeUp := time.NewTicker(pollInterval), time.NewTimer(quietFor), time.After(serveFor)
 	defer poll.Stop()
 	defer quiet.Stop()
@@ -103,7 +103,7 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 		select {
 		case record, open := <-records:
 			if !open {
-				return session.TaskDone{}, sandboxError{fmt.Errorf("the stream to the runner ended: %w", s.runner.Err())}
+				return signals.TaskDone{}, sandboxError{fmt.Errorf("the stream to the runner ended: %w", s.runner.Err())}
 			}
 			err = s.receive(ctx, record)
 		case <-s.stored:
@@ -123,12 +123,12 @@ func (s *server) loop(ctx context.Context) (session.TaskDone, error) {
 		case <-timeUp:
 			s.yielding = true
 		case <-s.Stopping:
-			return session.TaskDone{}, nil
+			return signals.TaskDone{}, nil
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
 	}
-	return session.TaskDone{}, err
+	return signals.TaskDone{}, err
 }
 
 // timerFor is nil unless t is still to come. The poll makes up for one that has just passed.
@@ -159,7 +159,7 @@ func (s *server) working() bool {
 func (s *server) showState(ctx context.Context, quiet *time.Timer) error {
 	switch state := s.record.Change.State; {
 	case s.runner.busy() && state != events.StateRunning:
-		return s.announce(ctx, events.StateRunning, session.Cause{})
+		return s.announce(ctx, events.StateRunning, signals.Why{})
 	case s.working() || state == events.StateIdle || len(s.record.Stops) > 0:
 		return nil
 	}
@@ -167,11 +167,11 @@ func (s *server) showState(ctx context.Context, quiet *time.Timer) error {
 		quiet.Reset(wait)
 		return nil
 	}
-	return s.announce(ctx, events.StateIdle, session.Cause{})
+	return s.announce(ctx, events.StateIdle, signals.Why{})
 }
 
 // over reports whether Serve is to return, and with what.
-func (s *server) over(ctx context.Context) (done session.TaskDone, over bool, err error) {
+func (s *server) over(ctx context.Context) (done signals.TaskDone, over bool, err error) {
 	if want, cause := s.stopWanted(); want != "" {
 		s.end(want, cause)
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -30,12 +30,12 @@ type Performer struct {
 	NATS     *nats.Conn
 	Store    *store.Store
 	Provider sandbox.Provider
-	Catalog  *config.Catalog
+	Catalog  *catalog.Catalog
 	Egress   egress.Settings
 	// StreamTimeout is how long an attached runner may be silent.
 	StreamTimeout time.Duration
 	// Settings are the facts that come from the worker rather than from a record.
-	Settings session.Facts
+	Settings signals.Facts
 	// Rouse has another session's workflow look at its record, and starts it if need be.
 	Rouse func(context.Context, events.Address) error
 	// Stopping is closed when the worker is to stop, so that long tasks can return in good order.
@@ -43,11 +43,11 @@ type Performer struct {
 }
 
 // TimeLimit is the longest that a task of a kind may take.
-func TimeLimit(kind session.TaskKind) time.Duration {
+func TimeLimit(kind signals.TaskKind) time.Duration {
 	switch kind {
-	case session.Serve:
+	case signals.Serve:
 		return serveFor + 2*transferTimeout
-	case session.Triage, session.Queue:
+	case signals.Triage, signals.Queue:
 		return 10 * time.Minute
 	default:
 		return time.Minute
@@ -55,7 +55,7 @@ func TimeLimit(kind session.TaskKind) time.Duration {
 }
 
 // Perform makes one attempt at a task.
-func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.TaskDone, err error) {
+func (p *Performer) Perform(ctx context.Context, t signals.Task) (done signals.TaskDone, err error) {
 	defer func() {
 		if err != nil {
 			err = p.noteTrouble(ctx, t, err)
@@ -66,20 +66,20 @@ func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.T
 	if err != nil {
 		return done, err
 	}
-	if !h.record.Open && t.Kind != session.Triage && t.Kind != session.Alarm {
+	if !h.record.Open && t.Kind != signals.Triage && t.Kind != signals.Alarm {
 		// The record has been lost, and a blank one names no sandbox.
-		return session.TaskDone{Facts: h.facts()}, nil
+		return signals.TaskDone{Facts: h.facts()}, nil
 	}
 	if h.closesTooSoon() {
 		// Blank facts have the lifecycle read the record afresh.
-		return session.TaskDone{Facts: p.Settings}, nil
+		return signals.TaskDone{Facts: p.Settings}, nil
 	}
 	switch t.Kind {
-	case session.Triage, session.Queue:
+	case signals.Triage, signals.Queue:
 		done, err = triage(ctx, h)
-	case session.Alarm:
+	case signals.Alarm:
 		err = doWhatIsDue(ctx, h)
-	case session.Serve:
+	case signals.Serve:
 		done, err = serve(ctx, h)
 	default:
 		done, err = provision(ctx, h)
@@ -88,7 +88,7 @@ func (p *Performer) Perform(ctx context.Context, t session.Task) (done session.T
 		return done, err
 	}
 	done.Facts = h.facts()
-	done.Cause.Message, done.Sandbox.Message = clip(done.Cause.Message), clip(done.Sandbox.Message)
+	done.Why.Message, done.Sandbox.Message = clip(done.Why.Message), clip(done.Sandbox.Message)
 	return done, nil
 }
 
@@ -108,15 +108,15 @@ func (e supersededError) Error() string {
 }
 
 // Classify says what an error from Perform means for the lifecycle.
-func Classify(err error) session.TaskFailed {
-	failure := session.TaskFailed{Fault: session.FaultOurs, Message: clip(err.Error())}
+func Classify(err error) signals.TaskFailed {
+	failure := signals.TaskFailed{Fault: signals.FaultOurs, Message: clip(err.Error())}
 	if superseded, ok := errors.AsType[supersededError](err); ok {
 		failure.Fence = superseded.fence
 	}
 	if _, ok := errors.AsType[sandboxError](err); ok {
-		failure.Fault = session.FaultUnavailable
+		failure.Fault = signals.FaultUnavailable
 		if errors.Is(err, sandbox.ErrRefused) && !errors.As(err, new(mayPassError)) {
-			failure.Fault = session.FaultRefused
+			failure.Fault = signals.FaultRefused
 		}
 	}
 	return failure

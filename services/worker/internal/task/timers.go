@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/config"
-	"github.com/lullwake/lullwake/internal/session"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -25,7 +25,7 @@ func (h *hold) reached(at time.Time) bool { return !at.IsZero() && !at.After(h.n
 
 // dueAt is when [doWhatIsDue] next has work, or zero.
 func (h *hold) dueAt() time.Time {
-	return store.Earliest(h.alarmAt(), h.record.SleepEnd(), h.amendAt())
+	return record.Earliest(h.alarmAt(), h.record.SleepEnd(), h.amendAt())
 }
 
 // doWhatIsDue is the task for a session that is not reading its log.
@@ -54,29 +54,29 @@ func doWhatIsDue(ctx context.Context, h *hold) error {
 func (h *hold) closesTooSoon() bool {
 	cause := h.task.Close
 	if notice := h.task.Notice; notice != nil && notice.State == events.StateClosing {
-		cause = &notice.Cause
+		cause = &notice.Why
 	}
-	return cause != nil && cause.Reason == session.ReasonLifetime && !h.closing() && !h.reached(h.record.LifetimeEnd())
+	return cause != nil && cause.Reason == signals.ReasonLifetime && !h.closing() && !h.reached(h.record.LifetimeEnd())
 }
 
 // judgeTimers refuses a timer that would delete the workspace at once, and an alarm that the
 // session may not live to hear.
-func (r *reader) judgeTimers(t *turn, profile config.Profile) *events.Refusal {
-	record, now := *r.record, r.now()
-	if !record.Open {
-		record.Life = store.Life{OpenedAt: now, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep}
+func (r *reader) judgeTimers(t *turn, profile catalog.Profile) *events.Refusal {
+	rec, now := *r.record, r.now()
+	if !rec.Open {
+		rec.Life = record.Life{OpenedAt: now, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep}
 	}
 	switch request := t.Request.(type) {
 	case *events.SessionOpen:
 		const advice = "which would delete its workspace at once; ask for longer, or send " + events.TypeSessionClose
-		switch setTimers(&record.Life, request); {
+		switch setTimers(&rec.Life, request); {
 		case !r.record.Open:
-		case record.MaxLifetime != r.record.MaxLifetime && r.reached(record.LifetimeEnd()):
-			return refuse(events.ReasonConflict, "the session has been open for %s, longer than a maxLifetime of %s, %s", since(record.OpenedAt), request.MaxLifetime, advice)
-		case record.MaxAsleep != r.record.MaxAsleep && r.reached(record.SleepEnd()):
-			return refuse(events.ReasonConflict, "the session has slept for %s, longer than a maxAsleep of %s, %s", since(record.ChangedAt), request.MaxAsleep, advice)
-		case len(record.Alarms) > 0 && (record.MaxLifetime != r.record.MaxLifetime || record.MaxAsleep != r.record.MaxAsleep):
-			last, end := record.Alarms[len(record.Alarms)-1], record.LastsUntil(now)
+		case rec.MaxLifetime != r.record.MaxLifetime && r.reached(rec.LifetimeEnd()):
+			return refuse(events.ReasonConflict, "the session has been open for %s, longer than a maxLifetime of %s, %s", since(rec.OpenedAt), request.MaxLifetime, advice)
+		case rec.MaxAsleep != r.record.MaxAsleep && r.reached(rec.SleepEnd()):
+			return refuse(events.ReasonConflict, "the session has slept for %s, longer than a maxAsleep of %s, %s", since(rec.ChangedAt), request.MaxAsleep, advice)
+		case len(rec.Alarms) > 0 && (rec.MaxLifetime != r.record.MaxLifetime || rec.MaxAsleep != r.record.MaxAsleep):
+			last, end := rec.Alarms[len(rec.Alarms)-1], rec.LastsUntil(now)
 			if !end.IsZero() && last.At.After(end) {
 				return refuse(events.ReasonConflict, "the session could then close at %s, before its alarm %.100q at %s; cancel that first",
 					end.UTC().Format(time.RFC3339), last.ID, last.At.Format(time.RFC3339))
@@ -87,10 +87,10 @@ func (r *reader) judgeTimers(t *turn, profile config.Profile) *events.Refusal {
 			return nil
 		}
 		alarm := alarmOf(t, request)
-		record.Alarms = otherAlarms(record.Alarms, alarm)
-		if end := record.LastsUntil(now); !end.IsZero() && alarm.At.After(end) {
+		rec.Alarms = otherAlarms(rec.Alarms, alarm)
+		if end := rec.LastsUntil(now); !end.IsZero() && alarm.At.After(end) {
 			fate := "may close at %s by its maxAsleep"
-			if end.Equal(record.LifetimeEnd()) {
+			if end.Equal(rec.LifetimeEnd()) {
 				fate = "closes at %s by its maxLifetime"
 			}
 			return refuse(events.ReasonConflict, "the session "+fate+", before the alarm at %s", end.UTC().Format(time.RFC3339), alarm.At.Format(time.RFC3339))
@@ -99,7 +99,7 @@ func (r *reader) judgeTimers(t *turn, profile config.Profile) *events.Refusal {
 	return nil
 }
 
-func setTimers(life *store.Life, request *events.SessionOpen) {
+func setTimers(life *record.Life, request *events.SessionOpen) {
 	set := func(timer *time.Duration, given *events.Duration) {
 		if given != nil {
 			*timer = time.Duration(*given)

@@ -92,7 +92,7 @@ func (r *reader) startUpload(ctx context.Context, it *item, object events.Object
 	r.runner.upload = &upload{item: it, abort: r.runner.transfer(ctx, move, ended)}
 }
 
-func (r *reader) startDownload(ctx context.Context, j *job, record wire.Record) {
+func (r *reader) startDownload(ctx context.Context, j *job, record wire.OutboxItem) {
 	result, key, limit := resultOf(j.entry.Type, record.Outcome), j.entry.Key, r.profile().MaxFileSize
 	// The fence keeps a superseded task from replacing the object that a result names.
 	name := fmt.Sprintf("%s/%s-%d", r.address.Session, key, r.task.Fence)

@@ -9,7 +9,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/session"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
@@ -37,10 +38,10 @@ func (e messageError) Unwrap() error { return e.error }
 
 // noteTrouble counts a task's failure, and returns it as the lifecycle is to see it. It reads the
 // record again, since the task may have left its own copy half changed.
-func (p *Performer) noteTrouble(ctx context.Context, t session.Task, failure error) error {
+func (p *Performer) noteTrouble(ctx context.Context, t signals.Task, failure error) error {
 	stuck, isStuck := errors.AsType[messageError](failure)
 	// These two have deadlines of their own.
-	denied := errors.Is(failure, sandbox.ErrDenied) && t.Kind != session.Delete && t.Kind != session.Release
+	denied := errors.Is(failure, sandbox.ErrDenied) && t.Kind != signals.Delete && t.Kind != signals.Release
 	if !isStuck && !denied {
 		return failure
 	}
@@ -114,7 +115,7 @@ func (r *reader) passOver(ctx context.Context, it *item) error {
 
 // answerAside answers a message and leaves the ledger's entry for its source and id alone.
 func (r *reader) answerAside(ctx context.Context, t *turn, result events.Result) error {
-	aside := &store.Entry{Key: t.key, Cause: t.Cause, Log: t.queue.log.ID, Type: t.Event.Type(), SettledAt: time.Now().UTC(), Result: &result}
+	aside := &record.Entry{Key: t.key, Cause: t.Cause, Log: t.queue.log.ID, Type: t.Event.Type(), SettledAt: time.Now().UTC(), Result: &result}
 	if err := r.publishResult(ctx, aside, t); err != nil {
 		return err
 	}
