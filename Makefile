@@ -20,7 +20,7 @@ GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -t
 export TEST_PATTERN := $(value RUN)
 PICK := -run "$$TEST_PATTERN"
 
-CLUSTER_PACKAGES := $(wildcard $(addprefix ./test/,cluster conformance harness e2e identity cli dev deploy connections/prod))
+CLUSTER_PACKAGES := ./test/cluster/... $(addprefix ./test/,harness harness/cluster system/sessions system/cli system/dev)
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 # The linter's cache holds absolute paths. With those of another checkout, it misses the nolint comments.
@@ -54,7 +54,7 @@ check-all: ## Every check there is, as before a release; .ci/run is the part tha
 	@.ci/timed lint typecheck test demo test-interop test-cluster chaos-short
 
 test-session: temporal test-binaries cluster-up ## One whole session on the test cluster
-	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(GO_TEST) -v -tags cluster -run '^TestOneWholeSession$$' ./test/e2e
+	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(GO_TEST) -v -tags cluster -run '^TestOneWholeSession$$' ./test/system/sessions
 
 # The services meet the race detector in make test; here it would only double the time.
 test-cluster test-interop: RACE =
@@ -62,15 +62,13 @@ test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-e
 	KUBECONFIG="$${KUBECONFIG:-$(CURDIR)/build/kubeconfig}"; \
 	case "$$KUBECONFIG" in /*) ;; *) KUBECONFIG="$(CURDIR)/$$KUBECONFIG" ;; esac; export KUBECONFIG; \
 	LULLWAKE_TEST_PODS=$(if $(KUBECONFIG),,1) $(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES) && \
-	$(GO_TEST) -v -tags cluster -run "$${TEST_PATTERN:-OnKubernetes}" ./test/telemetry
+	$(GO_TEST) -v -tags cluster -run "$${TEST_PATTERN:-OnKubernetes}" ./test/system/telemetry
 
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
-	$(GO_TEST) -tags interop $(PICK) ./test/interop/...
-	$(GO_TEST) -tags interop $(PICK) ./test/browser/...
-	$(GO_TEST) -tags interop -run "$${TEST_PATTERN:-^TestProm}" ./test/telemetry
-	$(GO_TEST) -tags interop $(PICK) ./test/packages
+	$(GO_TEST) -p 1 -tags interop $(PICK) ./test/interop/...
+	$(GO_TEST) -tags interop -run "$${TEST_PATTERN:-^TestProm}" ./test/system/telemetry
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
-	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/dev
+	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/system/dev
 
 chaos: temporal cluster-up ## Work under faults, checked from outside; writes build/chaos.json. SEED=n picks the seed
 	go run ./test/cmd/chaos -seed $(or $(SEED),1) $(CHAOS)
@@ -89,7 +87,7 @@ bench: temporal test-binaries ## Measure beside the baselines, on a cluster of i
 
 test-load: RACE =
 test-load: temporal test-binaries ## The tests of floods and hostile sandboxes at full size; RUN=pattern picks tests
-	$(GO_TEST) -v -timeout=3h $(PICK) ./test/load -full
+	$(GO_TEST) -v -timeout=3h $(PICK) ./test/bench/load -full
 
 simulate: ## Take the lifecycle through a million random steps; SEED=n repeats a run
 	go test -v -count=1 -timeout=1h -run Simulation ./internal/session/... -rapid.checks=10500 -rapid.seed=$(or $(SEED),0)

@@ -5,6 +5,6 @@ export default [
   { ignores: ["bin/", "build/", "dist/"] },
   js.configs.recommended,
   // The browser's scenarios hand functions to the page.
-  { files: ["services/**", "test/browser/**"], languageOptions: { globals: globals.browser } },
+  { files: ["services/**", "test/interop/browser/**"], languageOptions: { globals: globals.browser } },
   { files: ["test/**"], languageOptions: { globals: globals.node } },
 ];

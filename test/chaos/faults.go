@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // fault is one thing that was done to the system.

@@ -17,8 +17,8 @@ import (
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
-	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 const (

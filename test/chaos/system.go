@@ -18,9 +18,9 @@ import (
 
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/service"
-	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/harness"
-	"github.com/lullwake/lullwake/test/natscluster"
+	"github.com/lullwake/lullwake/test/harness/cluster"
+	"github.com/lullwake/lullwake/test/harness/natscluster"
 )
 
 const (

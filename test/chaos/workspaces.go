@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // commandScript appends its id and pod to a file in the workspace as it starts, and its id again

@@ -14,7 +14,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/filelock"
-	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 	"github.com/lullwake/lullwake/test/release"
 )
 

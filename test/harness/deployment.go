@@ -23,7 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // ServiceNamespace is where the manifests put the services.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lullwake/lullwake/test/connections"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/system/connections"
 )
 
 func TestThePrintedCommandSetsUpTemporal(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
-	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // transfer moves text between a file here and one in a pod, beside the real kubectl.

@@ -29,8 +29,8 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/kube"
-	"github.com/lullwake/lullwake/test/cluster"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // watcherMemory is the most that a watcher has had once it has loaded and reported n suspended

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/lullwake/lullwake/test/cluster"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 const usage = `usage: go run ./test/cmd/cluster COMMAND

@@ -1,0 +1,75 @@
+//go:build cluster
+
+package deploy
+
+import (
+	"context"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
+
+	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/cluster"
+)
+
+func connects(ctx context.Context, from cluster.Network, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	conn, err := from.DialContext(ctx, "tcp", address)
+	return err == nil && conn.Close() == nil
+}
+
+func (s site) networkPolicies(t *testing.T) {
+	servers := map[string]string{
+		"nats":     s.Pods.Address(t, "nats", 4222),
+		"temporal": s.Pods.Address(t, "temporal", 7233),
+		"gateway":  s.Pods.Address(t, "lullwake-gateway", 8422),
+		"proxy":    s.Pods.Address(t, "lullwake-broker", 8424),
+		"metrics":  net.JoinHostPort(s.Pods.Serving(t, "lullwake-ingest")[0].Status.PodIP, "8425"),
+		"outside":  s.standIn,
+	}
+	for name, address := range servers {
+		require.True(t, connects(t.Context(), s.Pods.Node.Network(), address), "no policy holds the node back from %s", name)
+	}
+	// check waits, because a policy takes hold a moment after a change.
+	check := func(who, uid string, want ...string) {
+		from, err := s.Pods.Node.PodNetwork(uid)
+		require.NoError(t, err)
+		assert.EventuallyWithT(t, func(c *assert.CollectT) {
+			var reached []string
+			for name, address := range servers {
+				if connects(t.Context(), from, address) {
+					reached = append(reached, name)
+				}
+			}
+			assert.ElementsMatch(c, want, reached)
+		}, harness.Patience, 100*time.Millisecond, who)
+	}
+	service := func(name string) string { return string(s.Pods.Serving(t, "lullwake-"+name)[0].UID) }
+	check("the worker", service("worker"), "nats", "temporal")
+	check("the watcher", service("watcher"), "temporal")
+	check("the gateway", service("gateway"), "nats", "gateway")
+
+	member := func(ns *harness.Namespace, pool string, size int) string {
+		pod, err := ns.Core.Pods(ns.Name).Get(t.Context(), ns.AwaitMembers(pool, size)[0], metav1.GetOptions{})
+		require.NoError(t, err)
+		return string(pod.UID)
+	}
+	tenant := harness.DefaultNamespace(t)
+	tenant.Name = tenantNamespace
+	check("a sandbox", member(tenant, "lullwake-default", 2))
+	check("a sandbox with identity", member(tenant, "lullwake-identity", 1), "proxy")
+
+	other := harness.NewNamespace(t)
+	stranger := member(other, other.NewPool(1, func(template *harness.Template) {
+		template.Spec.NetworkPolicyManagement = claimapi.NetworkPolicyManagementUnmanaged
+	}), 1)
+	check("a pod with no policy of its own", stranger, "gateway", "outside")
+	s.Pods.Kubectl(t, "label", "namespace", other.Name, "lullwake.dev/calls-nats=true")
+	check("a producer", stranger, "gateway", "outside", "nats")
+}

@@ -1,0 +1,210 @@
+package gateway
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/api"
+	"github.com/lullwake/lullwake/internal/routetable"
+	_ "github.com/lullwake/lullwake/services/gateway" // Sets routetable.Gateway.
+)
+
+type object = map[string]any
+
+// description is the OpenAPI file with the room for later releases taken out, so that a field or
+// value that it does not list fails a test.
+var description = sync.OnceValue(func() any {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(api.OpenAPI()))
+	if err != nil {
+		panic(err)
+	}
+	closeSchemas(document)
+	return document
+})
+
+func closeSchemas(v any) {
+	switch v := v.(type) {
+	case object:
+		if values, ok := v["x-extensible-enum"]; ok {
+			v["enum"] = values
+		}
+		if v["properties"] != nil && v["additionalProperties"] == nil {
+			v["additionalProperties"] = false
+		}
+		for _, member := range v {
+			closeSchemas(member)
+		}
+	case []any:
+		for _, element := range v {
+			closeSchemas(element)
+		}
+	}
+}
+
+// at returns the object that keys lead to, or nil.
+func at(v any, keys ...string) object {
+	for _, key := range keys {
+		parent, _ := v.(object)
+		v = parent[key]
+	}
+	found, _ := v.(object)
+	return found
+}
+
+// follow returns what v refers to, or else v.
+func follow(v object) object {
+	if ref, ok := v["$ref"].(string); ok {
+		return at(description(), strings.Split(ref, "/")[1:]...)
+	}
+	return v
+}
+
+// split returns a route's method, if it has one, and its path as OpenAPI writes it.
+func split(pattern string) (method, path string) {
+	slash := strings.Index(pattern, "/")
+	return strings.ToLower(strings.TrimSpace(pattern[:slash])), strings.NewReplacer("...", "", "{$}", "").Replace(pattern[slash:])
+}
+
+var routes = func() *http.ServeMux {
+	mux := http.NewServeMux()
+	for _, route := range routetable.Gateway() {
+		mux.Handle(route.Pattern, http.NotFoundHandler())
+	}
+	return mux
+}()
+
+func holdAgainstOpenAPI(t *testing.T, r *http.Request, got reply) {
+	t.Helper()
+	_, pattern := routes.Handler(r)
+	if pattern == "" || r.Header.Get("Host") != "" {
+		return
+	}
+	method, path := split(pattern)
+	if method == "" {
+		method = strings.ToLower(r.Method)
+	}
+	responses := at(description(), "paths", path, method, "responses")
+	response := follow(at(responses, strconv.Itoa(got.status)))
+	if response == nil && responses["default"] != nil {
+		return
+	}
+	require.NotNil(t, response, "%s answers %d, which is not described: %.300s", pattern, got.status, got.body)
+	if got.body == "" || at(response, "content", "*/*") != nil {
+		return
+	}
+	mediaType, _, _ := mime.ParseMediaType(got.header.Get("Content-Type"))
+	content := at(response, "content", mediaType)
+	require.NotNil(t, content, "%s answers %d as %s, which is not described", pattern, got.status, mediaType)
+	if strings.HasSuffix(mediaType, "json") {
+		body, err := jsonschema.UnmarshalJSON(strings.NewReader(got.body))
+		require.NoError(t, err)
+		require.NoError(t, compile(t, content["schema"]).Validate(body), "%s answers %.500s", pattern, got.body)
+	}
+}
+
+var compiled sync.Map
+
+func compile(t *testing.T, schema any) *jsonschema.Schema {
+	t.Helper()
+	key, err := json.Marshal(schema)
+	require.NoError(t, err)
+	if known, ok := compiled.Load(string(key)); ok {
+		return known.(*jsonschema.Schema)
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.AssertFormat()
+	require.NoError(t, compiler.AddResource("schema.json", object{"allOf": []any{schema}, "components": at(description(), "components")}))
+	result, err := compiler.Compile("schema.json")
+	require.NoError(t, err)
+	compiled.Store(string(key), result)
+	return result
+}
+
+func parameterNames(in string, holders ...object) (names []string) {
+	for _, holder := range holders {
+		list, _ := holder["parameters"].([]any)
+		for _, p := range list {
+			if p := follow(at(p)); p["in"] == in {
+				names = append(names, p["name"].(string))
+			}
+		}
+	}
+	return names
+}
+
+var wildcard = regexp.MustCompile(`\{(\w+)\}`)
+
+func TestOpenAPIDescribesExactlyTheRoutes(t *testing.T) {
+	t.Parallel()
+	described := map[string]bool{}
+	for path, item := range at(description(), "paths") {
+		for method, operation := range at(item) {
+			if method == "parameters" {
+				continue
+			}
+			_, pattern := routes.Handler(&http.Request{Method: strings.ToUpper(method), URL: &url.URL{Path: wildcard.ReplaceAllString(path, "1")}})
+			i := slices.IndexFunc(routetable.Gateway(), func(r routetable.Route) bool { return r.Pattern == pattern })
+			require.NotEqual(t, -1, i, "%s %s is described, and is no route", method, path)
+			route := routetable.Gateway()[i]
+			described[pattern] = true
+
+			_, routePath := split(pattern)
+			assert.Equal(t, routePath, path)
+			var wildcards []string
+			for _, match := range wildcard.FindAllStringSubmatch(path, -1) {
+				wildcards = append(wildcards, match[1])
+			}
+			assert.ElementsMatch(t, wildcards, parameterNames("path", at(item), at(operation)), pattern)
+			assert.ElementsMatch(t, route.Query, parameterNames("query", at(item), at(operation)), pattern)
+			assert.Equal(t, route.Public, at(operation)["security"] != nil, "whether %s is public", pattern)
+		}
+	}
+	for _, route := range routetable.Gateway() {
+		assert.True(t, described[route.Pattern], "%s is not described", route.Pattern)
+	}
+}
+
+func TestOpenAPIHasTheSameStatusAsTheEventSchemas(t *testing.T) {
+	t.Parallel()
+	file, err := os.ReadFile("../../../api/schemas/api.status.json")
+	require.NoError(t, err)
+	var overNATS any
+	require.NoError(t, json.Unmarshal(file, &overNATS))
+	want, got := at(overNATS, "definitions", "status"), at(description(), "components", "schemas", "Status")
+	assert.Equal(t, slices.Sorted(maps.Keys(at(want, "properties"))), slices.Sorted(maps.Keys(at(got, "properties"))))
+	assert.ElementsMatch(t, want["required"], got["required"])
+}
+
+func TestPublicRoutes(t *testing.T) {
+	c := calling(t).with("")
+	assert.Equal(t, string(api.OpenAPI()), c.get("/openapi.json").is(http.StatusOK).body)
+	assert.Contains(t, c.get("/").is(http.StatusOK).body, "<html")
+	assert.Contains(t, c.get("/dashboard/icon.svg").is(http.StatusOK).body, "<svg")
+	for _, path := range []string{"/livez", "/readyz", "/healthz"} {
+		c.stack.NewSession(t).Await(path, func() bool { return c.get(path).body == "ok\n" })
+	}
+}
+
+func TestRequestsThatFitNoRoute(t *testing.T) {
+	c := calling(t)
+	c.get("/v2/sessions").problem(http.StatusNotFound, "no_route", "/openapi.json")
+	refusal := c.do(http.MethodDelete, pathOf("a")+"/events", "").problem(http.StatusMethodNotAllowed, "no_route", "POST")
+	assert.Equal(t, "GET, HEAD, POST", refusal.header.Get("Allow"))
+	c.get("/v1/sessions?lable=a=b").problem(http.StatusBadRequest, "bad_request", `unknown parameter "lable"`)
+	c.get("/v1/sessions?label=%zz").problem(http.StatusBadRequest, "bad_request", "malformed")
+}
