@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/services/gateway/internal/dashboard"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
@@ -58,15 +57,6 @@ func routes() []route {
 		{pattern: "GET /healthz", serve: (*gateway).healthy, public: true},
 		{pattern: "GET /{$}", serve: (*gateway).serveDashboard, public: true},
 		{pattern: "GET " + dashboard.Prefix + "{path...}", serve: (*gateway).serveDashboard, public: true},
-	}
-}
-
-func init() {
-	routetable.Gateway = func() (table []routetable.Route) {
-		for _, r := range routes() {
-			table = append(table, routetable.Route{Pattern: r.pattern, Public: r.public, Query: r.query})
-		}
-		return table
 	}
 }
 

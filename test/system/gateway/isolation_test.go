@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -107,7 +107,7 @@ var reaches = map[string]func(suspect, *victim) bool{
 			return v.shownIn(s.with(s.post("/v1/tokens", body).field("token")).get(v.path))
 		})
 	},
-	"/mcp": func(s suspect, v *victim) bool {
+	"POST /mcp": func(s suspect, v *victim) bool {
 		name := v.Address.Session
 		return v.shownIn(s.tool("bash", object{"session": name, "command": "cat secret"}), s.tool("read", object{"session": name, "path": "secret"}),
 			s.tool("session_status", object{"session": name}), s.tool("session_list", object{}))
@@ -146,11 +146,11 @@ func (c caller) tool(name string, arguments object) reply {
 
 func TestNoRouteReachesAnotherTenantsOrTokensSession(t *testing.T) {
 	t.Parallel()
-	for _, route := range routetable.Gateway() {
-		try, listed := reaches[route.Pattern]
-		require.True(t, listed && (try != nil || route.Public), "%s needs a line in reaches", route.Pattern)
+	for pattern, public := range routes {
+		try, listed := reaches[pattern]
+		require.True(t, listed && (try != nil || public), "%s needs a line in reaches", pattern)
 	}
-	require.Len(t, reaches, len(routetable.Gateway()))
+	require.Len(t, reaches, len(routes))
 
 	for name, kind := range map[string]struct {
 		tenant, hookSecret string
@@ -176,9 +176,9 @@ func TestNoRouteReachesAnotherTenantsOrTokensSession(t *testing.T) {
 			}
 			s := suspect{kind.token(c, own), c.probe(kind.tenant, own), kind.hookSecret}
 			s.own.Run("true")
-			for _, route := range routetable.Gateway() {
-				if try := reaches[route.Pattern]; try != nil {
-					assert.Equal(t, kind.allowed, try(s, v), route.Pattern)
+			for _, pattern := range slices.Sorted(maps.Keys(routes)) {
+				if try := reaches[pattern]; try != nil {
+					assert.Equal(t, kind.allowed, try(s, v), pattern)
 				}
 			}
 			assert.Equal(t, kind.allowed, v.heardFromOthers())

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"mime"
 	"net/http"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -20,8 +19,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/api"
-	"github.com/lullwake/lullwake/internal/routetable"
-	_ "github.com/lullwake/lullwake/services/gateway" // Sets routetable.Gateway.
 )
 
 type object = map[string]any
@@ -80,17 +77,38 @@ func split(pattern string) (method, path string) {
 	return strings.ToLower(strings.TrimSpace(pattern[:slash])), strings.NewReplacer("...", "", "{$}", "").Replace(pattern[slash:])
 }
 
-var routes = func() *http.ServeMux {
+// routes has the pattern of each route, and whether it is public. The gateway's own tests hold
+// the description against its table, so these are all that it serves.
+var routes = func() map[string]bool {
+	public := map[string]bool{}
+	for path, item := range at(description(), "paths") {
+		if path = strings.Replace(path, "{path}", "{path...}", 1); path == "/" {
+			path = "/{$}"
+		}
+		for method, operation := range at(item) {
+			pattern := strings.ToUpper(method) + " " + path
+			if strings.Contains(path, "{port}") {
+				pattern = path // A sandbox's server gets any method.
+			}
+			if method != "parameters" {
+				public[pattern] = at(operation)["security"] != nil
+			}
+		}
+	}
+	return public
+}()
+
+var router = func() *http.ServeMux {
 	mux := http.NewServeMux()
-	for _, route := range routetable.Gateway() {
-		mux.Handle(route.Pattern, http.NotFoundHandler())
+	for pattern := range routes {
+		mux.Handle(pattern, http.NotFoundHandler())
 	}
 	return mux
 }()
 
 func holdAgainstOpenAPI(t *testing.T, r *http.Request, got reply) {
 	t.Helper()
-	_, pattern := routes.Handler(r)
+	_, pattern := router.Handler(r)
 	if pattern == "" || r.Header.Get("Host") != "" {
 		return
 	}
@@ -135,49 +153,7 @@ func compile(t *testing.T, schema any) *jsonschema.Schema {
 	return result
 }
 
-func parameterNames(in string, holders ...object) (names []string) {
-	for _, holder := range holders {
-		list, _ := holder["parameters"].([]any)
-		for _, p := range list {
-			if p := follow(at(p)); p["in"] == in {
-				names = append(names, p["name"].(string))
-			}
-		}
-	}
-	return names
-}
-
 var wildcard = regexp.MustCompile(`\{(\w+)\}`)
-
-func TestOpenAPIDescribesExactlyTheRoutes(t *testing.T) {
-	t.Parallel()
-	described := map[string]bool{}
-	for path, item := range at(description(), "paths") {
-		for method, operation := range at(item) {
-			if method == "parameters" {
-				continue
-			}
-			_, pattern := routes.Handler(&http.Request{Method: strings.ToUpper(method), URL: &url.URL{Path: wildcard.ReplaceAllString(path, "1")}})
-			i := slices.IndexFunc(routetable.Gateway(), func(r routetable.Route) bool { return r.Pattern == pattern })
-			require.NotEqual(t, -1, i, "%s %s is described, and is no route", method, path)
-			route := routetable.Gateway()[i]
-			described[pattern] = true
-
-			_, routePath := split(pattern)
-			assert.Equal(t, routePath, path)
-			var wildcards []string
-			for _, match := range wildcard.FindAllStringSubmatch(path, -1) {
-				wildcards = append(wildcards, match[1])
-			}
-			assert.ElementsMatch(t, wildcards, parameterNames("path", at(item), at(operation)), pattern)
-			assert.ElementsMatch(t, route.Query, parameterNames("query", at(item), at(operation)), pattern)
-			assert.Equal(t, route.Public, at(operation)["security"] != nil, "whether %s is public", pattern)
-		}
-	}
-	for _, route := range routetable.Gateway() {
-		assert.True(t, described[route.Pattern], "%s is not described", route.Pattern)
-	}
-}
 
 func TestOpenAPIHasTheSameStatusAsTheEventSchemas(t *testing.T) {
 	t.Parallel()

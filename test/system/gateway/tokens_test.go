@@ -22,7 +22,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/catalog"
-	"github.com/lullwake/lullwake/internal/routetable"
 	"github.com/lullwake/lullwake/test/harness"
 )
 
@@ -59,11 +58,11 @@ func (c caller) jwt(claims object) caller {
 
 func TestEveryRouteThatIsNotPublicNeedsAToken(t *testing.T) {
 	c := calling(t)
-	for _, route := range routetable.Gateway() {
-		if route.Public {
+	for pattern, public := range routes {
+		if public {
 			continue
 		}
-		method, path := split(route.Pattern)
+		method, path := split(pattern)
 		method, path = cmp.Or(strings.ToUpper(method), http.MethodPost), wildcard.ReplaceAllString(path, "1")
 		for _, header := range []string{"", "Bearer", "Bearer wrong", "Basic " + c.token, "Bearer " + catalog.HashToken(c.token)} {
 			refusal := c.do(method, path, "", "Authorization", header).problem(http.StatusUnauthorized, "unauthorized", "token")
