@@ -3,8 +3,6 @@ package events
 import (
 	"fmt"
 	"strings"
-
-	"github.com/lullwake/lullwake/internal/subjects"
 )
 
 // The JetStream streams that hold events.
@@ -12,6 +10,14 @@ const (
 	InStream   = "LULLWAKE_IN"
 	OutStream  = "LULLWAKE_OUT"
 	DeadStream = "LULLWAKE_DEAD"
+)
+
+// The prefixes of their subjects. Each is followed by <tenant>.<session>.
+const (
+	InPrefix      = "lullwake.in."
+	ControlPrefix = "lullwake.ctl."
+	OutPrefix     = "lullwake.out."
+	DeadPrefix    = "lullwake.dead."
 )
 
 // ErrorHeader is the header of a dead letter that holds its cause.
@@ -36,12 +42,12 @@ type Address struct {
 
 // ParseSubject returns the session that an input or control subject belongs to.
 func ParseSubject(subject string) (Address, error) {
-	rest, ok := strings.CutPrefix(subject, subjects.InPrefix)
+	rest, ok := strings.CutPrefix(subject, InPrefix)
 	if !ok {
-		rest, ok = strings.CutPrefix(subject, subjects.ControlPrefix)
+		rest, ok = strings.CutPrefix(subject, ControlPrefix)
 	}
 	if !ok || strings.Count(rest, ".") != 1 {
-		return Address{}, fmt.Errorf("subject %s is not of the form %s<tenant>.<session>", quote(subject), subjects.InPrefix)
+		return Address{}, fmt.Errorf("subject %s is not of the form %s<tenant>.<session>", quote(subject), InPrefix)
 	}
 	var a Address
 	a.Tenant, a.Session, _ = strings.Cut(rest, ".")
@@ -65,19 +71,19 @@ func (a Address) String() string { return a.Tenant + "/" + a.Session }
 func (a Address) Source() string { return "/lullwake/" + a.String() }
 
 // InSubject takes the session's events.
-func (a Address) InSubject() string { return subjects.InPrefix + a.tokens() }
+func (a Address) InSubject() string { return InPrefix + a.tokens() }
 
 // ControlSubject takes a cancel, or a forced suspend or close, even when the input is full.
-func (a Address) ControlSubject() string { return subjects.ControlPrefix + a.tokens() }
+func (a Address) ControlSubject() string { return ControlPrefix + a.tokens() }
 
 // OutSubject carries one kind of the session's output.
-func (a Address) OutSubject(k Kind) string { return subjects.OutPrefix + a.tokens() + "." + string(k) }
+func (a Address) OutSubject(k Kind) string { return OutPrefix + a.tokens() + "." + string(k) }
 
 // OutFilter matches all of the session's output subjects.
 func (a Address) OutFilter() string { return a.OutSubject("*") }
 
 // DeadSubject carries the unusable messages that were sent to the session.
-func (a Address) DeadSubject() string { return subjects.DeadPrefix + a.tokens() }
+func (a Address) DeadSubject() string { return DeadPrefix + a.tokens() }
 
 func (a Address) tokens() string { return a.Tenant + "." + a.Session }
 
