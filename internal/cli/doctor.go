@@ -55,6 +55,12 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Check an installation, or the parts that are named, and say how to fix it. Nothing is changed.
 
 With no flags it checks a running lullwake dev, or else the cluster of your kubeconfig.
+It gets, lists and asks for access reviews in Kubernetes. To see that NetworkPolicy holds, it
+uses pods/exec in an unclaimed member of each pool. In NATS it publishes to $JS.API.INFO,
+$JS.API.*.INFO.> and lullwake.api.*.status.*, and subscribes to _INBOX.>. It cannot see whether
+a pool of no replicas could start a pod, nor a watcher outside the cluster. It sees a dead worker
+there after two minutes, and a controller with no Deployment only once something waits for it.
+
 Flags that the services have too mean the same here, and are read from the same variables.
 The exit code is 1 if a check failed or could not be made.`,
 		Example: `  kubectl -n lullwake port-forward pod/nats-0 4222 8222 &

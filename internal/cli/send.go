@@ -20,7 +20,8 @@ func (a *app) sendCommand() *cobra.Command {
 		Long: `Send CloudEvents to a session, from a file or standard input: one event, an array, or
 one after another as in JSON Lines.
 
-A missing id, source or specversion is filled in. Nothing is sent unless every event is valid.`,
+A missing id, source or specversion is filled in. Nothing is sent unless every event is valid.
+The input is UTF-8, or UTF-16 with a byte-order mark, of up to 256 MiB.`,
 		Example:           `  echo '{"type":"dev.lullwake.exec","data":{"command":"make"}}' | lullwake send demo --wait`,
 		Args:              takes(1, 2),
 		ValidArgsFunction: a.completeSessionThenFile,
