@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/dev/connection"
-	"github.com/lullwake/lullwake/internal/dev/filelock"
 	"github.com/lullwake/lullwake/internal/dev/jsonfile"
+	"github.com/lullwake/lullwake/internal/filelock"
 )
 
 const folderFormat = 2

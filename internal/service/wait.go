@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/retry"
 )
 
 const (
@@ -30,7 +32,7 @@ func Refused(err error) bool {
 func WaitFor(ctx context.Context, server, address string, try func() error) error {
 	var said time.Time
 	var saidFix string
-	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
+	for range retry.Tries(ctx, retry.Doubling(firstRetryDelay, maxRetryDelay)) {
 		err := try()
 		if err == nil || Refused(err) {
 			return err
@@ -47,10 +49,6 @@ func WaitFor(ctx context.Context, server, address string, try func() error) erro
 			line.Msg("waiting for " + server)
 			said, saidFix = time.Now(), fix
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(delay):
-		}
 	}
+	return ctx.Err()
 }

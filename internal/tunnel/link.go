@@ -13,8 +13,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/lullwake/lullwake/internal/silence"
 )
 
 // A packet on a link is a stream's id, a length and a frame. A stream's first has an Order instead.
@@ -29,12 +27,14 @@ const (
 
 // Link carries a session's streams over one connection between a worker and a runner. It ends
 // when it has been silent, and so also when it has had no stream, for as long as a stream may be.
+// It only labels their frames: each [Stream] has its own window and beats, which yamux would repeat.
 type Link struct {
 	conn io.ReadWriteCloser
 	// ctx ends with the link, and end ends it. The first cause is kept.
-	ctx   context.Context
-	end   context.CancelCauseFunc
-	heard atomic.Bool
+	ctx context.Context
+	end context.CancelCauseFunc
+	// silent counts the beats since the last packet.
+	silent atomic.Int32
 
 	writeMu sync.Mutex
 	out     []byte
@@ -142,7 +142,7 @@ func (l *Link) receive(limit uint32, serve func(*Stream, Order)) {
 			l.end(broke(err))
 			return
 		}
-		l.heard.Store(true)
+		l.silent.Store(0)
 		l.dispatch(id, body, serve)
 	}
 }
@@ -165,11 +165,17 @@ func (l *Link) dispatch(id uint32, body []byte, serve func(*Stream, Order)) {
 	go serve(l.add(id&^opens, Carrier{}), order)
 }
 
+// watch counts ticks, as [Stream.beat] does.
 func (l *Link) watch() {
 	defer l.conn.Close()
-	if silence.Await(l.ctx, &l.heard, BeatInterval, silentBeats) {
-		l.end(errSilent)
+	for ticks := time.Tick(BeatInterval); l.silent.Add(1) <= silentBeats; {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-ticks:
+		}
 	}
+	l.end(errSilent)
 }
 
 func broke(err error) error {

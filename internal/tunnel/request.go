@@ -14,8 +14,8 @@ import (
 const (
 	// Magic starts a connection to a runner that is to carry a [Link].
 	Magic = "lulltunl"
-	// Version is that of the frames and requests. A sleeper wakes with its old runner, so a later
-	// release must go on speaking this one.
+	// Version is that of the frames and requests, which clients and awake runners of the release
+	// before also speak.
 	Version = 1
 	// MaxPerSession is how many tunnels a session may have open.
 	MaxPerSession = 128

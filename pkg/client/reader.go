@@ -10,6 +10,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -60,8 +61,9 @@ func newReader(w *Work, out Output, late bool) *reader {
 func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	patience := minQuiet
-	quiet := time.NewTimer(patience)
+	patience := retry.Doubling(minQuiet, maxQuiet)
+	wait := patience.NextBackOff()
+	quiet := time.NewTimer(wait)
 	defer quiet.Stop()
 
 	// One replay at a time runs beside the live answers, which so never wait for ingest.
@@ -76,18 +78,19 @@ func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
 			err = ctx.Err()
 		case <-in.ready:
 			err = r.takeLive(in)
-			patience = minQuiet
+			patience.Reset()
+			wait = patience.NextBackOff()
 		case reply := <-replay:
 			replay = nil
 			err = r.takeStored(reply)
 		case <-quiet.C:
 			r.behind = true
-			patience = min(2*patience, maxQuiet)
+			wait = patience.NextBackOff()
 		}
 		if err != nil {
 			return Result{}, err
 		}
-		quiet.Reset(patience)
+		quiet.Reset(wait)
 	}
 	return *r.result, r.expiry()
 }

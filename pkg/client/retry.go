@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/retry"
 )
 
 const (
@@ -24,7 +24,13 @@ const (
 // retry repeats attempt, a request on subject, until it succeeds, fails for good or ctx ends.
 func (c *Client) retry(ctx context.Context, subject string, timeout time.Duration, attempt func(context.Context) error) error {
 	var last error
-	for pause := minRetryPause; ctx.Err() == nil; pause = min(2*pause, maxRetryPause) {
+	// Each pause is from half of its nominal length to all of it, so that clients do not return together.
+	pauses := retry.Doubling(minRetryPause*3/4, maxRetryPause*3/4)
+	pauses.RandomizationFactor = 1.0 / 3
+	for range retry.Tries(ctx, pauses) {
+		if ctx.Err() != nil {
+			break
+		}
 		attemptCtx, cancel := context.WithTimeout(ctx, timeout)
 		err := attempt(attemptCtx)
 		cancel()
@@ -41,10 +47,6 @@ func (c *Client) retry(ctx context.Context, subject string, timeout time.Duratio
 		if errors.Is(err, context.DeadlineExceeded) {
 			// A service that is slow, not gone, needs longer.
 			timeout = min(timeout+timeout/2, maxAttemptTimeout)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause/2 + rand.N(pause/2)):
 		}
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/internal/tunnel/bus"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -45,7 +46,7 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 	opens := request.Terminal != nil && !resumes
 	var woken <-chan singleflight.Result
 	wait, obstacle := portWait, ErrUnavailable
-	for pause := minRetryPause; ; pause = min(2*pause, maxDialPause) {
+	for pauses := retry.Doubling(minRetryPause, maxDialPause); ; {
 		request.Wait = within(ctx, wait)
 		stream, err := bus.Dial(ctx, s.client.nc, s.address, request)
 		code := tunnel.CodeOf(err)
@@ -76,7 +77,7 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 			if woken = nil; result.Err != nil {
 				return nil, result.Err
 			}
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

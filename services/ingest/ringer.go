@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -120,13 +121,27 @@ func (r *ringer) add(address events.Address, sequence uint64, d delivery) {
 
 // serve rings for one session until it has been quiet for a while.
 func (r *ringer) serve(address events.Address, b *burst) {
+	gaps := retry.Doubling(2*burstGap, maxRetryGap)
 	for gap := burstGap; ; {
 		sequences, traceParent := r.pending(address, b)
 		if len(sequences) == 0 {
 			return
 		}
 		if !r.mayWait(address, b) {
-			gap = r.ringFor(address, b, sequences, traceParent, gap)
+			err := r.ringOnce(address, b.lane, signals.Doorbell{
+				Control: r.control, First: slices.Min(sequences), Floor: r.floor.Load(), TraceParent: traceParent,
+			})
+			if err == nil {
+				r.settle(address, b, sequences)
+				gaps.Reset()
+				gap = burstGap
+			} else {
+				if gap == burstGap && r.ctx.Err() == nil {
+					zerolog.Ctx(r.ctx).Warn().Ctx(telemetry.Within(r.ctx, traceParent, "")).Err(err).
+						Str("tenant", address.Tenant).Str("session", address.Session).Msg("cannot signal the session's workflow; retrying")
+				}
+				gap = gaps.NextBackOff()
+			}
 		}
 		select {
 		case <-r.ctx.Done():
@@ -153,23 +168,6 @@ func (r *ringer) mayWait(address events.Address, b *burst) bool {
 		b.patience = r.patience(r.ctx, address)
 	}
 	return time.Since(since) < b.patience
-}
-
-// ringFor takes the pause that came before this doorbell, and returns the one to follow it.
-func (r *ringer) ringFor(address events.Address, b *burst, sequences []uint64, traceParent string, gap time.Duration) time.Duration {
-	err := r.ringOnce(address, b.lane, signals.Doorbell{
-		Control: r.control, First: slices.Min(sequences),
-		Floor: r.floor.Load(), TraceParent: traceParent,
-	})
-	if err == nil {
-		r.settle(address, b, sequences)
-		return burstGap
-	}
-	if gap == burstGap && r.ctx.Err() == nil {
-		zerolog.Ctx(r.ctx).Warn().Ctx(telemetry.Within(r.ctx, traceParent, "")).Err(err).
-			Str("tenant", address.Tenant).Str("session", address.Session).Msg("cannot signal the session's workflow; retrying")
-	}
-	return min(2*gap, maxRetryGap)
 }
 
 // pending lists the burst's sequences, and forgets the session if there are none.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/sink"
@@ -60,18 +61,14 @@ func (m *emitter) run(operands []string) error {
 	client := &http.Client{Transport: &http.Transport{}}
 	ctx, cancel := context.WithTimeout(context.Background(), m.patience)
 	defer cancel()
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		err := post(ctx, client, url, body)
+	for range retry.Tries(ctx, retry.Doubling(20*time.Millisecond, time.Second)) {
+		err = post(ctx, client, url, body)
 		refusal, ok := errors.AsType[*sink.Refusal](err)
 		if !ok || refusal.Status != http.StatusTooManyRequests && refusal.Status != http.StatusServiceUnavailable {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return err
+			break
 		}
 	}
+	return err
 }
 
 func (m *emitter) compose(operands []string) (body []byte, err error) {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/filelock"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
@@ -101,20 +102,13 @@ func lockRoot(ctx context.Context, root string) (*os.File, error) {
 	if err := errors.Join(os.MkdirAll(root, 0o755), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	lock, err := filelock.Wait(ctx, filepath.Join(dir, "lock"))
+	if errors.Is(err, filelock.ErrHeld) {
+		return nil, fmt.Errorf("another runner is using %s", root)
 	}
-	for deadline := time.Now().Add(lockPatience); ; time.Sleep(10 * time.Millisecond) {
-		switch err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
-		case err == nil:
-			return f, nil
-		case !errors.Is(err, syscall.EWOULDBLOCK):
-			return nil, errors.Join(fmt.Errorf("lock %s: %w", f.Name(), err), f.Close())
-		case time.Now().After(deadline) || ctx.Err() != nil:
-			return nil, errors.Join(fmt.Errorf("another runner is using %s", root), f.Close())
-		}
-	}
+	return lock, err
 }
 
 // awaitAbandonment returns once no worker has been attached for the given time, or the root is

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/dev/filelock"
+	"github.com/lullwake/lullwake/internal/filelock"
 )
 
 // binVariable names a folder of binaries that the Makefile has built.

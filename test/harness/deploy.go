@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lullwake/lullwake/internal/catalog"
-	"github.com/lullwake/lullwake/internal/dev/filelock"
+	"github.com/lullwake/lullwake/internal/filelock"
 	"github.com/lullwake/lullwake/test/harness/cluster"
 	"github.com/lullwake/lullwake/test/release"
 )

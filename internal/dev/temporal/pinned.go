@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/dev/child"
-	"github.com/lullwake/lullwake/internal/dev/filelock"
+	"github.com/lullwake/lullwake/internal/filelock"
 )
 
 // The server does not compile with this module's dependencies, so it is built on its own.

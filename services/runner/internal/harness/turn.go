@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 )
@@ -79,7 +80,10 @@ func (t *Turn) Take(ctx context.Context) wire.Outcome {
 func (t *Turn) connect(ctx context.Context) (net.Conn, error) {
 	deadline := time.Now().Add(t.ReadyTimeout)
 	where := "$" + PortVariable
-	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, longestPoll) {
+	for range retry.Tries(ctx, retry.Doubling(time.Millisecond, longestPoll)) {
+		if ctx.Err() != nil {
+			break
+		}
 		run, draining := t.Daemon.Use()
 		if run != nil {
 			where = addressOf(run) + " ($" + PortVariable + ")"
@@ -95,7 +99,6 @@ func (t *Turn) connect(ctx context.Context) (net.Conn, error) {
 		} else if time.Now().After(deadline) {
 			return nil, fmt.Errorf("the harness did not listen on %s within %s, so the turn was not delivered", where, t.ReadyTimeout)
 		}
-		time.Sleep(pause)
 	}
 	return nil, ctx.Err()
 }

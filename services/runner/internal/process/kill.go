@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/retry"
 )
 
 // Grace is how long a process usually has between SIGTERM and SIGKILL.
@@ -81,7 +83,7 @@ func (s *Supervisor) Close(grace time.Duration) error {
 func kill(ctx context.Context, grace time.Duration, matches func(info) bool) error {
 	seen := map[identity]bool{}
 	var killAt, giveUpAt time.Time
-	pause, emptyScans := time.Millisecond, 0
+	pauses, emptyScans := retry.Doubling(time.Millisecond, 50*time.Millisecond), 0
 	for {
 		all, err := list()
 		if err != nil {
@@ -104,7 +106,8 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 		case now.Before(killAt):
 		case giveUpAt.IsZero():
 			giveUpAt = now.Add(killPatience)
-			pause, signals = time.Millisecond, []syscall.Signal{syscall.SIGKILL}
+			signals = []syscall.Signal{syscall.SIGKILL}
+			pauses.Reset()
 		case now.Before(giveUpAt):
 			signals = []syscall.Signal{syscall.SIGKILL}
 		default:
@@ -119,8 +122,7 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause):
-			pause = min(2*pause, 50*time.Millisecond)
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/internal/retry"
 )
 
 // holding is a live identity, and all that renewing it takes.
@@ -38,7 +39,7 @@ func (h *holding) keep(ctx context.Context, file string) error {
 }
 
 func (h *holding) renew(ctx context.Context) error {
-	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
+	for pauses := retry.Doubling(firstRetry, maxRetry); ; {
 		asked := time.Now()
 		lease, err := h.Broker.post(ctx, identity.RenewPath, h.Renewal)
 		if err == nil {
@@ -52,6 +53,7 @@ func (h *holding) renew(ctx context.Context) error {
 		if left <= 0 {
 			return fmt.Errorf("the lease ran out: %w", err)
 		}
+		delay := pauses.NextBackOff()
 		if delay == firstRetry {
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot renew; trying again")
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -107,7 +108,7 @@ func (s *sidecar) attest(ctx context.Context, d identity.Delivery) error {
 		Address: h.Renewal.Address, Epoch: d.Epoch, Bootstrap: d.Bootstrap, Token: strings.TrimSpace(string(token)),
 	}
 	giveUp := time.Now().Add(brokerPatience)
-	for delay := firstRetry; ; delay *= 2 {
+	for pauses := retry.Doubling(firstRetry, maxRetry); ; {
 		asked := time.Now()
 		lease, err := h.Broker.post(ctx, identity.AttestPath, request)
 		if err == nil {
@@ -117,7 +118,7 @@ func (s *sidecar) attest(ctx context.Context, d identity.Delivery) error {
 			return nil
 		}
 		// Once the broker has the value it is spent, and a repeat would hide the first cause.
-		if !unheard(err) || time.Now().Add(delay).After(giveUp) || !sleep(ctx, delay) {
+		if delay := pauses.NextBackOff(); !unheard(err) || time.Now().Add(delay).After(giveUp) || !sleep(ctx, delay) {
 			return err
 		}
 	}

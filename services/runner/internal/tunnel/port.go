@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/tunnel"
 )
 
@@ -38,7 +39,7 @@ func (s *Server) servePort(stream *tunnel.Stream, port int, wait time.Duration) 
 func dial(ctx context.Context, port int, wait time.Duration) (*net.TCPConn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
 	deadline := time.Now().Add(wait)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, maxDialPause) {
+	for range retry.Tries(ctx, retry.Doubling(5*time.Millisecond, maxDialPause)) {
 		for _, host := range loopbacks {
 			if conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(host, uint16(port))); err == nil {
 				return conn, nil
@@ -47,12 +48,8 @@ func dial(ctx context.Context, port int, wait time.Duration) (*net.TCPConn, erro
 		if time.Now().After(deadline) {
 			return nil, tunnel.Errorf(tunnel.NotListening, "port %d took no connection within %s", port, wait.Round(time.Millisecond))
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(pause):
-		}
 	}
+	return nil, context.Cause(ctx)
 }
 
 // socket makes a TCP connection a [tunnel.End].
