@@ -61,24 +61,30 @@ func (r *Refusal) Passing() bool { return r.Code == CodeTooManyAttempts || r.Cod
 // The codes of a [Refusal].
 const (
 	CodeBadRequest      = "bad_request"
-	CodeTooManyAttempts = "too_many_attempts"
+	CodeTooManyAttempts = "too_many_attempts" // a replica takes 5 requests a second from one address, 50 in a burst
 	CodeUnavailable     = "unavailable"
 
+	// The identity was revoked or replaced, or the bootstrap value is spent, over a minute old or
+	// another's. The first request with the right value spends it, even if a later check fails.
 	CodeUnknownEpoch     = "unknown_epoch"
 	CodeBootstrapUsed    = "bootstrap_used"
 	CodeBootstrapExpired = "bootstrap_expired"
 	CodeWrongBootstrap   = "wrong_bootstrap"
 
+	// The pod is not the one expected. For a wrong address, look for NAT on the way to the broker.
 	CodePodGone             = "pod_gone"
 	CodeWrongAddress        = "wrong_address"
 	CodeWrongServiceAccount = "wrong_service_account"
 	CodeWrongOwner          = "wrong_owner"
 	CodeHostNetwork         = "host_network"
 
+	// The token is not for the audience lullwake-broker, or is another pod's; or a pod that still
+	// has the address holds an identity there.
 	CodeBadToken     = "bad_token"
 	CodeWrongToken   = "wrong_token"
 	CodeAddressTaken = "address_taken"
 
+	// A renewal has another token, or comes too late.
 	CodeWrongCapability = "wrong_capability"
 	CodeLeaseLapsed     = "lease_lapsed"
 )

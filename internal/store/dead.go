@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -20,7 +19,7 @@ const (
 	subjectHeader  = "Lullwake-Subject"
 	sequenceHeader = "Lullwake-Sequence"
 	// unaddressed is the dead-letter subject for messages that name no valid session.
-	unaddressed = subjects.DeadPrefix + "unaddressed"
+	unaddressed = events.DeadPrefix + "unaddressed"
 
 	maxHeaderValue = 800
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lullwake/lullwake/internal/subjects"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // thinDead halves the dead letters of whoever has the most, once their stream is nearly full. NATS
@@ -25,8 +25,8 @@ func (m *Meter) thinDead(ctx context.Context) error {
 	if !crowded || !isToken(most) {
 		return nil
 	}
-	filter := subjects.DeadPrefix + most + ".*"
-	if subjects.DeadPrefix+most == unaddressed {
+	filter := events.DeadPrefix + most + ".*"
+	if events.DeadPrefix+most == unaddressed {
 		filter = unaddressed
 	}
 	counts, err := m.store.counts(ctx, m.dead.stream, filter)

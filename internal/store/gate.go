@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/subjects"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Producers publish straight to the logs, so only NATS can refuse one tenant and take the others.
@@ -28,7 +28,7 @@ const (
 
 // Gated reports whether a log takes only some tenants' events for now.
 func Gated(config jetstream.StreamConfig) bool {
-	return slices.Contains(config.Subjects, subjects.InPrefix+gatedToken) || slices.Contains(config.Subjects, subjects.ControlPrefix+gatedToken)
+	return slices.Contains(config.Subjects, events.InPrefix+gatedToken) || slices.Contains(config.Subjects, events.ControlPrefix+gatedToken)
 }
 
 // guard shuts out the tenants that overrun a log, and lets the others in. It works from what the
@@ -41,7 +41,7 @@ func (m *Meter) guard(ctx context.Context) (tense bool, err error) {
 	tenants := slices.Sorted(maps.Keys(m.share(StorageOf(in.CachedInfo().Config))))
 	var refused []string
 	var changes [][2]jetstream.StreamConfig
-	for prefix, g := range map[string]*gauge{subjects.InPrefix: m.input, subjects.ControlPrefix: m.control} {
+	for prefix, g := range map[string]*gauge{events.InPrefix: m.input, events.ControlPrefix: m.control} {
 		if err := m.read(ctx, g); err != nil {
 			return false, err
 		}

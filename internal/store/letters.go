@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/session/record"
-	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -47,9 +46,9 @@ func OpenLetters(ctx context.Context, conn *nats.Conn) (*Letters, error) {
 
 // Next returns the first letter after a sequence, or nil. An empty tenant stands for all, and for none.
 func (l *Letters) Next(ctx context.Context, tenant string, after uint64) (*Letter, error) {
-	filter := subjects.DeadPrefix + ">"
+	filter := events.DeadPrefix + ">"
 	if tenant != "" {
-		filter = subjects.DeadPrefix + tenant + ".*"
+		filter = events.DeadPrefix + tenant + ".*"
 	}
 	msg, err := l.store.get(ctx, events.DeadStream, query{From: after + 1, Next: filter})
 	if msg == nil {
@@ -72,7 +71,7 @@ func (l *Letters) Get(ctx context.Context, sequence uint64) (*Letter, error) {
 
 func letterOf(msg Message) *Letter {
 	letter := &Letter{Message: msg, Cause: msg.Header.Get(events.ErrorHeader)}
-	letter.Address, _ = events.ParseSubject(subjects.InPrefix + strings.TrimPrefix(msg.Subject, subjects.DeadPrefix))
+	letter.Address, _ = events.ParseSubject(events.InPrefix + strings.TrimPrefix(msg.Subject, events.DeadPrefix))
 	letter.Subject = msg.Header.Get(subjectHeader)
 	for _, ours := range []string{events.ErrorHeader, subjectHeader, sequenceHeader, jetstream.MsgIDHeader} {
 		letter.Header.Del(ours)

@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -69,7 +68,7 @@ func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
 
 // Run keeps the figures until ctx ends. It calls ready after the first reading, even one that failed.
 func (m *Meter) Run(ctx context.Context, ready func()) error {
-	for prefix, g := range map[string]*gauge{subjects.InPrefix: m.input, subjects.ControlPrefix: m.control} {
+	for prefix, g := range map[string]*gauge{events.InPrefix: m.input, events.ControlPrefix: m.control} {
 		stop, err := m.store.subscribe(storedPrefix+prefix+">", func(msg *nats.Msg) {
 			m.mu.Lock()
 			defer m.mu.Unlock()

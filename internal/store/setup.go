@@ -17,7 +17,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/identity"
-	"github.com/lullwake/lullwake/internal/subjects"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -252,9 +251,9 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		keyValue(records, "Lullwake: one record per session"),
 		keyValue(ledger, "Lullwake: one entry per event id"),
 		keyValue(tickets, "Lullwake: each session's place in its tenant's quotas"),
-		expiring(stream(events.DeadStream, subjects.DeadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
-		announced(expiring(stream(events.OutStream, subjects.OutPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
-		log(stream(ControlStream, subjects.ControlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),
-		log(stream(events.InStream, subjects.InPrefix, "Lullwake: events for sessions"), settings.MaxQueued),
+		expiring(stream(events.DeadStream, events.DeadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
+		announced(expiring(stream(events.OutStream, events.OutPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
+		log(stream(ControlStream, events.ControlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),
+		log(stream(events.InStream, events.InPrefix, "Lullwake: events for sessions"), settings.MaxQueued),
 	}
 }
