@@ -27,9 +27,9 @@ const (
 	callTimeout  = 10 * time.Second
 )
 
-// awaitNamespace registers the namespace and its search attributes, and waits until the server can act in it.
-func awaitNamespace(ctx context.Context, address string) error {
-	conn, err := grpc.NewClient(address,
+// AddNamespace registers a namespace and its search attributes, and waits until the server can act in it.
+func (s *Server) AddNamespace(ctx context.Context, namespace string) error {
+	conn, err := grpc.NewClient(s.Address(),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: pollInterval, Multiplier: 1, MaxDelay: pollInterval},
@@ -40,7 +40,7 @@ func awaitNamespace(ctx context.Context, address string) error {
 	}
 	defer conn.Close()
 	for {
-		err := prepareNamespace(ctx, conn)
+		err := prepareNamespace(ctx, conn, namespace)
 		if err == nil {
 			return nil
 		}
@@ -52,12 +52,12 @@ func awaitNamespace(ctx context.Context, address string) error {
 	}
 }
 
-func prepareNamespace(ctx context.Context, conn *grpc.ClientConn) error {
+func prepareNamespace(ctx context.Context, conn *grpc.ClientConn, namespace string) error {
 	service := workflowservice.NewWorkflowServiceClient(conn)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := service.RegisterNamespace(ctx, &workflowservice.RegisterNamespaceRequest{
-		Namespace:                        Namespace,
+		Namespace:                        namespace,
 		WorkflowExecutionRetentionPeriod: durationpb.New(retention),
 	})
 	if err != nil && status.Code(err) != codes.AlreadyExists {
@@ -68,13 +68,13 @@ func prepareNamespace(ctx context.Context, conn *grpc.ClientConn) error {
 		attributes[name] = enumspb.INDEXED_VALUE_TYPE_KEYWORD
 	}
 	_, err = operatorservice.NewOperatorServiceClient(conn).AddSearchAttributes(ctx,
-		&operatorservice.AddSearchAttributesRequest{Namespace: Namespace, SearchAttributes: attributes})
+		&operatorservice.AddSearchAttributesRequest{Namespace: namespace, SearchAttributes: attributes})
 	if err != nil && status.Code(err) != codes.AlreadyExists {
 		return err
 	}
 	// Only the history service, with its shard loaded, can say that a workflow does not exist.
 	_, err = service.DescribeWorkflowExecution(ctx, &workflowservice.DescribeWorkflowExecutionRequest{
-		Namespace: Namespace,
+		Namespace: namespace,
 		Execution: &commonpb.WorkflowExecution{WorkflowId: "readiness-probe"},
 	})
 	if _, absent := errors.AsType[*serviceerror.NotFound](serviceerror.FromStatus(status.Convert(err))); absent {

@@ -153,7 +153,7 @@ func (s *Server) Start(ctx context.Context) (*child.Process, error) {
 		case <-ctx.Done():
 		}
 	}()
-	if err = awaitNamespace(ctx, s.Address()); err == nil {
+	if err = s.AddNamespace(ctx, Namespace); err == nil {
 		err = jsonfile.Write(s.recordPath(), record{CLI: s.cli, Ports: s.ports.Base()})
 	}
 	if err == nil {
