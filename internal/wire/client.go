@@ -22,7 +22,7 @@ type Client struct {
 	// acked is the last offset given to Ack, and told the last that a call has carried.
 	acked, told atomic.Uint64
 	ackDue      chan struct{}
-	features    []string
+	version     int
 }
 
 // Attach greets the runner at the other end of conn, which it owns from then on, and closes if
@@ -78,9 +78,12 @@ func (c *Client) greet(h Hello) (Welcome, error) {
 	if err := a.Welcome.validate(); err != nil {
 		return Welcome{}, violation("%v", err)
 	}
-	c.features = a.Welcome.Features
+	c.version = a.Version
 	return *a.Welcome, nil
 }
+
+// Outdated reports whether the runner speaks only an earlier version of the protocol.
+func (c *Client) Outdated() bool { return c.version < versions[0] }
 
 // follow passes on the outbox until the attachment ends.
 func (c *Client) follow() error {
@@ -153,7 +156,7 @@ func (c *Client) Start(ctx context.Context, w Work) error {
 	if err := w.validate(); err != nil {
 		return err
 	}
-	if w.Exec != nil && w.Exec.StdinUploaded && !slices.Contains(c.features, FeatureStdinUpload) {
+	if w.Exec != nil && w.Exec.StdinUploaded && c.version < 2 {
 		return Failf("unsupported", "this sandbox's runner is too old to take input as an object; write the input to a file, or use a new session")
 	}
 	_, err := c.call(ctx, request{Op: opStart, Work: &w})

@@ -55,7 +55,7 @@ func wellFormed(r OutboxItem) bool {
 func FuzzWorkerEnd(f *testing.F) {
 	const inAnswer, underYamux, inRecords, inReply = 0, 1, 2, 3
 	f.Add(uint8(inAnswer), goodAnswer)
-	f.Add(uint8(inAnswer), opening(&answer{Version: 1, Welcome: &Welcome{Journal: "j", Features: []string{FeatureAgents, FeaturePolicy}}}))
+	f.Add(uint8(inAnswer), opening(&answer{Version: 1, Welcome: &Welcome{Journal: "j"}}))
 	f.Add(uint8(inAnswer), opening(&answer{Problem: problemOf(ErrFenced)}))
 	f.Add(uint8(underYamux), append(heartbeat[:], muxFrame(typeData, flagACK, 1, sampleRecords())...))
 	f.Add(uint8(underYamux), append(muxFrame(typeData, flagSYN, 2, nil), fencedNotice[:]...))

@@ -130,8 +130,6 @@ func (w *Welcome) validate() error {
 		return fmt.Errorf("%d known keys", len(w.Known))
 	case slices.ContainsFunc(w.Known, func(key string) bool { return !isKey(key) }):
 		return errors.New("a malformed known key")
-	case slices.ContainsFunc(w.Features, func(name string) bool { return !isCode(name) }):
-		return errors.New("a malformed feature")
 	}
 	return nil
 }

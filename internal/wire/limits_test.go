@@ -56,7 +56,6 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 		"absolute entry":     entry(Entry{Path: "/a", Type: "file"}),
 		"entry type":         entry(Entry{Path: "a", Type: "door"}),
 		"entry mode":         entry(Entry{Path: "a", Type: "file", Mode: 1 << 20}),
-		"feature":            welcome(&Welcome{Journal: "j", Features: []string{"A b"}}),
 		"output with no key": {records: frames(&OutboxItem{Output: &Output{Data: x}})},
 		"event's key":        {records: frames(&OutboxItem{Key: "*", Event: x})},
 		"long event":         {records: frames(&OutboxItem{Event: make([]byte, MaxEvent+1)})},

@@ -63,15 +63,6 @@ type Server struct {
 	Dir  string   `json:"dir,omitempty"`
 }
 
-// What a runner may be able to do. One that lacks a feature ignores its part of the Setup.
-const (
-	FeaturePolicy = "policy"
-	// FeatureAgents covers harnesses, servers and the sink.
-	FeatureAgents = "agents"
-	// FeatureStdinUpload is Exec.StdinUploaded.
-	FeatureStdinUpload = "stdin_upload"
-)
-
 // Welcome is the runner's answer to an accepted Hello.
 type Welcome struct {
 	// Journal is a random id made with the journal. Work handed to this journal and missing
@@ -82,8 +73,7 @@ type Welcome struct {
 	// WorkspaceEmpty reports that the workspace held nothing when the journal was made.
 	WorkspaceEmpty bool `json:"workspaceEmpty"`
 	// Known lists the keys of all work whose outcome has not been acknowledged.
-	Known    []string `json:"known,omitempty"`
-	Features []string `json:"features,omitempty"`
+	Known []string `json:"known,omitempty"`
 	// Overridden are the names in Setup.Egress to which the container gives another value.
 	Overridden []string `json:"overridden,omitempty"`
 }
@@ -117,7 +107,7 @@ type Exec struct {
 	// Env is laid over the runner's base environment.
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin []byte            `json:"stdin,omitempty"`
-	// StdinUploaded says that the input was sent ahead under Work.Key instead.
+	// StdinUploaded says that the input was sent ahead under Work.Key instead. It takes version 2.
 	StdinUploaded bool `json:"stdinUploaded,omitempty"`
 	// Timeout of zero is none.
 	Timeout time.Duration `json:"timeout,omitempty"`

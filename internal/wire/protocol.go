@@ -2,7 +2,7 @@
 //
 // [Attach] is the worker's end, and trusts nothing that it receives. [Serve] is the runner's.
 // After one exchange that settles the version, the connection carries yamux. The worker opens
-// a stream for the outbox and one more for each call. docs/runner.md has the details.
+// a stream for the outbox and one more for each call.
 package wire
 
 import (
@@ -14,9 +14,9 @@ import (
 // are the same in every version.
 const magic = "lullwake"
 
-// versions lists the versions that this build speaks, newest first. A worker must keep every
-// version that a sleeping sandbox may hold.
-var versions = []int{1}
+// versions lists the versions that this build speaks, newest first. A sandbox wakes with the current
+// runner, so a worker needs only that of the release before, for those that are awake.
+var versions = []int{2, 1}
 
 // The ways in which a runner turns a worker away.
 var (

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -25,10 +27,10 @@ func requireFailure(t *testing.T, reason string, err error) {
 	require.Equal(t, reason, f.Reason)
 }
 
-// The bytes of version 1 are fixed: sleeping sandboxes speak them.
+// The bytes of version 1 are fixed: released runners speak them.
 func TestVersionOneOnTheWire(t *testing.T) {
 	const hello = `{"versions":[1],"hello":{"owner":"tenant/session/1","podUid":"pod","fence":1}}`
-	require.Equal(t, "lullwake\x00\x00\x00\x52\x00\x00\x00\x4e"+hello, string(goodGreeting))
+	require.Equal(t, "lullwake\x00\x00\x00\x52\x00\x00\x00\x4e"+hello, string(opening(&greeting{Versions: []int{1}, Hello: testHello})))
 	require.Equal(t,
 		"\x00\x00\x00\x61\x00\x00\x00\x57"+`{"offset":3,"key":"`+testKey+`","output":{"offset":7,"data":null}}`+"\x00\x00\x00\x02\xff\x00",
 		string(frames(&OutboxItem{Offset: 3, Key: testKey, Output: &Output{Offset: 7, Data: []byte{0xff, 0}}})))
@@ -43,12 +45,13 @@ func TestVersions(t *testing.T) {
 		<-served
 		return a
 	}
-	require.Equal(t, 1, offer(3, 2, 1).Version, "a newer worker is served in the old version")
-	err := offer(3, 2).Problem.err()
+	require.Equal(t, 2, offer(4, 3, 2, 1).Version, "a newer worker is served in the old version")
+	require.Equal(t, 1, offer(1).Version)
+	err := offer(4, 3).Problem.err()
 	require.ErrorIs(t, err, ErrVersion)
-	require.ErrorContains(t, err, "the runner speaks [1], and the worker [3 2]")
+	require.ErrorContains(t, err, "the runner speaks [2 1], and the worker [4 3]")
 
-	_, _, err = Attach(t.Context(), script{answer: opening(&answer{Version: 2, Welcome: &testWelcome})}.dial(), testHello)
+	_, _, err = Attach(t.Context(), script{answer: opening(&answer{Version: 3, Welcome: &testWelcome})}.dial(), testHello)
 	require.ErrorIs(t, err, ErrVersion)
 }
 
@@ -107,12 +110,17 @@ func TestStalledStreamsHoldUpNoCall(t *testing.T) {
 }
 
 func TestARunnerThatWouldDropUploadedInputGetsNoSuchWork(t *testing.T) {
-	f := newFake()
-	f.start = func(context.Context, Work) error { return Failf("started", "without its input") }
-	err := attachFake(t, f).Start(t.Context(), Work{Key: testKey, Exec: &Exec{Argv: []string{"cat"}, StdinUploaded: true}})
-	var failure *Failure
-	require.ErrorAs(t, err, &failure)
-	require.Equal(t, "unsupported", failure.Reason)
+	work := Work{Key: testKey, Exec: &Exec{Argv: []string{"cat"}, StdinUploaded: true}}
+	old, _, err := Attach(t.Context(), script{answer: goodAnswer, reply: frames(&reply{})}.dial(), testHello)
+	require.NoError(t, err)
+	defer old.Close()
+	require.True(t, old.Outdated())
+	require.NoError(t, old.Start(t.Context(), testWork))
+	requireFailure(t, "unsupported", old.Start(t.Context(), work))
+
+	current := attachFake(t, newFake())
+	require.False(t, current.Outdated())
+	require.NoError(t, current.Start(t.Context(), work))
 }
 
 func TestCancelledCallLeavesTheAttachment(t *testing.T) {
@@ -238,8 +246,21 @@ func (l lossy) isCut() bool {
 	}
 }
 
+// yamux pools its timers, and none may pass between a bubble and other tests. So this one runs alone.
 func TestSlowPeerLivesAndSilentPeerDies(t *testing.T) {
-	t.Parallel()
+	const alone = "LULLWAKE_TEST_ALONE"
+	if os.Getenv(alone) != "" {
+		synctest.Test(t, slowPeerLivesAndSilentPeerDies)
+		return
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=1m", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), alone+"=1")
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	require.Contains(t, string(output), "--- PASS: "+t.Name())
+}
+
+func slowPeerLivesAndSilentPeerDies(t *testing.T) {
 	f := newFake()
 	f.start = func(context.Context, Work) error {
 		time.Sleep((silentBeats + 2) * heartbeatInterval)

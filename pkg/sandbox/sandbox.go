@@ -158,6 +158,13 @@ type Provider interface {
 	Dial(ctx context.Context, endpoint Endpoint) (io.ReadWriteCloser, error)
 }
 
+// Upgrader is a [Provider] whose Resume gives a sandbox the current runner.
+type Upgrader interface {
+	// CanUpgrade reports whether a suspend and a resume would bring the sandbox another runner than
+	// it has. After them it is false, until the current runner changes again.
+	CanUpgrade(ctx context.Context, ref Ref) (bool, error)
+}
+
 // Evicter is a [Provider] whose cluster may take pods away.
 type Evicter interface {
 	// Eviction says why a pod was evicted, or is zero if that is not known. It may search all of a

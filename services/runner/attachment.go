@@ -49,7 +49,6 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.owner, r.latest = h.Owner, &h.Setup
 	r.secrets.Add(h.Setup.Secrets)
 	r.apply(h.Setup)
-	welcome.Features = []string{wire.FeatureAgents, wire.FeaturePolicy, wire.FeatureStdinUpload}
 	welcome.Process = processID
 	welcome.Overridden = overridden(h.Setup.Egress)
 	return r.current, welcome, nil

@@ -56,7 +56,6 @@ func TestStdin(t *testing.T) {
 func TestUploadedStdinIsJudgedAsAnyOther(t *testing.T) {
 	off := policy.Rule{Off: true}
 	s := attachedWith(t, wire.Setup{Policy: policy.Policy{Exec: policy.Rule{Deny: []string{"touch", "rm"}}, Read: off, Write: off}})
-	require.Contains(t, s.welcome.Features, wire.FeatureStdinUpload)
 	input := make([]byte, 3<<20)
 	_, _ = rand.Read(input)
 	start := func(line string) (string, error) {

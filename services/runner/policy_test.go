@@ -101,7 +101,6 @@ func TestANewPolicyAppliesToWorkThatHasNotBegun(t *testing.T) {
 	off := policy.Rule{Off: true}
 	s.setup.Policy = policy.Policy{Exec: off, Write: off}
 	s.attach()
-	require.Contains(t, s.welcome.Features, wire.FeaturePolicy)
 	s.begin(running)
 	requireFailure(t, "denied", s.Start(t.Context(), wire.Work{Key: newKey(), Exec: shell("touch go")}))
 	requireFailure(t, "denied", s.upload(newKey(), make([]byte, 4<<20)))

@@ -8,10 +8,8 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	sandboxclient "sigs.k8s.io/agent-sandbox/clients/k8s/clientset/versioned/typed/api/v1beta1"
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
 
@@ -82,66 +79,6 @@ func New(config Config) (*Provider, error) {
 		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
 	}
 	return p, nil
-}
-
-// Suspend implements [sandbox.Provider].
-func (p *Provider) Suspend(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
-	return p.setMode(ctx, ref, sandboxapi.SandboxOperatingModeSuspended, fence)
-}
-
-// Resume implements [sandbox.Provider].
-func (p *Provider) Resume(ctx context.Context, ref sandbox.Ref, fence uint64) (sandbox.Status, error) {
-	return p.setMode(ctx, ref, sandboxapi.SandboxOperatingModeRunning, fence)
-}
-
-func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi.SandboxOperatingMode, fence uint64) (sandbox.Status, error) {
-	return p.change(ctx, ref, func(v *view) error {
-		box := v.sandbox
-		if box == nil || v.deleting() {
-			return nil
-		}
-		if fence < box.fence {
-			return fmt.Errorf("fence %d is below %d: %w", fence, box.fence, sandbox.ErrStale)
-		}
-		suspend := mode == sandboxapi.SandboxOperatingModeSuspended
-		if fence == box.fence && box.suspend == suspend {
-			return nil
-		}
-		if box.suspend && !suspend {
-			if err := p.checkOwnVolumes(ctx, box); err != nil {
-				return err
-			}
-		}
-		notes := map[string]string{fenceAnnotation: strconv.FormatUint(fence, 10)}
-		if box.suspend != suspend {
-			notes[modeSinceAnnotation] = strconv.FormatInt(box.Generation+1, 10)
-		}
-		// The resource version makes the patch fail unless the Sandbox, and so its fence, is as read.
-		patch, err := json.Marshal(map[string]any{
-			"metadata": metav1.ObjectMeta{UID: box.UID, ResourceVersion: box.ResourceVersion, Annotations: notes},
-			"spec":     map[string]any{"operatingMode": mode},
-		})
-		if err != nil {
-			return err
-		}
-		patched, err := p.sandboxes.Sandboxes(ref.Namespace).Patch(ctx, box.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		if err != nil {
-			return writeFailed("patch Sandbox", box.Name, err)
-		}
-		v.sandbox = sandboxFactsOf(patched)
-		return nil
-	})
-}
-
-// checkOwnVolumes keeps a new pod from mounting what has taken the name of a deleted volume.
-func (p *Provider) checkOwnVolumes(ctx context.Context, box *sandboxFacts) error {
-	_, volumes, err := p.readParts(ctx, box.Namespace, box.Name, false, box.volumes)
-	for _, volume := range volumes {
-		if volume != nil && volume.owner.uid != box.UID {
-			return taken("PersistentVolumeClaim", volume)
-		}
-	}
-	return err
 }
 
 // Delete implements [sandbox.Provider]. Just after Create, the controller may still make a pod

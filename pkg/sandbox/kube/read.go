@@ -51,13 +51,14 @@ func (p *Provider) read(ctx context.Context, ref sandbox.Ref) (view, error) {
 	case claim == nil:
 		return p.readRemains(ctx, ref)
 	}
-	v := view{claim: claimFactsOf(claim)}
+	v := view{claim: claimFactsOf(claim), pool: claim.Spec.WarmPoolRef.Name}
 	if v.claim.sandbox == "" {
 		return v, nil
 	}
 	box, err := find(ctx, "Sandbox", v.claim.sandbox, p.sandboxes.Sandboxes(ref.Namespace).Get)
 	if box != nil {
 		v.setSandbox(sandboxFactsOf(box))
+		v.object = box
 	}
 	return v, err
 }

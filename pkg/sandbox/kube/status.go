@@ -21,6 +21,9 @@ type view struct {
 	storage string
 	// foreign reports that someone else's claim has the name.
 	foreign bool
+	// object is the whole Sandbox, and pool is the claim's. Watch keeps neither.
+	object *sandboxapi.Sandbox
+	pool   string
 }
 
 // These ignore an object that has the right name and another owner.

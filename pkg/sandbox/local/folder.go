@@ -35,9 +35,10 @@ type state struct {
 	Suspended  bool        `json:"suspended"`
 	// Env is added to each runner's environment.
 	Env []string `json:"env,omitempty"`
-	// PodUID and Runner are those of the latest runner, which may have ended.
+	// PodUID, Runner and Build are those of the latest runner, which may have ended.
 	PodUID string  `json:"podUid"`
 	Runner process `json:"runner"`
+	Build  string  `json:"build,omitempty"`
 	// Ended says how the runner before it ended.
 	Ended string `json:"ended,omitempty"`
 

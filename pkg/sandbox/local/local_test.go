@@ -62,7 +62,10 @@ func awaitReaped(t *testing.T, p process) {
 	require.Eventually(t, func() bool { return syscall.Kill(p.PID, 0) != nil }, time.Minute, time.Millisecond)
 }
 
-func TestConformance(t *testing.T) { sandboxtest.Run(t, newTarget) }
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	sandboxtest.Run(t, newTarget)
+}
 
 func TestRunnerIsDetachedFromTheHost(t *testing.T) {
 	t.Setenv("HOST_SECRET", "hunter2")
@@ -79,6 +82,7 @@ func TestRunnerIsDetachedFromTheHost(t *testing.T) {
 }
 
 func TestStopRunnersKeepsWorkspaces(t *testing.T) {
+	t.Parallel()
 	h, p := setUp(t)
 	first := h.Start(h.Ref("stopped"))
 	h.Shell(first, "echo kept > file")
@@ -95,6 +99,7 @@ func TestStopRunnersKeepsWorkspaces(t *testing.T) {
 }
 
 func TestCommandsOfAKilledRunnerAreEnded(t *testing.T) {
+	t.Parallel()
 	type call func(context.Context, *Provider, sandbox.Ref) error
 	for name, end := range map[string]call{
 		"suspend": func(ctx context.Context, p *Provider, ref sandbox.Ref) error {
@@ -154,6 +159,7 @@ func TestReusedProcessIDIsLeftAlone(t *testing.T) {
 }
 
 func TestResumeFinishesAnInterruptedSuspend(t *testing.T) {
+	t.Parallel()
 	h, p := setUp(t)
 	first := h.Start(h.Ref("frozen"))
 	frozen := stateOf(t, p, first.Ref).Runner
@@ -177,6 +183,7 @@ func TestResumeFinishesAnInterruptedSuspend(t *testing.T) {
 }
 
 func TestResumeReplacesARunnerThatIsStopping(t *testing.T) {
+	t.Parallel()
 	h, p := setUp(t)
 	first := h.Start(h.Ref("lingering"))
 	// The runner gives a process that ignores SIGTERM a moment before it kills it and exits.

@@ -103,6 +103,9 @@ func (p *Provider) startRunner(f folder, s *state) error {
 	}
 	defer func() { _ = log.Close() }()
 
+	if s.Build, err = p.build(); err != nil {
+		return err
+	}
 	// The new generation makes every report about the previous runner stale.
 	s.Generation++
 	s.PodUID = uuid.NewString()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -120,11 +119,7 @@ func (h *hold) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Se
 	if err != nil {
 		return nil, welcome, unreachable(err)
 	}
-	err = h.misdirected(welcome, setup)
-	if lack := lacks(welcome, setup); lack != "" {
-		err = refused(fmt.Errorf("the sandbox's runner cannot %s; put a newer one in the template", lack))
-	}
-	if err != nil {
+	if err := h.misdirected(welcome, setup); err != nil {
 		_ = client.Close() // no work has been sent
 		return nil, welcome, err
 	}
@@ -132,14 +127,3 @@ func (h *hold) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Se
 }
 
 func unreachable(err error) error { return sandboxError{fmt.Errorf("reach the runner: %w", err)} }
-
-// lacks says what part of a setup the runner would ignore.
-func lacks(welcome wire.Welcome, setup wire.Setup) string {
-	switch {
-	case setup.Policy.Restricts() && !slices.Contains(welcome.Features, wire.FeaturePolicy):
-		return "enforce the profile's tool policy"
-	case (setup.Harness != nil || len(setup.Servers) > 0) && !slices.Contains(welcome.Features, wire.FeatureAgents):
-		return "run the profile's harness and servers"
-	}
-	return ""
-}
