@@ -55,10 +55,9 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser, h Hello) (*Client, Wel
 }
 
 // LimitSilence replaces the ten seconds for which the runner may be silent. They always apply to
-// the greeting, which waits for the runner to start. It may be called once.
+// the greeting, which waits for the runner to start.
 func (c *Client) LimitSilence(limit time.Duration) {
-	c.link.unwatch()
-	c.link.watch(int((limit + heartbeatInterval - 1) / heartbeatInterval))
+	c.link.patience.Store(int64((limit + heartbeatInterval - 1) / heartbeatInterval))
 }
 
 func (c *Client) greet(h Hello) (Welcome, error) {

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
-
-	"github.com/lullwake/lullwake/internal/silence"
 )
 
 const (
@@ -68,9 +66,8 @@ type link struct {
 
 	conn   io.ReadWriteCloser
 	closed chan struct{}
-	heard  atomic.Bool
-	// unwatch ends the present watch for silence.
-	unwatch context.CancelFunc
+	// silent counts the heartbeats since the peer's last byte, and patience is how many it may.
+	silent, patience atomic.Int64
 
 	in        *bufio.Reader
 	frame     bytes.Buffer // what yamux has yet to read
@@ -93,7 +90,8 @@ func newLink(parent context.Context, conn io.ReadWriteCloser, isWorker bool) *li
 		_ = conn.Close()
 		close(l.closed)
 	})
-	l.watch(silentBeats)
+	l.patience.Store(silentBeats)
+	go l.watch()
 	return l
 }
 
@@ -106,20 +104,22 @@ func (l *link) fail(err error) error {
 func (l *link) receive(b []byte) (int, error) {
 	n, err := l.conn.Read(b)
 	if n > 0 {
-		l.heard.Store(true)
+		l.silent.Store(0)
 	}
 	return n, err
 }
 
-// watch ends the attachment once the peer has been silent for so many heartbeats.
-func (l *link) watch(beats int) {
-	var ctx context.Context
-	ctx, l.unwatch = context.WithCancel(l.ctx)
-	go func() {
-		if silence.Await(ctx, &l.heard, heartbeatInterval, beats) {
-			l.end(ErrSilent)
+// watch ends the attachment once the peer has been silent for too long. It counts ticks rather
+// than reading the clock, so that time in which this process did not run is not held against the peer.
+func (l *link) watch() {
+	for ticks := time.Tick(heartbeatInterval); l.silent.Add(1) <= l.patience.Load(); {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-ticks:
 		}
-	}()
+	}
+	l.end(ErrSilent)
 }
 
 func (l *link) beat() {

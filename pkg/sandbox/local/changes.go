@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/filelock"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -31,7 +32,7 @@ func (l changeLog) add(ctx context.Context, ref sandbox.Ref) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	unlock, err := lock(ctx, l.guard)
+	unlock, err := filelock.Folder(ctx, l.guard)
 	if err != nil {
 		return fmt.Errorf("announce the change: %w", err)
 	}
@@ -80,7 +81,7 @@ func (f *follower) close() { _ = f.file.Close() }
 // file may have come and gone unseen.
 func (f *follower) next() (refs []sandbox.Ref, replaced bool, err error) {
 	// Asked first, because nothing is added to a file once it has been replaced.
-	replaced = !isAt(f.file, f.path)
+	replaced = !filelock.IsAt(f.file, f.path)
 	data, err := io.ReadAll(f.file)
 	if err != nil {
 		return nil, false, err

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/filelock"
 	"github.com/lullwake/lullwake/internal/tree"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -55,7 +56,10 @@ func (f folder) path(name string) string { return filepath.Join(string(f), name)
 // locked calls apply with the state, or nil if there is none, while no one else may change it.
 // It does nothing if the folder does not exist.
 func (f folder) locked(ctx context.Context, apply func(*state) error) error {
-	unlock, err := lock(ctx, string(f))
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	unlock, err := filelock.Folder(ctx, string(f))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

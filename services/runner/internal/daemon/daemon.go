@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
@@ -96,21 +97,16 @@ func await[T any](d *Daemon, stop <-chan T, condition func() bool) bool {
 }
 
 func (d *Daemon) loop() {
-	var (
-		spec  *Spec
-		pause time.Duration
-	)
+	var spec *Spec
+	pauses := retry.Doubling(firstPause, longestPause)
 	for await(d, d.ctx.Done(), func() bool { spec = d.want; return spec != nil }) {
 		began := time.Now()
 		crashed := d.runOnce(spec)
 		if !crashed || time.Since(began) > longestPause {
-			pause = 0
+			pauses.Reset()
 		}
-		if crashed {
-			pause = min(max(2*pause, firstPause), longestPause)
-			if await(d, time.After(pause), func() bool { return d.want != spec }) {
-				pause = 0
-			}
+		if crashed && await(d, time.After(pauses.NextBackOff()), func() bool { return d.want != spec }) {
+			pauses.Reset()
 		}
 	}
 }
