@@ -19,7 +19,9 @@ func digestOfJSON(eventType string, data value) string {
 	if isOwnType(eventType) {
 		kept = keepGiven
 	}
-	return digest(appendCanonical(digestHead(eventType, len(data)), data, kept))
+	d := newDecoder(data)
+	defer d.release()
+	return digest(appendCanonical(digestHead(eventType, len(data)), d, kept))
 }
 
 // keep says which of an object's own members count.
@@ -50,44 +52,53 @@ func appendCounted(b []byte, tag byte, s string) []byte {
 	return append(binary.AppendUvarint(append(b, tag), uint64(len(s))), s...)
 }
 
-// appendCanonical writes a value in a form that ignores the order of names, white space, escapes
-// and the spelling of numbers.
-func appendCanonical(b []byte, v value, kept keep) []byte {
-	switch v.kind() {
-	case jsonString:
-		return appendCounted(b, 's', v.text())
-	case jsonNumber:
-		if significand, exponent, ok := v.decimal(); ok {
+// appendCanonical writes the next value in a form that ignores the order of names, white space,
+// escapes and the spelling of numbers.
+func appendCanonical(b []byte, d *decoder, kept keep) []byte {
+	switch d.PeekKind() {
+	case '"':
+		return appendCounted(b, 's', d.next().text())
+	case '0':
+		number := d.next()
+		if significand, exponent, ok := number.decimal(); ok {
 			return appendCounted(b, 'd', significand+"e"+strconv.FormatInt(exponent, 10))
 		}
-		return appendCounted(b, 'd', string(v))
-	case jsonArray:
+		return appendCounted(b, 'd', string(number))
+	case '[':
 		b = append(b, '[')
-		for element := range v.elements() {
-			b = appendCanonical(b, element, keepAll)
+		for d.enter(); d.more(); {
+			b = appendCanonical(b, d, keepAll)
 		}
 		return append(b, ']')
-	case jsonObject:
-		type member struct {
-			name  string
-			value value
-		}
-		members := make([]member, 0, 8)
-		for name, m := range v.members() {
-			if kept == keepAll || kept == keepGiven && m.kind() != jsonNull || kept == keepContent && name.text() != "name" {
-				members = append(members, member{name.text(), m})
-			}
-		}
-		slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
-		b = append(b, '{')
-		for _, m := range members {
-			inner := keepAll
-			if kept == keepGiven && m.name == "stdinObject" {
-				inner = keepContent
-			}
-			b = appendCanonical(appendCounted(b, 's', m.name), m.value, inner)
-		}
-		return append(b, '}')
+	case '{':
+		return append(appendMembers(append(b, '{'), d, kept), '}')
 	}
-	return append(b, v[0]) // n, t or f
+	return append(b, d.next()[0]) // n, t or f
+}
+
+// appendMembers sorts by name. Members of one name stay in their order.
+func appendMembers(b []byte, d *decoder, kept keep) []byte {
+	type member struct {
+		name     string
+		from, to int
+	}
+	start, members := len(b), make([]member, 0, 8)
+	for d.enter(); d.more(); {
+		name, from, inner := d.next().text(), len(b), keepAll
+		switch {
+		case kept == keepGiven && d.PeekKind() == 'n', kept == keepContent && name == "name":
+			d.next()
+			continue
+		case kept == keepGiven && name == "stdinObject":
+			inner = keepContent
+		}
+		b = appendCanonical(appendCounted(b, 's', name), d, inner)
+		members = append(members, member{name, from - start, len(b) - start})
+	}
+	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	b, unsorted := b[:start], slices.Clone(b[start:])
+	for _, m := range members {
+		b = append(b, unsorted[m.from:m.to]...)
+	}
+	return b
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/cloudevents/sdk-go/v2/types"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Encode writes an event as one line of structured JSON, to be sent as [ContentType]. It refuses
@@ -110,20 +111,8 @@ func appendOneLine(b []byte, v value) ([]byte, error) {
 	return buffer.Bytes(), err
 }
 
-// appendString quotes valid UTF-8, escaping only what JSON demands.
+// appendString quotes text that has been checked to be UTF-8.
 func appendString(b []byte, s string) []byte {
-	b = append(b, '"')
-	for i := range len(s) {
-		switch c := s[i]; {
-		case c == '"', c == '\\':
-			b = append(b, '\\', c)
-		case c == '\n':
-			b = append(b, `\n`...)
-		case c < ' ':
-			b = append(b, '\\', 'u', '0', '0', lowerHex[c>>4], lowerHex[c&0xf])
-		default:
-			b = append(b, c)
-		}
-	}
-	return append(b, '"')
+	b, _ = jsontext.AppendQuote(b, s)
+	return b
 }

@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf16"
+	"sync"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// encoding/json judges the syntax, but its decoder folds the case of names, keeps the last of two
-// equal ones and replaces broken text, all silently. So this file walks what it has found valid.
+// encoding/json's decoder folds the case of names, keeps the last of two equal ones and replaces
+// broken text, all silently. So events are read member by member.
 
 const jsonSpace = " \t\r\n"
 
@@ -27,100 +30,80 @@ func trimJSON(b []byte) []byte {
 	return bytes.Trim(bytes.TrimPrefix(b, []byte("\ufeff")), jsonSpace)
 }
 
-// readJSON checks untrusted bytes. Its errors read on from the name of what was checked.
-func readJSON(b []byte, maxDepth int) (value, error) {
-	b = trimJSON(b)
-	switch {
-	case bytes.HasPrefix(b, []byte("\xff\xfe")), bytes.HasPrefix(b, []byte("\xfe\xff")):
-		return nil, errors.New("is UTF-16, but JSON must be UTF-8")
-	case !utf8.Valid(b):
-		return nil, errors.New("is not JSON: it is not valid UTF-8")
-	case nestsDeeper(b, maxDepth):
-		return nil, errTooDeep
-	case json.Valid(b):
-		return b, nil
-	}
-	var syntax *json.SyntaxError
-	if err := json.Unmarshal(b, new(json.RawMessage)); errors.As(err, &syntax) && syntax.Offset > 0 {
-		at := int(syntax.Offset) - 1
-		if strings.HasPrefix(syntax.Error(), "invalid character") {
-			r, _ := utf8.DecodeRune(b[at:])
-			return nil, fmt.Errorf("is not JSON: unexpected %+q at byte %d", r, at+1)
-		}
-	}
-	return nil, errors.New("is not JSON: it ends too early")
+// A decoder reads JSON in place. Its own methods are for a [value], and so cannot fail.
+type decoder struct {
+	jsontext.Decoder
+	input bytes.Buffer
 }
 
-func nestsDeeper(b []byte, limit int) bool {
-	for i, depth := 0, 0; i < len(b); i++ {
-		switch b[i] {
-		case '"':
-			i += stringSize(b[i:]) - 1
-		case '{', '[':
-			if depth++; depth > limit {
-				return true
-			}
-		case '}', ']':
-			depth--
-		}
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// newDecoder lets repeated names and halves of surrogate pairs through: they are JSON, and whoever
+// reads a field can name it in the error.
+func newDecoder(b []byte) *decoder {
+	d := decoders.Get().(*decoder)
+	d.input = *bytes.NewBuffer(b)
+	d.Reset(&d.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return d
+}
+
+func (d *decoder) release() { decoders.Put(d) }
+
+// enter goes into an array or object.
+func (d *decoder) enter() { _, _ = d.ReadToken() }
+
+// more reports whether that has more in it, and leaves it if not.
+func (d *decoder) more() bool {
+	if kind := d.PeekKind(); kind != ']' && kind != '}' {
+		return true
 	}
+	_, _ = d.ReadToken()
 	return false
 }
 
-// stringSize measures the string that starts b, quotes included. An unclosed one takes all of b.
-func stringSize(b []byte) int {
-	for i := 1; ; i++ {
-		next := bytes.IndexByte(b[i:], '"')
-		if next < 0 {
-			return len(b)
-		}
-		i += next
-		backslashes := 0
-		for b[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return i + 1
+func (d *decoder) next() value {
+	v, _ := d.ReadValue()
+	return value(v)
+}
+
+// readJSON checks untrusted bytes. Its errors read on from the name of what was checked.
+func readJSON(b []byte, maxDepth int) (value, error) {
+	if b = trimJSON(b); !utf8.Valid(b) {
+		return nil, errors.New("is not JSON: it is not valid UTF-8; if it is UTF-16, convert it")
+	}
+	d := newDecoder(b)
+	defer d.release()
+	for {
+		switch _, err := d.ReadToken(); {
+		case d.StackDepth() > maxDepth:
+			return nil, errTooDeep
+		case err == nil && d.StackDepth() > 0:
+		case err == nil && d.InputOffset() == int64(len(b)):
+			return b, nil
+		default:
+			return nil, syntaxError(b)
 		}
 	}
 }
 
-// cutValue takes the next name or value off the inside of an object or array.
-// It returns nil at the closing bracket.
-func cutValue(b []byte) (v value, rest []byte) {
-	for b[0] <= ' ' || b[0] == ',' || b[0] == ':' {
-		b = b[1:]
+// syntaxError asks encoding/json, which points at the very character. jsontext may point at the
+// comma or backslash before it.
+func syntaxError(b []byte) error {
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(b, new(json.RawMessage)))
+	if !ok || !strings.HasPrefix(syntax.Error(), "invalid character") {
+		return errors.New("is not JSON: it ends too early")
 	}
-	var size int
-	switch b[0] {
-	case '}', ']':
-		return nil, nil
-	case '"':
-		size = stringSize(b)
-	case '{', '[':
-		size = 1
-		for depth := 1; depth > 0; size++ {
-			switch b[size] {
-			case '"':
-				size += stringSize(b[size:]) - 1
-			case '{', '[':
-				depth++
-			case '}', ']':
-				depth--
-			}
-		}
-	default:
-		size = bytes.IndexAny(b, ",]}"+jsonSpace)
-	}
-	return b[:size], b[size:]
+	r, _ := utf8.DecodeRune(b[syntax.Offset-1:])
+	return fmt.Errorf("is not JSON: unexpected %+q at byte %d", r, syntax.Offset)
 }
 
 // members yields an object's names and values, repeated names included.
 func (v value) members() iter.Seq2[value, value] {
 	return func(yield func(name, member value) bool) {
-		for name, rest := cutValue(v[1:]); name != nil; name, rest = cutValue(rest) {
-			var member value
-			if member, rest = cutValue(rest); !yield(name, member) {
+		d := newDecoder(v)
+		defer d.release()
+		for d.enter(); d.more(); {
+			if !yield(d.next(), d.next()) {
 				return
 			}
 		}
@@ -130,8 +113,12 @@ func (v value) members() iter.Seq2[value, value] {
 // elements yields an array's values.
 func (v value) elements() iter.Seq[value] {
 	return func(yield func(value) bool) {
-		for element, rest := cutValue(v[1:]); element != nil && yield(element); {
-			element, rest = cutValue(rest)
+		d := newDecoder(v)
+		defer d.release()
+		for d.enter(); d.more(); {
+			if !yield(d.next()) {
+				return
+			}
 		}
 	}
 }
@@ -171,41 +158,31 @@ func (v value) expect(k jsonKind) error {
 	return nil
 }
 
-// text returns a string's content. Half of a surrogate pair becomes bytes that are not UTF-8,
-// so that the checks for valid text catch it.
+// surrogates matches the escapes of a pair or half of one, and an escaped backslash, which starts none.
+var surrogates = regexp.MustCompile(`\\(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|u[dD][89a-fA-F]..)`)
+
+// text returns a string's content. Half of a surrogate pair becomes bytes that are not UTF-8, so
+// that the checks for valid text catch it and digests tell one from another.
 func (v value) text() string {
 	rest := v[1 : len(v)-1]
+	if bytes.IndexByte(rest, '\\') < 0 {
+		return string(rest)
+	}
+	text, err := jsontext.AppendUnquote(nil, v)
+	if err == nil {
+		return string(text)
+	}
 	var out strings.Builder
-	out.Grow(len(rest))
-	for {
-		plain, escape, found := bytes.Cut(rest, []byte{'\\'})
-		out.Write(plain)
-		if !found {
-			return out.String()
-		}
-		if escape[0] != 'u' {
-			out.WriteByte("\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, escape[0])])
-			rest = escape[1:]
-			continue
-		}
-		r := hexRune(escape[1:5])
-		rest = escape[5:]
-		if utf16.IsSurrogate(r) && bytes.HasPrefix(rest, []byte(`\u`)) {
-			if pair := utf16.DecodeRune(r, hexRune(rest[2:6])); pair != utf8.RuneError {
-				r, rest = pair, rest[6:]
-			}
-		}
-		if utf16.IsSurrogate(r) {
-			out.Write([]byte{0xed, 0x80 | byte(r>>6&0x3f), 0x80 | byte(r&0x3f)})
-		} else {
-			out.WriteRune(r)
+	from := 0
+	for _, at := range surrogates.FindAllIndex(rest, -1) {
+		if at[1]-at[0] == len(`\ud800`) {
+			half, _ := strconv.ParseUint(string(rest[at[0]+2:at[1]]), 16, 16) // The syntax has been checked.
+			out.WriteString(value(`"` + string(rest[from:at[0]]) + `"`).text())
+			out.Write([]byte{0xed, 0x80 | byte(half>>6&0x3f), 0x80 | byte(half&0x3f)})
+			from = at[1]
 		}
 	}
-}
-
-func hexRune(b []byte) rune {
-	n, _ := strconv.ParseUint(string(b), 16, 16) // The syntax has been checked.
-	return rune(n)
+	return out.String() + value(`"`+string(rest[from:])+`"`).text()
 }
 
 // decimal returns a number exactly, as significand × 10^exponent with no needless zero, so that
