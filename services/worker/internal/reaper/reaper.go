@@ -51,14 +51,22 @@ type Action string
 
 // The actions.
 const (
-	Rouse      Action = "rouse"
-	Notify     Action = "notify"
-	Delete     Action = "delete"
-	Leave      Action = "leave"
-	Trim       Action = "trim"
+	// Rouse starts a successor for a session that needs a workflow and has none.
+	Rouse Action = "rouse"
+	// Notify tells a sleeper that its sandbox is gone. The session checks for itself, and closes.
+	Notify Action = "notify"
+	// Delete is for a sandbox whose session is closed, or has gone on to a later one.
+	Delete Action = "delete"
+	// Leave only reports a sandbox that no record accounts for, as after a restore of NATS.
+	Leave Action = "leave"
+	// Trim removes settled input.
+	Trim Action = "trim"
+	// DeadLetter is for input on a subject that names no session.
 	DeadLetter Action = "dead-letter"
-	Forget     Action = "forget"
-	Expire     Action = "expire"
+	// Forget removes ids and records that are past keeping.
+	Forget Action = "forget"
+	// Expire gives a tenant's object store the retention of the output.
+	Expire Action = "expire"
 	// Skip is for what could not be read or changed. The next pass tries again.
 	Skip Action = "skip"
 )
