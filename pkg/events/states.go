@@ -27,6 +27,7 @@ const (
 	starts
 	sleeps
 	ends
+	passes
 )
 
 // stateTable says what each state means. Code asks it rather than naming states.
@@ -34,15 +35,15 @@ var stateTable = []struct {
 	state  State
 	traits stateTrait
 }{
-	{StateQueued, holdsSlot},
-	{StateStarting, holdsSlot | hasPod | starts},
+	{StateQueued, holdsSlot | passes},
+	{StateStarting, holdsSlot | hasPod | starts | passes},
 	{StateRunning, holdsSlot | hasPod | takesWork},
 	{StateIdle, holdsSlot | hasPod | takesWork},
-	{StateSuspending, holdsSlot | hasPod},
+	{StateSuspending, holdsSlot | hasPod | passes},
 	{StateSuspended, sleeps},
-	{StateResuming, holdsSlot | hasPod | starts},
+	{StateResuming, holdsSlot | hasPod | starts | passes},
 	{StateFailed, sleeps},
-	{StateClosing, holdsSlot | ends},
+	{StateClosing, holdsSlot | ends | passes},
 	{StateClosed, ends},
 }
 
@@ -80,3 +81,6 @@ func (s State) Sleeps() bool { return s.has(sleeps) }
 
 // Ends reports whether it is closed, or on its way there.
 func (s State) Ends() bool { return s.has(ends) }
+
+// Passes reports whether it is on its way to another state, so that a long stay is worth a look.
+func (s State) Passes() bool { return s.has(passes) }
