@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -20,8 +21,6 @@ const (
 	storageKey = "lullwake.storage"
 	// probeStream exists only while the room in NATS is measured.
 	probeStream = "LULLWAKE_PROBE"
-	// minCap holds one message.
-	minCap = 1 << 20
 )
 
 // share returns a stream's cap. A full server refuses every write, and then nothing can be
@@ -34,7 +33,7 @@ func share(stream string, storage int64) int64 {
 	case events.InStream, ledger.stream():
 		return storage / 8
 	case ControlStream, events.DeadStream, records.stream():
-		return max(storage/32, minCap)
+		return max(storage/32, budget.MinCap)
 	}
 	return storage / 256
 }
@@ -66,7 +65,7 @@ func (s *Store) measure(ctx context.Context, existing []*jetstream.StreamInfo, r
 		held += int64(info.State.Bytes)
 	}
 	if available < MinStorage/2 {
-		err := fmt.Errorf("NATS has less than %s for this account: %w", FormatSize(MinStorage/2), errNoRoom)
+		err := fmt.Errorf("NATS has less than %s for this account: %w", budget.FormatSize(MinStorage/2), errNoRoom)
 		return 0, errors.Join(err, s.deleteStream(ctx, probeStream))
 	}
 	return defaultStorage(available, held), nil
@@ -79,7 +78,7 @@ func (s *Store) measure(ctx context.Context, existing []*jetstream.StreamInfo, r
 // measured meanwhile would otherwise find only what this one had left.
 func (s *Store) reservable(ctx context.Context, replicas int) (int64, error) {
 	const most = 1 << 40
-	for size := int64(most); size >= minCap; size = size / 8 * 7 {
+	for size := int64(most); size >= budget.MinCap; size = size / 8 * 7 {
 		probe, err := s.js.CreateStream(undated{ctx}, jetstream.StreamConfig{
 			Name: probeStream, Subjects: []string{"lullwake.sys.probe"}, MaxBytes: size, Replicas: replicas,
 			Metadata: withMetadata(newStreamID(), storageKey, strconv.FormatInt(size, 10)),
@@ -118,13 +117,5 @@ func noRoom(err error) bool {
 	return hasCode(err, storageExceeded, aboveStreamLimit) || hasCode(err, noPeers) && strings.Contains(err.Error(), "insufficient storage")
 }
 
-// FormatSize writes a number of bytes for people.
-func FormatSize(bytes int64) string {
-	size, unit := float64(bytes)/(1<<10), "KiB"
-	for _, larger := range []string{"MiB", "GiB", "TiB"} {
-		if size >= 1<<10 {
-			size, unit = size/(1<<10), larger
-		}
-	}
-	return fmt.Sprintf("%.1f %s", size, unit)
-}
+// FormatSize is [budget.FormatSize].
+func FormatSize(bytes int64) string { return budget.FormatSize(bytes) }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -61,7 +62,7 @@ func TestAStartWithoutSettingsChangesNothing(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, s.EnsureObjects(t.Context(), "t"))
 	require.NoError(t, s.EnsureObjects(t.Context(), "archive"))
-	edit(t, s, objectStream("archive"), func(c *jetstream.StreamConfig) { c.MaxAge = 0 })
+	edit(t, s, blob.Stream("archive"), func(c *jetstream.StreamConfig) { c.MaxAge = 0 })
 	edit(t, s, events.OutStream, func(c *jetstream.StreamConfig) { c.AllowDirect, c.AllowMsgTTL = true, true })
 	before := allStreams(t, s)
 

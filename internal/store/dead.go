@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -24,9 +27,44 @@ const (
 	maxHeaderValue = 800
 )
 
-// From returns the first message of any session at or after a sequence, or nil.
-func (l *Log) From(ctx context.Context, sequence uint64) (*Message, error) {
-	return l.store.get(ctx, l.name, query{From: sequence, Next: ">"})
+// EventIn returns a message's session and event, or says why it is not one.
+func EventIn(msg *Message) (address events.Address, e event.Event, err error) {
+	if address, err = events.ParseSubject(msg.Subject); err == nil {
+		e, err = events.Decode(msg.Header, msg.Data)
+	}
+	return address, e, err
+}
+
+// DeadLetterAll dead-letters what a subject that names no session holds. A producer can publish to
+// one with a wildcard, which matches real events too, and they stay.
+func (l *Log) DeadLetterAll(ctx context.Context, subject string) error {
+	_, err := l.DeadLetterJunk(ctx, subject, 1, math.MaxUint64)
+	return err
+}
+
+// DeadLetterJunk dead-letters all that is not an event in a range of a subject's messages. After an
+// error, it says where to go on.
+func (l *Log) DeadLetterJunk(ctx context.Context, subject string, from, through uint64) (next uint64, err error) {
+	for from <= through {
+		msg, err := l.store.get(ctx, l.name, query{From: from, Next: subject})
+		if msg == nil || msg.Sequence > through {
+			return from, err
+		}
+		if address, _, cause := EventIn(msg); cause != nil {
+			err = l.DeadLetter(ctx, msg, cause)
+			// The cause quotes the message, so it goes with the letter and not into the log.
+			line := zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence)
+			if address.Validate() == nil {
+				line.Str("tenant", address.Tenant).Str("session", address.Session)
+			}
+			line.Bool("stored", err == nil).Msg("dead letter")
+		}
+		if err != nil {
+			return from, err
+		}
+		from = msg.Sequence + 1
+	}
+	return from, nil
 }
 
 // DeadLetter moves a message that is not a usable event to the dead-letter stream. Ingest and

@@ -22,7 +22,7 @@ func (m *Meter) thinDead(ctx context.Context) error {
 		}
 	}
 	m.mu.Unlock()
-	if !crowded || !isToken(most) {
+	if !crowded || (events.Address{Tenant: most, Session: most}).Validate() != nil {
 		return nil
 	}
 	filter := events.DeadPrefix + most + ".*"

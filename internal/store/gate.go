@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -69,21 +70,21 @@ func (m *Meter) sort(g *gauge, prefix string, tenants []string) (admitted, refus
 	defer m.mu.Unlock()
 	admitted = []string{prefix + gatedToken}
 	// Input for tenants that do not exist can only be refused as a whole.
-	strangers := holding{all: g.all}
+	strangers := budget.Holding{All: g.all}
 	for tenant, size := range g.held {
 		if !slices.Contains(tenants, tenant) {
-			strangers.bytes += size
+			strangers.Bytes += size
 		}
 	}
 	for _, tenant := range tenants {
 		// What is fresh may have been settled and trimmed already.
-		if m.budgets[tenant].overruns(holding{bytes: g.held[tenant], all: g.all}, g.limit) {
+		if m.budgets[tenant].Overruns(budget.Holding{Bytes: g.held[tenant], All: g.all}, g.limit) {
 			refused = append(refused, prefix+tenant+".>")
 		} else {
 			admitted = append(admitted, prefix+tenant+".>")
 		}
 	}
-	if len(refused) == 0 && !(budget{total: m.storage, weight: 0.25}).overruns(strangers, g.limit) {
+	if len(refused) == 0 && !(budget.Budget{Total: m.storage, Weight: 0.25}).Overruns(strangers, g.limit) {
 		return nil, nil
 	}
 	return admitted, refused

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/store/budget"
 )
 
 // gauge follows what each tenant has in one shared stream.
@@ -28,7 +30,7 @@ type gauge struct {
 }
 
 // grain is how far a tenant's figure may be off.
-func (g *gauge) grain(b budget) int64 { return max(b.partOf(g.limit)/32, 16<<10) }
+func (g *gauge) grain(b budget.Budget) int64 { return max(b.PartOf(g.limit)/32, 16<<10) }
 
 func (g *gauge) ask() {
 	select {
@@ -37,10 +39,10 @@ func (g *gauge) ask() {
 	}
 }
 
-func (g *gauge) holding(tenant string) holding {
-	h := holding{what: g.what, bytes: g.held[tenant] + g.fresh[tenant], all: g.all}
+func (g *gauge) holding(tenant string) budget.Holding {
+	h := budget.Holding{What: g.what, Bytes: g.held[tenant] + g.fresh[tenant], All: g.all}
 	if !g.log {
-		h.limit = g.limit
+		h.Limit = g.limit
 	}
 	return h
 }

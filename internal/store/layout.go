@@ -1,6 +1,10 @@
 package store
 
-import "github.com/nats-io/nats.go/jetstream"
+import (
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/blob"
+)
 
 // Layout is what the services make in JetStream, for those who only look.
 type Layout struct {
@@ -16,4 +20,4 @@ func Describe(maxPayload int64) Layout {
 }
 
 // ObjectStream names the stream of a tenant's object store.
-func (Layout) ObjectStream(tenant string) string { return objectStream(tenant) }
+func (Layout) ObjectStream(tenant string) string { return blob.Stream(tenant) }

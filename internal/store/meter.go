@@ -11,6 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -18,16 +20,6 @@ import (
 const (
 	calmInterval  = 5 * time.Second
 	tenseInterval = 500 * time.Millisecond
-)
-
-// Levels of pressure.
-const (
-	// From nearly a tenant is watched closely, and its old ids may go.
-	nearly = 0.75
-	// From closed it may start no work. The rest is for the work that runs, and more than the
-	// figures can be off by, so a tenant whose output was cut is not let in again at once.
-	closed = 0.9
-	spent  = 1.0
 )
 
 // Meter holds tenants to their budgets. Each worker has one, and takes its figures from the
@@ -40,7 +32,7 @@ type Meter struct {
 
 	mu      sync.Mutex
 	storage int64
-	budgets map[string]budget
+	budgets map[string]budget.Budget
 	objects map[string]int64
 	// overdrafts has one for each tenant, and one under "" for all that are not in the profile file.
 	overdrafts map[string]*overdraft
@@ -153,10 +145,10 @@ func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
 	}
 	for tenant := range tenants {
 		pressure, cause := m.pressure(tenant, 0)
-		if pressure >= closed && !m.refused[tenant] {
+		if pressure >= budget.Closed && !m.refused[tenant] {
 			zerolog.Ctx(ctx).Warn().Str("tenant", tenant).Str("cause", cause()).Msg("a tenant's new work is refused")
 		}
-		if m.refused[tenant] = pressure >= closed; pressure >= nearly {
+		if m.refused[tenant] = pressure >= budget.Closed; pressure >= budget.Nearly {
 			tense, err = true, errors.Join(err, m.relieve(ctx, tenant, out.MaxAge))
 		}
 	}
@@ -167,8 +159,8 @@ func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
 func (m *Meter) pressure(tenant string, spared int64) (pressure float64, cause func() string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	objects := holding{what: "files", bytes: max(0, m.objects[tenant]-spared)}
-	return m.budgets[tenant].pressure([]holding{
+	objects := budget.Holding{What: "files", Bytes: max(0, m.objects[tenant]-spared)}
+	return m.budgets[tenant].Pressure([]budget.Holding{
 		m.output.holding(tenant), objects, m.ledger.holding(tenant), m.input.holding(tenant), m.records.holding(tenant),
 	})
 }
@@ -176,12 +168,12 @@ func (m *Meter) pressure(tenant string, spared int64) (pressure float64, cause f
 // Shortage says why the tenant may start no work, or is empty. brought is the size of an object
 // that the work is about to take away.
 func (s *Store) Shortage(ctx context.Context, tenant string, brought int64) string {
-	return s.shortage(ctx, tenant, brought, closed)
+	return s.shortage(ctx, tenant, brought, budget.Closed)
 }
 
 // Exhausted reports whether even the tenant's running work may store no more.
 func (s *Store) Exhausted(ctx context.Context, tenant string) bool {
-	return s.shortage(ctx, tenant, 0, spent) != ""
+	return s.shortage(ctx, tenant, 0, budget.Spent) != ""
 }
 
 func (s *Store) shortage(ctx context.Context, tenant string, brought int64, level float64) string {
@@ -195,7 +187,7 @@ func (s *Store) shortage(ctx context.Context, tenant string, brought int64, leve
 	}
 	// Clients delete their objects as soon as they are done with them, and nothing announces that.
 	if without, _ := m.pressure(tenant, math.MaxInt64); without < level {
-		if stream, err := s.stream(ctx, objectStream(tenant)); err == nil {
+		if stream, err := s.stream(ctx, blob.Stream(tenant)); err == nil {
 			m.mu.Lock()
 			m.objects[tenant] = int64(stream.CachedInfo().State.Bytes)
 			m.mu.Unlock()

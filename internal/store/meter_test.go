@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -200,7 +201,7 @@ func TestObjectStoresFollowTheTenants(t *testing.T) {
 		}
 		require.NoError(t, s.FitObjects(t.Context(), all))
 		for _, name := range tenants {
-			caps = append(caps, configOf(t, s, objectStream(name)).MaxBytes>>20)
+			caps = append(caps, configOf(t, s, blob.Stream(name)).MaxBytes>>20)
 		}
 		return caps
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -32,6 +34,14 @@ type Tenant struct {
 	FileSizes api.FileSizes
 }
 
+func budgetsOf(storage int64, tenants map[string]Tenant) map[string]budget.Budget {
+	quotas := map[string]int64{}
+	for name, tenant := range tenants {
+		quotas[name] = tenant.Quota
+	}
+	return budget.Share(storage, quotas)
+}
+
 // EnsureObjects creates the tenant's object store, and has it follow a change in the retention or
 // the copies of output.
 func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
@@ -40,7 +50,7 @@ func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
 		return err
 	}
 	like := out.CachedInfo().Config
-	existing, err := s.stream(ctx, objectStream(tenant))
+	existing, err := s.stream(ctx, blob.Stream(tenant))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		// This does until FitObjects gives it its tenant's share.
 		return s.createObjects(ctx, tenant, like, StorageOf(like)/32, nil)
@@ -76,7 +86,7 @@ func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error
 			}
 			uncapped := config
 			if StorageOf(like) > 0 {
-				config = capped(config, int64(old.State.Bytes), budgets[tenant].objects)
+				config = capped(config, int64(old.State.Bytes), budgets[tenant].Objects)
 			}
 			if shrinking != (config.MaxBytes < old.Config.MaxBytes) {
 				continue
@@ -90,7 +100,7 @@ func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error
 	}
 	for tenant, wanted := range tenants {
 		if stores[tenant] == nil {
-			note(tenant, s.createObjects(ctx, tenant, like, budgets[tenant].objects, wanted.FileSizes))
+			note(tenant, s.createObjects(ctx, tenant, like, budgets[tenant].Objects, wanted.FileSizes))
 		}
 	}
 	return errors.Join(failures...)
@@ -118,7 +128,7 @@ func (s *Store) objectStores(ctx context.Context) (out jetstream.StreamConfig, s
 	defer cancel()
 	stores, all := map[string]*jetstream.StreamInfo{}, s.js.ListStreams(ctx)
 	for info := range all.Info() {
-		if tenant, ok := strings.CutPrefix(info.Config.Name, objectStream("")); ok {
+		if tenant, ok := strings.CutPrefix(info.Config.Name, blob.Stream("")); ok {
 			stores[tenant] = info
 		}
 	}
@@ -135,16 +145,16 @@ func (s *Store) createObjects(ctx context.Context, tenant string, like jetstream
 	}
 	config.Metadata[likeKey] = likeness(like)
 	if size > 0 {
-		config.MaxBytes = max(size, minCap)
+		config.MaxBytes = max(size, budget.MinCap)
 		config.Metadata[capKey] = strconv.FormatInt(config.MaxBytes, 10)
 	}
 	_, err := s.js.CreateObjectStore(ctx, config)
 	switch {
 	case errors.Is(err, jetstream.ErrBucketExists):
 		return nil
-	case noRoom(err) && size > minCap:
+	case noRoom(err) && size > budget.MinCap:
 		// It grows once there is room.
-		return errors.Join(err, s.createObjects(ctx, tenant, like, minCap, files))
+		return errors.Join(err, s.createObjects(ctx, tenant, like, budget.MinCap, files))
 	}
 	return err
 }
@@ -187,10 +197,10 @@ func capped(config jetstream.StreamConfig, held, size int64) jetstream.StreamCon
 	if config.MaxBytes > 0 && config.MaxBytes != numberIn(config.Metadata, capKey) {
 		return config
 	}
-	size = max(size, minCap)
+	size = max(size, budget.MinCap)
 	if held > 0 && (config.MaxBytes <= 0 || size < config.MaxBytes) {
 		// An upload may be under way.
-		const arriving = 2 * paceEvery
+		const arriving = 16 << 20
 		if size = max(size, held+min(held/4, arriving)); config.MaxBytes > 0 {
 			size = min(size, config.MaxBytes)
 		}

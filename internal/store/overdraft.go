@@ -5,6 +5,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -52,10 +53,10 @@ func (m *Meter) displaced(w written) (old []written) {
 		if _, added := m.tenants()[tenant]; added || m.storage == 0 {
 			return nil
 		}
-		tenant, b = "", budget{total: m.storage / 2, weight: 1}
+		tenant, b = "", budget.Budget{Total: m.storage / 2, Weight: 1}
 	}
-	if known && pressure < closed {
-		if pressure < nearly {
+	if known && pressure < budget.Closed {
+		if pressure < budget.Nearly {
 			delete(m.overdrafts, tenant)
 		}
 		return nil
@@ -67,7 +68,7 @@ func (m *Meter) displaced(w written) (old []written) {
 	}
 	o.messages, o.bytes = append(o.messages, w), o.bytes+w.size
 	const least, most = 128 << 10, 32 << 20
-	for limit := min(max(b.partOf(m.output.limit)/32, least), most); o.bytes > limit && len(o.messages) > 1; {
+	for limit := min(max(b.PartOf(m.output.limit)/32, least), most); o.bytes > limit && len(o.messages) > 1; {
 		old = append(old, o.messages[0])
 		o.messages, o.bytes = o.messages[1:], o.bytes-o.messages[0].size
 	}

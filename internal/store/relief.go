@@ -23,7 +23,7 @@ type relief struct{ shortened, forgotten uint64 }
 func (m *Meter) relieve(ctx context.Context, tenant string, retention time.Duration) error {
 	m.mu.Lock()
 	b := m.budgets[tenant]
-	excess := m.ledger.held[tenant] - min(b.total/8, b.partOf(m.ledger.limit/2))
+	excess := m.ledger.held[tenant] - min(b.Total/8, b.PartOf(m.ledger.limit/2))
 	m.mu.Unlock()
 	if excess <= 0 {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -91,9 +92,9 @@ func TestOnlyWhatDiffersIsUpdated(t *testing.T) {
 				require.NoError(t, err)
 			}
 			_, updated = start()
-			require.Equal(t, []string{events.InStream, objectStream("t")}, updated)
+			require.Equal(t, []string{events.InStream, blob.Stream("t")}, updated)
 			require.EqualValues(t, unlimited, configOf(t, s, events.InStream).MaxMsgs)
-			require.Equal(t, time.Hour, configOf(t, s, objectStream("t")).MaxAge)
+			require.Equal(t, time.Hour, configOf(t, s, blob.Stream("t")).MaxAge)
 		})
 	}
 }
@@ -101,12 +102,12 @@ func TestOnlyWhatDiffersIsUpdated(t *testing.T) {
 func TestAnObjectStoreKeepsItsOperatorsCap(t *testing.T) {
 	s, _ := setUp(t)
 	require.NoError(t, s.EnsureObjects(t.Context(), "t"))
-	edit(t, s, objectStream("t"), func(c *jetstream.StreamConfig) { c.MaxBytes, c.Compression = 1<<20, jetstream.S2Compression })
+	edit(t, s, blob.Stream("t"), func(c *jetstream.StreamConfig) { c.MaxBytes, c.Compression = 1<<20, jetstream.S2Compression })
 
 	_, err := Setup(t.Context(), s.conn, Settings{Replicas: 1, MaxQueued: 5, Retention: time.Minute})
 	require.NoError(t, err)
 	require.NoError(t, s.EnsureObjects(t.Context(), "t"))
-	config := configOf(t, s, objectStream("t"))
+	config := configOf(t, s, blob.Stream("t"))
 	require.Equal(t, time.Minute, config.MaxAge)
 	require.EqualValues(t, 1<<20, config.MaxBytes)
 	require.Equal(t, jetstream.S2Compression, config.Compression)

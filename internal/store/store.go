@@ -7,9 +7,9 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/leader"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -24,6 +25,12 @@ import (
 // leader took is never answered. The library's default timeout is not enough, since it yields to
 // any deadline, and an activity's is an hour or more away.
 const requestTimeout = 5 * time.Second
+
+// undated hides a context's deadline, but still ends with it. The library then gives each request
+// of a long call its own timeout.
+type undated struct{ context.Context }
+
+func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
 
 // Store is a handle on the streams. It is safe for concurrent use.
 type Store struct {
@@ -88,14 +95,8 @@ func isBadConfig(err error) bool {
 }
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	if apiErr, ok := errors.AsType[*jetstream.APIError](err); ok {
-		for _, code := range codes {
-			if apiErr.ErrorCode == code {
-				return true
-			}
-		}
-	}
-	return false
+	apiErr, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, apiErr.ErrorCode)
 }
 
 func (s *Store) stream(ctx context.Context, name string) (jetstream.Stream, error) {
@@ -122,58 +123,17 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg, opts ...jetstream.Pu
 }
 
 // Message is a stored message.
-type Message struct {
-	Subject  string
-	Sequence uint64
-	Time     time.Time
-	Header   nats.Header
-	Data     []byte
-}
+type Message = leader.Message
 
-// query selects the first message of a subject at or after a sequence, or its last.
-type query struct {
-	From uint64 `json:"seq,omitempty"`
-	Next string `json:"next_by_subj,omitempty"`
-	Last string `json:"last_by_subj,omitempty"`
-}
+type query = leader.Query
 
-// get returns nil if there is no such message. It speaks the API itself because the client
-// library fails on a message with malformed headers, which would block its session for good.
+// get returns nil if there is no such message.
 func (s *Store) get(ctx context.Context, stream string, q query) (*Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := json.Marshal(q)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := s.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+stream, request)
+	msg, err := leader.Get(ctx, s.conn, stream, q)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", stream, err)
-	}
-	var response struct {
-		Error   *jetstream.APIError `json:"error"`
-		Message struct {
-			Subject  string    `json:"subject"`
-			Sequence uint64    `json:"seq"`
-			Time     time.Time `json:"time"`
-			Header   []byte    `json:"hdrs"`
-			Data     []byte    `json:"data"`
-		} `json:"message"`
-	}
-	if err := json.Unmarshal(reply.Data, &response); err != nil {
-		return nil, fmt.Errorf("read %s: %w", stream, err)
-	}
-	if response.Error != nil {
-		if response.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound {
-			return nil, nil
-		}
-		return nil, fmt.Errorf("read %s: %w", stream, response.Error)
-	}
-	stored := response.Message
-	msg := &Message{Subject: stored.Subject, Sequence: stored.Sequence, Time: stored.Time, Data: stored.Data}
-	if len(stored.Header) > 0 {
-		// Ingest's consumer sees no headers on such a message either.
-		msg.Header, _ = nats.DecodeHeadersMsg(stored.Header)
 	}
 	return msg, nil
 }

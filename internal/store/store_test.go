@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -149,7 +150,7 @@ func TestObjects(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	require.NoError(t, s.EnsureObjects(ctx, "t"))
-	content := make([]byte, 2*paceEvery+1)
+	content := make([]byte, 16*blob.ChunkSize+1)
 	_, _ = rand.Read(content)
 	sum := sha256.Sum256(content)
 
@@ -172,7 +173,7 @@ func TestObjects(t *testing.T) {
 	_, err = s.OpenObject(ctx, "bucketless", *object)
 	require.ErrorIs(t, err, ErrNoObject)
 
-	stream, err := s.stream(ctx, objectStream("t"))
+	stream, err := s.stream(ctx, blob.Stream("t"))
 	require.NoError(t, err)
 	require.NoError(t, stream.Purge(ctx, jetstream.WithPurgeSequence(10)))
 	reader, err = s.OpenObject(ctx, "t", *object)

@@ -97,20 +97,3 @@ func (l *Log) Span(ctx context.Context, address events.Address) (first, last uin
 	}
 	return oldest.Sequence, newest.Sequence, nil
 }
-
-// DeadLetterAll dead-letters what a subject that names no session holds.
-func (l *Log) DeadLetterAll(ctx context.Context, subject string) error {
-	for from := uint64(1); ; {
-		msg, err := l.store.get(ctx, l.name, query{From: from, Next: subject})
-		if msg == nil {
-			return err
-		}
-		// A producer can publish to a subject with a wildcard, which here matches real events too.
-		if _, unusable := events.ParseSubject(msg.Subject); unusable != nil {
-			if err := l.DeadLetter(ctx, msg, unusable); err != nil {
-				return err
-			}
-		}
-		from = msg.Sequence + 1
-	}
-}

@@ -35,7 +35,7 @@ func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, conte
 	result, err := s.Do(ctx, &request)
 	// If the waiting was cut short the write may yet run, so its object is left to expire.
 	if request.Object != nil && (err == nil || ctx.Err() == nil) {
-		s.client.deleteObject(ctx, request.Object.Name, request.Object.Name)
+		s.client.objects().Delete(ctx, request.Object.Name)
 	}
 	if err != nil {
 		return err

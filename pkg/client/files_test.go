@@ -15,17 +15,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func (r *rig) createBucket() jetstream.ObjectStore {
-	store, err := r.js.CreateObjectStore(r.ctx, jetstream.ObjectStoreConfig{Bucket: r.client.bucket()})
+	store, err := r.js.CreateObjectStore(r.ctx, jetstream.ObjectStoreConfig{Bucket: events.ObjectBucket(r.client.tenant)})
 	require.NoError(r, err)
 	return store
 }
 
 func (r *rig) storedChunks() int {
-	info, err := r.stream("OBJ_"+r.client.bucket()).Info(r.ctx, jetstream.WithSubjectFilter(r.client.chunkSubject(">")))
+	info, err := r.stream(blob.Stream(r.client.tenant)).Info(r.ctx, jetstream.WithSubjectFilter("$O.*.C.>"))
 	require.NoError(r, err)
 	return len(info.State.Subjects)
 }
@@ -56,7 +57,7 @@ func (r restarting) Read([]byte) (int, error) {
 func TestWriteFileMakesObjectsThatTheLibraryReads(t *testing.T) {
 	r := newRig(t)
 	store := r.createBucket()
-	for i, size := range []int{maxInline + 1, chunkSize, 3*chunkSize + 1} {
+	for i, size := range []int{maxInline + 1, blob.ChunkSize, 3*blob.ChunkSize + 1} {
 		content, want := randomContent(size)
 		written := async(func() (any, error) {
 			return nil, r.session.WriteFile(r.ctx, events.FileWrite{Path: "f"}, iotest.HalfReader(bytes.NewReader(content)))
@@ -97,7 +98,7 @@ func TestAFailedUploadLeavesNoChunks(t *testing.T) {
 	r := newRig(t)
 	r.createBucket()
 	for _, cause := range []error{io.ErrUnexpectedEOF, context.Canceled} {
-		content := io.MultiReader(bytes.NewReader(make([]byte, 2*chunkSize)), iotest.ErrReader(cause))
+		content := io.MultiReader(bytes.NewReader(make([]byte, 2*blob.ChunkSize)), iotest.ErrReader(cause))
 		assert.ErrorIs(t, r.session.WriteFile(r.ctx, events.FileWrite{Path: "f"}, content), cause)
 		assert.Zero(t, r.storedChunks())
 	}
@@ -106,12 +107,12 @@ func TestAFailedUploadLeavesNoChunks(t *testing.T) {
 func TestTransfersSurviveAServerRestart(t *testing.T) {
 	r := newRig(t)
 	r.createBucket()
-	content, _ := randomContent(3 * chunkSize)
-	object, err := r.client.putObject(r.ctx, io.MultiReader(bytes.NewReader(content[:chunkSize]), restarting{r}, bytes.NewReader(content[chunkSize:])))
+	content, _ := randomContent(3 * blob.ChunkSize)
+	object, err := r.client.putObject(r.ctx, io.MultiReader(bytes.NewReader(content[:blob.ChunkSize]), restarting{r}, bytes.NewReader(content[blob.ChunkSize:])))
 	require.NoError(t, err)
 	file, err := r.read(object)
 	require.NoError(t, err)
-	got, err := io.ReadAll(io.MultiReader(io.LimitReader(file, chunkSize), restarting{r}, file))
+	got, err := io.ReadAll(io.MultiReader(io.LimitReader(file, blob.ChunkSize), restarting{r}, file))
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(content, got))
 }
@@ -138,7 +139,9 @@ func TestADamagedObjectNeverReadsToItsEnd(t *testing.T) {
 			object.SHA256 = other.SHA256
 			return nil
 		},
-		"expired": func(r *rig, _ *events.Object) error { return r.stream("OBJ_"+r.client.bucket()).DeleteMsg(r.ctx, 2) },
+		"expired": func(r *rig, _ *events.Object) error {
+			return r.stream(blob.Stream(r.client.tenant)).DeleteMsg(r.ctx, 2)
+		},
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := newRig(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/retry"
 )
 
@@ -78,29 +79,9 @@ func transient(err error) bool {
 	return false
 }
 
-const bytesExceeded = "maximum bytes exceeded"
-
 // streamFull reads the description because the server has one code for all failures to store.
 func streamFull(err error) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	if !ok {
-		return false
-	}
-	switch refusal.Description {
-	case "maximum messages per subject exceeded", "maximum messages exceeded", bytesExceeded:
-		return true
-	}
-	return false
-}
-
-// store publishes m to a stream and returns its sequence there.
-func (c *Client) store(ctx context.Context, m *nats.Msg) (sequence uint64, err error) {
-	err = c.retry(ctx, m.Subject, attemptTimeout, func(ctx context.Context) error {
-		ack, err := c.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
-		if err == nil {
-			sequence = ack.Sequence
-		}
-		return err
-	})
-	return sequence, err
+	return blob.Full(err) ||
+		ok && (refusal.Description == "maximum messages per subject exceeded" || refusal.Description == "maximum messages exceeded")
 }

@@ -69,7 +69,7 @@ func (s *Session) limitAmong(ctx context.Context, sizes api.FileSizes) int64 {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		status, err := s.Status(ctx)
-		if limit, has := sizes[status.Profile]; err == nil && has && status.State != events.StateClosing && status.State != events.StateClosed {
+		if limit, has := sizes[status.Profile]; err == nil && has && !status.State.Ends() {
 			return limit
 		}
 	}

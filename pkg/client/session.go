@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -133,15 +134,21 @@ func (s *Session) Attach(source, id string) *Work {
 
 const codeMessageTooLarge jetstream.ErrorCode = 10054
 
-func (s *Session) publish(ctx context.Context, subject string, body []byte) (uint64, error) {
+func (s *Session) publish(ctx context.Context, subject string, body []byte) (sequence uint64, err error) {
 	// No Nats-Msg-Id: it is stream-wide, and the session drops repeats by itself.
 	m := &nats.Msg{Subject: subject, Header: nats.Header{"Content-Type": {events.ContentType}}, Data: body}
-	sequence, err := s.client.store(ctx, m)
+	err = s.client.retry(ctx, subject, attemptTimeout, func(ctx context.Context) error {
+		ack, err := s.client.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+		if err == nil {
+			sequence = ack.Sequence
+		}
+		return err
+	})
 	refusal, _ := errors.AsType[*jetstream.APIError](err)
 	switch {
 	case errors.Is(err, nats.ErrMaxPayload), refusal != nil && refusal.ErrorCode == codeMessageTooLarge:
 		return 0, fmt.Errorf("%w: it has %d bytes and the server takes %d", ErrTooLarge, len(body), s.client.MaxEventSize())
-	case streamFull(err) && refusal.Description == bytesExceeded:
+	case blob.Full(err):
 		return 0, fmt.Errorf("%w: %s: the tenant's waiting events have used their part of its storage budget", ErrInputFull, refusal.Description)
 	case streamFull(err):
 		return 0, fmt.Errorf("%w: %s", ErrInputFull, refusal.Description)

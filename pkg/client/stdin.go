@@ -20,7 +20,7 @@ func (s *Session) SetStdin(ctx context.Context, command *events.Exec, input io.R
 	command.Stdin, command.StdinBase64, command.StdinObject = "", content.Base64, content.Object
 	return func() {
 		if object := content.Object; object != nil {
-			s.client.deleteObject(ctx, object.Name, object.Name)
+			s.client.objects().Delete(ctx, object.Name)
 		}
 	}, nil
 }

@@ -43,7 +43,7 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 	group.Go(func() error { junk.clear(ctx); return nil })
 	group.Go(func() error {
 		return consumer.Pull(ctx, func(msg *store.Message, receipt string) {
-			if address, e, unusable := eventIn(msg); unusable != nil {
+			if address, e, unusable := store.EventIn(msg); unusable != nil {
 				junk.add(msg.Sequence, receipt)
 			} else {
 				bells.add(address, msg.Sequence, deliveryOf(msg, e, receipt))
@@ -63,7 +63,7 @@ func whileAwake(streams *store.Store, ackWait time.Duration) patienceFunc {
 		ctx, cancel := context.WithTimeout(ctx, burstGap)
 		defer cancel()
 		record, err := streams.Record(ctx, address)
-		if state := record.Change.State; err != nil || state != events.StateRunning && state != events.StateIdle {
+		if err != nil || !record.Change.State.TakesWork() {
 			return 0
 		}
 		// It rings well before the event would be delivered again, or the session fall asleep.
@@ -91,17 +91,9 @@ func followFloor(ctx context.Context, consumer *store.Consumer, bells *ringer) e
 	}
 }
 
-// eventIn returns a message's session and event, or says why it is not one.
-func eventIn(msg *store.Message) (address events.Address, e event.Event, err error) {
-	if address, err = events.ParseSubject(msg.Subject); err == nil {
-		e, err = events.Decode(msg.Header, msg.Data)
-	}
-	return address, e, err
-}
-
 func deliveryOf(msg *store.Message, e event.Event, receipt string) delivery {
 	return delivery{
-		receipt: receipt, storedAt: msg.Time, stops: e.Type() == events.TypeSessionSuspend || e.Type() == events.TypeSessionClose,
+		receipt: receipt, storedAt: msg.Time, stops: events.TraitsOf(e.Type()).Stops,
 		traceParent: extension(e, "traceparent", traceParentSize), traceState: extension(e, "tracestate", maxTraceState),
 	}
 }

@@ -5,10 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/lullwake/lullwake/internal/store"
-	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const (
@@ -89,38 +86,14 @@ func (j *junk) clear(ctx context.Context) {
 			continue
 		}
 		// Nothing would deliver these again.
-		for after := h.sequence; after < h.through && ctx.Err() == nil; {
-			_ = store.Await(ctx, "room for dead letters", func() error { // it ends only with ctx
-				reached, err := j.deadLetterFirst(ctx, after+1, h.through)
-				if err == nil {
-					after = reached
-				}
-				return err
-			})
-		}
-		if _, err := j.deadLetterFirst(ctx, h.sequence, h.sequence); err == nil {
+		from := h.sequence + 1
+		_ = store.Await(ctx, "room for dead letters", func() (err error) { // it ends only with ctx
+			from, err = j.log.DeadLetterJunk(ctx, ">", from, h.through)
+			return err
+		})
+		// A message that is gone has had its letter from the session's reader.
+		if _, err := j.log.DeadLetterJunk(ctx, ">", h.sequence, h.sequence); err == nil {
 			j.consumer.Acknowledge(h.receipt, true)
 		}
 	}
-}
-
-// deadLetterFirst deals with the first message in a range, unless that is an event, and returns
-// how far it has got. A message that is gone has had its letter from the session's reader.
-func (j *junk) deadLetterFirst(ctx context.Context, from, through uint64) (reached uint64, err error) {
-	msg, err := j.log.From(ctx, from)
-	if msg == nil || msg.Sequence > through {
-		return through, err
-	}
-	_, _, cause := eventIn(msg)
-	if cause == nil {
-		return msg.Sequence, nil
-	}
-	err = j.log.DeadLetter(ctx, msg, cause)
-	// The cause quotes the message, so it goes with the letter and not into the log.
-	zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Uint64("sequence", msg.Sequence).Func(func(line *zerolog.Event) {
-		if address, err := events.ParseSubject(msg.Subject); err == nil {
-			line.Str("tenant", address.Tenant).Str("session", address.Session)
-		}
-	}).Bool("stored", err == nil).Msg("dead letter")
-	return msg.Sequence, err
 }

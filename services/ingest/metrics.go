@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,10 +29,7 @@ var (
 	deadTotalMetric = prometheus.NewDesc("lullwake_dead_letters_total", "Messages that have been dead-lettered.", nil, nil)
 )
 
-var openStates = []events.State{
-	events.StateQueued, events.StateStarting, events.StateRunning, events.StateIdle, events.StateSuspending,
-	events.StateSuspended, events.StateResuming, events.StateFailed, events.StateClosing,
-}
+var openStates = slices.DeleteFunc(events.States(), func(s events.State) bool { return s == events.StateClosed })
 
 // collector reads the installation's totals from NATS at each scrape, so every replica reports
 // the same, with or without workers and Temporal. What cannot be read is left out, never stale.

@@ -11,7 +11,6 @@ import (
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
-	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/broker/internal/pods"
 	"github.com/lullwake/lullwake/services/broker/internal/proxy"
 )
@@ -111,7 +110,7 @@ func (c *Callers) readRecord(ctx context.Context, holder identity.Holder, grant 
 	if !record.Open || record.OpenedAt.UnixMilli() != holder.OpenedAt.UnixMilli() {
 		return finding{}, unknown("the key's session has been closed")
 	}
-	if record.Change.State == events.StateSuspended {
+	if record.Change.State.Sleeps() {
 		// None of its own processes is left to call.
 		return finding{}, unknown("the key's session is asleep")
 	}

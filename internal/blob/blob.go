@@ -1,0 +1,136 @@
+// Package blob moves bulk bytes through a tenant's object store, in constant memory and with only
+// the permissions that a tenant has.
+//
+// Objects have the standard layout, so NATS's own tools read them. The library's Put has no
+// back-pressure and ends with the connection, and its reads need a consumer or direct gets.
+package blob
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/leader"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// requestTimeout bounds a request that is tried once. One that a dying leader took is never answered.
+const requestTimeout = 5 * time.Second
+
+// ErrNoObject means that an object is not in its store, or not whole.
+var ErrNoObject = errors.New("no such object")
+
+// Bucket is a tenant's object store.
+type Bucket struct {
+	Conn   *nats.Conn
+	Tenant string
+	// Retry repeats attempt, a request on subject, as it sees fit. Without it, each is tried once.
+	Retry func(ctx context.Context, subject string, attempt func(context.Context) error) error
+}
+
+// Stream names the stream behind a tenant's object store.
+func Stream(tenant string) string { return "OBJ_" + events.ObjectBucket(tenant) }
+
+func (b Bucket) name() string { return events.ObjectBucket(b.Tenant) }
+
+func (b Bucket) chunkSubject(nuid string) string { return "$O." + b.name() + ".C." + nuid }
+
+func (b Bucket) entrySubject(name string) string {
+	return "$O." + b.name() + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+}
+
+func (b Bucket) request(ctx context.Context, subject string, attempt func(context.Context) error) error {
+	if b.Retry != nil {
+		return b.Retry(ctx, subject, attempt)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return attempt(ctx)
+}
+
+func (b Bucket) get(ctx context.Context, q leader.Query) (msg *leader.Message, err error) {
+	err = b.request(ctx, leader.Subject(Stream(b.Tenant)), func(ctx context.Context) error {
+		msg, err = leader.Get(ctx, b.Conn, Stream(b.Tenant), q)
+		return err
+	})
+	return msg, err
+}
+
+// entry returns what the store says of an object.
+func (b Bucket) entry(ctx context.Context, name string) (info jetstream.ObjectInfo, err error) {
+	msg, err := b.get(ctx, leader.Query{Last: b.entrySubject(name)})
+	switch {
+	case err != nil:
+		return info, err
+	case msg == nil || json.Unmarshal(msg.Data, &info) != nil || info.Deleted:
+		return info, fmt.Errorf("%w in %s", ErrNoObject, b.name())
+	case events.Address{Tenant: info.NUID, Session: info.NUID}.Validate() != nil:
+		// Tenants write this themselves, and it goes into a subject.
+		return info, fmt.Errorf("%w: the entry in %s names no chunks", ErrNoObject, b.name())
+	}
+	return info, nil
+}
+
+// Open reads an object a chunk at a time, while ctx lasts. Its size is checked here; its checksum
+// is for the receiver to check.
+func (b Bucket) Open(ctx context.Context, object events.Object) (io.Reader, error) {
+	info, err := b.entry(ctx, object.Name)
+	if err != nil {
+		return nil, err
+	}
+	if int64(info.Size) != object.Size {
+		return nil, fmt.Errorf("%w: the one in %s has %d bytes, not %d", ErrNoObject, b.name(), info.Size, object.Size)
+	}
+	return io.LimitReader(&reader{ctx: ctx, bucket: b, next: leader.Query{From: 1, Next: b.chunkSubject(info.NUID)}}, object.Size), nil
+}
+
+// reader joins an object's chunks, and fails when it runs out of them.
+type reader struct {
+	ctx    context.Context
+	bucket Bucket
+	next   leader.Query
+	unread []byte
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 {
+		chunk, err := r.bucket.get(r.ctx, r.next)
+		if err != nil {
+			return 0, err
+		}
+		if chunk == nil {
+			return 0, fmt.Errorf("%w: part of it is missing from %s", ErrNoObject, r.bucket.name())
+		}
+		r.next.From, r.unread = chunk.Sequence+1, chunk.Data
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+// Delete tries once, even if ctx has ended. An object that stays expires with the output stream.
+func (b Bucket) Delete(ctx context.Context, name string) {
+	b.Retry = nil
+	ctx, cancel := tidying(ctx)
+	defer cancel()
+	if info, err := b.entry(ctx, name); err == nil {
+		b.purge(ctx, b.entrySubject(name))
+		b.purge(ctx, b.chunkSubject(info.NUID))
+	}
+}
+
+func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+}
+
+func (b Bucket) purge(ctx context.Context, subject string) {
+	request, _ := json.Marshal(jetstream.StreamPurgeRequest{Subject: subject}) // it always encodes
+	_, _ = b.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.PURGE."+Stream(b.Tenant), request)
+}

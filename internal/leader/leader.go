@@ -1,0 +1,67 @@
+// Package leader reads a stored message from its stream's leader. A direct get may go to a replica
+// that lags, and tenants must not have it: it sends stored bytes to any reply subject.
+package leader
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Message is a stored message.
+type Message struct {
+	Subject  string
+	Sequence uint64
+	Time     time.Time
+	Header   nats.Header
+	Data     []byte
+}
+
+// Query selects the first message of a subject at or after a sequence, or its last.
+type Query struct {
+	From uint64 `json:"seq,omitempty"`
+	Next string `json:"next_by_subj,omitempty"`
+	Last string `json:"last_by_subj,omitempty"`
+}
+
+// Subject is where [Get] asks.
+func Subject(stream string) string { return jetstream.DefaultAPIPrefix + "STREAM.MSG.GET." + stream }
+
+// Get returns nil if there is no such message. It speaks the API itself because the client
+// library fails on a message with malformed headers, which would block its session for good.
+func Get(ctx context.Context, conn *nats.Conn, stream string, q Query) (*Message, error) {
+	request, _ := json.Marshal(q) // a Query always encodes
+	reply, err := conn.RequestWithContext(ctx, Subject(stream), request)
+	if err != nil {
+		return nil, err
+	}
+	var response struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message struct {
+			Subject  string    `json:"subject"`
+			Sequence uint64    `json:"seq"`
+			Time     time.Time `json:"time"`
+			Header   []byte    `json:"hdrs"`
+			Data     []byte    `json:"data"`
+		} `json:"message"`
+	}
+	if err := json.Unmarshal(reply.Data, &response); err != nil {
+		return nil, err
+	}
+	if response.Error != nil {
+		if response.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+			return nil, nil
+		}
+		return nil, response.Error
+	}
+	stored := response.Message
+	msg := &Message{Subject: stored.Subject, Sequence: stored.Sequence, Time: stored.Time, Data: stored.Data}
+	if len(stored.Header) > 0 {
+		// Ingest's consumer sees no headers on such a message either.
+		msg.Header, _ = nats.DecodeHeadersMsg(stored.Header)
+	}
+	return msg, nil
+}
