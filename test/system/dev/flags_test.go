@@ -5,6 +5,7 @@ package dev
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,27 +16,36 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-func flagsIn(text, pattern string) map[string]bool {
-	flags := map[string]bool{}
+func flagsIn(text, pattern string) (flags []string) {
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-		flags[match[1]] = true
+		flags = append(flags, match[1])
 	}
 	return flags
 }
 
-func TestTheDocsListExactlyTheFlagsOfDevAndTheServices(t *testing.T) {
+// The manual leaves the list of flags to --help, so each must be explained there.
+func TestHelpExplainsEveryFlagThatTheDocsName(t *testing.T) {
 	t.Parallel()
-	var help strings.Builder
-	for _, command := range []string{"lullwake dev", "lullwake-ingest", "lullwake-worker", "lullwake-worker reap", "lullwake-watcher", "lullwake-gateway", "lullwake-broker"} {
+	var known []string
+	for _, command := range []string{
+		"lullwake-ingest", "lullwake-worker", "lullwake-worker reap", "lullwake-watcher", "lullwake-gateway", "lullwake-broker",
+		"lullwake", "lullwake dev", "lullwake doctor", "lullwake exec", "lullwake mcp",
+	} {
 		words := strings.Fields(command + " --help")
 		output, err := exec.Command(harness.Binary(t, words[0]), words[1:]...).CombinedOutput()
 		require.NoError(t, err, command)
-		own, _, _ := strings.Cut(string(output), "Global Flags:")
-		help.WriteString(own)
+		flags := flagsIn(string(output), `(?m)^ +(?:-\w, )?(--[a-z-]+)(?: \S+)?  +\S`)
+		require.NotEmpty(t, flags, command)
+		known = append(known, flags...)
 	}
-	docs, err := os.ReadFile("../../../docs/configuration.md")
+	pages, err := filepath.Glob("../../../docs/*.md")
 	require.NoError(t, err)
-	flags := flagsIn(help.String(), `(?m)^ {6}(--[a-z-]+)`)
-	require.NotEmpty(t, flags)
-	assert.Equal(t, flags, flagsIn(string(docs), "`(--[a-z-]+)`"))
+	require.NotEmpty(t, pages)
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, flag := range flagsIn(string(text), "`(--[a-z-]+)") {
+			assert.Contains(t, known, flag, page)
+		}
+	}
 }
