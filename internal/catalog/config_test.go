@@ -154,9 +154,11 @@ func TestLoadNamesTheFile(t *testing.T) {
 	_, err := Load(path, DefaultProfile())
 	assert.ErrorIs(t, err, os.ErrNotExist)
 
-	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	_, err = Load(path, DefaultProfile())
-	assert.ErrorContains(t, err, path+" is empty")
+	for _, nothing := range []string{"", "\uFEFF\r\n", "\xff\xfe"} {
+		require.NoError(t, os.WriteFile(path, []byte(nothing), 0o600))
+		_, err = Load(path, DefaultProfile())
+		assert.ErrorContains(t, err, path+" is empty", "%q", nothing)
+	}
 
 	require.NoError(t, os.WriteFile(path, []byte("\nnope: 1"), 0o600))
 	_, err = Load(path, DefaultProfile())

@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/textfile"
 )
 
 // followInterval is how often the file is read. Reading, unlike a watch on the file, also sees a
@@ -39,7 +40,7 @@ func (r reading) same(other reading) bool {
 }
 
 func (f *file) read() (r reading) {
-	r.data, r.err = os.ReadFile(f.path)
+	r.data, r.err = textfile.Read(f.path)
 	return r
 }
 

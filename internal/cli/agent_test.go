@@ -75,3 +75,11 @@ func TestFlagsOfOpenAndWake(t *testing.T) {
 		assert.True(t, want.Equal(at), "%s is read as %s", arg, at)
 	}
 }
+
+func TestAPipedPromptIsDecoded(t *testing.T) {
+	for _, piped := range []string{"é", "\ufeffé", "\xff\xfe\xe9\x00"} {
+		text, err := (&app{stdin: strings.NewReader(piped)}).readPrompt(nil)
+		require.NoError(t, err)
+		assert.Equal(t, "é", string(text), "%q", piped)
+	}
+}

@@ -10,9 +10,8 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/uuid"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/lullwake/lullwake/internal/textfile"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -69,7 +68,7 @@ func readEvents(r io.Reader, defaults func() (source, id string)) ([]lineEvent, 
 
 // readText returns UTF-8 with line feeds.
 func readText(r io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxEventFile+1))
+	text, err := io.ReadAll(io.LimitReader(textfile.Reader(r), maxEventFile+1))
 	if err != nil {
 		return nil, err
 	}

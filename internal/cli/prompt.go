@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/textfile"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -77,14 +78,14 @@ func (a *app) readPrompt(args []string) ([]byte, error) {
 	if len(args) > 0 && args[0] != "-" {
 		return []byte(args[0]), nil
 	}
-	text, err := io.ReadAll(io.LimitReader(a.stdinFor("the prompt"), maxPrompt+1))
+	text, err := io.ReadAll(io.LimitReader(textfile.Reader(a.stdinFor("the prompt")), maxPrompt+1))
 	if err != nil {
 		return nil, fmt.Errorf("read standard input: %w", err)
 	}
 	if len(text) > maxPrompt {
 		return nil, fmt.Errorf("%w: the prompt is over %d bytes", client.ErrTooLarge, maxPrompt)
 	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+	return text, nil
 }
 
 // promptData returns text as a JSON string or, if it is JSON already, as it is.

@@ -14,8 +14,8 @@ import (
 	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"golang.org/x/text/encoding/unicode"
 
+	"github.com/lullwake/lullwake/internal/textfile"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -65,7 +65,7 @@ func read(ctx context.Context, c *call, in readInput) (readResult, error) {
 	var err error
 	switch mediaType := http.DetectContentType(file.window); {
 	case strings.HasPrefix(mediaType, "text/plain; charset=utf-16"):
-		err = r.takeLines(unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(file), first, int(in.Lines))
+		err = r.takeLines(textfile.Reader(file), first, int(in.Lines))
 		r.Note = strings.TrimSpace(r.Note + " The file is in UTF-16, which edit does not take and write does not keep.")
 	case bytes.IndexByte(file.window, 0) < 0:
 		err = r.takeLines(file, first, int(in.Lines))

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/internal/textfile"
 )
 
 const temporalCallTimeout = 10 * time.Second
@@ -61,7 +61,7 @@ func (t *Temporal) usesTLS() bool {
 }
 
 func (t *Temporal) readAPIKey() (string, error) {
-	content, err := os.ReadFile(t.apiKeyFile)
+	content, err := textfile.Read(t.apiKeyFile)
 	if err != nil {
 		return "", err
 	}

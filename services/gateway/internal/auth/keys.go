@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/textfile"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -101,11 +100,11 @@ func (s *keySet) refresh(ctx context.Context, source keySource) {
 
 func (s keySource) read(ctx context.Context) ([]jose.JSONWebKey, error) {
 	if s.file != "" {
-		data, err := os.ReadFile(s.file)
+		data, err := textfile.Read(s.file)
 		if err != nil {
 			return nil, err
 		}
-		if data = bytes.TrimPrefix(data, []byte("\uFEFF")); json.Valid(data) {
+		if json.Valid(data) {
 			return parseJWKS(data)
 		}
 		return parsePEM(data)

@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -21,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/textfile"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -52,7 +54,9 @@ func Secrets(ctx context.Context, hook catalog.Hook, locate func(string) string)
 }
 
 func keyOf(signature, secret string) (key []byte, err error) {
-	secret = strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF"))
+	// A variable is decoded too: it is often filled from a file.
+	text, _ := io.ReadAll(textfile.Reader(strings.NewReader(secret))) // Neither reader fails.
+	secret = strings.TrimSpace(string(text))
 	key = []byte(secret)
 	if signature == catalog.SignatureStandard {
 		if key, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimPrefix(secret, "whsec_"), "=")); err != nil {
