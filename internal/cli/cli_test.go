@@ -206,3 +206,14 @@ func TestProgressLine(t *testing.T) {
 	p.total = unknownSize
 	assert.Equal(t, "3.0 MiB  1.5 MiB/s", p.line(2*time.Second))
 }
+
+func TestColoursOfStates(t *testing.T) {
+	for colour, states := range map[int][]events.State{
+		31: {"failed"}, 32: {"running", "idle"}, 33: {"queued", "starting", "resuming", "suspending", "closing"},
+		34: {"suspended"}, 39: {"STATE"}, 90: {"closed"},
+	} {
+		for _, state := range states {
+			assert.Equal(t, colour, stateColour(state), state)
+		}
+	}
+}

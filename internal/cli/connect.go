@@ -125,7 +125,7 @@ func (a *app) causeOfWait(ctx context.Context, s session, stops bool) string {
 		return "no worker has opened the session yet; still waiting"
 	case status.State == events.StateQueued:
 		return "queued: " + printable(cmp.Or(status.Message, "the tenant has as many sessions awake as its quota allows"))
-	case status.State == events.StateStarting || status.State == events.StateResuming:
+	case status.State.Starts():
 		return "waiting for the sandbox: " + printable(cmp.Or(status.Message, string(status.State)))
 	}
 	return ""

@@ -70,24 +70,14 @@ func (a *app) cancelCommand() *cobra.Command {
 
 func (a *app) changeSession(request events.Request, reached string) func(*cobra.Command, []string) error {
 	return a.withSession(func(ctx context.Context, s session, _ []string) error {
-		if needsSession(request) {
+		// A forced one must reach work that no worker has read yet.
+		if events.TraitsOf(request.Type()).Stops && !events.Overtakes(request) {
 			if err := s.mustExist(ctx); err != nil {
 				return err
 			}
 		}
 		return a.request(ctx, s, request, s.name+" is "+reached)
 	})
-}
-
-// needsSession leaves out forced requests, which must reach work that no worker has read yet.
-func needsSession(request events.Request) bool {
-	switch r := request.(type) {
-	case *events.SessionSuspend:
-		return !r.Force
-	case *events.SessionClose:
-		return !r.Force
-	}
-	return false
 }
 
 func (a *app) request(ctx context.Context, s session, request events.Request, done string) error {

@@ -2,10 +2,10 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -106,15 +106,26 @@ func isTerminal(stream any) bool {
 
 func isFancyTerminal(stream any) bool { return isTerminal(stream) && os.Getenv("TERM") != "dumb" }
 
-var stateColours = map[events.State]int{
-	events.StateRunning: 32, events.StateIdle: 32,
-	events.StateQueued: 33, events.StateStarting: 33, events.StateResuming: 33, events.StateSuspending: 33, events.StateClosing: 33,
-	events.StateSuspended: 34, events.StateFailed: 31, events.StateClosed: 90,
+func stateColour(state events.State) int {
+	const red, green, yellow, blue, plain, grey = 31, 32, 33, 34, 39, 90
+	switch {
+	case !slices.Contains(events.States(), state):
+		return plain
+	case state == events.StateFailed:
+		return red
+	case state.TakesWork():
+		return green
+	case state.Passes():
+		return yellow
+	case state.Ends():
+		return grey
+	}
+	return blue
 }
 
 // paint colours a state. It adds as many bytes to any other word, so that columns stay aligned.
 func (a *app) paint(state events.State) string {
-	return a.colour(cmp.Or(stateColours[state], 39), printable(string(state)))
+	return a.colour(stateColour(state), printable(string(state)))
 }
 
 func (a *app) colour(code int, text string) string {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -37,7 +36,7 @@ func (a *app) listCommand() *cobra.Command {
 	timeout := timeoutFlag(cmd)
 	cmd.Flags().StringSliceVar(&states, "state", nil, "list only sessions in these `states`")
 	cmd.Flags().VarP(pairsFlag{&filter.Labels}, "label", "l", "list only sessions with this label; may be repeated")
-	known := slices.Sorted(maps.Keys(stateColours))
+	known := slices.Sorted(slices.Values(events.States()))
 	completeFlag(cmd, "state", known...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, state := range states {
@@ -171,22 +170,7 @@ func closingText(s events.Status) string {
 
 // waitText holds all that cancel needs.
 func waitText(wait *events.Wait) string {
-	if wait == nil {
-		return ""
-	}
-	var work []string
-	for _, w := range wait.Work {
-		what := strings.TrimPrefix(w.Type, events.TypePrefix)
-		if w.Command != "" {
-			what = strconv.Quote(w.Command)
-		}
-		work = append(work, fmt.Sprintf("%s (%s)", what, idText(w.Source, w.ID)))
-	}
-	if wait.More > 0 {
-		work = append(work, fmt.Sprintf("%d more", wait.More))
-	}
-	return printable(fmt.Sprintf("a %s, and all that came after it, waits for %s",
-		strings.TrimPrefix(wait.Type, events.TypePrefix+"session."), strings.Join(work, ", ")))
+	return printable(wait.Describe(func(w events.Work) string { return idText(w.Source, w.ID) }))
 }
 
 func idText(of, id string) string {

@@ -3,7 +3,9 @@ package mcp
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"reflect"
 	"runtime/debug"
 	"slices"
 
@@ -11,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Scope is what a caller may reach.
@@ -100,7 +103,7 @@ func (t target) sessionName() string { return t.Session }
 type renderer interface{ render() *sdk.CallToolResult }
 
 func add[In, Out any](s server, tool sdk.Tool, run func(context.Context, *call, In) (Out, error)) {
-	tool.InputSchema = inputSchema[In](s.narrowed)
+	tool.InputSchema, tool.OutputSchema = inputSchema[In](s.narrowed), schemaFor[Out]()
 	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		from := ctx.Value(callerKey{}).(caller)
 		ctx, cancel := context.WithCancelCause(ctx)
@@ -120,11 +123,17 @@ func add[In, Out any](s server, tool sdk.Tool, run func(context.Context, *call, 
 	})
 }
 
-func inputSchema[In any](narrowed bool) *jsonschema.Schema {
-	schema, err := jsonschema.For[In](nil)
+func schemaFor[T any]() *jsonschema.Schema {
+	state := &jsonschema.Schema{Type: "string", Description: fmt.Sprintf("One of %s; %s is waiting for quota", events.States(), events.StateQueued)}
+	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[events.State](): state}})
 	if err != nil {
 		panic(err) // The types are fixed.
 	}
+	return schema
+}
+
+func inputSchema[In any](narrowed bool) *jsonschema.Schema {
+	schema := schemaFor[In]()
 	if narrowed {
 		isSession := func(name string) bool { return name == "session" }
 		delete(schema.Properties, "session")

@@ -1,11 +1,9 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -17,7 +15,7 @@ const maxSessions = 50
 
 type sessionInfo struct {
 	Session     string            `json:"session"`
-	State       events.State      `json:"state" jsonschema:"queued (waiting for quota), starting, running, idle, suspending, suspended, resuming, failed, closing or closed"`
+	State       events.State      `json:"state"`
 	Since       string            `json:"since"`
 	Reason      string            `json:"reason,omitempty"`
 	Message     string            `json:"message,omitempty"`
@@ -47,21 +45,12 @@ func describe(s events.Status) sessionInfo {
 }
 
 func describeWait(wait *events.Wait) string {
-	if wait == nil {
-		return ""
-	}
-	var names []string
-	for _, work := range wait.Work {
-		name := fmt.Sprintf("%q", cmp.Or(work.Command, work.Type))
-		if work.Source == source { // The cancel tool reaches no other.
-			name += fmt.Sprintf(" (id %q)", work.ID)
+	return wait.Describe(func(work events.Work) string {
+		if work.Source != source {
+			return "" // The cancel tool reaches no other.
 		}
-		names = append(names, name)
-	}
-	if wait.More > 0 {
-		names = append(names, fmt.Sprintf("%d more", wait.More))
-	}
-	return fmt.Sprintf("a %s waits for %s", wait.Type[strings.LastIndexByte(wait.Type, '.')+1:], strings.Join(names, ", "))
+		return fmt.Sprintf("id %q", work.ID)
+	})
 }
 
 var sessionListTool = sdk.Tool{

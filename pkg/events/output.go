@@ -2,6 +2,9 @@ package events
 
 import (
 	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -217,6 +220,31 @@ type Wait struct {
 	// Work is the oldest few of what it waits for, and More counts the rest.
 	Work []Work `json:"work"`
 	More int    `json:"more,omitempty"`
+	// Message says all that in a sentence. Only the gateway sets it.
+	Message string `json:"message,omitempty"`
+}
+
+// Describe words a wait for people, and nil as nothing. idOf gives what its reader needs to
+// cancel a piece of the work, if anything.
+func (w *Wait) Describe(idOf func(Work) string) string {
+	if w == nil {
+		return ""
+	}
+	var names []string
+	for _, work := range w.Work {
+		name := shortType(work.Type)
+		if work.Command != "" {
+			name = strconv.Quote(work.Command)
+		}
+		if id := idOf(work); id != "" {
+			name += " (" + id + ")"
+		}
+		names = append(names, name)
+	}
+	if w.More > 0 {
+		names = append(names, fmt.Sprintf("%d more", w.More))
+	}
+	return fmt.Sprintf("a %s, and all that came after it, waits for %s", strings.TrimPrefix(shortType(w.Type), "session."), strings.Join(names, ", "))
 }
 
 // Work names something that runs in a sandbox.

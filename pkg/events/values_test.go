@@ -108,3 +108,12 @@ func TestSlipsOfAType(t *testing.T) {
 		assert.Equal(t, meant, events.MeantType(given), given)
 	}
 }
+
+func TestAWaitInWords(t *testing.T) {
+	idOf := func(work events.Work) string { return work.ID }
+	wait := &events.Wait{Type: events.TypeSessionClose, More: 2, Work: []events.Work{
+		{Type: events.TypeExec, ID: "7", Command: "echo \x1b"}, {Type: events.TypeFileRead},
+	}}
+	assert.Equal(t, `a close, and all that came after it, waits for "echo \x1b" (7), file.read, 2 more`, wait.Describe(idOf))
+	assert.Empty(t, (*events.Wait)(nil).Describe(idOf))
+}

@@ -111,7 +111,7 @@ func (g *gateway) isShut(c *call) bool {
 	}
 	profile, _ := g.Catalog.Resolve(c.grant.Tenant, status.Profile) // One that is gone reopens nothing.
 	closeWaits := status.WaitingFor != nil && status.WaitingFor.Type == events.TypeSessionClose
-	return !profile.Reopen && (status.State == events.StateClosed || status.State == events.StateClosing || closeWaits)
+	return !profile.Reopen && (status.State.Ends() || closeWaits)
 }
 
 // receive reads a delivery and checks its signature.

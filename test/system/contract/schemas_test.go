@@ -106,7 +106,7 @@ func TestSchemasAndParseAgreeOnData(t *testing.T) {
 		for _, sample := range samples() {
 			_ = agree(sample)
 		}
-		require.NotEmpty(t, goodData[shortType], shortType)
+		require.NotEmpty(t, goodData[shortType], "goodData in schemas_test.go lacks %s", shortType)
 		for _, data := range goodData[shortType] {
 			require.NoError(t, agree(data))
 			for field := range spec.schema(t, "schemas/"+shortType+".json").Properties {

@@ -41,7 +41,7 @@ spec:
             summary: "{{ $value }} events are waiting."
             runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwakebackloghigh
         - alert: LullwakeSessionsStuck
-          expr: max by (state) (lullwake_oldest_session_seconds{state=~"starting|resuming|suspending|closing"}) > 900
+          expr: max by (state) (lullwake_oldest_session_seconds{state=~"starting|suspending|resuming|closing"}) > 900
           labels: {severity: warning}
           annotations:
             summary: "A session has been {{ $labels.state }} for {{ $value | humanizeDuration }}."

@@ -6,11 +6,14 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"path"
 	"strings"
 	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Prefix is the path under which the page's scripts, styles and images are served.
@@ -21,7 +24,7 @@ const Prefix = "/dashboard/"
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-//go:embed web
+//go:embed web/*.html web/*.css web/*.js web/*.svg
 var web embed.FS
 
 // The system's own table of types may lack these or have them wrong.
@@ -40,7 +43,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/" {
 		name, found = "index.html", true
 	}
-	content, err := web.ReadFile("web/" + name)
+	content, err := read(name)
 	if !found || err != nil {
 		http.NotFound(w, r)
 		return
@@ -55,4 +58,19 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-cache")
 	header.Set("ETag", fmt.Sprintf(`"%.12x"`, sha256.Sum256(content)))
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+}
+
+// read makes states.js from the table of states. web/states.d.ts has its types.
+func read(name string) ([]byte, error) {
+	if name != "states.js" {
+		return web.ReadFile("web/" + name)
+	}
+	var states [][]any
+	for _, s := range events.States() {
+		states = append(states, []any{s, map[string]bool{
+			"hasPod": s.HasPod(), "takesWork": s.TakesWork(), "starts": s.Starts(), "ends": s.Ends(),
+		}})
+	}
+	encoded, err := json.Marshal(states)
+	return fmt.Appendf(nil, "export const states = new Map(%s);\n", encoded), err
 }

@@ -3,6 +3,7 @@
 import { messageOf } from "./api.js";
 import { byId, setText } from "./dom.js";
 import { workName } from "./entry.js";
+import { groupOf } from "./session.js";
 import { joined } from "./text.js";
 
 /** @import { Api } from "./api.js" */
@@ -13,11 +14,11 @@ const source = "/lullwake/dashboard";
 const dialog = byId("confirm", HTMLDialogElement);
 const force = byId("force", HTMLInputElement);
 
-/** The states in which each action has nothing to do. */
+/** The groups of states in which each action has nothing to do. */
 const pointless = {
-  wake: ["queued", "starting", "resuming", "running", "closing", "closed"],
-  suspend: ["suspending", "suspended", "failed", "closing", "closed"],
-  close: ["closing", "closed"],
+  wake: ["waking", "running", "closed"],
+  suspend: ["asleep", "failed", "closed"],
+  close: ["closed"],
 };
 
 /** @typedef {keyof typeof pointless} Action */
@@ -77,8 +78,8 @@ export class Actions {
    * @param {boolean} live
    */
   show(session, journal, live) {
-    for (const [action, states] of Object.entries(pointless)) {
-      byId(action).ariaDisabled = String(!live || states.includes(session.state));
+    for (const [action, groups] of Object.entries(pointless)) {
+      byId(action).ariaDisabled = String(!live || groups.includes(groupOf(session.state).id));
     }
     const [tone, text] = this.#answer(journal);
     byId("answer").dataset.tone = tone;

@@ -1,5 +1,6 @@
 // A session as the dashboard knows it, and the sums over its time.
 
+import { states } from "./states.js";
 import { parseDuration } from "./text.js";
 
 /**
@@ -11,11 +12,6 @@ import { parseDuration } from "./text.js";
  * @property {string} [sandbox]
  * @property {string} [launch]
  *
- * @typedef {object} Wait
- * @property {string} type
- * @property {{type: string, id: string, command?: string}[]} work
- * @property {number} [more]
- *
  * @typedef {object} Settings
  * @property {string} session
  * @property {string} profile
@@ -24,7 +20,7 @@ import { parseDuration } from "./text.js";
  * @property {string} maxLifetime
  * @property {string} [maxAsleep]
  * @property {string} [closesAt]
- * @property {Wait} [waitingFor]
+ * @property {{message: string}} [waitingFor]
  * @property {string} openedAt
  * @property {string} changedAt
  * @property {string} awake
@@ -36,25 +32,31 @@ import { parseDuration } from "./text.js";
  * @typedef {StateChange & Settings} Status
  */
 
-/** The states in the groups by which they are counted and coloured. The list is in order of rank. */
+/** The groups by which states are counted and coloured. The list of sessions is in order of rank. */
 export const groups = [
-  { id: "running", title: "Running", rank: 1, states: ["running"] },
-  { id: "idle", title: "Idle", rank: 1, states: ["idle"] },
-  { id: "waking", title: "Waking", rank: 1, states: ["queued", "starting", "resuming"] },
-  { id: "asleep", title: "Asleep", rank: 2, states: ["suspending", "suspended"] },
-  { id: "failed", title: "Failed", rank: 0, states: ["failed"] },
-  { id: "closed", title: "Closed", rank: 3, states: ["closing", "closed"] },
+  { id: "running", title: "Running", rank: 1 },
+  { id: "idle", title: "Idle", rank: 1 },
+  { id: "waking", title: "Waking", rank: 1 },
+  { id: "asleep", title: "Asleep", rank: 2 },
+  { id: "failed", title: "Failed", rank: 0 },
+  { id: "closed", title: "Closed", rank: 3 },
 ];
-const groupsByState = new Map(groups.flatMap((group) => group.states.map((state) => [state, group])));
 const otherGroup = { id: "other", rank: 1 };
+
+const groupsByState = new Map([...states].map(([state, { takesWork, starts, ends }]) => {
+  const id = state === "running" || state === "failed" ? state
+    : takesWork ? "idle"
+    : starts || state === "queued" ? "waking"
+    : ends ? "closed"
+    : "asleep";
+  return [state, groups.find((group) => group.id === id)];
+}));
 
 /** @param {string} state */
 export const groupOf = (state) => groupsByState.get(state) ?? otherGroup;
 
-const withPod = new Set(["starting", "resuming", "running", "idle", "suspending"]);
-
 /** @param {string} state */
-export const hasPod = (state) => withPod.has(state);
+export const hasPod = (state) => states.get(state)?.hasPod ?? false;
 
 export class Session {
   #awake;

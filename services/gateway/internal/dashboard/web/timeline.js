@@ -40,6 +40,6 @@ export function showTimeline(session, changes, now) {
   bar.ariaLabel = `${totals}. The events below list each change.`;
   setText(byId("timeline-from"), moment(from));
   setText(byId("timeline-to"), closed ? moment(to) : "now");
-  const present = groups.filter((group) => spans.some(({ state }) => group.states.includes(state)));
+  const present = groups.filter((group) => spans.some(({ state }) => groupOf(state) === group));
   setChildren(byId("legend"), present, ({ id }) => id, ({ id, title }) => el("span", { class: "dot", "data-tone": id }, title));
 }
