@@ -26,10 +26,10 @@ type settings struct {
 	tls       *service.TLS
 	sandboxes *provider.Settings
 
-	listen, proxyListen  string
-	secretFile, resolver string
-	broker               broker.Config
-	attestation          broker.Attestation
+	listen, proxyListen string
+	resolver            string
+	broker              broker.Config
+	attestation         broker.Attestation
 }
 
 func declare(f *service.Flags) service.Run {
@@ -42,17 +42,11 @@ func declare(f *service.Flags) service.Run {
 	f.Lookup("tls-cert").Usage = "a PEM file with the certificate for attestation, and its chain (default no attestation)"
 	f.Listen(&s.listen, "listen", "the address to attest on, over TLS; :8423 is every interface")
 	f.Listen(&s.proxyListen, "proxy-listen", "the egress proxy's address")
-	f.StringVar(&s.secretFile, "key-secret-file", "", "the secrets that the worker signs sessions' keys with, one a line (default no keys)")
+	f.Secrets((*[]string)(&s.broker.Keys), "key-secret-file", "the secrets that the worker signs sessions' keys with, one a line (default no keys)")
 	f.Required(&s.attestation.ServiceAccount, "service-account", "the ServiceAccount that sandboxes must run as")
 	f.Var(service.DurationWithin(&s.attestation.Lease, time.Second, identity.MaxLease), "lease", "how long an identity lasts unless it is renewed")
 	f.Var(service.DurationWithin(&s.broker.Cache, 100*time.Millisecond, broker.MaxCache), "cache", "how long a revocation or a close may go unnoticed")
 	f.StringVar(&s.resolver, "resolver", "", "host:port of the DNS server that the proxy asks (default the system's)")
-	f.Check(func() (err error) {
-		if s.broker.Keys, err = service.ReadSecrets(s.secretFile); err != nil {
-			return fmt.Errorf("%s: %w", service.Setting("key-secret-file"), err)
-		}
-		return nil
-	})
 	f.Check(func() error {
 		if _, _, err := net.SplitHostPort(s.resolver); err != nil && s.resolver != "" {
 			return fmt.Errorf("%s must be host:port", service.Setting("resolver"))
@@ -64,7 +58,7 @@ func declare(f *service.Flags) service.Run {
 		switch {
 		case attests && s.sandboxes.Kind == provider.Local:
 			return fmt.Errorf("the local provider has no pods to attest: leave out %s", service.Setting("tls-cert"))
-		case !attests && s.secretFile == "":
+		case !attests && f.Lookup("key-secret-file").Value.String() == "":
 			return fmt.Errorf("no sandbox could use this broker: give %s for keys, %s for identity, or both",
 				service.Setting("key-secret-file"), service.Setting("tls-cert"))
 		}

@@ -18,10 +18,10 @@ func main() { service.Main("gateway", declare) }
 func declare(f *service.Flags) service.Run {
 	nats, tls := service.NATSFlags(f), service.TLSFlags(f)
 	c := gateway.Config{Limits: gateway.DefaultLimits()}
-	address, configFile, secretFile := "127.0.0.1:8422", "", ""
+	address, configFile := "127.0.0.1:8422", ""
 	f.Listen(&address, "listen", "the address to serve on; :8422 is every interface")
 	f.Required(&configFile, "config", "the YAML file of tenants, tokens and hooks")
-	f.StringVar(&secretFile, "signing-secret-file", "", "secrets that sign narrowed tokens and links, one a line; the first signs (default a secret for this process only)")
+	f.Secrets(&c.Secrets, "signing-secret-file", "secrets that sign narrowed tokens and links, one a line; the first signs (default a secret for this process only)")
 	f.StringSliceVar(&c.Hosts, "hosts", nil, "the only host names to answer to, separated by commas (default any)")
 	f.Var(&c.Ports, "ports-origin", "where browsers reach sandboxes, such as https://*.sandboxes.example.com")
 	f.Var(service.Number(&c.Proxies, 0, 16), "proxies", "how many proxies in front of the gateway add to X-Forwarded-For")
@@ -31,12 +31,6 @@ func declare(f *service.Flags) service.Run {
 	f.Var(service.Number(&c.Limits.FailureRate, 1, 1_000_000), "failure-rate", "bad tokens or signatures a second from one address")
 	f.Var(service.Duration(&c.Limits.ClientTimeout, time.Second), "client-timeout", "how long a client may take over its headers, or 16 KiB of a body")
 	f.Var(service.Duration(&c.Limits.ShutdownGrace, 0), "shutdown-grace", "how long requests may go on after SIGTERM")
-	f.Check(func() (err error) {
-		if c.Secrets, err = service.ReadSecrets(secretFile); err != nil {
-			return fmt.Errorf("%s: %w", service.Setting("signing-secret-file"), err)
-		}
-		return nil
-	})
 
 	return func(ctx context.Context, ready func()) (err error) {
 		if c.Catalog, err = catalog.Load(configFile, catalog.DefaultProfile()); err != nil {

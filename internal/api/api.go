@@ -3,7 +3,11 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
+	"slices"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -29,6 +33,19 @@ func ListSubject(tenant string) string { return Prefix + tenant + "." + OpList }
 // ReplaySubject takes a ReplayRequest and answers with a Reply of ReplayPage.
 func ReplaySubject(a events.Address) string {
 	return Prefix + a.Tenant + "." + OpReplay + "." + a.Session
+}
+
+// Ping fails unless ingest answers. It asks for the status of a session that need not exist.
+func Ping(ctx context.Context, conn *nats.Conn, about events.Address) error {
+	msg, err := conn.RequestWithContext(ctx, StatusSubject(about), nil)
+	if err != nil {
+		return err
+	}
+	var reply Reply[events.Status]
+	if err = json.Unmarshal(msg.Data, &reply); reply.Error != nil && reply.Error.Code != CodeNotFound {
+		return reply.Error
+	}
+	return err
 }
 
 // Reply holds either a result or an error.
@@ -61,6 +78,16 @@ type ListRequest struct {
 	// States, if any, are the states to list. Labels must all match.
 	States []events.State    `json:"states,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// Matches reports whether a session is among those asked for, on this page or a later one.
+func (r ListRequest) Matches(status events.Status) bool {
+	for name, want := range r.Labels {
+		if value, ok := status.Labels[name]; !ok || value != want {
+			return false
+		}
+	}
+	return status.Session > r.After && (len(r.States) == 0 || slices.Contains(r.States, status.State))
 }
 
 // ListPage is one page of sessions. It may be short, or empty, and still have a Next.

@@ -98,9 +98,8 @@ func (c *Catalog) Quota(tenant string) Quota { return c.current.Load().tenants[t
 
 // MaxFileSize returns the size of the largest file that any of a tenant's profiles allows.
 func (c *Catalog) MaxFileSize(tenant string) (size int64) {
-	now := c.current.Load()
-	for _, name := range now.tenants[tenant].profiles {
-		size = max(size, now.profiles[name].MaxFileSize)
+	for _, p := range c.Profiles(tenant) {
+		size = max(size, p.MaxFileSize)
 	}
 	return size
 }

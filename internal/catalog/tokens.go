@@ -11,8 +11,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // Token is what the file says of a bearer token, of which it holds only the hash.
@@ -114,7 +112,7 @@ func (c *content) decodeIssuer(e entry, tenants []string) error {
 		"audience":     word(&i.Audience),
 		"algorithms":   listOf(&i.Algorithms, func(into *string) decoder { return choice(into, algorithms...) }),
 		"keyFile":      word(&i.KeyFile),
-		"jwksUrl":      keysURL(&i.JWKSURL),
+		"jwksUrl":      scalar(&i.JWKSURL, parseKeysURL),
 		"tenants":      someOf(tenants, &i.Tenants),
 		"tenantClaim":  word(&i.TenantClaim),
 		"sessionClaim": word(&i.SessionClaim),
@@ -134,18 +132,12 @@ func (c *content) decodeIssuer(e entry, tenants []string) error {
 	return nil
 }
 
-func keysURL(into *string) decoder {
-	return func(n *yaml.Node) error {
-		if err := word(into)(n); err != nil {
-			return err
+func parseKeysURL(text string) (string, error) {
+	if u, err := url.Parse(text); err == nil && u.Hostname() != "" {
+		loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+		if u.Scheme == "https" || u.Scheme == "http" && loopback {
+			return text, nil
 		}
-		u, err := url.Parse(*into)
-		if err == nil && u.Hostname() != "" {
-			loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
-			if u.Scheme == "https" || u.Scheme == "http" && loopback {
-				return nil
-			}
-		}
-		return fmt.Errorf("%q is not an https URL; http is for loopback only", *into)
 	}
+	return "", fmt.Errorf("%q is not an https URL; http is for loopback only", text)
 }

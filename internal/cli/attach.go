@@ -118,9 +118,7 @@ func (a *app) finish(s session, work *client.Work, result client.Result, err err
 }
 
 func (a *app) remarkOn(result client.Result) {
-	// A result from before Capped existed says so with Truncated alone.
-	truncated := result.Truncated != nil && *result.Truncated && result.Outcome != events.OutcomeLost
-	if result.Capped || truncated && result.StdoutOmitted+result.StderrOmitted == 0 {
+	if result.OverCap() {
 		a.notef("output was truncated after %d bytes; send it to a file and fetch that with 'lullwake cp'", result.StdoutBytes+result.StderrBytes)
 	}
 	plainExit := result.Outcome == events.OutcomeFailed && result.ExitCode != nil && result.Signal == "" && result.Reason == ""

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -59,7 +60,7 @@ func (a *app) withSession(run func(ctx context.Context, s session, args []string
 			return err
 		}
 		defer s.client.Close()
-		ctx, stop := interruptible(cmd.Context())
+		ctx, stop := service.UntilSignal(cmd.Context())
 		defer stop()
 		return run(ctx, s, args[1:])
 	}

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"github.com/lullwake/lullwake/internal/textfile"
@@ -155,11 +156,7 @@ func (s *eventScanner) readEvent() error {
 }
 
 func (s *eventScanner) add(object []byte) error {
-	object, err := s.withDefaults(object)
-	if err != nil {
-		return err
-	}
-	e, err := events.Decode(nil, object)
+	e, err := events.Decode(nil, s.withDefaults(object))
 	if err != nil {
 		return err
 	}
@@ -180,35 +177,26 @@ func (s *eventScanner) add(object []byte) error {
 
 // withDefaults fills in attributes that are missing or null. It copies member by member, not
 // through a map, so that the codec still sees a name that is given twice.
-func (s *eventScanner) withDefaults(object []byte) ([]byte, error) {
+func (s *eventScanner) withDefaults(object []byte) []byte {
 	source, id := s.defaults()
 	defaults := map[string]string{"specversion": event.CloudEventsVersionV1, "source": source, "id": id}
 	var members [][]byte
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if _, err := decoder.Token(); err != nil {
-		return nil, err
-	}
-	for decoder.More() {
-		start := decoder.InputOffset()
-		token, err := decoder.Token()
-		if err != nil {
-			return nil, err
-		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return nil, err
-		}
-		if name, _ := token.(string); defaults[name] != "" {
-			if string(value) == "null" {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_, _ = decoder.ReadToken() // No read fails: the syntax has been checked.
+	for decoder.PeekKind() == '"' {
+		quoted, _ := decoder.ReadValue()
+		value, _ := decoder.ReadValue()
+		if name, _ := jsontext.AppendUnquote(nil, quoted); defaults[string(name)] != "" {
+			if value.Kind() == 'n' {
 				continue
 			}
-			delete(defaults, name)
+			delete(defaults, string(name))
 		}
-		members = append(members, bytes.TrimLeft(object[start:decoder.InputOffset()], ", \t\n"))
+		members = append(members, fmt.Appendf(nil, "%s:%s", quoted, value))
 	}
 	for name, value := range defaults {
 		quoted, _ := json.Marshal(value) // A string always encodes.
 		members = append(members, fmt.Appendf(nil, "%q:%s", name, quoted))
 	}
-	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
+	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(",")))
 }

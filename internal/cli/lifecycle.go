@@ -31,25 +31,17 @@ func (a *app) openCommand() *cobra.Command {
 
 func (a *app) suspendCommand() *cobra.Command {
 	var request events.SessionSuspend
-	cmd := &cobra.Command{
-		Use:   "suspend SESSION",
-		Short: "Suspend a session once its work is done, keeping its workspace",
-		Args:  takes(1, 1),
-		RunE:  a.changeSession(&request, "suspended"),
-	}
-	cmd.Flags().BoolVarP(&request.Force, "force", "f", false, "cancel running work instead of waiting for it")
-	return cmd
+	return a.stopCommand("suspend", "Suspend a session once its work is done, keeping its workspace", &request, &request.Force, "suspended")
 }
 
 func (a *app) closeCommand() *cobra.Command {
 	var request events.SessionClose
-	cmd := &cobra.Command{
-		Use:   "close SESSION",
-		Short: "Delete a session's sandbox and workspace once its work is done",
-		Args:  takes(1, 1),
-		RunE:  a.changeSession(&request, "closed"),
-	}
-	cmd.Flags().BoolVarP(&request.Force, "force", "f", false, "cancel running work instead of waiting for it")
+	return a.stopCommand("close", "Delete a session's sandbox and workspace once its work is done", &request, &request.Force, "closed")
+}
+
+func (a *app) stopCommand(name, short string, request events.Request, force *bool, reached string) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " SESSION", Short: short, Args: takes(1, 1), RunE: a.changeSession(request, reached)}
+	cmd.Flags().BoolVarP(force, "force", "f", false, "cancel running work instead of waiting for it")
 	return cmd
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/internal/mcp"
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -34,7 +35,7 @@ open, suspend and close sessions.`,
 			if isTerminal(a.stdin) {
 				a.notef("waiting for an MCP client on standard input; end with Ctrl-D")
 			}
-			ctx, stop := interruptible(cmd.Context())
+			ctx, stop := service.UntilSignal(cmd.Context())
 			defer stop()
 			defer surviveBrokenPipe()()
 			return mcp.ServeStdio(ctx, scope, io.NopCloser(readUntilDone(ctx, a.stdin)), a.stdout)

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,7 +98,7 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 		return nil
 	}
 	info := stream.CachedInfo()
-	has, copies := info.Config, copiesOf(info)
+	has, copies := info.Config, count(info.Config.Replicas, "copy", "copies")
 	switch drift, behind := driftOf(has, want), laggards(info.Cluster); {
 	case has.Sealed || has.Storage != jetstream.FileStorage || has.Retention != jetstream.LimitsPolicy:
 		c.fail("it must be an unsealed stream of files, with limits retention, and NATS cannot change that",
@@ -128,10 +127,6 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 		c.ok("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, store.FormatSize(int64(info.State.Bytes)), store.FormatSize(has.MaxBytes))
 	}
 	return stream
-}
-
-func copiesOf(info *jetstream.StreamInfo) string {
-	return count(info.Config.Replicas, "copy", "copies")
 }
 
 func count[N int | uint64](n N, one, many string) string {
@@ -221,20 +216,11 @@ func (n natsExam) deadLetters(state jetstream.StreamState) {
 	}
 }
 
-// requests asks for the status of a session, which need not exist.
 func (n natsExam) requests(ctx context.Context) {
 	c := n.report.on("requests", "")
 	ctx, cancel := context.WithTimeout(ctx, n.Timeout)
 	defer cancel()
-	var reply api.Reply[events.Status]
-	msg, err := n.conn.RequestWithContext(ctx, api.StatusSubject(events.Address{Tenant: "doctor", Session: "doctor"}), nil)
-	if err == nil {
-		err = json.Unmarshal(msg.Data, &reply)
-	}
-	if reply.Error != nil && reply.Error.Code != api.CodeNotFound {
-		err = reply.Error
-	}
-	if err != nil {
+	if err := api.Ping(ctx, n.conn, events.Address{Tenant: "doctor", Session: "doctor"}); err != nil {
 		c.fail("ingest does not answer a request for status: "+err.Error(), n.revive("ingest"))
 		return
 	}

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"runtime/debug"
 	"slices"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/lullwake/lullwake/internal/version"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -66,10 +66,7 @@ func newServer(narrowed bool) server {
 	if narrowed {
 		instructions = aboutOne + aboutSandboxes
 	}
-	about := &sdk.Implementation{Name: "lullwake", Title: "Lullwake", Version: "(devel)"}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		about.Version = info.Main.Version
-	}
+	about := &sdk.Implementation{Name: "lullwake", Title: "Lullwake", Version: version.String()}
 	s := server{narrowed: narrowed, Server: sdk.NewServer(about, &sdk.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},

@@ -69,7 +69,7 @@ func (t *transcript) report() commandResult {
 		if r.Shell = shellOf(t.result.Result); r.Shell == "sh" {
 			notes = append(notes, "The shell was sh, not bash.")
 		}
-		if isCapped(t.result.Result) {
+		if t.result.OverCap() {
 			notes = append(notes, "The output went over the operator's limit, and the rest was not stored. Redirect such output to a file.")
 			notes = append(notes, lastWords("stdout", t.result.Stdout, r.Stdout)...)
 			notes = append(notes, lastWords("stderr", t.result.Stderr, r.Stderr)...)
@@ -91,11 +91,6 @@ func shellOf(result events.Result) string {
 		return "sh"
 	}
 	return ""
-}
-
-// isCapped also knows a stored result from before Capped, in which Truncated meant that.
-func isCapped(result events.Result) bool {
-	return result.Capped || result.Truncated != nil && *result.Truncated && result.StdoutOmitted+result.StderrOmitted == 0
 }
 
 // lastWords gives the true end of a stream, which a result has even past the cap, unless that is shown already.

@@ -9,6 +9,15 @@ import (
 
 const minSecretSize = 32
 
+// Secrets declares a flag for a file that [ReadSecrets] reads.
+func (f *Flags) Secrets(into *[]string, name, usage string) {
+	var path string
+	f.file(&path, name, usage, func() (err error) {
+		*into, err = ReadSecrets(path)
+		return err
+	})
+}
+
 // ReadSecrets reads a file with a signing secret on each line. The empty path has none.
 func ReadSecrets(path string) ([]string, error) {
 	if path == "" {

@@ -6,9 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
-
-	"github.com/lullwake/lullwake/internal/textfile"
 )
 
 // TLS is a server's certificate, if it has one.
@@ -75,7 +74,7 @@ func (c *clientTLS) read() (config *tls.Config, err error) {
 }
 
 func readRoots(path string) (*x509.CertPool, error) {
-	content, err := textfile.Read(path)
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -49,3 +49,10 @@ func (c Content) Bytes() []byte {
 	}
 	return c.Base64
 }
+
+// OverCap reports whether a command wrote more than its profile lets be stored. In a stored
+// result from before Capped, Truncated says so alone.
+func (r Result) OverCap() bool {
+	truncated := r.Truncated != nil && *r.Truncated && r.Outcome != OutcomeLost
+	return r.Capped || truncated && r.StdoutOmitted+r.StderrOmitted == 0
+}

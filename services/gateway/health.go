@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"sync"
@@ -86,16 +85,5 @@ func (g *gateway) checkInput(ctx context.Context) error {
 }
 
 func (g *gateway) checkIngest(ctx context.Context) error {
-	m, err := g.NATS.RequestWithContext(ctx, api.StatusSubject(events.Address{Tenant: "_", Session: "_"}), nil)
-	if err != nil {
-		return err
-	}
-	var reply api.Reply[events.Status]
-	if err := json.Unmarshal(m.Data, &reply); err != nil {
-		return err
-	}
-	if reply.Error != nil && reply.Error.Code != api.CodeNotFound {
-		return reply.Error
-	}
-	return nil
+	return api.Ping(ctx, g.NATS, events.Address{Tenant: "_", Session: "_"})
 }

@@ -88,19 +88,11 @@ func (c *call) sessions(ctx context.Context, filter client.Filter) iter.Seq2[eve
 	}
 	return func(yield func(events.Status, error) bool) {
 		status, err := c.client.Session(c.grant.Session).Status(ctx)
-		if err == nil && passes(status, filter) || err != nil && !errors.Is(err, client.ErrNotFound) {
+		asked := api.ListRequest{After: filter.After, States: filter.States, Labels: filter.Labels}
+		if err == nil && asked.Matches(status) || err != nil && !errors.Is(err, client.ErrNotFound) {
 			yield(status, err)
 		}
 	}
-}
-
-func passes(status events.Status, filter client.Filter) bool {
-	for name, want := range filter.Labels {
-		if value, ok := status.Labels[name]; !ok || value != want {
-			return false
-		}
-	}
-	return status.Session > filter.After && (len(filter.States) == 0 || slices.Contains(filter.States, status.State))
 }
 
 // mustExist fails with [client.ErrNotFound] only for a session that is proved never to have had
