@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/filelock"
 	"github.com/lullwake/lullwake/test/harness/cluster"
 	"github.com/lullwake/lullwake/test/release"
@@ -67,7 +68,7 @@ func Deploy(t testing.TB, opts ...Option) *Stack {
 	secret, err := d.core.Secrets(ServiceNamespace).Get(t.Context(), "lullwake-nats", metav1.GetOptions{})
 	require.NoError(t, err)
 	s.NATSURL = fmt.Sprintf("nats://lullwake:%s@%s", secret.Data["password"], d.forward(t, "nats", 4222))
-	s.TemporalAddress = d.forward(t, "temporal", 7233)
+	s.TemporalAddress, s.TemporalNamespace = d.forward(t, "temporal", 7233), temporal.Namespace
 	s.HTTPURL = "http://" + d.forward(t, "lullwake-gateway", 8422)
 	s.connect()
 	return s

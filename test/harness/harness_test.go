@@ -29,6 +29,18 @@ func TestProbeReadsExactOutput(t *testing.T) {
 	assert.Equal(t, []byte("b"), session.Output(id, events.Stderr))
 }
 
+func TestStacksOnTheSameServersSeeNothingOfEachOther(t *testing.T) {
+	t.Parallel()
+	first, second := shared.Stack(t), harness.Start(t)
+	require.Equal(t, first.Conn.ConnectedAddr(), second.Conn.ConnectedAddr())
+	require.Equal(t, first.TemporalAddress, second.TemporalAddress)
+
+	name := harness.UniqueName()
+	first.Session(t, name).Run("touch first")
+	assert.Empty(t, second.Session(t, name).Answers())
+	assert.Empty(t, second.Session(t, name).Run("ls"))
+}
+
 func TestRefusedCredentialsEndAService(t *testing.T) {
 	t.Parallel()
 	server, err := url.Parse(shared.Stack(t).NATSURL)
@@ -45,7 +57,7 @@ func TestRefusedCredentialsEndAService(t *testing.T) {
 
 func TestServicesWaitForTheirServersAndStopCleanly(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.Without(harness.Worker))
+	stack := harness.Start(t, harness.OwnNATS(), harness.OwnTemporal(), harness.Without(harness.Worker))
 	session := stack.NewSession(t)
 	awaitLog := func(p *harness.Process, text string) {
 		require.Eventually(t, func() bool { return strings.Contains(p.Log(), text) }, harness.Patience, 20*time.Millisecond, text)

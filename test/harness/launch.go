@@ -20,7 +20,7 @@ func Launch(t testing.TB, env []string, name string, args ...string) *Process {
 	if name == "nats-server" {
 		ready = "Server is ready"
 	}
-	p := (&Stack{t: t, dir: t.TempDir()}).program(name, "env", ready, slices.Concat(env, []string{Binary(t, name)}, args))
+	p := newStack(t).program(name, "env", ready, slices.Concat(env, []string{Binary(t, name)}, args))
 	t.Cleanup(func() {
 		assert.NoError(t, errors.Join(p.end(), Crash(name, p.Log())))
 		if t.Failed() {

@@ -47,7 +47,7 @@ func (s *Shared) Stack(t testing.TB) *Stack {
 	return s.stack
 }
 
-// Main runs a package's tests, ends its shared stacks, and exits.
+// Main runs a package's tests, ends its shared servers and stacks, and exits.
 func Main(m *testing.M) {
 	whole = &packageRun{}
 	code := m.Run()

@@ -11,18 +11,16 @@
 //	session.AwaitState(events.StateSuspended)
 //
 // A data race or panic in a service fails the test, and a failed test shows the logs.
-// Tests that disturb nothing can use one stack together: see [Share].
+// The stacks of a package share one NATS and one Temporal, with an account and a namespace each:
+// see [Main]. Tests that disturb no service can use one stack together: see [Share].
 package harness
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,9 +31,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lullwake/lullwake/internal/catalog"
-	"github.com/lullwake/lullwake/internal/dev/child"
-	"github.com/lullwake/lullwake/internal/dev/ports"
-	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/service"
 )
 
@@ -62,7 +57,8 @@ type options struct {
 	gateway bool
 	inPods  bool
 	local   bool
-	durable bool
+
+	ownNATS, ownTemporal, durable bool
 }
 
 // Option changes a stack.
@@ -90,20 +86,18 @@ func Without(s Service) Option { return func(o *options) { o.stopped = append(o.
 // Local keeps the sandboxes local, even with the build tag "cluster".
 func Local() Option { return func(o *options) { o.local = true } }
 
-// Durable has NATS and Temporal sync every write to disk.
-func Durable() Option { return func(o *options) { o.durable = true } }
-
 // Stack is a running Lullwake.
 type Stack struct {
 	Ingest, Worker, Watcher *Process
-	NATS, Temporal          *Process
+	// NATS and Temporal can be stopped only if they are the stack's own.
+	NATS, Temporal *Process
 
 	// NATSURL includes credentials. Conn reconnects for ever.
 	NATSURL string
 	Conn    *nats.Conn
 
-	TemporalAddress string
-	TemporalClient  client.Client
+	TemporalAddress, TemporalNamespace string
+	TemporalClient                     client.Client
 
 	// Gateway, its HTTPURL and the default tenant's Token are set by WithGateway.
 	Gateway        *Process
@@ -133,12 +127,14 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	if o.inPods {
 		return Deploy(t, opts...)
 	}
-	s := &Stack{t: t, dir: t.TempDir(), withTokens: o.gateway}
-	s.ConfigFile = s.path("config.yaml")
+	s := newStack(t)
+	s.withTokens, s.ConfigFile = o.gateway, s.path("config.yaml")
 	s.SetConfig(o.config)
 	sandboxFlags := append(s.prepareSandboxes(o.local), "--config", s.ConfigFile)
-	s.prepareNATS(o.durable)
-	s.prepareTemporal(o.durable)
+	// Registered last, so that the processes end before their ports and sandboxes are given up.
+	defer t.Cleanup(s.stop)
+	s.findServers(o)
+	s.connect()
 
 	natsFlags := []string{"--nats-url", s.NATSURL}
 	s.Ingest = s.service(Ingest, natsFlags, o.flags[Ingest])
@@ -149,13 +145,7 @@ func Start(t testing.TB, opts ...Option) *Stack {
 		s.Gateway, s.HTTPURL = s.gateway(string(Gateway), o.flags[Gateway])
 		s.Token, services = TokenFor(catalog.DefaultName), append(services, s.Gateway)
 	}
-	s.processes = slices.Concat(services, []*Process{s.Temporal, s.NATS})
-	t.Cleanup(s.stop)
-
-	s.NATS.Launch()
-	s.Temporal.Start()
-	s.NATS.AwaitReady()
-	s.connect()
+	s.processes = slices.Concat(services, s.processes)
 	services = slices.DeleteFunc(services, func(p *Process) bool {
 		return slices.Contains(o.stopped, Service(p.name))
 	})
@@ -167,6 +157,8 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	}
 	return s
 }
+
+func newStack(t testing.TB) *Stack { return &Stack{t: t, dir: t.TempDir()} }
 
 // AddWorker starts a second worker like the first.
 func (s *Stack) AddWorker() *Process {
@@ -180,45 +172,11 @@ func (s *Stack) AddWorker() *Process {
 const readyLine = `"message":"` + service.ReadyMessage + `"`
 
 func (s *Stack) service(name Service, flags ...[]string) *Process {
-	args := append([]string{"--temporal-address", s.TemporalAddress}, slices.Concat(flags...)...)
+	args := append(s.TemporalFlags(), slices.Concat(flags...)...)
 	return s.program(string(name), Binary(s.t, "lullwake-"+string(name)), readyLine, args)
 }
 
 func (s *Stack) path(name string) string { return filepath.Join(s.dir, name) }
-
-// SyncNATS says whether NATS syncs every write, from its next start on.
-func (s *Stack) SyncNATS(always bool) {
-	interval := "2m" // the server's default
-	if always {
-		interval = "always"
-	}
-	text := fmt.Sprintf("jetstream { store_dir: %q, sync_interval: %q }\n", s.path("nats"), interval)
-	require.NoError(s.t, os.WriteFile(s.path("nats.conf"), []byte(text), 0o600))
-}
-
-func (s *Stack) prepareNATS(durable bool) {
-	s.SyncNATS(durable)
-	block, err := ports.Reserve(0)
-	require.NoError(s.t, err)
-	s.t.Cleanup(func() { _ = block.Close() })
-	password := "p" + rand.Text()
-	s.NATSURL = fmt.Sprintf("nats://test:%s@%s", password, ports.Address(block.Port(0)))
-	s.NATS = s.program("nats", Binary(s.t, "nats-server"), "Server is ready", []string{
-		"--addr", "127.0.0.1", "--port", strconv.Itoa(block.Port(0)),
-		"--user", "test", "--pass", password, "--config", s.path("nats.conf"),
-	})
-}
-
-func (s *Stack) prepareTemporal(durable bool) {
-	server, err := temporal.Open(context.Background(), temporal.Config{Dir: s.path("temporal"), NoSync: !durable, Progress: os.Stderr})
-	require.NoError(s.t, err)
-	s.t.Cleanup(func() { _ = server.Close() })
-	s.TemporalAddress = server.Address()
-	s.Temporal = &Process{t: s.t, name: "temporal", logPath: server.LogPath(), launch: func() (*child.Process, func() bool, error) {
-		run, err := server.Start(context.Background())
-		return run, func() bool { return true }, err
-	}}
-}
 
 func (s *Stack) connect() {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
@@ -227,7 +185,7 @@ func (s *Stack) connect() {
 	s.Conn, err = (&service.NATS{URL: s.NATSURL, Name: "test"}).Connect(ctx)
 	require.NoError(s.t, err)
 	s.t.Cleanup(s.Conn.Close)
-	s.TemporalClient, err = (&service.Temporal{Address: s.TemporalAddress, Namespace: temporal.Namespace}).Connect(ctx)
+	s.TemporalClient, err = (&service.Temporal{Address: s.TemporalAddress, Namespace: s.TemporalNamespace}).Connect(ctx)
 	require.NoError(s.t, err)
 	s.t.Cleanup(s.TemporalClient.Close)
 }

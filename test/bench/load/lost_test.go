@@ -27,7 +27,7 @@ func gate(t *testing.T) (command string, open func()) {
 // under a sleeping session and one with a command running and another queued.
 func TestLostStateCostsNoWorkspaceAndRerunsNothing(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.WithFlags(harness.Worker, "--heartbeat-timeout=4s", "--reap-interval=2s"))
+	stack := harness.Start(t, harness.OwnTemporal(), harness.WithFlags(harness.Worker, "--heartbeat-timeout=4s", "--reap-interval=2s"))
 	js, err := jetstream.New(stack.Conn)
 	require.NoError(t, err)
 	const temporal = "temporal"

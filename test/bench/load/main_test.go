@@ -25,6 +25,8 @@ import (
 
 var full = flag.Bool("full", false, "run at full size")
 
+func TestMain(m *testing.M) { harness.Main(m) }
+
 func size[T any](small, large T) T {
 	if *full {
 		return large

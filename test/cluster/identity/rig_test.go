@@ -112,6 +112,8 @@ func newRig(t *testing.T, workerFlags ...string) *rig {
 	return r
 }
 
+func TestMain(m *testing.M) { harness.Main(m) }
+
 func (r *rig) path(name string) string { return filepath.Join(r.dir, name) }
 func (r *rig) proxyURL() string        { return "http://" + r.at(r.proxyPort) }
 func (r *rig) brokerURL() string       { return "https://" + r.at(r.attestPort) }

@@ -50,7 +50,7 @@ func editStream(t *testing.T, js jetstream.JetStream, name string, edit func(*je
 
 func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.Without(harness.Worker), harness.WithFlags(harness.Worker, "--reap-interval=0"))
+	stack := harness.Start(t, harness.OwnNATS(), harness.OwnTemporal(), harness.Without(harness.Worker), harness.WithFlags(harness.Worker, "--reap-interval=0"))
 	u, js, ctx := operatorOf(t, stack), jetStream(t, stack.Conn), t.Context()
 	all := patient{u, []string{"--provider=local", "--temporal-address", stack.TemporalAddress}}
 	onNATS, onTemporal := all.with("nats"), all.with("temporal")

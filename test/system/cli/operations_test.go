@@ -30,11 +30,11 @@ func TestEveryAlertHasItsSection(t *testing.T) {
 		names("docs/operations.md", `\n### (Lullwake\w+)\n\n\w`))
 }
 
-// The restore of docs/operations.md: NATS from a copy, a Temporal that has never seen the
+// The restore of docs/operations.md: NATS from a copy, a Temporal namespace that has never seen the
 // sessions, and the sandboxes as they are now.
 func TestRestoringABackup(t *testing.T) {
 	t.Parallel()
-	old := harness.Start(t)
+	old := harness.Start(t, harness.OwnNATS())
 	session, late := old.Session(t, "kept"), old.Session(t, "late")
 	once := &events.Exec{Command: events.Command{Argv: []string{"sh", "-c", "echo before >> f"}}}
 	session.SendAs("once", once, nil)
@@ -49,12 +49,12 @@ func TestRestoringABackup(t *testing.T) {
 	session.OK(session.Send(&events.SessionSuspend{}))
 	late.Run("echo late > f")
 	late.OK(late.Send(&events.SessionSuspend{}))
-	for _, p := range []*harness.Process{old.Ingest, old.Worker, old.Watcher, old.NATS, old.Temporal} {
+	for _, p := range []*harness.Process{old.Ingest, old.Worker, old.Watcher, old.NATS} {
 		p.Kill()
 	}
 
 	sandboxes := []string{"--local-dir", old.LocalDir}
-	restored := harness.Start(t, harness.WithFlags(harness.Worker, sandboxes...), harness.WithFlags(harness.Watcher, sandboxes...),
+	restored := harness.Start(t, harness.OwnNATS(), harness.WithFlags(harness.Worker, sandboxes...), harness.WithFlags(harness.Watcher, sandboxes...),
 		harness.Without(harness.Ingest), harness.Without(harness.Worker))
 	restored.NATS.Kill()
 	require.NoError(t, os.RemoveAll(natsOf(restored)))

@@ -16,7 +16,7 @@ import (
 // These share a stack of their own, and take turns to disturb or inspect all of it.
 func TestWithAStackToItself(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t)
+	stack := harness.Start(t, harness.OwnNATS())
 
 	t.Run("nothing is left behind", func(t *testing.T) {
 		u := userOf(t, stack)

@@ -23,7 +23,7 @@ import (
 
 func TestOutagesAreReportedAndLoseNothing(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.WithGateway())
+	stack := harness.Start(t, harness.OwnNATS(), harness.WithGateway())
 	c := callerOf(t, stack)
 	s, path := c.newSession()
 	awaitStatus := func(path string, status int) { s.Await(path, func() bool { return c.get(path).status == status }) }

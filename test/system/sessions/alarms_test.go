@@ -41,7 +41,7 @@ func (p *probe) agentEvent(eventType string) harness.Answer {
 
 func TestAnAlarmSurvivesSleepAndRestarts(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.WithConfig(profiles), quickRecovery)
+	stack := harness.Start(t, harness.OwnTemporal(), harness.WithConfig(profiles), quickRecovery)
 	p := newProbe(t, stack)
 	p.OK(p.Send(&events.SessionOpen{Profile: "echoing"}))
 	p.OK(p.Send(&events.SessionSuspend{}))

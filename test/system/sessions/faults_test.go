@@ -43,7 +43,7 @@ func TestTheWatcherEndsTheWaits(t *testing.T) {
 
 func TestAnAwakeSessionNeedsNeitherTemporalNorANewStream(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, harness.WithFlags(harness.Worker, "--heartbeat-timeout=10m"))
+	stack := harness.Start(t, harness.OwnTemporal(), harness.WithFlags(harness.Worker, "--heartbeat-timeout=10m"))
 	p := newProbe(t, stack)
 	p.Run("true")
 	serving := p.awaitWorkflow("Serve", func(s lifecycle.State) bool { return s.Task != nil && s.Task.Kind == signals.Serve })
@@ -80,7 +80,7 @@ func TestAFrozenWorkerThatComesBackRunsNothingTwice(t *testing.T) {
 
 func TestRestartsLoseNothing(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, quickRecovery)
+	stack := harness.Start(t, harness.OwnNATS(), quickRecovery)
 	p := newProbe(t, stack)
 	const lines = 40
 	printing := p.Exec(fmt.Sprintf("i=0; while [ $i -lt %d ]; do echo $i; i=$((i+1)); sleep 0.2; done", lines))

@@ -75,8 +75,9 @@ func TestAWorkerDoesNotStartWithLessThanItHad(t *testing.T) {
 	start := func(args ...string) string {
 		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 		defer cancel()
+		args = append(args, p.stack.TemporalFlags()...)
 		cmd := exec.CommandContext(ctx, harness.Binary(t, "lullwake-worker"), append(args, "--task-queue=elsewhere",
-			"--nats-url", p.stack.NATSURL, "--temporal-address", p.stack.TemporalAddress, "--local-dir", t.TempDir(), "--provider=local")...)
+			"--nats-url", p.stack.NATSURL, "--local-dir", t.TempDir(), "--provider=local")...)
 		cmd.Env = harness.Environ()
 		output, _ := cmd.CombinedOutput()
 		require.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s", output)

@@ -34,7 +34,7 @@ import (
 // reapByHand runs `lullwake-worker reap`, and returns what it printed and its exit code.
 func reapByHand(t *testing.T, stack *harness.Stack, flags ...string) (string, int) {
 	t.Helper()
-	args := []string{"reap", "--nats-url", stack.NATSURL, "--temporal-address", stack.TemporalAddress}
+	args := append([]string{"reap", "--nats-url", stack.NATSURL}, stack.TemporalFlags()...)
 	if harness.OnKubernetes {
 		args = append(args, "--kubeconfig", harness.Kubeconfig(t), "--installation", stack.Installation)
 	} else {

@@ -146,7 +146,7 @@ func TestReaperKeepsStorageBounded(t *testing.T) {
 
 func TestReaperOnScheduleOutlivesEmptyServers(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t, quickRecovery, harness.WithFlags(harness.Worker, "--reap-interval=2s"))
+	stack := harness.Start(t, harness.OwnNATS(), harness.OwnTemporal(), quickRecovery, harness.WithFlags(harness.Worker, "--reap-interval=2s"))
 	p, other := newProbe(t, stack), newProbe(t, stack)
 	p.sleepOn("precious")
 

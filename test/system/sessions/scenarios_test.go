@@ -31,7 +31,7 @@ func TestScenarios(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options := []harness.Option{quickRecovery, sluggish(t)}
+			options := []harness.Option{harness.OwnTemporal(), quickRecovery, sluggish(t)}
 			if steps > 0 {
 				options = append(options, harness.WithFlags(harness.Worker, fmt.Sprintf("--continue-after=%d", steps)))
 			}

@@ -126,7 +126,7 @@ func TestTerminalsKeepASessionAwakeOnlyInUse(t *testing.T) {
 
 func TestTunnelsAndAKilledWorker(t *testing.T) {
 	t.Parallel()
-	v := newVisitor(t, harness.Start(t, harness.WithConfig(tunnelProfiles), quickRecovery)).withSite()
+	v := newVisitor(t, harness.Start(t, harness.OwnNATS(), harness.WithConfig(tunnelProfiles), quickRecovery)).withSite()
 	cut := v.dial(v.mirror)
 	var reattached atomic.Int32
 	w := v.terminal(client.TerminalOptions{

@@ -12,7 +12,7 @@ import (
 )
 
 func TestPoolHitsAndMissesAreCountedOnKubernetes(t *testing.T) {
-	stack, ns := start(t, watched()...), harness.DefaultNamespace(t)
+	stack, ns := harness.Start(t, watched()...), harness.DefaultNamespace(t)
 	full, empty := ns.NewPool(1), ns.NewPool(0)
 	lucky, unlucky := stack.AddTenant(t, ns.Name, "pool: "+full), stack.AddTenant(t, ns.Name, "pool: "+empty)
 	awaitProbes(t, "ok", stack.Worker, stack.Watcher)

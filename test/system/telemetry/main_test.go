@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -42,16 +41,6 @@ func TestMain(m *testing.M) {
 		}
 	}
 	harness.Main(m)
-}
-
-var starting sync.Mutex
-
-// start starts one stack at a time: a Temporal that is starved of CPU as it starts gives up.
-func start(t *testing.T, options ...harness.Option) *harness.Stack {
-	t.Helper()
-	starting.Lock()
-	defer starting.Unlock()
-	return harness.Start(t, options...)
 }
 
 // watched gives every service a monitor and the fullest log.
@@ -103,7 +92,7 @@ func get(t require.TestingT, url string) (status int, body string) {
 
 // secondIngest starts another replica.
 func secondIngest(t *testing.T, stack *harness.Stack) *harness.Process {
-	p := harness.Launch(t, nil, "lullwake-ingest", "--nats-url", stack.NATSURL, "--temporal-address", stack.TemporalAddress, monitorFlag)
+	p := harness.Launch(t, nil, "lullwake-ingest", append(stack.TemporalFlags(), "--nats-url", stack.NATSURL, monitorFlag)...)
 	p.AwaitReady()
 	return p
 }

@@ -63,7 +63,7 @@ func (m metrics) sum(name string, labels ...string) float64 {
 func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 	t.Parallel()
 	// Two workers that continue as new all the time replay and hand over as much as workers can.
-	stack := start(t, watched(harness.WithConfig(twoTenants), harness.WithFlags(harness.Worker, "--continue-after=3"))...)
+	stack := harness.Start(t, watched(harness.WithConfig(twoTenants), harness.WithFlags(harness.Worker, "--continue-after=3"))...)
 	workers, ingests := []*harness.Process{stack.Worker, stack.AddWorker()}, []*harness.Process{stack.Ingest, secondIngest(t, stack)}
 	assert.Zero(t, scrape(t, workers...).sum("lullwake_results_total", "tenant=acme", "outcome=lost"), "an alert needs a zero to rise from")
 
@@ -149,7 +149,7 @@ func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 
 func TestWaitsAndFailuresAreToldApart(t *testing.T) {
 	t.Parallel()
-	stack := start(t, watched(harness.WithConfig("tenants: {default: {quota: {awake: 1, wait: 1s}}}"))...)
+	stack := harness.Start(t, watched(harness.OwnNATS(), harness.WithConfig("tenants: {default: {quota: {awake: 1, wait: 1s}}}"))...)
 	holder, queued := stack.Session(t, "holder"), stack.Session(t, "queued")
 	holder.Run("true")
 	holder.AwaitOutput(holder.Exec("echo held; sleep 300"), "held")

@@ -52,7 +52,7 @@ func awaitProbes(t *testing.T, want string, services ...*harness.Process) {
 
 func TestReadinessFollowsDependenciesAndLivenessDoesNot(t *testing.T) {
 	t.Parallel()
-	s := start(t, watched(harness.WithGateway(),
+	s := harness.Start(t, watched(harness.OwnNATS(), harness.OwnTemporal(), harness.WithGateway(),
 		harness.Without(harness.Ingest), harness.Without(harness.Worker), harness.Without(harness.Gateway))...)
 	s.NATS.Stop()
 	broker := harness.Launch(t, nil, "lullwake-broker", monitorFlag, "--provider=local", "--nats-url", s.NATSURL,

@@ -36,7 +36,7 @@ func awaitFound(t *testing.T, stack *harness.Stack, query string, sessions ...*h
 
 func TestWorkflowsAreFoundByTenantAndState(t *testing.T) {
 	t.Parallel()
-	stack := start(t, harness.WithConfig(twoTenants), harness.WithFlags(harness.Worker, "--continue-after=3"))
+	stack := harness.Start(t, harness.WithConfig(twoTenants), harness.WithFlags(harness.Worker, "--continue-after=3"))
 	of := func(tenant, name string) *harness.Session {
 		session := harness.Probe(t, stack.Conn, events.Address{Tenant: tenant, Session: name})
 		session.Run("true")

@@ -105,7 +105,7 @@ func TestTheProducerDecidesOnSampling(t *testing.T) {
 
 func TestAnExecutionIsOneSpanWithoutTemporalAndAcrossAKilledWorker(t *testing.T) {
 	t.Parallel()
-	stack := start(t, harness.WithFlags(harness.Worker, "--heartbeat-timeout=5s"))
+	stack := harness.Start(t, harness.OwnTemporal(), harness.WithFlags(harness.Worker, "--heartbeat-timeout=5s"))
 	session := stack.NewSession(t)
 	session.Run("true")
 
@@ -160,9 +160,9 @@ func TestAReceiverThatRefusesCostsOnlyAWarning(t *testing.T) {
 	t.Parallel()
 	refusing := httptest.NewServer(http.NotFoundHandler())
 	defer refusing.Close()
-	stack := start(t, harness.Without(harness.Ingest), harness.Without(harness.Worker))
+	stack := harness.Start(t, harness.Without(harness.Ingest), harness.Without(harness.Worker))
 	ingest := harness.Launch(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + refusing.URL, "OTEL_EXPORTER_OTLP_HEADERS=key:" + receiverKey},
-		"lullwake-ingest", "--nats-url", stack.NATSURL, "--temporal-address", stack.TemporalAddress, "--log-level=debug")
+		"lullwake-ingest", append(stack.TemporalFlags(), "--nats-url", stack.NATSURL, "--log-level=debug")...)
 	stack.Worker.Start()
 	assert.Equal(t, "hi\n", newProducer().run(stack.NewSession(t), "echo hi"))
 	assert.Contains(t, ingest.AwaitLog("cannot export traces"), "404")
