@@ -71,7 +71,11 @@ func TestLogsAndSpansHoldNoCommandsOrSecrets(t *testing.T) {
 	} {
 		session.Result(session.Send(request))
 	}
-	session.SendRaw(nil, []byte(`{"specversion":"`+secret+`"}`))
+	// An awake session's worker may get to it before ingest does.
+	unread := stack.NewSession(t)
+	for _, s := range []*harness.Session{session, unread} {
+		s.SendRaw(nil, []byte(`{"specversion":"`+secret+`"}`))
+	}
 	session.SendRaw(nil, fmt.Appendf(nil, `{"specversion":"1.0","id":"bad","source":"test","type":%q,"data":{%q:1}}`, events.TypeExec, secret))
 	assert.Equal(t, events.OutcomeRejected, session.Result("bad").Outcome)
 	post(t, stack, session, newProducer(), `{"command":"echo `+secret+`"}`)
@@ -80,7 +84,7 @@ func TestLogsAndSpansHoldNoCommandsOrSecrets(t *testing.T) {
 	last := newProducer()
 	last.run(session, "true")
 	received.child(t, last, "execute")
-	requireLine(t, stack.Ingest, line{"message": "dead letter", "tenant": session.Tenant, "session": session.Session})
+	requireLine(t, stack.Ingest, line{"message": "dead letter", "tenant": unread.Tenant, "session": unread.Session})
 
 	natsURL, err := url.Parse(stack.NATSURL)
 	require.NoError(t, err)
