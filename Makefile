@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build images dist demo bench chaos simulate histories test-load chaos-short test test-cluster test-session test-interop check-all lint typecheck cluster-up cluster-down temporal test-binaries
+.PHONY: $(shell sed -n "s/^\([a-z-]*\):.*/\1/p" $(MAKEFILE_LIST))
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -9,18 +9,23 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # By default the race detector holds every program up for a second as it exits.
 export GORACE := atexit_sleep_ms=0
-RACE ?= $(if $(shell command -v "$$(go env CC)"),-race)
+DETECTOR := $(if $(shell command -v "$$(go env CC)"),-race)
+test-unit test-race: RACE = $(DETECTOR)
 CHECKED_GO = CGO_ENABLED=$(if $(RACE),1,0) go
 
 TEST_BIN = $(CURDIR)/build/test-bin$(RACE)
-# Go's test cache cannot see the programs that a test starts, hence -count=1.
+# Only a debugger needs DWARF, and writing it is much of a link's time.
+BUILD_TEST_BIN = $(CHECKED_GO) build $(RACE) -ldflags=-w -o "$(TEST_BIN)/" ./cmd/... && \
+	go build -ldflags=-w -o "$(TEST_BIN)/" github.com/nats-io/nats-server/v2
+# Go's test cache cannot see the programs that a test starts, hence -count=1. The linter runs vet.
 # Tests mostly wait, so more run at once than there are cores.
-GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -timeout=30m -parallel=8
-# Taken as typed, so that a $ in the pattern is not make's.
+GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -vet=off -timeout=30m -parallel=12
+# Taken as typed, so that a $ in the pattern is not make's. It wins over a target's own.
 export TEST_PATTERN := $(value RUN)
-PICK := -run "$$TEST_PATTERN"
+PICK := $(if $(TEST_PATTERN),-run "$$TEST_PATTERN")
 
-CLUSTER_PACKAGES := ./test/cluster/... $(addprefix ./test/,harness harness/cluster system/sessions system/cli system/dev)
+# The longest goes first, so that the others fill its waits.
+SYSTEM_PACKAGES = ./test/system/sessions $(filter-out %/bench/load,$(shell go list ./test/...))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 # The linter's cache holds absolute paths. With those of another checkout, it misses the nolint comments.
@@ -46,29 +51,37 @@ demo: ## Run a session that works, sleeps, wakes and closes
 	go build -o bin/ ./cmd/lullwake
 	@go run ./test/cmd/demo bin/lullwake
 
-test: temporal test-binaries ## Unit and end-to-end tests on local sandboxes; RUN=pattern picks tests
-	GOWORK=off $(GO_TEST) $(PICK) ./...
-	$(GO_TEST) -p 1 $(PICK) ./test/...
+test: test-unit test-system ## Unit and system tests; RUN=pattern picks tests, here and below
 
-check-all: ## Every check there is, as before a release; .ci/run is the part that each change needs
-	@.ci/timed lint typecheck test demo test-interop test-cluster chaos-short
+test-unit: ## Unit tests, the simulation and the replays, with the race detector
+	GOWORK=off $(GO_TEST) -p 4 ./... $(PICK)
 
-test-session: temporal test-binaries cluster-up ## One whole session on the test cluster
-	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(GO_TEST) -v -tags cluster -run '^TestOneWholeSession$$' ./test/system/sessions
+test-system: temporal test-binaries ## The real services, NATS and Temporal, with local sandboxes
+	@$(GO_TEST) -p 2 $(SYSTEM_PACKAGES) $(PICK)
 
-# The services meet the race detector in make test; here it would only double the time.
-test-cluster test-interop: RACE =
-test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## End-to-end tests on Kubernetes: the test cluster, or that of $KUBECONFIG
-	KUBECONFIG="$${KUBECONFIG:-$(CURDIR)/build/kubeconfig}"; \
-	case "$$KUBECONFIG" in /*) ;; *) KUBECONFIG="$(CURDIR)/$$KUBECONFIG" ;; esac; export KUBECONFIG; \
-	LULLWAKE_TEST_PODS=$(if $(KUBECONFIG),,1) $(GO_TEST) -v -p 1 -tags cluster $(PICK) $(CLUSTER_PACKAGES) && \
-	$(GO_TEST) -v -tags cluster -run "$${TEST_PATTERN:-OnKubernetes}" ./test/system/telemetry
+test-race: temporal ## The system tests, with the race detector in the services too
+	$(BUILD_TEST_BIN)
+	@$(GO_TEST) -p 1 $(SYSTEM_PACKAGES) $(PICK)
+
+test-floods: temporal test-binaries ## Floods, hostile sandboxes, full storage and lost streams, at a small size
+	$(GO_TEST) ./test/bench/load $(PICK)
+
+check-all: ## Every check there is, as each night and before a release; .ci/run is the part that each change needs
+	@.ci/timed lint typecheck test-unit test-race test-floods demo test-interop test-cluster chaos-short
+
+test-session: export KUBECONFIG = $(CURDIR)/build/kubeconfig
+test-session: temporal test-binaries cluster-up ## The provider's conformance and one whole session, on the test cluster
+	$(GO_TEST) -tags cluster ./test/cluster/conformance
+	$(GO_TEST) -tags cluster -run '^TestOneWholeSession$$' ./test/system/sessions
+
+# One package at a time, since some disturb the whole cluster.
+test-cluster: export LULLWAKE_TEST_PODS := $(if $(KUBECONFIG),,1)
+test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## The tests that need pods, on the test cluster or that of $KUBECONFIG
+	@KUBECONFIG="$(if $(filter /%,$(KUBECONFIG)),,$(CURDIR)/)$(or $(KUBECONFIG),build/kubeconfig)" $(GO_TEST) -v -p 1 $(shell .ci/tagged cluster) $(PICK)
 
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
-	$(GO_TEST) -p 1 -tags interop $(PICK) ./test/interop/...
-	$(GO_TEST) -tags interop -run "$${TEST_PATTERN:-^TestProm}" ./test/system/telemetry
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
-	PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -tags interop $(PICK) ./test/system/dev
+	@PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -p 2 $(shell .ci/tagged interop) $(PICK)
 
 chaos: temporal cluster-up ## Work under faults, checked from outside; writes build/chaos.json. SEED=n picks the seed
 	go run ./test/cmd/chaos -seed $(or $(SEED),1) $(CHAOS)
@@ -79,26 +92,23 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then three sabotage
 		go run ./test/cmd/chaos -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
 	done
 
-bench: RACE =
 bench: export LULLWAKE_TEST_CLUSTER := bench
 bench: temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
 	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" \
 	$(GO_TEST) -v -timeout=2h -tags cluster -run '^$$' -bench "All/($$TEST_PATTERN)" -benchtime 1x ./test/bench/compare $(BENCH)
 
-test-load: RACE =
-test-load: temporal test-binaries ## The tests of floods and hostile sandboxes at full size; RUN=pattern picks tests
+test-load: temporal test-binaries ## The tests of test-floods at full size
 	$(GO_TEST) -v -timeout=3h $(PICK) ./test/bench/load -full
 
 simulate: ## Take the lifecycle through a million random steps; SEED=n repeats a run
 	go test -v -count=1 -timeout=1h -run Simulation ./internal/session/... -rapid.checks=10500 -rapid.seed=$(or $(SEED),0)
 
-histories: RACE =
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks
 	$(GO_TEST) -v -run 'TestRecord$$' ./test/upgrade -record
 
 lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) ## Lint the Go, under each build tag, the JavaScript and the shell scripts
 	$(WEB_TOOLS)/eslint --config .ci/web/eslint.config.js --max-warnings 0 .
-	$(SHELLCHECK) .ci/run .ci/timed $$(find deploy examples -name '*.sh')
+	$(SHELLCHECK) .ci/run .ci/tagged .ci/timed $$(find deploy examples -name '*.sh')
 	$(WORKFLOWCHECK) -test=false ./services/worker
 	$(GOLANGCI_LINT) run ./... ./test/...
 	$(GOLANGCI_LINT) run --build-tags cluster ./test/...
@@ -118,10 +128,8 @@ cluster-down: ## Remove that cluster
 temporal:
 	@go run ./test/cmd/temporal
 
-# Only a debugger needs DWARF, and writing it is much of a link's time.
 test-binaries:
-	$(CHECKED_GO) build $(RACE) -ldflags=-w -o "$(TEST_BIN)/" ./cmd/...
-	go build -ldflags=-w -o "$(TEST_BIN)/" github.com/nats-io/nats-server/v2
+	$(BUILD_TEST_BIN)
 
 build/tools/golangci-lint-%/bin/golangci-lint:
 	if command -v micromamba >/dev/null; then \

@@ -5,23 +5,24 @@ on:
   push:
     branches: [main]
     tags: ["v*"]
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
   check:
-    name: ${{ matrix.command }}
     runs-on: ubuntu-24.04
     timeout-minutes: 90
-    strategy:
-      fail-fast: false
-      matrix:
-        command: [.ci/run, make check-all]
+    env:
+      # Each change gets the gate. A night, a release and a run by hand get everything.
+      TARGETS: ${{ (github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' || github.ref_type == 'tag') && 'check-all' || '' }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -40,7 +41,7 @@ jobs:
       # The test cluster's network policies need it.
       - run: sudo modprobe br_netfilter
       # As root, because tests install Debian's packages and start a Kubernetes node.
-      - run: sudo env "PATH=$PATH" ${{ matrix.command }}
+      - run: sudo env "PATH=$PATH" .ci/run ${TARGETS:+"$TARGETS"}
 
   compose:
     runs-on: ubuntu-24.04

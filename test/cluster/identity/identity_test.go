@@ -141,3 +141,7 @@ func TestIdentityThatNeverComesFailsTheStart(t *testing.T) {
 	s.requireWorks()
 	require.Empty(t, s.Run("ls"), "the command that came first never ran")
 }
+
+func TestKeysInPods(t *testing.T) {
+	harness.AlsoOnPods(t, TestIdentityOffUsesAKey, TestIdentityOffASessionOutlivesItsKey)
+}

@@ -25,14 +25,18 @@ func TestActionlintPassesTheWorkflow(t *testing.T) {
 func TestTheWorkflowCallsTheTargetsOfCI(t *testing.T) {
 	t.Parallel()
 	var workflow struct {
+		On   struct{ Schedule []any }
 		Jobs map[string]struct {
-			Needs    []string
-			Strategy struct{ Matrix struct{ Command []string } }
-			Steps    []struct{ Run string }
+			Needs []string
+			Env   map[string]string
+			Steps []struct{ Run string }
 		}
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(read(t, root, workflowFile)), &workflow))
-	assert.Equal(t, []string{".ci/run", "make check-all"}, workflow.Jobs["check"].Strategy.Matrix.Command)
+	check := workflow.Jobs["check"]
+	assert.Contains(t, check.Steps[len(check.Steps)-1].Run, `.ci/run ${TARGETS:+"$TARGETS"}`)
+	assert.Regexp(t, `'schedule'.*'tag'\) && 'check-all' \|\| ''`, check.Env["TARGETS"])
+	assert.NotEmpty(t, workflow.On.Schedule)
 
 	var released []string
 	for _, step := range workflow.Jobs["release"].Steps {

@@ -66,3 +66,5 @@ func TestKubernetesNeedsOnlyAKubeconfig(t *testing.T) {
 	assert.Contains(t, f.refusal(), "--forget cluster")
 	f.start("--forget=cluster")
 }
+
+func TestDevWithPods(t *testing.T) { harness.AlsoOnPods(t, TestDoctorFindsDevByItself) }
