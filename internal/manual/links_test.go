@@ -1,4 +1,4 @@
-package docs
+package manual
 
 import (
 	"io/fs"

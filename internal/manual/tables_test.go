@@ -1,4 +1,4 @@
-package docs
+package manual
 
 import (
 	"cmp"
@@ -39,7 +39,7 @@ func TestGeneratedTablesAreCurrent(t *testing.T) {
 		if *update {
 			require.NoError(t, os.WriteFile(checkout+page, []byte(current), 0o600))
 		} else {
-			assert.Equal(t, current, text, "%s is stale: run go test ./test/docs -update", page)
+			assert.Equal(t, current, text, "%s is stale: run go test ./internal/manual -update", page)
 		}
 	}
 	assert.Empty(t, tables, "no page shows these")

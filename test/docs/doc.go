@@ -1,3 +1,0 @@
-// Package docs holds the manual against the checkout: its links, the names that it cites, and its
-// generated tables. To rewrite those, run go test ./test/docs -update.
-package docs
