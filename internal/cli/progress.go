@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/store/budget"
 )
 
 const (
@@ -49,13 +49,13 @@ func (p *progress) Read(b []byte) (int, error) {
 func (p *progress) visible() bool { return p.drawn.After(p.started) }
 
 func (p *progress) line(elapsed time.Duration) string {
-	rate := store.FormatSize(int64(float64(p.done)/elapsed.Seconds())) + "/s"
+	rate := budget.FormatSize(int64(float64(p.done)/elapsed.Seconds())) + "/s"
 	if p.total <= 0 {
-		return store.FormatSize(p.done) + "  " + rate
+		return budget.FormatSize(p.done) + "  " + rate
 	}
 	share := min(float64(p.done)/float64(p.total), 1)
 	bar := strings.Repeat("=", int(share*barWidth))
-	return fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, bar, int(share*100), store.FormatSize(p.total), rate)
+	return fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, bar, int(share*100), budget.FormatSize(p.total), rate)
 }
 
 func (p *progress) clear() {

@@ -12,7 +12,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -51,7 +53,7 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 		}
 	}
 	for _, tenant := range tenants {
-		n.stream(ctx, jetstream.StreamConfig{Name: n.layout.ObjectStream(tenant)}, "worker")
+		n.stream(ctx, jetstream.StreamConfig{Name: blob.Stream(tenant)}, "worker")
 	}
 	n.requests(ctx)
 }
@@ -77,7 +79,7 @@ func (n natsExam) account(ctx context.Context) (usable bool) {
 		c.warn(fmt.Sprintf("the account has used %d of its %d bytes, and at the limit events are refused", info.Store, info.Limits.MaxStore),
 			"Raise the account's max_file, or lower ingest's --retention.")
 	} else {
-		c.ok("on, with %s stored", store.FormatSize(int64(info.Store)))
+		c.ok("on, with %s stored", budget.FormatSize(int64(info.Store)))
 	}
 	return true
 }
@@ -117,14 +119,14 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 		if has.Name == events.DeadStream {
 			effect = "it drops its oldest messages early"
 		}
-		c.warn(fmt.Sprintf("it has used %s of its %s, and near that %s", store.FormatSize(int64(info.State.Bytes)), store.FormatSize(has.MaxBytes), effect),
+		c.warn(fmt.Sprintf("it has used %s of its %s, and near that %s", budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes), effect),
 			"Raise ingest's --storage, or lower its --retention.")
 	case len(behind) > 0:
 		c.warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
 	case has.Replicas < 3 && n.conn.ConnectedClusterName() != "":
 		c.warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow.")
 	default:
-		c.ok("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, store.FormatSize(int64(info.State.Bytes)), store.FormatSize(has.MaxBytes))
+		c.ok("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes))
 	}
 	return stream
 }

@@ -116,6 +116,3 @@ func noRoom(err error) bool {
 	const noPeers, storageExceeded, aboveStreamLimit = 10005, 10047, 10122
 	return hasCode(err, storageExceeded, aboveStreamLimit) || hasCode(err, noPeers) && strings.Contains(err.Error(), "insufficient storage")
 }
-
-// FormatSize is [budget.FormatSize].
-func FormatSize(bytes int64) string { return budget.FormatSize(bytes) }

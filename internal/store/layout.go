@@ -2,8 +2,6 @@ package store
 
 import (
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/lullwake/lullwake/internal/blob"
 )
 
 // Layout is what the services make in JetStream, for those who only look.
@@ -18,6 +16,3 @@ type Layout struct {
 func Describe(maxPayload int64) Layout {
 	return Layout{Streams: DefaultSettings().completed(nil).streams(maxPayload), Consumer: consumerName}
 }
-
-// ObjectStream names the stream of a tenant's object store.
-func (Layout) ObjectStream(tenant string) string { return blob.Stream(tenant) }
