@@ -24,8 +24,8 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/sink"
 )
 
-// shortTypes may be given without their prefix.
-var shortTypes = []string{events.TypeTurnDone, events.TypeSessionWake, events.TypeSessionSuspend, events.TypeSessionClose, events.TypePrompt}
+// shortTypes may be given without their prefix. A prompt is for an alarm to carry.
+var shortTypes = append(sink.OwnTypes(), events.TypePrompt)
 
 // emitter is the emit subcommand.
 type emitter struct {

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -187,16 +188,20 @@ func read(w http.ResponseWriter, r *http.Request, limit int64) (e event.Event, e
 	return e, encoded, nil
 }
 
+// OwnTypes returns those of Lullwake's types that an agent may send.
+func OwnTypes() []string {
+	types := slices.DeleteFunc(events.Types(), func(t string) bool { return !events.TraitsOf(t).FromAgent })
+	return append(types, events.TypeTurnDone)
+}
+
 func checkType(e event.Event) error {
-	switch e.Type() {
-	case events.TypeSessionWake, events.TypeSessionSuspend, events.TypeSessionClose:
+	if events.TraitsOf(e.Type()).FromAgent {
 		if refusal := events.Parse(e).Refusal; refusal != nil {
 			return Refuse(http.StatusBadRequest, "%s", refusal.Message)
 		}
-	default:
-		if strings.HasPrefix(e.Type(), events.TypePrefix) {
-			return Refuse(http.StatusForbidden, "an agent may not send %q: of the types that start with %s it may send turn.done, session.wake, session.suspend and session.close", e.Type(), events.TypePrefix)
-		}
+	} else if strings.HasPrefix(e.Type(), events.TypePrefix) {
+		return Refuse(http.StatusForbidden, "an agent may not send %q: of the types that start with %s it may send %s",
+			e.Type(), events.TypePrefix, strings.ReplaceAll(strings.Join(OwnTypes(), ", "), events.TypePrefix, ""))
 	}
 	return nil
 }
