@@ -161,7 +161,7 @@ type Provider interface {
 // Upgrader is a [Provider] whose Resume gives a sandbox the current runner.
 type Upgrader interface {
 	// CanUpgrade reports whether a suspend and a resume would bring the sandbox another runner than
-	// it has. After them it is false, until the current runner changes again.
+	// it has, and keep its workspace. After them it is false, until the current runner changes again.
 	CanUpgrade(ctx context.Context, ref Ref) (bool, error)
 }
 

@@ -25,6 +25,9 @@ func (p *Provider) CanUpgrade(ctx context.Context, ref sandbox.Ref) (bool, error
 		if err != nil || v.sandbox == nil || v.deleting() {
 			return err
 		}
+		if podspec.Volatile(v.object.Spec.PodTemplate.Spec, v.sandbox.volumes...) {
+			return nil
+		}
 		upgrade, err := p.upgrade(ctx, v)
 		if len(upgrade) == 0 {
 			return err
