@@ -1,7 +1,5 @@
-//go:build !cluster
-
-// Package upgrade records the workflow histories that services/worker replays, and shows what
-// real services do with a format from a later release.
+// Package upgrade shows that real services take over from those of the release, and what they do with
+// a format from a later one. It also records the workflow histories that services/worker replays.
 package upgrade
 
 import (

@@ -4,8 +4,6 @@ package dev
 
 import (
 	"io"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -18,23 +16,11 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-// firstRelease is the commit whose folders every later one must open.
-const firstRelease = "52eb6568edbdbcdf15dbc999aef8962aa17bbcbb"
-
 // asReleased returns the folder as the first release's lullwake runs it.
 func (f *folder) asReleased() *folder {
 	f.t.Helper()
-	dir := harness.Installed(f.t, "lullwake-"+firstRelease, func(dir string) {
-		source := f.t.TempDir()
-		build := exec.CommandContext(f.t.Context(), "sh", "-ec", `
-			git -C ../../.. archive --output="$2/source.tar" "$1"
-			cd "$2"; tar -xf source.tar
-			GOWORK=off go build -trimpath -buildvcs=false -o "$3/lullwake" ./cmd/lullwake`, "sh", firstRelease, source, dir)
-		output, err := build.CombinedOutput()
-		require.NoError(f.t, err, "this needs a clone with its history (git fetch --unshallow)\n%s", output)
-	})
 	released := *f
-	released.program = filepath.Join(dir, "lullwake")
+	released.program = harness.Released(f.t, "lullwake")
 	return &released
 }
 
