@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -29,20 +30,28 @@ func TestImports(t *testing.T) {
 
 	const temporal, kubernetes, nats = "go.temporal.io", "k8s.io", "github.com/nats-io"
 	banned := map[string][]string{
-		"./pkg/events":          {temporal, kubernetes, "./services"},
-		"./pkg/sandbox":         {temporal, "./services"},
-		"./pkg/client":          {temporal, kubernetes, "./services"},
-		"./internal/session":    {temporal, kubernetes, nats, "./services"},
-		"./cmd/lullwake-ingest": {kubernetes},
-		"./services/broker":     {temporal},
-		"./cmd/lullwake-runner": {temporal, kubernetes, nats, "go.opentelemetry.io/otel/sdk", "github.com/prometheus"},
+		"./pkg/events":                 {temporal, kubernetes, "./services"},
+		"./pkg/sandbox":                {temporal, "./services"},
+		"./pkg/client":                 {temporal, kubernetes, "./services"},
+		"./internal/session":           {temporal, kubernetes, nats, "./services"},
+		"./internal/session/signals":   {"./internal/session/record", "./internal/session/lifecycle", "./internal/catalog"},
+		"./internal/session/lifecycle": {"./internal/session/record", "./internal/catalog"},
+		"./internal/session/record":    {"./internal/session/lifecycle", "./internal/catalog"},
+		"./internal/session/inbox":     {"./internal/session/lifecycle"},
+		"./internal/store":             {"./internal/session/inbox"},
+		"./cmd/lullwake-ingest":        {kubernetes},
+		"./services/broker":            {temporal},
+		"./cmd/lullwake-runner":        {temporal, kubernetes, nats, "go.opentelemetry.io/otel/sdk", "github.com/prometheus"},
 	}
-	services, err := os.ReadDir(filepath.Join(root, "services"))
-	require.NoError(t, err)
-	for _, service := range services {
-		for _, other := range services {
-			if tree := "./services/" + service.Name(); other.Name() != service.Name() {
-				banned[tree] = append(banned[tree], "./services/"+other.Name())
+	// No service imports another, and no package of the worker does: worker.go joins them.
+	for _, folder := range []string{"./services/", "./services/worker/internal/"} {
+		siblings, err := os.ReadDir(filepath.Join(root, folder))
+		require.NoError(t, err)
+		for _, one := range siblings {
+			for _, other := range siblings {
+				if tree := folder + one.Name(); other.Name() != one.Name() {
+					banned[tree] = append(banned[tree], folder+other.Name())
+				}
 			}
 		}
 	}
@@ -61,6 +70,20 @@ func TestImports(t *testing.T) {
 			for _, impure := range []string{"os", "io", "net", "syscall", "log", "context", "math/rand", "crypto/rand", "github.com/rs/zerolog"} {
 				assert.False(t, within(imported, impure), "%s must stay pure, and imports %s", name, imported)
 			}
+		}
+	}
+}
+
+func TestTheCoreReadsNoClockAndStartsNoGoroutine(t *testing.T) {
+	files, err := filepath.Glob(filepath.Join(root, "internal/session/*/*.go"))
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	impure := regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)\(|\bcatalog\.Load\(|(?m)^\s*go \w`)
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		if !strings.HasSuffix(file, "_test.go") {
+			assert.Empty(t, impure.FindString(string(source)), file)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestStoredFormats(t *testing.T) {
-	fixture.JSON[record.Record](t, formatVersion, "record")
+	fixture.JSON[record.Record](t, formatVersion, "record", ".stops[0].force")
 	fixture.JSON[record.Entry](t, formatVersion, "entry")
 	fixture.JSON[shortened](t, formatVersion, "shortened")
 	fixture.JSON[Ticket](t, formatVersion, "ticket")

@@ -44,6 +44,9 @@ func (s *Store) Publishable(address events.Address, entry *record.Entry) bool {
 	return err == nil && int64(len(data))+room <= s.conn.MaxPayload()
 }
 
+// OutputSeen returns a sequence that the output stream is known to have reached, without asking it.
+func (s *Store) OutputSeen() uint64 { return s.outSeen.Load() }
+
 // OutputEnd returns the last sequence of the output stream.
 func (s *Store) OutputEnd(ctx context.Context) (uint64, error) {
 	stream, err := s.stream(ctx, events.OutStream)

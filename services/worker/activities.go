@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lullwake/lullwake/services/worker/internal/serve"
+
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
@@ -11,15 +13,14 @@ import (
 
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
-	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
 const nudgeActivity = "Nudge"
 
-// activities adapts package task, which knows nothing of Temporal, to its SDK.
+// activities adapts the tasks to Temporal's SDK.
 type activities struct {
 	config Config
-	tasks  *task.Performer
+	tasks  *tasks
 	logger zerolog.Logger
 }
 
@@ -34,11 +35,11 @@ func (a *activities) perform(ctx context.Context, t signals.Task) (signals.TaskD
 	ctx, finish := a.whileWanted(logger.WithContext(ctx))
 	defer finish()
 
-	done, err := a.tasks.Perform(ctx, t)
+	done, err := a.tasks.perform(ctx, t)
 	if err == nil {
 		return done, nil
 	}
-	failure := task.Classify(err)
+	failure := a.tasks.explain(ctx, t, err)
 	span.SetStatus(codes.Error, string(failure.Fault))
 	logger.Warn().Err(err).Str("fault", string(failure.Fault)).Msg("the task failed")
 	return signals.TaskDone{}, temporal.NewApplicationErrorWithOptions(failure.Message, string(failure.Fault),
@@ -50,7 +51,8 @@ func (a *activities) perform(ctx context.Context, t signals.Task) (signals.TaskD
 }
 
 func (a *activities) nudge(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
-	return a.tasks.Nudge(ctx, nudge), nil
+	reply, _ := serve.Nudge(ctx, a.config.NATS, nudge) // with an empty one, the workflow asks again
+	return reply, nil
 }
 
 // taskFailure undoes what perform did to an error. Any other, such as a timeout, is our own.

@@ -73,7 +73,7 @@ func (a *activities) reapOnSchedule(ctx context.Context) (reaper.Summary, error)
 	defer finish()
 
 	dryRun := a.config.Tuning.ReapDryRun
-	return reap(ctx, a.config, a.tasks.Store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
+	return reap(ctx, a.config, a.tasks.store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
 		level := zerolog.InfoLevel
 		switch f.Action {
 		case reaper.Skip, reaper.Leave:

@@ -9,8 +9,9 @@ import (
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/store"
-	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
 const (
@@ -34,7 +35,7 @@ func tenantsOf(catalog *catalog.Catalog) map[string]store.Tenant {
 
 // fitTenants only logs what NATS refuses for good, since sessions work without large files.
 func fitTenants(ctx context.Context, catalog *catalog.Catalog, streams *store.Store) {
-	task.ZeroMetrics(catalog.Tenants())
+	hold.ZeroMetrics(catalog.Tenants())
 	err := store.Await(ctx, "the object stores", func() error { return streams.FitObjects(ctx, tenantsOf(catalog)) })
 	if err != nil && ctx.Err() == nil {
 		zerolog.Ctx(ctx).Error().Err(err).Msg("a tenant lacks its room for large files")
@@ -54,10 +55,10 @@ func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *catal
 	})
 	background.Go(func() {
 		// An ingest that starts beside the worker may be about to change the settings, so it looks sooner at first.
-		for wait := time.Second / 2; ctx.Err() == nil; wait = min(2*wait, fitInterval) {
+		for pauses := retry.Doubling(time.Second/2, fitInterval); ctx.Err() == nil; {
 			select {
 			case <-changed:
-			case <-time.After(wait):
+			case <-time.After(pauses.NextBackOff()):
 			case <-ctx.Done():
 			}
 			changed = catalog.Changed()

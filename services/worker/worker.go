@@ -21,9 +21,10 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
-	"github.com/lullwake/lullwake/services/worker/internal/egress"
+	"github.com/lullwake/lullwake/services/worker/internal/provision"
+	"github.com/lullwake/lullwake/services/worker/internal/quota"
 	"github.com/lullwake/lullwake/services/worker/internal/relay"
-	"github.com/lullwake/lullwake/services/worker/internal/task"
+	"github.com/lullwake/lullwake/services/worker/internal/serve"
 )
 
 const (
@@ -55,10 +56,10 @@ type Config struct {
 }
 
 // Egress says where the broker is. Only profiles that have egress or identity need it.
-type Egress = egress.Settings
+type Egress = provision.Egress
 
 // DefaultEgress returns the settings of a worker that has no broker.
-func DefaultEgress() Egress { return Egress{Timeout: egress.DefaultTimeout} }
+func DefaultEgress() Egress { return Egress{Timeout: provision.DefaultIdentityTimeout} }
 
 // Tuning trades load on Temporal and the cluster against the time to recover.
 type Tuning struct {
@@ -130,21 +131,7 @@ func Run(ctx context.Context, config Config) error {
 		DeadlockDetectionTimeout:           deadlockTimeout,
 		OnFatalError:                       func(err error) { fatal <- err },
 	})
-	register(w, &activities{
-		config: config, logger: *zerolog.Ctx(ctx),
-		tasks: &task.Performer{
-			NATS: config.NATS, Store: streams, Provider: config.Provider, Catalog: config.Catalog,
-			Egress: config.Egress, StreamTimeout: config.Tuning.StreamTimeout, Stopping: ctx.Done(),
-			Rouse: func(ctx context.Context, address events.Address) error {
-				return ring.Rouse(ctx, config.Temporal, config.TaskQueue, address)
-			},
-			Settings: signals.Facts{
-				FallbackRead:     config.Tuning.FallbackRead,
-				HeartbeatTimeout: config.Tuning.HeartbeatTimeout,
-				ContinueAfter:    config.Tuning.ContinueAfter,
-			},
-		},
-	})
+	register(w, &activities{config: config, logger: *zerolog.Ctx(ctx), tasks: join(config, streams, ctx.Done())})
 	if err := w.Start(); err != nil {
 		return fmt.Errorf("start the Temporal worker: %w", err)
 	}
@@ -159,6 +146,27 @@ func Run(ctx context.Context, config Config) error {
 		return nil
 	case err := <-fatal:
 		return fmt.Errorf("the Temporal worker stopped: %w", err)
+	}
+}
+
+// join gives each of the worker's packages what it needs of the others, as none imports another.
+func join(config Config, streams *store.Store, stopping <-chan struct{}) *tasks {
+	return &tasks{
+		store: streams, catalog: config.Catalog,
+		serve:     serve.Config{NATS: config.NATS, Admit: quota.Admit, StreamTimeout: config.Tuning.StreamTimeout, Stopping: stopping},
+		provision: provision.Config{Provider: config.Provider, Egress: config.Egress},
+		quota: quota.Config{
+			Nudge: func(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
+				return serve.Nudge(ctx, config.NATS, nudge)
+			},
+			Rouse: func(ctx context.Context, address events.Address) error {
+				return ring.Rouse(ctx, config.Temporal, config.TaskQueue, address)
+			},
+			Stopping: stopping,
+		},
+		settings: signals.Facts{
+			FallbackRead: config.Tuning.FallbackRead, HeartbeatTimeout: config.Tuning.HeartbeatTimeout, ContinueAfter: config.Tuning.ContinueAfter,
+		},
 	}
 }
 

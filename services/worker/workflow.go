@@ -10,7 +10,6 @@ import (
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/internal/session/signals"
-	"github.com/lullwake/lullwake/services/worker/internal/task"
 )
 
 const (
@@ -121,7 +120,7 @@ func (r *run) carryOut(effects lifecycle.Effects) {
 
 func (r *run) start(t signals.Task) {
 	options := workflow.ActivityOptions{
-		StartToCloseTimeout: task.TimeLimit(t.Kind),
+		StartToCloseTimeout: timeLimit(t.Kind),
 		HeartbeatTimeout:    cmp.Or(r.state.Facts.HeartbeatTimeout, firstHeartbeatTimeout),
 		RetryPolicy:         once,
 		Summary:             taskSummary(t),

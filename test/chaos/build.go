@@ -23,14 +23,14 @@ type sabotage struct {
 var sabotages = map[string]sabotage{
 	// Hand-over forgets what the ledger knows.
 	"once": {
-		"services/worker/internal/task/judge.go",
-		"case !entry.Exists(), entry.Rejected() && !t.own():",
+		"internal/session/inbox/take.go",
+		"case !entry.Exists(), entry.Rejected() && !c.own():",
 		"case true:",
 		ranTwice,
 	},
 	// An event that joins a queue of three changes places with the one before it.
 	"order": {
-		"services/worker/internal/task/queue.go",
+		"internal/session/inbox/queue.go",
 		"q.items = append(q.items, it)",
 		"if q.items = append(q.items, it); len(q.items) == 4 { q.items[2], q.items[3] = q.items[3], q.items[2] }",
 		outOfOrder,

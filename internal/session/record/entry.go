@@ -67,6 +67,12 @@ func (e *Entry) Rejected() bool {
 	return e.Result != nil && e.Result.Outcome == events.OutcomeRejected
 }
 
+// Expendable reports whether its result records no work, and is one that a producer can have any
+// number of.
+func (e *Entry) Expendable() bool {
+	return e.Rejected() || e.Result != nil && (e.Type == events.TypeCancel || e.Type == events.TypeSessionSuspend || e.Type == events.TypeSessionOpen)
+}
+
 // ResultEvent returns the entry's result in answer to a cause. Its id and data depend on the
 // entry alone.
 func (e *Entry) ResultEvent(address events.Address, cause events.Cause) (event.Event, error) {

@@ -2,8 +2,6 @@ package record
 
 import (
 	"time"
-
-	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // LifetimeEnd is when the session's lifetime runs out, or zero if it has none.
@@ -16,7 +14,7 @@ func (r *Record) LifetimeEnd() time.Time {
 
 // Sleeps reports whether the session is open and has no pod until its next event.
 func (r *Record) Sleeps() bool {
-	return r.Open && (r.Change.State == events.StateSuspended || r.Change.State == events.StateFailed)
+	return r.Open && r.Change.State.Sleeps()
 }
 
 // SleepEnd is when the session will have slept for as long as it may, or zero.

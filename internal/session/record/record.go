@@ -139,7 +139,6 @@ type Refusal struct {
 type Stop struct {
 	Key   string `json:"key"`
 	Close bool   `json:"close,omitempty"`
-	Force bool   `json:"force,omitempty"`
 }
 
 // Owed is a result for the ledger entry with a key.

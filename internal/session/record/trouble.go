@@ -34,7 +34,7 @@ func (t *Trouble) NoteFailure(message, cause string) {
 	if t.Message != message {
 		t.Message, t.Failures = message, 0
 	}
-	t.Failures, t.Cause = t.Failures+1, cause
+	t.Failures, t.Cause = t.Failures+1, ClipTo(cause, maxKeptMessage)
 }
 
 // GivesUpOn reports whether a message has been tried often enough.

@@ -1,0 +1,100 @@
+package inbox
+
+import (
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// act carries out an event that has been judged acceptable, as far as it can be for now.
+func (in *Inbox) act(c *candidate) {
+	if request, ok := c.Request.(*events.Cancel); ok {
+		in.cancel(c, request)
+		return
+	}
+	if !in.record.Open && !in.beginLife(c) {
+		return
+	}
+	if in.isWork(c.Input) {
+		in.handOver(c)
+		return
+	}
+	switch request := c.Request.(type) {
+	case nil:
+		in.activity(c, c.Event)
+	case *events.SessionOpen:
+		in.open(c, request)
+	case *events.SessionWake:
+		in.wake(c, request)
+	case *events.SessionSuspend:
+		in.stop(c, request.Force)
+	case *events.SessionClose:
+		in.stop(c, request.Force)
+	default:
+		in.reject(c, NoHandler(request))
+	}
+}
+
+// NoHandler refuses a request that parses and that nothing carries out.
+func NoHandler(request events.Request) *events.Refusal {
+	return refuse(events.ReasonUnprocessable, "this release has no handler for the type %s", request.Type())
+}
+
+func (in *Inbox) wake(c *candidate, request *events.SessionWake) {
+	switch {
+	case request.Timed():
+		in.setAlarm(c, request)
+	case c.Carried != nil:
+		in.activity(c, *c.Carried)
+	case in.runner != nil:
+		in.answerActive(c)
+	}
+}
+
+// answerActive restarts the idle period and answers ok. The record goes first, because an event
+// that has its result is not acted on again.
+func (in *Inbox) answerActive(c *candidate) {
+	in.record.ActiveAt = in.now.UTC()
+	in.record.Save()
+	in.answer(c, succeeded)
+}
+
+// stop accepts a suspend or close. It is answered when its state has been reached.
+func (in *Inbox) stop(c *candidate, force bool) {
+	r := in.record
+	if !c.closes() && r.Change.State == events.StateSuspended && !r.Wake {
+		in.answer(c, succeeded)
+		return
+	}
+	if !force && (in.runner == nil && len(r.Unfinished) > 0 || in.runner != nil && in.runner.busy()) {
+		return
+	}
+	c.begin()
+	r.Do(saving(c.entry))
+	if force && c.closes() {
+		through := c.sequence
+		if c.queue.control {
+			through = in.input.lastStoredBy(c.storedAt)
+		}
+		// Otherwise an event that it overtook could open the session again.
+		r.Refusal = &record.Refusal{
+			Through: through, Reason: events.ReasonSessionClosed,
+			Message: "the session was closed by force before the event could start",
+		}
+	}
+	r.Stops, r.Wake = append(r.Stops, record.Stop{Key: c.key, Close: c.closes()}), false
+	in.finish(c.Item)
+	r.Save()
+}
+
+// stopWanted says which stop, if any, the session is waiting for.
+func (in *Inbox) stopWanted() (signals.Want, signals.Why) {
+	requested := signals.Why{Reason: signals.ReasonRequested}
+	switch {
+	case in.record.Closing():
+		return signals.WantClose, requested
+	case len(in.record.Stops) > 0:
+		return signals.WantSuspend, requested
+	}
+	return "", signals.Why{}
+}

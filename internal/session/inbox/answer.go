@@ -1,0 +1,96 @@
+package inbox
+
+import (
+	"slices"
+
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+var succeeded = events.Result{Outcome: events.OutcomeOK}
+
+func lost(message string) events.Result {
+	return events.Result{Outcome: events.OutcomeLost, Message: message}
+}
+
+func cancelled(message string) events.Result {
+	return events.Result{Outcome: events.OutcomeCancelled, Message: message}
+}
+
+func rejected(refusal *events.Refusal) events.Result {
+	return events.Result{Outcome: events.OutcomeRejected, Reason: refusal.Reason, Message: refusal.Message}
+}
+
+// begin makes the entry, in memory, that of the candidate's own message.
+func (c *candidate) begin() {
+	*c.entry = record.Entry{
+		Stamp: c.entry.Stamp, Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), OutputAfter: c.outputSeen,
+	}
+}
+
+func saving(entry *record.Entry) SaveEntry { return SaveEntry{*entry, &entry.Stamp} }
+
+// answer gives an event that was not handed over its result. A conflict ends the task: another has
+// judged this event, and the next will see how.
+func (in *Inbox) answer(c *candidate, result events.Result) {
+	c.begin()
+	in.setResult(c.entry, result)
+	in.record.Do(Settle{SaveEntry: saving(c.entry)})
+	in.finish(c.Item)
+}
+
+// reject saves the cursor at once. A later attempt may replace the entry, and the event must
+// not then be read, and judged, a second time.
+func (in *Inbox) reject(c *candidate, refusal *events.Refusal) {
+	in.answer(c, rejected(refusal))
+	in.record.Save()
+}
+
+// answerAside answers a message and leaves the ledger's entry for its source and id alone.
+func (in *Inbox) answerAside(c *candidate, result events.Result) {
+	aside := record.Entry{Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), SettledAt: in.now.UTC(), Result: &result}
+	in.record.Do(Repeat{Entry: aside, Log: aside.Log, Cause: c.Cause, Aside: true})
+	in.finish(c.Item)
+}
+
+// complete gives an event that already has its entry a result.
+func (in *Inbox) complete(c *candidate, result events.Result) {
+	in.settle(c.entry, result)
+	in.finish(c.Item)
+}
+
+// settle stores a result unless the entry has one, and publishes whichever stands.
+func (in *Inbox) settle(entry *record.Entry, result events.Result) {
+	switch {
+	case !entry.Exists():
+		// The ledger has lost it, and with it whom to answer.
+		return
+	case entry.Result != nil:
+		in.record.Do(Repeat{Entry: *entry, Log: entry.Log, Cause: entry.Cause})
+	default:
+		in.setResult(entry, result)
+		in.record.Do(Settle{SaveEntry: saving(entry), Insist: true})
+	}
+	in.record.Unfinished = slices.DeleteFunc(in.record.Unfinished, func(key string) bool { return key == entry.Key })
+	in.record.SaveLater()
+}
+
+// payOwed gives the results that a change of state has decided.
+func (in *Inbox) payOwed() {
+	for r := in.record; len(r.Owed) > 0 && !r.Pending(); r.Owed = r.Owed[1:] {
+		read := in.readEntry(r.Owed[0].Key)
+		if read == nil {
+			return
+		}
+		in.settle(read.Entry, r.Owed[0].Result)
+		r.SaveLater()
+		clear(in.answered)
+	}
+}
+
+func (in *Inbox) setResult(entry *record.Entry, result events.Result) {
+	if entry.Type == events.TypeExec && result.Outcome != events.OutcomeRejected && result.Stdout == nil {
+		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(result.Outcome == events.OutcomeLost)
+	}
+	entry.Result, entry.SettledAt = new(owningUpTo(entry.Dropped, result)), in.now.UTC()
+}

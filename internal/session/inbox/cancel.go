@@ -1,0 +1,84 @@
+package inbox
+
+import (
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const cancelledOnRequest = "cancelled on request"
+
+func (in *Inbox) cancel(c *candidate, request *events.Cancel) {
+	if result, known := in.cancelWork(c, record.WorkKey(request.Source, request.ID)); known {
+		in.answer(c, result)
+	}
+}
+
+// cancelWork stops the work with a key, and returns the result of the cancel itself.
+func (in *Inbox) cancelWork(c *candidate, key string) (result events.Result, known bool) {
+	if j := in.runner.job(key); j != nil {
+		in.cancelJob(j, cancelledOnRequest)
+		return succeeded, true
+	}
+	if in.record.CancelAlarm(key) {
+		return succeeded, true
+	}
+	read := in.readEntry(key)
+	if read == nil {
+		return result, false
+	}
+	queued := in.input.find(key)
+	if queued != nil && !c.queue.control && queued.sequence >= c.sequence {
+		// A cancel reaches back only.
+		queued = nil
+	}
+	switch entry := read.Entry; {
+	case entry.Result == nil && entry.Journal != "":
+		// The next attachment acts on the mark.
+		entry.Cancel = cancelledOnRequest
+		in.record.Do(saving(entry))
+		return succeeded, true
+	case queued != nil && (!entry.Exists() || entry.Rejected()):
+		return succeeded, in.cancelQueued(queued)
+	case entry.Result != nil:
+		return events.Result{Outcome: events.OutcomeOK, Reason: events.ReasonAlreadyFinished, Message: "the event already has its result"}, true
+	case entry.Exists():
+		return events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotCancellable, Message: "the suspend or close is already under way"}, true
+	}
+	return events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotFound, Message: "the session has had no event with that source and id"}, true
+}
+
+// cancelQueued answers a waiting event now, rather than when its turn would have come.
+func (in *Inbox) cancelQueued(it *Item) (known bool) {
+	c, known := in.look(it, false)
+	if c != nil && !in.repeat(c) {
+		if in.runner != nil && in.runner.upload == it {
+			in.abortUpload()
+		}
+		in.answer(c, cancelled("cancelled before it started"))
+	}
+	return known
+}
+
+// cancelJob marks the entry first, so that the cancel holds across a crash.
+func (in *Inbox) cancelJob(j *job, why string) {
+	if j.entry.Cancel == "" && j.entry.Result == nil {
+		j.entry.Cancel = why
+		in.record.Do(saving(j.entry))
+	}
+	if j.told {
+		return
+	}
+	j.told, j.due = true, in.now
+	if j.fetching {
+		in.record.Do(Abort{j.entry.Key})
+	} else {
+		in.record.Do(Cancel{Key: j.entry.Key, Retire: in.runner.ending != nil})
+	}
+}
+
+func (in *Inbox) abortUpload() {
+	if r := in.runner; r.upload != nil && !r.aborted {
+		r.aborted = true
+		in.record.Do(Abort{r.upload.key})
+	}
+}

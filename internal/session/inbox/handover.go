@@ -1,0 +1,111 @@
+package inbox
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+const maxCommandShown = 200
+
+// A Hindrance keeps work from starting, as a pod's lack of an identity does.
+type Hindrance struct {
+	// Cause, once it is known, rejects an event that has waited for Patience since then.
+	Cause    string
+	Since    time.Time
+	Patience time.Duration
+}
+
+// Hinder says what keeps work from starting now, or with nil that nothing does.
+func (in *Inbox) Hinder(h *Hindrance) { in.runner.hindrance = h }
+
+// handOver starts an event's work, or what has to come before that.
+func (in *Inbox) handOver(c *candidate) {
+	switch r, object := in.runner, events.ObjectOf(c.Request); {
+	case r == nil:
+	case c.uploadFailure != nil:
+		in.answer(c, *c.uploadFailure)
+		in.record.Save()
+	case in.overtaken():
+	case c.uploaded:
+		in.start(c)
+	case r.yielding:
+	case r.hindrance != nil:
+		if h := r.hindrance; h.Cause != "" && max(0, min(in.now.Sub(h.Since), in.now.Sub(c.storedAt))) >= h.Patience {
+			in.reject(c, refuse(events.ReasonStartFailed, "%s", record.Clip(h.Cause)))
+		}
+	case object == nil:
+		in.start(c)
+	case r.upload == nil:
+		// One that was cancelled has to wind down first.
+		r.upload, r.aborted = c.Item, false
+		in.record.Do(Upload{Key: c.key, Object: *object})
+	}
+}
+
+// Uploaded answers an [Upload]. failure is its event's result, if it cannot succeed.
+func (in *Inbox) Uploaded(failure *events.Result) {
+	if r := in.runner; !r.aborted {
+		r.upload.uploaded, r.upload.uploadFailure = true, failure
+	}
+	in.runner.upload = nil
+}
+
+// start gives the ledger the work before the runner.
+func (in *Inbox) start(c *candidate) {
+	profile := in.profile()
+	span := in.config.ReserveSpan(c.Cause.TraceParent, c.Cause.TraceState)
+	start := Start{Key: c.key, Request: c.Request, TraceParent: cmp.Or(span, c.Cause.TraceParent), StoredAt: c.storedAt}
+	if handed := forAgent(c.Input); handed != nil {
+		var err error
+		if start.Turn, err = events.Encode(*handed); err != nil {
+			in.reject(c, refuse(events.ReasonInvalidEvent, "%s", err))
+			return
+		}
+	}
+	c.begin()
+	entry := c.entry
+	entry.Journal, entry.Pod, entry.HandedAt, entry.Span = in.record.Journal, in.record.Pod, in.now.UTC(), span
+	if exec, ok := c.Request.(*events.Exec); ok {
+		start.Timeout, entry.MaxOutput, entry.Background = profile.CommandTimeout, profile.MaxOutput, exec.Background
+		if exec.Timeout != nil {
+			start.Timeout = time.Duration(*exec.Timeout)
+		}
+		entry.Command = record.ClipTo(cmp.Or(exec.Command.Line, strings.Join(exec.Command.Argv, " ")), maxCommandShown)
+		entry.LetSleep = exec.Background && exec.KeepAwake != nil && !*exec.KeepAwake
+	} else if start.Turn != nil {
+		start.Timeout, entry.MaxOutput, entry.Type = profile.TurnTimeout, profile.MaxOutput, events.TypePrompt
+	}
+	if start.MaxOutput = entry.MaxOutput; start.Timeout > 0 {
+		entry.Deadline = in.now.UTC().Add(start.Timeout)
+	}
+	in.record.Do(saving(entry))
+	in.record.Do(start)
+	// Its output may come before the reply, and it may even have ended by then.
+	in.runner.remove(c.key)
+	in.addJob(entry)
+	in.runner.starting = c
+}
+
+// Started answers a [Start] that the runner has taken.
+func (in *Inbox) Started(now time.Time) {
+	r, c := in.runner, in.runner.starting
+	if r.job(c.key) != nil {
+		in.record.Unfinished = append(in.record.Unfinished, c.key)
+	}
+	in.finish(c.Item)
+	r.starting, r.progressed, in.record.ActiveAt = nil, true, now.UTC()
+}
+
+// Declined answers a [Start] that the runner would not or could not take.
+func (in *Inbox) Declined(now time.Time, result events.Result) {
+	c := in.runner.starting
+	in.now, in.runner.starting = now, nil
+	in.runner.remove(c.key)
+	in.complete(c, result)
+	// As with any rejection, the event must not be read again.
+	in.record.Save()
+}

@@ -1,0 +1,115 @@
+package inbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// judge says why an event is rejected, or returns nil. known is false while it waits for an answer.
+func (in *Inbox) judge(c *candidate) (refusal *events.Refusal, known bool) {
+	if refusal := in.judgeEvent(c); refusal != nil {
+		return refusal, true
+	}
+	return in.judgeBudget(c)
+}
+
+func (in *Inbox) judgeEvent(c *candidate) *events.Refusal {
+	profile, unknown := in.profileFor(c.Input)
+	if unknown != nil {
+		if !in.record.Open || !onlyEnds(c.Request) {
+			reason := events.ReasonUnknownProfile
+			if errors.Is(unknown, catalog.ErrUnknownTenant) {
+				reason = events.ReasonUnknownTenant
+			}
+			return refuse(reason, "%s", unknown)
+		}
+		// A session has to be closable even after its profile has been removed.
+		profile = catalog.DefaultProfile()
+	}
+	switch {
+	case int64(c.size) > profile.MaxEventSize:
+		return refuse(events.ReasonTooLarge, "the event has %d bytes and the limit is %d; send large content as an object", c.size, profile.MaxEventSize)
+	case c.Refusal != nil:
+		return c.Refusal
+	case c.queue.control && !events.Overtakes(c.Request):
+		return refuse(events.ReasonInvalidEvent, "the control subject takes only cancel, and suspend or close with force; send this to %s", in.address.InSubject())
+	case in.standingRefusal(c) != nil:
+		return in.standingRefusal(c)
+	case in.record.Incarnation > 0 && !in.record.Open && !in.reopens(c):
+		return refuse(events.ReasonSessionClosed, "the session is closed; send %s with a new id to start it afresh", events.TypeSessionOpen)
+	case c.Cause.Source == in.address.Source() && c.queue == in.input && c.sequence <= in.record.Inherited:
+		return refuse(events.ReasonSessionClosed, "the session has been closed since it sent itself this event")
+	case !c.Expires.IsZero() && in.now.After(c.Expires):
+		return refuse(events.ReasonExpired, "the event expired at %s, before it could start", c.Expires.UTC().Format(time.RFC3339))
+	case in.record.Open && c.Profile != "" && c.Profile != in.record.Profile:
+		return refuse(events.ReasonConflict, "the session has the profile %q, not %q; close it to change that", in.record.Profile, c.Profile)
+	}
+	if handed := forAgent(c.Input); handed != nil {
+		if meant := events.MeantType(handed.Type()); meant != "" && !takesAsItIs(profile, handed.Type(), meant) {
+			return refuse(events.ReasonInvalidEvent, "the type %q is not one of Lullwake's, and would do nothing: send %s, or name it in the profile's types", handed.Type(), meant)
+		}
+		if isTurn(profile, handed) && profile.Harness == nil {
+			return refuse(events.ReasonNoHarness, "the profile %q has no harness to take a turn", profile.Name)
+		}
+	}
+	return cmp.Or(in.judgeConflicts(c, profile), in.judgeLimits(c, profile), in.judgeTimers(c, profile), in.judgeRoom(c))
+}
+
+// takesAsItIs reports whether a type that looks like a slip has a use under a profile.
+func takesAsItIs(profile catalog.Profile, eventType, meant string) bool {
+	turn, mapped := profile.Meaning(eventType)
+	return mapped || turn && meant == events.TypePrompt
+}
+
+// judgeConflicts refuses what cannot be done to this session's kind of sandbox.
+func (in *Inbox) judgeConflicts(c *candidate, profile catalog.Profile) *events.Refusal {
+	switch request := c.Request.(type) {
+	case *events.SessionSuspend:
+		if in.record.Open && in.record.Ephemeral || !in.record.Open && profile.Ephemeral {
+			return refuse(events.ReasonConflict, "the session's workspace is ephemeral and would not survive a suspend; close it instead")
+		}
+	case *events.SessionOpen:
+		if in.record.Open && !in.claimMayChange() && in.changesClaim(request) {
+			return refuse(events.ReasonConflict, "the session's sandbox has other volumes or containerEnv; close it to change that")
+		}
+	}
+	return nil
+}
+
+func refuse(reason, format string, args ...any) *events.Refusal {
+	return &events.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// profileFor returns the profile that the session has, or would get from this event.
+func (in *Inbox) profileFor(input *events.Input) (catalog.Profile, error) {
+	name := input.Profile
+	if _, opens := input.Request.(*events.SessionOpen); in.record.Open || name == "" && !opens {
+		name = in.record.Profile
+	}
+	return in.config.Catalog.Resolve(in.address.Tenant, name)
+}
+
+// standingRefusal applies the refusal of what was waiting at a failure or a forced close.
+func (in *Inbox) standingRefusal(c *candidate) *events.Refusal {
+	standing := in.record.Refusal
+	if standing == nil || c.queue.control || c.sequence > standing.Through ||
+		standing.Reason != events.ReasonSessionClosed && onlyEnds(c.Request) {
+		return nil
+	}
+	return &events.Refusal{Reason: standing.Reason, Message: standing.Message}
+}
+
+func (in *Inbox) reopens(c *candidate) bool {
+	if c.key == in.record.OpenedBy {
+		// It was still waiting at the close, and would go round for ever.
+		return false
+	}
+	_, opens := c.Request.(*events.SessionOpen)
+	// The session's own alarms and its agent's requests end with it.
+	return opens || in.profile().Reopen && !onlyEnds(c.Request) && c.Cause.Source != in.address.Source()
+}

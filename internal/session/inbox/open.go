@@ -1,0 +1,91 @@
+package inbox
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// beginLife opens the session, and reports whether it has. The record has the sandbox's name before
+// anything is created.
+func (in *Inbox) beginLife(c *candidate) bool {
+	profile, err := in.profileFor(c.Input)
+	if err != nil {
+		// It was removed this very moment.
+		in.reject(c, refuse(events.ReasonUnknownProfile, "%s", err))
+		return false
+	}
+	if !c.closes() {
+		slot := ask(in, c.Item, &Admit{})
+		if slot == nil {
+			return false
+		}
+		if !slot.Admitted {
+			in.reject(c, refuse(events.ReasonQuota, "the tenant may have %d open at once; close another session first", slot.Limit))
+			return false
+		}
+	}
+	r := in.record
+	r.Open = true
+	r.Incarnation++
+	r.Life = record.Life{
+		OpenedBy: c.key, OpenedAt: in.now.UTC(), Inherited: in.input.Scouted, Profile: profile.Name,
+		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
+		Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,
+	}
+	if request, ok := c.Request.(*events.SessionOpen); ok {
+		in.applySettings(request)
+		r.ContainerEnv, r.Volumes, r.Amended = request.ContainerEnv, request.Volumes, false
+	}
+	r.Save()
+	return true
+}
+
+func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
+	r, failed := in.record, in.record.Change.State == events.StateFailed
+	// After a failure, leaving them out takes back what may have been the cause.
+	if in.claimMayChange() && (in.changesClaim(request) || failed && len(r.ContainerEnv)+len(r.Volumes) > 0) {
+		r.ContainerEnv, r.Volumes, r.Unfit = request.ContainerEnv, request.Volumes, true
+		r.SaveLater()
+	}
+	// Its answer says that the session can be used, so it waits for a sandbox.
+	if in.runner != nil || r.Workspace != "" && !failed {
+		in.applySettings(request)
+		in.answerActive(c)
+	}
+}
+
+// claimMayChange reports whether the session has no sandbox that is used or on its way.
+func (in *Inbox) claimMayChange() bool {
+	return in.record.Workspace == "" && !in.record.Change.State.HasPod()
+}
+
+func (in *Inbox) changesClaim(request *events.SessionOpen) bool {
+	return len(request.ContainerEnv)+len(request.Volumes) > 0 &&
+		(!slices.Equal(request.ContainerEnv, in.record.ContainerEnv) || !slices.Equal(request.Volumes, in.record.Volumes))
+}
+
+func (in *Inbox) applySettings(request *events.SessionOpen) {
+	life := &in.record.Life
+	before := *life
+	setTimers(life, request)
+	life.LifetimeChosen = true
+	life.Env, life.Labels = Merged(life.Env, request.Env), Merged(life.Labels, request.Labels)
+	if life.MaxLifetime != before.MaxLifetime || !maps.Equal(life.Labels, before.Labels) {
+		in.record.SetAmended(true)
+	}
+	if in.runner != nil && !maps.Equal(life.Env, before.Env) {
+		in.Yield()
+	}
+}
+
+// Merged returns the pairs of all the maps. A later one wins.
+func Merged(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}

@@ -1,0 +1,100 @@
+package inbox
+
+import (
+	"slices"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// advance takes events, in turn and then those that overtake, until one has effects or all must wait.
+func (in *Inbox) advance() {
+	for !in.record.Pending() {
+		head := in.input.head()
+		if in.input.crowded() || in.control.crowded() {
+			in.checkpoint()
+			return
+		}
+		if head != nil && !in.held() {
+			if in.take(head); head.done || in.record.Pending() {
+				continue
+			}
+		}
+		if urgent := first(&in.input.urgent); urgent != nil {
+			if in.takeEarly(urgent); len(in.asked) == 0 && !urgent.done {
+				in.input.urgent = in.input.urgent[1:]
+			}
+			continue
+		}
+		control := in.control.head()
+		if control == nil {
+			return
+		}
+		if in.take(control); !control.done {
+			return
+		}
+	}
+}
+
+// takeEarly takes an urgent event, unless it has to wait its turn after all.
+func (in *Inbox) takeEarly(it *Item) {
+	input, known := in.load(it)
+	switch {
+	case !known:
+		return
+	case input == nil:
+	case isAlarm(input):
+		// An alarm must not be set on a life that a close ahead of it is about to end.
+		if in.record.Closing() || in.input.closesBefore(it) {
+			return
+		}
+		// What waits ahead of it may give the session longer.
+		if profile, _ := in.profileFor(input); it != in.input.head() && in.judgeTimers(&candidate{Item: it, Input: input}, profile) != nil {
+			return
+		}
+	case in.isWork(input):
+		return
+	}
+	in.take(it)
+}
+
+// held reports whether the next event has to wait its turn.
+func (in *Inbox) held() bool {
+	return len(in.record.Stops) > 0 || in.record.Change.State == events.StateClosing || in.runner != nil && in.runner.full()
+}
+
+// overtaken reports whether something further back has to go before work is handed over.
+func (in *Inbox) overtaken() bool {
+	return in.control.head() != nil || slices.ContainsFunc(in.input.urgent, (*Item).waits)
+}
+
+// finish marks an event as dealt with. The record can be saved later: reading the event again
+// only repeats its answer.
+func (in *Inbox) finish(it *Item) {
+	it.queue.finish(it)
+	in.record.SaveLater()
+	clear(in.answered)
+}
+
+// isWork reports whether an event is one for the runner.
+func (in *Inbox) isWork(input *events.Input) bool {
+	handed := forAgent(input)
+	if handed == nil {
+		return input.Request != nil && events.TraitsOf(input.Request.Type()).Work
+	}
+	// Without a profile it is about to be rejected, in its turn or not.
+	profile, _ := in.profileFor(input)
+	return !isAlarm(input) && isTurn(profile, handed)
+}
+
+// onlyEnds reports whether a request is no use of the session, and so needs no sandbox.
+func onlyEnds(request events.Request) bool {
+	return request != nil && !events.TraitsOf(request.Type()).Wakes
+}
+
+// isForeign reports whether an event's type is not one of Lullwake's.
+func isForeign(input *events.Input) bool { return input.Request == nil && input.Refusal == nil }
+
+func isAlarm(input *events.Input) bool {
+	wake, ok := input.Request.(*events.SessionWake)
+	return ok && wake.Timed()
+}

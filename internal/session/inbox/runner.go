@@ -1,0 +1,94 @@
+package inbox
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
+)
+
+// runner is what the inbox knows of the runner that it is attached to, and of the work there.
+type runner struct {
+	Attachment
+	adopted bool
+	// jobs are oldest first. lanes is how many of them may hold the queue at once.
+	jobs  []*job
+	lanes int
+	// starting is the event that is being handed over. Nothing else is decided meanwhile.
+	starting *candidate
+	// upload is the event whose object is being sent ahead of it. Until that ends, it is merely queued.
+	upload    *Item
+	aborted   bool
+	hindrance *Hindrance
+
+	// received is the offset of the last item taken from the outbox.
+	received uint64
+	// unacknowledged counts the ended jobs that the runner may not yet forget.
+	unacknowledged int
+	// progressed says that the attachment has started work or brought something new.
+	progressed bool
+
+	// worked is for how long the session has been busy since it was last quiet, up to busySince.
+	worked    time.Duration
+	busySince time.Time
+	nudge     *signals.Nudge
+	// yielding says that Serve takes no more work, and returns once its transfers are over.
+	yielding bool
+	ending   *ending
+}
+
+// job is work that the runner has started and that has no result yet.
+type job struct {
+	entry *record.Entry
+	// published counts the bytes of output seen on this attachment.
+	published int64
+	// due, if set, is when the runner has to stop it. heardAt is when it last showed life, and
+	// takenAt when this attachment came by it.
+	due, heardAt, takenAt time.Time
+	// told says that this attachment has passed on the cancel.
+	told bool
+	// fetching says that the content of its outcome, which is at offset, is being fetched.
+	fetching bool
+	offset   uint64
+}
+
+func (in *Inbox) addJob(entry *record.Entry) {
+	in.runner.jobs = append(in.runner.jobs, &job{entry: entry, due: entry.Deadline, heardAt: in.now, takenAt: in.now})
+}
+
+// job returns the one with a key, or nil, as it does where there is no runner.
+func (r *runner) job(key string) *job {
+	if r != nil {
+		for _, j := range r.jobs {
+			if j.entry.Key == key {
+				return j
+			}
+		}
+	}
+	return nil
+}
+
+func (r *runner) remove(key string) {
+	r.jobs = slices.DeleteFunc(r.jobs, func(j *job) bool { return j.entry.Key == key })
+}
+
+// full reports whether the next event has to wait.
+func (r *runner) full() bool {
+	holding := 0
+	for _, j := range r.jobs {
+		if !j.entry.Background {
+			holding++
+		}
+	}
+	return holding >= r.lanes || len(r.jobs)+r.unacknowledged >= r.Capacity || r.upload != nil && !r.upload.done || r.ending != nil
+}
+
+// busy reports whether there is work that keeps the session awake.
+func (r *runner) busy() bool {
+	return r.upload != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return !j.entry.LetSleep })
+}
+
+func (r *runner) transferring() bool {
+	return r.upload != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return j.fetching })
+}

@@ -1,0 +1,166 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/session/inbox"
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+)
+
+const (
+	// connectTimeout bounds the opening of the stream, and then the runner's answer.
+	connectTimeout = 40 * time.Second
+	// bindTimeout is that of a pooled sandbox, whose runner has had time to start.
+	bindTimeout = 15 * time.Second
+	// statusLag is how long the cluster has to say why a runner was started again.
+	statusLag      = 10 * time.Second
+	statusInterval = 200 * time.Millisecond
+)
+
+var (
+	errOutdated = errors.New("it was built from an earlier version of the template")
+	errVolatile = errors.New("the template has no persistent volume at /sandbox, so the files would go at the first sleep: " +
+		"give it one, or say ephemeral: true in the profile and open a new session")
+)
+
+// Env returns the variables that the session's commands start with.
+func (s *Sandbox) Env() map[string]string {
+	h := s.hold
+	given := map[string]string{"LULLWAKE_TENANT": h.Address.Tenant, "LULLWAKE_SESSION": h.Address.Session}
+	return inbox.Merged(given, s.Egress.Env(h.Resolve(), h.Address, h.OpenedAt, time.Now()), h.Env)
+}
+
+// Setup returns what the runner is to be given.
+func (s *Sandbox) Setup() wire.Setup {
+	h, profile, now := s.hold, s.hold.Resolve(), time.Now()
+	return wire.Setup{
+		Env: s.Env(), Egress: s.Egress.Env(profile, h.Address, h.OpenedAt, now), Secrets: s.Egress.Secrets(profile, h.Address, h.OpenedAt, now),
+		Policy: profile.Tools, Harness: profile.Harness, Servers: profile.Servers,
+		MaxEventSize: profile.MaxEventSize, EventRate: profile.EventRate, GracePeriod: profile.GracePeriod,
+	}
+}
+
+// Connect attaches to the runner. A pooled sandbox that fails the bind check is turned down, and
+// gives no client.
+func (s *Sandbox) Connect(ctx context.Context, setup wire.Setup) (client *wire.Client, welcome wire.Welcome, err error) {
+	h := s.hold
+	if h.Task.Sandbox.Volatile && !h.Ephemeral && h.Workspace == "" {
+		return nil, welcome, hold.Refused(errVolatile)
+	}
+	if h.Pooled(h.Task.Sandbox) {
+		return s.bind(ctx, setup)
+	}
+	if err := s.identify(ctx); err != nil {
+		return nil, welcome, err
+	}
+	conn, err := s.dial(ctx, connectTimeout)
+	if err != nil {
+		return nil, welcome, err
+	}
+	if client, welcome, err = s.greet(ctx, conn, setup, connectTimeout); err == nil && h.Restarted(welcome.Process) {
+		s.explainRestart(ctx)
+	}
+	return client, welcome, err
+}
+
+// explainRestart waits for the cluster to catch up with a runner that is already back in its pod.
+func (s *Sandbox) explainRestart(ctx context.Context) {
+	wait, cancel := context.WithTimeout(ctx, statusLag)
+	defer cancel()
+	for h := s.hold; wait.Err() == nil; time.Sleep(statusInterval) {
+		// A read that fails costs only the explanation.
+		if status, _ := s.Provider.Get(wait, s.ref()); status.Restarts > h.Restarts && status.Ended.PodUID == h.Pod {
+			h.Task.Sandbox.Restarts, h.Task.Sandbox.Ended = status.Restarts, status.Ended
+			return
+		}
+	}
+}
+
+func (s *Sandbox) turnDown(ctx context.Context, why error) {
+	zerolog.Ctx(ctx).Warn().AnErr("cause", why).Msg("a pooled sandbox failed the bind check; starting one on demand")
+	s.hold.TurnDown()
+}
+
+// bind attaches to a pooled sandbox, or turns it down.
+func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Client, welcome wire.Welcome, err error) {
+	// The template is compared while the stream opens, so a warm start waits for only one of them.
+	var outdated bool
+	var comparing errgroup.Group
+	comparing.Go(func() (err error) {
+		call, cancel := context.WithTimeout(ctx, providerTimeout)
+		defer cancel()
+		outdated, err = provided(s.Provider.Outdated(call, s.ref()))
+		return err
+	})
+	conn, unfit := s.dial(ctx, bindTimeout)
+	err = comparing.Wait()
+	if err == nil && !outdated && unfit != nil && !errors.Is(unfit, context.DeadlineExceeded) {
+		// The API server may have been away, which is no fault of the sandbox's. It has just answered.
+		conn, unfit = s.dial(ctx, bindTimeout)
+	}
+	if err == nil && unfit == nil && !outdated {
+		err = s.identify(ctx)
+	}
+	if conn != nil && (err != nil || outdated) {
+		_ = conn.Close() // it gets neither the session's env nor its harness
+	}
+	switch {
+	case errors.Is(err, sandbox.ErrNoSidecar):
+		unfit = err
+	case err != nil:
+		return nil, welcome, err
+	case errors.Is(unfit, sandbox.ErrRefused):
+		// The cluster would deny us any other sandbox as well.
+		return nil, welcome, unfit
+	case outdated:
+		unfit = errOutdated
+	case unfit == nil:
+		client, welcome, unfit = s.greet(ctx, conn, setup, bindTimeout)
+	}
+	if unfit == nil || ctx.Err() != nil {
+		return client, welcome, unfit
+	}
+	s.turnDown(ctx, unfit)
+	return nil, welcome, nil
+}
+
+func (s *Sandbox) dial(ctx context.Context, timeout time.Duration) (io.ReadWriteCloser, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := s.Provider.Dial(ctx, sandbox.Endpoint{Ref: s.ref(), Name: s.hold.Task.Sandbox.Name, Container: s.hold.Container})
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	return conn, nil
+}
+
+// greet gives the runner its setup. It closes conn if it fails.
+func (s *Sandbox) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Setup, timeout time.Duration) (*wire.Client, wire.Welcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
+		Owner: fmt.Sprintf("%s/%d", s.hold.Address, s.hold.Incarnation), PodUID: s.hold.Task.Sandbox.PodUID, Fence: s.hold.Task.Fence, Setup: setup,
+	})
+	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
+		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)
+	}
+	if err != nil {
+		return nil, welcome, unreachable(err)
+	}
+	if err := s.misdirected(welcome, setup); err != nil {
+		_ = client.Close() // no work has been sent
+		return nil, welcome, err
+	}
+	return client, welcome, nil
+}
+
+func unreachable(err error) error { return hold.OfSandbox(fmt.Errorf("reach the runner: %w", err)) }

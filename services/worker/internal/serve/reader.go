@@ -1,0 +1,181 @@
+// Package serve carries out what a session's inbox decides: on the logs and the ledger, which is all
+// that a [Reader] does, and on the runner, which is [Serve].
+package serve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/session/inbox"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Config is what reading a session's events takes.
+type Config struct {
+	NATS *nats.Conn
+	// Admit takes a slot of the tenant's quota of open sessions, which has limit of them.
+	Admit func(context.Context, *hold.Hold) (admitted bool, limit int, err error)
+	// StreamTimeout is how long an attached runner may be silent.
+	StreamTimeout time.Duration
+	// Stopping is closed when the worker is to stop, so that Serve can return in good order.
+	Stopping <-chan struct{}
+}
+
+// Reader takes a session's events in order.
+type Reader struct {
+	config Config
+	hold   *hold.Hold
+	inbox  *inbox.Inbox
+	// logs are the input, and under true the control stream.
+	logs map[bool]*store.Log
+}
+
+// NewReader looks up the logs.
+func NewReader(ctx context.Context, h *hold.Hold, config Config) (*Reader, error) {
+	input, err := h.Store.Log(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	control, err := h.Store.Log(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{
+		config: config, hold: h, logs: map[bool]*store.Log{false: input, true: control},
+		inbox: inbox.New(h.Editor, inbox.Config{
+			Catalog: h.Catalog, MaxPayload: config.NATS.MaxPayload(), ReserveSpan: telemetry.Reserve,
+			Input: inbox.Log{ID: input.ID, MaxQueued: input.MaxQueued}, Control: inbox.Log{ID: control.ID, MaxQueued: control.MaxQueued},
+		}),
+	}, nil
+}
+
+// Triage answers all that needs no sandbox, and says what the rest needs. It may be repeated.
+func (r *Reader) Triage(ctx context.Context) (signals.TaskDone, error) {
+	r.inbox.Reread()
+	if err := r.run(ctx, r.carryOut); err != nil {
+		return signals.TaskDone{}, err
+	}
+	return *r.inbox.Done(), nil
+}
+
+// run steps the inbox until it has to wait. A failure that an event may have caused names it, so
+// that it is passed over in the end.
+func (r *Reader) run(ctx context.Context, carryOut func(context.Context, record.Effect) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			zerolog.Ctx(ctx).Error().Bytes("stack", debug.Stack()).Msg("an event caused a panic")
+			err = fmt.Errorf("panic: %v", cause)
+		}
+		if message := r.inbox.Taking(); err != nil && message != "" && !store.Passing(err) && !hold.IsSandbox(err) {
+			err = hold.MessageError{Err: err, Message: message}
+		}
+	}()
+	for err == nil {
+		effects := r.inbox.Step(time.Now())
+		if len(effects) == 0 {
+			break
+		}
+		for _, effect := range effects {
+			// The record may be saved after the runner has failed, so the store must not fall behind it.
+			if failure := carryOut(ctx, effect); hold.IsSandbox(failure) {
+				err = cmp.Or(err, failure)
+			} else if failure != nil {
+				return failure
+			}
+		}
+	}
+	return err
+}
+
+func (r *Reader) carryOut(ctx context.Context, effect record.Effect) (err error) {
+	streams, address := r.hold.Store, r.hold.Address
+	switch e := effect.(type) {
+	case inbox.Scout:
+		if err = r.scout(ctx, true, 0, 0); err == nil {
+			err = r.scout(ctx, false, e.SkipTo, 0)
+		}
+	case *inbox.Load:
+		e.Input, err = r.load(ctx, e.Control, e.Sequence)
+	case inbox.Trim:
+		err = r.logs[e.Control].Trim(ctx, address, e.Through)
+	case *inbox.ReadEntry:
+		e.OutputSeen = streams.OutputSeen()
+		if e.Entry, err = streams.Entry(ctx, address, e.Key); err != nil && e.Tolerant && !store.Passing(err) {
+			e.Entry, err = nil, nil
+		}
+	case *inbox.Weigh:
+		e.Shortage = streams.Shortage(ctx, address.Tenant, e.Brought)
+	case *inbox.Admit:
+		e.Admitted, e.Limit, err = r.config.Admit(ctx, r.hold)
+	case inbox.SaveEntry:
+		err = r.saveEntry(ctx, &e.Entry, e.Stamp)
+	case inbox.Settle:
+		err = r.settle(ctx, e)
+	case inbox.Repeat:
+		if err = r.publishResult(ctx, &e.Entry, e.Log, e.Cause); err == nil && e.Aside {
+			r.hold.ReportResult(ctx, &e.Entry)
+		}
+	case inbox.PublishOutput:
+		err = r.publishOutput(ctx, &e.Entry, e.Output)
+	case inbox.CopyToAgent:
+		err = streams.Emit(ctx, address, events.KindAgent, e.Event, e.Event.ID())
+	default:
+		err = r.hold.CarryOut(ctx, effect)
+	}
+	return err
+}
+
+// scout indexes what a log has stored since the last time. The session must have nothing unread
+// below skipTo. It stops at the sequence until, or at the end of the log if that is zero.
+func (r *Reader) scout(ctx context.Context, control bool, skipTo, until uint64) error {
+	for q, log := r.inbox.Queue(control), r.logs[control]; until == 0 || q.Scouted < until; {
+		msg, err := log.Next(ctx, r.hold.Address, max(q.Scouted+1, skipTo))
+		if err != nil || msg == nil {
+			return err
+		}
+		input, unusable := read(msg)
+		if unusable == nil {
+			q.Add(input, msg.Time, len(msg.Data))
+			continue
+		}
+		// Ingest would, but it may be down, and trimming must not get there first.
+		if err := log.DeadLetter(ctx, msg, unusable); err != nil {
+			return err
+		}
+		q.Scouted = msg.Sequence
+	}
+	return nil
+}
+
+func (r *Reader) load(ctx context.Context, control bool, sequence uint64) (*events.Input, error) {
+	msg, err := r.logs[control].Next(ctx, r.hold.Address, sequence)
+	if err != nil || msg == nil || msg.Sequence != sequence {
+		return nil, err
+	}
+	input, err := read(msg)
+	if err != nil {
+		return nil, fmt.Errorf("message %d no longer decodes: %w", sequence, err)
+	}
+	return input, nil
+}
+
+func read(msg *store.Message) (*events.Input, error) {
+	e, err := events.Decode(msg.Header, msg.Data)
+	if err != nil {
+		return nil, err
+	}
+	input := events.Parse(e)
+	input.Cause.Sequence = msg.Sequence
+	return &input, nil
+}

@@ -1,0 +1,148 @@
+package serve
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/session/inbox"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// runnerTimeout bounds each call to the runner. It is longer than the runner waits for room in its
+// journal, so that its own refusal comes first.
+const runnerTimeout = 40 * time.Second
+
+// carryOut does the effects that involve the runner, and leaves the rest to the reader.
+func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
+	switch e := effect.(type) {
+	case inbox.Attach:
+		return s.attach(ctx)
+	case inbox.Start:
+		s.start(ctx, e)
+	case inbox.Upload:
+		s.upload(ctx, e)
+	case inbox.Abort:
+		s.beside.abort(e.Key)
+	case inbox.Acknowledge:
+		s.runner.Ack(e.Through)
+	case inbox.Cancel:
+		stop := s.runner.Cancel
+		if e.Retire {
+			stop = s.runner.Retire
+		}
+		return call(ctx, "cancel work", func(ctx context.Context) error { return stop(ctx, e.Key) })
+	case *inbox.Quiesce:
+		return call(ctx, "quiesce", func(ctx context.Context) (err error) {
+			e.Agreed, err = s.runner.Quiesce(ctx)
+			return err
+		})
+	case inbox.Reply:
+		data, _ := json.Marshal(signals.Nudged(e)) // a Nudged always encodes
+		_ = s.nudge.Respond(data)                  // unanswered, the nudge comes again
+		s.nudge = nil
+	default:
+		return s.Reader.carryOut(ctx, effect)
+	}
+	return nil
+}
+
+func call(ctx context.Context, what string, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, runnerTimeout)
+	defer cancel()
+	if err := do(ctx); err != nil {
+		return hold.OfSandbox(fmt.Errorf("%s: %w", what, err))
+	}
+	return nil
+}
+
+func (s *server) attach(ctx context.Context) (err error) {
+	var welcome wire.Welcome
+	s.setup = s.sandbox.Setup()
+	if s.runner, welcome, err = s.sandbox.Connect(ctx, s.setup); s.runner == nil {
+		return err
+	}
+	s.runner.LimitSilence(s.config.StreamTimeout)
+	s.inbox.Attached(inbox.Attachment{
+		Journal: welcome.Journal, Process: welcome.Process, WorkspaceEmpty: welcome.WorkspaceEmpty, Known: welcome.Known,
+		Capacity: wire.MaxRunning, GracePeriod: s.setup.GracePeriod,
+	})
+	if !reflect.DeepEqual(s.setup, s.sandbox.Setup()) {
+		s.inbox.Yield()
+	}
+	err = s.keepIdentity(ctx)
+	s.inbox.Hinder(s.sandbox.Hindrance())
+	return err
+}
+
+func (s *server) keepIdentity(ctx context.Context) error {
+	renew, err := s.sandbox.KeepIdentity(ctx, !s.inbox.Ending())
+	if renew != nil {
+		s.beside.run(ctx, "", func(ctx context.Context) func() error {
+			ended := renew(ctx)
+			return func() error { ended(); return nil }
+		})
+	}
+	return err
+}
+
+// start does not hold up the loop, since the runner may need its outbox read to have room.
+func (s *server) start(ctx context.Context, start inbox.Start) {
+	work, handled := s.workFor(start)
+	if !handled {
+		refusal := inbox.NoHandler(start.Request)
+		s.inbox.Declined(time.Now(), events.Result{Outcome: events.OutcomeRejected, Reason: refusal.Reason, Message: refusal.Message})
+		return
+	}
+	s.beside.run(ctx, "", func(ctx context.Context) func() error {
+		err := call(ctx, "hand over work", func(ctx context.Context) error { return s.runner.Start(ctx, work) })
+		return func() error {
+			if failure, ok := errors.AsType[*wire.Failure](err); ok {
+				s.inbox.Declined(time.Now(), failed(failure))
+				return nil
+			}
+			if err == nil {
+				s.hold.ReportStarted(start.StoredAt)
+				s.inbox.Started(time.Now())
+			}
+			return err
+		}
+	})
+}
+
+// failed is the result of work that the runner would not or could not do.
+func failed(failure *wire.Failure) events.Result {
+	outcome := events.OutcomeFailed
+	if failure.Reason == events.ReasonDenied || failure.Reason == events.ReasonNoHarness {
+		outcome = events.OutcomeRejected
+	}
+	return events.Result{Outcome: outcome, Reason: failure.Reason, Message: failure.Message}
+}
+
+// receive passes an item of the outbox to the inbox.
+func (s *server) receive(ctx context.Context, item wire.OutboxItem) error {
+	switch entry := s.inbox.Running(item.Key); {
+	case item.Event != nil:
+		if err := s.forward(ctx, item); err != nil {
+			return err
+		}
+	case entry == nil:
+	case item.Output != nil:
+		exhausted := s.hold.Store.Exhausted(ctx, s.hold.Address.Tenant)
+		s.inbox.Output(time.Now(), item.Key, outputOf(item.Output), int64(len(item.Output.Data)), exhausted)
+	case item.Outcome.File != nil && item.Outcome.File.Download && entry.Type == events.TypeFileRead && entry.Result == nil:
+		s.download(ctx, entry, resultOf(entry.Type, item.Outcome))
+		s.inbox.Fetching(item.Key, item.Offset)
+	default:
+		s.inbox.Ended(time.Now(), item.Key, resultOf(entry.Type, item.Outcome))
+	}
+	s.inbox.Received(item.Offset)
+	return nil
+}

@@ -1,0 +1,147 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/session/inbox"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+const (
+	// serveFor is how long Serve runs before it makes way for the next.
+	serveFor = time.Hour
+	// TimeLimit is the longest that it may take, with the transfers that it then waits for.
+	TimeLimit = serveFor + 2*transferTimeout
+	// pollInterval is how often the logs are read in case an announcement was lost.
+	pollInterval = 2 * time.Second
+	// soundAfter is how long an attachment that did nothing must last to count as having worked.
+	soundAfter = 10 * time.Second
+)
+
+// Sandbox is the one that Serve is to use.
+type Sandbox interface {
+	// Setup is what its runner is to be given now, and Env what each command is.
+	Setup() wire.Setup
+	Env() map[string]string
+	// Connect attaches to the runner. It returns no client and no error if it has turned the sandbox down.
+	Connect(context.Context, wire.Setup) (*wire.Client, wire.Welcome, error)
+	// KeepIdentity looks at the pod's identity. If it needs another, renew gets it one, beside
+	// Serve's goroutine, and what that returns is to be called on that goroutine.
+	KeepIdentity(ctx context.Context, mayRenew bool) (renew func(context.Context) (ended func()), err error)
+	Hindrance() *inbox.Hindrance
+	// TryAmend gives the claim the session's labels and expiry, if that is due.
+	TryAmend(ctx context.Context, timeout time.Duration)
+}
+
+// server is a reader with a runner. The inbox is used only on the goroutine of its loop.
+type server struct {
+	*Reader
+	sandbox Sandbox
+	news    news
+	// runner is the held stream, and setup what was sent on it.
+	runner *wire.Client
+	setup  wire.Setup
+	// beside is the work that goes on beside the loop.
+	beside *background
+	// nudge is the one that is yet to be answered.
+	nudge *nats.Msg
+}
+
+// Serve reads the session's events while attached to its runner, until the workflow has something
+// to decide. None of it involves Temporal.
+func Serve(ctx context.Context, r *Reader, box Sandbox) (signals.TaskDone, error) {
+	s := &server{Reader: r, sandbox: box, beside: newBackground()}
+	defer s.close()
+	if err := s.listen(); err != nil {
+		return signals.TaskDone{}, err
+	}
+	began := time.Now()
+	err := s.loop(ctx)
+	if hold.IsSandbox(err) && s.inbox.Broke(time.Since(began) > soundAfter && !errors.Is(err, context.DeadlineExceeded)) {
+		zerolog.Ctx(ctx).Info().Err(err).Msg("lost the stream to the runner")
+		err = s.run(ctx, s.carryOut)
+	}
+	if err != nil {
+		return signals.TaskDone{}, err
+	}
+	s.countTouch()
+	s.hold.SaveChanges()
+	return *s.inbox.Done(), s.hold.Flush(ctx)
+}
+
+// close ends the stream and the transfers. Commands go on running.
+func (s *server) close() {
+	s.news.stop()
+	s.beside.abandon()
+	if s.runner != nil {
+		_ = s.runner.Close() // the stream has nothing to flush
+	}
+	s.beside.Wait()
+}
+
+func (s *server) loop(ctx context.Context) (err error) {
+	poll, timeUp, catalogChanged := time.NewTicker(pollInterval), time.After(serveFor), s.hold.Catalog.Changed()
+	defer poll.Stop()
+	for err == nil {
+		if s.runner != nil {
+			s.inbox.Hinder(s.sandbox.Hindrance())
+		}
+		if err = s.run(ctx, s.carryOut); err != nil {
+			break
+		}
+		if s.sandbox.TryAmend(ctx, pollInterval); s.inbox.Done() != nil {
+			break
+		}
+		outbox, resumeAt := s.outbox()
+		nudges := s.news.nudges
+		if s.nudge != nil {
+			nudges = nil
+		}
+		select {
+		case item, open := <-outbox:
+			if !open {
+				return hold.OfSandbox(fmt.Errorf("the stream to the runner ended: %w", s.runner.Err()))
+			}
+			err = s.receive(ctx, item)
+		case <-s.news.stored:
+			err = s.catchUp(ctx)
+		case ended := <-s.beside.ended:
+			err = ended()
+		case s.nudge = <-nudges:
+			err = s.nudged()
+		case <-poll.C:
+			s.countTouch()
+			s.inbox.Poll(time.Now())
+			err = s.keepIdentity(ctx)
+		case <-catalogChanged:
+			if catalogChanged = s.hold.Catalog.Changed(); !reflect.DeepEqual(s.setup, s.sandbox.Setup()) {
+				s.inbox.Yield()
+			}
+		case <-timerFor(record.Earliest(s.inbox.WakeAt(), resumeAt)):
+		case <-timeUp:
+			s.inbox.Yield()
+		case <-s.config.Stopping:
+			s.inbox.Leave()
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+func timerFor(t time.Time) <-chan time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(t))
+}

@@ -1,0 +1,131 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/session/inbox"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Large files stream between the object store and the runner.
+
+const transferTimeout = time.Hour
+
+// The reasons of a transfer that cannot be done.
+const (
+	reasonNoObject    = "object_not_found"
+	reasonObjectStore = "object_store"
+)
+
+// upload sends an object ahead of its event's work.
+func (s *server) upload(ctx context.Context, upload inbox.Upload) {
+	move := func(ctx context.Context) (err error) {
+		var source sourceReader
+		if source.Reader, err = s.hold.Store.OpenObject(ctx, s.hold.Address.Tenant, upload.Object); err != nil {
+			return err
+		}
+		if err = s.runner.Upload(ctx, upload.Key, &source, upload.Object.Size, upload.Object.SHA256); err == nil {
+			return nil
+		}
+		return cmp.Or(source.failure(), hold.OfSandbox(err))
+	}
+	s.beside.run(ctx, upload.Key, func(ctx context.Context) func() error {
+		err := move(ctx)
+		aborted := errors.Is(context.Cause(ctx), errAborted)
+		return func() error {
+			var result *events.Result
+			switch failure, refused := errors.AsType[*wire.Failure](err); {
+			case err == nil || aborted:
+			case errors.Is(err, store.ErrNoObject):
+				result = new(failed(&wire.Failure{Reason: reasonNoObject, Message: err.Error()}))
+			case refused:
+				result = new(failed(failure))
+			default:
+				return fmt.Errorf("upload an object: %w", err)
+			}
+			s.inbox.Uploaded(result)
+			return nil
+		}
+	})
+}
+
+// download fetches the content that belongs in the result of a file.read.
+func (s *server) download(ctx context.Context, entry *record.Entry, result events.Result) {
+	key, limit := entry.Key, s.hold.Resolve().MaxFileSize
+	// The fence keeps a superseded task from replacing the object that a result names.
+	name := fmt.Sprintf("%s/%s-%d", s.hold.Address.Session, key, s.hold.Task.Fence)
+	move := func(ctx context.Context) error {
+		content, err := s.runner.Download(ctx, key)
+		if err != nil {
+			return hold.OfSandbox(err)
+		}
+		defer content.Close()
+		source := sourceReader{Reader: &cappedReader{Reader: content, limit: limit}}
+		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source)
+		return cmp.Or(hold.OfSandbox(source.failure()), err)
+	}
+	s.beside.run(ctx, key, func(ctx context.Context) func() error {
+		err := move(ctx)
+		return func() error {
+			switch failure, refused := errors.AsType[*wire.Failure](err); {
+			case err == nil:
+			case entry.Cancel != "":
+				result = events.Result{Outcome: events.OutcomeCancelled}
+			case refused:
+				// The work has started, so it is too late for a rejection.
+				result = events.Result{Outcome: events.OutcomeFailed, Reason: failure.Reason, Message: failure.Message}
+			case store.Refused(err):
+				result = failed(&wire.Failure{Reason: reasonObjectStore, Message: "the object store refused the file: " + err.Error()})
+			default:
+				return fmt.Errorf("download a file: %w", err)
+			}
+			s.inbox.Ended(time.Now(), key, result)
+			return nil
+		}
+	})
+}
+
+// sourceReader remembers why it failed, to tell a copy's two ends apart.
+type sourceReader struct {
+	io.Reader
+	err atomic.Pointer[error]
+}
+
+func (r *sourceReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.err.Store(&err)
+	}
+	return n, err
+}
+
+func (r *sourceReader) failure() error {
+	if err := r.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// cappedReader fails past a limit, which a sandbox is not trusted to keep.
+type cappedReader struct {
+	io.Reader
+	limit, read int64
+}
+
+func (r *cappedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if r.read += int64(n); r.read > r.limit {
+		return 0, wire.Failf("too_large", "the content is over the limit of %d bytes", r.limit)
+	}
+	return n, err
+}
