@@ -43,8 +43,8 @@ func (m *machine) plan() {
 func (m *machine) planTask() {
 	m.Doubt = m.Doubt || m.Stirred && (m.Phase == Asleep || m.Phase == Failed)
 	// A runner that can be reached first gets to cancel its work and report on it.
-	if cause := m.closeDue(); cause != nil && (m.Phase != Awake || m.Doubt) {
-		m.becomeClosing(*cause)
+	if why := m.closeDue(); why != nil && (m.Phase != Awake || m.Doubt) {
+		m.becomeClosing(*why)
 	}
 	// The phase's own task goes first, so that a flood of doorbells cannot starve it.
 	if kind := m.phaseTask(); kind != "" && m.due(m.Act.At) {

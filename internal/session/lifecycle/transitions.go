@@ -10,8 +10,8 @@ import (
 
 // Every change of phase goes through one of the functions in this file.
 
-func (m *machine) enter(phase Phase, cause signals.Why) {
-	m.Phase, m.Why = phase, cause
+func (m *machine) enter(phase Phase, why signals.Why) {
+	m.Phase, m.Why = phase, why
 	m.Act, m.Deadline, m.IdleAt = Attempts{}, time.Time{}, time.Time{}
 	m.Accepted, m.Doubt, m.Early = false, false, nil
 }
@@ -27,13 +27,13 @@ func (m *machine) rest(state events.State) {
 	m.Log.Unread = true
 }
 
-func (m *machine) becomeQueued(cause signals.Why) {
-	m.enter(Queued, cause)
+func (m *machine) becomeQueued(why signals.Why) {
+	m.enter(Queued, why)
 	m.announce(events.StateQueued)
 }
 
-func (m *machine) becomeStarting(cause signals.Why) {
-	m.enter(Starting, cause)
+func (m *machine) becomeStarting(why signals.Why) {
+	m.enter(Starting, why)
 	if m.Facts.Workspace == "" {
 		m.announce(events.StateStarting)
 	} else {
@@ -49,8 +49,8 @@ func (m *machine) becomeAwake(status sandbox.Status) {
 	m.Sandbox, m.Deadline = status, deadline
 }
 
-func (m *machine) becomeSuspending(cause signals.Why) {
-	m.enter(Suspending, cause)
+func (m *machine) becomeSuspending(why signals.Why) {
+	m.enter(Suspending, why)
 	m.announce(events.StateSuspending)
 }
 
@@ -71,8 +71,8 @@ func (m *machine) becomeFailed(message string) {
 	m.rest(events.StateFailed)
 }
 
-func (m *machine) becomeClosing(cause signals.Why) {
-	m.enter(Closing, cause)
+func (m *machine) becomeClosing(why signals.Why) {
+	m.enter(Closing, why)
 	m.announce(events.StateClosing)
 	m.Cancelled = false
 }
@@ -92,9 +92,9 @@ func (m *machine) followRecord() {
 		phase, m.Cancelled = Closed, false
 	case state == events.StateQueued:
 		phase = Queued
-	case state == events.StateStarting || state == events.StateResuming:
+	case state.Starts():
 		phase = Starting
-	case state == events.StateRunning || state == events.StateIdle:
+	case state.TakesWork():
 		phase = Awake
 	case state == events.StateSuspending:
 		phase = Suspending

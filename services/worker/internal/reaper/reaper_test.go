@@ -107,8 +107,8 @@ func TestWhoIsRoused(t *testing.T) {
 	r.write("alarm", asleep, func(rec *record.Record) { rec.Alarms = []events.Alarm{{At: time.Now()}} })
 	r.write("closed", asleep, closed)
 	r.write("owing", asleep, closed, func(rec *record.Record) { rec.Owed = []record.Owed{{Key: "k"}} })
-	r.publish(named("input").InSubject(), "event")
-	r.publish(named("control").ControlSubject(), "event")
+	r.publish(named("input").InSubject(), anEvent)
+	r.publish(named("control").ControlSubject(), anEvent)
 	_, err := r.store.Join(t.Context(), store.AwakeLine, named("ticket"))
 	require.NoError(t, err)
 	r.running[named("healthy")], r.running[named("not-yet-listed")] = true, true
@@ -138,7 +138,7 @@ func TestOnlyASleeperWhoseSandboxIsGoneIsNotified(t *testing.T) {
 func TestOnlySettledMessagesAreTrimmed(t *testing.T) {
 	r := newRig(t)
 	r.write("a", asleep, r.settle("a"))
-	r.publish(named("a").InSubject(), "unread")
+	r.publish(named("a").InSubject(), anEvent)
 	r.write("b", asleep, r.settle("b"), func(rec *record.Record) { rec.Input.Log = "an earlier stream" })
 	r.running[named("a")], r.running[named("b")] = true, true
 	r.publish("lullwake.in.t", "garbage")
@@ -163,7 +163,7 @@ func TestForgettingWaitsForAllThatRemains(t *testing.T) {
 	r.write("refused")
 	r.remember("refused", "id", time.Now())
 	r.sandboxes = []sandbox.Ref{refOf("sandbox", 2)}
-	r.publish(named("unread").ControlSubject(), "event")
+	r.publish(named("unread").ControlSubject(), anEvent)
 	_, err := r.store.Join(t.Context(), store.OpenLine, named("ticket"))
 	require.NoError(t, err)
 

@@ -163,7 +163,7 @@ func (r *rig) publish(subject, data string) uint64 {
 func (r *rig) settle(name string) func(*record.Record) {
 	log, err := r.store.Log(r.t.Context(), false)
 	require.NoError(r.t, err)
-	sequence := r.publish(named(name).InSubject(), "event")
+	sequence := r.publish(named(name).InSubject(), anEvent)
 	return func(rec *record.Record) { rec.Input = record.Cursor{Log: log.ID, Sequence: sequence} }
 }
 
@@ -172,3 +172,5 @@ func (r *rig) count(stream string) int {
 	require.NoError(r.t, err)
 	return int(s.CachedInfo().State.Msgs)
 }
+
+const anEvent = `{"specversion":"1.0","id":"1","source":"s","type":"t"}`

@@ -63,15 +63,13 @@ func (p *pass) account(ctx context.Context, address events.Address, rec *record.
 // notify tells a session at rest that its sandbox is gone. No watcher reports a deletion from
 // while it was down, and only a session at rest would not notice.
 func (p *pass) notify(ctx context.Context, address events.Address, rec *record.Record) error {
-	if state := rec.Change.State; state != events.StateSuspended && state != events.StateFailed {
+	if !rec.Sleeps() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, judgeTimeout)
 	defer cancel()
 	// The listing may be older than the sandbox.
-	status, err := p.Provider.Get(ctx, sandbox.Ref{
-		Tenant: address.Tenant, Session: address.Session, Incarnation: rec.Incarnation, Namespace: rec.Namespace,
-	})
+	status, err := p.Provider.Get(ctx, rec.Ref(address))
 	if err != nil || status.Phase != sandbox.PhaseAbsent {
 		return err
 	}

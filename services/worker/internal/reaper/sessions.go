@@ -3,7 +3,6 @@ package reaper
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -58,12 +57,8 @@ func need(rec *record.Record, unread, ticket bool) string {
 
 // resting reports whether a session is asleep and no timer of its workflow is overdue.
 func (p *pass) resting(rec *record.Record) bool {
-	timers := []time.Time{rec.LifetimeEnd(), rec.SleepEnd(), rec.AmendAt}
-	if len(rec.Alarms) > 0 {
-		timers = append(timers, rec.Alarms[0].At)
-	}
-	return rec.Change.State == events.StateSuspended &&
-		!slices.ContainsFunc(timers, func(at time.Time) bool { return !at.IsZero() && !at.After(p.Now) })
+	due := record.Earliest(rec.LifetimeEnd(), rec.SleepEnd(), rec.AmendAt, rec.AlarmAt())
+	return rec.Change.State == events.StateSuspended && !rec.Closing() && (due.IsZero() || due.After(p.Now))
 }
 
 // rouse starts a workflow for a session that has none. The list of workflows can be wrong either

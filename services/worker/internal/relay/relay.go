@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -135,9 +134,9 @@ func reachable(rec *record.Record) error {
 	switch {
 	case rec.Incarnation == 0:
 		return tunnel.Errorf(tunnel.NotFound, "no such session")
-	case !rec.Open, state == events.StateClosing, slices.ContainsFunc(rec.Stops, func(s record.Stop) bool { return s.Close }):
+	case !rec.Open, rec.Closing():
 		return tunnel.Errorf(tunnel.Closed, "the session is closed")
-	case state != events.StateRunning && state != events.StateIdle:
+	case !state.TakesWork():
 		return tunnel.Errorf(tunnel.Asleep, "%s", state)
 	}
 	return nil

@@ -25,10 +25,10 @@ type session struct {
 	tunnels int
 	unused  *time.Timer
 
-	// turn is the lock of the link, and of the epoch of the pod that it was dialled for.
-	turn  chan struct{}
-	link  *tunnel.Link
-	epoch uint64
+	// dialling is the lock of the link, and of the epoch of the pod that it was dialled for.
+	dialling chan struct{}
+	link     *tunnel.Link
+	epoch    uint64
 }
 
 // admit counts a tunnel, which the caller must release.
@@ -44,7 +44,7 @@ func (r *relay) admit(address events.Address) (*session, error) {
 	case r.byTenant[address.Tenant] >= maxPerTenant:
 		return nil, tunnel.Errorf(tunnel.TooMany, "the tenant has %d open on one worker", maxPerTenant)
 	case s == nil:
-		s = &session{address: address, active: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+		s = &session{address: address, active: make(chan struct{}, 1), dialling: make(chan struct{}, 1)}
 		s.ctx, s.end = context.WithCancel(r.ctx)
 		r.sessions[address] = s
 		r.running.Go(func() { s.reportActivity(r.Store) })
@@ -115,8 +115,8 @@ func (s *session) reportActivity(streams *store.Store) {
 // linkTo returns the link to the session's runner, dialling if there is none or the pod is a later one.
 func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, rec *record.Record) (*tunnel.Link, error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.dialling <- struct{}{}:
+		defer func() { <-s.dialling }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -126,10 +126,7 @@ func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, rec *re
 		}
 		s.link.Close()
 	}
-	conn, err := provider.Dial(ctx, sandbox.Endpoint{
-		Ref:  sandbox.Ref{Tenant: s.address.Tenant, Session: s.address.Session, Incarnation: rec.Incarnation, Namespace: rec.Namespace},
-		Name: rec.Change.Sandbox, Container: rec.Container,
-	})
+	conn, err := provider.Dial(ctx, sandbox.Endpoint{Ref: rec.Ref(s.address), Name: rec.Change.Sandbox, Container: rec.Container})
 	if err != nil {
 		return nil, err
 	}
