@@ -47,8 +47,10 @@ type Inbox struct {
 	asked, answered map[question]record.Effect
 	// taking is the item that this step's effects are for, if they are for one.
 	taking *Item
-	wakeAt time.Time
-	done   *signals.TaskDone
+	// upgradeAt is the earliest that an outdated runner may be replaced.
+	upgradeAt time.Time
+	wakeAt    time.Time
+	done      *signals.TaskDone
 }
 
 // New returns the inbox of a Triage, Queue or Serve task.
@@ -72,7 +74,7 @@ var (
 	}
 	serveStages = []func(*Inbox){
 		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).sendAlarm, (*Inbox).advance,
-		(*Inbox).answerNudge, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
+		(*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
 	}
 )
 

@@ -12,6 +12,8 @@ import (
 type runner struct {
 	Attachment
 	adopted bool
+	// outdated says that it is of the release before.
+	outdated bool
 	// jobs are oldest first. lanes is how many of them may hold the queue at once.
 	jobs  []*job
 	lanes int

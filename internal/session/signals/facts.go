@@ -17,6 +17,7 @@ const (
 	ReasonPodLost       = "pod_lost"
 	ReasonExternal      = "external"
 	ReasonWorkspaceLost = "workspace_lost"
+	ReasonRunnerUpgrade = "runner_upgrade"
 	ReasonQuota         = events.ReasonQuota
 	ReasonStartFailed   = events.ReasonStartFailed
 	ReasonSuspendFailed = "suspend_failed"

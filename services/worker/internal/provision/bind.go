@@ -164,3 +164,11 @@ func (s *Sandbox) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire
 }
 
 func unreachable(err error) error { return hold.OfSandbox(fmt.Errorf("reach the runner: %w", err)) }
+
+// CanUpgrade reports whether a suspend and a resume would bring the sandbox another runner.
+func (s *Sandbox) CanUpgrade(ctx context.Context) (bool, error) {
+	if upgrader, ok := s.Provider.(sandbox.Upgrader); ok {
+		return upgrader.CanUpgrade(ctx, s.ref())
+	}
+	return false, nil
+}

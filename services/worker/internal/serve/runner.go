@@ -44,6 +44,8 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 			e.Agreed, err = s.runner.Quiesce(ctx)
 			return err
 		})
+	case *inbox.AskUpgrade:
+		e.Possible = s.upgradePossible(ctx)
 	case inbox.Reply:
 		data, _ := json.Marshal(signals.Nudged(e)) // a Nudged always encodes
 		_ = s.nudge.Respond(data)                  // unanswered, the nudge comes again
@@ -74,6 +76,9 @@ func (s *server) attach(ctx context.Context) (err error) {
 		Journal: welcome.Journal, Process: welcome.Process, WorkspaceEmpty: welcome.WorkspaceEmpty, Known: welcome.Known,
 		Capacity: wire.MaxRunning, GracePeriod: s.setup.GracePeriod,
 	})
+	if s.runner.Outdated() {
+		s.inbox.RunnerOutdated()
+	}
 	if !reflect.DeepEqual(s.setup, s.sandbox.Setup()) {
 		s.inbox.Yield()
 	}

@@ -39,6 +39,8 @@ type Sandbox interface {
 	// Serve's goroutine, and what that returns is to be called on that goroutine.
 	KeepIdentity(ctx context.Context, mayRenew bool) (renew func(context.Context) (ended func()), err error)
 	Hindrance() *inbox.Hindrance
+	// CanUpgrade reports whether a suspend and a resume would bring it another runner.
+	CanUpgrade(context.Context) (bool, error)
 	// TryAmend gives the claim the session's labels and expiry, if that is due.
 	TryAmend(ctx context.Context, timeout time.Duration)
 }
@@ -47,6 +49,7 @@ type Sandbox interface {
 type server struct {
 	*Reader
 	sandbox Sandbox
+	began   time.Time
 	news    news
 	// runner is the held stream, and setup what was sent on it.
 	runner *wire.Client
@@ -60,14 +63,13 @@ type server struct {
 // Serve reads the session's events while attached to its runner, until the workflow has something
 // to decide. None of it involves Temporal.
 func Serve(ctx context.Context, r *Reader, box Sandbox) (signals.TaskDone, error) {
-	s := &server{Reader: r, sandbox: box, beside: newBackground()}
+	s := &server{Reader: r, sandbox: box, began: time.Now(), beside: newBackground()}
 	defer s.close()
 	if err := s.listen(); err != nil {
 		return signals.TaskDone{}, err
 	}
-	began := time.Now()
 	err := s.loop(ctx)
-	if hold.IsSandbox(err) && s.inbox.Broke(time.Since(began) > soundAfter && !errors.Is(err, context.DeadlineExceeded)) {
+	if hold.IsSandbox(err) && s.inbox.Broke(time.Since(s.began) > soundAfter && !errors.Is(err, context.DeadlineExceeded)) {
 		zerolog.Ctx(ctx).Info().Err(err).Msg("lost the stream to the runner")
 		err = s.run(ctx, s.carryOut)
 	}
