@@ -66,6 +66,9 @@ func Types() []string { return slices.Sorted(maps.Keys(typeTable)) }
 // TraitsOf returns the traits of a type. A type that is not Lullwake's has none.
 func TraitsOf(eventType string) Traits { return typeTable[eventType] }
 
+// Blank returns the type's data with no field set.
+func (t Traits) Blank() Request { return reflect.New(t.data).Interface().(Request) }
+
 // Overtakes reports whether a request goes ahead of the queue, and so may use the control subject.
 func Overtakes(request Request) bool {
 	if optional, ok := request.(interface{ forced() bool }); ok && !optional.forced() {

@@ -84,7 +84,7 @@ func (in *Inbox) Poll(now time.Time) {
 	in.Reread()
 	in.giveUpOverdue()
 	// Work that has only just begun is saved with its state if it lasts, and by the next poll if not.
-	if !in.runner.busy() || in.record.Change.State == events.StateRunning {
+	if !in.runner.busy() && in.runner.starting == nil || in.record.Change.State == events.StateRunning {
 		in.checkpoint()
 	}
 }

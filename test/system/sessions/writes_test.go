@@ -1,0 +1,56 @@
+package sessions
+
+import (
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
+)
+
+// The seventh is the runner's journal.
+func TestAQuickCommandMakesSixWritesToNATS(t *testing.T) {
+	t.Parallel()
+	stack := harness.Start(t, harness.Local())
+	p := newProbe(t, stack)
+	js, err := jetstream.New(stack.Conn)
+	require.NoError(t, err)
+	streams, err := store.Open(t.Context(), stack.Conn)
+	require.NoError(t, err)
+
+	// run returns how far each stream is once the record has all that a command led to.
+	run := func() map[string]uint64 {
+		id := p.Exec("echo hi")
+		p.OK(id)
+		p.Await("the record to be saved", func() bool {
+			rec, err := streams.Record(t.Context(), p.Address)
+			require.NoError(t, err)
+			return rec.Input.Sequence == p.resultEvent(id).Cause.Sequence && rec.Change.State == events.StateIdle && !rec.Unpublished
+		})
+		reached := map[string]uint64{}
+		for info := range js.ListStreams(t.Context()).Info() {
+			reached[info.Config.Name] = info.State.LastSeq
+		}
+		return reached
+	}
+
+	// On a busy machine even this command can last long enough to be announced.
+	var writes map[string]uint64
+	before := run()
+	p.Await("a command that changes no state", func() bool {
+		states := len(p.States())
+		after := run()
+		writes = map[string]uint64{}
+		for name, sequence := range after {
+			if sequence != before[name] {
+				writes[name] = sequence - before[name]
+			}
+		}
+		before = after
+		return len(p.States()) == states
+	})
+	require.Equal(t, map[string]uint64{events.InStream: 1, "KV_LULLWAKE_LEDGER": 2, events.OutStream: 2, "KV_LULLWAKE_SESSIONS": 1}, writes)
+}
