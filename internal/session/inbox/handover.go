@@ -32,7 +32,7 @@ func (in *Inbox) handOver(c *candidate) {
 	case in.overtaken():
 	case c.uploaded:
 		in.start(c)
-	case r.yielding:
+	case r.yielding, in.upgrading():
 	case r.hindrance != nil:
 		if h := r.hindrance; h.Cause != "" && max(0, min(in.now.Sub(h.Since), in.now.Sub(c.storedAt))) >= h.Patience {
 			in.reject(c, refuse(events.ReasonStartFailed, "%s", record.Clip(h.Cause)))

@@ -71,6 +71,7 @@ func (in *Inbox) describeWait() *events.Wait {
 
 // Touched restarts the idle period from a time of use, such as traffic on a port or terminal.
 func (in *Inbox) Touched(at time.Time) {
+	in.putOffUpgrade(at)
 	if at.After(in.record.ActiveAt) {
 		in.record.ActiveAt = at
 		in.record.SaveLater()

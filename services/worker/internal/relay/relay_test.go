@@ -254,3 +254,11 @@ func TestTouchesAreFew(t *testing.T) {
 	})
 	require.GreaterOrEqual(t, time.Since(began), 2*tunnel.BeatInterval)
 }
+
+func TestASilentTunnelShows(t *testing.T) {
+	r := newRig(t)
+	require.False(t, r.store.MayHaveTunnels(t.Context(), address))
+	_, err := r.open(r.connect("acme"), echoPort)
+	require.NoError(t, err)
+	r.until("the tunnel to show", func() bool { return r.store.MayHaveTunnels(t.Context(), address) })
+}

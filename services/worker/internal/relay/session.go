@@ -98,6 +98,9 @@ func (s *session) touch() {
 
 // reportActivity sends a touch at once and then pauses. One that comes in the pause is late, not lost.
 func (s *session) reportActivity(streams *store.Store) {
+	if stop, err := streams.ShowTunnels(s.address); err == nil { // Without NATS, no tunnel lasts.
+		defer stop()
+	}
 	for {
 		select {
 		case <-s.ctx.Done():
