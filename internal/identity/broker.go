@@ -21,19 +21,19 @@ const (
 	MaxMessage = 256 << 10
 )
 
-// Attestation asks for a pending epoch to be made live.
+// Attestation asks for a pending identity to be made live.
 type Attestation struct {
 	events.Address
-	Epoch     string `json:"epoch"`
+	Identity  string `json:"epoch"`
 	Bootstrap string `json:"bootstrap"`
 	// Token is the pod's projected ServiceAccount token.
 	Token string `json:"token"`
 }
 
-// Renewal asks for a live epoch's lease to start again.
+// Renewal asks for a live identity's lease to start again.
 type Renewal struct {
 	events.Address
-	Epoch      string `json:"epoch"`
+	Identity   string `json:"epoch"`
 	Capability string `json:"capability"`
 }
 
@@ -66,7 +66,7 @@ const (
 
 	// The identity was revoked or replaced, or the bootstrap value is spent, over a minute old or
 	// another's. The first request with the right value spends it, even if a later check fails.
-	CodeUnknownEpoch     = "unknown_epoch"
+	CodeUnknownIdentity  = "unknown_epoch"
 	CodeBootstrapUsed    = "bootstrap_used"
 	CodeBootstrapExpired = "bootstrap_expired"
 	CodeWrongBootstrap   = "wrong_bootstrap"

@@ -31,7 +31,7 @@ type Delivery struct {
 }
 
 // Receipt is the sidecar's answer, as one line of JSON, once it has tried the broker.
-// It only explains: the store says whether the epoch is live.
+// It only explains: the store says whether the identity is live.
 type Receipt struct {
 	Error string `json:"error,omitempty"`
 }

@@ -14,7 +14,7 @@ import (
 // as pending, the broker makes it live, and either revokes it.
 type Identity struct {
 	record.Stamp
-	// ID is random, and empty if the session has no epoch.
+	// ID is random, and empty if the session has no identity.
 	ID      string `json:"id"`
 	Profile string `json:"profile"`
 	// Fence is that of the task that made it. An earlier task may neither replace nor revoke it.
@@ -37,45 +37,45 @@ type Identity struct {
 	LeaseUntil time.Time  `json:"leaseUntil,omitzero"`
 }
 
-// Live reports whether the epoch has been attested, and its lease holds.
+// Live reports whether the identity has been attested, and its lease holds.
 func (e *Identity) Live(now time.Time) bool { return now.Before(e.LeaseUntil) }
 
-// Replace makes e another epoch that can be saved in its place.
+// Replace makes e another identity that can be saved in its place.
 func (e *Identity) Replace(next Identity) {
 	next.Stamp = e.Stamp
 	*e = next
 }
 
-// Binding says which epoch last took an IP address. It counts only while that epoch is live and
+// Binding says which identity last took an IP address. It counts only while that identity is live and
 // has the address.
 type Binding struct {
 	record.Stamp
-	Address events.Address `json:"address"`
-	Epoch   string         `json:"epoch"`
+	Address  events.Address `json:"address"`
+	Identity string         `json:"epoch"`
 }
 
-func epochKey(address events.Address) string { return "epoch." + recordKey(address) }
+func identityKey(address events.Address) string { return "epoch." + recordKey(address) }
 
 // An address has dots or colons, and a key can have neither.
 func bindingKey(ip netip.Addr) string { return "ip." + hex.EncodeToString(ip.Unmap().AsSlice()) }
 
-// Identity returns an empty epoch if the session has none.
+// Identity returns an empty one if the session has none.
 func (s *Store) Identity(ctx context.Context, address events.Address) (*Identity, error) {
-	epoch := &Identity{}
-	return epoch, s.load(ctx, identities, epochKey(address), epoch)
+	ident := &Identity{}
+	return ident, s.load(ctx, identities, identityKey(address), ident)
 }
 
-// SaveIdentity fails with [ErrConflict] if the epoch has been written or revoked since it was read.
-func (s *Store) SaveIdentity(ctx context.Context, address events.Address, epoch *Identity) error {
-	return s.save(ctx, identities, epochKey(address), epoch)
+// SaveIdentity fails with [ErrConflict] if the identity has been written or revoked since it was read.
+func (s *Store) SaveIdentity(ctx context.Context, address events.Address, ident *Identity) error {
+	return s.save(ctx, identities, identityKey(address), ident)
 }
 
-// RevokeIdentity deletes the epoch that was read, whatever has been renewed since, and no later one.
-func (s *Store) RevokeIdentity(ctx context.Context, address events.Address, epoch *Identity) error {
-	for id := epoch.ID; id != "" && epoch.ID == id; {
-		err := s.purge(ctx, identities, identities.subject(epochKey(address)), epoch.Revision)
+// RevokeIdentity deletes the identity that was read, whatever has been renewed since, and no later one.
+func (s *Store) RevokeIdentity(ctx context.Context, address events.Address, ident *Identity) error {
+	for id := ident.ID; id != "" && ident.ID == id; {
+		err := s.purge(ctx, identities, identities.subject(identityKey(address)), ident.Revision)
 		if err == nil {
-			epoch, err = s.Identity(ctx, address)
+			ident, err = s.Identity(ctx, address)
 		}
 		if err != nil {
 			return err
@@ -84,31 +84,31 @@ func (s *Store) RevokeIdentity(ctx context.Context, address events.Address, epoc
 	return nil
 }
 
-// Binding returns an empty binding if no epoch has taken the address lately.
+// Binding returns an empty binding if no identity has taken the address lately.
 func (s *Store) Binding(ctx context.Context, ip netip.Addr) (*Binding, error) {
 	binding := &Binding{}
 	return binding, s.load(ctx, identities, bindingKey(ip), binding)
 }
 
 // SaveBinding fails with [ErrConflict] if the binding has been written since it was read. Like an
-// epoch, it must be saved again at each renewal, or it expires.
+// identity, it must be saved again at each renewal, or it expires.
 func (s *Store) SaveBinding(ctx context.Context, ip netip.Addr, binding *Binding) error {
 	return s.save(ctx, identities, bindingKey(ip), binding)
 }
 
-// Holder returns an address's binding and the epoch that it names, live or not. The epoch is nil if
-// there is no binding, or if that epoch has been revoked or replaced.
+// Holder returns an address's binding and the identity that it names, live or not. The identity is nil if
+// there is no binding, or if that identity has been revoked or replaced.
 func (s *Store) Holder(ctx context.Context, ip netip.Addr) (*Binding, *Identity, error) {
 	binding, err := s.Binding(ctx, ip)
-	if err != nil || binding.Epoch == "" {
+	if err != nil || binding.Identity == "" {
 		return binding, nil, err
 	}
-	epoch, err := s.Identity(ctx, binding.Address)
-	if err != nil || epoch.ID != binding.Epoch {
+	ident, err := s.Identity(ctx, binding.Address)
+	if err != nil || ident.ID != binding.Identity {
 		return binding, nil, err
 	}
-	return binding, epoch, nil
+	return binding, ident, nil
 }
 
-// IdentityStream names the stream behind the bucket of epochs.
+// IdentityStream names the stream behind the bucket of identities.
 func IdentityStream() string { return identities.stream() }

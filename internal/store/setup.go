@@ -244,10 +244,10 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		return config
 	}
 	// Whatever is in use is written at each renewal.
-	epochs := keyValue(identities, "Lullwake: which pod and address each awake session has")
-	epochs.MaxAge = 2 * identity.MaxLease
+	attested := keyValue(identities, "Lullwake: which pod and address each awake session has")
+	attested.MaxAge = 2 * identity.MaxLease
 	return []jetstream.StreamConfig{
-		epochs,
+		attested,
 		keyValue(records, "Lullwake: one record per session"),
 		keyValue(ledger, "Lullwake: one entry per event id"),
 		keyValue(tickets, "Lullwake: each session's place in its tenant's quotas"),

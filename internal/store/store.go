@@ -13,11 +13,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/leader"
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -72,7 +74,7 @@ func Open(ctx context.Context, conn *nats.Conn) (*Store, error) {
 // what it is waiting for.
 func Await(ctx context.Context, what string, try func() error) error {
 	const quietTries, logEvery, interval = 5, 100, 100 * time.Millisecond
-	for tries := 0; ; tries++ {
+	for tries := range retry.Tries(ctx, backoff.NewConstantBackOff(interval)) {
 		err := try()
 		if err == nil || isBadConfig(err) {
 			return err
@@ -80,12 +82,8 @@ func Await(ctx context.Context, what string, try func() error) error {
 		if tries%logEvery == quietTries {
 			zerolog.Ctx(ctx).Info().Err(err).Msg("waiting for " + what)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(interval):
-		}
 	}
+	return ctx.Err()
 }
 
 func isBadConfig(err error) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,8 +39,7 @@ func (c *Client) retry(ctx context.Context, subject string, timeout time.Duratio
 		if err == nil || ctx.Err() == nil && !transient(err) {
 			return err
 		}
-		// The server reports a forbidden publish apart from the request, which only times out.
-		if denied := c.nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) && strings.Contains(denied.Error(), `"`+subject+`"`) {
+		if denied := c.denial(`"` + subject + `"`); denied != nil {
 			return denied
 		}
 		if ctx.Err() == nil {
@@ -61,6 +61,15 @@ func (c *Client) retry(ctx context.Context, subject string, timeout time.Duratio
 	return ctx.Err()
 }
 
+// denial returns the server's refusal of a subject that has part in it. That is reported apart from
+// the request, which only goes unanswered.
+func (c *Client) denial(part string) error {
+	if err := c.nc.LastError(); errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), part) {
+		return err
+	}
+	return nil
+}
+
 func transient(err error) bool {
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		return refusal.Code == api.CodeUnavailable
@@ -68,15 +77,10 @@ func transient(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return refusal.Code == 429 || refusal.Code >= 500 && !streamFull(err)
 	}
-	for _, passing := range []error{
+	return slices.ContainsFunc([]error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
 		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected,
-	} {
-		if errors.Is(err, passing) {
-			return true
-		}
-	}
-	return false
+	}, func(passing error) bool { return errors.Is(err, passing) })
 }
 
 // streamFull reads the description because the server has one code for all failures to store.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -64,8 +63,7 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 		case code != tunnel.Broken, s.client.nc.IsClosed(), errors.Is(err, nats.ErrMaxPayload):
 			return nil, s.explainTunnel(err)
 		default:
-			// The server reports what it forbids apart from the request, which only goes unanswered.
-			if denied := s.client.nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) && strings.Contains(denied.Error(), bus.Prefix) {
+			if denied := s.client.denial(bus.Prefix); denied != nil {
 				return nil, denied
 			}
 			obstacle = fmt.Errorf("%w (%s)", ErrUnavailable, err.Error())

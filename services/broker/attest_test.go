@@ -24,21 +24,21 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 )
 
-func TestAttestationBindsTheEpochOnce(t *testing.T) {
+func TestAttestationBindsTheIdentityOnce(t *testing.T) {
 	r := newRig(t)
 	for session, ip := range map[string]netip.Addr{"four": podIP, "six": netip.MustParseAddr("fd00::1")} {
 		s := r.live(session, ip)
 		assert.Equal(t, []string{"get pods", "create tokenreviews", "get pods"}, r.calls())
-		binding, epoch, err := r.store.Holder(t.Context(), ip)
+		binding, ident, err := r.store.Holder(t.Context(), ip)
 		require.NoError(t, err)
 		assert.Equal(t, s.request.Address, binding.Address)
-		assert.Equal(t, ip, epoch.IP)
-		assert.WithinDuration(t, time.Now().Add(DefaultLease), epoch.LeaseUntil, patience)
-		assert.NotContains(t, fmt.Sprint(epoch), s.renewal.Capability)
+		assert.Equal(t, ip, ident.IP)
+		assert.WithinDuration(t, time.Now().Add(DefaultLease), ident.LeaseUntil, patience)
+		assert.NotContains(t, fmt.Sprint(ident), s.renewal.Capability)
 
 		assert.Equal(t, identity.CodeBootstrapUsed, codeOf(s.attest()))
 		assert.Empty(t, r.calls())
-		assert.Equal(t, epoch, s.epoch(), "a replay changed the epoch")
+		assert.Equal(t, ident, s.identity(), "a replay changed the epoch")
 	}
 }
 
@@ -48,24 +48,24 @@ func TestWithoutTheBootstrapValueNothingIsAskedOrChanged(t *testing.T) {
 		code  string
 		spoil func(*sandbox)
 	}{
-		"session":  {identity.CodeUnknownEpoch, func(s *sandbox) { s.request.Session = "nobody" }},
-		"no-epoch": {identity.CodeUnknownEpoch, func(s *sandbox) { s.request.Session, s.request.Epoch = "nobody", "" }},
-		"epoch":    {identity.CodeUnknownEpoch, func(s *sandbox) { s.request.Epoch = "another" }},
-		"revoked":  {identity.CodeUnknownEpoch, (*sandbox).revoke},
+		"session":  {identity.CodeUnknownIdentity, func(s *sandbox) { s.request.Session = "nobody" }},
+		"no-epoch": {identity.CodeUnknownIdentity, func(s *sandbox) { s.request.Session, s.request.Identity = "nobody", "" }},
+		"epoch":    {identity.CodeUnknownIdentity, func(s *sandbox) { s.request.Identity = "another" }},
+		"revoked":  {identity.CodeUnknownIdentity, (*sandbox).revoke},
 		"wildcard": {identity.CodeBadRequest, func(s *sandbox) { s.request.Session = "*" }},
 		"no-token": {identity.CodeBadRequest, func(s *sandbox) { s.request.Token = "" }},
 		"wrong":    {identity.CodeWrongBootstrap, func(s *sandbox) { s.request.Bootstrap += "x" }},
 		"empty":    {identity.CodeWrongBootstrap, func(s *sandbox) { s.request.Bootstrap = "" }},
-		"hash":     {identity.CodeWrongBootstrap, func(s *sandbox) { s.request.Bootstrap = s.epoch().Bootstrap }},
+		"hash":     {identity.CodeWrongBootstrap, func(s *sandbox) { s.request.Bootstrap = s.identity().Bootstrap }},
 		"expired": {identity.CodeBootstrapExpired, func(s *sandbox) {
-			s.changeEpoch(func(e *store.Identity) { e.BootstrapExpires = time.Now() })
+			s.changeIdentity(func(e *store.Identity) { e.BootstrapExpires = time.Now() })
 		}},
 	} {
 		s := r.pending(name, podIP)
 		c.spoil(s)
-		before := s.epoch()
+		before := s.identity()
 		assert.Equal(t, c.code, codeOf(s.attest()), name)
-		assert.Equal(t, before, s.epoch(), name)
+		assert.Equal(t, before, s.identity(), name)
 		assert.Empty(t, r.calls(), name)
 	}
 }
@@ -101,14 +101,14 @@ func TestBadEvidenceIsRefusedAndSpendsTheBootstrapValue(t *testing.T) {
 
 		"deleted-meanwhile": {identity.CodePodGone, duringReview((*sandbox).deletePod)},
 		"moved-meanwhile":   {identity.CodeWrongAddress, duringReview(deaths["moved"])},
-		"revoked-meanwhile": {identity.CodeUnknownEpoch, duringReview((*sandbox).revoke)},
+		"revoked-meanwhile": {identity.CodeUnknownIdentity, duringReview((*sandbox).revoke)},
 	} {
 		r.onReview = func() {}
 		s := r.pending(name, podIP)
 		c.spoil(s)
 		assert.Equal(t, c.code, codeOf(s.attest()), name)
-		assert.False(t, s.epoch().Live(time.Now()), name)
-		assert.Empty(t, s.epoch().Bootstrap, name)
+		assert.False(t, s.identity().Live(time.Now()), name)
+		assert.Empty(t, s.identity().Bootstrap, name)
 	}
 	r.onReview = func() {}
 	assert.NoError(t, neighbour.attest())
@@ -160,14 +160,14 @@ func TestAnAddressPassesOnOnlyOnceItsPodHasLostIt(t *testing.T) {
 		require.NoError(t, older.renew(), name)
 
 		die(older)
-		newer.newEpoch()
+		newer.newIdentity()
 		require.NoError(t, newer.attest(), name)
-		assert.Empty(t, older.epoch().ID, name)
+		assert.Empty(t, older.identity().ID, name)
 	}
 
-	// An epoch that is bound, and not yet live, holds its address too.
+	// An identity that is bound, and not yet live, holds its address too.
 	halfway := r.pending("halfway", nextIP(&ip))
-	require.NoError(t, r.store.SaveBinding(t.Context(), ip, &store.Binding{Address: halfway.request.Address, Epoch: halfway.request.Epoch}))
+	require.NoError(t, r.store.SaveBinding(t.Context(), ip, &store.Binding{Address: halfway.request.Address, Identity: halfway.request.Identity}))
 	assert.Equal(t, identity.CodeAddressTaken, codeOf(r.pending("rival", ip).attest()))
 
 	// An API server that cannot say costs the holder nothing.
@@ -177,22 +177,22 @@ func TestAnAddressPassesOnOnlyOnceItsPodHasLostIt(t *testing.T) {
 	})
 	assert.ErrorContains(t, newer.attest(), "etcd is away")
 	assert.ErrorContains(t, older.renew(), "etcd is away")
-	assert.True(t, older.epoch().Live(time.Now()))
-	assert.False(t, newer.epoch().Live(time.Now()))
+	assert.True(t, older.identity().Live(time.Now()))
+	assert.False(t, newer.identity().Live(time.Now()))
 
-	// A pod's next epoch takes over from its last.
+	// A pod's next identity takes over from its last.
 	older.cluster.ReactionChain = older.cluster.ReactionChain[1:]
-	older.newEpoch()
+	older.newIdentity()
 	assert.NoError(t, older.attest())
 }
 
 func TestRenewal(t *testing.T) {
 	r, ip := newRig(t), otherIP
 	s := r.live("good", podIP)
-	before := s.epoch().LeaseUntil
+	before := s.identity().LeaseUntil
 	require.NoError(t, s.renew())
 	require.NoError(t, s.renew(), "the capability token is not used up")
-	assert.True(t, s.epoch().LeaseUntil.After(before))
+	assert.True(t, s.identity().LeaseUntil.After(before))
 
 	for name, c := range map[string]struct {
 		code  string
@@ -201,26 +201,26 @@ func TestRenewal(t *testing.T) {
 		"capability": {identity.CodeWrongCapability, func(other *sandbox) { other.renewal.Capability = s.renewal.Capability }},
 		"bootstrap":  {identity.CodeWrongCapability, func(s *sandbox) { s.renewal.Capability = s.request.Bootstrap }},
 		"pending": {identity.CodeWrongCapability, func(s *sandbox) {
-			s.newEpoch()
-			s.renewal.Epoch, s.renewal.Capability = s.request.Epoch, ""
+			s.newIdentity()
+			s.renewal.Identity, s.renewal.Capability = s.request.Identity, ""
 		}},
 		"source":   {identity.CodeWrongAddress, func(s *sandbox) { s.ip = podIP }},
-		"revoked":  {identity.CodeUnknownEpoch, (*sandbox).revoke},
-		"replaced": {identity.CodeUnknownEpoch, (*sandbox).newEpoch},
-		"lapsed":   {identity.CodeLeaseLapsed, func(s *sandbox) { s.changeEpoch(func(e *store.Identity) { e.LeaseUntil = time.Now() }) }},
+		"revoked":  {identity.CodeUnknownIdentity, (*sandbox).revoke},
+		"replaced": {identity.CodeUnknownIdentity, (*sandbox).newIdentity},
+		"lapsed":   {identity.CodeLeaseLapsed, func(s *sandbox) { s.changeIdentity(func(e *store.Identity) { e.LeaseUntil = time.Now() }) }},
 	} {
 		s := r.live(name, nextIP(&ip))
 		c.spoil(s)
-		before := s.epoch()
+		before := s.identity()
 		r.calls()
 		assert.Equal(t, c.code, codeOf(s.renew()), name)
-		assert.Equal(t, before, s.epoch(), name)
+		assert.Equal(t, before, s.identity(), name)
 		assert.Empty(t, r.calls(), name)
 	}
 
 	s.deletePod()
 	assert.Equal(t, identity.CodePodGone, codeOf(s.renew()))
-	assert.Empty(t, s.epoch().ID)
+	assert.Empty(t, s.identity().ID)
 }
 
 func TestAnswersOverHTTP(t *testing.T) {
@@ -247,13 +247,13 @@ func TestAnswersOverHTTP(t *testing.T) {
 
 	s := r.pending("s", podIP)
 	expect(http.StatusForbidden, identity.CodeWrongAddress, otherIP, s.request)
-	s.newEpoch()
+	s.newIdentity()
 	expect(http.StatusBadRequest, identity.CodeBadRequest, otherIP, "text")
-	huge, noEpoch, noSession := s.request, s.request, s.request
-	huge.Token, noEpoch.Epoch, noSession.Session = strings.Repeat("x", identity.MaxMessage), "guess", "guess"
+	huge, noIdentity, noSession := s.request, s.request, s.request
+	huge.Token, noIdentity.Identity, noSession.Session = strings.Repeat("x", identity.MaxMessage), "guess", "guess"
 	expect(http.StatusBadRequest, identity.CodeBadRequest, otherIP, huge)
-	assert.Equal(t, expect(http.StatusForbidden, identity.CodeUnknownEpoch, otherIP, noEpoch),
-		expect(http.StatusForbidden, identity.CodeUnknownEpoch, otherIP, noSession), "the answer tells which sessions exist")
+	assert.Equal(t, expect(http.StatusForbidden, identity.CodeUnknownIdentity, otherIP, noIdentity),
+		expect(http.StatusForbidden, identity.CodeUnknownIdentity, otherIP, noSession), "the answer tells which sessions exist")
 
 	// One source's flood, even in this session's name, leaves the handshake alone.
 	guess := s.request
@@ -269,7 +269,7 @@ func TestAnswersOverHTTP(t *testing.T) {
 	var lease identity.Lease
 	require.NoError(t, json.Unmarshal([]byte(body), &lease))
 	assert.Equal(t, DefaultLease, lease.Duration())
-	status, body = post(podIP, identity.RenewPath, identity.Renewal{Address: s.request.Address, Epoch: s.request.Epoch, Capability: lease.Capability})
+	status, body = post(podIP, identity.RenewPath, identity.Renewal{Address: s.request.Address, Identity: s.request.Identity, Capability: lease.Capability})
 	assert.Equal(t, http.StatusOK, status)
 	assert.JSONEq(t, `{"leaseMs":600000}`, body)
 

@@ -54,7 +54,7 @@ func TestAnAddressIsKnownFromAttestationToRevocation(t *testing.T) {
 	require.NoError(t, s.attest())
 	caller, err := slow(netip.AddrFrom16(podIP.As16()), "")
 	require.NoError(t, err)
-	assert.Equal(t, proxy.Caller{Address: s.request.Address, Profile: "attested", Grant: s.request.Epoch}, caller)
+	assert.Equal(t, proxy.Caller{Address: s.request.Address, Profile: "attested", Grant: s.request.Identity}, caller)
 	assert.ErrorIs(t, errorOf(slow(otherIP, "")), proxy.ErrUnknown)
 	assert.ErrorIs(t, errorOf(slow(podIP, "a bad key")), proxy.ErrUnknown)
 
@@ -64,8 +64,8 @@ func TestAnAddressIsKnownFromAttestationToRevocation(t *testing.T) {
 	assert.ErrorIs(t, errorOf(quick(podIP, "")), proxy.ErrUnknown)
 	assert.NoError(t, errorOf(slow(podIP, "")), "nothing was cached")
 
-	// The binding outlives its epoch, and does not pass to the next.
-	s.newEpoch()
+	// The binding outlives its identity, and does not pass to the next.
+	s.newIdentity()
 	assert.ErrorIs(t, errorOf(quick(podIP, "")), proxy.ErrUnknown)
 }
 
@@ -75,12 +75,12 @@ func TestTheCacheEndsWithTheLease(t *testing.T) {
 	lapsing, renewed := r.live("lapsing", podIP), r.live("renewed", otherIP)
 	until := time.Now().Add(time.Second)
 	for _, s := range []*sandbox{lapsing, renewed} {
-		s.changeEpoch(func(e *store.Identity) { e.LeaseUntil = until })
+		s.changeIdentity(func(e *store.Identity) { e.LeaseUntil = until })
 		if _, err := identify(s.ip, ""); time.Now().Before(until) {
 			require.NoError(t, err)
 		}
 	}
-	renewed.changeEpoch(func(e *store.Identity) { e.LeaseUntil = until.Add(time.Hour) })
+	renewed.changeIdentity(func(e *store.Identity) { e.LeaseUntil = until.Add(time.Hour) })
 	time.Sleep(time.Until(until))
 	assert.ErrorIs(t, errorOf(identify(lapsing.ip, "")), proxy.ErrUnknown)
 	assert.NoError(t, errorOf(identify(renewed.ip, "")))
@@ -97,7 +97,7 @@ func TestADeadPodsAddressInheritsNothing(t *testing.T) {
 
 		// Nobody asks, and no worker runs.
 		die(s)
-		require.Eventually(t, func() bool { return s.epoch().ID == "" }, patience, tick, name)
+		require.Eventually(t, func() bool { return s.identity().ID == "" }, patience, tick, name)
 		assert.ErrorIs(t, errorOf(identify(s.ip, "")), proxy.ErrUnknown, name)
 	}
 }
@@ -107,7 +107,7 @@ func TestAPodThatDiedUnwatchedIsFoundOut(t *testing.T) {
 	s := r.live("s", podIP)
 	s.deletePod()
 	assert.ErrorIs(t, errorOf(r.callers(forEver, true)(podIP, "")), proxy.ErrUnknown)
-	assert.Empty(t, s.epoch().ID)
+	assert.Empty(t, s.identity().ID)
 }
 
 func TestTheWatchFollowsTheProfileFile(t *testing.T) {
@@ -117,11 +117,11 @@ func TestTheWatchFollowsTheProfileFile(t *testing.T) {
 	before, after := r.live("before", podIP), r.pendingIn("elsewhere", "after", otherIP)
 	require.NoError(t, after.attest())
 	before.awaitShown()
-	assert.False(t, r.pods.Shows(after.epoch()))
+	assert.False(t, r.pods.Shows(after.identity()))
 
 	require.NoError(t, os.WriteFile(r.profiles, []byte("tenants: {default: {namespace: elsewhere}}"), 0o600))
 	after.awaitShown()
-	assert.False(t, r.pods.Shows(before.epoch()))
+	assert.False(t, r.pods.Shows(before.identity()))
 
 	// A watched pod costs the API server nothing. A session that stayed behind still works.
 	identify := r.callers(forEver, true)
@@ -171,6 +171,23 @@ func TestAKeyLastsAsLongAsItsSessionIsOpen(t *testing.T) {
 	key = r.setRecord("attested", "attested", true, opened)
 	assert.ErrorContains(t, errorOf(identify(otherIP, key)), "identity on")
 	assert.NoError(t, errorOf(r.callers(cache, false)(otherIP, key)), "the local provider has only keys")
+}
+
+func TestASleepersKeyIsRefused(t *testing.T) {
+	r := newRig(t)
+	for state, refused := range map[events.State]bool{events.StateSuspended: true, events.StateFailed: true, events.StateResuming: false} {
+		address := events.Address{Tenant: catalog.DefaultName, Session: string(state)}
+		key := r.setRecord(address.Session, "default", true, time.Now())
+		record, err := r.store.Record(t.Context(), address)
+		require.NoError(t, err)
+		record.Change.State = state
+		require.NoError(t, r.store.SaveRecord(t.Context(), address, record))
+		if err := errorOf(r.callers(forEver, true)(otherIP, key)); refused {
+			assert.ErrorContains(t, err, "asleep", state)
+		} else {
+			assert.NoError(t, err, state)
+		}
+	}
 }
 
 func TestWithoutNATSNobodyIsKnown(t *testing.T) {

@@ -150,7 +150,7 @@ type sandbox struct {
 
 var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
-// pending makes a pod, and an epoch for it as the worker would.
+// pending makes a pod, and an identity for it as the worker would.
 func (r *rig) pending(session string, ip netip.Addr) *sandbox {
 	return r.pendingIn(catalog.DefaultNamespace, session, ip)
 }
@@ -175,7 +175,7 @@ func (r *rig) pendingIn(namespace, session string, ip netip.Addr) *sandbox {
 		},
 	}}
 	r.reviews.Store(s.request.Token, s.review)
-	s.newEpoch()
+	s.newIdentity()
 	return s
 }
 
@@ -185,13 +185,13 @@ func (r *rig) live(session string, ip netip.Addr) *sandbox {
 	return s
 }
 
-func (s *sandbox) newEpoch() {
+func (s *sandbox) newIdentity() {
 	var hash string
-	s.request.Epoch = rand.Text()
+	s.request.Identity = rand.Text()
 	s.request.Bootstrap, hash = identity.NewSecret()
-	s.changeEpoch(func(e *store.Identity) {
+	s.changeIdentity(func(e *store.Identity) {
 		e.Replace(store.Identity{
-			ID: s.request.Epoch, Profile: "attested", Namespace: s.pod.Namespace, Pod: s.pod.Name,
+			ID: s.request.Identity, Profile: "attested", Namespace: s.pod.Namespace, Pod: s.pod.Name,
 			PodUID: string(s.pod.UID), SandboxUID: "box-" + s.request.Session,
 			Bootstrap: hash, BootstrapExpires: time.Now().Add(time.Hour),
 		})
@@ -201,7 +201,7 @@ func (s *sandbox) newEpoch() {
 func (s *sandbox) attest() error {
 	lease, err := s.authority.Attest(s.t.Context(), s.ip, s.request)
 	if err == nil {
-		s.renewal = identity.Renewal{Address: s.request.Address, Epoch: s.request.Epoch, Capability: lease.Capability}
+		s.renewal = identity.Renewal{Address: s.request.Address, Identity: s.request.Identity, Capability: lease.Capability}
 	}
 	return err
 }
@@ -211,20 +211,20 @@ func (s *sandbox) renew() error {
 	return err
 }
 
-func (s *sandbox) epoch() *store.Identity {
-	epoch, err := s.store.Identity(s.t.Context(), events.Address{Tenant: catalog.DefaultName, Session: s.pod.Name[len("pod-"):]})
+func (s *sandbox) identity() *store.Identity {
+	ident, err := s.store.Identity(s.t.Context(), events.Address{Tenant: catalog.DefaultName, Session: s.pod.Name[len("pod-"):]})
 	assert.NoError(s.t, err)
-	return epoch
+	return ident
 }
 
-func (s *sandbox) changeEpoch(change func(*store.Identity)) {
-	epoch := s.epoch()
-	change(epoch)
-	require.NoError(s.t, s.store.SaveIdentity(s.t.Context(), s.request.Address, epoch))
+func (s *sandbox) changeIdentity(change func(*store.Identity)) {
+	ident := s.identity()
+	change(ident)
+	require.NoError(s.t, s.store.SaveIdentity(s.t.Context(), s.request.Address, ident))
 }
 
 func (s *sandbox) revoke() {
-	require.NoError(s.t, s.store.RevokeIdentity(s.t.Context(), s.request.Address, s.epoch()))
+	require.NoError(s.t, s.store.RevokeIdentity(s.t.Context(), s.request.Address, s.identity()))
 }
 
 func (s *sandbox) changePod(change func(*corev1.Pod)) {
@@ -237,8 +237,8 @@ func (s *sandbox) deletePod() {
 }
 
 func (s *sandbox) awaitShown() {
-	epoch := s.epoch()
-	require.Eventually(s.t, func() bool { return s.pods.Shows(epoch) }, patience, tick)
+	ident := s.identity()
+	require.Eventually(s.t, func() bool { return s.pods.Shows(ident) }, patience, tick)
 }
 
 func onPod(change func(*corev1.Pod)) func(*sandbox) { return func(s *sandbox) { s.changePod(change) } }

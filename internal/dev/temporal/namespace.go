@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/ring"
 )
 
@@ -39,17 +40,12 @@ func (s *Server) AddNamespace(ctx context.Context, namespace string) error {
 		return err
 	}
 	defer conn.Close()
-	for {
-		err := prepareNamespace(ctx, conn, namespace)
-		if err == nil {
+	for range retry.Tries(ctx, retry.Doubling(pollInterval, pollInterval)) {
+		if err = prepareNamespace(ctx, conn, namespace); err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w; the last answer was: %w", ctx.Err(), err)
-		case <-time.After(pollInterval):
-		}
 	}
+	return fmt.Errorf("%w; the last answer was: %w", ctx.Err(), err)
 }
 
 func prepareNamespace(ctx context.Context, conn *grpc.ClientConn, namespace string) error {

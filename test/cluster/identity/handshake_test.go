@@ -33,7 +33,7 @@ func (r sharedRig) badHandshakes(t *testing.T) {
 			ID: id, Profile: "attested", Bootstrap: hash, BootstrapExpires: time.Now().Add(life),
 			Namespace: pod.Namespace, Pod: pod.Name, PodUID: string(pod.UID), SandboxUID: string(metav1.GetControllerOf(pod).UID),
 		})
-		return identity.Attestation{Address: s.Address, Epoch: id, Bootstrap: bootstrap, Token: r.projectedToken(t, pod)}
+		return identity.Attestation{Address: s.Address, Identity: id, Bootstrap: bootstrap, Token: r.projectedToken(t, pod)}
 	}
 	withToken := func(token string) identity.Attestation {
 		attempt := pending(time.Hour)
@@ -62,7 +62,7 @@ func (r sharedRig) badHandshakes(t *testing.T) {
 	require.Empty(t, here.attest(good))
 	require.Equal(t, identity.CodeBootstrapUsed, here.attest(good))
 	require.Equal(t, identity.CodeBootstrapUsed, elsewhere.attest(good))
-	require.Equal(t, good.Epoch, s.requireBound().ID)
+	require.Equal(t, good.Identity, s.requireBound().ID)
 	here.requireAnswers(servedAs(s))
 	elsewhere.requireAnswers(unknown)
 }

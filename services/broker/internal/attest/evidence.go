@@ -23,8 +23,8 @@ const (
 
 var errPodGone = refuse(identity.CodePodGone, "the epoch's pod is gone, is being deleted, or has lost its address")
 
-func (a *Authority) checkPod(ctx context.Context, epoch *store.Identity, from netip.Addr) error {
-	pod, err := a.Pods.Read(ctx, epoch)
+func (a *Authority) checkPod(ctx context.Context, ident *store.Identity, from netip.Addr) error {
+	pod, err := a.Pods.Read(ctx, ident)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (a *Authority) checkPod(ctx context.Context, epoch *store.Identity, from ne
 			"the request comes from %s, which is not the pod's address; no NAT or proxy may stand between a pod and the broker", from)
 	case pod.Spec.ServiceAccountName != a.ServiceAccount:
 		return refuse(identity.CodeWrongServiceAccount, "the pod does not run as the ServiceAccount %s", a.ServiceAccount)
-	case owner == nil || owner.Kind != "Sandbox" || string(owner.UID) != epoch.SandboxUID:
+	case owner == nil || owner.Kind != "Sandbox" || string(owner.UID) != ident.SandboxUID:
 		return refuse(identity.CodeWrongOwner, "the pod is not controlled by the session's Sandbox")
 	case pod.Spec.HostNetwork:
 		return refuse(identity.CodeHostNetwork, "the pod uses the host's network, so its address is not its own")
@@ -46,7 +46,7 @@ func (a *Authority) checkPod(ctx context.Context, epoch *store.Identity, from ne
 	return nil
 }
 
-func (a *Authority) checkToken(ctx context.Context, epoch *store.Identity, token string) error {
+func (a *Authority) checkToken(ctx context.Context, ident *store.Identity, token string) error {
 	review, err := a.Reviews.Create(ctx, &authv1.TokenReview{
 		Spec: authv1.TokenReviewSpec{Token: token, Audiences: []string{identity.Audience}},
 	}, metav1.CreateOptions{})
@@ -55,12 +55,12 @@ func (a *Authority) checkToken(ctx context.Context, epoch *store.Identity, token
 	}
 	// An authenticator that knows nothing of audiences accepts a token and names none.
 	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, identity.Audience) {
-		zerolog.Ctx(ctx).Info().Str("epoch", epoch.ID).Str("cause", review.Status.Error).Msg("the API server did not accept a token")
+		zerolog.Ctx(ctx).Info().Str("epoch", ident.ID).Str("cause", review.Status.Error).Msg("the API server did not accept a token")
 		return refuse(identity.CodeBadToken, "the API server does not accept the token for the audience %s", identity.Audience)
 	}
 	user := review.Status.User
-	if user.Username != "system:serviceaccount:"+epoch.Namespace+":"+a.ServiceAccount ||
-		!slices.Equal(user.Extra[podNameKey], []string{epoch.Pod}) || !slices.Equal(user.Extra[podUIDKey], []string{epoch.PodUID}) {
+	if user.Username != "system:serviceaccount:"+ident.Namespace+":"+a.ServiceAccount ||
+		!slices.Equal(user.Extra[podNameKey], []string{ident.Pod}) || !slices.Equal(user.Extra[podUIDKey], []string{ident.PodUID}) {
 		return refuse(identity.CodeWrongToken, "the token was not issued to the epoch's pod")
 	}
 	return nil

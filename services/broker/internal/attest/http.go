@@ -28,10 +28,10 @@ const (
 func (a *Authority) Handler() http.Handler {
 	attempts, mux := pace.NewRates(attemptsPerSecond, attemptsBurst), http.NewServeMux()
 	mux.Handle("POST "+identity.AttestPath, route[identity.Attestation]{
-		attempts, "attestation", a.Attest, func(r identity.Attestation) (events.Address, string) { return r.Address, r.Epoch },
+		attempts, "attestation", a.Attest, func(r identity.Attestation) (events.Address, string) { return r.Address, r.Identity },
 	})
 	mux.Handle("POST "+identity.RenewPath, route[identity.Renewal]{
-		attempts, "renewal", a.Renew, func(r identity.Renewal) (events.Address, string) { return r.Address, r.Epoch },
+		attempts, "renewal", a.Renew, func(r identity.Renewal) (events.Address, string) { return r.Address, r.Identity },
 	})
 	return mux
 }
@@ -41,7 +41,7 @@ type route[Request any] struct {
 	name     string
 	judge    func(context.Context, netip.Addr, Request) (identity.Lease, error)
 	// subject is what may be logged of a request.
-	subject func(Request) (address events.Address, epoch string)
+	subject func(Request) (address events.Address, ident string)
 }
 
 func (r route[Request]) ServeHTTP(w http.ResponseWriter, received *http.Request) {
@@ -62,9 +62,9 @@ func (r route[Request]) ServeHTTP(w http.ResponseWriter, received *http.Request)
 	defer cancel()
 	lease, err := r.judge(ctx, from, request)
 
-	address, epoch := r.subject(request)
+	address, ident := r.subject(request)
 	log := zerolog.Ctx(ctx).With().Stringer("ip", from).
-		Str("tenant", clip(address.Tenant)).Str("session", clip(address.Session)).Str("epoch", clip(epoch)).Logger()
+		Str("tenant", clip(address.Tenant)).Str("session", clip(address.Session)).Str("epoch", clip(ident)).Logger()
 	refusal, refused := errors.AsType[*identity.Refusal](err)
 	switch {
 	case err == nil:

@@ -30,7 +30,7 @@ type finding struct {
 	began time.Time
 }
 
-// cache keeps callers that were found. It does not remember that one was unknown, because its epoch
+// cache keeps callers that were found. It does not remember that one was unknown, because its identity
 // may go live at any moment; the reads that this costs are shared and paced instead.
 type cache struct {
 	life    time.Duration

@@ -54,22 +54,22 @@ func (c *Callers) Identify(ctx context.Context, from netip.Addr, key string) (pr
 		return proxy.Caller{}, unknown("the request has no key")
 	}
 	from = from.Unmap()
-	return c.cache.get(ctx, from.String(), func(ctx context.Context) (finding, error) { return c.readEpoch(ctx, from) })
+	return c.cache.get(ctx, from.String(), func(ctx context.Context) (finding, error) { return c.readIdentity(ctx, from) })
 }
 
-func (c *Callers) readEpoch(ctx context.Context, ip netip.Addr) (finding, error) {
+func (c *Callers) readIdentity(ctx context.Context, ip netip.Addr) (finding, error) {
 	if !c.config.Connected() {
 		return finding{}, errDisconnected
 	}
-	binding, epoch, err := c.config.Store.Holder(ctx, ip)
+	binding, ident, err := c.config.Store.Holder(ctx, ip)
 	if err != nil {
 		return finding{}, err
 	}
-	known := epoch != nil && epoch.IP == ip && epoch.Live(time.Now())
-	watched := known && c.config.Pods.Shows(epoch)
+	known := ident != nil && ident.IP == ip && ident.Live(time.Now())
+	watched := known && c.config.Pods.Shows(ident)
 	if known && !watched {
 		// The pod has died, or the watch has yet to show it.
-		if known, err = c.config.Pods.Confirm(ctx, binding.Address, epoch, ip); err != nil {
+		if known, err = c.config.Pods.Confirm(ctx, binding.Address, ident, ip); err != nil {
 			return finding{}, err
 		}
 	}
@@ -77,8 +77,8 @@ func (c *Callers) readEpoch(ctx context.Context, ip netip.Addr) (finding, error)
 		return finding{}, unknown("%s has no live identity, and the request has no key", ip)
 	}
 	return finding{
-		caller: proxy.Caller{Address: binding.Address, Profile: epoch.Profile, Grant: epoch.ID},
-		holds:  func(now time.Time) bool { return epoch.Live(now) && (!watched || c.config.Pods.Shows(epoch)) },
+		caller: proxy.Caller{Address: binding.Address, Profile: ident.Profile, Grant: ident.ID},
+		holds:  func(now time.Time) bool { return ident.Live(now) && (!watched || c.config.Pods.Shows(ident)) },
 	}, nil
 }
 

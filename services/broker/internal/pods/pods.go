@@ -1,4 +1,4 @@
-// Package pods tells whether an epoch's pod still has its address, and revokes the epoch if not.
+// Package pods tells whether an identity's pod still has its address, and revokes the identity if not.
 package pods
 
 import (
@@ -29,34 +29,34 @@ type Pods struct {
 // New returns a view that shows nothing until [Pods.Follow] runs.
 func New(api coreclient.PodsGetter, s *store.Store) *Pods { return &Pods{api: api, store: s} }
 
-// Read asks the API server for an epoch's pod. It returns nil if that is gone or on its way out.
-func (p *Pods) Read(ctx context.Context, epoch *store.Identity) (*corev1.Pod, error) {
-	pod, err := p.api.Pods(epoch.Namespace).Get(ctx, epoch.Pod, metav1.GetOptions{})
+// Read asks the API server for an identity's pod. It returns nil if that is gone or on its way out.
+func (p *Pods) Read(ctx context.Context, ident *store.Identity) (*corev1.Pod, error) {
+	pod, err := p.api.Pods(ident.Namespace).Get(ctx, ident.Pod, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case err != nil:
-		return nil, fmt.Errorf("read pod %s/%s: %w", epoch.Namespace, epoch.Pod, err)
-	case !serves(pod, epoch):
+		return nil, fmt.Errorf("read pod %s/%s: %w", ident.Namespace, ident.Pod, err)
+	case !serves(pod, ident):
 		return nil, nil
 	}
 	return pod, nil
 }
 
-// Confirm asks the API server whether an epoch's pod still has ip, and revokes the epoch if not.
+// Confirm asks the API server whether an identity's pod still has ip, and revokes the identity if not.
 // Only its word will do for that, since a watch may be behind.
-func (p *Pods) Confirm(ctx context.Context, address events.Address, epoch *store.Identity, ip netip.Addr) (bool, error) {
-	pod, err := p.Read(ctx, epoch)
+func (p *Pods) Confirm(ctx context.Context, address events.Address, ident *store.Identity, ip netip.Addr) (bool, error) {
+	pod, err := p.Read(ctx, ident)
 	if err != nil {
 		return false, err
 	}
 	if pod != nil && Has(pod, ip) {
 		return true, nil
 	}
-	if err := p.store.RevokeIdentity(ctx, address, epoch); err != nil {
+	if err := p.store.RevokeIdentity(ctx, address, ident); err != nil {
 		return false, err
 	}
-	zerolog.Ctx(ctx).Info().Str("tenant", address.Tenant).Str("session", address.Session).Str("epoch", epoch.ID).
+	zerolog.Ctx(ctx).Info().Str("tenant", address.Tenant).Str("session", address.Session).Str("epoch", ident.ID).
 		Stringer("ip", ip).Msg("revoked an identity whose pod is gone")
 	return false, nil
 }
@@ -73,8 +73,8 @@ func addresses(pod *corev1.Pod) (all []netip.Addr) {
 	return all
 }
 
-func serves(pod *corev1.Pod, epoch *store.Identity) bool {
-	return string(pod.UID) == epoch.PodUID && alive(pod)
+func serves(pod *corev1.Pod, ident *store.Identity) bool {
+	return string(pod.UID) == ident.PodUID && alive(pod)
 }
 
 // alive is false for a pod whose address may be given to another at any moment.

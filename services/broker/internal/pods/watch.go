@@ -24,19 +24,19 @@ const (
 	revokeTimeout = 10 * time.Second
 )
 
-// Shows reports, from memory, whether the watch shows a live epoch's pod alive with its address.
-func (p *Pods) Shows(epoch *store.Identity) bool {
-	pods, ok := p.watched.Load(epoch.Namespace)
+// Shows reports, from memory, whether the watch shows a live identity's pod alive with its address.
+func (p *Pods) Shows(ident *store.Identity) bool {
+	pods, ok := p.watched.Load(ident.Namespace)
 	if !ok {
 		return false
 	}
-	object, _, _ := pods.(cache.Store).GetByKey(epoch.Namespace + "/" + epoch.Pod) // This store never fails.
+	object, _, _ := pods.(cache.Store).GetByKey(ident.Namespace + "/" + ident.Pod) // This store never fails.
 	pod, ok := object.(*corev1.Pod)
-	return ok && serves(pod, epoch) && Has(pod, epoch.IP)
+	return ok && serves(pod, ident) && Has(pod, ident.IP)
 }
 
 // Follow watches the pods that match selector in the catalog's namespaces, as those change, and
-// revokes the epochs of pods that it sees die. It returns when ctx ends.
+// revokes the identities of pods that it sees die. It returns when ctx ends.
 func (p *Pods) Follow(ctx context.Context, catalog *catalog.Catalog, selector string) error {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -138,7 +138,7 @@ func givenUp(before, after any) []netip.Addr {
 }
 
 // revokeAll tries each address once. Enforcement, renewal and attestation all look at the pod for
-// themselves, so an epoch that is missed here admits nobody.
+// themselves, so an identity that is missed here admits nobody.
 func (p *Pods) revokeAll(ctx context.Context, vacated <-chan netip.Addr) {
 	for {
 		select {
@@ -155,9 +155,9 @@ func (p *Pods) revokeAll(ctx context.Context, vacated <-chan netip.Addr) {
 func (p *Pods) revokeIfGone(ctx context.Context, ip netip.Addr) error {
 	ctx, cancel := context.WithTimeout(ctx, revokeTimeout)
 	defer cancel()
-	binding, epoch, err := p.store.Holder(ctx, ip)
-	if err == nil && epoch != nil {
-		_, err = p.Confirm(ctx, binding.Address, epoch, ip)
+	binding, ident, err := p.store.Holder(ctx, ip)
+	if err == nil && ident != nil {
+		_, err = p.Confirm(ctx, binding.Address, ident, ip)
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 type Caller struct {
 	events.Address
 	Profile string
-	// Grant names the epoch, or the session's life under a key. What is open under one grant is
+	// Grant names the identity, or the session's life under a key. What is open under one grant is
 	// cut when the caller turns out to have another.
 	Grant string
 }

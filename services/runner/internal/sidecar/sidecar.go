@@ -98,14 +98,14 @@ func (s *sidecar) attest(ctx context.Context, d identity.Delivery) error {
 	defer s.mu.Unlock()
 	h := holding{
 		Broker:  broker{URL: d.BrokerURL, CA: d.BrokerCA},
-		Renewal: identity.Renewal{Address: events.Address{Tenant: d.Tenant, Session: d.Session}, Epoch: d.Epoch},
+		Renewal: identity.Renewal{Address: events.Address{Tenant: d.Tenant, Session: d.Session}, Identity: d.Epoch},
 	}
 	token, err := os.ReadFile(s.TokenFile)
 	if err != nil {
 		return fmt.Errorf("read the projected token: %w", err)
 	}
 	request := identity.Attestation{
-		Address: h.Renewal.Address, Epoch: d.Epoch, Bootstrap: d.Bootstrap, Token: strings.TrimSpace(string(token)),
+		Address: h.Renewal.Address, Identity: d.Epoch, Bootstrap: d.Bootstrap, Token: strings.TrimSpace(string(token)),
 	}
 	giveUp := time.Now().Add(brokerPatience)
 	for pauses := retry.Doubling(firstRetry, maxRetry); ; {
@@ -127,7 +127,7 @@ func (s *sidecar) attest(ctx context.Context, d identity.Delivery) error {
 // hold takes up h in place of any earlier identity.
 func (s *sidecar) hold(ctx context.Context, h holding) {
 	s.stopRenewing()
-	log := zerolog.Ctx(ctx).With().Str("tenant", h.Renewal.Tenant).Str("session", h.Renewal.Session).Str("epoch", h.Renewal.Epoch).Logger()
+	log := zerolog.Ctx(ctx).With().Str("tenant", h.Renewal.Tenant).Str("session", h.Renewal.Session).Str("epoch", h.Renewal.Identity).Logger()
 	ctx, cancel := context.WithCancel(log.WithContext(ctx))
 	h.save(ctx, s.StateFile)
 	log.Info().Time("until", h.Until).Msg("holding an identity")

@@ -97,9 +97,9 @@ func (r *rig) start() {
 	r.stop = func() { cancel(); running.Wait() }
 }
 
-func (r *rig) delivery(epoch string) identity.Delivery {
+func (r *rig) delivery(ident string) identity.Delivery {
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.broker.Certificate().Raw})
-	return identity.Delivery{BrokerURL: r.broker.URL, BrokerCA: string(ca), Tenant: "t", Session: "s", Epoch: epoch, Bootstrap: "secret-bootstrap"}
+	return identity.Delivery{BrokerURL: r.broker.URL, BrokerCA: string(ca), Tenant: "t", Session: "s", Epoch: ident, Bootstrap: "secret-bootstrap"}
 }
 
 // send returns a function that waits for the receipt's error.
@@ -133,9 +133,9 @@ func (r *rig) answer(status int, body any) call {
 	return c
 }
 
-func (r *rig) attest(epoch string, milliseconds int64) call {
-	receipt := r.send(r.delivery(epoch))
-	c := r.answer(http.StatusOK, identity.Lease{Milliseconds: milliseconds, Capability: "secret-" + epoch})
+func (r *rig) attest(ident string, milliseconds int64) call {
+	receipt := r.send(r.delivery(ident))
+	c := r.answer(http.StatusOK, identity.Lease{Milliseconds: milliseconds, Capability: "secret-" + ident})
 	require.Empty(r.t, receipt())
 	return c
 }
@@ -145,8 +145,8 @@ func (r *rig) ended() bool {
 	return os.IsNotExist(err)
 }
 
-func renewalOf(epoch string) call {
-	return call{Path: identity.RenewPath, Tenant: "t", Session: "s", Epoch: epoch, Capability: "secret-" + epoch}
+func renewalOf(ident string) call {
+	return call{Path: identity.RenewPath, Tenant: "t", Session: "s", Epoch: ident, Capability: "secret-" + ident}
 }
 
 func TestItAttestsAndRenewsUntilItIsRefused(t *testing.T) {
@@ -154,7 +154,7 @@ func TestItAttestsAndRenewsUntilItIsRefused(t *testing.T) {
 	assert.Equal(t, call{Path: identity.AttestPath, Tenant: "t", Session: "s", Epoch: "e", Bootstrap: "secret-bootstrap", Token: "secret-token"}, r.attest("e", 200))
 	assert.Equal(t, renewalOf("e"), r.answer(http.StatusOK, identity.Lease{Milliseconds: 200}))
 	assert.GreaterOrEqual(t, time.Since(began), 160*time.Millisecond)
-	assert.Equal(t, renewalOf("e"), r.answer(http.StatusForbidden, identity.Refusal{Code: identity.CodeUnknownEpoch}))
+	assert.Equal(t, renewalOf("e"), r.answer(http.StatusForbidden, identity.Refusal{Code: identity.CodeUnknownIdentity}))
 	require.Eventually(t, r.ended, patience, time.Millisecond)
 
 	r.setToken("secret-rotated")
@@ -187,16 +187,16 @@ func TestARestartGoesOnRenewingThroughAnOutage(t *testing.T) {
 	require.Eventually(t, r.ended, patience, time.Millisecond)
 }
 
-func TestOnlyAnAttestedEpochReplacesTheOneThatIsHeld(t *testing.T) {
+func TestOnlyAnAttestedIdentityReplacesTheOneThatIsHeld(t *testing.T) {
 	r := newRig(t)
 	held := func() string {
 		h, err := loadHolding(r.stateFile())
 		require.NoError(t, err)
-		return h.Renewal.Epoch
+		return h.Renewal.Identity
 	}
 	r.attest("first", hour)
 	receipt := r.send(r.delivery("stale"))
-	r.answer(http.StatusForbidden, identity.Refusal{Code: identity.CodeUnknownEpoch, Message: "why"})
+	r.answer(http.StatusForbidden, identity.Refusal{Code: identity.CodeUnknownIdentity, Message: "why"})
 	assert.Equal(t, "the broker refused: unknown_epoch: why", receipt())
 	assert.Equal(t, "first", held())
 	r.attest("second", hour)
