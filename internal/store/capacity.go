@@ -101,9 +101,7 @@ func (s *Store) reservable(ctx context.Context, replicas int) (int64, error) {
 }
 
 func (s *Store) deleteStream(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if err := s.js.DeleteStream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+	if err := s.js.DeleteStream(undated{ctx}, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
 	return nil

@@ -110,11 +110,9 @@ func (c *Census) settled(ctx context.Context, subject string, cursor record.Curs
 // Unsignalled counts the events of both logs that ingest has not yet acknowledged, and says how
 // long the oldest has waited.
 func (s *Store) Unsignalled(ctx context.Context) (count uint64, oldest time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	for _, log := range []string{events.InStream, ControlStream} {
 		var consumer jetstream.Consumer
-		if consumer, err = s.js.Consumer(ctx, log, consumerName); err != nil {
+		if consumer, err = s.js.Consumer(undated{ctx}, log, consumerName); err != nil {
 			return 0, 0, fmt.Errorf("the consumer of %s: %w", log, err)
 		}
 		info := consumer.CachedInfo()

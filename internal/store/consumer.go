@@ -32,10 +32,8 @@ type Consumer struct {
 
 // Consumer creates the log's consumer if need be.
 func (l *Log) Consumer(ctx context.Context) (*Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	// Deliveries are unlimited: a limit would skip good events during a Temporal outage.
-	consumer, err := l.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+	consumer, err := l.stream.CreateOrUpdateConsumer(undated{ctx}, jetstream.ConsumerConfig{
 		Durable: consumerName, AckPolicy: jetstream.AckExplicitPolicy,
 		AckWait: l.store.ackWait, MaxAckPending: maxAckPending, MaxDeliver: -1,
 	})
@@ -44,9 +42,7 @@ func (l *Log) Consumer(ctx context.Context) (*Consumer, error) {
 
 // Floor returns a sequence up to which every message has been acknowledged.
 func (c *Consumer) Floor(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	info, err := c.consumer.Info(ctx)
+	info, err := c.consumer.Info(undated{ctx})
 	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
 		return 0, ErrConsumerGone
 	}

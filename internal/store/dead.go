@@ -105,9 +105,7 @@ func refusedForHeaders(err error) bool {
 }
 
 func remove(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	err := stream.DeleteMsg(ctx, sequence)
+	err := stream.DeleteMsg(undated{ctx}, sequence)
 	if err == nil || errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 		// The server's refusal means that it is gone already.
 		return nil

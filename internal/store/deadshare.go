@@ -37,11 +37,7 @@ func (m *Meter) thinDead(ctx context.Context) error {
 	for _, count := range counts {
 		letters += count
 	}
-	stream, err := m.store.stream(ctx, m.dead.stream)
-	if err != nil {
-		return err
-	}
 	// The next reading must not go by what was there before.
 	m.dead.tally = tally{}
-	return stream.Purge(undated{ctx}, jetstream.WithPurgeSubject(filter), jetstream.WithPurgeKeep(letters/2))
+	return m.store.purgeStream(ctx, m.dead.stream, jetstream.WithPurgeSubject(filter), jetstream.WithPurgeKeep(letters/2))
 }

@@ -53,14 +53,16 @@ func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record
 }
 
 func (s *Store) purge(ctx context.Context, b bucket, subject string, through uint64) error {
-	stream, err := s.stream(ctx, b.stream())
+	return s.purgeStream(ctx, b.stream(), jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1))
+}
+
+func (s *Store) purgeStream(ctx context.Context, name string, which ...jetstream.StreamPurgeOpt) error {
+	stream, err := s.stream(ctx, name)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if err := stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1)); err != nil {
-		return fmt.Errorf("delete from %s: %w", b, err)
+	if err := stream.Purge(undated{ctx}, which...); err != nil {
+		return fmt.Errorf("delete from %s: %w", name, err)
 	}
 	return nil
 }

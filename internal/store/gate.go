@@ -147,9 +147,7 @@ func (s *Store) refuse(ctx context.Context, was, refused []string, replicas int)
 	if len(refused) == 0 {
 		return s.deleteStream(ctx, FullStream)
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	_, err := s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+	_, err := s.js.CreateOrUpdateStream(undated{ctx}, jetstream.StreamConfig{
 		Name: FullStream, Description: "Lullwake: refuses the input of tenants that have too much waiting",
 		Subjects: refused, MaxBytes: 1, Discard: jetstream.DiscardNew, Replicas: replicas, Metadata: newStreamID(),
 	})

@@ -50,8 +50,9 @@ func (e *Identity) Replace(next Identity) {
 // has the address.
 type Binding struct {
 	record.Stamp
-	Address  events.Address `json:"address"`
-	Identity string         `json:"epoch"`
+	Address events.Address `json:"address"`
+	// Epoch is the identity's ID, under the name that it is stored by.
+	Epoch string `json:"epoch"`
 }
 
 func identityKey(address events.Address) string { return "epoch." + recordKey(address) }
@@ -100,11 +101,11 @@ func (s *Store) SaveBinding(ctx context.Context, ip netip.Addr, binding *Binding
 // there is no binding, or if that identity has been revoked or replaced.
 func (s *Store) Holder(ctx context.Context, ip netip.Addr) (*Binding, *Identity, error) {
 	binding, err := s.Binding(ctx, ip)
-	if err != nil || binding.Identity == "" {
+	if err != nil || binding.Epoch == "" {
 		return binding, nil, err
 	}
 	ident, err := s.Identity(ctx, binding.Address)
-	if err != nil || ident.ID != binding.Identity {
+	if err != nil || ident.ID != binding.Epoch {
 		return binding, nil, err
 	}
 	return binding, ident, nil

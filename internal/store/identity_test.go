@@ -53,8 +53,8 @@ func TestABindingNamesOneIdentity(t *testing.T) {
 	ident := replaceIdentity(t, s, "first")
 	for _, ip := range []string{"10.0.0.1", "fd00::1"} {
 		require.Nil(t, holder(ip))
-		require.NoError(t, s.SaveBinding(t.Context(), netip.MustParseAddr(ip), &Binding{Address: address, Identity: ident.ID}))
-		require.ErrorIs(t, s.SaveBinding(t.Context(), netip.MustParseAddr(ip), &Binding{Address: address, Identity: "rival"}), ErrConflict)
+		require.NoError(t, s.SaveBinding(t.Context(), netip.MustParseAddr(ip), &Binding{Address: address, Epoch: ident.ID}))
+		require.ErrorIs(t, s.SaveBinding(t.Context(), netip.MustParseAddr(ip), &Binding{Address: address, Epoch: "rival"}), ErrConflict)
 		require.Equal(t, ident, holder(ip))
 	}
 	require.Equal(t, ident, holder("::ffff:10.0.0.1"))

@@ -120,13 +120,7 @@ func (l *Letters) Bind(ctx context.Context, letter *Letter, work Work) (first bo
 
 // Unbind frees a letter whose work never started.
 func (l *Letters) Unbind(ctx context.Context, letter *Letter) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stream, err := l.store.stream(ctx, ledger.stream())
-	if err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject(ledger.subject(letter.Name())))
+	return l.store.purgeStream(ctx, ledger.stream(), jetstream.WithPurgeSubject(ledger.subject(letter.Name())))
 }
 
 // Remove deletes a letter that has been replayed.

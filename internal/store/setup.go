@@ -140,9 +140,7 @@ func (s *Store) Missing(ctx context.Context) (names []string, err error) {
 }
 
 func (s *Store) ensure(ctx context.Context, wanted jetstream.StreamConfig, given Settings) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	existing, err := s.js.Stream(ctx, wanted.Name)
+	existing, err := s.stream(ctx, wanted.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if wanted.DiscardNewPerSubject {
 			// It may still have subjects of the log that is gone. A worker makes it again if need be.
@@ -150,7 +148,7 @@ func (s *Store) ensure(ctx context.Context, wanted jetstream.StreamConfig, given
 				return err
 			}
 		}
-		_, err = s.js.CreateStream(ctx, wanted)
+		_, err = s.js.CreateStream(undated{ctx}, wanted)
 		return err
 	}
 	if err != nil {
@@ -170,9 +168,7 @@ func (s *Store) update(ctx context.Context, old, config jetstream.StreamConfig) 
 	if reflect.DeepEqual(config, old) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	_, err := s.js.UpdateStream(ctx, config)
+	_, err := s.js.UpdateStream(undated{ctx}, config)
 	return err
 }
 

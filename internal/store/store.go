@@ -24,12 +24,11 @@ import (
 )
 
 // requestTimeout bounds each request, however long the caller's context lives: one that a dying
-// leader took is never answered. The library's default timeout is not enough, since it yields to
-// any deadline, and an activity's is an hour or more away.
+// leader took is never answered.
 const requestTimeout = 5 * time.Second
 
-// undated hides a context's deadline, but still ends with it. The library then gives each request
-// of a long call its own timeout.
+// undated hides a context's deadline, but still ends with it. The library gives a request its
+// timeout only if there is no deadline, and an activity's is an hour or more away.
 type undated struct{ context.Context }
 
 func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
@@ -98,9 +97,7 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 }
 
 func (s *Store) stream(ctx context.Context, name string) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stream, err := s.js.Stream(ctx, name)
+	stream, err := s.js.Stream(undated{ctx}, name)
 	if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", name, err)
 	}
@@ -108,9 +105,7 @@ func (s *Store) stream(ctx context.Context, name string) (jetstream.Stream, erro
 }
 
 func (s *Store) publish(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	ack, err := s.js.PublishMsg(ctx, msg, opts...)
+	ack, err := s.js.PublishMsg(undated{ctx}, msg, opts...)
 	if err != nil {
 		return 0, fmt.Errorf("publish to %s: %w", msg.Subject, err)
 	}

@@ -167,7 +167,7 @@ func TestAnAddressPassesOnOnlyOnceItsPodHasLostIt(t *testing.T) {
 
 	// An identity that is bound, and not yet live, holds its address too.
 	halfway := r.pending("halfway", nextIP(&ip))
-	require.NoError(t, r.store.SaveBinding(t.Context(), ip, &store.Binding{Address: halfway.request.Address, Identity: halfway.request.Identity}))
+	require.NoError(t, r.store.SaveBinding(t.Context(), ip, &store.Binding{Address: halfway.request.Address, Epoch: halfway.request.Identity}))
 	assert.Equal(t, identity.CodeAddressTaken, codeOf(r.pending("rival", ip).attest()))
 
 	// An API server that cannot say costs the holder nothing.

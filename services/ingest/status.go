@@ -58,7 +58,7 @@ func (a *answerer) list(ctx context.Context, tenant string, request api.ListRequ
 				return page, err
 			}
 		}
-		if status := read[0]; status.State != "" && matches(status, request) {
+		if status := read[0]; status.State != "" && request.Matches(status) {
 			page.Sessions = append(page.Sessions, status)
 			size += encodedSize(status)
 		}
@@ -81,15 +81,6 @@ func (a *answerer) statuses(ctx context.Context, tenant string, names []string) 
 		})
 	}
 	return statuses, reads.Wait()
-}
-
-func matches(status events.Status, request api.ListRequest) bool {
-	for name, want := range request.Labels {
-		if value, ok := status.Labels[name]; !ok || value != want {
-			return false
-		}
-	}
-	return len(request.States) == 0 || slices.Contains(request.States, status.State)
 }
 
 func encodedSize(status events.Status) int {

@@ -114,7 +114,7 @@ func (s *session) restore(live *store.Identity) {
 	s.saveEpoch(*live)
 	binding, err := s.rig.store.Binding(s.t.Context(), live.IP)
 	require.NoError(s.t, err)
-	binding.Address, binding.Identity = s.Address, live.ID
+	binding.Address, binding.Epoch = s.Address, live.ID
 	require.NoError(s.t, s.rig.store.SaveBinding(s.t.Context(), live.IP, binding))
 }
 

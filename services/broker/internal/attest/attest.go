@@ -140,7 +140,7 @@ func (a *Authority) bind(ctx context.Context, address events.Address, ident *sto
 				return refuse(identity.CodeAddressTaken, "another identity holds %s, and its pod still has that address", ident.IP)
 			}
 		}
-		binding.Address, binding.Identity = address, ident.ID
+		binding.Address, binding.Epoch = address, ident.ID
 		if err := a.Store.SaveBinding(ctx, ident.IP, binding); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
