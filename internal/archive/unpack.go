@@ -104,14 +104,14 @@ func (u *unpacker) run() error {
 			continue
 		}
 		if err := u.extract(h); err != nil {
-			return fmt.Errorf("unpack %.200q: %w", h.Name, withoutPath(err))
+			return fmt.Errorf("unpack %.200q: %w", h.Name, WithoutPath(err))
 		}
 	}
 }
 
-// withoutPath drops the unquoted name that the os package puts in its errors, since that name
-// comes from the archive and the error may go to a terminal.
-func withoutPath(err error) error {
+// WithoutPath drops the unquoted name that the os package puts in its errors, which may be a
+// temporary one, or come from an archive and go to a terminal.
+func WithoutPath(err error) error {
 	for {
 		if e, ok := errors.AsType[*fs.PathError](err); ok {
 			err = e.Err
@@ -178,7 +178,7 @@ func (u *unpacker) closeFolders() error {
 			continue
 		}
 		if err := u.root.Chmod(folder.name, folder.mode); err != nil {
-			return fmt.Errorf("unpack %.200q: %w", folder.name, withoutPath(err))
+			return fmt.Errorf("unpack %.200q: %w", folder.name, WithoutPath(err))
 		}
 	}
 	return nil

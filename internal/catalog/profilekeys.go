@@ -177,15 +177,11 @@ func tools(into *policy.Policy) decoder {
 		}
 	}
 	return func(n *yaml.Node) error {
-		terminalsNamed := false
 		err := decodeFields(n, fields{
 			"exec": rule(&into.Exec), "read": rule(&into.Read), "write": rule(&into.Write), "ports": rule(&into.Ports),
-			"terminals": func(n *yaml.Node) error {
-				terminalsNamed = true
-				return rule(&into.Terminals)(n)
-			},
+			"terminals": rule(&into.Terminals),
 		})
-		if !terminalsNamed {
+		if !has(n, "terminals") {
 			// A terminal runs any command.
 			into.Terminals.Off = policy.Policy{Exec: into.Exec}.Restricts()
 		}

@@ -56,10 +56,10 @@ func TestTimeAwake(t *testing.T) {
 func TestFlagsOfOpenAndWake(t *testing.T) {
 	var open events.SessionOpen
 	for _, arg := range []string{"a=1Gi", "b=2Gi,mode=ReadWriteOncePod,class=fast"} {
-		require.NoError(t, volumesFlag{&open.Volumes}.Set(arg))
+		require.NoError(t, volumesFlag(&open.Volumes).Set(arg))
 	}
 	for _, arg := range []string{"A=x:y=z", "side:B="} {
-		require.NoError(t, containerEnvFlag{&open.ContainerEnv}.Set(arg))
+		require.NoError(t, containerEnvFlag(&open.ContainerEnv).Set(arg))
 	}
 	assert.Equal(t, events.SessionOpen{
 		Volumes:      []events.Volume{{Name: "a", Size: "1Gi"}, {Name: "b", Size: "2Gi", StorageClass: "fast", AccessMode: "ReadWriteOncePod"}},
@@ -71,7 +71,7 @@ func TestFlagsOfOpenAndWake(t *testing.T) {
 		"2030-01-02 15:04":          time.Date(2030, 1, 2, 15, 4, 0, 0, time.Local),
 	} {
 		var at time.Time
-		require.NoError(t, timeFlag{&at}.Set(arg))
+		require.NoError(t, timeFlag(&at).Set(arg))
 		assert.True(t, want.Equal(at), "%s is read as %s", arg, at)
 	}
 }

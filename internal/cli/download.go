@@ -89,14 +89,14 @@ func saveFile(to string, content io.Reader, mode fs.FileMode) error {
 	if info, err := os.Stat(to); err == nil && !info.Mode().IsRegular() {
 		f, err := os.OpenFile(to, os.O_WRONLY, 0)
 		if err != nil {
-			return withoutPath(err)
+			return archive.WithoutPath(err)
 		}
 		_, err = io.Copy(f, content)
 		return errors.Join(err, f.Close())
 	}
 	f, err := os.CreateTemp(filepath.Dir(to), ".lullwake-")
 	if err != nil {
-		return withoutPath(err)
+		return archive.WithoutPath(err)
 	}
 	defer os.Remove(f.Name())
 	_, err = io.Copy(f, content)
@@ -104,12 +104,4 @@ func saveFile(to string, content io.Reader, mode fs.FileMode) error {
 		return err
 	}
 	return os.Rename(f.Name(), to)
-}
-
-// withoutPath keeps the name of a temporary file out of a message.
-func withoutPath(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure.Err
-	}
-	return err
 }

@@ -15,10 +15,10 @@ import (
 )
 
 type execOptions struct {
-	request     events.Exec
-	id, profile string
-	keepAwake   bool
-	noStdin     bool
+	workOptions
+	request   events.Exec
+	keepAwake bool
+	noStdin   bool
 }
 
 func (a *app) execCommand() *cobra.Command {
@@ -66,8 +66,8 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 	})
 	flags := cmd.Flags()
 	flags.StringVarP(&o.request.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
-	flags.VarP(pairsFlag{&o.request.Env}, "env", "e", "set a variable; may be repeated")
-	flags.Var(durationFlag{&o.request.Timeout}, "timeout", "stop the command after this long; 0 is never (default the profile's)")
+	flags.VarP(pairsFlag(&o.request.Env), "env", "e", "set a variable; may be repeated")
+	flags.Var(durationFlag(&o.request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's)")
 	flags.BoolVarP(&o.request.Background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
 	flags.BoolVar(&o.keepAwake, "keep-awake", true, "whether a background command keeps the session from suspending")
 	flags.BoolVarP(&o.noStdin, "no-stdin", "n", false, "do not read standard input")
@@ -96,21 +96,6 @@ func (a *app) exec(ctx context.Context, name string, o execOptions) error {
 			return err
 		}
 	}
-	defer a.explainWaiting(ctx, s)()
-	e, err := newEvent(o.id, o.profile, &o.request)
-	if err != nil {
-		return err
-	}
-	work, err := a.start(ctx, s, e, interrupts)
-	if err != nil {
-		return err
-	}
-	if o.request.Background {
-		return a.leave(s, work)
-	}
-	result, err := a.supervise(ctx, s, work, a.output(), interrupts)
-	if result.Outcome != "" {
-		discardStdin()
-	}
-	return a.finish(s, work, result, err)
+	o.background = o.request.Background
+	return a.run(ctx, s, &o.request, o.workOptions, a.output(), interrupts, discardStdin)
 }

@@ -19,13 +19,13 @@ func (a *app) openCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's)")
-	flags.Var(durationFlag{&request.IdleTimeout}, "idle-timeout", "suspend after this long without work; 0 is never")
-	flags.Var(durationFlag{&request.MaxLifetime}, "max-lifetime", "close this long after opening; 0 is never")
-	flags.Var(durationFlag{&request.MaxAsleep}, "max-asleep", "close once it has slept this long; 0 is never")
-	flags.VarP(pairsFlag{&request.Env}, "env", "e", "set a variable for every command, not for secrets; may be repeated")
-	flags.VarP(pairsFlag{&request.Labels}, "label", "l", "set a label; may be repeated")
-	flags.Var(volumesFlag{&request.Volumes}, "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
-	flags.Var(containerEnvFlag{&request.ContainerEnv}, "container-env", "set a variable of a new session's container, not for secrets; may be repeated")
+	flags.Var(durationFlag(&request.IdleTimeout), "idle-timeout", "suspend after this long without work; 0 is never")
+	flags.Var(durationFlag(&request.MaxLifetime), "max-lifetime", "close this long after opening; 0 is never")
+	flags.Var(durationFlag(&request.MaxAsleep), "max-asleep", "close once it has slept this long; 0 is never")
+	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable for every command, not for secrets; may be repeated")
+	flags.VarP(pairsFlag(&request.Labels), "label", "l", "set a label; may be repeated")
+	flags.Var(volumesFlag(&request.Volumes), "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
+	flags.Var(containerEnvFlag(&request.ContainerEnv), "container-env", "set a variable of a new session's container, not for secrets; may be repeated")
 	return cmd
 }
 

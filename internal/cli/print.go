@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -50,14 +49,13 @@ func (a *app) notef(format string, args ...any) {
 // printJSON writes one line. JSON's own escapes leave out DEL, the C1 controls and the
 // bidirectional marks, so it adds them.
 func (a *app) printJSON(v any) error {
-	var plain, safe bytes.Buffer
-	encoder := json.NewEncoder(&plain)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
+	plain, err := events.Marshal(v)
+	if err != nil {
 		return err
 	}
-	for _, r := range plain.String() {
-		if r == '\n' || unicode.IsGraphic(r) {
+	var safe bytes.Buffer
+	for _, r := range string(plain) {
+		if unicode.IsGraphic(r) {
 			safe.WriteRune(r)
 			continue
 		}
@@ -65,7 +63,7 @@ func (a *app) printJSON(v any) error {
 			fmt.Fprintf(&safe, `\u%04x`, unit)
 		}
 	}
-	_, err := a.stdout.Write(safe.Bytes())
+	_, err = fmt.Fprintln(a.stdout, &safe)
 	return err
 }
 

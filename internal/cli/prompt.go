@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/internal/textfile"
@@ -24,8 +22,8 @@ import (
 const maxPrompt = 64 << 20
 
 type promptOptions struct {
-	id, profile             string
-	json, quiet, background bool
+	workOptions
+	json, quiet bool
 }
 
 func (a *app) promptCommand() *cobra.Command {
@@ -106,26 +104,13 @@ func promptData(text []byte, isJSON bool) (json.RawMessage, error) {
 }
 
 func (a *app) prompt(ctx context.Context, s session, data json.RawMessage, o promptOptions) error {
-	e, err := newEvent(cmp.Or(o.id, uuid.NewString()), o.profile, &events.Prompt{Data: data})
-	if err != nil {
-		return err
-	}
 	interrupts, stop := listenForInterrupts()
 	defer stop()
-	defer a.explainWaiting(ctx, s)()
-	work, err := a.start(ctx, s, e, interrupts)
-	if err != nil {
-		return err
-	}
-	if o.background {
-		return a.leave(s, work)
-	}
 	out := a.output()
 	if a.format == formatText && !o.quiet {
 		out.Events = a.showAgentEvent
 	}
-	result, err := a.supervise(ctx, s, work, out, interrupts)
-	return a.finish(s, work, result, err)
+	return a.run(ctx, s, &events.Prompt{Data: data}, o.workOptions, out, interrupts, func() {})
 }
 
 func (a *app) showAgentEvent(e event.Event) error {

@@ -55,7 +55,7 @@ over, 125 an error of lullwake's own, 126 could not start.`,
 	flags := cmd.Flags()
 	flags.StringVar(&o.Name, "name", "", "attach to the terminal of this `name`, or start one that outlives this command")
 	flags.StringVarP(&o.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
-	flags.VarP(pairsFlag{&o.Env}, "env", "e", "set a variable; may be repeated")
+	flags.VarP(pairsFlag(&o.Env), "env", "e", "set a variable; may be repeated")
 	flags.Var(&key, "detach-key", "ctrl- and a letter or one of [ \\ ] ^ _, or none")
 	flags.StringVar(&o.Profile, "profile", "", "`name` of the profile, if this opens the session")
 	return cmd

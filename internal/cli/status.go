@@ -35,7 +35,7 @@ func (a *app) listCommand() *cobra.Command {
 	}
 	timeout := timeoutFlag(cmd)
 	cmd.Flags().StringSliceVar(&states, "state", nil, "list only sessions in these `states`")
-	cmd.Flags().VarP(pairsFlag{&filter.Labels}, "label", "l", "list only sessions with this label; may be repeated")
+	cmd.Flags().VarP(pairsFlag(&filter.Labels), "label", "l", "list only sessions with this label; may be repeated")
 	known := slices.Sorted(slices.Values(events.States()))
 	completeFlag(cmd, "state", known...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -1,19 +1,51 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/google/uuid"
 
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
+
+// workOptions are the flags that exec and prompt share.
+type workOptions struct {
+	id, profile string
+	background  bool
+}
+
+// run sends work, and follows it to its end unless it is for the background. ended is called if it has a result.
+func (a *app) run(ctx context.Context, s session, request events.Request, o workOptions, out client.Output, interrupts chan os.Signal, ended func()) error {
+	e, err := events.New(source, cmp.Or(o.id, uuid.NewString()), request)
+	if err != nil {
+		return err
+	}
+	if o.profile != "" {
+		e.SetExtension("profile", o.profile)
+	}
+	defer a.explainWaiting(ctx, s)()
+	work, err := a.start(ctx, s, e, interrupts)
+	if err != nil {
+		return err
+	}
+	if o.background {
+		work.Close()
+		return a.printSent(s, work, nil)
+	}
+	result, err := a.supervise(ctx, s, work, out, interrupts)
+	if result.Outcome != "" {
+		ended()
+	}
+	return a.finish(s, work, result, err)
+}
 
 // listenForInterrupts comes before sending, so that no signal can strand work that has just started.
 func listenForInterrupts() (interrupts chan os.Signal, stop func()) {
@@ -88,24 +120,6 @@ func (a *app) supervise(ctx context.Context, s session, work *client.Work, out c
 		a.notef("the work may still be running; stop it with 'lullwake cancel %s %s'", s.name, work.ID())
 	}
 	return client.Result{}, exitCode(exitCancelled)
-}
-
-// leave prints the id of work that goes on unwatched.
-func (a *app) leave(s session, work *client.Work) error {
-	work.Close()
-	if a.format == formatJSON {
-		return a.printReport(s, work, nil)
-	}
-	_, err := fmt.Fprintln(a.stdout, printable(work.ID()))
-	return err
-}
-
-func newEvent(id, profile string, request events.Request) (event.Event, error) {
-	e, err := events.New(source, id, request)
-	if err == nil && profile != "" {
-		e.SetExtension("profile", profile)
-	}
-	return e, err
 }
 
 // sendBriefly sends a request that tidies up, if it can be stored soon, and waits for no result.

@@ -25,8 +25,8 @@ With --after or --at it sets an alarm instead, and prints the id that 'lullwake 
 		Args:    takes(1, 1),
 	}
 	flags := cmd.Flags()
-	flags.Var(durationFlag{&request.After}, "after", "set an alarm this far ahead")
-	flags.Var(timeFlag{&request.At}, "at", "set an alarm for this time: RFC 3339, or 'YYYY-MM-DD HH:MM' in local time")
+	flags.Var(durationFlag(&request.After), "after", "set an alarm this far ahead")
+	flags.Var(timeFlag(&request.At), "at", "set an alarm for this time: RFC 3339, or 'YYYY-MM-DD HH:MM' in local time")
 	flags.StringVar(&request.Name, "name", "", "`name` of the alarm, which replaces any other of that name")
 	flags.StringVar(&prompt, "prompt", "", "`text` to give the agent on waking")
 	cmd.MarkFlagsMutuallyExclusive("after", "at")

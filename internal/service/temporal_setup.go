@@ -69,7 +69,7 @@ func (t *Temporal) onCloud() bool {
 func (t *Temporal) createNamespace() string {
 	if t.onCloud() {
 		name, _, _ := strings.Cut(t.Namespace, ".") // Cloud appends the account.
-		return "tcld namespace create --namespace " + shellWord(name) + " --region REGION --auth-method api_key"
+		return "tcld namespace create --namespace " + ShellWord(name) + " --region REGION --auth-method api_key"
 	}
 	return "temporal operator namespace create" + t.cliFlags()
 }
@@ -77,7 +77,7 @@ func (t *Temporal) createNamespace() string {
 func (t *Temporal) createAttributes(names []string) string {
 	command, each := "temporal operator search-attribute create"+t.cliFlags(), " --name %s --type Keyword"
 	if t.onCloud() {
-		command, each = "tcld namespace search-attributes add --namespace "+shellWord(t.Namespace), " --search-attribute %s=Keyword"
+		command, each = "tcld namespace search-attributes add --namespace "+ShellWord(t.Namespace), " --search-attribute %s=Keyword"
 	}
 	for _, name := range names {
 		command += fmt.Sprintf(each, name)
@@ -93,7 +93,7 @@ func (t *Temporal) cliFlags() string {
 		{"tls-ca-path", t.tls.caFile}, {"tls-cert-path", t.tls.certFile}, {"tls-key-path", t.tls.keyFile},
 	} {
 		if flag[1] != "" {
-			flags += " --" + flag[0] + " " + shellWord(flag[1])
+			flags += " --" + flag[0] + " " + ShellWord(flag[1])
 		}
 	}
 	if t.usesTLS() {
@@ -101,14 +101,15 @@ func (t *Temporal) cliFlags() string {
 	}
 	if t.apiKeyFile != "" {
 		// No double quotes, which a JSON log would escape. A key has no spaces.
-		flags += " --api-key $(cat " + shellWord(t.apiKeyFile) + ")"
+		flags += " --api-key $(cat " + ShellWord(t.apiKeyFile) + ")"
 	}
 	return flags
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:@-]+$`)
 
-func shellWord(text string) string {
+// ShellWord quotes text for a command that a user is to paste.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

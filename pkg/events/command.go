@@ -17,9 +17,9 @@ func (c Command) Args() []string {
 // MarshalJSON writes a string or an array.
 func (c Command) MarshalJSON() ([]byte, error) {
 	if len(c.Argv) > 0 {
-		return marshal(c.Argv)
+		return Marshal(c.Argv)
 	}
-	return marshal(c.Line)
+	return Marshal(c.Line)
 }
 
 // UnmarshalJSON reads a string or an array of strings.

@@ -15,7 +15,7 @@ func TestBytesTakeAboutTheirOwnSize(t *testing.T) {
 		require.Equal(t, b, output.Bytes())
 		require.Equal(t, b, content.Bytes())
 		for _, data := range []any{output, content} {
-			encoded, err := marshal(data)
+			encoded, err := Marshal(data)
 			require.NoError(t, err)
 			assert.Less(t, len(encoded), len(b)*7/5, "%q", unit)
 		}

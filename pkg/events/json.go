@@ -217,8 +217,8 @@ func (v value) integer(bits int) (int64, bool) {
 	return n, err == nil
 }
 
-// marshal is json.Marshal without the escaping of <, > and &, which shell commands are full of.
-func marshal(v any) ([]byte, error) {
+// Marshal is json.Marshal without the escaping of <, > and &, which shell commands are full of.
+func Marshal(v any) ([]byte, error) {
 	var b bytes.Buffer
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)

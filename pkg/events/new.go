@@ -79,7 +79,7 @@ func withJSON(attributes []attribute, data any) (event.Event, error) {
 	if err != nil || data == nil {
 		return e, err
 	}
-	if e.DataEncoded, err = marshal(data); err != nil {
+	if e.DataEncoded, err = Marshal(data); err != nil {
 		return event.Event{}, fmt.Errorf("encode the data of %s: %w", e.Type(), err)
 	}
 	return e, nil

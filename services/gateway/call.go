@@ -124,15 +124,12 @@ func (c *call) briefly() context.Context {
 }
 
 func (c *call) reply(status int, body any) error {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	// People copy links out of an answer as they stand.
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(body); err != nil {
+	encoded, err := events.Marshal(body) // People copy links out of an answer as they stand.
+	if err != nil {
 		return err
 	}
 	c.w.Header().Set("X-Content-Type-Options", "nosniff")
-	return c.write(status, "application/json", encoded.Bytes())
+	return c.write(status, "application/json", append(encoded, '\n'))
 }
 
 func (c *call) write(status int, contentType string, body []byte) error {

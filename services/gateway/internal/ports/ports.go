@@ -61,10 +61,6 @@ var discard = log.New(io.Discard, "", 0)
 
 // Serve answers r from the target, waking its session if need be.
 func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
-	if target.Port < 1 || target.Port > 65535 {
-		problem.Write(w, problem.BadRequest("the port must be from 1 to 65535, not %d", target.Port))
-		return
-	}
 	// A server may answer while the body is still coming. HTTP/2 allows that unasked.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	body := newUpload(w, r)
@@ -127,13 +123,11 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest, target Target) {
 	}
 	r.Out.Header.Del("X-Forwarded-Prefix")
 	if target.sharesOrigin() {
-		r.Out.Host = localHost(target)
+		r.Out.Host = "localhost:" + strconv.Itoa(target.Port)
 		r.Out.Header.Set("X-Forwarded-Prefix", target.Prefix)
 	}
 	p.config.withhold(r.Out.Header, target)
 }
-
-func localHost(target Target) string { return "localhost:" + strconv.Itoa(target.Port) }
 
 var problems = []struct {
 	cause  error

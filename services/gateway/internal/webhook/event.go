@@ -109,9 +109,6 @@ func shortPath(path string) string {
 }
 
 func encode(v any) []byte {
-	var b bytes.Buffer
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // It was decoded from JSON.
-	return bytes.TrimSpace(b.Bytes())
+	b, _ := events.Marshal(v) // It was decoded from JSON.
+	return b
 }
