@@ -220,8 +220,6 @@ type Wait struct {
 	// Work is the oldest few of what it waits for, and More counts the rest.
 	Work []Work `json:"work"`
 	More int    `json:"more,omitempty"`
-	// Message says all that in a sentence. Only the gateway sets it.
-	Message string `json:"message,omitempty"`
 }
 
 // Describe words a wait for people, and nil as nothing. idOf gives what its reader needs to

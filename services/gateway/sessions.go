@@ -30,15 +30,7 @@ func (g *gateway) status(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusOK, worded(status))
-}
-
-// worded spares the dashboard a wording of its own.
-func worded(status events.Status) events.Status {
-	if wait := status.WaitingFor; wait != nil {
-		wait.Message = wait.Describe(func(work events.Work) string { return "id " + work.ID })
-	}
-	return status
+	return c.reply(http.StatusOK, status)
 }
 
 func (g *gateway) list(c *call) error {
@@ -54,7 +46,7 @@ func (g *gateway) list(c *call) error {
 		if err != nil {
 			return err
 		}
-		if page.Sessions = append(page.Sessions, worded(status)); len(page.Sessions) == size {
+		if page.Sessions = append(page.Sessions, status); len(page.Sessions) == size {
 			// Looking for one more could cost a whole further page, so the last page may be empty.
 			page.Next = status.Session
 			break

@@ -112,7 +112,7 @@ scenario("a forced close cancels running work, whose output was live", async (pa
   await shows(page, "#output pre", "begun\n");
   await page.getByRole("button", { name: "Suspend" }).click();
   await shows(page, "#answer", /^Asked it to suspend/);
-  await shows(page, "#waiting", /^A suspend, and all that came after it, waits for "echo begun; sleep 600" \(id /);
+  await shows(page, "#waiting", /^A suspend, and all that came after it, waits for “echo begun; sleep 600” \(id /);
   await page.getByRole("button", { name: "Close…" }).click();
   await page.getByRole("checkbox").check();
   await page.getByRole("button", { name: "Close session" }).click();

@@ -74,8 +74,10 @@ export class Detail {
 
 /** @param {Session} session */
 function waitText({ settings: { waitingFor } }) {
-  const text = waitingFor?.message;
-  return text ? `${text[0].toUpperCase()}${text.slice(1)}.` : "";
+  if (!waitingFor) return "";
+  const work = waitingFor.work.map(({ type, id, command }) => `${command ? `“${command}”` : type.replace("dev.lullwake.", "")} (id ${id})`);
+  if (waitingFor.more) work.push(`${waitingFor.more} more`);
+  return `A ${waitingFor.type.split(".").at(-1)}, and all that came after it, waits for ${work.join(", ")}.`;
 }
 
 /**

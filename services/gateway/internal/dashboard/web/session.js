@@ -12,6 +12,11 @@ import { parseDuration } from "./text.js";
  * @property {string} [sandbox]
  * @property {string} [launch]
  *
+ * @typedef {object} Wait
+ * @property {string} type
+ * @property {{type: string, id: string, command?: string}[]} work
+ * @property {number} [more]
+ *
  * @typedef {object} Settings
  * @property {string} session
  * @property {string} profile
@@ -20,7 +25,7 @@ import { parseDuration } from "./text.js";
  * @property {string} maxLifetime
  * @property {string} [maxAsleep]
  * @property {string} [closesAt]
- * @property {{message: string}} [waitingFor]
+ * @property {Wait} [waitingFor]
  * @property {string} openedAt
  * @property {string} changedAt
  * @property {string} awake
