@@ -26,7 +26,7 @@ type Delivery struct {
 	BrokerCA  string `json:"brokerCa,omitempty"`
 	Tenant    string `json:"tenant"`
 	Session   string `json:"session"`
-	Epoch     string `json:"epoch"`
+	Identity  string `json:"epoch"`
 	Bootstrap string `json:"bootstrap"`
 }
 

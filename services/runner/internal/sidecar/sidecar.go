@@ -86,7 +86,7 @@ func (s *sidecar) receive(ctx context.Context, conn net.Conn) {
 	var receipt identity.Receipt
 	if err != nil {
 		receipt.Error = err.Error()
-		zerolog.Ctx(ctx).Warn().Err(err).Str("epoch", delivery.Epoch).Msg("not attested")
+		zerolog.Ctx(ctx).Warn().Err(err).Str("epoch", delivery.Identity).Msg("not attested")
 	}
 	_ = conn.SetWriteDeadline(time.Now().Add(workerPatience))
 	_ = json.NewEncoder(conn).Encode(receipt) // The worker goes by the store.
@@ -98,14 +98,14 @@ func (s *sidecar) attest(ctx context.Context, d identity.Delivery) error {
 	defer s.mu.Unlock()
 	h := holding{
 		Broker:  broker{URL: d.BrokerURL, CA: d.BrokerCA},
-		Renewal: identity.Renewal{Address: events.Address{Tenant: d.Tenant, Session: d.Session}, Identity: d.Epoch},
+		Renewal: identity.Renewal{Address: events.Address{Tenant: d.Tenant, Session: d.Session}, Identity: d.Identity},
 	}
 	token, err := os.ReadFile(s.TokenFile)
 	if err != nil {
 		return fmt.Errorf("read the projected token: %w", err)
 	}
 	request := identity.Attestation{
-		Address: h.Renewal.Address, Identity: d.Epoch, Bootstrap: d.Bootstrap, Token: strings.TrimSpace(string(token)),
+		Address: h.Renewal.Address, Identity: d.Identity, Bootstrap: d.Bootstrap, Token: strings.TrimSpace(string(token)),
 	}
 	giveUp := time.Now().Add(brokerPatience)
 	for pauses := retry.Doubling(firstRetry, maxRetry); ; {

@@ -99,7 +99,7 @@ func (r *rig) start() {
 
 func (r *rig) delivery(ident string) identity.Delivery {
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.broker.Certificate().Raw})
-	return identity.Delivery{BrokerURL: r.broker.URL, BrokerCA: string(ca), Tenant: "t", Session: "s", Epoch: ident, Bootstrap: "secret-bootstrap"}
+	return identity.Delivery{BrokerURL: r.broker.URL, BrokerCA: string(ca), Tenant: "t", Session: "s", Identity: ident, Bootstrap: "secret-bootstrap"}
 }
 
 // send returns a function that waits for the receipt's error.

@@ -86,7 +86,7 @@ func (h handshake) Attempt(ctx context.Context) (time.Time, error) {
 	defer cancel()
 	cause := h.deliver(call, identity.Delivery{
 		BrokerURL: h.BrokerURL, BrokerCA: h.BrokerCA,
-		Tenant: h.Address.Tenant, Session: h.Address.Session, Epoch: stored.ID, Bootstrap: bootstrap,
+		Tenant: h.Address.Tenant, Session: h.Address.Session, Identity: stored.ID, Bootstrap: bootstrap,
 	})
 	if stored, err = h.Store.Identity(ctx, h.Address); err != nil {
 		return time.Time{}, err
