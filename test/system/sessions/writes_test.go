@@ -2,10 +2,12 @@ package sessions
 
 import (
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -22,8 +24,8 @@ func TestAQuickCommandMakesSixWritesToNATS(t *testing.T) {
 	require.NoError(t, err)
 
 	// run returns how far each stream is once the record has all that a command led to.
-	run := func() map[string]uint64 {
-		id := p.Exec("echo hi")
+	run := func(id string) map[string]uint64 {
+		p.SendAs(id, &events.Exec{Command: shell("echo hi")}, nil)
 		p.OK(id)
 		p.Await("the record to be saved", func() bool {
 			rec, err := streams.Record(t.Context(), p.Address)
@@ -37,20 +39,22 @@ func TestAQuickCommandMakesSixWritesToNATS(t *testing.T) {
 		return reached
 	}
 
-	// On a busy machine even this command can last long enough to be announced.
-	var writes map[string]uint64
-	before := run()
-	p.Await("a command that changes no state", func() bool {
-		states := len(p.States())
-		after := run()
-		writes = map[string]uint64{}
-		for name, sequence := range after {
-			if sequence != before[name] {
-				writes[name] = sequence - before[name]
-			}
+	before := run("first")
+	writes := run("second")
+	for name, sequence := range before {
+		if writes[name] -= sequence; writes[name] == 0 {
+			delete(writes, name)
 		}
-		before = after
-		return len(p.States()) == states
-	})
+	}
+
+	// On a busy machine even this command can last long enough to be announced.
+	entry, err := streams.Entry(t.Context(), p.Address, record.WorkKey(harness.Source, "second"))
+	require.NoError(t, err)
+	for _, answer := range p.Answers() {
+		if announced := answer.Event.Time(); answer.Event.Type() == events.TypeState && announced.After(entry.HandedAt) {
+			require.GreaterOrEqual(t, announced.Sub(entry.HandedAt), 100*time.Millisecond)
+			return
+		}
+	}
 	require.Equal(t, map[string]uint64{events.InStream: 1, "KV_LULLWAKE_LEDGER": 2, events.OutStream: 2, "KV_LULLWAKE_SESSIONS": 1}, writes)
 }
