@@ -46,7 +46,7 @@ type State struct {
 	Address events.Address `json:"address"`
 	Phase   Phase          `json:"phase"`
 	// Why is why the phase was entered.
-	Why signals.Why `json:"why,omitzero"`
+	Why signals.Why `json:"cause,omitzero"`
 	// Facts are from the last task that ended well.
 	Facts signals.Facts `json:"facts,omitzero"`
 
