@@ -13,8 +13,8 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// headerRoom is what a stored message needs beside its event.
-const headerRoom = 512
+// headerRoom is what a stored message needs beside its event and its session's address.
+const headerRoom = 128
 
 // forAgent returns the event that an input has for the agent, now or at an alarm, or nil.
 func forAgent(input *events.Input) *event.Event {
@@ -43,7 +43,7 @@ func (in *Inbox) activity(c *candidate, e event.Event) {
 		copied.SetExtension("tracestate", nil)
 	}
 	// One that does not encode fails the task, and is passed over in the end.
-	if data, _ := events.Encode(copied); int64(len(data))+headerRoom > in.config.MaxPayload {
+	if data, _ := events.Encode(copied); int64(len(data)+len(in.address.String()))+headerRoom > in.config.MaxPayload {
 		in.reject(c, refuse(events.ReasonTooLarge, "the event's copy is larger than a NATS message may be"))
 		return
 	}

@@ -25,11 +25,7 @@ func (in *Inbox) Hinder(h *Hindrance) { in.runner.hindrance = h }
 // handOver starts an event's work, or what has to come before that.
 func (in *Inbox) handOver(c *candidate) {
 	switch r, object := in.runner, events.ObjectOf(c.Request); {
-	case r == nil:
-	case c.uploadFailure != nil:
-		in.answer(c, *c.uploadFailure)
-		in.record.Save()
-	case in.overtaken():
+	case r == nil || in.overtaken():
 	case c.uploaded:
 		in.start(c)
 	case r.yielding, in.upgrading():
@@ -103,7 +99,7 @@ func (in *Inbox) Started(now time.Time) {
 // Declined answers a [Start] that the runner would not or could not take.
 func (in *Inbox) Declined(now time.Time, result events.Result) {
 	c := in.runner.starting
-	in.now, in.runner.starting = now, nil
+	in.now, in.runner.starting, in.declined = now, nil, c.Item
 	in.runner.remove(c.key)
 	in.complete(c, result)
 	// As with any rejection, the event must not be read again.

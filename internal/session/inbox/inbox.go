@@ -40,13 +40,15 @@ type Inbox struct {
 	// scout is set while the logs may hold what the queues lack.
 	scout  *Scout
 	fenced bool
+	// admitting says that the session may have taken a ticket among the open ones.
+	admitting bool
 	// runner is nil in Triage, where the queue stops at the first event that needs one.
 	runner *runner
 
 	// asked are the questions of this step, and answered those of earlier ones that still hold.
 	asked, answered map[question]record.Effect
-	// taking is the item that this step's effects are for, if they are for one.
-	taking *Item
+	// taking is the item that this step's effects are for, if they are for one, and declined that of the next.
+	taking, declined *Item
 	// upgradeAt is the earliest that an outdated runner may be replaced.
 	upgradeAt time.Time
 	wakeAt    time.Time
@@ -80,7 +82,7 @@ var (
 
 // Step returns what is to be done next, or nothing if the inbox has to wait or is [Inbox.Done].
 func (in *Inbox) Step(now time.Time) []record.Effect {
-	in.now, in.wakeAt, in.taking = now, time.Time{}, nil
+	in.now, in.wakeAt, in.taking, in.declined = now, time.Time{}, in.declined, nil
 	maps.Copy(in.answered, in.asked)
 	clear(in.asked)
 	stages := triageStages
@@ -165,6 +167,10 @@ func (in *Inbox) concludeTriage() {
 	case r.Open && (state == "" || state == events.StateClosed || state == events.StateQueued):
 		// What came was an alarm, or has been cancelled, and it still needs a state to rest in.
 		done.Want, done.Why = signals.WantSuspend, signals.Why{Reason: signals.ReasonIdle}
+	}
+	if in.admitting && !r.Open {
+		// The event that it was for may have expired meanwhile.
+		r.Do(record.ReturnTicket{Open: true})
 	}
 	in.conclude(done)
 }

@@ -19,7 +19,7 @@ func (in *Inbox) beginLife(c *candidate) bool {
 	}
 	if !c.closes() {
 		slot := ask(in, c.Item, &Admit{})
-		if slot == nil {
+		if in.admitting = true; slot == nil {
 			return false
 		}
 		if !slot.Admitted {

@@ -31,7 +31,11 @@ func (in *Inbox) take(it *Item) {
 		in.finish(it)
 	case hopeless:
 		in.passOver(c)
-	case !in.repeat(c):
+	case in.repeat(c):
+	case c.uploadFailure != nil:
+		in.answer(c, *c.uploadFailure)
+		in.record.Save()
+	default:
 		if refusal, known := in.judge(c); refusal != nil {
 			in.reject(c, refusal)
 		} else if known {

@@ -87,6 +87,10 @@ func (r *Reader) run(ctx context.Context, carryOut func(context.Context, record.
 			break
 		}
 		for _, effect := range effects {
+			if _, cancels := effect.(inbox.Cancel); cancels && err != nil {
+				// A runner that ignores calls would take a whole timeout over each. The ledger has the mark.
+				continue
+			}
 			// The record may be saved after the runner has failed, so the store must not fall behind it.
 			if failure := carryOut(ctx, effect); hold.IsSandbox(failure) {
 				err = cmp.Or(err, failure)

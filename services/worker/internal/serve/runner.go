@@ -106,9 +106,11 @@ func (s *server) start(ctx context.Context, start inbox.Start) {
 		s.inbox.Declined(time.Now(), events.Result{Outcome: events.OutcomeRejected, Reason: refusal.Reason, Message: refusal.Message})
 		return
 	}
+	s.starting = true
 	s.beside.run(ctx, "", func(ctx context.Context) func() error {
 		err := call(ctx, "hand over work", func(ctx context.Context) error { return s.runner.Start(ctx, work) })
 		return func() error {
+			s.starting = false
 			if failure, ok := errors.AsType[*wire.Failure](err); ok {
 				s.inbox.Declined(time.Now(), failed(failure))
 				return nil

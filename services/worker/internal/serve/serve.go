@@ -56,6 +56,8 @@ type server struct {
 	setup  wire.Setup
 	// beside is the work that goes on beside the loop.
 	beside *background
+	// starting says that work is being handed over there.
+	starting bool
 	// nudge is the one that is yet to be answered.
 	nudge *nats.Msg
 }
@@ -111,10 +113,15 @@ func (s *server) loop(ctx context.Context) (err error) {
 		}
 		select {
 		case item, open := <-outbox:
-			if !open {
-				return hold.OfSandbox(fmt.Errorf("the stream to the runner ended: %w", s.runner.Err()))
+			switch {
+			case open:
+				err = s.receive(ctx, item)
+			case s.starting:
+				// Whether the work had started says whether the stream was ever sound.
+				err = (<-s.beside.ended)()
+			default:
+				err = hold.OfSandbox(fmt.Errorf("the stream to the runner ended: %w", s.runner.Err()))
 			}
-			err = s.receive(ctx, item)
 		case <-s.news.stored:
 			err = s.catchUp(ctx)
 		case ended := <-s.beside.ended:
