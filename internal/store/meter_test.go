@@ -216,6 +216,8 @@ func TestObjectStoresFollowTheTenants(t *testing.T) {
 
 func TestOneTenantsDeadLettersDoNotDisplaceAnothers(t *testing.T) {
 	s, m := metered(t, time.Hour)
+	_, err := Setup(t.Context(), s.conn, Settings{Retention: KeepRetention, Storage: 256 << 20})
+	require.NoError(t, err)
 	require.NoError(t, put(t, s, "lullwake.dead.other.s", 1000))
 	for _, subject := range []string{address.DeadSubject(), unaddressed} {
 		for range 2 * configOf(t, s, events.DeadStream).MaxBytes / (900 << 10) {

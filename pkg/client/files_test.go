@@ -50,7 +50,9 @@ type restarting struct{ *rig }
 
 func (r restarting) Read([]byte) (int, error) {
 	r.stopServer()
+	r.until(r.nc.IsReconnecting)
 	r.startServer()
+	r.until(r.nc.IsConnected)
 	return 0, io.EOF
 }
 

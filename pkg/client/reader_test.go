@@ -139,6 +139,7 @@ func TestOutputPublishedWhileDisconnectedIsRecovered(t *testing.T) {
 	r.stdout(cause, 0, "before ")
 	r.stopServer()
 	r.until(r.session.client.nc.IsReconnecting)
+	r.until(r.nc.IsReconnecting)
 	r.startServer()
 	r.until(r.nc.IsConnected)
 	r.stream(events.OutStream)

@@ -8,13 +8,12 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 )
 
-const (
-	// junkPerSecond is fewer dead letters than any disk manages.
-	junkPerSecond = 100
-	// maxJunkHeld is far below the consumer's limit on unacknowledged messages, at which it would
-	// deliver nothing more for anyone.
-	maxJunkHeld = 5000
-)
+// junkPerSecond is fewer dead letters than any disk manages.
+const junkPerSecond = 100
+
+// maxJunkHeld is far below the consumer's limit on unacknowledged messages, at which it would
+// deliver nothing more for anyone. Only a test changes it.
+var maxJunkHeld = 5000
 
 // junk dead-letters messages beside the pull loop, so that no event waits for them.
 type junk struct {

@@ -16,7 +16,10 @@ import (
 )
 
 func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
-	const count, patience = maxJunkHeld + 300, 2 * time.Minute
+	const held, count, patience = 200, 500, 2 * time.Minute
+	usual := maxJunkHeld
+	maxJunkHeld = held
+	t.Cleanup(func() { maxJunkHeld = usual })
 	ctx := t.Context()
 	running, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
 	require.NoError(t, err)
@@ -73,7 +76,7 @@ func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
 		info, err := consumer.Info(ctx)
-		return err == nil && info.NumAckPending < maxJunkHeld+100
+		return err == nil && info.NumAckPending < held+100
 	}, patience, 20*time.Millisecond, "enough junk would use up the consumer")
 
 	_, err = js.UpdateStream(ctx, sound)
