@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
 )
 
@@ -46,20 +46,11 @@ func (d *dev) greet() {
 	fmt.Fprintf(d.Out, "%s\nTry: %slullwake exec demo -- echo hello\n", &text, d.dirSetting())
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 // dirSetting is what a shell needs before a command for the CLI to find this dev.
 func (d *dev) dirSetting() string {
 	dir := d.folder.dir
 	if standard, err := connection.HomeDir(); err == nil && filepath.Clean(standard) == dir {
 		return ""
 	}
-	return connection.DirVariable + "=" + shellWord(dir) + " "
+	return connection.DirVariable + "=" + service.ShellWord(dir) + " "
 }

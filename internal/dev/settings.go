@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
 )
 
@@ -143,7 +144,7 @@ func (s *settings) blameIfRecalled(name string, err error) error {
 // spell returns a setting as it would be typed.
 func (s *settings) spell(name string) string {
 	if name == kubeconfigSetting {
-		return clientcmd.RecommendedConfigPathEnvVar + "=" + shellWord(s.values[name])
+		return clientcmd.RecommendedConfigPathEnvVar + "=" + service.ShellWord(s.values[name])
 	}
-	return "--" + name + "=" + shellWord(s.values[name])
+	return "--" + name + "=" + service.ShellWord(s.values[name])
 }

@@ -135,11 +135,9 @@ func respond(ctx context.Context, msg *nats.Msg, result any, err error) {
 		reply = api.Reply[any]{Error: refusal}
 	}
 	// Escaping HTML could grow a page past the message size that it was cut to.
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err = encoder.Encode(reply); err == nil {
-		err = msg.Respond(body.Bytes())
+	body, err := events.Marshal(reply)
+	if err == nil {
+		err = msg.Respond(body)
 	}
 	if err != nil && ctx.Err() == nil {
 		zerolog.Ctx(ctx).Warn().Err(err).Str("subject", msg.Subject).Msg("cannot answer a request")
