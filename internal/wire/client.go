@@ -18,7 +18,7 @@ type Client struct {
 	link    *link
 	session *yamux.Session
 	streams chan struct{} // holds a token for each open call
-	records chan OutboxItem
+	items   chan OutboxItem
 	// acked is the last offset given to Ack, and told the last that a call has carried.
 	acked, told atomic.Uint64
 	ackDue      chan struct{}
@@ -31,7 +31,7 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser, h Hello) (*Client, Wel
 	c := &Client{
 		link:    newLink(context.Background(), conn, true),
 		streams: make(chan struct{}, maxStreams),
-		records: make(chan OutboxItem, 16),
+		items:   make(chan OutboxItem, 16),
 		ackDue:  make(chan struct{}, 1),
 	}
 	stop := context.AfterFunc(ctx, func() { c.link.end(ctx.Err()) })
@@ -49,7 +49,7 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser, h Hello) (*Client, Wel
 	}
 	go func() {
 		c.link.end(c.follow())
-		close(c.records)
+		close(c.items)
 	}()
 	return c, welcome, nil
 }
@@ -91,24 +91,24 @@ func (c *Client) follow() error {
 		return err
 	}
 	interrupt(c.link.ctx, stream)
-	if err := writeFrame(stream, &request{Op: opRecords}); err != nil {
+	if err := writeFrame(stream, &request{Op: opOutbox}); err != nil {
 		return err
 	}
 	go func() { c.link.end(c.sendAcks(stream)) }()
 	for first, last := true, uint64(0); ; first = false {
 		var r OutboxItem
-		if err := readFrame(stream, maxRecordFrame, &r); err != nil {
+		if err := readFrame(stream, maxItemFrame, &r); err != nil {
 			return err
 		}
 		if err := r.Validate(); err != nil {
 			return violation("%v", err)
 		}
 		if !first && r.Offset <= last {
-			return violation("record %d after record %d", r.Offset, last)
+			return violation("item %d after item %d", r.Offset, last)
 		}
 		last = r.Offset
 		select {
-		case c.records <- r:
+		case c.items <- r:
 		case <-c.link.ctx.Done():
 			return nil
 		}
@@ -132,11 +132,11 @@ func (c *Client) sendAcks(stream io.Writer) error {
 	}
 }
 
-// Outbox is the outbox, from the first record that is not acknowledged. It is closed when the
+// Outbox is the outbox, from the first item that is not acknowledged. It is closed when the
 // attachment ends. Leaving it unread holds up no call.
-func (c *Client) Outbox() <-chan OutboxItem { return c.records }
+func (c *Client) Outbox() <-chan OutboxItem { return c.items }
 
-// Ack says that all records up to and including offset are delivered. It never blocks. Every
+// Ack says that all items up to and including offset are delivered. It never blocks. Every
 // later call sees it, but it may be lost if the attachment ends first.
 func (c *Client) Ack(offset uint64) {
 	for old := c.acked.Load(); old < offset && !c.acked.CompareAndSwap(old, offset); {

@@ -149,9 +149,9 @@ type script struct {
 	answer []byte
 	// raw goes under yamux, and is followed by a hang-up.
 	raw []byte
-	// records is sent on the records stream, and reply on every other.
-	records, reply []byte
-	// hangUp, once closed, lets the records stream end.
+	// items is sent on the outbox stream, and reply on every other.
+	items, reply []byte
+	// hangUp, once closed, lets the outbox stream end.
 	hangUp chan struct{}
 }
 
@@ -184,11 +184,11 @@ func (s script) play(stream *yamux.Stream) {
 	defer stream.Close()
 	var req request
 	_ = readFrame(stream, maxWorkFrame, &req)
-	if req.Op != opRecords {
+	if req.Op != opOutbox {
 		_, _ = stream.Write(s.reply)
 		return
 	}
-	_, _ = stream.Write(s.records)
+	_, _ = stream.Write(s.items)
 	select {
 	case <-s.hangUp:
 	case <-stream.Session().CloseChan():

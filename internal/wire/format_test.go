@@ -37,7 +37,7 @@ func TestBulkFieldsKeepTheirPlaces(t *testing.T) {
 		stored := bytes.NewReader(fixture.Read(t, version, "frames.bin"))
 		for _, want := range messages {
 			got := reflect.New(reflect.TypeOf(want).Elem()).Interface()
-			require.NoError(t, readFrame(stored, maxRecordFrame, got))
+			require.NoError(t, readFrame(stored, maxItemFrame, got))
 			require.Equal(t, want, got)
 		}
 	}

@@ -18,13 +18,13 @@ const (
 	maxGreetingFrame = 2 << 20
 	maxAnswerFrame   = 64 << 10
 	maxWorkFrame     = 8 << 20
-	maxRecordFrame   = 1 << 20
+	maxItemFrame     = 1 << 20
 	maxReplyFrame    = chunkSize + 32<<10
 	// chunkSize is the most that is handed to yamux at once, so that streams take turns.
 	chunkSize = 128 << 10
 )
 
-// bulkFields returns the fields of a message that travel beside its JSON.
+// bulkFields returns the fields of a message that travel beside its JSON, which leaves them out.
 func bulkFields(message any) (fields []*[]byte) {
 	switch m := message.(type) {
 	case *request:
@@ -59,38 +59,8 @@ func bulkFields(message any) (fields []*[]byte) {
 	return fields
 }
 
-// withoutBulk returns a copy of message whose bulk fields are empty.
-func withoutBulk(message any) any {
-	switch m := message.(type) {
-	case *request:
-		if m = clone(m); m.Work != nil {
-			m.Work = &Work{Key: m.Work.Key, Exec: clone(m.Work.Exec), File: clone(m.Work.File), Turn: clone(m.Work.Turn)}
-		}
-		message = m
-	case *reply:
-		message = clone(m)
-	case *OutboxItem:
-		m = &OutboxItem{Offset: m.Offset, Key: m.Key, Output: clone(m.Output), Outcome: clone(m.Outcome), Event: m.Event}
-		if o := m.Outcome; o != nil {
-			o.Command, o.File = clone(o.Command), clone(o.File)
-		}
-		message = m
-	}
-	for _, field := range bulkFields(message) {
-		*field = nil
-	}
-	return message
-}
-
-func clone[T any](p *T) *T {
-	if p == nil {
-		return nil
-	}
-	return new(*p)
-}
-
 func appendParts(b []byte, message any) ([]byte, error) {
-	text, err := json.Marshal(withoutBulk(message))
+	text, err := json.Marshal(message)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +103,7 @@ func parseParts(b []byte, message any) error {
 // EncodeOutboxItem returns r as it travels in a frame.
 func EncodeOutboxItem(r OutboxItem) ([]byte, error) { return appendParts(nil, &r) }
 
-// DecodeOutboxItem reverses [EncodeOutboxItem]. The record shares memory with b.
+// DecodeOutboxItem reverses [EncodeOutboxItem]. The item shares memory with b.
 func DecodeOutboxItem(b []byte) (OutboxItem, error) {
 	var r OutboxItem
 	err := parseParts(b, &r)

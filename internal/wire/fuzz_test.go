@@ -21,7 +21,7 @@ var (
 	reasonPattern = regexp.MustCompile(`^[a-z_]{0,40}$`)
 )
 
-func sampleRecords() []byte {
+func sampleItems() []byte {
 	return frames(
 		&OutboxItem{Offset: 1, Key: testKey, Output: &Output{Stderr: true, Offset: 7, Data: []byte("hi\xff")}},
 		&OutboxItem{Offset: 2, Key: testKey, Outcome: &Outcome{Outcome: Failed, Reason: "signal", Message: "m", Command: &CommandOutcome{ExitCode: new(137), Signal: "SIGKILL", StdoutTail: []byte("a")}}},
@@ -53,18 +53,18 @@ func wellFormed(r OutboxItem) bool {
 // FuzzWorkerEnd has a runner send anything, at each layer. The worker must not panic or hang,
 // and must pass on only what is well formed.
 func FuzzWorkerEnd(f *testing.F) {
-	const inAnswer, underYamux, inRecords, inReply = 0, 1, 2, 3
+	const inAnswer, underYamux, inOutbox, inReply = 0, 1, 2, 3
 	f.Add(uint8(inAnswer), goodAnswer)
 	f.Add(uint8(inAnswer), opening(&answer{Version: 1, Welcome: &Welcome{Journal: "j"}}))
 	f.Add(uint8(inAnswer), opening(&answer{Problem: problemOf(ErrFenced)}))
-	f.Add(uint8(underYamux), append(heartbeat[:], muxFrame(typeData, flagACK, 1, sampleRecords())...))
+	f.Add(uint8(underYamux), append(heartbeat[:], muxFrame(typeData, flagACK, 1, sampleItems())...))
 	f.Add(uint8(underYamux), append(muxFrame(typeData, flagSYN, 2, nil), fencedNotice[:]...))
-	f.Add(uint8(inRecords), sampleRecords())
+	f.Add(uint8(inOutbox), sampleItems())
 	f.Add(uint8(inReply), frames(&reply{More: true, Data: []byte("data")}, &reply{Quiesced: true}))
 	f.Add(uint8(inReply), frames(&reply{Problem: problemOf(Failf("disk_full", "no room"))}))
 	f.Fuzz(func(t *testing.T, layer uint8, data []byte) {
 		s := script{answer: goodAnswer, reply: frames(&reply{}), hangUp: make(chan struct{})}
-		*[]*[]byte{&s.answer, &s.raw, &s.records, &s.reply}[layer%4] = data
+		*[]*[]byte{&s.answer, &s.raw, &s.items, &s.reply}[layer%4] = data
 		ctx, cancel := context.WithTimeout(t.Context(), hang)
 		defer cancel()
 		check := func(err error) {
@@ -97,15 +97,15 @@ func FuzzWorkerEnd(f *testing.F) {
 		close(s.hangUp)
 		var last *OutboxItem
 		for r := range c.Outbox() {
-			text, err := json.Marshal(r)
+			text, err := EncodeOutboxItem(r)
 			if err != nil || len(text) > 900<<10 && r.Event == nil || !wellFormed(r) || last != nil && r.Offset <= last.Offset {
-				t.Fatalf("passed on the record %s (%v)", text, err)
+				t.Fatalf("passed on the item %s (%v)", text, err)
 			}
 			last = &r
 			c.Ack(r.Offset)
 		}
 		if check(c.Err()); c.Err() == nil {
-			t.Fatal("the records ended with no error")
+			t.Fatal("the items ended with no error")
 		}
 	})
 }
@@ -119,7 +119,7 @@ func FuzzRunnerEnd(f *testing.F) {
 	f.Add(uint8(inGreeting), opening(&greeting{Versions: versions, Hello: Hello{Owner: "o", Setup: testSetup}}))
 	for _, call := range [][]byte{
 		frames(&request{Op: opStart, Work: &Work{Key: testKey, Turn: &Turn{Event: []byte(testEvent), Timeout: 1, MaxOutput: 1}}}),
-		frames(&request{Op: opRecords}, &request{Ack: 4}),
+		frames(&request{Op: opOutbox}, &request{Ack: 4}),
 		frames(&request{Op: opStart, Work: &Work{Key: testKey, Exec: &Exec{Argv: []string{"cat"}, Env: map[string]string{"A": "b"}, Stdin: []byte("in"), Timeout: 1}}}),
 		frames(&request{Op: opStart, Work: &Work{Key: testKey, File: &File{Op: FileWrite, Path: "f", Content: []byte("x"), Mode: new(uint32(0o600)), Length: new(int64(1))}}}),
 		frames(&request{Op: opCancel, Key: testKey, Ack: 2}),

@@ -140,7 +140,7 @@ func (r OutboxItem) Validate() error {
 	case !isKey(r.Key) && (r.Key != "" || r.Event == nil):
 		return fmt.Errorf("the key %.40q", r.Key)
 	case count(r.Output != nil, r.Outcome != nil, r.Event != nil) != 1:
-		return errors.New("a record that is not one of output, an outcome and an event")
+		return errors.New("an item that is not one of output, an outcome and an event")
 	case r.Event != nil && (len(r.Event) == 0 || len(r.Event) > MaxEvent):
 		return fmt.Errorf("an event of %d bytes", len(r.Event))
 	case r.Event != nil:

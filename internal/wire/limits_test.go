@@ -20,7 +20,7 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 	output := func(offset uint64, o Output) []byte {
 		return frames(&OutboxItem{Offset: offset, Key: testKey, Output: &o})
 	}
-	outcome := func(o Outcome) script { return script{records: frames(&OutboxItem{Key: testKey, Outcome: &o})} }
+	outcome := func(o Outcome) script { return script{items: frames(&OutboxItem{Key: testKey, Outcome: &o})} }
 	command := func(c CommandOutcome) script { return outcome(Outcome{Outcome: OK, Command: &c}) }
 	file := func(f FileOutcome) script { return outcome(Outcome{Outcome: OK, File: &f}) }
 	entry := func(e Entry) script { return file(FileOutcome{Entries: []Entry{e}}) }
@@ -35,13 +35,13 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 		"opened stream":      {raw: muxFrame(typeData, flagSYN, 2, nil)},
 		"ping":               {raw: muxFrame(typePing, flagSYN, 0, nil)},
 		"huge mux frame":     {raw: []byte{0, 0, 0, 0, 0, 0, 0, 9, 0xff, 0, 0, 0}},
-		"huge frame":         {records: []byte{0xff, 0xff, 0xff, 0xff}},
-		"not JSON":           {records: []byte("\x00\x00\x00\x05\x00\x00\x00\x01x")},
-		"key":                {records: frames(&OutboxItem{Key: strings.ToUpper(testKey), Output: &Output{Data: x}})},
-		"empty record":       {records: frames(&OutboxItem{Key: testKey})},
-		"repeated offset":    {records: append(output(5, Output{Data: x}), output(5, Output{Data: x})...)},
-		"long output":        {records: output(1, Output{Data: make([]byte, MaxOutputData+1)})},
-		"negative offset":    {records: output(1, Output{Offset: -1, Data: x})},
+		"huge frame":         {items: []byte{0xff, 0xff, 0xff, 0xff}},
+		"not JSON":           {items: []byte("\x00\x00\x00\x05\x00\x00\x00\x01x")},
+		"key":                {items: frames(&OutboxItem{Key: strings.ToUpper(testKey), Output: &Output{Data: x}})},
+		"empty item":         {items: frames(&OutboxItem{Key: testKey})},
+		"repeated offset":    {items: append(output(5, Output{Data: x}), output(5, Output{Data: x})...)},
+		"long output":        {items: output(1, Output{Data: make([]byte, MaxOutputData+1)})},
+		"negative offset":    {items: output(1, Output{Offset: -1, Data: x})},
 		"outcome name":       outcome(Outcome{Outcome: "rejected"}),
 		"reason":             outcome(Outcome{Outcome: Failed, Reason: "a\nb"}),
 		"message":            outcome(Outcome{Outcome: Failed, Message: strings.Repeat("x", MaxMessage+1)}),
@@ -56,9 +56,9 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 		"absolute entry":     entry(Entry{Path: "/a", Type: "file"}),
 		"entry type":         entry(Entry{Path: "a", Type: "door"}),
 		"entry mode":         entry(Entry{Path: "a", Type: "file", Mode: 1 << 20}),
-		"output with no key": {records: frames(&OutboxItem{Output: &Output{Data: x}})},
-		"event's key":        {records: frames(&OutboxItem{Key: "*", Event: x})},
-		"long event":         {records: frames(&OutboxItem{Event: make([]byte, MaxEvent+1)})},
+		"output with no key": {items: frames(&OutboxItem{Output: &Output{Data: x}})},
+		"event's key":        {items: frames(&OutboxItem{Key: "*", Event: x})},
+		"long event":         {items: frames(&OutboxItem{Event: make([]byte, MaxEvent+1)})},
 		"reply not JSON":     outcome(Outcome{Outcome: OK, Reply: x}),
 		"reply not UTF-8":    outcome(Outcome{Outcome: OK, Reply: []byte("\"\xff\"")}),
 		"reply that swells":  outcome(Outcome{Outcome: OK, Reply: []byte(`"` + strings.Repeat("<", MaxReply/2) + `"`)}),
@@ -81,7 +81,7 @@ func TestViolationsEndTheAttachment(t *testing.T) {
 					require.ErrorIs(t, c.Start(t.Context(), testWork), ErrViolation)
 				}
 				for r := range c.Outbox() {
-					require.EqualValues(t, 5, r.Offset, "only the one good record is passed on")
+					require.EqualValues(t, 5, r.Offset, "only the one good item is passed on")
 				}
 				err = c.Err()
 			}
@@ -108,9 +108,9 @@ func TestLargestOutcomesFitInAnEvent(t *testing.T) {
 				f.Entries = append(f.Entries, e)
 				r.Entries = append(r.Entries, events.Entry{Path: e.Path, Name: path.Base(e.Path), Type: e.Type, Size: e.Size, Mode: events.Mode(e.Mode), Modified: e.Modified, Target: e.Target})
 			}
-			record := OutboxItem{Key: testKey, Outcome: &Outcome{Outcome: OK, Message: message, File: &f}}
-			require.NoError(t, record.Validate())
-			require.Less(t, len(frames(&record)), maxRecordFrame)
+			item := OutboxItem{Key: testKey, Outcome: &Outcome{Outcome: OK, Message: message, File: &f}}
+			require.NoError(t, item.Validate())
+			require.Less(t, len(frames(&item)), maxItemFrame)
 			results = append(results, r)
 		}
 	}
@@ -125,13 +125,13 @@ func TestDamagedFramesAreRefusedOrStable(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	accepted := 0
 	for range 5000 {
-		b := sampleRecords()
+		b := sampleItems()
 		for range random.IntN(3) {
 			b[random.IntN(len(b))] = byte(random.Int())
 		}
 		for in := bytes.NewReader(b); ; accepted++ {
 			var r OutboxItem
-			if readFrame(in, maxRecordFrame, &r) != nil || r.Validate() != nil {
+			if readFrame(in, maxItemFrame, &r) != nil || r.Validate() != nil {
 				break
 			}
 			require.Equal(t, r, must(DecodeOutboxItem(must(EncodeOutboxItem(r)))))

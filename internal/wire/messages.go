@@ -90,7 +90,7 @@ type Work struct {
 // Turn hands an event to the harness.
 type Turn struct {
 	// Event is a CloudEvent in structured JSON.
-	Event []byte `json:"event"`
+	Event []byte `json:"-"`
 	// Env, Timeout and MaxOutput are as in Exec. Only Timeout applies to an HTTP harness.
 	Env       map[string]string `json:"env,omitempty"`
 	Timeout   time.Duration     `json:"timeout,omitempty"`
@@ -106,7 +106,7 @@ type Exec struct {
 	Dir string `json:"dir,omitempty"`
 	// Env is laid over the runner's base environment.
 	Env   map[string]string `json:"env,omitempty"`
-	Stdin []byte            `json:"stdin,omitempty"`
+	Stdin []byte            `json:"-"`
 	// StdinUploaded says that the input was sent ahead under Work.Key instead. It takes version 2.
 	StdinUploaded bool `json:"stdinUploaded,omitempty"`
 	// Timeout of zero is none.
@@ -135,7 +135,7 @@ type File struct {
 	MaxSize int64 `json:"maxSize"`
 
 	// Content is what to write, unless Uploaded says that it was sent ahead under Work.Key.
-	Content  []byte `json:"content,omitempty"`
+	Content  []byte `json:"-"`
 	Uploaded bool   `json:"uploaded,omitempty"`
 	// Archive says that the content is a tar archive of the folder at Path: a write unpacks
 	// it there, and a read packs it.
@@ -154,17 +154,17 @@ type File struct {
 	Recursive bool `json:"recursive,omitempty"`
 }
 
-// OutboxItem is one entry of the outbox. Exactly one of Output, Outcome and Event is set. A record that
+// OutboxItem is one entry of the outbox. Exactly one of Output, Outcome and Event is set. An item that
 // is delivered again is the same to the byte, and a work's Outcome follows all its Output.
 type OutboxItem struct {
-	// Offset is the record's place in the outbox. It rises, and may skip.
+	// Offset is the item's place in the outbox. It rises, and may skip.
 	Offset  uint64   `json:"offset"`
 	Key     string   `json:"key"`
 	Output  *Output  `json:"output,omitempty"`
 	Outcome *Outcome `json:"outcome,omitempty"`
 	// Event is a CloudEvent that the sink took, in structured JSON. Its Key is that of the
 	// running work that it came from, if that is known. Only its size has been checked.
-	Event []byte `json:"event,omitempty"`
+	Event []byte `json:"-"`
 }
 
 // Output is a run of bytes from a command. Runs are cut between UTF-8 characters where the
@@ -173,7 +173,7 @@ type Output struct {
 	Stderr bool `json:"stderr,omitempty"`
 	// Offset counts the bytes of this stream that came before.
 	Offset int64  `json:"offset"`
-	Data   []byte `json:"data"`
+	Data   []byte `json:"-"`
 }
 
 // Outcome is how work ended.
@@ -186,7 +186,7 @@ type Outcome struct {
 	Command *CommandOutcome `json:"command,omitempty"`
 	File    *FileOutcome    `json:"file,omitempty"`
 	// Reply is a turn's, as JSON.
-	Reply []byte `json:"reply,omitempty"`
+	Reply []byte `json:"-"`
 }
 
 // CommandOutcome is the part of an Outcome that every Exec has.
@@ -197,8 +197,8 @@ type CommandOutcome struct {
 	// Bash says that PreferBash was met.
 	Bash bool `json:"bash,omitempty"`
 	// StdoutTail and StderrTail are the last 16 KiB written, past the output cap too.
-	StdoutTail []byte `json:"stdoutTail,omitempty"`
-	StderrTail []byte `json:"stderrTail,omitempty"`
+	StdoutTail []byte `json:"-"`
+	StderrTail []byte `json:"-"`
 	// StdoutOmitted and StderrOmitted count what was written before the tails.
 	StdoutOmitted int64 `json:"stdoutOmitted,omitempty"`
 	StderrOmitted int64 `json:"stderrOmitted,omitempty"`
@@ -214,11 +214,11 @@ type FileOutcome struct {
 	// Size and Mode are those of the whole file after a write, read or edit.
 	Size int64  `json:"size,omitempty"`
 	Mode uint32 `json:"mode,omitempty"`
-	// Content is what was read, unless Download says that it is too large for a record and
+	// Content is what was read, unless Download says that it is too large for an item and
 	// is to be fetched under the work's key before this outcome is acknowledged.
-	Content  []byte `json:"content,omitempty"`
+	Content  []byte `json:"-"`
 	Download bool   `json:"download,omitempty"`
-	// Entries are in path order. Truncated says that there were more than fit in a record.
+	// Entries are in path order. Truncated says that there were more than fit in an item.
 	Entries   []Entry `json:"entries,omitempty"`
 	Truncated bool    `json:"truncated,omitempty"`
 }

@@ -74,7 +74,7 @@ type answer struct {
 
 // The calls, each of which has a stream to itself.
 const (
-	opRecords  = "records"
+	opOutbox   = "records"
 	opStart    = "start"
 	opCancel   = "cancel"
 	opQuiesce  = "quiesce"
@@ -82,7 +82,7 @@ const (
 	opDownload = "download"
 )
 
-// request is the first frame of a stream. On the records stream, later ones carry only Ack.
+// request is the first frame of a stream. On the outbox stream, later ones carry only Ack.
 type request struct {
 	Op string `json:"op,omitempty"`
 	// Ack rides on every request, so that a call never overtakes an earlier acknowledgement.

@@ -17,7 +17,7 @@ import (
 type Attachment interface {
 	// Superseded is closed when a later attachment takes over.
 	Superseded() <-chan struct{}
-	// Next waits for the first unacknowledged record whose offset is above after.
+	// Next waits for the first unacknowledged item whose offset is above after.
 	Next(ctx context.Context, after uint64) (OutboxItem, error)
 	Ack(offset uint64) error
 	Start(ctx context.Context, w Work) error
@@ -125,8 +125,8 @@ func (s *server) serveStream(stream *yamux.Stream) {
 		}
 		return
 	}
-	if req.Op == opRecords {
-		s.serveRecords(ctx, stream)
+	if req.Op == opOutbox {
+		s.serveOutbox(ctx, stream)
 		return
 	}
 	if req.Op != opUpload {
@@ -172,7 +172,7 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 	}
 }
 
-func (s *server) serveRecords(ctx context.Context, stream io.ReadWriter) {
+func (s *server) serveOutbox(ctx context.Context, stream io.ReadWriter) {
 	s.calls.Go(func() {
 		for {
 			var req request

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -31,9 +32,15 @@ func requireFailure(t *testing.T, reason string, err error) {
 func TestVersionOneOnTheWire(t *testing.T) {
 	const hello = `{"versions":[1],"hello":{"owner":"tenant/session/1","podUid":"pod","fence":1}}`
 	require.Equal(t, "lullwake\x00\x00\x00\x52\x00\x00\x00\x4e"+hello, string(opening(&greeting{Versions: []int{1}, Hello: testHello})))
-	require.Equal(t,
-		"\x00\x00\x00\x61\x00\x00\x00\x57"+`{"offset":3,"key":"`+testKey+`","output":{"offset":7,"data":null}}`+"\x00\x00\x00\x02\xff\x00",
-		string(frames(&OutboxItem{Offset: 3, Key: testKey, Output: &Output{Offset: 7, Data: []byte{0xff, 0}}})))
+	const output = `{"offset":3,"key":"%s","output":{"offset":7%s}}`
+	item := OutboxItem{Offset: 3, Key: testKey, Output: &Output{Offset: 7, Data: []byte{0xff, 0}}}
+	require.Equal(t, "\x00\x00\x00\x55\x00\x00\x00\x4b"+fmt.Sprintf(output, testKey, "")+"\x00\x00\x00\x02\xff\x00", string(frames(&item)))
+
+	// Released runners also name the bulk field, which makes no difference to either end.
+	var read OutboxItem
+	released := "\x00\x00\x00\x61\x00\x00\x00\x57" + fmt.Sprintf(output, testKey, `,"data":null`) + "\x00\x00\x00\x02\xff\x00"
+	require.NoError(t, readFrame(strings.NewReader(released), maxItemFrame, &read))
+	require.Equal(t, item, read)
 }
 
 func TestVersions(t *testing.T) {
@@ -78,8 +85,9 @@ func TestCallsSeeEarlierAcks(t *testing.T) {
 }
 
 func TestStalledStreamsHoldUpNoCall(t *testing.T) {
+	const backlog = 3 * streamWindow / MaxOutputData // more than the window and the client's buffer hold
 	f := newFake()
-	for offset := range uint64(200) {
+	for offset := range uint64(backlog) {
 		f.outbox <- OutboxItem{Offset: offset, Key: testKey, Output: &Output{Data: make([]byte, MaxOutputData)}}
 	}
 	abandoned := make(chan struct{})
@@ -104,7 +112,7 @@ func TestStalledStreamsHoldUpNoCall(t *testing.T) {
 	calls.Wait()
 	require.NoError(t, content.Close())
 	<-abandoned
-	for offset := range uint64(200) {
+	for offset := range uint64(backlog) {
 		require.Equal(t, offset, (<-c.Outbox()).Offset)
 	}
 }

@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	// mergeWindow is the least time between two records of a stream, unless they are full.
+	// mergeWindow is the least time between two items of a stream, unless they are full.
 	// Output after a quiet spell goes out at once.
 	mergeWindow = 10 * time.Millisecond
 	// characterPatience is how long what may be the start of a UTF-8 character waits for its end,
 	// in output that is not text. In text it waits for good.
 	characterPatience = time.Second
 	// orderedSwitches is how often output may go from one stream to the other and keep its order,
-	// which takes a record each time.
+	// which takes an item each time.
 	orderedSwitches = 256
 	// lingerLimit is how long a result waits for children that are still writing.
 	lingerLimit = time.Second

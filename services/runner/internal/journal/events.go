@@ -15,17 +15,17 @@ const quiesceHold = 5 * time.Second
 
 // Why an event was not taken within its time.
 var (
-	ErrUnclaimed = errors.New("no worker has attached to this sandbox yet")
-	ErrAsleep    = errors.New("the session is going to sleep")
-	ErrFull      = errors.New("too much is waiting to be delivered")
+	ErrUnbound = errors.New("no worker has attached to this sandbox yet")
+	ErrAsleep  = errors.New("the session is going to sleep")
+	ErrFull    = errors.New("too much is waiting to be delivered")
 )
 
-// Event durably adds an event, waiting until ctx ends for the outbox to take it. The record has
+// Event durably adds an event, waiting until ctx ends for the outbox to take it. The item has
 // the given key if that work is still running.
 func (j *Journal) Event(ctx context.Context, key string, event []byte) error {
 	r := wire.OutboxItem{Key: key, Event: event}
 	if err := r.Validate(); err != nil {
-		return fmt.Errorf("a record that breaks the protocol: %w", err)
+		return fmt.Errorf("an item that breaks the protocol: %w", err)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -85,5 +85,5 @@ func (j *Journal) bar(reason error) {
 	j.barred = reason
 }
 
-// Sync makes every record so far durable.
+// Sync makes every item so far durable.
 func (j *Journal) Sync() error { return syncData(j.file.f) }

@@ -21,7 +21,7 @@ const (
 	slotHeader = len(magic) + 12
 	ringStart  = 2 * slotSize
 
-	// An entry holds its size, a checksum, the length of a note, the note and a record.
+	// An entry holds its size, a checksum, the length of a note, the note and an item.
 	entryHeader = 12
 
 	fullRing  = 8 << 20
@@ -169,9 +169,9 @@ func around(do func([]byte, int64) (int, error), b []byte, offset, ring uint64) 
 	return err
 }
 
-func (f *file) writeEntry(at place, ring uint64, note, record []byte) (end place, err error) {
-	b := make([]byte, entryHeader, entryHeader+len(note)+len(record))
-	b = append(append(b, note...), record...)
+func (f *file) writeEntry(at place, ring uint64, note, item []byte) (end place, err error) {
+	b := make([]byte, entryHeader, entryHeader+len(note)+len(item))
+	b = append(append(b, note...), item...)
 	order.PutUint32(b, uint32(len(b)))
 	order.PutUint32(b[8:], uint32(len(note)))
 	end = place{Offset: at.Offset + uint64(len(b)), Sum: crc32.Update(at.Sum, castagnoli, b[8:])}
@@ -181,7 +181,7 @@ func (f *file) writeEntry(at place, ring uint64, note, record []byte) (end place
 
 var errNoEntry = errors.New("no whole entry")
 
-func (f *file) readEntry(at place, ring uint64) (note, record []byte, end place, err error) {
+func (f *file) readEntry(at place, ring uint64) (note, item []byte, end place, err error) {
 	b := make([]byte, entryHeader)
 	if err := around(f.f.ReadAt, b, at.Offset, ring); err != nil {
 		return nil, nil, place{}, err

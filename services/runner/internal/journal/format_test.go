@@ -34,12 +34,12 @@ func TestStoredFormats(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, []string{key(1), key(2)}, welcome.Known)
 		require.Equal(t, "note", string(j.Note(key(1))))
-		records := outbox(t, j, 0)
-		require.Len(t, records, 4)
-		require.Equal(t, "output", string(records[0].Output.Data))
-		require.Equal(t, wire.OK, records[1].Outcome.Outcome)
-		require.Equal(t, "{}", string(records[2].Event))
-		require.Equal(t, wire.Lost, records[3].Outcome.Outcome)
+		items := outbox(t, j, 0)
+		require.Len(t, items, 4)
+		require.Equal(t, "output", string(items[0].Output.Data))
+		require.Equal(t, wire.OK, items[1].Outcome.Outcome)
+		require.Equal(t, "{}", string(items[2].Event))
+		require.Equal(t, wire.Lost, items[3].Outcome.Outcome)
 	}
 }
 

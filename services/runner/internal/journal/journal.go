@@ -1,7 +1,7 @@
 // Package journal is the runner's memory: whose sandbox this is, which work has begun, and the
 // outbox of what has yet to be delivered.
 //
-// Beginning work costs one sync. A record is written before it can be read, but not synced: it
+// Beginning work costs one sync. An item is written before it can be read, but not synced: it
 // survives the death of the runner, and if the machine loses it, its work is reported lost. An
 // event has no such fallback, so it is synced.
 package journal
@@ -27,9 +27,9 @@ const reservation = 2*wire.MaxTail + 6*wire.MaxMessage + 4<<10
 var (
 	// ErrTooMany means that other work must end first.
 	ErrTooMany = errors.New("too much work is running")
-	// ErrBacklog means that records must be acknowledged first.
+	// ErrBacklog means that items must be acknowledged first.
 	ErrBacklog = errors.New("too many results are waiting to be delivered")
-	// ErrNoRoom means that a record would not fit even in an empty outbox.
+	// ErrNoRoom means that an item would not fit even in an empty outbox.
 	ErrNoRoom = errors.New("the volume has no room for the result")
 )
 
@@ -70,7 +70,7 @@ func open(path string, workspaceEmpty bool, ring uint64) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{file: file{f: f}, changed: make(chan struct{}), barred: ErrUnclaimed}
+	j := &Journal{file: file{f: f}, changed: make(chan struct{}), barred: ErrUnbound}
 	if err := j.recover(workspaceEmpty, ring); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the journal %s: %w", path, err), f.Close())
 	}
@@ -125,7 +125,7 @@ func (j *Journal) replay() error {
 			return err
 		}
 		if r.Event == nil && j.state.Work[r.Key] == nil {
-			return fmt.Errorf("it holds a record of the unknown work %q", r.Key)
+			return fmt.Errorf("it holds an item of the unknown work %q", r.Key)
 		}
 		j.index(r, note, end)
 	}
@@ -198,7 +198,7 @@ func (j *Journal) Note(key string) []byte {
 
 func (j *Journal) empty() bool { return len(j.state.Work) == 0 && len(j.entries) == 0 }
 
-// Begin durably records new work, and keeps room for its outcome.
+// Begin durably notes new work, and keeps room for its outcome.
 func (j *Journal) Begin(key string, command bool) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()

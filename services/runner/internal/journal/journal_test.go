@@ -35,14 +35,14 @@ func opened(t *testing.T, path string, ring uint64) *Journal {
 	return j
 }
 
-func outbox(t *testing.T, j *Journal, after uint64) (records []wire.OutboxItem) {
+func outbox(t *testing.T, j *Journal, after uint64) (items []wire.OutboxItem) {
 	for {
 		r, err := j.Next(noWait(), after)
 		if errors.Is(err, context.Canceled) {
-			return records
+			return items
 		}
 		require.NoError(t, err)
-		records, after = append(records, r), r.Offset
+		items, after = append(items, r), r.Offset
 	}
 }
 
@@ -126,10 +126,10 @@ func (m *model) crash(machine bool) {
 		require.NoError(m.t, os.WriteFile(m.path, image, 0o600))
 	}
 	m.j = opened(m.t, m.path, leastRing)
-	records := outbox(m.t, m.j, 0)
+	items := outbox(m.t, m.j, 0)
 	outcomes := map[string]*wire.Outcome{}
-	for _, r := range records {
-		require.Nil(m.t, outcomes[r.Key], "a record after the outcome")
+	for _, r := range items {
+		require.Nil(m.t, outcomes[r.Key], "an item after the outcome")
 		outcomes[r.Key] = r.Outcome
 	}
 	for _, r := range m.unacked {
@@ -140,14 +140,14 @@ func (m *model) crash(machine bool) {
 		require.True(m.t, machine || size == outcomes[k].Command.StdoutBytes)
 	}
 	if !machine {
-		repeated := len(records) - len(m.unacked) - len(m.running)
-		require.True(m.t, repeated == 0 || torn && repeated > 0, "%d acknowledged records came back", repeated)
+		repeated := len(items) - len(m.unacked) - len(m.running)
+		require.True(m.t, repeated == 0 || torn && repeated > 0, "%d acknowledged items came back", repeated)
 		for i, r := range m.unacked {
-			require.Equal(m.t, r, records[repeated+i])
+			require.Equal(m.t, r, items[repeated+i])
 		}
 	}
 	clear(m.running)
-	m.unacked, m.last, m.disk = records, m.j.tail().Offset, m.image()
+	m.unacked, m.last, m.disk = items, m.j.tail().Offset, m.image()
 }
 
 func TestCrashAtAnyPoint(t *testing.T) {
@@ -184,9 +184,9 @@ func TestEntryAfterATornOneStaysDead(t *testing.T) {
 	require.NoError(t, err)
 
 	for range 2 {
-		records := outbox(t, opened(t, path, leastRing), 0)
-		require.Len(t, records, 1)
-		require.Equal(t, wire.Lost, records[0].Outcome.Outcome)
+		items := outbox(t, opened(t, path, leastRing), 0)
+		require.Len(t, items, 1)
+		require.Equal(t, wire.Lost, items[0].Outcome.Outcome)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
-// entry is an unacknowledged record. Its offset is where it ends.
+// entry is an unacknowledged item. Its offset is where it ends.
 type entry struct {
 	end place
 	// finishes is the key of the work whose outcome this is, if it is one.
@@ -40,7 +40,7 @@ func (j *Journal) above(offset uint64) int {
 	return sort.Search(len(j.entries), func(i int) bool { return j.entries[i].end.Offset > offset })
 }
 
-// Changed returns a channel that is closed at the next record or acknowledgement.
+// Changed returns a channel that is closed at the next item or acknowledgement.
 func (j *Journal) Changed() <-chan struct{} {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -85,9 +85,9 @@ func (j *Journal) Finish(ctx context.Context, key string, o wire.Outcome, note [
 }
 
 func (j *Journal) add(ctx context.Context, r wire.OutboxItem, note []byte, room func() uint64) error {
-	// A worker would refuse such a record on every attachment, for good.
+	// A worker would refuse such an item on every attachment, for good.
 	if err := r.Validate(); err != nil {
-		return fmt.Errorf("a record that breaks the protocol: %w", err)
+		return fmt.Errorf("an item that breaks the protocol: %w", err)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -149,7 +149,7 @@ func (j *Journal) index(r wire.OutboxItem, note []byte, end place) {
 	j.entries = append(j.entries, e)
 }
 
-// Next waits for the first unacknowledged record whose offset is above after.
+// Next waits for the first unacknowledged item whose offset is above after.
 func (j *Journal) Next(ctx context.Context, after uint64) (wire.OutboxItem, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -167,7 +167,7 @@ func (j *Journal) Next(ctx context.Context, after uint64) (wire.OutboxItem, erro
 	return r, err
 }
 
-// Ack drops the records up to and including offset, and returns the keys of the work that is
+// Ack drops the items up to and including offset, and returns the keys of the work that is
 // thereby forgotten.
 func (j *Journal) Ack(offset uint64) (forgotten []string, err error) {
 	j.mu.Lock()
