@@ -15,9 +15,9 @@ import (
 
 func declareEgress(f *service.Flags) *worker.Egress {
 	egress := worker.DefaultEgress()
-	var proxyURL, brokerURL, caFile, secretFile string
+	var proxyURL, brokerURL, caFile string
 	f.StringVar(&proxyURL, "proxy-url", "", "the egress proxy as sandboxes see it, such as http://10.96.0.50:8424")
-	f.StringVar(&secretFile, "key-secret-file", "", "secrets that sign sessions' keys, one a line; the first signs")
+	f.Secrets((*[]string)(&egress.Keys), "key-secret-file", "secrets that sign sessions' keys, one a line; the first signs")
 	f.Var(service.DurationWithin(&egress.KeyLife, 10*time.Second, identity.KeyLife), "key-life", "how long a session's key lasts; a fresh one comes halfway through (default as long as the session)")
 	f.Lookup("key-life").DefValue = ""
 	f.StringVar(&brokerURL, "broker-url", "", "the broker as identity sidecars see it, such as https://10.96.0.50:8423")
@@ -30,9 +30,6 @@ func declareEgress(f *service.Flags) *worker.Egress {
 		broker, err := origin("broker-url", "https", brokerURL)
 		if egress.BrokerURL = broker.String(); err != nil {
 			return err
-		}
-		if egress.Keys, err = service.ReadSecrets(secretFile); err != nil {
-			return fmt.Errorf("%s: %w", service.Setting("key-secret-file"), err)
 		}
 		egress.BrokerCA, err = readCertificates(caFile)
 		return err

@@ -26,16 +26,12 @@ const (
 // kustomize cannot make. It keeps one that the Secret already has.
 func declareNATSPassword(*service.Flags) service.Run {
 	return func(ctx context.Context, _ func()) error {
-		cluster, err := new(provider.Settings).REST(ctx)
-		if err != nil {
-			return err
-		}
-		core, err := coreclient.NewForConfig(cluster)
+		core, host, err := new(provider.Settings).Core(ctx)
 		if err != nil {
 			return err
 		}
 		// The pod's NetworkPolicy and the Role may take a moment to hold.
-		return service.WaitFor(ctx, "the Secret "+natsSecret, cluster.Host, func() error {
+		return service.WaitFor(ctx, "the Secret "+natsSecret, host, func() error {
 			return retry.RetryOnConflict(retry.DefaultRetry, func() error { return fillNATSSecret(ctx, core.Secrets(natsNamespace)) })
 		})
 	}

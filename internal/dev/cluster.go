@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/lullwake/lullwake/internal/service/provider"
 )
@@ -16,11 +15,7 @@ import (
 // keepToCluster refuses any cluster but the folder's, in which every workspace would look lost.
 // It knows a cluster by the UID of a sandbox namespace, which the services may read anyway.
 func (d *dev) keepToCluster(ctx context.Context, sandboxes provider.Settings) error {
-	cluster, err := sandboxes.REST(ctx)
-	if err != nil {
-		return err
-	}
-	core, err := coreclient.NewForConfig(cluster)
+	core, host, err := sandboxes.Core(ctx)
 	if err != nil {
 		return err
 	}
@@ -29,7 +24,7 @@ func (d *dev) keepToCluster(ctx context.Context, sandboxes provider.Settings) er
 	if known && (apierrors.IsNotFound(err) || err == nil && string(namespace.UID) != uid) {
 		return fmt.Errorf("the sessions in %s live in another cluster than that at %s, or the namespace %s has been deleted since\n"+
 			"Set KUBECONFIG to their cluster, or choose another --dir. To go on here, add --forget %s: sessions whose sandboxes are not here will close.",
-			d.folder.dir, cluster.Host, name, clusterSetting)
+			d.folder.dir, host, name, clusterSetting)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot use the Kubernetes cluster: %w", err)

@@ -37,9 +37,9 @@ type agents struct {
 	// daemons are by the names of their logs.
 	daemons map[string]*daemon.Daemon
 	// harnessPort is where the HTTP harness is told to listen, if there has been one. On a shared
-	// host, portClaim keeps it from other runners.
+	// host, portHold keeps it from other runners.
 	harnessPort int
-	portClaim   io.Closer
+	portHold    io.Closer
 	// harnessFault is why the HTTP harness that is asked for cannot be started.
 	harnessFault error
 }
@@ -80,8 +80,8 @@ func (r *runner) harnessSpec(setup wire.Setup) (_ *daemon.Spec, err error) {
 	}
 	if !r.sharedHost {
 		r.harnessPort = h.Port
-	} else if r.portClaim == nil {
-		if r.harnessPort, r.portClaim, err = harness.ReservePort(); err != nil {
+	} else if r.portHold == nil {
+		if r.harnessPort, r.portHold, err = harness.ReservePort(); err != nil {
 			return nil, err
 		}
 	}

@@ -69,7 +69,7 @@ type sandbox struct {
 	setup   wire.Setup
 	welcome wire.Welcome
 	results map[string]*result
-	// emitted holds the records of the sink's events.
+	// emitted holds the items of the sink's events.
 	emitted []wire.OutboxItem
 }
 

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -77,7 +78,7 @@ func (r *runner) clearTemp() {
 	}
 	entries, err := os.ReadDir(r.temp)
 	for _, entry := range entries {
-		err = errors.Join(err, tree.RemoveAll(filepath.Join(r.temp, entry.Name())))
+		err = errors.Join(err, tree.RemoveAll(context.WithoutCancel(r.ctx), filepath.Join(r.temp, entry.Name())))
 	}
 	if err != nil {
 		r.log.Warn().Err(err).Msg("some temporary files are still there")

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/lullwake/lullwake/internal/service"
 )
@@ -17,15 +16,11 @@ func (s *Settings) Await(ctx context.Context) error {
 	if s.Kind == Local {
 		return nil
 	}
-	cluster, err := s.REST(ctx)
+	core, host, err := s.Core(ctx)
 	if err != nil {
 		return err
 	}
-	core, err := coreclient.NewForConfig(cluster)
-	if err != nil {
-		return err
-	}
-	return service.WaitFor(ctx, "Kubernetes", cluster.Host, func() error {
+	return service.WaitFor(ctx, "Kubernetes", host, func() error {
 		err := core.RESTClient().Get().AbsPath("/version").Timeout(probeTimeout).Do(ctx).Error()
 		if apierrors.IsForbidden(err) {
 			return nil

@@ -127,6 +127,16 @@ func (s *Settings) REST(ctx context.Context) (*rest.Config, error) {
 	return cluster, nil
 }
 
+// Core returns a client of the cluster's core API, and the address of that.
+func (s *Settings) Core(ctx context.Context) (core *coreclient.CoreV1Client, host string, err error) {
+	cluster, err := s.REST(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	core, err = coreclient.NewForConfig(cluster)
+	return core, cluster.Host, err
+}
+
 func followNamespaces(ctx context.Context, catalog *catalog.Catalog, provider *kube.Provider) {
 	for {
 		changed := catalog.Changed()

@@ -23,9 +23,6 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// runnerPath is where the pod's init container installs the runner.
-const runnerPath = podspec.RunnerPath
-
 // Dial implements [sandbox.Provider] with one pods/exec stream. Kubernetes starts the command
 // after it has opened the stream, so a runner that is missing shows in the first Read.
 func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.ReadWriteCloser, error) {
@@ -54,9 +51,9 @@ func (p *Provider) lacksSidecar(ctx context.Context, endpoint sandbox.Endpoint) 
 }
 
 func (p *Provider) executor(endpoint sandbox.Endpoint) (remotecommand.Executor, error) {
-	container, command := endpoint.Container, []string{runnerPath, "attach"}
+	container, command := endpoint.Container, []string{podspec.RunnerPath, "attach"}
 	if endpoint.Sidecar {
-		// The sandbox can write to runnerPath, so this is the copy in the sidecar's own image.
+		// The sandbox can write to podspec.RunnerPath, so this is the copy in the sidecar's own image.
 		container, command = identity.SidecarContainer, []string{"lullwake-runner", "attach", "--socket", identity.SidecarSocket}
 	}
 	request := p.core.RESTClient().Post().

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -22,7 +23,7 @@ func TestEndings(t *testing.T) {
 	killed := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)),
 	}}
-	o.pod.Spec.Containers = []corev1.Container{{Name: "side"}, {Name: "main", Command: []string{runnerPath, "serve"}}}
+	o.pod.Spec.Containers = []corev1.Container{{Name: "side"}, {Name: "main", Command: []string{podspec.RunnerPath, "serve"}}}
 	o.pod.Spec.Containers[1].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}
 	o.pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main"}, {Name: "side", RestartCount: 3, LastTerminationState: killed}}
 	require.Zero(t, o.status().Ended, "another container's end is not the runner's")

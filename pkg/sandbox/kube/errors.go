@@ -15,7 +15,7 @@ var errRaced = errors.New("it changed after it was read")
 // about the namespace or the resource type, not the object.
 func failed(action string, err error) error {
 	switch {
-	case apierrors.IsNotFound(err) && !namesAnObject(err):
+	case apierrors.IsNotFound(err) && namedIn(err) == "":
 		return fmt.Errorf("%w: %s: %w (is agent-sandbox installed, with its extensions?)", sandbox.ErrDenied, action, err)
 	case apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
 		// Either is also how an admission webhook says no.
@@ -39,8 +39,7 @@ func isMissing(err error, name string) bool {
 	return apierrors.IsNotFound(err) && namedIn(err) == name
 }
 
-func namesAnObject(err error) bool { return namedIn(err) != "" }
-
+// namedIn returns the name of the object that the API server's error is about, if it is about one.
 func namedIn(err error) string {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	// For a bare 404, from a proxy or for an unknown type, client-go fills in the name itself.

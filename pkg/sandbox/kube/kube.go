@@ -43,7 +43,7 @@ type Provider struct {
 	core         coreclient.CoreV1Interface
 	sandboxes    sandboxclient.AgentsV1beta1Interface
 	claims       claimclient.ExtensionsV1beta1Interface
-	poolVolumes  *cache.Expiring
+	poolFacts    *cache.Expiring
 }
 
 var _ sandbox.Provider = (*Provider)(nil)
@@ -56,7 +56,7 @@ func New(config Config) (*Provider, error) {
 	p := &Provider{
 		installation: installation(config.Installation),
 		rest:         rest.CopyConfig(config.REST),
-		poolVolumes:  cache.NewExpiring(),
+		poolFacts:    cache.NewExpiring(),
 	}
 	p.SetNamespaces(config.Namespaces)
 	if p.rest.QPS == 0 {

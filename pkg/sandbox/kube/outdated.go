@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
@@ -14,27 +13,14 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// Outdated implements [sandbox.Provider] in three round trips.
+// Outdated implements [sandbox.Provider].
 func (p *Provider) Outdated(ctx context.Context, ref sandbox.Ref) (bool, error) {
-	claim, _, err := p.readClaim(ctx, ref)
-	if err != nil || claim == nil || claim.Status.SandboxStatus.Name == "" {
+	v, err := p.read(ctx, ref)
+	if err != nil || v.sandbox == nil || !v.sandbox.warm {
 		return false, err
 	}
-	var template *claimapi.SandboxTemplate
-	var reading errgroup.Group
-	reading.Go(func() (err error) {
-		template, err = p.templateOf(ctx, ref.Namespace, claim.Spec.WarmPoolRef.Name)
-		return err
-	})
-	box, err := find(ctx, "Sandbox", claim.Status.SandboxStatus.Name, p.sandboxes.Sandboxes(ref.Namespace).Get)
-	templateErr := reading.Wait()
-	switch {
-	case err != nil || box == nil || ownerOf(box).uid != claim.UID || !sandboxFactsOf(box).warm:
-		return false, err
-	case templateErr != nil:
-		return false, templateErr
-	}
-	return !builtFrom(box, template), nil
+	template, err := p.templateOf(ctx, ref.Namespace, v.pool)
+	return err == nil && !builtFrom(v.object, template), err
 }
 
 // builtFrom compares what a running pod cannot take up. Its labels and annotations, and the

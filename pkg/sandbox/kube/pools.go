@@ -69,19 +69,19 @@ type poolFacts struct {
 // factsOfPool remembers its answer for a moment, which keeps two reads out of most warm starts.
 func (p *Provider) factsOfPool(ctx context.Context, namespace, pool string) (poolFacts, error) {
 	key := types.NamespacedName{Namespace: namespace, Name: pool}
-	remembered, _ := p.poolVolumes.Get(key)
+	remembered, _ := p.poolFacts.Get(key)
 	if facts, ok := remembered.(poolFacts); ok {
 		return facts, nil
 	}
 	template, err := p.templateOf(ctx, namespace, pool)
-	if apierrors.IsNotFound(err) && namesAnObject(err) {
+	if apierrors.IsNotFound(err) && namedIn(err) != "" {
 		return poolFacts{}, nil // The claim waits for what is missing, and its status says so.
 	}
 	if err != nil {
 		return poolFacts{}, err
 	}
 	facts := poolFacts{volumeNames(template.Spec.VolumeClaimTemplates), template.Spec.PodTemplate.ObjectMeta.Annotations}
-	p.poolVolumes.Set(key, facts, time.Minute)
+	p.poolFacts.Set(key, facts, time.Minute)
 	return facts, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -52,7 +53,7 @@ func checkVolume(name string, template *claimapi.SandboxTemplate) error {
 		for _, mount := range container.VolumeMounts {
 			if mount.Name == name {
 				mounted = true
-				holdsRunner = holdsRunner || path.Clean(mount.MountPath) == path.Dir(runnerPath)
+				holdsRunner = holdsRunner || path.Clean(mount.MountPath) == path.Dir(podspec.RunnerPath)
 			}
 		}
 	}

@@ -135,7 +135,7 @@ func (f folder) markDeleting(s *state) error {
 }
 
 // remove deletes the state last, so the sandbox is not absent while any of its files is left.
-func (f folder) remove() error {
+func (f folder) remove(ctx context.Context) error {
 	entries, err := os.ReadDir(string(f))
 	if err != nil {
 		return err
@@ -144,7 +144,7 @@ func (f folder) remove() error {
 		if entry.Name() == deletingFile {
 			continue
 		}
-		if err := tree.RemoveAll(f.path(entry.Name())); err != nil {
+		if err := tree.RemoveAll(ctx, f.path(entry.Name())); err != nil {
 			return err
 		}
 	}

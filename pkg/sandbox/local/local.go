@@ -146,7 +146,7 @@ func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status,
 				return err
 			}
 		}
-		return f.remove()
+		return f.remove(context.WithoutCancel(ctx))
 	})
 }
 

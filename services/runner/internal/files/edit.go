@@ -14,7 +14,7 @@ import (
 const maxEdit = 16 << 20
 
 func (w *Workspace) edit(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, error) {
-	done, err := w.takeTurn(ctx)
+	done, err := w.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -22,12 +22,12 @@ type Workspace struct {
 	dir string
 	// private is the runner's own folder, on the same volume.
 	private string
-	turn    chan struct{}
+	writing chan struct{}
 }
 
 // New returns the workspace at dir, and clears what an earlier runner left in staging.
 func New(dir, private string) (*Workspace, error) {
-	w := &Workspace{dir: dir, private: private, turn: make(chan struct{}, 1)}
+	w := &Workspace{dir: dir, private: private, writing: make(chan struct{}, 1)}
 	// The folder stays, as a full volume might not give it back.
 	stale, err := os.ReadDir(w.staging())
 	for _, e := range stale {
@@ -43,11 +43,11 @@ func (w *Workspace) staging() string {
 	return dir
 }
 
-// takeTurn keeps writes and edits that run at once from undoing each other.
-func (w *Workspace) takeTurn(ctx context.Context) (done func(), err error) {
+// lock keeps writes and edits that run at once from undoing each other.
+func (w *Workspace) lock(ctx context.Context) (done func(), err error) {
 	select {
-	case w.turn <- struct{}{}:
-		return func() { <-w.turn }, nil
+	case w.writing <- struct{}{}:
+		return func() { <-w.writing }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -46,7 +46,7 @@ func (w *Workspace) Permit(ctx context.Context, p policy.Policy, f wire.File, up
 	if !f.Uploaded || upload == nil {
 		return permitArchive(ctx, writes, name, bytes.NewReader(f.Content))
 	}
-	staged, err := os.Open(upload.path)
+	staged, err := upload.Open()
 	if err != nil {
 		return policy.Denial(fmt.Sprintf("the archive is denied, because it cannot be judged: %v", err))
 	}

@@ -2,13 +2,12 @@ package files
 
 import (
 	"context"
-	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/lullwake/lullwake/internal/tree"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -31,12 +30,7 @@ func (w *Workspace) remove(ctx context.Context, path string, f wire.File) error 
 	case !f.Recursive || !info.IsDir():
 		return os.Remove(path)
 	}
-	parent, err := os.OpenRoot(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return removeTree(ctx, parent, filepath.Base(path))
+	return tree.RemoveAll(ctx, path)
 }
 
 // isAtOrAbove reports whether candidate is the folder dir or one that holds it, by any name.
@@ -50,55 +44,6 @@ func isAtOrAbove(candidate fs.FileInfo, dir string) bool {
 		}
 		if dir == filepath.Dir(dir) {
 			return false
-		}
-	}
-}
-
-// removeTree is os.RemoveAll that stops when ctx ends, and that gets into read-only folders
-// such as Go's module cache.
-func removeTree(ctx context.Context, parent *os.Root, name string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	info, err := parent.Lstat(name)
-	if err == nil && info.IsDir() {
-		if info.Mode()&0o700 != 0o700 {
-			_ = parent.Chmod(name, info.Mode()|0o700)
-		}
-		err = empty(ctx, parent, name)
-	}
-	if err == nil {
-		err = parent.Remove(name)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
-func empty(ctx context.Context, parent *os.Root, name string) error {
-	root, err := parent.OpenRoot(name)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for {
-		// Removing entries may reorder the rest, so each batch is read from the start.
-		folder, err := root.Open(".")
-		if err != nil {
-			return err
-		}
-		names, err := folder.Readdirnames(1024)
-		_ = folder.Close()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for _, child := range names {
-			if err := removeTree(ctx, root, child); err != nil {
-				return err
-			}
 		}
 	}
 }

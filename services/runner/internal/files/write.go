@@ -51,6 +51,14 @@ func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) 
 	return u, nil
 }
 
+// Open returns the content, which stays readable after Discard.
+func (u *Upload) Open() (*os.File, error) {
+	if u == nil {
+		return nil, wire.Failf("upload_missing", "its content has not been uploaded")
+	}
+	return os.Open(u.path)
+}
+
 // Discard frees the upload's room, unless a write has taken it. A nil Upload has none.
 func (u *Upload) Discard() {
 	if u != nil {
@@ -61,10 +69,7 @@ func (u *Upload) Discard() {
 func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload *Upload) (*wire.FileOutcome, error) {
 	content := io.NewSectionReader(bytes.NewReader(f.Content), 0, int64(len(f.Content)))
 	if f.Uploaded {
-		if upload == nil {
-			return nil, wire.Failf("upload_missing", "its content has not been uploaded")
-		}
-		staged, err := os.Open(upload.path)
+		staged, err := upload.Open()
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +91,7 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 	case isDevNull(path):
 		return &wire.FileOutcome{Mode: devNullMode}, nil
 	}
-	done, err := w.takeTurn(ctx)
+	done, err := w.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -18,20 +18,20 @@ const (
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-// ReservePort returns a free port that no other runner on the host takes until claim is closed.
-func ReservePort() (port int, claim io.Closer, err error) {
+// ReservePort returns a free port that no other runner on the host takes until hold is closed.
+func ReservePort() (port int, hold io.Closer, err error) {
 	start := rand.IntN(sharedPorts)
 	for i := range sharedPorts {
 		port = firstSharedPort + (start+i)%sharedPorts
-		if claim, err = net.ListenPacket("udp4", loopback(port)); err != nil {
+		if hold, err = net.ListenPacket("udp4", loopback(port)); err != nil {
 			continue
 		}
 		// Binding to see whether it is free would lend the port to any process forked meanwhile.
 		conn, refused := net.Dial("tcp4", loopback(port))
 		if refused != nil {
-			return port, claim, nil
+			return port, hold, nil
 		}
-		_, _ = conn.Close(), claim.Close()
+		_, _ = conn.Close(), hold.Close()
 	}
 	return 0, nil, fmt.Errorf("no port from %d to %d is free for the harness", firstSharedPort, firstSharedPort+sharedPorts-1)
 }
@@ -41,6 +41,6 @@ func Reserved(port int) bool {
 	if port < firstSharedPort || port >= firstSharedPort+sharedPorts {
 		return false
 	}
-	claim, err := net.ListenPacket("udp4", loopback(port))
-	return err != nil || claim.Close() != nil
+	hold, err := net.ListenPacket("udp4", loopback(port))
+	return err != nil || hold.Close() != nil
 }
