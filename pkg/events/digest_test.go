@@ -69,3 +69,10 @@ func TestDigestsTellDataApart(t *testing.T) {
 		seen[digest] = data
 	}
 }
+
+// Work for each half would let one producer slow everyone.
+func TestHalvesOfSurrogatePairsCostNoAllocations(t *testing.T) {
+	const halves = 10_000
+	data := `{"command":"` + strings.Repeat(`\ud800`, halves) + `"}`
+	assert.Less(t, testing.AllocsPerRun(1, func() { digestOf(t, events.TypeExec, data) }), halves/10.0)
+}

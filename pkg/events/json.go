@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -158,31 +158,42 @@ func (v value) expect(k jsonKind) error {
 	return nil
 }
 
-// surrogates matches the escapes of a pair or half of one, and an escaped backslash, which starts none.
-var surrogates = regexp.MustCompile(`\\(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|u[dD][89a-fA-F]..)`)
-
 // text returns a string's content. Half of a surrogate pair becomes bytes that are not UTF-8, so
-// that the checks for valid text catch it and digests tell one from another.
+// that the checks for valid text catch it and digests tell one from another. jsontext would make
+// them all U+FFFD, and takes long over each.
 func (v value) text() string {
 	rest := v[1 : len(v)-1]
-	if bytes.IndexByte(rest, '\\') < 0 {
-		return string(rest)
-	}
-	text, err := jsontext.AppendUnquote(nil, v)
-	if err == nil {
-		return string(text)
-	}
 	var out strings.Builder
-	from := 0
-	for _, at := range surrogates.FindAllIndex(rest, -1) {
-		if at[1]-at[0] == len(`\ud800`) {
-			half, _ := strconv.ParseUint(string(rest[at[0]+2:at[1]]), 16, 16) // The syntax has been checked.
-			out.WriteString(value(`"` + string(rest[from:at[0]]) + `"`).text())
-			out.Write([]byte{0xed, 0x80 | byte(half>>6&0x3f), 0x80 | byte(half&0x3f)})
-			from = at[1]
+	out.Grow(len(rest))
+	for {
+		plain, escape, found := bytes.Cut(rest, []byte{'\\'})
+		out.Write(plain)
+		if !found {
+			return out.String()
+		}
+		if escape[0] != 'u' {
+			out.WriteByte("\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, escape[0])])
+			rest = escape[1:]
+			continue
+		}
+		r := hexRune(escape[1:5])
+		rest = escape[5:]
+		if utf16.IsSurrogate(r) && bytes.HasPrefix(rest, []byte(`\u`)) {
+			if pair := utf16.DecodeRune(r, hexRune(rest[2:6])); pair != utf8.RuneError {
+				r, rest = pair, rest[6:]
+			}
+		}
+		if utf16.IsSurrogate(r) {
+			out.Write([]byte{0xed, 0x80 | byte(r>>6&0x3f), 0x80 | byte(r&0x3f)})
+		} else {
+			out.WriteRune(r)
 		}
 	}
-	return out.String() + value(`"`+string(rest[from:])+`"`).text()
+}
+
+func hexRune(b []byte) rune {
+	n, _ := strconv.ParseUint(string(b), 16, 16) // The syntax has been checked.
+	return rune(n)
 }
 
 // decimal returns a number exactly, as significand × 10^exponent with no needless zero, so that
