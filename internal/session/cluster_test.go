@@ -1,10 +1,11 @@
-package lifecycle
+package session_test
 
 import (
 	"maps"
 	"slices"
 	"strconv"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -29,11 +30,13 @@ type cluster struct {
 type box struct {
 	uid, pod, storage                          string
 	generation                                 int64
+	warm                                       bool
+	ended                                      sandbox.Ending
 	suspended, ready, deleting, refused, unfit bool
 }
 
 func refOf(incarnation uint64) sandbox.Ref {
-	return sandbox.Ref{Tenant: address.Tenant, Session: address.Session, Incarnation: incarnation}
+	return sandbox.Ref{Tenant: address.Tenant, Session: address.Session, Incarnation: incarnation, Namespace: catalog.DefaultNamespace}
 }
 
 func (c *cluster) uid(prefix string) string {
@@ -43,7 +46,7 @@ func (c *cluster) uid(prefix string) string {
 
 func (c *cluster) status(incarnation uint64) sandbox.Status {
 	b, exists := c.boxes[incarnation]
-	status := sandbox.Status{Ref: refOf(incarnation), UID: b.uid, PodUID: b.pod, Storage: b.storage, Generation: b.generation}
+	status := sandbox.Status{Ref: refOf(incarnation), Name: b.uid, UID: b.uid, PodUID: b.pod, Storage: b.storage, Generation: b.generation, Warm: b.warm, Ended: b.ended}
 	switch {
 	case !exists:
 		status.Phase = sandbox.PhaseAbsent
@@ -70,7 +73,7 @@ func (c *cluster) changed(incarnation uint64) {
 
 func (c *cluster) create(incarnation uint64, onDemand bool) {
 	if _, exists := c.boxes[incarnation]; !exists {
-		c.boxes[incarnation] = box{uid: c.uid("S"), storage: c.uid("V"), generation: 1, refused: c.badTemplate, unfit: c.badPool && !onDemand}
+		c.boxes[incarnation] = box{uid: c.uid("S"), storage: c.uid("V"), generation: 1, warm: !onDemand, refused: c.badTemplate, unfit: c.badPool && !onDemand}
 		c.changed(incarnation)
 	}
 }

@@ -1,0 +1,70 @@
+package chaos
+
+import (
+	"flag"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var plant = flag.Bool("plant", false, "run the simulation on each sabotaged build of the core")
+
+const inbox, record = "internal/session/inbox/", "internal/session/record/"
+
+// coreSabotages are for the simulation, and each shows as a broken promise of that.
+var coreSabotages = map[string]sabotage{
+	// An event has an hour's grace after its expirytime.
+	"judging": {
+		inbox + "judge.go", "in.now.After(c.Expires)", "in.now.After(c.Expires.Add(time.Hour))",
+		"judged: work is handed over after it expired",
+	},
+	// The queue does not wait for the runner.
+	"ordering": {
+		inbox + "runner.go", "holding >= r.lanes", "holding > r.lanes",
+		"in order: work starts before the one ahead of it has ended",
+	},
+	// A duplicate of work that has ended is taken for new work.
+	"duplicates": {
+		inbox + "take.go", "switch entry := c.entry; {\n\tcase !entry.Exists(),", "switch entry := c.entry; {\n\tcase !entry.Exists(), entry.Journal != \"\" && entry.Result != nil && !c.own(),",
+		"once: ",
+	},
+	// A cancel says ok and leaves the event in the queue.
+	"cancels": {
+		inbox + "cancel.go", "return succeeded, in.cancelQueued(queued)", "return succeeded, true",
+		"cancels hold: ",
+	},
+	// An alarm goes off up to an hour too soon.
+	"alarms": {
+		record + "alarms.go", "e.Reached(now, e.AlarmAt())", "e.Reached(now.Add(time.Hour), e.AlarmAt())",
+		"alarms ring: an alarm goes off early",
+	},
+	// Reaching a state drops the stops that waited for it, and owes them nothing.
+	"record": {
+		record + "state.go", "e.Owed = append(e.Owed, Owed{Key: stop.Key, Result: result})", "_ = result",
+		"answered: ",
+	},
+}
+
+// TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant.
+func TestTheSimulationCatchesSabotage(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	require.NoError(t, err)
+	for name, s := range coreSabotages {
+		t.Run(name, func(t *testing.T) {
+			overlay, err := s.overlay(root, t.TempDir())
+			require.NoError(t, err)
+			if !*plant {
+				return
+			}
+			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "./internal/session",
+				"-run", "^TestSimulation$", "-rapid.seed=1", "-rapid.shrinktime=0")
+			simulation.Dir = root
+			output, err := simulation.CombinedOutput()
+			require.Error(t, err, "the simulation found nothing wrong")
+			require.Contains(t, regexp.MustCompile(`broken promise: .*|build failed`).FindString(string(output)), "broken promise: "+s.shows)
+		})
+	}
+}
