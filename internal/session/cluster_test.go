@@ -25,6 +25,8 @@ type cluster struct {
 	stalled, watcherDown  bool
 	// badTemplate has new sandboxes refused, and badPool has them fail the bind check.
 	badTemplate, badPool bool
+	// newerRunner says that the template has one.
+	newerRunner bool
 }
 
 type box struct {

@@ -144,6 +144,12 @@ func (w *world) set(condition, detail string, on bool) {
 		w.apiFault = signals.Fault(value(string(signals.FaultUnavailable)))
 	case "runner-down":
 		w.runnerFault = signals.Fault(value(string(signals.FaultUnavailable)))
+	case "runner-outdated":
+		// Only a new attachment finds that out.
+		w.runner().outdated = true
+		w.do("stop-worker", "")
+	case "newer-runner":
+		w.newerRunner = on
 	case "runner-stuck":
 		w.runner().stuck = on
 	case "runner-denies":

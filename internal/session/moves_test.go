@@ -138,7 +138,8 @@ func goOnSuperseded(w *world, n int) {
 }
 
 func disturbRunner(w *world, n int) {
-	if w.runner() != nil {
+	if r := w.runner(); r != nil {
+		r.outdated, w.newerRunner = n/3%2 == 0, n/6%2 == 0
 		name := pick(n, "break-stream", "restart-runner", "stop-worker")
 		if a := w.awaited(); name != "stop-worker" || a != nil && a.attached && len(a.effects) == 0 && a.inbox.Done() == nil {
 			w.note(planned, "%s", name)

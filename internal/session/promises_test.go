@@ -100,7 +100,7 @@ func (w *world) checkNotice(notice *signals.Notice) {
 		explained = explained || b.deleting && slices.Contains(w.reports, sandbox.Status{Ref: refOf(r.Incarnation), Phase: sandbox.PhaseAbsent})
 		w.promise(!exists || explained, nothingSticks, "the session is closed and its sandbox is still there")
 	case events.StateSuspending:
-		w.promise(notice.Why.Reason != signals.ReasonIdle || !w.runner().busy(), neverAsleepAtWork, "the session idles while a command runs")
+		w.promise(notice.Why.Reason != signals.ReasonIdle && notice.Why.Reason != signals.ReasonRunnerUpgrade || !w.runner().busy(), neverAsleepAtWork, "the session idles while a command runs")
 	case events.StateSuspended:
 		_, exists := w.boxes[r.Incarnation]
 		w.promise(!exists || w.hadStatus(sandbox.PhaseSuspended), asleepIsFree, "the session is suspended and its pod never went")

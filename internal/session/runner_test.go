@@ -20,6 +20,8 @@ type runner struct {
 	// stuck has it take no notice of cancels, and declines is its answer to new work.
 	stuck    bool
 	declines *events.Result
+	// outdated says that it is of the release before, until its pod goes.
+	outdated bool
 
 	running []work
 	// outbox has the items that are not acknowledged. The last had offset.
@@ -63,7 +65,7 @@ func (w *world) runnerOf(incarnation uint64) *runner {
 		w.runners[incarnation] = r
 	}
 	if r.pod != b.pod {
-		r.pod = b.pod
+		r.pod, r.outdated = b.pod, false
 		r.restart(w.uid("R"))
 	}
 	return r

@@ -209,6 +209,8 @@ func (a *attempt) carryOutOnRunner(effect record.Effect) error {
 	case inbox.Abort:
 		a.note(seen, "abort the transfer")
 		a.endTransfer(e.Key, events.Result{Outcome: events.OutcomeCancelled})
+	case *inbox.AskUpgrade:
+		e.Possible = a.newerRunner
 	case inbox.Reply:
 		a.note(planned, "reply: idle in %s", e.IdleIn)
 		if a.asked == a.nudge {
@@ -267,5 +269,8 @@ func (a *attempt) attach() error {
 	a.inbox.Attached(inbox.Attachment{
 		Journal: r.journal, Process: r.process, WorkspaceEmpty: r.fresh, Known: r.known(), Capacity: runnerCapacity, GracePeriod: 5 * time.Second,
 	})
+	if r.outdated {
+		a.inbox.RunnerOutdated()
+	}
 	return nil
 }

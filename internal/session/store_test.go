@@ -41,7 +41,7 @@ type store struct {
 	openFull, awakeFull, storageFull bool
 	// deaf has the announcements of stored messages go missing.
 	deaf bool
-	// The ledger fails to read, or to hand over, the entries with these keys.
+	// The ledger fails to read, or to write, the entries with these keys. It does take one that is passed over.
 	unreadable, unwritable string
 }
 
@@ -158,7 +158,7 @@ func (w *world) saveEntry(entry record.Entry, stamp *record.Stamp) error {
 	if stored := w.ledger[entry.Key]; stored != nil && stored.Revision != stamp.Revision {
 		return errConflict
 	}
-	if entry.Key == w.unwritable && entry.Result == nil {
+	if entry.Key == w.unwritable && (entry.Result == nil || entry.Result.Reason != events.ReasonUnprocessable) {
 		return errSpoilt
 	}
 	w.revision++

@@ -52,8 +52,8 @@ type player struct {
 	// played are the commands since the world was made, and heard what the latest has led to.
 	played, heard []string
 	shown         noteKind
-	// last is the last thing to have happened, shown or not.
-	last string
+	// awaiting is the start of a line, shown or not, that is yet to come.
+	awaiting string
 	// crashIn, if positive, counts down the writes until the worker dies. lastWrite is the one that it dies after.
 	crashIn   int
 	lastWrite string
@@ -63,7 +63,10 @@ func newPlayer(t *testing.T) *player {
 	p := &player{t: t, world: newWorld(parseCatalog(t, "{}"))}
 	p.tell = func(n note) {
 		kind, text := n.kind, n.String()
-		if p.last = text; kind <= p.shown {
+		if strings.HasPrefix(text, p.awaiting) {
+			p.awaiting = ""
+		}
+		if kind <= p.shown {
 			p.heard = append(p.heard, text)
 		}
 		if kind != planned && p.crashIn > 0 {
@@ -133,7 +136,7 @@ func (p *player) command(command string) {
 	case "run":
 		p.run()
 	case "until":
-		for p.last = ""; !strings.HasPrefix(p.last, rest); {
+		for p.awaiting = rest; p.awaiting != ""; {
 			require.True(p.t, p.proceed(), "there is no %s", rest)
 		}
 	case "skip":

@@ -48,7 +48,8 @@ var coreSabotages = map[string]sabotage{
 	},
 }
 
-// TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant.
+// TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant. The
+// seed is fixed, so a change to the moves may call for another.
 func TestTheSimulationCatchesSabotage(t *testing.T) {
 	root, err := filepath.Abs("../..")
 	require.NoError(t, err)
