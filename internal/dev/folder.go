@@ -71,7 +71,7 @@ func openFolder(ctx context.Context, dir string) (*folder, error) {
 		return nil, fmt.Errorf("make the folder: %w", err)
 	}
 	f := &folder{dir: dir}
-	if err := f.claim(ctx); err != nil {
+	if err := f.takeLock(ctx); err != nil {
 		return nil, err
 	}
 	if err = f.load(); err == nil {
@@ -96,7 +96,7 @@ func (f *folder) recoverConfig() error {
 	return f.save()
 }
 
-func (f *folder) claim(ctx context.Context) (err error) {
+func (f *folder) takeLock(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
 	f.lock, err = filelock.Wait(ctx, f.path(lockFile))

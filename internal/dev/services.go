@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"sync"
 
 	"github.com/rs/zerolog"
@@ -88,6 +89,15 @@ func (d *dev) serve(ctx context.Context) error {
 		return connection.Remove(d.folder.dir)
 	})
 	return group.Wait()
+}
+
+func (d *dev) connectionInfo() connection.Info {
+	info := d.info
+	info.TemporalAddress, info.Provider, info.ConfigFile = d.temporal.Address(), d.Provider, d.ConfigFile
+	if files := filepath.SplitList(d.settings.values[kubeconfigSetting]); len(files) == 1 {
+		info.Kubeconfig = files[0]
+	}
+	return info
 }
 
 // follow reloads the profile file. Whoever has just edited it is looking at the terminal, not the log.

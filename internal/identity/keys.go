@@ -43,8 +43,8 @@ func (k Keys) Issue(address events.Address, openedAt, now time.Time, life time.D
 	if life > 0 {
 		expires = openedAt.Add(max(0, now.Sub(openedAt)).Truncate(life / 2)).Add(life)
 	}
-	claims := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), expires.Unix())
-	signed := keyPrefix + base64.RawURLEncoding.EncodeToString(claims)
+	fields := fmt.Appendf(nil, keyFormat, address.Tenant, address.Session, openedAt.UnixMilli(), expires.Unix())
+	signed := keyPrefix + base64.RawURLEncoding.EncodeToString(fields)
 	return signed + "." + signature(k[0], signed)
 }
 
@@ -56,9 +56,9 @@ func (k Keys) Verify(key string, now time.Time) (Holder, error) {
 		return holder, errors.New("the key is not one that this installation gave out")
 	}
 	var openedAt, expires int64
-	claims, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(signed, keyPrefix))
+	fields, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(signed, keyPrefix))
 	if err == nil {
-		_, err = fmt.Sscanf(string(claims), keyFormat, &holder.Tenant, &holder.Session, &openedAt, &expires)
+		_, err = fmt.Sscanf(string(fields), keyFormat, &holder.Tenant, &holder.Session, &openedAt, &expires)
 	}
 	if err != nil {
 		return Holder{}, fmt.Errorf("the key cannot be read: %w", err)

@@ -13,12 +13,6 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// subjects returns those of a stream that hold a message, in no order.
-func (s *Store) subjects(ctx context.Context, name string) ([]string, error) {
-	counts, err := s.counts(ctx, name, ">")
-	return slices.Collect(maps.Keys(counts)), err
-}
-
 // subjectsPerPage is the most that NATS lists in answer to one request.
 const subjectsPerPage = 100_000
 
@@ -40,8 +34,8 @@ func (s *Store) counts(ctx context.Context, name, filter string) (map[string]uin
 
 // owners returns the sessions that a bucket's keys name by their first and last tokens.
 func (s *Store) owners(ctx context.Context, b bucket) (owners []events.Address, err error) {
-	subjects, err := s.subjects(ctx, b.stream())
-	for _, subject := range subjects {
+	counts, err := s.counts(ctx, b.stream(), ">")
+	for subject := range counts {
 		tokens := strings.Split(strings.TrimPrefix(subject, b.subject("")), ".")
 		if address := (events.Address{Tenant: tokens[0], Session: tokens[len(tokens)-1]}); len(tokens) > 1 && address.Validate() == nil {
 			owners = append(owners, address)
@@ -82,7 +76,8 @@ func (s *Store) WrittenAt(ctx context.Context, address events.Address) (time.Tim
 
 // Subjects returns those that hold a message. Producers choose them, so not all name a session.
 func (l *Log) Subjects(ctx context.Context) ([]string, error) {
-	return l.store.subjects(ctx, l.name)
+	counts, err := l.store.counts(ctx, l.name, ">")
+	return slices.Collect(maps.Keys(counts)), err
 }
 
 // Span returns the sequences of the session's first and last messages, or zeros.

@@ -25,7 +25,7 @@ const (
 // Block is a run of reserved ports.
 type Block struct {
 	base  int
-	claim net.Listener
+	guard net.Listener
 }
 
 // Reserve takes the block whose Base is preferred if that is free, and any other if not.
@@ -45,11 +45,11 @@ func Reserve(preferred int) (*Block, error) {
 }
 
 func reserve(base int) (*Block, error) {
-	claim, err := net.Listen("tcp", Address(base))
+	guard, err := net.Listen("tcp", Address(base))
 	if err != nil {
 		return nil, err
 	}
-	block := &Block{base: base, claim: claim}
+	block := &Block{base: base, guard: guard}
 	for i := range PerBlock {
 		probe, err := net.Listen("tcp", Address(block.Port(i)))
 		if err == nil {
@@ -72,4 +72,4 @@ func (b *Block) Base() int { return b.base }
 func (b *Block) Port(i int) int { return b.base + 1 + i }
 
 // Close gives the block up.
-func (b *Block) Close() error { return b.claim.Close() }
+func (b *Block) Close() error { return b.guard.Close() }

@@ -43,8 +43,8 @@ type Config struct {
 	Progress io.Writer
 }
 
-// record is written once the database is complete.
-type record struct {
+// manifest is written once the database is complete.
+type manifest struct {
 	// CLI says which program made the database. Their schemas differ and neither migrates,
 	// so only that one may open it.
 	CLI bool `json:"cli"`
@@ -68,8 +68,8 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	}
 	s := &Server{config: config}
 	cli, noCLI := exec.LookPath("temporal")
-	last := record{CLI: config.PreferCLI && noCLI == nil}
-	err := jsonfile.Read(s.recordPath(), &last)
+	last := manifest{CLI: config.PreferCLI && noCLI == nil}
+	err := jsonfile.Read(s.manifestPath(), &last)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return nil, err
@@ -136,7 +136,7 @@ func (s *Server) UI() string {
 // LogPath returns the path of the latest process's output.
 func (s *Server) LogPath() string { return filepath.Join(s.config.Dir, "temporal.log") }
 
-func (s *Server) recordPath() string { return filepath.Join(s.config.Dir, "database.json") }
+func (s *Server) manifestPath() string { return filepath.Join(s.config.Dir, "database.json") }
 
 // Start starts the process and returns once it can run workflows in [Namespace].
 func (s *Server) Start(ctx context.Context) (*child.Process, error) {
@@ -154,7 +154,7 @@ func (s *Server) Start(ctx context.Context) (*child.Process, error) {
 		}
 	}()
 	if err = s.AddNamespace(ctx, Namespace); err == nil {
-		err = jsonfile.Write(s.recordPath(), record{CLI: s.cli, Ports: s.ports.Base()})
+		err = jsonfile.Write(s.manifestPath(), manifest{CLI: s.cli, Ports: s.ports.Base()})
 	}
 	if err == nil {
 		return process, nil
@@ -196,7 +196,7 @@ func (s *Server) launch(ctx context.Context) (*child.Process, error) {
 	defer lock.Close()
 
 	// Temporal takes a schema that it was killed in the middle of for a complete one.
-	if _, err := os.Stat(s.recordPath()); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(s.manifestPath()); errors.Is(err, fs.ErrNotExist) {
 		for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
 			if err := os.RemoveAll(filepath.Join(s.config.Dir, databaseFile+suffix)); err != nil {
 				return nil, err

@@ -3,6 +3,7 @@
 package attest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,10 +74,8 @@ func (a *Authority) Renew(ctx context.Context, from netip.Addr, r identity.Renew
 	case !ident.Live(time.Now()):
 		return identity.Lease{}, refuse(identity.CodeLeaseLapsed, "the lease ended at %s", ident.LeaseUntil.Format(time.RFC3339))
 	}
-	if there, err := a.Pods.Confirm(ctx, r.Address, ident, from); err != nil {
-		return identity.Lease{}, err
-	} else if !there {
-		return identity.Lease{}, errPodGone
+	if there, err := a.Pods.Confirm(ctx, r.Address, ident, from); err != nil || !there {
+		return identity.Lease{}, cmp.Or(err, errPodGone)
 	}
 	if err := a.grant(ctx, r.Address, ident); err != nil {
 		return identity.Lease{}, err

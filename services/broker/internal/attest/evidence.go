@@ -1,6 +1,7 @@
 package attest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -25,11 +26,8 @@ var errPodGone = refuse(identity.CodePodGone, "the epoch's pod is gone, is being
 
 func (a *Authority) checkPod(ctx context.Context, ident *store.Identity, from netip.Addr) error {
 	pod, err := a.Pods.Read(ctx, ident)
-	if err != nil {
-		return err
-	}
 	if pod == nil {
-		return errPodGone
+		return cmp.Or(err, errPodGone)
 	}
 	owner := metav1.GetControllerOf(pod)
 	switch {
