@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/dev/connection"
-	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 	"github.com/lullwake/lullwake/internal/filelock"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 )
 
 const folderFormat = 2

@@ -60,9 +60,6 @@ func (r *runner) StartTerminal(argv []string, env map[string]string, dir string,
 	if err := r.AllowTerminal(); err != nil {
 		return nil, err
 	}
-	if len(argv) == 0 {
-		return nil, errors.New("the command is empty")
-	}
 	r.mendWorkspace()
 	env = overlay(r.latestSetup().Env, env)
 	c, err := r.prepare(wire.Exec{Argv: argv, Dir: filename.ExpandHome(dir, env["HOME"]), Env: env})

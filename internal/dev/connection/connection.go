@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/lullwake/lullwake/internal/dev/jsonfile"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 )
 
 // FileName is the name of the file in dev's folder.

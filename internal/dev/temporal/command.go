@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/lullwake/lullwake/internal/dev/jsonfile"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 )
 
 // The places of the ports in the block. The CLI picks its internal ports itself.

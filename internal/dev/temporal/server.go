@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/dev/child"
-	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/filelock"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 )
 
 // Namespace is the namespace that a started server has.

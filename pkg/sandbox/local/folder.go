@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/filelock"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 	"github.com/lullwake/lullwake/internal/tree"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -98,32 +99,9 @@ func (f folder) load() (*state, error) {
 	return nil, nil
 }
 
-// save replaces the state in one step that survives a power cut.
 func (f folder) save(s *state) error {
 	s.Version = stateVersion
-	data, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
-	draft := f.path(stateFile + ".new")
-	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		return err
-	}
-	if err := flush(draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, f.path(stateFile)); err != nil {
-		return err
-	}
-	return flush(string(f))
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return jsonfile.Write(f.path(stateFile), s)
 }
 
 // markDeleting is a rename because that works on a full disk.

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/dev/connection"
-	"github.com/lullwake/lullwake/internal/dev/jsonfile"
 	"github.com/lullwake/lullwake/internal/dev/ports"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )

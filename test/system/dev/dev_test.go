@@ -19,7 +19,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
-	"github.com/lullwake/lullwake/internal/dev/jsonfile"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )

@@ -33,7 +33,8 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       initContainers:
-        # Brings the runner into whichever image the sandbox uses.
+        # Brings the runner into whichever image the sandbox uses. A new image here also reaches
+        # the sandboxes that exist, as they wake.
         - name: install-runner
           image: ghcr.io/lullwake/lullwake-runner:v0.2.0
           imagePullPolicy: IfNotPresent

@@ -2,15 +2,14 @@ package sidecar
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/identity"
+	"github.com/lullwake/lullwake/internal/jsonfile"
 	"github.com/lullwake/lullwake/internal/retry"
 )
 
@@ -63,22 +62,12 @@ func (h *holding) renew(ctx context.Context) error {
 
 // save only logs a failure: the file matters after a restart alone.
 func (h *holding) save(ctx context.Context, file string) {
-	data, err := json.Marshal(h)
-	if err == nil {
-		err = os.WriteFile(file+".new", data, 0o600)
-	}
-	if err == nil {
-		err = os.Rename(file+".new", file)
-	}
-	if err != nil {
+	if err := jsonfile.Write(file, h); err != nil {
 		zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot keep the capability token, so a restart would lose the identity")
 	}
 }
 
 func loadHolding(file string) (h holding, err error) {
-	data, err := os.ReadFile(file)
-	if err == nil {
-		err = json.Unmarshal(data, &h)
-	}
+	err = jsonfile.Read(file, &h)
 	return h, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 )
 
 // Read decodes the file at path.
@@ -20,7 +21,7 @@ func Read(path string, into any) error {
 	return nil
 }
 
-// Write replaces the file at path with one that only its owner can read.
+// Write replaces the file at path with one that only its owner can read, in a step that survives a power cut.
 // A file must have one writer at a time.
 func Write(path string, content any) error {
 	data, err := json.MarshalIndent(content, "", "  ")
@@ -35,5 +36,12 @@ func Write(path string, content any) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
 }
