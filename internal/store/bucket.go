@@ -1,16 +1,16 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
-	"github.com/lullwake/lullwake/internal/session/record"
-
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // formatVersion is that of every value in the buckets.
@@ -63,18 +63,15 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	stamp := v.Stamped()
 	stamp.Version = formatVersion
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	// Escaping HTML would take six bytes for one.
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
+	data, err := events.Marshal(v)
+	if err != nil {
 		return err
 	}
 	if record, ok := v.(*record.Record); ok && record.Incarnation == 0 {
 		// All that it remembers is refusals.
 		ctx = Expendable(ctx)
 	}
-	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: bytes.TrimSpace(data.Bytes())},
+	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: data},
 		jetstream.WithExpectLastSequencePerSubject(stamp.Revision))
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
 		return fmt.Errorf("%s in %s: %w", key, b, ErrConflict)

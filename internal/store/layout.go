@@ -1,8 +1,6 @@
 package store
 
-import (
-	"github.com/nats-io/nats.go/jetstream"
-)
+import "github.com/nats-io/nats.go/jetstream"
 
 // Layout is what the services make in JetStream, for those who only look.
 type Layout struct {

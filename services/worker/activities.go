@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lullwake/lullwake/services/worker/internal/serve"
-
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/services/worker/internal/serve"
 )
 
 const nudgeActivity = "Nudge"

@@ -1,8 +1,6 @@
 package record
 
-import (
-	"time"
-)
+import "time"
 
 // LifetimeEnd is when the session's lifetime runs out, or zero if it has none.
 func (r *Record) LifetimeEnd() time.Time {
