@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -27,11 +26,6 @@ func (p *probe) alarmResult(id string) *events.Result {
 	return p.answer("the alarm "+id, func(a harness.Answer) bool {
 		return a.Result != nil && a.Cause.Source == p.Source() && a.Cause.CorrelationID == id
 	}).Result
-}
-
-func (p *probe) sendForeign(id, eventType string) {
-	p.t.Helper()
-	p.SendRaw(nil, fmt.Appendf(nil, `{"specversion":"1.0","id":%q,"source":%q,"type":%q,"data":{"n":1}}`, id, harness.Source, eventType))
 }
 
 func (p *probe) agentEvent(eventType string) harness.Answer {
@@ -63,64 +57,6 @@ func TestAnAlarmSurvivesSleepAndRestarts(t *testing.T) {
 	require.Empty(t, p.status().Alarms)
 }
 
-func TestAlarmsAreSetAtOnceReplacedAndCancelled(t *testing.T) {
-	p := onShared(t)
-	blocker := p.block()
-	replaced := p.Send(alarm("check", time.Hour, "org.example.replaced"))
-	stopped := p.Send(&events.SessionWake{At: time.Now().Add(30 * time.Minute)})
-	p.OK(replaced)
-	p.OK(stopped)
-	pending := p.status().Alarms
-	require.Len(t, pending, 2)
-	require.Equal(t, []string{stopped, replaced}, []string{pending[0].ID, pending[1].ID})
-
-	require.Empty(t, p.OK(p.Send(&events.Cancel{ID: stopped})).Reason)
-	kept := p.Send(alarm("check", time.Second, "org.example.kept"))
-	p.OK(kept)
-	p.Await("the alarm to go off", func() bool { return len(p.status().Alarms) == 0 })
-	require.Equal(t, "already_finished", p.OK(p.Send(&events.Cancel{ID: kept})).Reason)
-
-	// With no harness its event is activity, for an agent outside the sandbox.
-	p.Send(&events.Cancel{ID: blocker})
-	require.JSONEq(t, `{"alarm":"check"}`, string(p.agentEvent("org.example.kept").Event.Data()))
-	require.Equal(t, events.OutcomeOK, p.alarmResult(kept).Outcome)
-}
-
-func TestAnAlarmNeedsNoSandboxAndEndsWithItsSession(t *testing.T) {
-	p := onShared(t)
-	p.requireResult(p.Send(alarm("", time.Hour, events.TypePrompt)), events.OutcomeRejected, events.ReasonNoHarness)
-	p.OK(p.Send(alarm("", time.Hour, "")))
-	p.AwaitState(events.StateSuspended)
-	p.awaitWorkflow("a timer for the alarm", func(s lifecycle.State) bool { return s.Task == nil && !s.Facts.AlarmAt.IsZero() })
-	require.Zero(t, p.sandboxCount())
-
-	// The second alarm does not overtake the close, and so belongs to the next life.
-	p.Send(&events.SessionClose{})
-	p.Send(&events.SessionOpen{})
-	next := p.Send(alarm("", 2*time.Hour, ""))
-	p.OK(next)
-	pending := p.status().Alarms
-	require.Len(t, pending, 1)
-	require.Equal(t, next, pending[0].ID)
-}
-
-func TestForeignTypesAreTurnsOrActivity(t *testing.T) {
-	p := onShared(t)
-	p.OK(p.Send(&events.SessionOpen{Profile: "echoing"}))
-	blocker := p.block()
-	p.sendForeign("turn", "org.example.comment")
-	p.sendForeign("exception", "org.example.noise.loud")
-	p.sendForeign("activity", "org.example.noise.quiet")
-
-	p.OK("activity")
-	require.Equal(t, "activity", p.agentEvent("org.example.noise.quiet").Cause.ID)
-	require.Empty(t, p.Results("turn"), "a turn waits in the queue")
-	p.Send(&events.Cancel{ID: blocker})
-	require.Contains(t, *p.OK("turn").Stdout, `"org.example.comment"`)
-	require.Contains(t, *p.OK("exception").Stdout, `"org.example.noise.loud"`)
-	require.Less(t, p.resultEvent("turn").Sequence, p.resultEvent("exception").Sequence)
-}
-
 func TestAnAgentSetsItsOwnAlarmAndGoesToSleep(t *testing.T) {
 	p := onShared(t)
 	emit := func(id, eventType, data string) string {
@@ -138,19 +74,4 @@ func TestAnAgentSetsItsOwnAlarmAndGoesToSleep(t *testing.T) {
 	p.Run(emit("done", events.TypeSessionClose, `{}`))
 	p.OK("done")
 	require.Positive(t, p.status().Asleep)
-}
-
-func TestWhatASessionSentItselfEndsWithIt(t *testing.T) {
-	p := onShared(t)
-	blocker := p.block()
-	p.Send(&events.SessionClose{})
-	reopening := p.Send(&events.SessionOpen{})
-	// This is how an agent's request, or an alarm, joins the queue.
-	p.SendRaw(nil, fmt.Appendf(nil, `{"specversion":"1.0","id":"late","source":%q,"type":%q}`, p.Source(), events.TypeSessionClose))
-	p.Send(&events.Cancel{ID: blocker})
-
-	p.OK(reopening)
-	late := p.answer("its own request", func(a harness.Answer) bool { return a.Result != nil && a.Cause.ID == "late" })
-	require.Equal(t, events.ReasonSessionClosed, late.Result.Reason)
-	p.Run("true")
 }

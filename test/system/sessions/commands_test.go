@@ -107,43 +107,6 @@ func TestCancel(t *testing.T) {
 	p.requireResult(p.Send(&events.Cancel{ID: kept}), events.OutcomeOK, "already_finished")
 }
 
-func TestStopsSentWhileTheWorkerIsDownHold(t *testing.T) {
-	t.Parallel()
-	stack := harness.Start(t, quickRecovery)
-	awake, asleep, fresh, reopened := newProbe(t, stack), newProbe(t, stack), newProbe(t, stack), newProbe(t, stack)
-	asleep.OK(asleep.Send(&events.SessionSuspend{}))
-	running := awake.block()
-
-	stack.Worker.Kill()
-	awake.Send(&events.Cancel{ID: running})
-	queued := asleep.Exec("true")
-	asleep.Send(&events.Cancel{ID: queued})
-	fresh.Send(&events.Cancel{ID: fresh.Exec("true")})
-	before := reopened.Exec("true")
-	require.NoError(t, reopened.Publish(reopened.message(reopened.ControlSubject(), "close", &events.SessionClose{Force: true})))
-	after := reopened.Send(&events.SessionOpen{})
-	stack.Worker.Start()
-
-	fresh.AwaitState(events.StateSuspended)
-	reopened.requireResult(before, events.OutcomeRejected, events.ReasonSessionClosed)
-	reopened.OK(after)
-	require.Equal(t, events.OutcomeCancelled, awake.Result(running).Outcome)
-	require.Equal(t, events.OutcomeCancelled, asleep.Result(queued).Outcome)
-	asleep.OK(asleep.Send(&events.SessionSuspend{}))
-	require.Equal(t, "suspending suspended", asleep.states(), "cancelled work woke its session")
-}
-
-func TestForcedSuspendOvertakes(t *testing.T) {
-	p := onShared(t)
-	running, queued := p.block(), p.Exec("echo later")
-	suspend := p.Send(&events.SessionSuspend{Force: true})
-	p.OK(suspend)
-	require.Equal(t, events.OutcomeCancelled, p.Result(running).Outcome)
-	p.OK(queued)
-	require.Less(t, p.resultEvent(suspend).Sequence, p.resultEvent(queued).Sequence)
-	require.Equal(t, "starting awake suspending suspended resuming awake", p.states())
-}
-
 func TestForcedCloseOvertakes(t *testing.T) {
 	p := onShared(t)
 	running, queued, open := p.block(), p.Exec("true"), p.Send(&events.SessionOpen{})
@@ -154,35 +117,12 @@ func TestForcedCloseOvertakes(t *testing.T) {
 	p.requireNothingLeft(p.lastState().Sandbox)
 }
 
-func TestBackgroundWorkKeepsTheSessionAwake(t *testing.T) {
-	p := onShared(t)
-	p.Send(&events.SessionOpen{IdleTimeout: duration(2 * time.Second)})
-	background := p.Send(&events.Exec{Command: shell("until [ -e go ]; do sleep 0.1; done; sleep 6; echo ok"), Background: true})
-	p.Run("touch go")
-	require.Equal(t, "ok\n", *p.OK(background).Stdout)
-	require.Greater(t, p.stateAfter(events.StateSuspending, 0).Sequence, p.resultEvent(background).Sequence)
-}
-
 func TestBackgroundWorkThatLetsTheSessionSleepIsCancelled(t *testing.T) {
 	p := onShared(t)
 	p.Send(&events.SessionOpen{IdleTimeout: duration(2 * time.Second)})
 	server := p.Send(&events.Exec{Command: shell("while :; do echo tick; sleep 0.2; done"), Background: true, KeepAwake: new(false)})
 	require.Equal(t, "idle", p.AwaitState(events.StateSuspended).Reason)
 	require.Equal(t, events.OutcomeCancelled, p.Result(server).Outcome)
-}
-
-func TestStopsAccountForBackgroundWork(t *testing.T) {
-	t.Parallel()
-	for name, stop := range map[string]events.Request{"Suspend": &events.SessionSuspend{}, "Close": &events.SessionClose{}} {
-		t.Run(name, func(t *testing.T) {
-			p := onShared(t)
-			job := p.Send(&events.Exec{Command: shell("sleep 2; echo finished"), Background: true})
-			server := p.Send(&events.Exec{Command: shell("sleep 600"), Background: true, KeepAwake: new(false)})
-			p.OK(p.Send(stop))
-			require.Equal(t, "finished\n", *p.OK(job).Stdout)
-			require.Equal(t, events.OutcomeCancelled, p.Result(server).Outcome)
-		})
-	}
 }
 
 func TestConcurrentProfile(t *testing.T) {

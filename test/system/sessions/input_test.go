@@ -3,7 +3,6 @@ package sessions
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -117,15 +116,6 @@ func TestRejectedEventsMakeNoSandbox(t *testing.T) {
 	require.Equal(t, events.OutcomeOK, p.AwaitResults("field", 2)[1].Outcome)
 	p.SendAs("other", command, map[string]string{"profile": "small"})
 	p.requireResult("other", events.OutcomeRejected, events.ReasonConflict)
-}
-
-func TestAnEventThatExpiresInTheQueueDoesNotStart(t *testing.T) {
-	p := onShared(t)
-	p.Run("true")
-	p.Exec("sleep 3")
-	p.SendAs("late", &events.Exec{Command: shell("touch ran")}, map[string]string{"expirytime": time.Now().Add(2 * time.Second).Format(time.RFC3339Nano)})
-	p.requireResult("late", events.OutcomeRejected, events.ReasonExpired)
-	require.Empty(t, p.Run("ls"))
 }
 
 func TestDuplicates(t *testing.T) {

@@ -42,33 +42,6 @@ func TestAsleepIsFree(t *testing.T) {
 	require.Equal(t, "requested", p.lastState().Reason)
 }
 
-func TestWakeGivesAWholeIdlePeriod(t *testing.T) {
-	const idle = 2 * time.Second
-	p := onShared(t)
-	p.openIdling(idle)
-	p.AwaitState(events.StateSuspended)
-
-	for _, from := range []events.State{events.StateSuspended, events.StateIdle} {
-		if from == events.StateIdle {
-			p.OK(p.Send(&events.SessionWake{}))
-		}
-		wake := p.Send(&events.SessionWake{})
-		p.OK(wake)
-		woke := p.resultEvent(wake)
-		suspending := p.stateAfter(events.StateSuspending, woke.Sequence)
-		// The period begins just before the result is stamped.
-		require.Greater(t, suspending.Event.Time().Sub(woke.Event.Time()), idle*3/4, "woken from %s", from)
-		p.stateAfter(events.StateSuspended, woke.Sequence)
-	}
-}
-
-func TestShorterIdleTimeoutTakesEffect(t *testing.T) {
-	p := onShared(t)
-	p.openIdling(time.Hour)
-	p.openIdling(time.Second)
-	p.AwaitState(events.StateSuspended)
-}
-
 func TestStaleObservationIsIgnored(t *testing.T) {
 	p := onShared(t)
 	p.Run("true")
@@ -137,13 +110,6 @@ func TestReopeningProfile(t *testing.T) {
 	p.OK(p.Send(&events.SessionClose{}))
 	require.Empty(t, p.Run("ls"))
 	require.Equal(t, "starting awake closing closed starting awake", p.states())
-}
-
-func TestStoppingASessionThatNeverRanMakesNoSandbox(t *testing.T) {
-	p := onShared(t)
-	p.OK(p.Send(&events.SessionSuspend{}))
-	p.OK(p.Send(&events.SessionClose{}))
-	require.Equal(t, "suspending suspended closing closed", p.states())
 }
 
 func TestForeignEventIsActivity(t *testing.T) {

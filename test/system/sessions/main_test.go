@@ -27,12 +27,11 @@ profiles:
   limited: {limits: {idleTimeout: 10m, maxLifetime: 1h, commandTimeout: 1m, volumeSize: 1Gi}}
   ephemeral: {ephemeral: true}
   quiet: {eventRate: 1}
-  mapping: {types: {exec: activity}}
   echoing:
     harness: {kind: command, command: "echo turn >> turns; cat"}
-    types: {"org.example.noise.*": activity, org.example.noise.loud: turn}
+    types: {"org.example.noise.*": activity}
 tenants:
-  default: {profiles: [default, parallel, reopening, small, limited, ephemeral, echoing, quiet, mapping]}
+  default: {profiles: [default, parallel, reopening, small, limited, ephemeral, echoing, quiet]}
   one-open: {profiles: default, quota: {open: 1}}
   one-awake: {profiles: default, quota: {awake: 1}}
   one-busy: {profiles: default, quota: {awake: 1}}

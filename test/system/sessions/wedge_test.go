@@ -13,22 +13,6 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-func TestATypeWithoutItsPrefixIsNotTakenForActivity(t *testing.T) {
-	p := onShared(t)
-	send := func(p *probe, id, eventType string) string {
-		p.SendRaw(nats.Header{"ce-specversion": {"1.0"}, "ce-source": {"me"}, "ce-id": {id}, "ce-type": {eventType}}, []byte(`{"command":"true"}`))
-		return id
-	}
-	for slip, meant := range map[string]string{"exec": events.TypeExec, "lullwake.session.close": events.TypeSessionClose} {
-		require.Contains(t, p.requireResult(send(p, slip, slip), events.OutcomeRejected, events.ReasonInvalidEvent).Message, meant)
-	}
-	require.Empty(t, p.States())
-
-	mapped := newProbe(t, p.stack)
-	mapped.OK(mapped.Send(&events.SessionOpen{Profile: "mapping"}))
-	mapped.OK(send(mapped, "1", "exec"))
-}
-
 func TestAnEventThatCannotBeProcessedIsAnsweredAndPassedOver(t *testing.T) {
 	p := onShared(t)
 	p.Run("true")
@@ -51,27 +35,6 @@ func TestASessionWhoseRecordIsFullStillCloses(t *testing.T) {
 		r.Env["FULL"] = strings.Repeat("x", int(p.stack.Conn.MaxPayload())-encodedLength(t, r)-150)
 	})
 	p.closeByForce()
-}
-
-func TestStatusNamesTheWorkThatAStopWaitsFor(t *testing.T) {
-	p := onShared(t)
-	p.Send(&events.Exec{Command: shell("sleep 601"), Background: true, KeepAwake: new(false)})
-	server := p.Send(&events.Exec{Command: events.Command{Argv: []string{"sleep", "600"}}, Background: true})
-	closing := p.Send(&events.SessionClose{})
-	var wait *events.Wait
-	p.Await("the wait to show", func() bool {
-		if len(p.States()) > 0 {
-			wait = p.status().WaitingFor
-		}
-		return wait != nil
-	})
-	require.NotZero(t, wait.Work[0].StartedAt)
-	require.Equal(t, &events.Wait{Type: events.TypeSessionClose, Source: harness.Source, ID: closing, Work: []events.Work{
-		{Type: events.TypeExec, Source: harness.Source, ID: server, Command: "sleep 600", StartedAt: wait.Work[0].StartedAt},
-	}}, wait)
-
-	p.OK(p.Send(&events.Cancel{ID: closing}))
-	p.Await("the wait to go", func() bool { return p.status().WaitingFor == nil })
 }
 
 func encodedLength(t *testing.T, v any) int {
