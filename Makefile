@@ -67,7 +67,7 @@ test-floods: temporal test-binaries ## Floods, hostile sandboxes, full storage a
 	$(GO_TEST) ./test/bench/load $(PICK)
 
 check-all: ## Every check there is, as each night and before a release; .ci/run is the part that each change needs
-	@.ci/timed lint typecheck test-unit test-race test-floods demo test-interop test-cluster chaos-short
+	@.ci/timed lint typecheck test-unit test-race test-floods sabotage demo test-interop test-cluster test-upgrade chaos-short
 
 test-session: export KUBECONFIG = $(CURDIR)/build/kubeconfig
 test-session: temporal test-binaries cluster-up ## The provider's conformance and one whole session, on the test cluster
@@ -82,6 +82,10 @@ test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## The test
 test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
 	@PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -p 2 $(shell .ci/tagged interop) $(PICK)
+
+test-upgrade: temporal test-binaries cluster-up ## Take over the sessions of the last release, with local sandboxes and with pods
+	$(GO_TEST) -tags upgrade -run OfTheRelease ./test/upgrade
+	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(GO_TEST) -tags upgrade,cluster -run OfTheRelease ./test/upgrade
 
 chaos: temporal cluster-up ## Work under faults, checked from outside; writes build/chaos.json. SEED=n picks the seed
 	go run ./test/cmd/chaos -seed $(or $(SEED),1) $(CHAOS)
@@ -100,8 +104,11 @@ bench: temporal test-binaries ## Measure beside the baselines, on a cluster of i
 test-load: temporal test-binaries ## The tests of test-floods at full size
 	$(GO_TEST) -v -timeout=3h $(PICK) ./test/bench/load -full
 
-simulate: ## Take the lifecycle through a million random steps; SEED=n repeats a run
-	go test -v -count=1 -timeout=1h -run Simulation ./internal/session/... -rapid.checks=10500 -rapid.seed=$(or $(SEED),0)
+simulate: ## Take the core through a million random steps; SEED=n repeats a run
+	go test -v -count=1 -timeout=1h -run Simulation ./internal/session -rapid.checks=11500 -rapid.seed=$(or $(SEED),0)
+
+sabotage: ## Plant faults in the core, each of which the simulation must catch
+	$(GO_TEST) -run TestTheSimulationCatchesSabotage ./test/chaos -plant
 
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks
 	$(GO_TEST) -v -run 'TestRecord$$' ./test/upgrade -record
@@ -111,8 +118,8 @@ lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) ## Lint the G
 	$(SHELLCHECK) .ci/run .ci/tagged .ci/timed $$(find deploy examples -name '*.sh')
 	$(WORKFLOWCHECK) -test=false ./services/worker
 	$(GOLANGCI_LINT) run ./... ./test/...
-	$(GOLANGCI_LINT) run --build-tags cluster ./test/...
-	$(GOLANGCI_LINT) run --build-tags interop ./test/...
+	$(GOLANGCI_LINT) run --build-tags cluster,upgrade ./test/...
+	$(GOLANGCI_LINT) run --build-tags interop,upgrade ./test/...
 
 typecheck: $(WEB_TOOLS) ## Check the types of what ships: the Go, and the dashboard's JavaScript
 	GOWORK=off go build ./...
