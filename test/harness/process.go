@@ -121,6 +121,14 @@ func (p *Process) Thaw() {
 	require.NoError(p.t, p.current().Signal(syscall.SIGCONT))
 }
 
+// favour puts the process ahead of others for the CPU, where the user may. A Temporal that has
+// only its even share among many stacks times its tasks out, and retrying them slows it further.
+func (p *Process) favour() {
+	if group, err := syscall.Getpgid(p.Pid()); err == nil {
+		_ = syscall.Setpriority(syscall.PRIO_PGRP, group, -10)
+	}
+}
+
 // Pid returns the id of the running process.
 func (p *Process) Pid() int {
 	p.t.Helper()

@@ -150,6 +150,7 @@ func (c *commonServers) temporalServer(user *Stack) *temporal.Server {
 			host := newStack(whole)
 			defer whole.Cleanup(host.stop)
 			c.temporal = host.startTemporal(false)
+			host.Temporal.favour()
 		})
 	}
 	require.NotNil(user.t, c.temporal, "the shared Temporal did not start")
