@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,10 +15,8 @@ func (r *Prompt) validate() error {
 	if r.Data == nil {
 		return nil
 	}
-	if _, err := readJSON(r.Data, MaxDepth); err != nil {
-		return fmt.Errorf("data %w", err)
-	}
-	return nil
+	_, err := readJSON(r.Data, MaxDepth)
+	return named("data", err)
 }
 
 // readPrompt takes any data, unless it claims to be JSON and is not.
@@ -47,13 +46,8 @@ func (r *SessionWake) validate() error {
 	case r.At.UTC().Year() > 9999 || r.At.UTC().Year() < 1:
 		return errors.New("at must be within the years 1 to 9999")
 	}
-	if err := checkAttributeText(r.Name); err != nil {
-		return fmt.Errorf("name %w", err)
-	}
-	if _, err := r.carried("source", "id"); err != nil {
-		return err
-	}
-	return checkDuration("after", r.After)
+	_, eventErr := r.carried("source", "id")
+	return cmp.Or(named("name", checkAttributeText(r.Name)), eventErr, checkDuration("after", r.After))
 }
 
 // carried decodes Event, giving it the wake's source and id unless it has its own.

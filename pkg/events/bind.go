@@ -116,10 +116,7 @@ func bindField(target reflect.Value, v value, name string) error {
 			return bindStruct(target, v, name+".")
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("%s %w", name, err)
-	}
-	return nil
+	return named(name, err)
 }
 
 func bindList(target reflect.Value, list value, name string) error {
@@ -165,14 +162,12 @@ func readStringMap(v value) (map[string]string, error) {
 // unmarshal is the UnmarshalJSON of a type that bindField reads with read.
 func unmarshal[T any](target *T, b []byte, what string, read func(value) (T, error)) error {
 	v, err := readJSON(b, MaxDepth)
-	if err == nil && v.kind() != jsonNull {
-		var result T
-		if result, err = read(v); err == nil {
-			*target = result
-		}
+	if err != nil || v.kind() == jsonNull {
+		return named(what, err)
 	}
-	if err != nil {
-		return fmt.Errorf("%s %w", what, err)
+	result, err := read(v)
+	if err == nil {
+		*target = result
 	}
-	return nil
+	return named(what, err)
 }

@@ -35,11 +35,10 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // UnmarshalText reads a duration with units, such as 90s, 1h30m or 14d, or a bare 0.
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := parseDuration(string(text))
-	if err != nil {
-		return fmt.Errorf("duration %w", err)
+	if err == nil {
+		*d = parsed
 	}
-	*d = parsed
-	return nil
+	return named("duration", err)
 }
 
 // UnmarshalJSON reads a string with units or a number of seconds.
@@ -103,9 +102,9 @@ func checkDuration(name string, d *Duration) error {
 	switch {
 	case d == nil:
 	case *d < 0:
-		return fmt.Errorf("%s %w", name, errNegative)
+		return named(name, errNegative)
 	case time.Duration(*d) > maxDuration:
-		return fmt.Errorf("%s %w", name, errTooLong)
+		return named(name, errTooLong)
 	}
 	return nil
 }

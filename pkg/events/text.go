@@ -1,6 +1,7 @@
 package events
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,14 @@ func quote(s string) string {
 		end--
 	}
 	return strconv.QuoteToASCII(s[:end]) + "..."
+}
+
+// named puts a name in front of an error that reads on from one, if there is an error.
+func named(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %w", name, err)
 }
 
 // nearest returns the known name that name was most likely meant to be.

@@ -89,13 +89,7 @@ func (r *Exec) validate() error {
 }
 
 func (r *Cancel) validate() error {
-	if err := checkAttributeText(r.ID); err != nil {
-		return fmt.Errorf("id %w", err)
-	}
-	if err := checkAttributeText(r.Source); err != nil {
-		return fmt.Errorf("source %w", err)
-	}
-	return checkGiven("id", r.ID)
+	return cmp.Or(named("id", checkAttributeText(r.ID)), named("source", checkAttributeText(r.Source)), checkGiven("id", r.ID))
 }
 
 func (r *FileWrite) validate() error {
@@ -127,10 +121,9 @@ func (r *FileWrite) checkContent() error {
 }
 
 func checkObject(field string, o *Object) error {
-	if err := checkAttributeText(o.Name); err != nil {
-		return fmt.Errorf("%s.name %w", field, err)
-	}
-	switch {
+	switch err := checkAttributeText(o.Name); {
+	case err != nil:
+		return named(field+".name", err)
 	case o.Size < 0:
 		return fmt.Errorf("%s.size %w", field, errNegative)
 	case len(o.SHA256) != 64 || !madeOf(o.SHA256, lowerHex):
