@@ -9,7 +9,7 @@ import (
 
 // Request is the data of an event that a session takes: a pointer to one of the structs below.
 type Request interface {
-	// Type is the type of the event that carries it.
+	// Type is the type of the event that carries it: [TypeExec] for an [Exec], and so on.
 	Type() string
 	validate() error
 }

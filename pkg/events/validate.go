@@ -11,41 +11,18 @@ import (
 	"unicode/utf8"
 )
 
-// Type returns [TypeSessionOpen].
-func (*SessionOpen) Type() string { return TypeSessionOpen }
-
-// Type returns [TypeSessionWake].
-func (*SessionWake) Type() string { return TypeSessionWake }
-
-// Type returns [TypeSessionSuspend].
+func (*SessionOpen) Type() string    { return TypeSessionOpen }
+func (*SessionWake) Type() string    { return TypeSessionWake }
 func (*SessionSuspend) Type() string { return TypeSessionSuspend }
-
-// Type returns [TypeSessionClose].
-func (*SessionClose) Type() string { return TypeSessionClose }
-
-// Type returns [TypeExec].
-func (*Exec) Type() string { return TypeExec }
-
-// Type returns [TypeCancel].
-func (*Cancel) Type() string { return TypeCancel }
-
-// Type returns [TypeFileWrite].
-func (*FileWrite) Type() string { return TypeFileWrite }
-
-// Type returns [TypeFileRead].
-func (*FileRead) Type() string { return TypeFileRead }
-
-// Type returns [TypeFileEdit].
-func (*FileEdit) Type() string { return TypeFileEdit }
-
-// Type returns [TypeFileList].
-func (*FileList) Type() string { return TypeFileList }
-
-// Type returns [TypeFileRemove].
-func (*FileRemove) Type() string { return TypeFileRemove }
-
-// Type returns [TypePrompt].
-func (*Prompt) Type() string { return TypePrompt }
+func (*SessionClose) Type() string   { return TypeSessionClose }
+func (*Exec) Type() string           { return TypeExec }
+func (*Cancel) Type() string         { return TypeCancel }
+func (*FileWrite) Type() string      { return TypeFileWrite }
+func (*FileRead) Type() string       { return TypeFileRead }
+func (*FileEdit) Type() string       { return TypeFileEdit }
+func (*FileList) Type() string       { return TypeFileList }
+func (*FileRemove) Type() string     { return TypeFileRemove }
+func (*Prompt) Type() string         { return TypePrompt }
 
 func (r *SessionOpen) validate() error {
 	if r.Profile != "" {
