@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -59,10 +60,7 @@ func ParseSubject(subject string) (Address, error) {
 
 // Validate checks that tenant and session are each 1 to 128 of A-Z, a-z, 0-9, _ and -.
 func (a Address) Validate() error {
-	if err := checkName("tenant", a.Tenant); err != nil {
-		return err
-	}
-	return checkName("session", a.Session)
+	return cmp.Or(checkName("tenant", a.Tenant), checkName("session", a.Session))
 }
 
 func (a Address) String() string { return a.Tenant + "/" + a.Session }

@@ -23,8 +23,7 @@ var structFields = func() map[reflect.Type][]field {
 		all[t] = fieldsOf(t)
 	}
 	for _, traits := range typeTable {
-		t := traits.data
-		all[t] = fieldsOf(t)
+		all[traits.data] = fieldsOf(traits.data)
 	}
 	return all
 }()
@@ -48,13 +47,12 @@ func bindStruct(target reflect.Value, object value, prefix string) error {
 		name := key.text()
 		i := slices.IndexFunc(fields, func(f field) bool { return f.name == name })
 		switch {
-		case i >= 0 && given[i] != nil:
-			return fmt.Errorf("%s%s is given twice", prefix, name)
-		case i >= 0:
-			given[i] = v
-		default:
+		case i < 0:
 			return unknownField(prefix, name, fields)
+		case given[i] != nil:
+			return fmt.Errorf("%s%s is given twice", prefix, name)
 		}
+		given[i] = v
 	}
 	for i, f := range fields {
 		if v := given[i]; v != nil && v.kind() != jsonNull {

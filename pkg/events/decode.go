@@ -127,11 +127,9 @@ func decodeStructured(body []byte) (event.Event, error) {
 		}
 		return withBytes(e, decoded, true)
 	case data == nil:
-	case mayBeJSON(e.DataContentType()):
-		e.DataEncoded = bytes.Clone(data)
-	case data.kind() == jsonString:
+	case data.kind() == jsonString && !mayBeJSON(e.DataContentType()):
 		return withBytes(e, []byte(data.text()), false)
-	case data.kind() != jsonNull:
+	case data.kind() != jsonNull || mayBeJSON(e.DataContentType()):
 		e.DataEncoded = bytes.Clone(data)
 	}
 	return e, nil

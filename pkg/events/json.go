@@ -2,6 +2,7 @@ package events
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -135,21 +136,10 @@ const (
 	jsonObject  jsonKind = "an object"
 )
 
-func (v value) kind() jsonKind {
-	switch v[0] {
-	case 'n':
-		return jsonNull
-	case 't', 'f':
-		return jsonBoolean
-	case '"':
-		return jsonString
-	case '[':
-		return jsonArray
-	case '{':
-		return jsonObject
-	}
-	return jsonNumber
-}
+// kindByFirstByte leaves out numbers, which start in many ways.
+var kindByFirstByte = [256]jsonKind{'n': jsonNull, 't': jsonBoolean, 'f': jsonBoolean, '"': jsonString, '[': jsonArray, '{': jsonObject}
+
+func (v value) kind() jsonKind { return cmp.Or(kindByFirstByte[v[0]], jsonNumber) }
 
 func (v value) expect(k jsonKind) error {
 	if v.kind() != k {

@@ -82,11 +82,10 @@ func (in *Input) readRequest(data value, dataErr error) (err error) {
 	case data.kind() != jsonObject:
 		return fmt.Errorf("data %w", data.expect(jsonObject))
 	}
-	target := reflect.New(traits.data)
-	if err := bindStruct(target.Elem(), data, ""); err != nil {
+	request := traits.Blank()
+	if err := bindStruct(reflect.ValueOf(request).Elem(), data, ""); err != nil {
 		return err
 	}
-	request := target.Interface().(Request)
 	if err := request.validate(); err != nil {
 		return err
 	}

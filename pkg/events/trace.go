@@ -1,7 +1,7 @@
 package events
 
 import (
-	"strings"
+	"regexp"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 )
@@ -18,17 +18,14 @@ func flowOf(e event.Event) Cause {
 	return c
 }
 
+var traceParentForm = regexp.MustCompile(`^([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(-|$)`)
+
 func validTraceParent(s string) bool {
-	parts := strings.SplitN(s, "-", 5)
-	if len(parts) < 4 {
+	parts := traceParentForm.FindStringSubmatch(s)
+	if parts == nil {
 		return false
 	}
-	for i, size := range []int{2, 32, 16, 2} {
-		if len(parts[i]) != size || !madeOf(parts[i], lowerHex) {
-			return false
-		}
-	}
-	version, trace, span := parts[0], parts[1], parts[2]
+	version, trace, span, more := parts[1], parts[2], parts[3], parts[4]
 	// Only a later version may add fields.
-	return version != "ff" && (version != "00" || len(parts) == 4) && !madeOf(trace, "0") && !madeOf(span, "0")
+	return version != "ff" && (version != "00" || more == "") && !madeOf(trace, "0") && !madeOf(span, "0")
 }
