@@ -6,7 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
+
+	"k8s.io/utils/lru"
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/lobby"
@@ -41,8 +42,7 @@ type gate struct {
 
 	// proven tokens are still judged when their address has failed too often, so that one bad
 	// client does not lock out the others behind its address.
-	mu     sync.Mutex
-	proven map[string]bool
+	proven *lru.Cache
 }
 
 func newGate(l Limits) *gate {
@@ -52,23 +52,8 @@ func newGate(l Limits) *gate {
 		connections:       limit.NewCount(max(l.Connections, l.Streams)),
 		tenantConnections: limit.NewCount(perTenant), sessionConnections: limit.NewCount((perTenant + 1) / 2),
 		tenantStreams: limit.NewCount(l.Streams), sessionStreams: limit.NewCount((l.Streams + 1) / 2),
-		failures: limit.NewRate(l.FailureRate), proven: map[string]bool{},
+		failures: limit.NewRate(l.FailureRate), proven: lru.New(maxProven),
 	}
-}
-
-func (g *gate) isProven(hash string) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.proven[hash]
-}
-
-func (g *gate) prove(hash string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.proven) >= maxProven {
-		clear(g.proven)
-	}
-	g.proven[hash] = true
 }
 
 var errTooManyFailures = problem.New(http.StatusTooManyRequests, "too_many_failures", "too many bad credentials have come from this address")
@@ -79,12 +64,12 @@ func (g *gateway) authenticate(r *http.Request) (auth.Grant, error) {
 		return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "send a token in the header Authorization: Bearer")
 	}
 	address, hash := g.clientAddress(r), catalog.HashToken(token)
-	if g.gate.failures.Spent(address) && !g.gate.isProven(hash) {
+	if _, proven := g.gate.proven.Get(hash); !proven && g.gate.failures.Spent(address) {
 		return auth.Grant{}, errTooManyFailures
 	}
 	grant, err := g.authority.Verify(r.Context(), token)
 	if err == nil {
-		g.gate.prove(hash)
+		g.gate.proven.Add(hash, nil)
 	} else if p, ok := errors.AsType[*problem.Problem](err); ok && p.Status == http.StatusUnauthorized {
 		g.gate.failures.Take(address)
 	}
