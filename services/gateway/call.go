@@ -116,11 +116,16 @@ func (c *call) reach(name string) error {
 	return nil
 }
 
-// briefly is the context for one request to NATS or ingest.
-func (c *call) briefly() context.Context {
-	ctx, cancel := context.WithTimeout(c.r.Context(), backendTimeout)
+// within is a context that ends after timeout, or with the call.
+func (c *call) within(timeout time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
 	c.cleanups = append(c.cleanups, cancel)
 	return ctx
+}
+
+// until makes ctx the context of the rest of the call, which ends by calling cancel.
+func (c *call) until(ctx context.Context, cancel context.CancelFunc) {
+	c.r, c.cleanups = c.r.WithContext(ctx), append(c.cleanups, cancel)
 }
 
 func (c *call) reply(status int, body any) error {

@@ -65,7 +65,7 @@ func (c *call) beginTransfer() (*patience, error) {
 		cancel(problem.New(http.StatusGatewayTimeout, "no_result",
 			"there is no result after %s: the session may be busy with earlier work, and may yet do this", events.Duration(p.wait)))
 	})
-	c.r, c.cleanups = c.r.WithContext(ctx), append(c.cleanups, func() { p.timer.Stop(); cancel(nil) })
+	c.until(ctx, func() { p.timer.Stop(); cancel(nil) })
 	return p, nil
 }
 

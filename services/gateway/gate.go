@@ -116,8 +116,7 @@ func (g *gateway) admit(c *call, grant auth.Grant, rates rates) error {
 	if err := g.enter(c, grant, rates); err != nil {
 		return err
 	}
-	ctx, cancel := g.authority.While(c.r.Context(), grant)
-	c.r, c.cleanups = c.r.WithContext(ctx), append(c.cleanups, cancel)
+	c.until(g.authority.While(c.r.Context(), grant))
 	return nil
 }
 

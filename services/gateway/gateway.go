@@ -175,9 +175,9 @@ func Run(ctx context.Context, c Config) error {
 	return nil
 }
 
-// untilStopping is for a wait that a client can take up again at another replica.
-func (g *gateway) untilStopping(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
+// endOnStopping is for a wait that a client can take up again at another replica.
+func (g *gateway) endOnStopping(c *call) {
+	ctx, cancel := context.WithCancel(c.r.Context())
 	stop := context.AfterFunc(g.stopping, cancel)
-	return ctx, func() { stop(); cancel() }
+	c.until(ctx, func() { stop(); cancel() })
 }

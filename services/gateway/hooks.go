@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -65,7 +64,7 @@ func (g *gateway) hook(c *call) error {
 	if err != nil {
 		return err
 	}
-	work, err := c.session.Send(c.briefly(), e)
+	work, err := c.session.Send(c.within(backendTimeout), e)
 	if err != nil {
 		return err
 	}
@@ -85,9 +84,7 @@ func (g *gateway) checkTaken(c *call, work *client.Work) error {
 	if shut {
 		timeout = likelyVerdictTimeout
 	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
-	defer cancel()
-	result, err := work.Wait(ctx)
+	result, err := work.Wait(c.within(timeout))
 	switch {
 	case err != nil && shut && g.isShut(c):
 		return resultProblem(events.Result{Reason: events.ReasonSessionClosed, Message: "the session is closed, or about to be"})
@@ -103,9 +100,7 @@ func (g *gateway) checkTaken(c *call, work *client.Work) error {
 
 // isShut reports whether the session is known to be closed or closing, and not to reopen for work.
 func (g *gateway) isShut(c *call) bool {
-	ctx, cancel := context.WithTimeout(c.r.Context(), statusTimeout)
-	defer cancel()
-	status, err := c.session.Status(ctx)
+	status, err := c.session.Status(c.within(statusTimeout))
 	if err != nil {
 		return false
 	}

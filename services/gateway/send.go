@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"time"
@@ -37,18 +36,15 @@ func (g *gateway) send(c *call) error {
 			return err
 		}
 	}
-	work, err := c.session.Send(c.briefly(), e)
+	work, err := c.session.Send(c.within(backendTimeout), e)
 	if err != nil {
 		return err
 	}
 	defer work.Close()
 	if wait > 0 {
-		ctx, stop := g.untilStopping(c.r.Context())
-		defer stop()
-		ctx, cancel := context.WithTimeout(ctx, wait)
-		defer cancel()
+		g.endOnStopping(c)
 		// However the wait fails, the event is stored, and the client must be told that.
-		if result, err := work.Wait(ctx); err == nil {
+		if result, err := work.Wait(c.within(wait)); err == nil {
 			body, err := events.Encode(result.Event)
 			if err != nil {
 				return err

@@ -26,7 +26,7 @@ const (
 )
 
 func (g *gateway) status(c *call) error {
-	status, err := c.session.Status(c.briefly())
+	status, err := c.session.Status(c.within(backendTimeout))
 	if err != nil {
 		return err
 	}
@@ -39,10 +39,8 @@ func (g *gateway) list(c *call) error {
 	if err := errors.Join(err, c.number("limit", &size, maxPageSize)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), listTimeout)
-	defer cancel()
 	page := api.ListPage{Sessions: []events.Status{}}
-	for status, err := range c.sessions(ctx, filter) {
+	for status, err := range c.sessions(c.within(listTimeout), filter) {
 		if err != nil {
 			return err
 		}
@@ -90,8 +88,7 @@ func (c *call) sessions(ctx context.Context, filter client.Filter) iter.Seq2[eve
 // mustExist fails with [client.ErrNotFound] only for a session that is proved never to have had
 // an event. It is for requests that should not open a session.
 func (g *gateway) mustExist(c *call) error {
-	ctx, cancel := context.WithTimeout(c.r.Context(), healthTimeout)
-	defer cancel()
+	ctx := c.within(healthTimeout)
 	if _, err := c.session.Status(ctx); !errors.Is(err, client.ErrNotFound) {
 		return nil
 	}

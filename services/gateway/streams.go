@@ -40,7 +40,7 @@ func (g *gateway) streamEvents(c *call) error {
 		after, query.Last = resumed, 0
 	}
 	// Asked in any case, while there is still a status with which to say that ingest is down.
-	end, err := c.session.LastSequence(c.briefly())
+	end, err := c.session.LastSequence(c.within(backendTimeout))
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (g *gateway) streamEvents(c *call) error {
 }
 
 func (g *gateway) streamStates(c *call) error {
-	watch, err := c.client.WatchStates(c.briefly())
+	watch, err := c.client.WatchStates(c.within(backendTimeout))
 	if err != nil {
 		return err
 	}
@@ -93,8 +93,8 @@ func (g *gateway) stream(c *call, opening string, source func(context.Context) i
 	if c.r.Method == http.MethodHead {
 		return nil
 	}
-	ctx, cancel := g.untilStopping(c.r.Context())
-	defer cancel()
+	g.endOnStopping(c)
+	ctx := c.r.Context()
 	messages := make(chan string)
 	var failure error
 	go func() {
