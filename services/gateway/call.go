@@ -43,6 +43,8 @@ type call struct {
 	client  *client.Client
 	session *client.Session
 
+	// progress tells a transfer that it has not stood still.
+	progress func()
 	cleanups []func()
 }
 

@@ -44,38 +44,32 @@ func resultProblem(result events.Result) error {
 	return problem.New(cmp.Or(statusByReason[code], http.StatusBadGateway), code, "%s", cmp.Or(result.Message, code))
 }
 
-// patience bounds the time for which a transfer makes no progress.
-type patience struct {
-	ctx   context.Context
-	timer *time.Timer
-	wait  time.Duration
-}
-
 // beginTransfer makes the call end once it has stood still for its wait parameter.
-func (c *call) beginTransfer() (*patience, error) {
-	p := &patience{wait: defaultFileWait}
-	if err := c.wait(&p.wait); err != nil {
-		return nil, err
+func (c *call) beginTransfer() error {
+	wait := defaultFileWait
+	if err := c.wait(&wait); err != nil {
+		return err
 	}
-	if p.wait == 0 {
-		return nil, problem.BadRequest("wait must be above zero for a file")
+	if wait == 0 {
+		return problem.BadRequest("wait must be above zero for a file")
 	}
 	ctx, cancel := context.WithCancelCause(c.r.Context())
-	p.ctx, p.timer = ctx, time.AfterFunc(p.wait, func() {
+	timer := time.AfterFunc(wait, func() {
 		cancel(problem.New(http.StatusGatewayTimeout, "no_result",
-			"there is no result after %s: the session may be busy with earlier work, and may yet do this", events.Duration(p.wait)))
+			"there is no result after %s: the session may be busy with earlier work, and may yet do this", events.Duration(wait)))
 	})
-	c.until(ctx, func() { p.timer.Stop(); cancel(nil) })
-	return p, nil
+	c.until(ctx, func() { timer.Stop(); cancel(nil) })
+	c.progress = func() { timer.Reset(wait) }
+	return nil
 }
 
 // watch counts each read of r as progress.
-func (p *patience) watch(r io.Reader) io.Reader {
+func (c *call) watch(r io.Reader) io.Reader {
 	return readerFunc(func(b []byte) (int, error) {
-		if err := p.ctx.Err(); err != nil {
+		if err := c.r.Context().Err(); err != nil {
 			return 0, err
 		}
-		defer p.timer.Reset(p.wait)
+		defer c.progress()
 		return r.Read(b)
 	})
 }
@@ -84,22 +78,21 @@ func (c *call) filePath() string { return filename.FromUser(c.r.PathValue("path"
 
 func (g *gateway) getFile(c *call) error {
 	request, recursive := events.FileRead{Path: c.filePath()}, false
-	p, err := c.beginTransfer()
-	if err := errors.Join(err, c.flag("archive", &request.Archive), c.flag("recursive", &recursive)); err != nil {
+	if err := errors.Join(c.beginTransfer(), c.flag("archive", &request.Archive), c.flag("recursive", &recursive)); err != nil {
 		return err
 	}
 	if err := g.mustExist(c); err != nil {
 		return err
 	}
 	if !request.Archive && (request.Path == "" || strings.HasSuffix(request.Path, "/")) {
-		return c.listFolder(p.ctx, events.FileList{Path: request.Path, Recursive: recursive})
+		return c.listFolder(events.FileList{Path: request.Path, Recursive: recursive})
 	}
 	request.Path = cmp.Or(request.Path, ".")
 	ranged := !request.Archive && c.r.Method == http.MethodGet && readRange(c.r.Header, &request)
 	if c.r.Method == http.MethodHead && !request.Archive {
 		request.Length = new(int64)
 	}
-	file, err := c.session.ReadFile(p.ctx, request)
+	file, err := c.session.ReadFile(c.r.Context(), request)
 	if err != nil {
 		return err
 	}
@@ -131,7 +124,7 @@ func (g *gateway) getFile(c *call) error {
 	if c.r.Method == http.MethodHead {
 		return nil
 	}
-	return copyChecked(c.w, p.watch(file), file.Length)
+	return copyChecked(c.w, c.watch(file), file.Length)
 }
 
 // readRange takes one range with a start. HTTP lets a server answer any other with the whole.
@@ -164,8 +157,8 @@ func copyChecked(w io.Writer, content io.Reader, length int64) error {
 	return err
 }
 
-func (c *call) listFolder(ctx context.Context, request events.FileList) error {
-	result, err := c.session.Do(ctx, &request)
+func (c *call) listFolder(request events.FileList) error {
+	result, err := c.session.Do(c.r.Context(), &request)
 	if err := cmp.Or(err, result.Err()); err != nil {
 		return err
 	}
@@ -177,8 +170,7 @@ func (c *call) listFolder(ctx context.Context, request events.FileList) error {
 
 func (g *gateway) putFile(c *call) error {
 	request := events.FileWrite{Path: c.filePath()}
-	p, err := c.beginTransfer()
-	if err := errors.Join(err, c.flag("archive", &request.Archive), c.flag("append", &request.Append)); err != nil {
+	if err := errors.Join(c.beginTransfer(), c.flag("archive", &request.Archive), c.flag("append", &request.Append)); err != nil {
 		return err
 	}
 	if c.r.Header.Get("Content-Range") != "" {
@@ -202,10 +194,10 @@ func (g *gateway) putFile(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.session.CheckFileSize(p.ctx, c.r.ContentLength); err != nil {
+	if err := c.session.CheckFileSize(c.r.Context(), c.r.ContentLength); err != nil {
 		return err
 	}
-	if err := c.session.WriteFile(p.ctx, request, p.watch(body)); err != nil {
+	if err := c.session.WriteFile(c.r.Context(), request, c.watch(body)); err != nil {
 		return err
 	}
 	c.w.WriteHeader(http.StatusNoContent)
@@ -214,8 +206,7 @@ func (g *gateway) putFile(c *call) error {
 
 func (g *gateway) deleteFile(c *call) error {
 	request := events.FileRemove{Path: c.filePath()}
-	p, err := c.beginTransfer()
-	if err := errors.Join(err, c.flag("recursive", &request.Recursive)); err != nil {
+	if err := errors.Join(c.beginTransfer(), c.flag("recursive", &request.Recursive)); err != nil {
 		return err
 	}
 	if request.Path == "" {
@@ -224,7 +215,7 @@ func (g *gateway) deleteFile(c *call) error {
 	if err := g.mustExist(c); err != nil {
 		return err
 	}
-	result, err := c.session.Do(p.ctx, &request)
+	result, err := c.session.Do(c.r.Context(), &request)
 	if err := cmp.Or(err, result.Err()); err != nil {
 		return err
 	}

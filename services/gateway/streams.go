@@ -50,9 +50,8 @@ func (g *gateway) streamEvents(c *call) error {
 	} else if query.After, err = strconv.ParseUint(after, 10, 64); err != nil || query.After > end {
 		return problem.BadRequest("after and Last-Event-ID must be the id of an event in this stream, or now, not %.40q", after)
 	}
-	err = g.stream(c, opening, func(ctx context.Context) iter.Seq2[client.StoredEvent, error] {
-		return c.session.Events(ctx, query)
-	})
+	g.endOnStopping(c)
+	err = c.stream(opening, c.session.Events(c.r.Context(), query))
 	if query.Follow {
 		return endOfLive(c, err)
 	}
@@ -66,13 +65,12 @@ func (g *gateway) streamStates(c *call) error {
 	}
 	defer watch.Close()
 	only := events.Address{Tenant: c.grant.Tenant, Session: c.grant.Session}
-	return endOfLive(c, g.stream(c, "", func(ctx context.Context) iter.Seq2[client.StoredEvent, error] {
-		return func(yield func(client.StoredEvent, error) bool) {
-			for {
-				e, err := watch.Next(ctx)
-				if (err != nil || only.Session == "" || e.Source() == only.Source()) && !yield(client.StoredEvent{Event: e}, err) {
-					return
-				}
+	g.endOnStopping(c)
+	return endOfLive(c, c.stream("", func(yield func(client.StoredEvent, error) bool) {
+		for {
+			e, err := watch.Next(c.r.Context())
+			if (err != nil || only.Session == "" || e.Source() == only.Source()) && !yield(client.StoredEvent{Event: e}, err) {
+				return
 			}
 		}
 	}))
@@ -86,20 +84,18 @@ func endOfLive(c *call, cause error) error {
 	return nil
 }
 
-// stream sends events as server-sent events, until they end or the gateway or the grant does.
-func (g *gateway) stream(c *call, opening string, source func(context.Context) iter.Seq2[client.StoredEvent, error]) error {
+// stream sends events as server-sent events, until they or the call end.
+func (c *call) stream(opening string, source iter.Seq2[client.StoredEvent, error]) error {
 	c.w.Header().Set("Content-Type", "text/event-stream")
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	if c.r.Method == http.MethodHead {
 		return nil
 	}
-	g.endOnStopping(c)
-	ctx := c.r.Context()
 	messages := make(chan string)
 	var failure error
 	go func() {
 		defer close(messages)
-		failure = encodeEvents(ctx, source(ctx), messages)
+		failure = encodeEvents(c.r.Context(), source, messages)
 	}()
 
 	quiet := time.NewTicker(keepAlive)
