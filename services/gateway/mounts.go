@@ -30,7 +30,7 @@ func (g *gateway) serveMCP(c *call) error {
 }
 
 func (g *gateway) serveDashboard(c *call) error {
-	dashboard.Handler().ServeHTTP(c.w, c.r)
+	dashboard.Serve(c.w, c.r)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -44,7 +45,7 @@ type Authority struct {
 	// fixed are tokens beside those of the file, by hash.
 	fixed   map[string]catalog.Token
 	keys    [][]byte
-	issuers keyCache
+	keySets sync.Map // keySource to *keySet
 }
 
 // New returns an authority for the file's tokens and for fixed, which maps more tokens to their

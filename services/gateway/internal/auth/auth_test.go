@@ -133,7 +133,7 @@ func (i *issuer) sign(algorithm jose.SignatureAlgorithm, key any, changes map[st
 
 // age makes what is known of the keys older, or with a negative duration newer.
 func (i *issuer) age(by time.Duration) {
-	for _, set := range i.issuers.sets.Range {
+	for _, set := range i.keySets.Range {
 		set := set.(*keySet)
 		set.read, set.tried = set.read.Add(-by), set.tried.Add(-by)
 	}

@@ -40,7 +40,7 @@ func (a *Authority) verifyJWT(ctx context.Context, text string) (Grant, error) {
 	if issuer.KeyFile != "" {
 		source.file = a.catalog.Path(issuer.KeyFile)
 	}
-	signed, err := a.issuers.any(ctx, source, func(key jose.JSONWebKey) bool {
+	signed, err := a.anyKey(ctx, source, func(key jose.JSONWebKey) bool {
 		return (key.KeyID == "" || header.KeyID == "" || key.KeyID == header.KeyID) &&
 			(key.Algorithm == "" || key.Algorithm == header.Algorithm) && token.Claims(key.Key) == nil
 	})

@@ -40,11 +40,7 @@ var fetcher = &http.Client{
 // keySource is a file or a URL.
 type keySource struct{ file, url string }
 
-// keyCache holds the public keys of issuers.
-type keyCache struct {
-	sets sync.Map // keySource to *keySet
-}
-
+// keySet holds the public keys of an issuer.
 type keySet struct {
 	// reading is held for a whole read, and mu only briefly, so known keys never wait for an issuer.
 	reading sync.Mutex
@@ -55,9 +51,9 @@ type keySet struct {
 	read time.Time
 }
 
-// any reports whether one of the source's keys fits.
-func (c *keyCache) any(ctx context.Context, source keySource, fits func(jose.JSONWebKey) bool) (bool, error) {
-	stored, _ := c.sets.LoadOrStore(source, &keySet{})
+// anyKey reports whether one of the source's keys fits.
+func (a *Authority) anyKey(ctx context.Context, source keySource, fits func(jose.JSONWebKey) bool) (bool, error) {
+	stored, _ := a.keySets.LoadOrStore(source, &keySet{})
 	set := stored.(*keySet)
 	if keys, age := set.current(); age < keysStale && slices.ContainsFunc(keys, fits) {
 		if age < keysFresh || !set.reading.TryLock() {

@@ -35,10 +35,8 @@ var contentTypes = map[string]string{
 	".svg":  "image/svg+xml",
 }
 
-// Handler serves the page at / and its assets under [Prefix]. It needs no token.
-func Handler() http.Handler { return http.HandlerFunc(serve) }
-
-func serve(w http.ResponseWriter, r *http.Request) {
+// Serve answers with the page at / and its assets under [Prefix]. It needs no token.
+func Serve(w http.ResponseWriter, r *http.Request) {
 	name, found := strings.CutPrefix(r.URL.Path, Prefix)
 	if r.URL.Path == "/" {
 		name, found = "index.html", true

@@ -18,7 +18,7 @@ func get(path, etag string) *httptest.ResponseRecorder {
 	request := httptest.NewRequest(http.MethodGet, path, nil)
 	request.Header.Set("If-None-Match", etag)
 	response := httptest.NewRecorder()
-	Handler().ServeHTTP(response, request)
+	Serve(response, request)
 	return response
 }
 
