@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/textproto"
 	"net/url"
 	"path"
@@ -73,12 +72,8 @@ func egress(into **Egress) decoder {
 		e := &Egress{MaxConnections: defaultMaxConnections, Routes: map[string]Route{}}
 		*into = e
 		return decodeFields(n, fields{
-			"allow": listOf((*[]allowlist.Entry)(&e.Allow), func(into *allowlist.Entry) decoder {
-				return scalar(into, allowlist.ParseEntry)
-			}),
-			"privateRanges": listOf((*[]netip.Prefix)(&e.PrivateRanges), func(into *netip.Prefix) decoder {
-				return scalar(into, allowlist.ParseRange)
-			}),
+			"allow":          scalars(&e.Allow, allowlist.ParseEntry),
+			"privateRanges":  scalars(&e.PrivateRanges, allowlist.ParseRange),
 			"maxConnections": count(&e.MaxConnections, maxMaxConnections),
 			"routes":         eachNamed(e.decodeRoute),
 		})

@@ -112,7 +112,7 @@ func (c *content) decodeIssuer(e entry, tenants []string) error {
 		"audience":     word(&i.Audience),
 		"algorithms":   listOf(&i.Algorithms, func(into *string) decoder { return choice(into, algorithms...) }),
 		"keyFile":      word(&i.KeyFile),
-		"jwksUrl":      scalar(&i.JWKSURL, parseKeysURL),
+		"jwksUrl":      fitting(&i.JWKSURL, isKeysURL, "is not an https URL; http is for loopback only"),
 		"tenants":      someOf(tenants, &i.Tenants),
 		"tenantClaim":  word(&i.TenantClaim),
 		"sessionClaim": word(&i.SessionClaim),
@@ -132,12 +132,11 @@ func (c *content) decodeIssuer(e entry, tenants []string) error {
 	return nil
 }
 
-func parseKeysURL(text string) (string, error) {
-	if u, err := url.Parse(text); err == nil && u.Hostname() != "" {
-		loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
-		if u.Scheme == "https" || u.Scheme == "http" && loopback {
-			return text, nil
-		}
+func isKeysURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" {
+		return false
 	}
-	return "", fmt.Errorf("%q is not an https URL; http is for loopback only", text)
+	loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+	return u.Scheme == "https" || u.Scheme == "http" && loopback
 }

@@ -106,38 +106,33 @@ func boolean(into *bool) decoder {
 }
 
 func label(into *string) decoder {
-	return matching(into, labelPattern, "up to 63 of a-z, 0-9 and inner dashes")
+	return fitting(into, labelPattern.MatchString, "is not a Kubernetes name: up to 63 of a-z, 0-9 and inner dashes")
 }
 
 func objectName(into *string) decoder {
-	return matching(into, objectPattern, "up to 253 of a-z, 0-9 and inner dashes and dots")
+	return fitting(into, objectPattern.MatchString, "is not a Kubernetes name: up to 253 of a-z, 0-9 and inner dashes and dots")
 }
 
-func matching(into *string, pattern *regexp.Regexp, rule string) decoder {
+// fitting reads text that fits. The error for any other quotes it, and goes on with fault.
+func fitting(into *string, fits func(string) bool, fault string) decoder {
 	return scalar(into, func(text string) (string, error) {
-		if !pattern.MatchString(text) {
-			return "", fmt.Errorf("%q is not a Kubernetes name: %s", text, rule)
+		if !fits(text) {
+			return "", fmt.Errorf("%q %s", text, fault)
 		}
 		return text, nil
 	})
 }
 
 func oneOf(choices []string, into *string) decoder {
-	return scalar(into, func(text string) (string, error) {
-		if !slices.Contains(choices, text) {
-			return "", fmt.Errorf("%q is not defined; there is %s", text, strings.Join(choices, ", "))
-		}
-		return text, nil
-	})
+	return fitting(into, among(choices), "is not defined; there is "+strings.Join(choices, ", "))
 }
 
 func choice(into *string, choices ...string) decoder {
-	return scalar(into, func(text string) (string, error) {
-		if !slices.Contains(choices, text) {
-			return "", fmt.Errorf("%q is not one of %s", text, strings.Join(choices, ", "))
-		}
-		return text, nil
-	})
+	return fitting(into, among(choices), "is not one of "+strings.Join(choices, ", "))
+}
+
+func among(choices []string) func(string) bool {
+	return func(text string) bool { return slices.Contains(choices, text) }
 }
 
 // text keeps the spaces around a value, which matter in an argument.
@@ -148,13 +143,13 @@ func text(into *string) decoder {
 }
 
 // listOf reads one value or a list of them.
-func listOf[T any](into *[]T, element func(*T) decoder) decoder {
+func listOf[S ~[]T, T any](into *S, element func(*T) decoder) decoder {
 	return func(n *yaml.Node) error {
 		list := items(n)
 		if len(list) == 0 {
 			return errors.New("the list is empty")
 		}
-		*into = make([]T, len(list))
+		*into = make(S, len(list))
 		for i, item := range list {
 			if err := element(&(*into)[i])(item); err != nil {
 				return err
@@ -162,6 +157,10 @@ func listOf[T any](into *[]T, element func(*T) decoder) decoder {
 		}
 		return nil
 	}
+}
+
+func scalars[S ~[]T, T any](into *S, parse func(string) (T, error)) decoder {
+	return listOf(into, func(into *T) decoder { return scalar(into, parse) })
 }
 
 func someOf(choices []string, into *[]string) decoder {
@@ -187,24 +186,17 @@ func word(into *string) decoder {
 	})
 }
 
-func name(into *string) decoder {
-	return scalar(into, func(text string) (string, error) { return text, checkName(text) })
-}
+const notAName = "is not a name: 1 to 128 of A-Z, a-z, 0-9, _ and -"
 
-func checkName(text string) error {
-	if !namePattern.MatchString(text) {
-		return fmt.Errorf("%q is not a name: 1 to 128 of A-Z, a-z, 0-9, _ and -", text)
-	}
-	return nil
-}
+func name(into *string) decoder { return fitting(into, namePattern.MatchString, notAName) }
 
 // namedEntries reads a map whose keys are names, such as those of tenants or profiles.
 func namedEntries(into *[]entry) decoder {
 	return func(n *yaml.Node) (err error) {
 		*into, err = entries(n)
 		for _, e := range *into {
-			if err := checkName(e.key.Value); err != nil {
-				return errorAt(e.key, "%v", err)
+			if !namePattern.MatchString(e.key.Value) {
+				return errorAt(e.key, "%q %s", e.key.Value, notAName)
 			}
 		}
 		return err
