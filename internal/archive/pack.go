@@ -106,7 +106,7 @@ func (p *packer) addFile(ctx context.Context, name string) error {
 	if err := p.out.WriteHeader(h); err != nil {
 		return err
 	}
-	n, err := io.CopyBuffer(p.out, contextReader{ctx, io.LimitReader(f, h.Size)}, p.buffer)
+	n, err := io.CopyBuffer(p.out, &source{ctx: ctx, r: io.LimitReader(f, h.Size)}, p.buffer)
 	if err == nil && n < h.Size {
 		return fmt.Errorf("%q shrank while it was being packed", name)
 	}
@@ -119,14 +119,20 @@ func header(kind byte, name string, info fs.FileInfo) *tar.Header {
 	return &tar.Header{Typeflag: kind, Name: name, Mode: int64(info.Mode().Perm()), ModTime: modified}
 }
 
-type contextReader struct {
+// source reads until ctx ends.
+type source struct {
 	ctx context.Context
 	r   io.Reader
+	// err tells a source that failed from an archive that is malformed.
+	err error
 }
 
-func (c contextReader) Read(b []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
+func (s *source) Read(b []byte) (n int, err error) {
+	if err = s.ctx.Err(); err == nil {
+		n, err = s.r.Read(b)
 	}
-	return c.r.Read(b)
+	if err != nil && err != io.EOF { // Only the bare value is a clean end.
+		s.err = err
+	}
+	return n, err
 }

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -47,30 +48,13 @@ func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error 
 		return err
 	}
 	defer root.Close()
-	source := &errorKeeper{r: contextReader{ctx, r}}
-	u := unpacker{root: root, rootIsNew: isNew, in: tar.NewReader(source), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
+	from := &source{ctx: ctx, r: r}
+	u := unpacker{root: root, rootIsNew: isNew, in: tar.NewReader(from), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
 	if err = u.run(); err == nil {
 		// A source that checks a checksum reports on it only at its end.
-		_, _ = io.CopyN(io.Discard, source, maxPadding)
+		_, _ = io.CopyN(io.Discard, from, maxPadding)
 	}
-	if source.err != nil {
-		return source.err
-	}
-	return err
-}
-
-// errorKeeper tells a source that failed from an archive that is malformed.
-type errorKeeper struct {
-	r   io.Reader
-	err error
-}
-
-func (k *errorKeeper) Read(b []byte) (int, error) {
-	n, err := k.r.Read(b)
-	if err != nil && err != io.EOF { // Only the bare value is a clean end.
-		k.err = err
-	}
-	return n, err
+	return cmp.Or(from.err, err)
 }
 
 type unpacker struct {
