@@ -41,8 +41,6 @@ var needs = map[string][]need{
 	"broker": {{"", "pods", "get list watch"}},
 }
 
-var tokenReviews = need{"authentication.k8s.io", "tokenreviews", "create"}
-
 // attests reports whether a deployed broker attests pods, without which it calls nothing.
 func (k *Cluster) attests() bool { return k.deployed["broker"].env["LULLWAKE_TLS_CERT"] != "" }
 
@@ -51,20 +49,20 @@ func (k *Cluster) access(ctx context.Context, namespace string) {
 	for _, service := range []string{"worker", "watcher", "broker"} {
 		_, deployed := k.deployed[service]
 		if (deployed || k.Namespace == "") && (service != "broker" || k.attests()) {
-			k.allowed(ctx, service, namespace, needs[service], fix)
+			k.report.on("rbac", service+" in "+namespace, k.allowed(ctx, service, namespace, needs[service], fix))
 		}
 	}
 }
 
 func (k *Cluster) clusterAccess(ctx context.Context) {
+	const fix = "Apply deploy/kustomize/components/identity/tokenreviews.yaml, for this account."
 	if k.attests() {
-		k.allowed(ctx, "broker", "", []need{tokenReviews}, "Apply deploy/kustomize/components/identity/tokenreviews.yaml, for this account.")
+		k.report.on("rbac", "broker in the cluster", k.allowed(ctx, "broker", "", []need{{"authentication.k8s.io", "tokenreviews", "create"}}, fix))
 	}
 }
 
 // allowed asks about the service's account, or for a service outside the cluster about doctor's own.
-func (k *Cluster) allowed(ctx context.Context, service, namespace string, needs []need, fix string) {
-	c := k.report.on("rbac", service+" in "+cmp.Or(namespace, "the cluster"))
+func (k *Cluster) allowed(ctx context.Context, service, namespace string, needs []need, fix string) Finding {
 	who, account := "this kubeconfig's user", ""
 	if k.Namespace != "" {
 		account = cmp.Or(k.deployed[service].pod.ServiceAccountName, "default")
@@ -80,8 +78,7 @@ func (k *Cluster) allowed(ctx context.Context, service, namespace string, needs 
 			}
 			ok, err := k.review(ctx, account, call)
 			if err != nil {
-				c.unread(err)
-				return
+				return unread(err)
 			}
 			if !ok {
 				denied = append(denied, verb+" "+n.resource)
@@ -89,10 +86,9 @@ func (k *Cluster) allowed(ctx context.Context, service, namespace string, needs 
 		}
 	}
 	if len(denied) > 0 {
-		c.fail(who+" may not "+strings.Join(denied, ", "), fix)
-		return
+		return fail(who+" may not "+strings.Join(denied, ", "), fix)
 	}
-	c.ok("%s may make every call", who)
+	return pass("%s may make every call", who)
 }
 
 // review is a question, although it is posted: the API server stores nothing.

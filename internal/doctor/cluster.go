@@ -39,7 +39,6 @@ type Cluster struct {
 	ControllerNamespace string
 
 	report Report
-	host   string
 	// streams is the cluster without a limit on the time of a request.
 	streams    *rest.Config
 	apps       appsclient.AppsV1Interface
@@ -55,7 +54,7 @@ type Cluster struct {
 
 // Connect returns nil, having reported why, if the API server does not answer.
 func (e Exam) Connect(ctx context.Context, cluster *rest.Config, report Report) *Cluster {
-	k := &Cluster{Exam: e, report: report, host: cluster.Host, streams: cluster}
+	k := &Cluster{Exam: e, report: report, streams: cluster}
 	cluster = rest.CopyConfig(cluster)
 	cluster.Timeout, cluster.QPS, cluster.Burst = e.Timeout, 100, 200
 	client, err := rest.HTTPClientFor(cluster)
@@ -75,46 +74,44 @@ func (e Exam) Connect(ctx context.Context, cluster *rest.Config, report Report) 
 		err = k.core.RESTClient().Get().AbsPath("/api").Do(ctx).Error()
 	}
 	if err != nil {
-		report.on("connection", "").fail(fmt.Sprintf("cannot use the API server at %s: %v", k.host, err),
-			"Check --kubeconfig or $KUBECONFIG, and that this works:\nkubectl get --raw /api")
+		report.on("connection", "", fail(fmt.Sprintf("cannot use the API server at %s: %v", cluster.Host, err),
+			"Check --kubeconfig or $KUBECONFIG, and that this works:\nkubectl get --raw /api"))
 		return nil
 	}
-	report.on("connection", "").ok("the API server at %s", k.host)
+	report.on("connection", "", pass("the API server at %s", cluster.Host))
 	return k
 }
 
-// unread reports a read that failed, which shows neither that a thing is there nor that it is not.
-func (c check) unread(err error) {
+// unread is the verdict on a read that failed, which shows neither that a thing is there nor that it is not.
+func unread(err error) Finding {
 	fix := "Run doctor again once the API server answers."
 	if apierrors.IsForbidden(err) {
 		fix = "Run doctor with a kubeconfig that may read this, such as that of whoever installs Lullwake."
 	}
-	c.fail("not checked: "+err.Error(), fix)
+	return fail("not checked: "+err.Error(), fix)
 }
 
-// missing reports err, if there is one, as an object that does not exist or could not be read.
-func (c check) missing(err error, message, fix string) bool {
+// missing is the verdict on an object that does not exist, or could not be read.
+func missing(err error, message, fix string) Finding {
 	if apierrors.IsNotFound(err) {
-		c.fail(message, fix)
-	} else if err != nil {
-		c.unread(err)
+		return fail(message, fix)
 	}
-	return err != nil
+	return unread(err)
 }
 
 // Sandboxes checks agent-sandbox, and what each tenant needs in its namespace. Without a catalog
 // it checks only the first.
 func (k *Cluster) Sandboxes(ctx context.Context, catalog *catalog.Catalog) {
-	core := k.crds(ctx, sandboxapi.GroupVersion, "sandboxes")
-	extensions := k.crds(ctx, claimapi.GroupVersion, "sandboxclaims", "sandboxtemplates", "sandboxwarmpools")
+	core := k.report.on("crds", sandboxGroup, k.crds(ctx, sandboxapi.GroupVersion, "sandboxes"))
+	extensions := k.report.on("crds", claimGroup, k.crds(ctx, claimapi.GroupVersion, "sandboxclaims", "sandboxtemplates", "sandboxwarmpools"))
 	if !core || !extensions {
 		return
 	}
 	var namespaces []string
 	if catalog != nil {
-		namespaces = slices.DeleteFunc(catalog.Namespaces(), func(name string) bool { return !k.namespace(ctx, name) })
+		namespaces = slices.DeleteFunc(catalog.Namespaces(), func(name string) bool { return !k.report.on("namespace", name, k.namespace(ctx, name)) })
 	}
-	k.controller(ctx, namespaces)
+	k.report.on("controller", "", k.controller(ctx, namespaces))
 	k.clusterAccess(ctx)
 	classes := map[string]bool{}
 	var sound []poolUse
@@ -130,35 +127,28 @@ func (k *Cluster) Sandboxes(ctx context.Context, catalog *catalog.Catalog) {
 	k.network(ctx, sound)
 }
 
-func (k *Cluster) crds(ctx context.Context, group schema.GroupVersion, resources ...string) (served bool) {
-	c := k.report.on("crds", group.Group)
+func (k *Cluster) crds(ctx context.Context, group schema.GroupVersion, resources ...string) Finding {
 	var list metav1.APIResourceList
 	err := k.core.RESTClient().Get().AbsPath("/apis", group.Group, group.Version).Do(ctx).Into(&list)
 	if err != nil && !apierrors.IsNotFound(err) {
-		c.unread(err)
-		return false
+		return unread(err)
 	}
 	absent := slices.DeleteFunc(slices.Clone(resources), func(name string) bool {
 		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
 	})
 	if len(absent) > 0 {
-		c.fail(fmt.Sprintf("the cluster does not serve %s of %s", group.Version, strings.Join(absent, ", ")), installAgentSandbox)
-		return false
+		return fail(fmt.Sprintf("the cluster does not serve %s of %s", group.Version, strings.Join(absent, ", ")), installAgentSandbox)
 	}
-	c.ok("%s of %s", group.Version, strings.Join(resources, ", "))
-	return true
+	return pass("%s of %s", group.Version, strings.Join(resources, ", "))
 }
 
-func (k *Cluster) namespace(ctx context.Context, name string) (usable bool) {
-	c := k.report.on("namespace", name)
+func (k *Cluster) namespace(ctx context.Context, name string) Finding {
 	namespace, err := k.core.Namespaces().Get(ctx, name, metav1.GetOptions{})
-	if c.missing(err, "a tenant's namespace does not exist", applyTenant) {
-		return false
+	if err != nil {
+		return missing(err, "a tenant's namespace does not exist", applyTenant)
 	}
 	if namespace.DeletionTimestamp != nil {
-		c.fail("a tenant's namespace is being deleted", "Wait until it is gone. "+applyTenant)
-		return false
+		return fail("a tenant's namespace is being deleted", "Wait until it is gone. "+applyTenant)
 	}
-	c.ok("it exists")
-	return true
+	return pass("it exists")
 }

@@ -32,21 +32,19 @@ type Finding struct {
 // Report takes each finding as it is made.
 type Report func(Finding)
 
-// A check is a finding that has no verdict yet.
-type check struct {
-	report        Report
-	kind, subject string
+// on reports the verdict of a check, and returns false if that is a failure.
+func (r Report) on(check, subject string, verdict Finding) bool {
+	verdict.Check, verdict.Subject = check, subject
+	r(verdict)
+	return verdict.Status != Fail
 }
 
-func (r Report) on(kind, subject string) check { return check{r, kind, subject} }
-
-func (c check) ok(format string, args ...any) { c.say(OK, fmt.Sprintf(format, args...), "") }
-func (c check) warn(message, fix string)      { c.say(Warn, message, fix) }
-func (c check) fail(message, fix string)      { c.say(Fail, message, fix) }
-
-func (c check) say(status Status, message, fix string) {
-	c.report(Finding{Check: c.kind, Subject: c.subject, Status: status, Message: message, Fix: fix})
+func pass(format string, args ...any) Finding {
+	return Finding{Status: OK, Message: fmt.Sprintf(format, args...)}
 }
+
+func warn(message, fix string) Finding { return Finding{Status: Warn, Message: message, Fix: fix} }
+func fail(message, fix string) Finding { return Finding{Status: Fail, Message: message, Fix: fix} }
 
 // Exam holds what all checks share.
 type Exam struct {

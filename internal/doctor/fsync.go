@@ -28,26 +28,28 @@ type varz struct {
 
 // fsync needs the monitoring ports, as a server tells its clients nothing of it.
 func (n natsExam) fsync(ctx context.Context) {
-	switch c := n.report.on("fsync", ""); {
+	switch {
 	case len(n.NATSMonitors) > 0:
 	case n.DevLog != "":
-		c.ok("lullwake dev syncs every write")
+		n.report.on("fsync", "", pass("lullwake dev syncs every write"))
 	default:
-		c.warn("it is not known whether NATS syncs every write; if not, a power cut can lose events or run work twice",
-			giveSync+" To check, name each one's monitoring port:\nlullwake doctor nats --nats-monitor-url http://HOST:8222")
+		n.report.on("fsync", "", warn("it is not known whether NATS syncs every write; if not, a power cut can lose events or run work twice",
+			giveSync+" To check, name each one's monitoring port:\nlullwake doctor nats --nats-monitor-url http://HOST:8222"))
 	}
 	for _, monitor := range n.NATSMonitors {
 		server, err := n.readVarz(ctx, monitor)
-		switch c, config := n.report.on("fsync", server.Name), server.JetStream.Config; {
+		var verdict Finding
+		switch config := server.JetStream.Config; {
 		case err != nil:
-			c.fail("cannot read the monitoring port: "+err.Error(), "Give the server http_port: 8222, and check --nats-monitor-url.")
+			verdict = fail("cannot read the monitoring port: "+err.Error(), "Give the server http_port: 8222, and check --nats-monitor-url.")
 		case server.ID != n.conn.ConnectedServerId() && (server.Cluster.Name == "" || server.Cluster.Name != n.conn.ConnectedClusterName()):
-			c.fail("that monitoring port is another NATS's", "Check --nats-monitor-url.")
+			verdict = fail("that monitoring port is another NATS's", "Check --nats-monitor-url.")
 		case !config.SyncAlways:
-			c.warn(fmt.Sprintf("it syncs only every %s, so a power cut can lose events or run work twice", config.SyncInterval), giveSync)
+			verdict = warn(fmt.Sprintf("it syncs only every %s, so a power cut can lose events or run work twice", config.SyncInterval), giveSync)
 		default:
-			c.ok("it syncs every write")
+			verdict = pass("it syncs every write")
 		}
+		n.report.on("fsync", server.Name, verdict)
 	}
 }
 

@@ -30,7 +30,7 @@ type natsExam struct {
 
 // NATS checks JetStream, the streams and buckets, the tenants' object stores, and ingest.
 func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, report Report) {
-	report.on("connection", "").ok("NATS %s at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr())
+	report.on("connection", "", pass("NATS %s at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr()))
 	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(e.Timeout)) // It fails only for a bad option.
 	n := natsExam{Exam: e, conn: conn, js: js, layout: store.Describe(conn.MaxPayload()), report: func(f Finding) {
 		// Once the context has ended, a failure says nothing about NATS.
@@ -38,7 +38,7 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 			report(f)
 		}
 	}}
-	if !n.account(ctx) {
+	if !n.report.on("jetstream", "", n.account(ctx)) {
 		return
 	}
 	n.fsync(ctx)
@@ -47,28 +47,25 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 		switch {
 		case stream == nil:
 		case want.Name == events.InStream, want.Name == store.ControlStream:
-			n.consumer(ctx, stream)
+			n.report.on("consumer", want.Name, n.consumer(ctx, stream))
 		case want.Name == events.DeadStream:
-			n.deadLetters(stream.CachedInfo().State)
+			n.report.on("dead-letters", "", deadLetters(stream.CachedInfo().State.Msgs))
 		}
 	}
 	for _, tenant := range tenants {
 		n.stream(ctx, jetstream.StreamConfig{Name: blob.Stream(tenant)}, "worker")
 	}
-	n.requests(ctx)
+	n.report.on("requests", "", n.requests(ctx))
 }
 
-func (n natsExam) account(ctx context.Context) (usable bool) {
-	c := n.report.on("jetstream", "")
+func (n natsExam) account(ctx context.Context) Finding {
 	info, err := n.js.AccountInfo(ctx)
 	switch {
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		c.fail("JetStream is off, on the server or for this account",
+		return fail("JetStream is off, on the server or for this account",
 			"Give the server a block such as jetstream { store_dir: /data, sync_interval: always }, and the account jetstream: enabled.")
-		return false
 	case err != nil:
-		c.fail("JetStream does not answer: "+err.Error(), natsHealth)
-		return false
+		return fail("JetStream does not answer: "+err.Error(), natsHealth)
 	}
 	for _, tier := range info.Tiers {
 		if nearlyFull(tier.Store, tier.Limits.MaxStore) {
@@ -76,12 +73,10 @@ func (n natsExam) account(ctx context.Context) (usable bool) {
 		}
 	}
 	if nearlyFull(info.Store, info.Limits.MaxStore) {
-		c.warn(fmt.Sprintf("the account has used %d of its %d bytes, and at the limit events are refused", info.Store, info.Limits.MaxStore),
+		return warn(fmt.Sprintf("the account has used %d of its %d bytes, and at the limit events are refused", info.Store, info.Limits.MaxStore),
 			"Raise the account's max_file, or lower ingest's --retention.")
-	} else {
-		c.ok("on, with %s stored", budget.FormatSize(int64(info.Store)))
 	}
-	return true
+	return pass("on, with %s stored", budget.FormatSize(int64(info.Store)))
 }
 
 func nearlyFull(used uint64, limit int64) bool {
@@ -90,45 +85,46 @@ func nearlyFull(used uint64, limit int64) bool {
 
 // stream returns nil unless the stream can be read. maker is the service that sets it up.
 func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker string) jetstream.Stream {
-	c := n.report.on("stream", want.Name)
 	stream, err := n.js.Stream(ctx, want.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		c.fail("it does not exist in this account", n.restart(maker))
-		return nil
-	} else if err != nil {
-		c.fail("cannot read it: "+err.Error(), natsHealth)
-		return nil
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		n.report.on("stream", want.Name, fail("it does not exist in this account", n.restart(maker)))
+	case err != nil:
+		n.report.on("stream", want.Name, fail("cannot read it: "+err.Error(), natsHealth))
+	default:
+		n.report.on("stream", want.Name, n.judge(stream.CachedInfo(), want, maker))
 	}
-	info := stream.CachedInfo()
+	return stream
+}
+
+func (n natsExam) judge(info *jetstream.StreamInfo, want jetstream.StreamConfig, maker string) Finding {
 	has, copies := info.Config, count(info.Config.Replicas, "copy", "copies")
 	switch drift, behind := driftOf(has, want), laggards(info.Cluster); {
 	case has.Sealed || has.Storage != jetstream.FileStorage || has.Retention != jetstream.LimitsPolicy:
-		c.fail("it must be an unsealed stream of files, with limits retention, and NATS cannot change that",
+		return fail("it must be an unsealed stream of files, with limits retention, and NATS cannot change that",
 			"Let the work in it finish, and delete it with all it holds:\nnats stream rm "+has.Name+"\n"+n.restart(maker))
 	case len(drift) > 0:
-		c.fail(strings.Join(drift, "; "), n.restart(maker))
+		return fail(strings.Join(drift, "; "), n.restart(maker))
 	case info.Cluster != nil && info.Cluster.Leader == "":
-		c.fail("it has no leader", natsHealth)
+		return fail("it has no leader", natsHealth)
 	case store.Gated(has):
-		c.warn("it refuses the events of a tenant that has too many waiting, and of those that are not in the profile file",
+		return warn("it refuses the events of a tenant that has too many waiting, and of those that are not in the profile file",
 			"That ends as they are answered. This shows whose they are:\nnats stream subjects "+has.Name)
 	case has.MaxBytes <= 0:
-		c.warn("it has no cap, so it can fill the server and stop every session", "If it holds more than its share, raise ingest's --storage. "+n.restart(maker))
+		return warn("it has no cap, so it can fill the server and stop every session", "If it holds more than its share, raise ingest's --storage. "+n.restart(maker))
 	case info.State.Bytes >= uint64(has.MaxBytes/3*2):
 		effect := "tenants that hold much of it are refused"
 		if has.Name == events.DeadStream {
 			effect = "it drops its oldest messages early"
 		}
-		c.warn(fmt.Sprintf("it has used %s of its %s, and near that %s", budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes), effect),
+		return warn(fmt.Sprintf("it has used %s of its %s, and near that %s", budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes), effect),
 			"Raise ingest's --storage, or lower its --retention.")
 	case len(behind) > 0:
-		c.warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
+		return warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
 	case has.Replicas < 3 && n.conn.ConnectedClusterName() != "":
-		c.warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow.")
-	default:
-		c.ok("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes))
+		return warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow.")
 	}
-	return stream
+	return pass("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes))
 }
 
 func count[N int | uint64](n N, one, many string) string {
@@ -175,21 +171,16 @@ func laggards(cluster *jetstream.ClusterInfo) (names []string) {
 	return names
 }
 
-func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream) {
-	name := stream.CachedInfo().Config.Name
-	c := n.report.on("consumer", name)
+func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream) Finding {
 	consumer, err := stream.Consumer(ctx, n.layout.Consumer)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		c.fail("ingest's consumer does not exist", n.restart("ingest"))
-		return
+		return fail("ingest's consumer does not exist", n.restart("ingest"))
 	} else if err != nil {
-		c.fail("cannot read ingest's consumer: "+err.Error(), natsHealth)
-		return
+		return fail("cannot read ingest's consumer: "+err.Error(), natsHealth)
 	}
 	first := *consumer.CachedInfo()
 	if first.Paused {
-		c.fail("ingest's consumer is paused", fmt.Sprintf("nats consumer resume %s %s", name, first.Name))
-		return
+		return fail("ingest's consumer is paused", fmt.Sprintf("nats consumer resume %s %s", first.Stream, first.Name))
 	}
 	// Deliveries show nothing: a message that ingest cannot pass on is delivered again and again.
 	owed, now := first.NumPending+uint64(first.NumAckPending), &first
@@ -202,29 +193,25 @@ func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream) {
 	})
 	switch {
 	case working:
-		c.ok("ingest is taking its events")
+		return pass("ingest is taking its events")
 	case now.NumWaiting == 0:
-		c.fail("no ingest is reading it, and it has "+count(owed, "event", "events")+" waiting", n.revive("ingest"))
-	default:
-		c.fail("ingest holds "+count(owed, "event", "events")+" that Temporal has not accepted", "Fix Temporal first. "+n.revive("ingest"))
+		return fail("no ingest is reading it, and it has "+count(owed, "event", "events")+" waiting", n.revive("ingest"))
 	}
+	return fail("ingest holds "+count(owed, "event", "events")+" that Temporal has not accepted", "Fix Temporal first. "+n.revive("ingest"))
 }
 
-func (n natsExam) deadLetters(state jetstream.StreamState) {
-	if c := n.report.on("dead-letters", ""); state.Msgs > 0 {
-		c.warn(count(state.Msgs, "message was not a usable event", "messages were not usable events"), "See why, and correct the producer:\nlullwake dead ls")
-	} else {
-		c.ok("none")
+func deadLetters(n uint64) Finding {
+	if n == 0 {
+		return pass("none")
 	}
+	return warn(count(n, "message was not a usable event", "messages were not usable events"), "See why, and correct the producer:\nlullwake dead ls")
 }
 
-func (n natsExam) requests(ctx context.Context) {
-	c := n.report.on("requests", "")
+func (n natsExam) requests(ctx context.Context) Finding {
 	ctx, cancel := context.WithTimeout(ctx, n.Timeout)
 	defer cancel()
 	if err := api.Ping(ctx, n.conn, events.Address{Tenant: "doctor", Session: "doctor"}); err != nil {
-		c.fail("ingest does not answer a request for status: "+err.Error(), n.revive("ingest"))
-		return
+		return fail("ingest does not answer a request for status: "+err.Error(), n.revive("ingest"))
 	}
-	c.ok("ingest answers")
+	return pass("ingest answers")
 }

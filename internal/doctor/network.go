@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,28 +50,25 @@ type trial struct {
 
 // network has a member of each pool try to connect to the services' pods and to another sandbox.
 func (k *Cluster) network(ctx context.Context, uses []poolUse) {
-	troubles, proved := make([]error, len(uses)), false
-	for i, use := range uses {
-		var t trial
-		if t, troubles[i] = k.settledTrial(ctx, use, uses); troubles[i] == nil {
-			t.judge(k.report.on("network", use.namespace+"/"+use.name), use.namespace)
-			proved = true
-		}
-	}
-	for i, use := range uses {
-		if troubles[i] == nil {
+	var unchecked []Finding
+	for _, use := range uses {
+		t, err := k.settledTrial(ctx, use, uses)
+		if err == nil {
+			k.report.on("network", use.String(), t.judge(use.namespace))
 			continue
 		}
-		// One pool shows whether the cluster enforces policies at all.
-		c, status := k.report.on("network", use.namespace+"/"+use.name), Fail
-		if proved {
-			status = Warn
-		}
 		fix := "Run doctor again. It needs to list pods and networkpolicies, and to create pods/exec, and the template needs this release's runner."
-		if slices.Contains([]error{errEmptyPool, errNoMember, errNoTarget}, troubles[i]) {
+		if slices.Contains([]error{errEmptyPool, errNoMember, errNoTarget}, err) {
 			fix = fmt.Sprintf("Run doctor while the pool has two ready members:\nkubectl -n %s scale sandboxwarmpool/%s --replicas=2", use.namespace, use.name)
 		}
-		c.say(status, "not checked: "+troubles[i].Error(), fix)
+		unchecked = append(unchecked, Finding{Check: "network", Subject: use.String(), Status: Fail, Message: "not checked: " + err.Error(), Fix: fix})
+	}
+	for _, finding := range unchecked {
+		// One pool shows whether the cluster enforces policies at all.
+		if len(unchecked) < len(uses) {
+			finding.Status = Warn
+		}
+		k.report(finding)
 	}
 }
 
@@ -93,14 +91,11 @@ func (k *Cluster) readyMembers(ctx context.Context, use poolUse) (members []memb
 		return nil, errNoMember
 	}
 	pods, err := k.readyPods(ctx, use.namespace, pool.Status.Selector)
-	if err != nil {
-		return nil, err
+	if len(pods) == 0 {
+		return nil, cmp.Or(err, errNoMember)
 	}
 	for i := range pods {
 		members = append(members, member{&pods[i], use.profiles[0].Container})
-	}
-	if members == nil {
-		return nil, errNoMember
 	}
 	return members, nil
 }
@@ -127,7 +122,7 @@ func (k *Cluster) settledTrial(ctx context.Context, use poolUse, all []poolUse) 
 			return !errors.Is(err, errNoMember)
 		}
 		for _, other := range all {
-			if len(members) == 1 && (other.namespace != use.namespace || other.name != use.name) {
+			if len(members) == 1 && other.String() != use.String() {
 				more, _ := k.readyMembers(ctx, other) // Its own trial reports its trouble.
 				members = append(members, more...)
 			}
@@ -179,11 +174,7 @@ func (k *Cluster) trial(ctx context.Context, from member, others []member) (t tr
 		}
 		listening = append(listening, target{address: neighbour, listens: own[neighbour]})
 	}
-	return t.sort(targets, open, listening)
-}
-
-// sort leaves out a target that was not reached and may not have been listening.
-func (t trial) sort(targets []target, open map[string]bool, listening []target) (trial, error) {
+	// A target that was not reached, and may not have been listening, shows nothing.
 	for _, to := range targets {
 		if open[to.address] {
 			t.open = append(t.open, to)
@@ -197,23 +188,22 @@ func (t trial) sort(targets []target, open map[string]bool, listening []target) 
 	return t, nil
 }
 
-func (t trial) judge(c check, namespace string) {
+func (t trial) judge(namespace string) Finding {
 	const managed = "Take networkPolicyManagement: Unmanaged out of the template, or apply a policy of your own for its pods. Without that key, agent-sandbox's log says why it has made none."
 	reached := "a sandbox can connect to " + describe(t.open)
 	switch {
 	case !t.covered && len(t.open) > 0:
-		c.fail("no NetworkPolicy covers its sandboxes, and "+reached, managed)
+		return fail("no NetworkPolicy covers its sandboxes, and "+reached, managed)
 	case len(t.open) > 0 && len(t.blocked) == 0:
-		c.fail("NetworkPolicy does not hold: "+reached, fmt.Sprintf(enforcePolicies, namespace))
+		return fail("NetworkPolicy does not hold: "+reached, fmt.Sprintf(enforcePolicies, namespace))
 	case slices.ContainsFunc(t.open, func(to target) bool { return to.grave }):
-		c.fail(reached, "Narrow the template's networkPolicy, and apply the overlay's policies again.")
+		return fail(reached, "Narrow the template's networkPolicy, and apply the overlay's policies again.")
 	case len(t.open) > 0:
-		c.warn(reached, "Unless you mean it to, narrow the template's networkPolicy.")
+		return warn(reached, "Unless you mean it to, narrow the template's networkPolicy.")
 	case !t.covered:
-		c.warn("no NetworkPolicy covers its sandboxes, though something keeps them from "+describe(t.blocked), managed)
-	default:
-		c.ok("a sandbox cannot connect to %s, where something listens", describe(t.blocked))
+		return warn("no NetworkPolicy covers its sandboxes, though something keeps them from "+describe(t.blocked), managed)
 	}
+	return pass("a sandbox cannot connect to %s, where something listens", describe(t.blocked))
 }
 
 func describe(targets []target) string {

@@ -24,6 +24,8 @@ type poolUse struct {
 	profiles        []catalog.Profile
 }
 
+func (u poolUse) String() string { return u.namespace + "/" + u.name }
+
 func poolsIn(catalog *catalog.Catalog, namespace string) (uses []poolUse) {
 	for _, tenant := range catalog.Tenants() {
 		for _, profile := range catalog.Profiles(tenant) {
@@ -44,43 +46,41 @@ func poolsIn(catalog *catalog.Catalog, namespace string) (uses []poolUse) {
 
 // pool checks a pool and its template, which it returns if there is one.
 func (k *Cluster) pool(ctx context.Context, use poolUse) *claimapi.SandboxTemplate {
-	c := k.report.on("pool", use.namespace+"/"+use.name)
 	pool, err := k.claims.SandboxWarmPools(use.namespace).Get(ctx, use.name, metav1.GetOptions{})
-	if c.missing(err, "the profile "+use.profiles[0].Name+" names a SandboxWarmPool that does not exist",
-		"Apply it with its template, or have the profile name one of these:\nkubectl -n "+use.namespace+" get sandboxwarmpools") {
+	if err != nil {
+		k.report.on("pool", use.String(), missing(err, "the profile "+use.profiles[0].Name+" names a SandboxWarmPool that does not exist",
+			"Apply it with its template, or have the profile name one of these:\nkubectl -n "+use.namespace+" get sandboxwarmpools"))
 		return nil
 	}
-	t := k.report.on("template", use.namespace+"/"+pool.Spec.TemplateRef.Name)
+	templateName := use.namespace + "/" + pool.Spec.TemplateRef.Name
 	template, err := k.claims.SandboxTemplates(use.namespace).Get(ctx, pool.Spec.TemplateRef.Name, metav1.GetOptions{})
-	if t.missing(err, "the pool "+use.name+" names a SandboxTemplate that does not exist",
-		"Apply it, or have the pool name one of these:\nkubectl -n "+use.namespace+" get sandboxtemplates") {
+	if err != nil {
+		k.report.on("template", templateName, missing(err, "the pool "+use.name+" names a SandboxTemplate that does not exist",
+			"Apply it, or have the pool name one of these:\nkubectl -n "+use.namespace+" get sandboxtemplates"))
 		return nil
 	}
-	k.members(ctx, pool, use.profiles[0].StartTimeout, c)
-	k.template(template, use.profiles, t)
+	k.report.on("pool", use.String(), k.members(ctx, pool, use.profiles[0].StartTimeout))
+	k.report.on("template", templateName, k.template(template, use.profiles))
 	return template
 }
 
 // stuck matches the explanations of a pod that waiting will not help.
 var stuck = regexp.MustCompile(`ErrImage|BackOff|InvalidImageName|CreateContainer|is forbidden|is invalid`)
 
-func (k *Cluster) members(ctx context.Context, pool *claimapi.SandboxWarmPool, startTimeout time.Duration, c check) {
+func (k *Cluster) members(ctx context.Context, pool *claimapi.SandboxWarmPool, startTimeout time.Duration) Finding {
 	wanted := *cmp.Or(pool.Spec.Replicas, new(int32(1)))
 	tally := fmt.Sprintf("%d of %d ready", pool.Status.ReadyReplicas, wanted)
 	if pool.Status.ReadyReplicas >= wanted {
-		c.ok("%s", tally)
-		return
+		return pass("%s", tally)
 	}
 	kubectl := "kubectl -n " + pool.Namespace
 	fix := fmt.Sprintf("Run doctor again in a minute. If it is not filling, its events say why:\n%s describe sandboxwarmpool/%s", kubectl, pool.Name)
 	if pool.Status.Selector == "" {
-		c.warn(tally, fix)
-		return
+		return warn(tally, fix)
 	}
 	members, err := k.sandboxes.Sandboxes(pool.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pool.Status.Selector})
 	if err != nil {
-		c.unread(err)
-		return
+		return unread(err)
 	}
 	message := tally
 	for _, member := range members.Items {
@@ -89,12 +89,11 @@ func (k *Cluster) members(ctx context.Context, pool *claimapi.SandboxWarmPool, s
 			continue
 		}
 		if message = tally + ": " + why; stuck.MatchString(why) || time.Since(member.CreationTimestamp.Time) > startTimeout {
-			c.fail(message, fmt.Sprintf("Correct the template %s, or give its pod the image, volume, quota or node that it lacks:\n%s describe sandbox/%s pod/%[3]s",
+			return fail(message, fmt.Sprintf("Correct the template %s, or give its pod the image, volume, quota or node that it lacks:\n%s describe sandbox/%s pod/%[3]s",
 				pool.Spec.TemplateRef.Name, kubectl, member.Name))
-			return
 		}
 	}
-	c.warn(message, fix)
+	return warn(message, fix)
 }
 
 func whyUnready(conditions []metav1.Condition) string {
@@ -106,22 +105,19 @@ func whyUnready(conditions []metav1.Condition) string {
 	return ""
 }
 
-func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []catalog.Profile, c check) {
+func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []catalog.Profile) Finding {
 	pod := template.Spec.PodTemplate.Spec
 	_, hasBroker := k.deployed["broker"]
 	for _, p := range profiles {
 		switch {
 		case !slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == p.Container }):
-			c.fail(fmt.Sprintf("it has no container %s, where the profile %s expects the runner", p.Container, p.Name),
+			return fail(fmt.Sprintf("it has no container %s, where the profile %s expects the runner", p.Container, p.Name),
 				"Rename the container, or set the profile's container.")
 		case len(k.deployed) > 0 && p.Identity && !k.attests():
-			c.fail("the profile "+p.Name+" has identity, and no broker attests pods", "Add the component identity to the overlay.")
+			return fail("the profile "+p.Name+" has identity, and no broker attests pods", "Add the component identity to the overlay.")
 		case len(k.deployed) > 0 && p.Egress != nil && !hasBroker:
-			c.fail("the profile "+p.Name+" has egress, and there is no broker", "Add the component egress to the overlay.")
-		default:
-			continue
+			return fail("the profile "+p.Name+" has egress, and there is no broker", "Add the component egress to the overlay.")
 		}
-		return
 	}
 	lasting := slices.IndexFunc(profiles, func(p catalog.Profile) bool { return !p.Ephemeral })
 	var claims []string
@@ -133,18 +129,17 @@ func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []catalo
 	switch {
 	case lasting >= 0 && podspec.Volatile(pod, claims...):
 		// A session may be allowed to bring one.
-		status := Warn
+		verdict := warn
 		if template.Spec.VolumeClaimTemplatesPolicy == claimapi.VolumeClaimTemplatesPolicyDisallowed {
-			status = Fail
+			verdict = fail
 		}
-		c.say(status, "it has no persistent volume at /sandbox, so a session of the profile "+profiles[lasting].Name+" that brings none is refused",
+		return verdict("it has no persistent volume at /sandbox, so a session of the profile "+profiles[lasting].Name+" that brings none is refused",
 			"Give it a volume for /sandbox, or say ephemeral: true in the profile.")
 	case lasting >= 0 && template.Spec.FailedPodPolicy != sandboxapi.FailedPodPolicyRecreate:
-		c.warn("an evicted pod would strand its session", "Set failedPodPolicy: Recreate in the template.")
+		return warn("an evicted pod would strand its session", "Set failedPodPolicy: Recreate in the template.")
 	case hurried >= 0:
-		c.warn(fmt.Sprintf("its pods are killed %s after they are told to stop, which cuts short the gracePeriod of the profile %s", grace, profiles[hurried].Name),
+		return warn(fmt.Sprintf("its pods are killed %s after they are told to stop, which cuts short the gracePeriod of the profile %s", grace, profiles[hurried].Name),
 			"Raise terminationGracePeriodSeconds in the template.")
-	default:
-		c.ok("it suits its profiles")
 	}
+	return pass("it suits its profiles")
 }

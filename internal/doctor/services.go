@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -31,39 +30,38 @@ func (k *Cluster) Services(ctx context.Context) {
 	}
 	list, err := k.apps.Deployments(k.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		k.report.on("deployment", "").unread(err)
+		k.report.on("deployment", "", unread(err))
 		return
 	}
 	if !slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool { return strings.HasPrefix(d.Name, "lullwake-") }) {
-		k.report.on("deployment", "").fail("the namespace "+k.Namespace+" has none of Lullwake's",
-			"If the services run elsewhere, give --namespace, or --namespace='' for outside the cluster. docs/deploy.md says how to install them.")
+		k.report.on("deployment", "", fail("the namespace "+k.Namespace+" has none of Lullwake's",
+			"If the services run elsewhere, give --namespace, or --namespace='' for outside the cluster. docs/deploy.md says how to install them."))
 		return
 	}
 	for _, name := range []string{"ingest", "worker", "watcher", "gateway", "broker"} {
-		c := k.report.on("deployment", "lullwake-"+name)
-		i := slices.IndexFunc(list.Items, func(d appsv1.Deployment) bool { return d.Name == c.subject })
+		i := slices.IndexFunc(list.Items, func(d appsv1.Deployment) bool { return d.Name == "lullwake-"+name })
 		switch {
 		case i >= 0:
-			k.service(ctx, name, &list.Items[i], c)
+			k.report.on("deployment", "lullwake-"+name, k.service(ctx, name, &list.Items[i]))
 		case name != "gateway" && name != "broker":
-			c.fail("it does not exist in the namespace "+k.Namespace, "Apply this installation's kustomization again.")
+			k.report.on("deployment", "lullwake-"+name, fail("it does not exist in the namespace "+k.Namespace, "Apply this installation's kustomization again."))
 		}
 	}
 }
 
-func (k *Cluster) service(ctx context.Context, name string, d *appsv1.Deployment, c check) {
+func (k *Cluster) service(ctx context.Context, name string, d *appsv1.Deployment) Finding {
 	env, err := k.environment(ctx, d.Spec.Template.Spec.Containers[0])
-	if c.missing(err, fmt.Sprint("its settings are missing: ", err), "Apply the overlay again.") {
-		return
+	if err != nil {
+		return missing(err, "its settings are missing: "+err.Error(), "Apply the overlay again.")
 	}
 	k.deployed[name] = deployed{pod: d.Spec.Template.Spec, env: env}
 	switch wanted, status := *d.Spec.Replicas, d.Status; {
 	case status.AvailableReplicas == 0:
-		c.fail(k.whyUnavailable(ctx, d))
+		return fail(k.whyUnavailable(ctx, d))
 	case status.AvailableReplicas < wanted || status.UnavailableReplicas > 0:
-		c.warn(k.whyUnavailable(ctx, d))
+		return warn(k.whyUnavailable(ctx, d))
 	default:
-		c.ok("%d of %d available", status.AvailableReplicas, wanted)
+		return pass("%d of %d available", status.AvailableReplicas, wanted)
 	}
 }
 
@@ -144,48 +142,51 @@ func (k *Cluster) Profiles(ctx context.Context) *catalog.Catalog {
 	if !ok {
 		return nil
 	}
-	c := k.report.on("profiles", "")
-	var text string
-	if file := worker.env["LULLWAKE_CONFIG"]; file != "" {
-		name, key, err := configMapAt(worker.pod, file)
-		if err != nil {
-			c.fail(fmt.Sprintf("not checked: %s %v", file, err), "Give doctor a copy of it with --config.")
-			return nil
-		}
-		c.subject = name
-		profiles, err := k.core.ConfigMaps(k.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if c.missing(err, "the ConfigMap does not exist", "Apply the overlay again.") {
-			return nil
-		}
-		if text = profiles.Data[key]; strings.TrimSpace(text) == "" {
-			c.fail("the ConfigMap has nothing under "+key, "Apply the overlay again.")
-			return nil
-		}
+	file := worker.env["LULLWAKE_CONFIG"]
+	if file == "" {
+		defaults, err := catalog.Parse(nil, catalog.DefaultProfile())
+		return k.report.onCatalog("", defaults, err)
 	}
-	return c.catalog(catalog.Parse([]byte(text), catalog.DefaultProfile()))
+	name, found := configMapAt(worker.pod, file)
+	if !found {
+		k.report.on("profiles", "", fail("not checked: "+file+" is not in a ConfigMap that the worker mounts whole", "Give doctor a copy of it with --config."))
+		return nil
+	}
+	profiles, err := k.core.ConfigMaps(k.Namespace).Get(ctx, name, metav1.GetOptions{})
+	switch key := path.Base(file); {
+	case err != nil:
+		k.report.on("profiles", name, missing(err, "the ConfigMap does not exist", "Apply the overlay again."))
+	case strings.TrimSpace(profiles.Data[key]) == "":
+		k.report.on("profiles", name, fail("the ConfigMap has nothing under "+key, "Apply the overlay again."))
+	default:
+		parsed, err := catalog.Parse([]byte(profiles.Data[key]), catalog.DefaultProfile())
+		return k.report.onCatalog(name, parsed, err)
+	}
+	return nil
 }
 
-func configMapAt(pod corev1.PodSpec, file string) (name, key string, err error) {
+func configMapAt(pod corev1.PodSpec, file string) (name string, found bool) {
 	for _, mount := range pod.Containers[0].VolumeMounts {
 		for _, volume := range pod.Volumes {
 			if volume.Name == mount.Name && volume.ConfigMap != nil && volume.ConfigMap.Items == nil && path.Clean(mount.MountPath) == path.Dir(file) {
-				return volume.ConfigMap.Name, path.Base(file), nil
+				return volume.ConfigMap.Name, true
 			}
 		}
 	}
-	return "", "", errors.New("is not in a ConfigMap that the worker mounts whole")
+	return "", false
 }
 
 // Profiles reads a profile file, or without one the defaults. It returns nil if that is not valid.
 func Profiles(file string, report Report) *catalog.Catalog {
-	return report.on("profiles", cmp.Or(file, "defaults")).catalog(catalog.Load(file, catalog.DefaultProfile()))
+	loaded, err := catalog.Load(file, catalog.DefaultProfile())
+	return report.onCatalog(cmp.Or(file, "defaults"), loaded, err)
 }
 
-func (c check) catalog(catalog *catalog.Catalog, err error) *catalog.Catalog {
+func (r Report) onCatalog(subject string, catalog *catalog.Catalog, err error) *catalog.Catalog {
 	if err != nil {
-		c.fail(err.Error(), "Correct the profile file. Running services keep the last good one, but none can start with this.")
+		r.on("profiles", subject, fail(err.Error(), "Correct the profile file. Running services keep the last good one, but none can start with this."))
 		return nil
 	}
-	c.ok("%s", count(len(catalog.Tenants()), "tenant", "tenants"))
+	r.on("profiles", subject, pass("%s", count(len(catalog.Tenants()), "tenant", "tenants")))
 	return catalog
 }

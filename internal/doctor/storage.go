@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,24 +28,18 @@ func (k *Cluster) storageClasses(ctx context.Context, template *claimapi.Sandbox
 		}
 	}
 	for _, class := range classes {
-		name := theDefault
-		if class != nil {
-			name = *class
-		}
 		// The empty name asks for a volume that was made by hand.
-		if name != "" && !checked[name] {
+		if name := *cmp.Or(class, new(theDefault)); name != "" && !checked[name] {
 			checked[name] = true
-			k.storageClass(ctx, name, template.Name)
+			k.report.on("storage-class", name, k.storageClass(ctx, name, template.Name))
 		}
 	}
 }
 
-func (k *Cluster) storageClass(ctx context.Context, name, template string) {
-	c := k.report.on("storage-class", name)
+func (k *Cluster) storageClass(ctx context.Context, name, template string) Finding {
 	classes, err := k.storage.StorageClasses().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		c.unread(err)
-		return
+		return unread(err)
 	}
 	var found *storagev1.StorageClass
 	for _, class := range classes.Items {
@@ -56,13 +51,12 @@ func (k *Cluster) storageClass(ctx context.Context, name, template string) {
 	}
 	switch {
 	case found == nil && name == theDefault:
-		c.fail("the template "+template+" names no storage class, and the cluster has no default",
+		return fail("the template "+template+" names no storage class, and the cluster has no default",
 			"Set storageClassName in the template, or make a class the default:\nkubectl annotate storageclass NAME "+defaultClassAnnotation+"=true")
 	case found == nil:
-		c.fail("the template "+template+" names a storage class that does not exist", "Create it, or name one of these in the template:\nkubectl get storageclasses")
+		return fail("the template "+template+" names a storage class that does not exist", "Create it, or name one of these in the template:\nkubectl get storageclasses")
 	case found.ReclaimPolicy != nil && *found.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain:
-		c.warn(found.Name+" retains its volumes, so every closed session leaves a disk behind", "Name a class with reclaimPolicy: Delete in the template "+template+".")
-	default:
-		c.ok("%s, by %s", found.Name, found.Provisioner)
+		return warn(found.Name+" retains its volumes, so every closed session leaves a disk behind", "Name a class with reclaimPolicy: Delete in the template "+template+".")
 	}
+	return pass("%s, by %s", found.Name, found.Provisioner)
 }

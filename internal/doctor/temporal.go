@@ -23,27 +23,26 @@ func (e Exam) Temporal(ctx context.Context, settings *service.Temporal, taskQueu
 	defer cancel()
 	temporal, err := settings.Dial(dialing)
 	if err != nil {
-		report.on("connection", "").fail(fmt.Sprintf("cannot use Temporal at %s: %v", settings.Address, err), unreachable)
+		report.on("connection", "", fail(fmt.Sprintf("cannot use Temporal at %s: %v", settings.Address, err), unreachable))
 		return
 	}
 	defer temporal.Close()
-	report.on("connection", "").ok("Temporal at %s", settings.Address)
+	report.on("connection", "", pass("Temporal at %s", settings.Address))
 
-	c := report.on("namespace", settings.Namespace)
+	setup := pass("it exists, with the search attributes")
 	err = settings.CheckSetup(ctx, temporal)
 	if missing, ok := errors.AsType[*service.Missing](err); ok {
-		// The workers wait for it, so that there is no point in looking for them.
-		c.fail(missing.Error(), missing.Command)
-		return
+		setup = fail(missing.Error(), missing.Command)
 	} else if err != nil {
-		c.fail("cannot read it: "+err.Error(), unreachable)
-		return
+		setup = fail("cannot read it: "+err.Error(), unreachable)
 	}
-	c.ok("it exists, with the search attributes")
-	e.pollers(ctx, temporal, taskQueue, report.on("pollers", taskQueue))
+	// The workers wait for the setup, so that without it there is no point in looking for them.
+	if report.on("namespace", settings.Namespace, setup) {
+		report.on("pollers", taskQueue, e.pollers(ctx, temporal, taskQueue))
+	}
 }
 
-func (e Exam) pollers(ctx context.Context, temporal client.Client, taskQueue string, c check) {
+func (e Exam) pollers(ctx context.Context, temporal client.Client, taskQueue string) Finding {
 	var workers int
 	var err error
 	// A worker that has just started may not have polled yet.
@@ -53,13 +52,12 @@ func (e Exam) pollers(ctx context.Context, temporal client.Client, taskQueue str
 	})
 	switch {
 	case err != nil:
-		c.fail("cannot read the task queue: "+err.Error(), "Check Temporal's matching service, and that these credentials may read the namespace.")
+		return fail("cannot read the task queue: "+err.Error(), "Check Temporal's matching service, and that these credentials may read the namespace.")
 	case workers == 0:
-		c.fail("no worker polls this task queue for both workflow and activity tasks",
+		return fail("no worker polls this task queue for both workflow and activity tasks",
 			"Check that --task-queue and --temporal-namespace are the worker's. "+e.revive("worker"))
-	default:
-		c.ok("%s polled in the last %.0f minutes", count(workers, "worker has", "workers have"), pollerLife.Minutes())
 	}
+	return pass("%s polled in the last %.0f minutes", count(workers, "worker has", "workers have"), pollerLife.Minutes())
 }
 
 func workersOn(ctx context.Context, temporal client.Client, taskQueue string, timeout time.Duration) (int, error) {
