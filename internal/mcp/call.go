@@ -29,8 +29,8 @@ type call struct {
 	scope   Scope
 	session *client.Session // nil for a tool that names none
 	// lastLine is the latest that a command has written.
-	lastLine atomic.Pointer[string]
-	turns    turns
+	lastLine  atomic.Pointer[string]
+	stretches stretches
 }
 
 func newCall(scope Scope, arguments any) *call {
@@ -94,32 +94,26 @@ func (c *call) do(ctx context.Context, request events.Request) (client.Result, e
 	return result, result.Err()
 }
 
-// reportProgress tells a client that asked for it that the call is alive, and what it waits for.
-// For any other it calls keepAlive.
-func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest, keepAlive func()) (stop func()) {
+// reportProgress tells a client that asked for it that the call is alive, and what it waits for,
+// until ctx ends. For any other it calls keepAlive.
+func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest, keepAlive func()) {
 	token := request.Params.GetProgressToken()
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for started := time.Now(); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(progressPeriod):
-			}
-			if token == nil {
-				keepAlive()
-				continue
-			}
-			message := c.activity(ctx)
-			progress := &sdk.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(started).Round(time.Second).Seconds(), Message: message}
-			if ctx.Err() != nil || request.Session.NotifyProgress(ctx, progress) != nil {
-				return
-			}
+	for started := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(progressPeriod):
 		}
-	}()
-	return func() { cancel(); <-done }
+		if token == nil {
+			keepAlive()
+			continue
+		}
+		message := c.activity(ctx)
+		progress := &sdk.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(started).Round(time.Second).Seconds(), Message: message}
+		if ctx.Err() != nil || request.Session.NotifyProgress(ctx, progress) != nil {
+			return
+		}
+	}
 }
 
 func (c *call) activity(ctx context.Context) string {

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -24,7 +25,7 @@ type capture struct {
 	// The end of a run says more than its start. A page, which is read in order, has no tail.
 	headSize, tailSize int
 	head, tail         []byte
-	// marks are those of the turns that reach into the head or the tail, and the first that was left out.
+	// marks are those of the stretches that reach into the head or the tail, and the first that was left out.
 	marks []mark
 	call  *call
 }
@@ -38,9 +39,9 @@ func (c *call) page(name string, offset int64) *capture {
 }
 
 func (c *capture) Write(p []byte) (int, error) {
-	if turns := &c.call.turns; turns.stream != c.name {
-		turns.stream, turns.count = c.name, turns.count+1
-		c.marks = append(c.marks, mark{turns.count, c.end})
+	if stretches := &c.call.stretches; stretches.stream != c.name {
+		stretches.stream, stretches.count = c.name, stretches.count+1
+		c.marks = append(c.marks, mark{stretches.count, c.end})
 	}
 	c.end += int64(len(p))
 	n := min(len(p), c.headSize-len(c.head))
@@ -66,7 +67,7 @@ func blankControl(r rune) rune {
 
 func (c *capture) overflowed() bool { return c.end-c.start > int64(len(c.head)+len(c.tail)) }
 
-// markAt returns the index of the mark whose turn holds an offset.
+// markAt returns the index of the mark whose stretch holds an offset.
 func (c *capture) markAt(offset int64) int {
 	return sort.Search(len(c.marks), func(i int) bool { return c.marks[i].offset > offset }) - 1
 }
@@ -82,14 +83,14 @@ func (c *capture) passages(id string) (kept []passage, next int64) {
 	}
 	gap, resumed := c.start+int64(len(head)), c.end-int64(len(tail))
 	note := fmt.Sprintf("\n[%d bytes left out; to read them call output with id %q and %s_offset %d]\n", resumed-gap, id, c.name, gap)
-	kept = slices.Concat(c.split(head, c.start), []passage{{c.marks[c.markAt(gap)].turn, c.name, note}}, c.split(tail, resumed))
+	kept = slices.Concat(c.split(head, c.start), []passage{{c.marks[c.markAt(gap)].stretch, c.name, note}}, c.split(tail, resumed))
 	if c.tailSize == 0 {
 		return kept, gap
 	}
 	return kept, c.end
 }
 
-// split cuts the bytes from an offset on into their turns, and no character in two.
+// split cuts the bytes from an offset on into their stretches, and no character in two.
 func (c *capture) split(b []byte, offset int64) (passages []passage) {
 	for len(b) > 0 {
 		i, n := c.markAt(offset), len(b)
@@ -99,7 +100,7 @@ func (c *capture) split(b []byte, offset int64) (passages []passage) {
 		for n < len(b) && !utf8.RuneStart(b[n]) {
 			n++
 		}
-		passages = append(passages, passage{c.marks[i].turn, c.name, asText(b[:n])})
+		passages = append(passages, passage{c.marks[i].stretch, c.name, asText(b[:n])})
 		b, offset = b[n:], offset+int64(n)
 	}
 	return passages
@@ -118,3 +119,48 @@ func wholeRunes(b []byte) []byte {
 }
 
 func asText(b []byte) string { return strings.ToValidUTF8(string(b), string(utf8.RuneError)) }
+
+// stretches counts how often a command's output has gone from one stream to the other.
+type stretches struct {
+	stream string
+	count  int
+}
+
+// A mark is the offset at which a stream began a stretch.
+type mark struct {
+	stretch int
+	offset  int64
+}
+
+// A passage is text of one stream, from one stretch.
+type passage struct {
+	stretch      int
+	stream, text string
+}
+
+func joined(passages []passage) string {
+	var all strings.Builder
+	for _, p := range passages {
+		all.WriteString(p.text)
+	}
+	return all.String()
+}
+
+// interleave joins passages in the order in which they came, with a line wherever the stream
+// changes. mixed says that this is not just standard output and then standard error.
+func interleave(passages []passage) (text string, mixed bool) {
+	slices.SortStableFunc(passages, func(a, b passage) int { return cmp.Compare(a.stretch, b.stretch) })
+	var all strings.Builder
+	stream := "stdout"
+	for _, p := range passages {
+		if p.stream != stream {
+			if all.Len() > 0 && !strings.HasSuffix(all.String(), "\n") {
+				all.WriteString("\n")
+			}
+			stream, mixed = p.stream, mixed || p.stream == "stdout"
+			all.WriteString("[" + stream + "]\n")
+		}
+		all.WriteString(p.text)
+	}
+	return all.String(), mixed
+}

@@ -124,7 +124,7 @@ var outputTool = sdk.Tool{
 	Title: "Read a command's output",
 	Description: `Read the output of an earlier bash call, running or ended, 16 KiB of each stream at a time, and learn how it ended. ` +
 		`Pass the offsets of the last result to get only what is new. It does not wake the sandbox.`,
-	Annotations: readOnly(),
+	Annotations: readOnly,
 }
 
 type outputInput struct {
@@ -165,7 +165,7 @@ var cancelTool = sdk.Tool{
 	Name:        "cancel",
 	Title:       "Stop a command",
 	Description: `Stop a background command, with every process that it started. Its output can still be read.`,
-	Annotations: destructiveOnce(),
+	Annotations: destructiveOnce,
 }
 
 type cancelInput struct {

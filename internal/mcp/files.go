@@ -22,7 +22,7 @@ var writeTool = sdk.Tool{
 	Title: "Write a file",
 	Description: `Create a file in the sandbox, or replace the whole of one, making its folders as needed. ` +
 		`To change part of a file, use edit.`,
-	Annotations: destructive(),
+	Annotations: destructive,
 }
 
 type writeInput struct {
@@ -68,7 +68,7 @@ var editTool = sdk.Tool{
 	Title: "Edit a file",
 	Description: `Replace one piece of text in a file in the sandbox. ` +
 		`The old text must occur exactly once, white space included, though a plain line break matches CRLF; if it does not, nothing is changed.`,
-	Annotations: destructive(),
+	Annotations: destructive,
 }
 
 type editInput struct {
@@ -98,7 +98,7 @@ var listTool = sdk.Tool{
 	Name:        "list",
 	Title:       "List a folder",
 	Description: `List a folder in the sandbox, up to 200 entries at a time. To search by name or content, use bash with find or grep.`,
-	Annotations: readOnly(),
+	Annotations: readOnly,
 }
 
 type listInput struct {

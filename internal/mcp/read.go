@@ -33,7 +33,7 @@ var readTool = sdk.Tool{
 	Title: "Read a file",
 	Description: `Read a file in the sandbox. Text comes exactly as it is, in whole lines, up to 32 KiB at a time. ` +
 		`A PNG, JPEG, GIF or WebP file comes as an image, made smaller if need be. Of any other binary file you get the size and type.`,
-	Annotations: readOnly(),
+	Annotations: readOnly,
 }
 
 type readInput struct {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -103,12 +104,14 @@ func add[In, Out any](s server, tool sdk.Tool, run func(context.Context, *call, 
 	tool.InputSchema, tool.OutputSchema = inputSchema[In](s.narrowed), schemaFor[Out]()
 	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		from := ctx.Value(callerKey{}).(caller)
+		var reporting sync.WaitGroup
+		defer reporting.Wait()
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(from.present, func() { cancel(context.Cause(from.present)) })()
 
 		c := newCall(from.Scope, in)
-		defer c.reportProgress(ctx, request, from.keepAlive)()
+		reporting.Go(func() { c.reportProgress(ctx, request, from.keepAlive) })
 		out, err := run(ctx, c, in)
 		if err != nil {
 			return nil, out, explain(err)
@@ -146,20 +149,12 @@ func inputSchema[In any](narrowed bool) *jsonschema.Schema {
 	return schema
 }
 
-func readOnly() *sdk.ToolAnnotations {
-	return &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
-}
-
-func destructive() *sdk.ToolAnnotations {
-	return &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)}
-}
-
-// destructiveOnce is for a tool that does no more when it is called again.
-func destructiveOnce() *sdk.ToolAnnotations {
-	hints := destructive()
-	hints.IdempotentHint = true
-	return hints
-}
+var (
+	readOnly    = &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
+	destructive = &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)}
+	// destructiveOnce is for a tool that does no more when it is called again.
+	destructiveOnce = &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false), IdempotentHint: true}
+)
 
 func textResult(text string) *sdk.CallToolResult {
 	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: text}}}

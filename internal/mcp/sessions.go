@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -57,7 +58,7 @@ var sessionListTool = sdk.Tool{
 	Name:        "session_list",
 	Title:       "List sessions",
 	Description: `List sessions in name order, up to 50 at a time. It wakes none.`,
-	Annotations: readOnly(),
+	Annotations: readOnly,
 }
 
 type sessionListInput struct {
@@ -98,7 +99,7 @@ var sessionStatusTool = sdk.Tool{
 	Name:        "session_status",
 	Title:       "Describe a session",
 	Description: `Get the session's state and timers, when it will close, what holds it up, and the cause if it has failed. It does not wake the sandbox.`,
-	Annotations: readOnly(),
+	Annotations: readOnly,
 }
 
 func sessionStatus(ctx context.Context, c *call, _ target) (sessionInfo, error) {
@@ -113,7 +114,7 @@ var sessionOpenTool = sdk.Tool{
 		`For a new session with the defaults you need not call it: bash and write open one. ` +
 		`Unless it is ephemeral, or you or the operator set max_lifetime or max_asleep, it lasts until it is closed.`,
 	// It replaces settings, and its timers delete the files.
-	Annotations: destructiveOnce(),
+	Annotations: destructiveOnce,
 }
 
 type sessionOpenInput struct {
@@ -126,32 +127,30 @@ type sessionOpenInput struct {
 	Labels      map[string]string `json:"labels,omitempty" jsonschema:"Labels to find the session by"`
 }
 
-func sessionOpen(ctx context.Context, c *call, in sessionOpenInput) (info sessionInfo, err error) {
+func sessionOpen(ctx context.Context, c *call, in sessionOpenInput) (sessionInfo, error) {
 	request := &events.SessionOpen{Profile: in.Profile, Env: in.Env, Labels: in.Labels}
-	if request.IdleTimeout, err = timer("idle_timeout", in.IdleTimeout); err != nil {
-		return info, err
-	}
-	if request.MaxLifetime, err = timer("max_lifetime", in.MaxLifetime); err != nil {
-		return info, err
-	}
-	if request.MaxAsleep, err = timer("max_asleep", in.MaxAsleep); err != nil {
-		return info, err
+	if err := cmp.Or(
+		setTimer(&request.IdleTimeout, "idle_timeout", in.IdleTimeout),
+		setTimer(&request.MaxLifetime, "max_lifetime", in.MaxLifetime),
+		setTimer(&request.MaxAsleep, "max_asleep", in.MaxAsleep),
+	); err != nil {
+		return sessionInfo{}, err
 	}
 	if _, err := c.do(ctx, request); err != nil {
-		return info, err
+		return sessionInfo{}, err
 	}
 	return sessionStatus(ctx, c, in.target)
 }
 
-func timer(name, text string) (*events.Duration, error) {
+func setTimer(into **events.Duration, name, text string) error {
 	if text == "" {
-		return nil, nil
+		return nil
 	}
-	var d events.Duration
-	if err := d.UnmarshalText([]byte(text)); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+	*into = new(events.Duration)
+	if err := (*into).UnmarshalText([]byte(text)); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	return &d, nil
+	return nil
 }
 
 const aboutForce = `It waits for running commands, background ones too, so cancel a server first or set force.`
@@ -161,7 +160,7 @@ var sessionSuspendTool = sdk.Tool{
 	Title: "Suspend a session",
 	Description: `Put the sandbox to sleep now, which frees its resources. Files are kept, processes end, and the next call wakes it. ` +
 		aboutForce,
-	Annotations: destructiveOnce(),
+	Annotations: destructiveOnce,
 }
 
 var sessionCloseTool = sdk.Tool{
@@ -169,7 +168,7 @@ var sessionCloseTool = sdk.Tool{
 	Title: "Close a session",
 	Description: `Delete the sandbox and all of its files, for good. ` +
 		aboutForce,
-	Annotations: destructiveOnce(),
+	Annotations: destructiveOnce,
 }
 
 type stopInput struct {
