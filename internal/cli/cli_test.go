@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -69,32 +70,33 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 }
 
 func TestAttachAsksAgainWhetherTheSessionExists(t *testing.T) {
-	t.Parallel()
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true})
-	require.NoError(t, err)
-	s.Start()
-	defer s.Shutdown()
-	require.True(t, s.ReadyForConnections(time.Minute))
-	nc, err := nats.Connect(s.ClientURL())
-	require.NoError(t, err)
-	defer nc.Close()
-	// The first two to ask are attach and the explainer of waits.
-	replies := []string{`{}`, `{}`}
-	_, err = nc.Subscribe(api.StatusSubject(events.Address{Tenant: "t", Session: "s"}), func(m *nats.Msg) {
-		replies = append(replies, `{"error":{"code":"not_found"}}`)
-		assert.NoError(t, m.Respond([]byte(replies[0])))
-		replies = replies[1:]
-	})
-	require.NoError(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true})
+		require.NoError(t, err)
+		s.Start()
+		defer s.Shutdown()
+		require.True(t, s.ReadyForConnections(time.Minute))
+		nc, err := nats.Connect("", nats.InProcessServer(s))
+		require.NoError(t, err)
+		defer nc.Close()
+		// The first two to ask are attach and the explainer of waits.
+		replies := []string{`{}`, `{}`}
+		_, err = nc.Subscribe(api.StatusSubject(events.Address{Tenant: "t", Session: "s"}), func(m *nats.Msg) {
+			replies = append(replies, `{"error":{"code":"not_found"}}`)
+			assert.NoError(t, m.Respond([]byte(replies[0])))
+			replies = replies[1:]
+		})
+		require.NoError(t, err)
 
-	a, _, _ := newApp()
-	a.natsURL, a.tenant = s.ClientURL(), "t"
-	session, err := a.connectSession("s")
-	require.NoError(t, err)
-	defer session.client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	assert.ErrorIs(t, a.attach(ctx, session, session.Attach(source, "1"), client.Output{}), client.ErrNotFound)
+		c, err := client.Connect("", "t", client.WithNATSOptions(nats.InProcessServer(s)))
+		require.NoError(t, err)
+		defer c.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		a, _, _ := newApp()
+		session := session{Session: c.Session("s"), client: c, name: "s"}
+		assert.ErrorIs(t, a.attach(ctx, session, session.Attach(source, "1"), client.Output{}), client.ErrNotFound)
+	})
 }
 
 func TestAFileOverItsLimitIsNotSentToCp(t *testing.T) {

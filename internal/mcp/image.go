@@ -40,8 +40,8 @@ var (
 
 const smallerCopy = "Make a smaller copy with bash, and read that."
 
-// takeImage sets an image that a model API accepts, or a note that says why there is none.
-func (r *readResult) takeImage(ctx context.Context, open func() (io.ReadCloser, error)) error {
+// takeImage sets an image of at most limit bytes that a model API accepts, or a note that says why there is none.
+func (r *readResult) takeImage(ctx context.Context, limit int, open func() (io.ReadCloser, error)) error {
 	if r.Size > maxImageFile {
 		r.Note = fmt.Sprintf("An image of %d bytes, over the limit of %d. %s", r.Size, maxImageFile, smallerCopy)
 		return nil
@@ -92,11 +92,11 @@ func (r *readResult) takeImage(ctx context.Context, open func() (io.ReadCloser, 
 	next, _ := rest.ReadByte()
 	if format == "gif" && next != gifTrailer {
 		about += ", and this is its first frame"
-	} else if len(content) <= maxImageSize && max(config.Width, config.Height) <= maxImageSide {
+	} else if len(content) <= limit && max(config.Width, config.Height) <= maxImageSide {
 		r.image = content
 		return nil
 	}
-	shown, err := r.fit(picture, format != "jpeg")
+	shown, err := r.fit(picture, limit, format != "jpeg")
 	r.Note = fmt.Sprintf("%s. It is shown at %d by %d.", about, shown.X, shown.Y)
 	return err
 }
@@ -119,18 +119,18 @@ func bytesPerPixel(config image.Config, format string, content []byte) float64 {
 }
 
 // fit sets the image to the best copy of picture that is within the limits.
-func (r *readResult) fit(picture image.Image, lossless bool) (size image.Point, err error) {
+func (r *readResult) fit(picture image.Image, limit int, lossless bool) (size image.Point, err error) {
 	for side := maxImageSide; ; side /= 2 {
 		small := shrink(picture, side)
 		var encoded bytes.Buffer
 		if lossless {
 			r.MediaType, err = "image/png", png.Encode(&encoded, small)
 		}
-		if !lossless || encoded.Len() > maxImageSize {
+		if !lossless || encoded.Len() > limit {
 			encoded.Reset()
 			r.MediaType, err = "image/jpeg", jpeg.Encode(&encoded, onWhite(small), &jpeg.Options{Quality: 85})
 		}
-		if err != nil || encoded.Len() <= maxImageSize {
+		if err != nil || encoded.Len() <= limit {
 			r.image = encoded.Bytes()
 			return small.Bounds().Size(), err
 		}

@@ -40,7 +40,9 @@ func TestImagesAreWithinWhatModelAPIsTake(t *testing.T) {
 		return &image.Gray{Pix: bytes.Repeat([]byte{255}, width*height), Stride: width, Rect: image.Rect(0, 0, width, height)}
 	}
 	frame := image.NewPaletted(image.Rect(0, 0, 3, 2), color.Palette{color.White})
-	noise := image.NewNRGBA(image.Rect(0, 0, 1000, 1000))
+	// Noise does not compress, so its PNG is just over the limit.
+	const limit = maxImageSize / 100
+	noise := image.NewNRGBA(image.Rect(0, 0, 100, 100))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
 	webp, err := base64.StdEncoding.DecodeString("UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA==")
 	require.NoError(t, err)
@@ -60,7 +62,7 @@ func TestImagesAreWithinWhatModelAPIsTake(t *testing.T) {
 		"a WebP":        {file: webp, format: "webp", size: image.Pt(1, 1)},
 		"tall":          {file: asPNG(white(10, 9000)), format: "png", size: image.Pt(2, 2000), note: "10 by 9000"},
 		"thin":          {file: asJPEG(white(8000, 1)), format: "jpeg", size: image.Pt(2000, 1), note: "8000 by 1"},
-		"heavy":         {file: asPNG(noise), format: "jpeg", size: image.Pt(1000, 1000), note: "1000 by 1000"},
+		"heavy":         {file: asPNG(noise), format: "jpeg", size: image.Pt(100, 100), note: "100 by 100"},
 		"animated":      {file: asGIF(frame, frame), format: "png", size: image.Pt(3, 2), note: "first frame"},
 		"a cut PNG":     {file: asPNG(noise.SubImage(image.Rect(0, 0, 9, 9)))[:60], note: "cut off"},
 		"a cut header":  {file: vast[:20], note: "cut off"},
@@ -70,7 +72,7 @@ func TestImagesAreWithinWhatModelAPIsTake(t *testing.T) {
 		"a vast file":   {file: append(vast, make([]byte, maxImageFile)...), note: "over the limit"},
 	} {
 		r := readResult{Size: int64(len(c.file)), MediaType: http.DetectContentType(c.file)}
-		require.NoError(t, r.takeImage(t.Context(), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.file)), nil }), name)
+		require.NoError(t, r.takeImage(t.Context(), limit, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.file)), nil }), name)
 		assert.Contains(t, r.Note, c.note, name)
 		if c.format == "" {
 			assert.Nil(t, r.image, name)
@@ -79,7 +81,7 @@ func TestImagesAreWithinWhatModelAPIsTake(t *testing.T) {
 		shown, format, err := image.Decode(bytes.NewReader(r.image))
 		require.NoError(t, err, name)
 		assert.Equal(t, []any{c.format, "image/" + c.format, c.size}, []any{format, r.MediaType, shown.Bounds().Size()}, name)
-		assert.LessOrEqual(t, len(r.image), maxImageSize, name)
+		assert.LessOrEqual(t, len(r.image), limit, name)
 		assert.Equal(t, c.note == "", bytes.Equal(c.file, r.image), name)
 		if name == "tall" || name == "thin" {
 			assert.Equal(t, color.Gray{255}, color.GrayModel.Convert(shown.At(c.size.X-1, c.size.Y-1)), "%s is drawn to its last pixel", name)

@@ -74,7 +74,7 @@ func read(ctx context.Context, c *call, in readInput) (readResult, error) {
 		r.Note = fmt.Sprintf("A binary file of %d bytes (%s). Look into it with bash, for example with od or base64.", r.Size, mediaType)
 	default:
 		r.MediaType = mediaType
-		err = r.takeImage(ctx, file.open)
+		err = r.takeImage(ctx, maxImageSize, file.open)
 	}
 	return r, err
 }
