@@ -102,19 +102,14 @@ func (a *app) finish(s session, work *client.Work, result client.Result, err err
 		return err
 	}
 	if a.format == formatJSON {
-		if err := a.printReport(s, work, &result.Result); err != nil {
-			return err
-		}
-	} else {
-		if err := a.printReply(result.ReplyText()); err != nil {
-			return err
-		}
+		err = a.printJSON(s.report(work, &result.Result))
+	} else if err = a.printReply(result.ReplyText()); err == nil {
 		a.remarkOn(result)
 	}
-	if code := exitCodeOf(result.Result); code != 0 {
-		return exitCode(code)
+	if err != nil {
+		return err
 	}
-	return nil
+	return exitCode(exitCodeOf(result.Result))
 }
 
 func (a *app) remarkOn(result client.Result) {

@@ -111,11 +111,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
-			if a.format == formatJSON {
-				return a.printJSON(map[string]string{"version": version.String()})
-			}
-			_, err := fmt.Fprintln(a.stdout, "lullwake version", version.String())
-			return err
+			return a.show(map[string]string{"version": version.String()}, "lullwake version "+version.String())
 		},
 	}
 }

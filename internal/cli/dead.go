@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode/utf8"
 
@@ -123,7 +122,7 @@ func (a *app) deadListCommand() *cobra.Command {
 }
 
 func (a *app) listLetters(ctx context.Context, letters *store.Letters, after uint64, limit int) error {
-	list := []letterReport{}
+	list, rows := []letterReport{}, []string{"SEQUENCE\tAGE\tSESSION\tBYTES\tERROR"}
 	for {
 		letter, err := letters.Next(ctx, a.tenant, after)
 		if err != nil {
@@ -136,17 +135,11 @@ func (a *app) listLetters(ctx context.Context, letters *store.Letters, after uin
 			defer a.notef("there are more: add --after %d", after)
 			break
 		}
-		list, after = append(list, reportOf(letter)), letter.Sequence
+		r := reportOf(letter)
+		list, after = append(list, r), letter.Sequence
+		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%d\t%s", r.Sequence, age(r.Time), r.address(), r.Size, printable(r.Error)))
 	}
-	if a.format == formatJSON {
-		return a.printJSON(list)
-	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "SEQUENCE\tAGE\tSESSION\tBYTES\tERROR")
-	for _, r := range list {
-		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%s\n", r.Sequence, age(r.Time), r.address(), r.Size, printable(r.Error))
-	}
-	return table.Flush()
+	return a.show(list, table(3, rows))
 }
 
 func (a *app) deadShowCommand() *cobra.Command {
@@ -183,11 +176,8 @@ func (a *app) deadShowCommand() *cobra.Command {
 
 func (a *app) printLetter(letter *store.Letter) error {
 	r := reportOf(letter)
-	if a.format == formatJSON {
-		if r.Headers, r.Base64 = letter.Header, letter.Data; utf8.Valid(letter.Data) {
-			r.Text, r.Base64 = new(string(letter.Data)), nil
-		}
-		return a.printJSON(r)
+	if r.Headers, r.Base64 = letter.Header, letter.Data; utf8.Valid(letter.Data) {
+		r.Text, r.Base64 = new(string(letter.Data)), nil
 	}
 	var text strings.Builder
 	row := func(name, value string) { fmt.Fprintf(&text, "%-10s %s\n", name+":", printable(value)) }
@@ -206,6 +196,5 @@ func (a *app) printLetter(letter *store.Letter) error {
 	for line := range strings.Lines(printableLines(string(letter.Data))) {
 		fmt.Fprintf(&text, "  %s\n", strings.TrimSuffix(line, "\n"))
 	}
-	_, err := fmt.Fprint(a.stdout, text.String())
-	return err
+	return a.show(r, strings.TrimSuffix(text.String(), "\n"))
 }

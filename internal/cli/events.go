@@ -108,14 +108,7 @@ func (a *app) describe(e event.Event) (events.Kind, string) {
 	work := printable(events.CauseOf(e).ID)
 	switch {
 	case holds(events.TypeState, &change):
-		text := a.paint(change.State)
-		if change.Reason != "" {
-			text += " (" + printable(change.Reason) + ")"
-		}
-		if change.Message != "" {
-			text += ": " + printable(change.Message)
-		}
-		return events.KindState, text
+		return events.KindState, a.paint(change.State) + printable(unlessEmpty(" (%s)", change.Reason)+unlessEmpty(": %s", change.Message))
 	case holds(events.TypeOutput, &output):
 		return events.KindOutput, fmt.Sprintf("%s  %s %q", work, printable(string(output.Stream)), output.Bytes())
 	case holds(events.TypeResult, &result):

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -94,14 +94,8 @@ func (a *app) request(ctx context.Context, s session, request events.Request, do
 	if result.Reason == events.ReasonAlreadyFinished {
 		done = "there was nothing to cancel: it had already ended"
 	}
-	if a.format == formatJSON {
-		if err := a.printReport(s, work, &result.Result); err != nil {
-			return err
-		}
+	if result.Err() == nil || a.format == formatJSON {
+		err = a.show(s.report(work, &result.Result), done)
 	}
-	if err := result.Err(); err != nil || a.format == formatJSON {
-		return err
-	}
-	_, err = fmt.Fprintln(a.stdout, done)
-	return err
+	return cmp.Or(err, result.Err())
 }

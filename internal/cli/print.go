@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -67,6 +68,24 @@ func (a *app) printJSON(v any) error {
 	return err
 }
 
+// show prints value as JSON if that was asked for, and otherwise text as a line.
+func (a *app) show(value any, text string) error {
+	if a.format == formatJSON {
+		return a.printJSON(value)
+	}
+	_, err := fmt.Fprintln(a.stdout, text)
+	return err
+}
+
+// table lines up the cells of rows, which end at tabs, with gap spaces between columns.
+func table(gap int, rows []string) string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, gap, ' ', 0)
+	fmt.Fprint(w, strings.Join(rows, "\n"))
+	_ = w.Flush() // A builder takes every write.
+	return text.String()
+}
+
 // A report is the JSON form of a piece of work, with its result if it was waited for.
 type report struct {
 	Session string `json:"session"`
@@ -75,26 +94,24 @@ type report struct {
 	*events.Result
 }
 
-func (a *app) printReport(s session, work *client.Work, result *events.Result) error {
-	return a.printJSON(report{Session: s.name, Source: work.Source(), ID: work.ID(), Result: result})
+func (s session) report(work *client.Work, result *events.Result) report {
+	return report{Session: s.name, Source: work.Source(), ID: work.ID(), Result: result}
 }
 
 // summary is a result in one line, without its output or content.
 func summary(r events.Result) string {
-	text := string(r.Outcome)
-	if r.Reason != "" {
-		text += " (" + r.Reason + ")"
-	}
+	text := string(r.Outcome) + unlessEmpty(" (%s)", r.Reason)
 	if r.ExitCode != nil {
 		text += fmt.Sprintf(", exit code %d", *r.ExitCode)
 	}
-	if r.Message != "" {
-		text += ": " + r.Message
+	return printable(text + unlessEmpty(": %s", r.Message) + unlessEmpty(", reply %.200s", string(r.Reply)))
+}
+
+func unlessEmpty(format, text string) string {
+	if text == "" {
+		return ""
 	}
-	if r.Reply != nil {
-		text += fmt.Sprintf(", reply %.200s", r.Reply)
-	}
-	return printable(text)
+	return fmt.Sprintf(format, text)
 }
 
 func isTerminal(stream any) bool {

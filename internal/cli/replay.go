@@ -113,16 +113,12 @@ func (a *app) replay(ctx context.Context, letters *store.Letters, sequence uint6
 		}
 		return cmp.Or(err, fmt.Errorf("%s; the letter is kept", summary(result.Result)))
 	}
-	if a.format == formatJSON {
-		err = a.printJSON(struct {
-			Sequence uint64 `json:"sequence"`
-			Tenant   string `json:"tenant"`
-			report
-		}{sequence, address.Tenant, report{Session: s.name, Source: e.Source(), ID: e.ID(), Result: &result.Result}})
-	} else {
-		_, err = fmt.Fprintf(a.stdout, "%d  %s  %s  %s\n", sequence, address, printable(e.ID()), summary(result.Result))
-	}
-	if err != nil {
+	replayed := struct {
+		Sequence uint64 `json:"sequence"`
+		Tenant   string `json:"tenant"`
+		report
+	}{sequence, address.Tenant, s.report(work, &result.Result)}
+	if err := a.show(replayed, fmt.Sprintf("%d  %s  %s  %s", sequence, address, printable(e.ID()), summary(result.Result))); err != nil {
 		return err
 	}
 	return letters.Remove(ctx, letter)

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/pkg/client"
-	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func (a *app) sendCommand() *cobra.Command {
@@ -92,7 +91,7 @@ func (a *app) send(ctx context.Context, s session, batch []lineEvent, wait bool)
 			continue
 		}
 		work.Close()
-		if err := a.printSent(s, work, nil); err != nil {
+		if err := a.show(s.report(work, nil), printable(work.ID())); err != nil {
 			return err
 		}
 	}
@@ -100,7 +99,7 @@ func (a *app) send(ctx context.Context, s session, batch []lineEvent, wait bool)
 	for _, work := range sent {
 		result, err := work.Wait(ctx)
 		if err == nil {
-			err = a.printSent(s, work, &result.Result)
+			err = a.show(s.report(work, &result.Result), printable(work.ID())+"  "+summary(result.Result))
 		}
 		if err != nil {
 			return err
@@ -113,16 +112,4 @@ func (a *app) send(ctx context.Context, s session, batch []lineEvent, wait bool)
 		return fmt.Errorf("%d of %d results are not ok", failed, len(sent))
 	}
 	return nil
-}
-
-func (a *app) printSent(s session, work *client.Work, result *events.Result) error {
-	if a.format == formatJSON {
-		return a.printReport(s, work, result)
-	}
-	line := printable(work.ID())
-	if result != nil {
-		line += "  " + summary(*result)
-	}
-	_, err := fmt.Fprintln(a.stdout, line)
-	return err
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,23 +57,16 @@ func (a *app) list(ctx context.Context, filter client.Filter) error {
 		return err
 	}
 	defer c.Close()
-	sessions := []events.Status{}
-	for status, err := range c.List(ctx, filter) {
+	sessions, rows := []events.Status{}, []string{"SESSION\t" + a.paint("STATE") + "\tFOR\tCLOSES\tPROFILE\tLABELS"}
+	for s, err := range c.List(ctx, filter) {
 		if err != nil {
 			return err
 		}
-		sessions = append(sessions, status)
+		sessions = append(sessions, s)
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s",
+			printable(s.Session), a.paint(s.State), age(s.ChangedAt), cmp.Or(closingText(s), "-"), printable(s.Profile), labelList(s.Labels)))
 	}
-	if a.format == formatJSON {
-		return a.printJSON(sessions)
-	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "SESSION\t%s\tFOR\tCLOSES\tPROFILE\tLABELS\n", a.paint("STATE"))
-	for _, s := range sessions {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n",
-			printable(s.Session), a.paint(s.State), age(s.ChangedAt), cmp.Or(closingText(s), "-"), printable(s.Profile), labelList(s.Labels))
-	}
-	return table.Flush()
+	return a.show(sessions, table(3, rows))
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -88,9 +80,6 @@ func (a *app) statusCommand() *cobra.Command {
 		status, err := statusWithin(ctx, s, *timeout)
 		if err != nil {
 			return err
-		}
-		if a.format == formatJSON {
-			return a.printJSON(status)
 		}
 		return a.printStatus(status)
 	})
@@ -112,36 +101,31 @@ func (a *app) printStatus(s events.Status) error {
 	if !s.ClosesAt.IsZero() {
 		closes += ", at " + s.ClosesAt.Local().Format(time.RFC3339)
 	}
-	rows := [][2]string{
-		{"Session", printable(s.Tenant + "/" + s.Session)},
-		{"State", a.paint(s.State) + " for " + age(s.ChangedAt)},
-		{"Reason", printable(s.Reason)},
-		{"Message", printable(s.Message)},
-		{"Waiting", waitText(s.WaitingFor)},
-		{"Profile", printable(s.Profile)},
-		{"Sandbox", printable(s.Sandbox)},
-		{"Hostname", printable(s.Hostname)},
-		{"Workspace", workspace},
-		{"Launch", printable(string(s.Launch))},
-		{"Epoch", fmt.Sprint(s.Epoch)},
-		{"Opened", s.OpenedAt.Local().Format(time.RFC3339)},
-		{"Awake", awakeText(s, time.Now())},
-		{"Idle timeout", timerText(s.IdleTimeout)},
-		{"Max lifetime", timerText(s.MaxLifetime)},
-		{"Max asleep", timerText(s.MaxAsleep)},
-		{"Closes", closes},
-		{"Labels", labelList(s.Labels)},
+	rows := []string{
+		"Session:\t" + printable(s.Tenant+"/"+s.Session),
+		"State:\t" + a.paint(s.State) + " for " + age(s.ChangedAt),
+		"Reason:\t" + printable(s.Reason),
+		"Message:\t" + printable(s.Message),
+		"Waiting:\t" + waitText(s.WaitingFor),
+		"Profile:\t" + printable(s.Profile),
+		"Sandbox:\t" + printable(s.Sandbox),
+		"Hostname:\t" + printable(s.Hostname),
+		"Workspace:\t" + workspace,
+		"Launch:\t" + printable(string(s.Launch)),
+		"Epoch:\t" + fmt.Sprint(s.Epoch),
+		"Opened:\t" + s.OpenedAt.Local().Format(time.RFC3339),
+		"Awake:\t" + awakeText(s, time.Now()),
+		"Idle timeout:\t" + timerText(s.IdleTimeout),
+		"Max lifetime:\t" + timerText(s.MaxLifetime),
+		"Max asleep:\t" + timerText(s.MaxAsleep),
+		"Closes:\t" + closes,
+		"Labels:\t" + labelList(s.Labels),
 	}
 	for _, alarm := range s.Alarms {
-		rows = append(rows, [2]string{"Alarm", alarmText(alarm)})
+		rows = append(rows, "Alarm:\t"+alarmText(alarm))
 	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		if row[1] != "" {
-			fmt.Fprintf(table, "%s:\t%s\n", row[0], row[1])
-		}
-	}
-	return table.Flush()
+	isEmpty := func(row string) bool { return strings.HasSuffix(row, "\t") }
+	return a.show(s, table(2, slices.DeleteFunc(rows, isEmpty)))
 }
 
 // awakeText is how much of its life a session has had a pod for.
@@ -182,11 +166,7 @@ func idText(of, id string) string {
 
 // alarmText holds all that cancel needs.
 func alarmText(alarm events.Alarm) string {
-	text := alarm.At.Local().Format(time.RFC3339)
-	if alarm.Name != "" {
-		text += "  " + alarm.Name
-	}
-	return printable(text + "  " + idText(alarm.Source, alarm.ID))
+	return printable(alarm.At.Local().Format(time.RFC3339) + unlessEmpty("  %s", alarm.Name) + "  " + idText(alarm.Source, alarm.ID))
 }
 
 func timerText(d events.Duration) string {

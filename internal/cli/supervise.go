@@ -38,7 +38,7 @@ func (a *app) run(ctx context.Context, s session, request events.Request, o work
 	}
 	if o.background {
 		work.Close()
-		return a.printSent(s, work, nil)
+		return a.show(s.report(work, nil), printable(work.ID()))
 	}
 	result, err := a.supervise(ctx, s, work, out, interrupts)
 	if result.Outcome != "" {

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -24,11 +22,8 @@ Give the token to its user, and put the hash in the profile file:
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			token := catalog.NewToken()
-			if a.format == formatJSON {
-				return a.printJSON(map[string]string{"token": token, "sha256": catalog.HashToken(token)})
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token: %s\nsha256: %s\n", token, catalog.HashToken(token))
-			return err
+			hash := catalog.HashToken(token)
+			return a.show(map[string]string{"token": token, "sha256": hash}, "token: "+token+"\nsha256: "+hash)
 		},
 	}
 }
