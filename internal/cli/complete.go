@@ -48,7 +48,7 @@ func (a *app) completeLocation(cmd *cobra.Command, _ []string, prefix string) ([
 
 // sessionNames returns what it can find quickly: a shell has nowhere to show an error.
 func (a *app) sessionNames(ctx context.Context, prefix, suffix string) []string {
-	c, err := a.connect()
+	c, err := a.connect(a.tenantName())
 	if err != nil {
 		return nil
 	}

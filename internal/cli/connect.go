@@ -19,9 +19,7 @@ const source = "lullwake-cli"
 
 func (a *app) tenantName() string { return cmp.Or(a.tenant, os.Getenv("LULLWAKE_TENANT"), "default") }
 
-func (a *app) connect() (*client.Client, error) { return a.connectAs(a.tenantName()) }
-
-func (a *app) connectAs(tenant string) (*client.Client, error) {
+func (a *app) connect(tenant string) (*client.Client, error) {
 	if err := (events.Address{Tenant: tenant, Session: "any"}).Validate(); err != nil {
 		return nil, err
 	}
@@ -40,11 +38,11 @@ type session struct {
 	name   string
 }
 
-func (a *app) connectSession(name string) (session, error) {
-	if err := (events.Address{Tenant: a.tenantName(), Session: name}).Validate(); err != nil {
+func (a *app) connectSession(tenant, name string) (session, error) {
+	if err := (events.Address{Tenant: tenant, Session: name}).Validate(); err != nil {
 		return session{}, err
 	}
-	c, err := a.connect()
+	c, err := a.connect(tenant)
 	if err != nil {
 		return session{}, err
 	}
@@ -55,7 +53,7 @@ func (a *app) connectSession(name string) (session, error) {
 // a signal ends the context.
 func (a *app) withSession(run func(ctx context.Context, s session, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		s, err := a.connectSession(args[0])
+		s, err := a.connectSession(a.tenantName(), args[0])
 		if err != nil {
 			return err
 		}

@@ -2,10 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/google/uuid"
@@ -14,15 +13,10 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-type execOptions struct {
-	workOptions
-	request   events.Exec
-	keepAwake bool
-	noStdin   bool
-}
-
 func (a *app) execCommand() *cobra.Command {
-	var o execOptions
+	var request events.Exec
+	var o workOptions
+	var keepAwake, noStdin bool
 	cmd := &cobra.Command{
 		Use:   "exec SESSION -- COMMAND [ARG...]",
 		Short: "Run a command in a session",
@@ -48,54 +42,45 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 			return takes(2, -1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if slices.ContainsFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+			if !utf8.ValidString(strings.Join(args, " ")) {
 				return errors.New("the command is not valid UTF-8; pass such bytes on standard input")
 			}
-			o.request.Command = events.Command{Argv: args[1:]}
-			if len(args) == 2 {
-				o.request.Command = events.Command{Line: args[1]}
+			request.Command, request.Background = commandOf(args[1:]), o.background
+			if !keepAwake {
+				request.KeepAwake = &keepAwake
 			}
-			if !o.keepAwake {
-				o.request.KeepAwake = &o.keepAwake
+			o.id, o.stdin = cmp.Or(o.id, uuid.NewString()), !noStdin && !isTerminal(a.stdin)
+			// Find a bad request before its input is read and uploaded.
+			if _, err := events.New(source, o.id, &request); err != nil {
+				return err
 			}
-			return a.exec(cmd.Context(), args[0], o)
+			s, err := a.connectSession(a.tenantName(), args[0])
+			if err != nil {
+				return err
+			}
+			defer s.client.Close()
+			return a.run(cmd.Context(), s, &request, o)
 		},
 	}
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nIf the flag is the command's, put -- before the command", err)
 	})
 	flags := cmd.Flags()
-	flags.StringVarP(&o.request.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
-	flags.VarP(pairsFlag(&o.request.Env), "env", "e", "set a variable; may be repeated")
-	flags.Var(durationFlag(&o.request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's)")
-	flags.BoolVarP(&o.request.Background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
-	flags.BoolVar(&o.keepAwake, "keep-awake", true, "whether a background command keeps the session from suspending")
-	flags.BoolVarP(&o.noStdin, "no-stdin", "n", false, "do not read standard input")
+	flags.StringVarP(&request.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
+	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable; may be repeated")
+	flags.Var(durationFlag(&request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's)")
+	flags.BoolVarP(&o.background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
+	flags.BoolVar(&keepAwake, "keep-awake", true, "whether a background command keeps the session from suspending")
+	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read standard input")
 	flags.StringVar(&o.id, "id", "", "name the work; sent again, it is not run again (default a new id)")
 	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")
 	return cmd
 }
 
-func (a *app) exec(ctx context.Context, name string, o execOptions) error {
-	o.id = cmp.Or(o.id, uuid.NewString())
-	// Find a bad request before its input is read and uploaded.
-	if _, err := events.New(source, o.id, &o.request); err != nil {
-		return err
+// commandOf takes one argument for a line, and several for a program and its arguments.
+func commandOf(args []string) events.Command {
+	if len(args) == 1 {
+		return events.Command{Line: args[0]}
 	}
-	s, err := a.connectSession(name)
-	if err != nil {
-		return err
-	}
-	defer s.client.Close()
-
-	interrupts, stop := listenForInterrupts()
-	defer stop()
-	discardStdin := func() {}
-	if !o.noStdin && !isTerminal(a.stdin) {
-		if discardStdin, err = a.giveStdin(ctx, s, &o.request, interrupts); err != nil {
-			return err
-		}
-	}
-	o.background = o.request.Background
-	return a.run(ctx, s, &o.request, o.workOptions, a.output(), interrupts, discardStdin)
+	return events.Command{Argv: args}
 }

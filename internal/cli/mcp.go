@@ -28,7 +28,7 @@ open, suspend and close sessions.`,
 					return err
 				}
 			}
-			if scope.Client, err = a.connect(); err != nil {
+			if scope.Client, err = a.connect(a.tenantName()); err != nil {
 				return err
 			}
 			defer scope.Client.Close()

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,13 +20,9 @@ import (
 // maxPrompt is the most that any NATS server takes in a message.
 const maxPrompt = 64 << 20
 
-type promptOptions struct {
-	workOptions
-	json, quiet bool
-}
-
 func (a *app) promptCommand() *cobra.Command {
-	var o promptOptions
+	var o workOptions
+	var isJSON, quiet bool
 	cmd := &cobra.Command{
 		Use:   "prompt SESSION [TEXT|-]",
 		Short: "Give a session's agent a turn, and print its reply",
@@ -47,7 +42,7 @@ waiting. The exit codes are those of exec.`,
 			return takes(1, 2)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := a.connectSession(args[0])
+			s, err := a.connectSession(a.tenantName(), args[0])
 			if err != nil {
 				return err
 			}
@@ -56,16 +51,17 @@ waiting. The exit codes are those of exec.`,
 			if err != nil {
 				return err
 			}
-			data, err := promptData(text, o.json)
+			data, err := promptData(text, isJSON)
 			if err != nil {
 				return err
 			}
-			return a.prompt(cmd.Context(), s, data, o)
+			o.agentEvents = a.format == formatText && !quiet
+			return a.run(cmd.Context(), s, &events.Prompt{Data: data}, o)
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.json, "json", false, "send the text as the JSON that it holds, not as a string")
-	flags.BoolVarP(&o.quiet, "quiet", "q", false, "do not show the agent's events")
+	flags.BoolVar(&isJSON, "json", false, "send the text as the JSON that it holds, not as a string")
+	flags.BoolVarP(&quiet, "quiet", "q", false, "do not show the agent's events")
 	flags.BoolVarP(&o.background, "background", "d", false, "print the id and return; see 'lullwake attach'")
 	flags.StringVar(&o.id, "id", "", "name the turn; sent again, it is not run again (default a new id)")
 	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")
@@ -101,16 +97,6 @@ func promptData(text []byte, isJSON bool) (json.RawMessage, error) {
 		return nil, fmt.Errorf("the prompt is not JSON: %w", err)
 	}
 	return data, nil
-}
-
-func (a *app) prompt(ctx context.Context, s session, data json.RawMessage, o promptOptions) error {
-	interrupts, stop := listenForInterrupts()
-	defer stop()
-	out := a.output()
-	if a.format == formatText && !o.quiet {
-		out.Events = a.showAgentEvent
-	}
-	return a.run(ctx, s, &events.Prompt{Data: data}, o.workOptions, out, interrupts, func() {})
 }
 
 func (a *app) showAgentEvent(e event.Event) error {

@@ -86,12 +86,11 @@ func (a *app) replay(ctx context.Context, letters *store.Letters, sequence uint6
 	if err != nil {
 		return err
 	}
-	c, err := a.connectAs(address.Tenant)
+	s, err := a.connectSession(address.Tenant, address.Session)
 	if err != nil {
 		return err
 	}
-	defer c.Close()
-	s := session{Session: c.Session(address.Session), client: c, name: address.Session}
+	defer s.client.Close()
 	defer a.explainWaiting(ctx, s)()
 
 	first, err := letters.Bind(ctx, letter, store.Work{Address: address, Source: e.Source(), ID: e.ID()})

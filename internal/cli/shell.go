@@ -8,14 +8,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
+	"strings"
 	"syscall"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/pkg/client"
-	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func (a *app) shellCommand() *cobra.Command {
@@ -43,12 +42,10 @@ over, 125 an error of lullwake's own, 126 could not start.`,
 			return takes(1, -1)(cmd, args)
 		},
 		RunE: a.withSession(func(ctx context.Context, s session, command []string) error {
-			if slices.ContainsFunc(command, func(arg string) bool { return !utf8.ValidString(arg) }) {
+			if !utf8.ValidString(strings.Join(command, " ")) {
 				return errors.New("the command is not valid UTF-8")
 			}
-			if o.Command.Argv = command; len(command) == 1 {
-				o.Command = events.Command{Line: command[0]}
-			}
+			o.Command = commandOf(command)
 			return a.explainShell(a.shell(ctx, s, o, key))
 		}),
 	}

@@ -52,7 +52,7 @@ func (a *app) listCommand() *cobra.Command {
 }
 
 func (a *app) list(ctx context.Context, filter client.Filter) error {
-	c, err := a.connect()
+	c, err := a.connect(a.tenantName())
 	if err != nil {
 		return err
 	}

@@ -16,14 +16,25 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// workOptions are the flags that exec and prompt share.
+// workOptions say how exec and prompt run their work.
 type workOptions struct {
-	id, profile string
-	background  bool
+	id, profile                    string
+	background, stdin, agentEvents bool
 }
 
-// run sends work, and follows it to its end unless it is for the background. ended is called if it has a result.
-func (a *app) run(ctx context.Context, s session, request events.Request, o workOptions, out client.Output, interrupts chan os.Signal, ended func()) error {
+// run sends work, and follows it to its end unless it is for the background.
+func (a *app) run(ctx context.Context, s session, request events.Request, o workOptions) (err error) {
+	// This comes before sending, so that no signal can strand work that has just started.
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(interrupts)
+
+	discardStdin := func() {}
+	if exec, ok := request.(*events.Exec); ok && o.stdin {
+		if discardStdin, err = a.giveStdin(ctx, s, exec, interrupts); err != nil {
+			return err
+		}
+	}
 	e, err := events.New(source, cmp.Or(o.id, uuid.NewString()), request)
 	if err != nil {
 		return err
@@ -40,18 +51,15 @@ func (a *app) run(ctx context.Context, s session, request events.Request, o work
 		work.Close()
 		return a.show(s.report(work, nil), printable(work.ID()))
 	}
+	out := a.output()
+	if o.agentEvents {
+		out.Events = a.showAgentEvent
+	}
 	result, err := a.supervise(ctx, s, work, out, interrupts)
 	if result.Outcome != "" {
-		ended()
+		discardStdin()
 	}
 	return a.finish(s, work, result, err)
-}
-
-// listenForInterrupts comes before sending, so that no signal can strand work that has just started.
-func listenForInterrupts() (interrupts chan os.Signal, stop func()) {
-	interrupts = make(chan os.Signal, 2)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	return interrupts, func() { signal.Stop(interrupts) }
 }
 
 // start sends work. A signal gives the sending a moment to finish, and is then left in
