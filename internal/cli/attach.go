@@ -123,27 +123,3 @@ func (a *app) remarkOn(result client.Result) {
 		a.notef("%s", printable(result.Message))
 	}
 }
-
-func exitCodeOf(result events.Result) int {
-	switch result.Outcome {
-	case events.OutcomeOK:
-		return 0
-	case events.OutcomeTimeout:
-		return exitTimeout
-	case events.OutcomeCancelled:
-		return exitCancelled
-	case events.OutcomeLost:
-		return exitLost
-	case events.OutcomeRejected:
-		return exitRejected
-	case events.OutcomeFailed:
-		if result.ExitCode == nil {
-			return exitNotStarted
-		}
-		// A code that a process cannot exit with must not wrap round to success.
-		if code := *result.ExitCode; code > 0 && code < 256 {
-			return code
-		}
-	}
-	return exitOwnError
-}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/lullwake/lullwake/internal/catalog"
+
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/internal/service"
@@ -100,7 +102,7 @@ func (a *app) rootCommand() *cobra.Command {
 }
 
 func (a *app) outputFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(&a.format, "output", "o", "text or json")
+	cmd.Flags().VarP(formatFlag(&a.format), "output", "o", "text or json")
 	completeFlag(cmd, "output", formatText, formatJSON)
 }
 
@@ -127,5 +129,27 @@ func takes(least, most int) cobra.PositionalArgs {
 			return fmt.Errorf("too many arguments for: lullwake %s", cmd.Use)
 		}
 		return nil
+	}
+}
+
+func (a *app) tokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "token",
+		Short: "Make a bearer token for the gateway, and its hash",
+		Long: `Make a bearer token for the gateway, and its hash. Nothing is sent or stored.
+
+Give the token to its user, and put the hash in the profile file:
+
+  tenants:
+    acme:
+      tokens:
+        ci: {sha256: HASH}`,
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			token := catalog.NewToken()
+			hash := catalog.HashToken(token)
+			return a.show(map[string]string{"token": token, "sha256": hash}, "token: "+token+"\nsha256: "+hash)
+		},
 	}
 }

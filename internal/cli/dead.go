@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,21 +41,24 @@ These commands cover all tenants, and need an operator's NATS credentials.`,
 	return dead
 }
 
-func (a *app) withLetters(ctx context.Context, use func(context.Context, *store.Letters) error) error {
-	server, err := a.findServer()
-	if err != nil {
-		return err
-	}
-	return server.operate(ctx, func(ctx context.Context, conn *nats.Conn) error {
-		letters, err := store.OpenLetters(ctx, conn)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			return fmt.Errorf("this NATS account has no stream %s, which ingest makes\n%s", events.DeadStream, checkServices)
-		}
+// withLetters makes a command that works on the dead letters.
+func (a *app) withLetters(use func(context.Context, *store.Letters) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		server, err := a.findServer()
 		if err != nil {
 			return err
 		}
-		return use(ctx, letters)
-	})
+		return server.operate(cmd.Context(), func(ctx context.Context, conn *nats.Conn) error {
+			letters, err := store.OpenLetters(ctx, conn)
+			if errors.Is(err, jetstream.ErrStreamNotFound) {
+				return fmt.Errorf("this NATS account has no stream %s, which ingest makes\n%s", events.DeadStream, checkServices)
+			}
+			if err != nil {
+				return err
+			}
+			return use(ctx, letters)
+		})
+	}
 }
 
 // sequencesInto checks that every argument is a letter's sequence.
@@ -107,14 +111,12 @@ func (a *app) deadListCommand() *cobra.Command {
 		Aliases: []string{"list"},
 		Short:   "List dead letters, oldest first; with --tenant, only that tenant's",
 		Args:    takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := (events.Address{Tenant: a.tenant, Session: "any"}).Validate(); a.tenant != "" && err != nil {
-				return err
-			}
-			return a.withLetters(cmd.Context(), func(ctx context.Context, letters *store.Letters) error {
-				return a.listLetters(ctx, letters, after, limit)
-			})
+		PreRunE: func(*cobra.Command, []string) error {
+			return events.Address{Tenant: cmp.Or(a.tenant, "any"), Session: "any"}.Validate()
 		},
+		RunE: a.withLetters(func(ctx context.Context, letters *store.Letters) error {
+			return a.listLetters(ctx, letters, after, limit)
+		}),
 	}
 	cmd.Flags().Uint64Var(&after, "after", 0, "start after this `sequence`")
 	cmd.Flags().Var(service.Number(&limit, 1, math.MaxInt32), "limit", "list no more than this many")
@@ -154,21 +156,19 @@ func (a *app) deadShowCommand() *cobra.Command {
 			}
 			return nil
 		}),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withLetters(cmd.Context(), func(ctx context.Context, letters *store.Letters) error {
-				letter, err := letters.Get(ctx, sequences[0])
-				switch {
-				case err != nil:
-				case !raw:
-					err = a.printLetter(letter)
-				case isTerminal(a.stdout):
-					_, err = fmt.Fprintln(a.stdout, printableLines(string(letter.Data)))
-				default:
-					_, err = a.stdout.Write(letter.Data)
-				}
-				return err
-			})
-		},
+		RunE: a.withLetters(func(ctx context.Context, letters *store.Letters) error {
+			letter, err := letters.Get(ctx, sequences[0])
+			switch {
+			case err != nil:
+			case !raw:
+				err = a.printLetter(letter)
+			case isTerminal(a.stdout):
+				_, err = fmt.Fprintln(a.stdout, printableLines(string(letter.Data)))
+			default:
+				_, err = a.stdout.Write(letter.Data)
+			}
+			return err
+		}),
 	}
 	cmd.Flags().BoolVar(&raw, "raw", false, "print only the body: its exact bytes, unless to a terminal")
 	return cmd

@@ -34,6 +34,24 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
+var exitCodes = map[events.Outcome]int{
+	events.OutcomeOK: 0, events.OutcomeRejected: exitRejected, events.OutcomeLost: exitLost,
+	events.OutcomeTimeout: exitTimeout, events.OutcomeCancelled: exitCancelled,
+}
+
+func exitCodeOf(result events.Result) int {
+	switch code, fixed := exitCodes[result.Outcome]; {
+	case fixed:
+		return code
+	case result.Outcome != events.OutcomeFailed:
+	case result.ExitCode == nil:
+		return exitNotStarted
+	case *result.ExitCode > 0 && *result.ExitCode < 256: // Any other could wrap round to success.
+		return *result.ExitCode
+	}
+	return exitOwnError
+}
+
 const checkServices = "Check that 'lullwake dev', or your installation's ingest and worker, are running."
 
 // explain adds what to do next to an error.

@@ -17,30 +17,29 @@ const (
 	formatJSON format = "json"
 )
 
-func (f *format) String() string { return string(*f) }
-func (f *format) Type() string   { return "format" }
-
-func (f *format) Set(s string) error {
-	if format(s) != formatText && format(s) != formatJSON {
-		return errors.New("it must be text or json")
-	}
-	*f = format(s)
-	return nil
-}
-
-// A parser is the value of a flag that has no default to show.
+// A parser is the value of a flag, with the default that help shows, if any.
 type parser struct {
-	kind  string
-	parse func(string) error
+	kind, shown string
+	parse       func(string) error
 }
 
 func (p parser) Type() string       { return p.kind }
-func (p parser) String() string     { return "" }
+func (p parser) String() string     { return p.shown }
 func (p parser) Set(s string) error { return p.parse(s) }
+
+func formatFlag(into *format) parser {
+	return parser{"format", string(*into), func(s string) error {
+		if format(s) != formatText && format(s) != formatJSON {
+			return errors.New("it must be text or json")
+		}
+		*into = format(s)
+		return nil
+	}}
+}
 
 // durationFlag reads the durations of events, and leaves its target nil unless it is given.
 func durationFlag(into **events.Duration) parser {
-	return parser{"duration", func(s string) error {
+	return parser{"duration", "", func(s string) error {
 		*into = new(events.Duration)
 		return (*into).UnmarshalText([]byte(s))
 	}}
@@ -48,7 +47,7 @@ func durationFlag(into **events.Duration) parser {
 
 // pairsFlag collects NAME=VALUE. Unlike pflag's map flags it gives commas and quotes no meaning.
 func pairsFlag(into *map[string]string) parser {
-	return parser{"NAME=VALUE", func(s string) error {
+	return parser{"NAME=VALUE", "", func(s string) error {
 		name, value, ok := strings.Cut(s, "=")
 		if !ok || name == "" {
 			return errors.New("it must be NAME=VALUE")
@@ -63,7 +62,7 @@ func pairsFlag(into *map[string]string) parser {
 
 // timeFlag reads RFC 3339, or a date and time in the local zone.
 func timeFlag(into *time.Time) parser {
-	return parser{"time", func(s string) error {
+	return parser{"time", "", func(s string) error {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
 			// The zero time would read as no time at all.
 			if t, err := time.ParseInLocation(layout, strings.Replace(s, " ", "T", 1), time.Local); err == nil && !t.IsZero() {
@@ -76,7 +75,7 @@ func timeFlag(into *time.Time) parser {
 }
 
 func volumesFlag(into *[]events.Volume) parser {
-	return parser{"NAME=SIZE", func(s string) error {
+	return parser{"NAME=SIZE", "", func(s string) error {
 		parts := strings.Split(s, ",")
 		name, size, ok := strings.Cut(parts[0], "=")
 		if !ok {
@@ -100,7 +99,7 @@ func volumesFlag(into *[]events.Volume) parser {
 
 func containerEnvFlag(into *[]events.ContainerVariable) parser {
 	const form = "[CONTAINER:]NAME=VALUE"
-	return parser{form, func(s string) error {
+	return parser{form, "", func(s string) error {
 		name, value, ok := strings.Cut(s, "=")
 		if !ok {
 			return errors.New("it must be " + form)
@@ -111,5 +110,24 @@ func containerEnvFlag(into *[]events.ContainerVariable) parser {
 		}
 		*into = append(*into, variable)
 		return nil
+	}}
+}
+
+// keyFlag reads a control character, or zero for none.
+func keyFlag(into *byte) parser {
+	name := func(key byte) string {
+		if key == 0 {
+			return "none"
+		}
+		return "ctrl-" + strings.ToLower(string(rune(key|'@')))
+	}
+	return parser{"key", name(*into), func(s string) error {
+		for key := range byte(controlMask + 1) {
+			if strings.EqualFold(name(key), s) {
+				*into = key
+				return nil
+			}
+		}
+		return errors.New(`it must be like ctrl-] or ctrl-q, or none`)
 	}}
 }

@@ -16,13 +16,9 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-type replayOptions struct {
-	to   events.Address
-	file string
-}
-
 func (a *app) replayCommand() *cobra.Command {
-	var o replayOptions
+	var to events.Address
+	var file string
 	var sequences []uint64
 	cmd := &cobra.Command{
 		Use:   "replay SEQUENCE...",
@@ -37,52 +33,46 @@ than a rejection, and is otherwise kept. A replay that was cut short is safe to 
   lullwake dead replay 7 --file event.json
   lullwake dead replay 8 9 --to acme/build-42`,
 		Args: cobra.MatchAll(takes(1, -1), sequencesInto(&sequences), func(_ *cobra.Command, args []string) error {
-			if o.file != "" && len(args) > 1 {
+			if file != "" && len(args) > 1 {
 				return errors.New("--file corrects one letter, so give one sequence")
 			}
 			return nil
 		}),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withLetters(cmd.Context(), func(ctx context.Context, letters *store.Letters) error {
-				return a.replayAll(ctx, letters, sequences, o)
-			})
-		},
+		RunE: a.withLetters(func(ctx context.Context, letters *store.Letters) (failed error) {
+			for _, sequence := range sequences {
+				err := a.replay(ctx, letters, sequence, to, file)
+				if errors.Is(err, context.Canceled) {
+					return err
+				}
+				if err != nil {
+					a.notef("letter %d: %s", sequence, explain(err))
+					failed = exitCode(exitError)
+				}
+			}
+			return failed
+		}),
 	}
-	cmd.Flags().StringVarP(&o.file, "file", "f", "", "a `file` with the corrected event, as for send; - is standard input")
+	cmd.Flags().StringVarP(&file, "file", "f", "", "a `file` with the corrected event, as for send; - is standard input")
 	cmd.Flags().Func("to", "the `TENANT/SESSION` for a letter whose subject named none", func(text string) error {
 		var ok bool
-		if o.to.Tenant, o.to.Session, ok = strings.Cut(text, "/"); !ok {
+		if to.Tenant, to.Session, ok = strings.Cut(text, "/"); !ok {
 			return errors.New("it must be TENANT/SESSION")
 		}
-		return o.to.Validate()
+		return to.Validate()
 	})
 	return cmd
 }
 
-func (a *app) replayAll(ctx context.Context, letters *store.Letters, sequences []uint64, o replayOptions) (failed error) {
-	for _, sequence := range sequences {
-		err := a.replay(ctx, letters, sequence, o)
-		if errors.Is(err, context.Canceled) {
-			return err
-		}
-		if err != nil {
-			a.notef("letter %d: %s", sequence, explain(err))
-			failed = exitCode(exitError)
-		}
-	}
-	return failed
-}
-
-func (a *app) replay(ctx context.Context, letters *store.Letters, sequence uint64, o replayOptions) error {
+func (a *app) replay(ctx context.Context, letters *store.Letters, sequence uint64, to events.Address, file string) error {
 	letter, err := letters.Get(ctx, sequence)
 	if err != nil {
 		return err
 	}
-	address, err := destination(letter, o.to)
+	address, err := destination(letter, to)
 	if err != nil {
 		return err
 	}
-	e, err := a.eventFor(letter, o.file)
+	e, err := a.eventFor(letter, file)
 	if err != nil {
 		return err
 	}

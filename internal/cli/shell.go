@@ -19,7 +19,7 @@ import (
 
 func (a *app) shellCommand() *cobra.Command {
 	var o client.TerminalOptions
-	key := detachKey(']' & controlMask)
+	key := byte(']' & controlMask)
 	cmd := &cobra.Command{
 		Use:   "shell SESSION [-- COMMAND [ARG...]]",
 		Short: "Open a terminal in a session",
@@ -53,13 +53,13 @@ over, 125 an error of lullwake's own, 126 could not start.`,
 	flags.StringVar(&o.Name, "name", "", "attach to the terminal of this `name`, or start one that outlives this command")
 	flags.StringVarP(&o.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
 	flags.VarP(pairsFlag(&o.Env), "env", "e", "set a variable; may be repeated")
-	flags.Var(&key, "detach-key", "ctrl- and a letter or one of [ \\ ] ^ _, or none")
+	flags.Var(keyFlag(&key), "detach-key", "ctrl- and a letter or one of [ \\ ] ^ _, or none")
 	flags.StringVar(&o.Profile, "profile", "", "`name` of the profile, if this opens the session")
 	return cmd
 }
 
-func (a *app) shell(ctx context.Context, s session, o client.TerminalOptions, key detachKey) error {
-	screen := a.newScreen()
+func (a *app) shell(ctx context.Context, s session, o client.TerminalOptions, key byte) error {
+	screen := &screen{app: a}
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,46 +20,16 @@ const (
 	blip = time.Second
 )
 
-// detachKey is the value of --detach-key: a control character, or zero for none.
-type detachKey byte
-
-func (k *detachKey) Type() string { return "key" }
-
-func (k *detachKey) String() string {
-	if *k == 0 {
-		return "none"
-	}
-	return "ctrl-" + strings.ToLower(string(rune(*k|'@')))
-}
-
-func (k *detachKey) Set(s string) error {
-	for key := range detachKey(controlMask + 1) {
-		if strings.EqualFold(key.String(), s) {
-			*k = key
-			return nil
-		}
-	}
-	return errors.New(`it must be like ctrl-] or ctrl-q, or none`)
-}
-
 // A screen is the user's own terminal, or the pipes that stand in for one.
 type screen struct {
 	*app
-	// keyboard is nil if input is not a terminal.
+	// keyboard and cooked are nil if input is not a terminal.
 	keyboard *os.File
 	cooked   *term.State
 	midLine  atomic.Bool
 	// dropped runs while the connection is down.
 	dropped *time.Timer
 	notes   sync.Mutex
-}
-
-func (a *app) newScreen() *screen {
-	s := &screen{app: a}
-	if isTerminal(a.stdin) {
-		s.keyboard = a.stdin.(*os.File)
-	}
-	return s
 }
 
 // size is zero if there is no terminal to ask.
@@ -76,7 +45,8 @@ func (s *screen) size() (rows, cols uint16) {
 }
 
 func (s *screen) makeRaw() (err error) {
-	if s.keyboard != nil {
+	if isTerminal(s.stdin) {
+		s.keyboard = s.stdin.(*os.File)
 		s.cooked, err = term.MakeRaw(int(s.keyboard.Fd()))
 	}
 	return err
@@ -124,7 +94,7 @@ func (s *screen) showConnection(connected bool) {
 
 // typeInto passes on input until the detach key or its end. Piped input has no such key, and its
 // end is typed as Ctrl-D.
-func (s *screen) typeInto(terminal io.Writer, key detachKey) (detach bool, err error) {
+func (s *screen) typeInto(terminal io.Writer, key byte) (detach bool, err error) {
 	buffer, last := make([]byte, 4<<10), byte('\n')
 	for {
 		n, err := s.stdin.Read(buffer)
