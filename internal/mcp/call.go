@@ -24,6 +24,9 @@ const (
 	progressPeriod = 2 * time.Second
 )
 
+// An action is what a tool does.
+type action[In, Out any] func(context.Context, *call, In) (Out, error)
+
 // A call is one use of a tool.
 type call struct {
 	scope   Scope
@@ -49,13 +52,16 @@ func (c *call) status(ctx context.Context) (events.Status, error) {
 	return c.session.Status(ctx)
 }
 
-// mustExist keeps a mistyped name from making a sandbox.
-func (c *call) mustExist(ctx context.Context) error {
-	if c.scope.Session != "" {
-		return nil
+// ifExists keeps a mistyped name from making a sandbox.
+func ifExists[In, Out any](run action[In, Out]) action[In, Out] {
+	return func(ctx context.Context, c *call, in In) (none Out, _ error) {
+		if c.scope.Session == "" {
+			if _, err := c.status(ctx); err != nil {
+				return none, err
+			}
+		}
+		return run(ctx, c, in)
 	}
-	_, err := c.status(ctx)
-	return err
 }
 
 // start sends a request. Cancelling the call does not cut the sending short, which would leave it
@@ -134,7 +140,7 @@ func (c *call) activity(ctx context.Context) string {
 func explain(err error) error {
 	var advice string
 	if failure, ok := errors.AsType[*client.ResultError](err); ok {
-		advice = adviceOn(failure.Result)
+		advice = cmp.Or(adviceByOutcome[failure.Result.Outcome], adviceByReason[failure.Result.Reason])
 	}
 	switch {
 	case errors.Is(err, client.ErrNotFound):
@@ -152,14 +158,9 @@ func explain(err error) error {
 	return fmt.Errorf("%w\n%s", err, advice)
 }
 
-func adviceOn(result events.Result) string {
-	switch result.Outcome {
-	case events.OutcomeTimeout:
-		return "Give it a longer timeout, or run it in the background."
-	case events.OutcomeLost:
-		return "The sandbox went away, and this may have run in part. Check its effects before repeating it."
-	}
-	return adviceByReason[result.Reason]
+var adviceByOutcome = map[events.Outcome]string{
+	events.OutcomeTimeout: "Give it a longer timeout, or run it in the background.",
+	events.OutcomeLost:    "The sandbox went away, and this may have run in part. Check its effects before repeating it.",
 }
 
 var adviceByReason = map[string]string{

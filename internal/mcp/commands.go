@@ -178,9 +178,6 @@ type cancelResult struct {
 }
 
 func cancelCommand(ctx context.Context, c *call, in cancelInput) (cancelResult, error) {
-	if err := c.mustExist(ctx); err != nil {
-		return cancelResult{}, err
-	}
 	result, err := c.do(ctx, &events.Cancel{ID: in.ID})
 	return cancelResult{AlreadyEnded: result.Reason == events.ReasonAlreadyFinished}, err
 }

@@ -83,9 +83,6 @@ type editResult struct {
 }
 
 func edit(ctx context.Context, c *call, in editInput) (editResult, error) {
-	if err := c.mustExist(ctx); err != nil {
-		return editResult{}, err
-	}
 	result, err := c.do(ctx, &events.FileEdit{Path: in.Path, Old: in.Old, New: in.New})
 	return editResult{Size: *cmp.Or(result.Size, new(int64))}, err
 }
@@ -122,9 +119,6 @@ type entry struct {
 }
 
 func list(ctx context.Context, c *call, in listInput) (listResult, error) {
-	if err := c.mustExist(ctx); err != nil {
-		return listResult{}, err
-	}
 	result, err := c.do(ctx, &events.FileList{Path: in.Path, Recursive: in.Recursive})
 	if err != nil {
 		return listResult{}, err

@@ -54,9 +54,6 @@ type readResult struct {
 }
 
 func read(ctx context.Context, c *call, in readInput) (readResult, error) {
-	if err := c.mustExist(ctx); err != nil {
-		return readResult{}, err
-	}
 	file := &remoteFile{ctx: ctx, session: c.session, path: in.Path}
 	if err := file.fetch(firstWindow); err != nil {
 		return readResult{}, err

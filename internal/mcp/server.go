@@ -74,11 +74,11 @@ func newServer(narrowed bool) server {
 	})}
 	add(s, bashTool, bash)
 	add(s, outputTool, output)
-	add(s, cancelTool, cancelCommand)
-	add(s, readTool, read)
+	add(s, cancelTool, ifExists(cancelCommand))
+	add(s, readTool, ifExists(read))
 	add(s, writeTool, write)
-	add(s, editTool, edit)
-	add(s, listTool, list)
+	add(s, editTool, ifExists(edit))
+	add(s, listTool, ifExists(list))
 	add(s, sessionStatusTool, sessionStatus)
 	add(s, sessionOpenTool, sessionOpen)
 	add(s, sessionSuspendTool, sessionSuspend)
@@ -100,7 +100,7 @@ func (t target) sessionName() string { return t.Session }
 // model one or the other, so each is complete.
 type renderer interface{ render() *sdk.CallToolResult }
 
-func add[In, Out any](s server, tool sdk.Tool, run func(context.Context, *call, In) (Out, error)) {
+func add[In, Out any](s server, tool sdk.Tool, run action[In, Out]) {
 	tool.InputSchema, tool.OutputSchema = inputSchema[In](s.narrowed), schemaFor[Out]()
 	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		from := ctx.Value(callerKey{}).(caller)
