@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -90,9 +91,8 @@ func (a *app) explainWaiting(ctx context.Context, s session) (stop func()) {
 // explainWaits with stops also names the work that holds up a suspend or close.
 func (a *app) explainWaits(ctx context.Context, s session, stops bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var explaining sync.WaitGroup
+	explaining.Go(func() {
 		said := map[string]bool{"": true}
 		for {
 			select {
@@ -105,14 +105,12 @@ func (a *app) explainWaits(ctx context.Context, s session, stops bool) (stop fun
 				a.notef("%s", cause)
 			}
 		}
-	}()
-	return func() { cancel(); <-done }
+	})
+	return func() { cancel(); explaining.Wait() }
 }
 
 func (a *app) causeOfWait(ctx context.Context, s session, stops bool) string {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	status, err := s.Status(ctx)
+	status, err := statusWithin(ctx, s, patience)
 	switch {
 	case errors.Is(err, client.ErrUnavailable):
 		return "no answer from Lullwake; still waiting\n" + checkServices

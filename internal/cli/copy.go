@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/internal/filename"
-	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -89,9 +88,4 @@ func nameInFolder(from string) string {
 		return name
 	}
 	return "."
-}
-
-func failedWith(err error, reason string) bool {
-	failure, ok := errors.AsType[*client.ResultError](err)
-	return ok && failure.Result.Reason == reason
 }

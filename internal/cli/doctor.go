@@ -35,8 +35,7 @@ type visit struct {
 	doctor.Exam
 	flags *service.Flags
 
-	sandboxes           provider.Settings
-	controllerNamespace string
+	sandboxes provider.Settings
 	// server has no NATS, and temporal no address, if nothing names one.
 	server    natsServer
 	temporal  *service.Temporal
@@ -79,7 +78,7 @@ The exit code is 1 if a check failed or could not be made.`,
 	f.StringVar(&v.sandboxes.ConfigFile, "config", "", "the YAML file of tenants and profiles (default: the deployed worker's)")
 	f.StringVar(&v.sandboxes.Kubeconfig, "kubeconfig", "", "a kubeconfig file (default: as for kubectl)")
 	f.StringVarP(&v.Namespace, "namespace", "n", "lullwake", "where the services are deployed; empty if they run outside the cluster")
-	f.StringVar(&v.controllerNamespace, "controller-namespace", "agent-sandbox-system", "where agent-sandbox's controller is deployed")
+	f.StringVar(&v.ControllerNamespace, "controller-namespace", "agent-sandbox-system", "where agent-sandbox's controller is deployed")
 	f.StringSliceVar(&v.NATSMonitors, "nats-monitor-url", nil, "each NATS server's monitoring port, such as http://HOST:8222, to check that it syncs every write")
 	cmd.Flags().AddFlagSet(f.FlagSet)
 	timeout := timeoutFlag(cmd)
@@ -166,7 +165,6 @@ func (v *visit) examineCluster(ctx context.Context, catalog *catalog.Catalog) *c
 	if cluster == nil {
 		return catalog
 	}
-	cluster.ControllerNamespace = v.controllerNamespace
 	cluster.Services(ctx)
 	if !v.profilesAreHere() {
 		catalog = cluster.Profiles(ctx)
@@ -211,4 +209,50 @@ func (v *visit) unaddressed(part, flag string, port int) {
 
 func (v *visit) unconnected(part, message, fix string) {
 	v.reportOn(part)(doctor.Finding{Check: "connection", Status: doctor.Fail, Message: message, Fix: fix})
+}
+
+// A finding is the JSON form of one of doctor's checks.
+type finding struct {
+	Part string `json:"part"`
+	doctor.Finding
+}
+
+var statusColours = map[doctor.Status]int{doctor.OK: 32, doctor.Warn: 33, doctor.Fail: 31}
+
+// reportOn prints findings as they come, since a check that fails may take a while.
+func (v *visit) reportOn(part string) doctor.Report {
+	return func(f doctor.Finding) {
+		if n := len(v.findings); n == 0 || v.findings[n-1].Part != part {
+			v.sayf("%s\n", part)
+		}
+		v.findings = append(v.findings, finding{part, f})
+		status := v.colour(statusColours[f.Status], fmt.Sprintf("%-4s", f.Status))
+		v.sayf("  %s  %s: %s\n", status, printable(strings.TrimSpace(f.Check+" "+f.Subject)), printable(f.Message))
+		if f.Fix != "" {
+			v.sayf("        Fix: %s\n", strings.ReplaceAll(printableLines(f.Fix), "\n", "\n             "))
+		}
+	}
+}
+
+func (v *visit) sayf(format string, args ...any) {
+	if v.format == formatText {
+		fmt.Fprintf(v.stdout, format, args...)
+	}
+}
+
+func (v *visit) conclude() error {
+	tally := map[doctor.Status]int{}
+	for _, f := range v.findings {
+		tally[f.Status]++
+	}
+	v.sayf("\n%d ok, %d to look into, %d failed.\n", tally[doctor.OK], tally[doctor.Warn], tally[doctor.Fail])
+	if v.format == formatJSON {
+		if err := v.printJSON(v.findings); err != nil {
+			return err
+		}
+	}
+	if tally[doctor.Fail] > 0 {
+		return exitCode(exitError)
+	}
+	return nil
 }

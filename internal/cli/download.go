@@ -13,6 +13,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/archive"
 	"github.com/lullwake/lullwake/internal/filename"
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -21,7 +22,8 @@ func (a *app) download(ctx context.Context, s session, from, to string) (copied,
 		return copied{}, err
 	}
 	file, err := s.ReadFile(ctx, events.FileRead{Path: from})
-	isFolder := failedWith(err, reasonIsDirectory)
+	failure, failed := errors.AsType[*client.ResultError](err)
+	isFolder := failed && failure.Result.Reason == reasonIsDirectory
 	if isFolder {
 		file, err = s.ReadFile(ctx, events.FileRead{Path: from, Archive: true})
 	}

@@ -26,6 +26,7 @@ type lineEvent struct {
 	line    int
 	event   event.Event
 	encoded json.RawMessage
+	digest  string
 }
 
 // An eventScanner reads a run of events and arrays of events.
@@ -34,14 +35,9 @@ type eventScanner struct {
 	line  int
 	batch []lineEvent
 	// seen holds the first use of each source and id.
-	seen map[[2]string]firstUse
+	seen map[[2]string]lineEvent
 	// defaults gives the source and id of an event that lacks them.
 	defaults func() (source, id string)
-}
-
-type firstUse struct {
-	line   int
-	digest string
 }
 
 func freshName() (string, string) { return source, uuid.NewString() }
@@ -51,7 +47,7 @@ func readEvents(r io.Reader, defaults func() (source, id string)) ([]lineEvent, 
 	if err != nil {
 		return nil, err
 	}
-	s := eventScanner{rest: text, line: 1, seen: map[[2]string]firstUse{}, defaults: defaults}
+	s := eventScanner{rest: text, line: 1, seen: map[[2]string]lineEvent{}, defaults: defaults}
 	if s.skipSpace(); len(s.rest) == 0 {
 		return nil, errors.New("there are no events in it")
 	}
@@ -164,14 +160,14 @@ func (s *eventScanner) add(object []byte) error {
 	if input.Refusal != nil {
 		return input.Refusal
 	}
-	name := [2]string{e.Source(), e.ID()}
+	name, read := [2]string{e.Source(), e.ID()}, lineEvent{line: s.line, event: e, digest: input.Cause.Digest}
 	if first, ok := s.seen[name]; !ok {
-		s.seen[name] = firstUse{s.line, input.Cause.Digest}
-	} else if first.digest != input.Cause.Digest {
+		s.seen[name] = read
+	} else if first.digest != read.digest {
 		return fmt.Errorf("id %q is that of a different event on line %d", e.ID(), first.line)
 	}
-	encoded, err := events.Encode(e)
-	s.batch = append(s.batch, lineEvent{line: s.line, event: e, encoded: encoded})
+	read.encoded, err = events.Encode(e)
+	s.batch = append(s.batch, read)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/lullwake/lullwake/pkg/events"
@@ -19,7 +20,7 @@ var errInputLate = errors.New("standard input did not end")
 func (a *app) giveStdin(ctx context.Context, s session, request *events.Exec, interrupts <-chan os.Signal) (discard func(), err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	var stdin io.Reader = &watchedReader{Reader: a.stdin, stalled: func() { a.notef("waiting for standard input to end; %s", passNoStdin) }}
+	var stdin io.Reader = watchedReader{a.stdin, sync.OnceFunc(func() { a.notef("waiting for standard input to end; %s", passNoStdin) })}
 	if timeout := request.Timeout; timeout != nil && *timeout > 0 && !isRegularFile(a.stdin) {
 		stdin = &timedReader{Reader: stdin, left: time.Duration(*timeout), late: func() { cancel(errInputLate) }}
 	}
@@ -75,23 +76,16 @@ func (a *app) stdinFor(what string) io.Reader {
 		a.notef("reading %s from the terminal; end with Ctrl-D", what)
 		return a.stdin
 	}
-	return &watchedReader{Reader: a.stdin, stalled: func() { a.notef("waiting for standard input to end") }}
+	return watchedReader{a.stdin, sync.OnceFunc(func() { a.notef("waiting for standard input to end") })}
 }
 
-// A watchedReader reports the first Read that takes long.
+// A watchedReader reports a Read that takes long.
 type watchedReader struct {
 	io.Reader
 	stalled func()
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
-	if w.stalled != nil {
-		timer := time.AfterFunc(patience, w.stalled)
-		defer func() {
-			if !timer.Stop() {
-				w.stalled = nil
-			}
-		}()
-	}
+func (w watchedReader) Read(p []byte) (int, error) {
+	defer time.AfterFunc(patience, w.stalled).Stop()
 	return w.Reader.Read(p)
 }

@@ -35,8 +35,6 @@ const (
 // Cluster is the Kubernetes side of an exam.
 type Cluster struct {
 	Exam
-	// ControllerNamespace is where agent-sandbox's Deployment is, if it has one.
-	ControllerNamespace string
 
 	report Report
 	// streams is the cluster without a limit on the time of a request.

@@ -52,6 +52,8 @@ type Exam struct {
 	Timeout time.Duration
 	// Namespace is where the services are deployed. It is empty if they run outside Kubernetes.
 	Namespace string
+	// ControllerNamespace is where agent-sandbox's Deployment is, if it has one.
+	ControllerNamespace string
 	// DevLog is the log of the lullwake dev that runs the services, if one does.
 	DevLog string
 	// NATSMonitors are the URLs of the NATS servers' monitoring ports.
