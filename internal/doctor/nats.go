@@ -99,6 +99,7 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 
 func (n natsExam) judge(info *jetstream.StreamInfo, want jetstream.StreamConfig, maker string) Finding {
 	has, copies := info.Config, count(info.Config.Replicas, "copy", "copies")
+	used, room := budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes)
 	switch drift, behind := driftOf(has, want), laggards(info.Cluster); {
 	case has.Sealed || has.Storage != jetstream.FileStorage || has.Retention != jetstream.LimitsPolicy:
 		return fail("it must be an unsealed stream of files, with limits retention, and NATS cannot change that",
@@ -117,14 +118,13 @@ func (n natsExam) judge(info *jetstream.StreamInfo, want jetstream.StreamConfig,
 		if has.Name == events.DeadStream {
 			effect = "it drops its oldest messages early"
 		}
-		return warn(fmt.Sprintf("it has used %s of its %s, and near that %s", budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes), effect),
-			"Raise ingest's --storage, or lower its --retention.")
+		return warn(fmt.Sprintf("it has used %s of its %s, and near that %s", used, room, effect), "Raise ingest's --storage, or lower its --retention.")
 	case len(behind) > 0:
 		return warn("its copy is offline on "+strings.Join(behind, " and "), natsHealth)
 	case has.Replicas < 3 && n.conn.ConnectedClusterName() != "":
 		return warn("it has "+copies+" in a cluster, so it stops when one server does", "Give ingest --replicas 3 (LULLWAKE_REPLICAS). Object stores follow.")
 	}
-	return pass("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes))
+	return pass("%s, %s, %s of %s", count(info.State.Msgs, "message", "messages"), copies, used, room)
 }
 
 func count[N int | uint64](n N, one, many string) string {

@@ -91,8 +91,8 @@ func (k *Cluster) members(ctx context.Context, pool *claimapi.SandboxWarmPool, s
 			continue
 		}
 		if message = tally + ": " + why; stuck.MatchString(why) || time.Since(member.CreationTimestamp.Time) > startTimeout {
-			return fail(message, fmt.Sprintf("Correct the template %s, or give its pod the image, volume, quota or node that it lacks:\n%s describe sandbox/%s pod/%[3]s",
-				pool.Spec.TemplateRef.Name, kubectl, member.Name))
+			const fix = "Correct the template %s, or give its pod the image, volume, quota or node that it lacks:\n%s describe sandbox/%s pod/%[3]s"
+			return fail(message, fmt.Sprintf(fix, pool.Spec.TemplateRef.Name, kubectl, member.Name))
 		}
 	}
 	return warn(message, fix)
@@ -140,8 +140,8 @@ func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []catalo
 	case lasting >= 0 && template.Spec.FailedPodPolicy != sandboxapi.FailedPodPolicyRecreate:
 		return warn("an evicted pod would strand its session", "Set failedPodPolicy: Recreate in the template.")
 	case hurried >= 0:
-		return warn(fmt.Sprintf("its pods are killed %s after they are told to stop, which cuts short the gracePeriod of the profile %s", grace, profiles[hurried].Name),
-			"Raise terminationGracePeriodSeconds in the template.")
+		return warn(fmt.Sprintf("its pods are killed %s after they are told to stop, which cuts short the gracePeriod of the profile %s",
+			grace, profiles[hurried].Name), "Raise terminationGracePeriodSeconds in the template.")
 	}
 	return pass("it suits its profiles")
 }
@@ -190,9 +190,11 @@ func (k *Cluster) storageClass(ctx context.Context, name, template string) Findi
 		return fail("the template "+template+" names no storage class, and the cluster has no default",
 			"Set storageClassName in the template, or make a class the default:\nkubectl annotate storageclass NAME "+defaultClassAnnotation+"=true")
 	case found == nil:
-		return fail("the template "+template+" names a storage class that does not exist", "Create it, or name one of these in the template:\nkubectl get storageclasses")
+		return fail("the template "+template+" names a storage class that does not exist",
+			"Create it, or name one of these in the template:\nkubectl get storageclasses")
 	case found.ReclaimPolicy != nil && *found.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain:
-		return warn(found.Name+" retains its volumes, so every closed session leaves a disk behind", "Name a class with reclaimPolicy: Delete in the template "+template+".")
+		return warn(found.Name+" retains its volumes, so every closed session leaves a disk behind",
+			"Name a class with reclaimPolicy: Delete in the template "+template+".")
 	}
 	return pass("%s, by %s", found.Name, found.Provisioner)
 }
