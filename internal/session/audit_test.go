@@ -27,6 +27,8 @@ type audit struct {
 
 	// cancelled says that a workflow has been cancelled, and emptied that a volume has been, in place.
 	cancelled, emptied bool
+	// resumed says that a sandbox has been, from outside.
+	resumed bool
 	// The reaper is left a sandbox that the cluster refused to delete, and a ticket that a task took
 	// after it was superseded.
 	refusedDelete, strayTicket bool

@@ -191,6 +191,7 @@ func drift(w *world, n int) {
 	d := drifts[pick(n, 0, 0, 1, 1, 2, 3, 4)]
 	if w.edit(w.record.Incarnation, d.change) {
 		w.note(planned, "# %s", d.note)
+		w.resumed = w.resumed || d.note == drifts[0].note
 	}
 }
 

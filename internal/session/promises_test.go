@@ -140,13 +140,14 @@ func (w *world) progress() bool {
 	return true
 }
 
-// finishWork lets a transfer end, or work that keeps the session awake, and reports whether there was any.
+// finishWork lets a transfer end, or work that keeps the session awake or the runner full, and
+// reports whether there was any.
 func (w *world) finishWork() bool {
 	if a := w.awaited(); a != nil && len(a.transfers) > 0 {
 		return a.endTransfer(a.transfers[0].key, ok)
 	}
-	if r := w.runner(); r.busy() {
-		first := r.running[slices.IndexFunc(r.running, func(work work) bool { return work.keepsAwake })]
+	if r := w.runner(); r.busy() || r != nil && len(r.running) >= runnerCapacity {
+		first := r.running[max(0, slices.IndexFunc(r.running, func(work work) bool { return work.keepsAwake }))]
 		w.note(seen, "%s ends", first.name)
 		return r.end(first.key, ok)
 	}
@@ -186,8 +187,9 @@ func (w *world) checkRecovery() {
 		w.promise(due.IsZero() || !w.wakeAt.IsZero() && !w.wakeAt.After(due), nothingSticks, "no timer is set for an alarm or the lifetime")
 	}
 	if !w.missed {
-		// An unused sandbox that the cluster refused to delete waits for the next event, not a timer.
-		w.promise(status.PodUID == "" || w.refusedDelete && r.Workspace == "", asleepIsFree, "the session rests and has a pod")
+		// An unused sandbox that the cluster refused to delete, or that someone has resumed, waits for
+		// the next event, not a timer.
+		w.promise(status.PodUID == "" || (w.refusedDelete || w.resumed) && r.Workspace == "", asleepIsFree, "the session rests and has a pod")
 		w.promise(!w.lost(), workspaceSurvives, "the workspace is gone and the session does not say so")
 	}
 }

@@ -38,6 +38,8 @@ type world struct {
 	inputs  []signals.Input
 	wakeAt  time.Time
 	nudge   *signals.Nudge
+	// orphaned says that it was terminated and has no successor yet.
+	orphaned bool
 	// long says that the run's history is long enough.
 	long bool
 
@@ -124,7 +126,7 @@ func (w *world) rouse() { w.signalWithStart(signals.Doorbell{Control: true}) }
 
 func (w *world) signalWithStart(bell signals.Doorbell) {
 	if !w.running {
-		w.running, w.state = true, lifecycle.New(address)
+		w.running, w.orphaned, w.state = true, false, lifecycle.New(address)
 	}
 	w.signal(bell)
 }
@@ -135,8 +137,13 @@ func (w *world) signal(in signals.Input) {
 	}
 }
 
-// terminate ends the workflow, and leaves its task running.
 func (w *world) terminate() {
+	w.orphaned = w.orphaned || w.running
+	w.endWorkflow()
+}
+
+// endWorkflow leaves its task running.
+func (w *world) endWorkflow() {
 	if a := w.awaited(); a != nil {
 		a.abandoned = true
 	}
@@ -175,7 +182,7 @@ func (w *world) step() {
 	switch {
 	case effects.Done:
 		w.note(planned, "the workflow ends")
-		w.terminate()
+		w.endWorkflow()
 	case effects.Continue:
 		w.continueAsNew()
 	}
@@ -206,7 +213,7 @@ func (w *world) proceed() bool {
 	case w.reconcile():
 	case len(w.unreported) > 0:
 		w.report()
-	case !w.running && (w.record.Open || w.unanswered() != nil):
+	case w.orphaned && !w.running:
 		// The reaper starts a successor.
 		w.rouse()
 	default:
