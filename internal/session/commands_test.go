@@ -142,6 +142,8 @@ func (w *world) set(condition, detail string, on bool) {
 		w.stalled = on
 	case "cluster-down":
 		w.apiFault = signals.Fault(value(string(signals.FaultUnavailable)))
+	case "cluster-refuses":
+		w.apiFault = signals.Fault(value(string(signals.FaultRefused)))
 	case "runner-down":
 		w.runnerFault = signals.Fault(value(string(signals.FaultUnavailable)))
 	case "runner-outdated":

@@ -69,7 +69,7 @@ func (in *Inbox) stop(c *candidate, force bool) {
 	if !force && (in.runner == nil && len(r.Unfinished) > 0 || in.runner != nil && in.runner.busy()) {
 		return
 	}
-	c.begin()
+	in.begin(c)
 	r.Do(saving(c.entry))
 	if force && c.closes() {
 		through := c.sequence

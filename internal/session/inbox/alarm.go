@@ -34,7 +34,7 @@ func (in *Inbox) setAlarm(c *candidate, request *events.SessionWake) {
 		in.reject(c, refusal)
 		return
 	}
-	c.begin()
+	in.begin(c)
 	c.entry.Alarm = wake
 	in.record.Do(saving(c.entry))
 	in.record.Schedule(alarmOf(c, request))

@@ -22,18 +22,25 @@ func rejected(refusal *events.Refusal) events.Result {
 }
 
 // begin makes the entry, in memory, that of the candidate's own message.
-func (c *candidate) begin() {
+func (in *Inbox) begin(c *candidate) {
+	if c.entry.Exists() && !c.own() {
+		in.proveCurrent()
+	}
 	*c.entry = record.Entry{
 		Stamp: c.entry.Stamp, Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), OutputAfter: c.outputSeen,
 	}
 }
+
+// proveCurrent ends a task that has been superseded. Its successor may have rejected the event at
+// hand, and the ledger no longer shows that once another message has had the same source and id.
+func (in *Inbox) proveCurrent() { in.record.Save() }
 
 func saving(entry *record.Entry) SaveEntry { return SaveEntry{*entry, &entry.Stamp} }
 
 // answer gives an event that was not handed over its result. A conflict ends the task: another has
 // judged this event, and the next will see how.
 func (in *Inbox) answer(c *candidate, result events.Result) {
-	c.begin()
+	in.begin(c)
 	in.setResult(c.entry, result)
 	in.record.Do(Settle{SaveEntry: saving(c.entry)})
 	in.finish(c.Item)

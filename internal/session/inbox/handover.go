@@ -62,7 +62,7 @@ func (in *Inbox) start(c *candidate) {
 			return
 		}
 	}
-	c.begin()
+	in.begin(c)
 	entry := c.entry
 	entry.Journal, entry.Pod, entry.HandedAt, entry.Span = in.record.Journal, in.record.Pod, in.now.UTC(), span
 	if exec, ok := c.Request.(*events.Exec); ok {

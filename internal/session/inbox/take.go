@@ -67,6 +67,7 @@ func (in *Inbox) repeat(c *candidate) (seen bool) {
 		return false
 	case entry.Cause.Digest != c.Cause.Digest:
 		// The entry stays that of the event that had the id first.
+		in.proveCurrent()
 		in.answerAside(c, rejected(refuse(events.ReasonIDReused,
 			"this source and id have been used for an event with another type or data; use a new id")))
 		return true
@@ -74,6 +75,9 @@ func (in *Inbox) repeat(c *candidate) (seen bool) {
 		if c.own() && entry.Journal != "" && !entry.LetSleep {
 			// Quick work may have come and gone without the record being saved.
 			in.Touched(entry.SettledAt)
+		}
+		if entry.Log != c.queue.log.ID || entry.Cause.Sequence > c.sequence {
+			in.proveCurrent()
 		}
 		in.record.Do(Repeat{Entry: *entry, Log: c.queue.log.ID, Cause: c.Cause})
 	case entry.Journal != "":

@@ -43,7 +43,7 @@ func TestTranscripts(t *testing.T) {
 var (
 	address = events.Address{Tenant: "t", Session: "s"}
 	ref     = sandbox.Ref{Tenant: "t", Session: "s", Incarnation: 1}
-	epoch   = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	dawn    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
 type player struct {
@@ -54,7 +54,7 @@ type player struct {
 }
 
 func play(t *testing.T, script string) string {
-	p := &player{t: t, state: New(address), now: epoch, facts: signals.Facts{
+	p := &player{t: t, state: New(address), now: dawn, facts: signals.Facts{
 		Open: true, Ref: ref, IdleTimeout: 5 * time.Minute, StartTimeout: time.Minute, FallbackRead: 5 * time.Second,
 	}}
 	var out strings.Builder
@@ -144,10 +144,10 @@ func (p *player) record(args map[string]string) {
 	if alarm, ok := args["alarm"]; ok && alarm == "" {
 		p.facts.AlarmAt = time.Time{}
 	} else if ok {
-		p.facts.AlarmAt = epoch.Add(p.duration(alarm))
+		p.facts.AlarmAt = dawn.Add(p.duration(alarm))
 	}
 	if lifetime, ok := args["lifetime"]; ok {
-		p.facts.CloseAt = epoch.Add(p.duration(lifetime))
+		p.facts.CloseAt = dawn.Add(p.duration(lifetime))
 	}
 }
 
