@@ -22,8 +22,10 @@ var update = flag.Bool("update", false, "rewrite the transcripts with what the c
 
 // TestTranscripts plays each file in testdata. A line is a command, and the indented lines after it
 // are what followed, so a change of behaviour shows as a diff.
-func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
+func TestTranscripts(t *testing.T) { playAll(t, "testdata/*.txt", play) }
+
+func playAll(t *testing.T, pattern string, play func(t *testing.T, script string) string) {
+	paths, err := filepath.Glob(pattern)
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {

@@ -1,11 +1,8 @@
-package lifecycle
+package session_test
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,49 +10,26 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/lifecycle"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-var update = flag.Bool("update", false, "rewrite the transcripts with what the code does now")
+// TestLifecycleTranscripts plays the lifecycle alone. A line is an input, and the indented line after
+// it is the phase and the effects that followed.
+func TestLifecycleTranscripts(t *testing.T) { playAll(t, "testdata/lifecycle/*.txt", playLifecycle) }
 
-// TestTranscripts plays each file in testdata. A line is an input, and the indented line after
-// it is the phase and the effects that followed, so a change of behaviour shows as a diff.
-func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	require.NoError(t, err)
-	require.NotEmpty(t, paths)
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			require.NoError(t, err)
-			got := play(t, string(want))
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
-				return
-			}
-			require.Equal(t, string(want), got)
-		})
-	}
-}
-
-var (
-	address = events.Address{Tenant: "t", Session: "s"}
-	ref     = sandbox.Ref{Tenant: "t", Session: "s", Incarnation: 1}
-	dawn    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-)
-
-type player struct {
+type lifecyclePlayer struct {
 	t     *testing.T
-	state State
+	state lifecycle.State
 	now   time.Time
 	facts signals.Facts
 }
 
-func play(t *testing.T, script string) string {
-	p := &player{t: t, state: New(address), now: dawn, facts: signals.Facts{
-		Open: true, Ref: ref, IdleTimeout: 5 * time.Minute, StartTimeout: time.Minute, FallbackRead: 5 * time.Second,
+func playLifecycle(t *testing.T, script string) string {
+	p := &lifecyclePlayer{t: t, state: lifecycle.New(address), now: dawn, facts: signals.Facts{
+		Open: true, Ref: refOf(1), IdleTimeout: 5 * time.Minute, StartTimeout: time.Minute, FallbackRead: 5 * time.Second,
 	}}
 	var out strings.Builder
 	for line := range strings.Lines(script) {
@@ -79,26 +53,26 @@ func arguments(words []string) map[string]string {
 	return args
 }
 
-func (p *player) step(verb string, args map[string]string) string {
+func (p *lifecyclePlayer) step(verb string, args map[string]string) string {
 	p.now = p.now.Add(p.duration(args["after"]))
-	var effects Effects
+	var effects lifecycle.Effects
 	var inputs []signals.Input
 	if verb != "tick" {
 		inputs = append(inputs, p.input(verb, args))
 	}
-	p.state, effects = Step(p.state, p.now, inputs...)
+	p.state, effects = lifecycle.Step(p.state, p.now, inputs...)
 
 	// Each step goes through JSON, as it may at a continue-as-new.
 	stored, err := json.Marshal(p.state)
 	require.NoError(p.t, err)
-	p.state = State{}
+	p.state = lifecycle.State{}
 	require.NoError(p.t, json.Unmarshal(stored, &p.state))
-	return string(p.state.Phase) + ": " + describe(effects, p.now)
+	return string(p.state.Phase) + ": " + describeEffects(effects, p.now)
 }
 
-func (p *player) input(verb string, args map[string]string) signals.Input {
+func (p *lifecyclePlayer) input(verb string, args map[string]string) signals.Input {
 	status := sandbox.Status{
-		Ref: ref, Phase: sandbox.Phase(args["sandbox"]), UID: args["uid"], PodUID: args["pod"],
+		Ref: refOf(1), Phase: sandbox.Phase(args["sandbox"]), UID: args["uid"], PodUID: args["pod"],
 		Generation: int64(p.number(args["gen"])), Message: args["message"], Storage: args["storage"],
 	}
 	switch verb {
@@ -122,7 +96,7 @@ func (p *player) input(verb string, args map[string]string) signals.Input {
 }
 
 // record changes the facts as the task in flight would have changed the session's record.
-func (p *player) record(args map[string]string) {
+func (p *lifecyclePlayer) record(args map[string]string) {
 	task := p.state.Task
 	require.NotNil(p.t, task, "no task is in flight")
 	if task.Notice != nil {
@@ -151,7 +125,7 @@ func (p *player) record(args map[string]string) {
 	}
 }
 
-func describe(effects Effects, now time.Time) string {
+func describeEffects(effects lifecycle.Effects, now time.Time) string {
 	var parts []string
 	add := func(when bool, format string, args ...any) {
 		if when {
@@ -179,7 +153,7 @@ func describe(effects Effects, now time.Time) string {
 	return strings.Join(parts, ", ")
 }
 
-func (p *player) duration(text string) time.Duration {
+func (p *lifecyclePlayer) duration(text string) time.Duration {
 	if text == "" {
 		return 0
 	}
@@ -188,7 +162,7 @@ func (p *player) duration(text string) time.Duration {
 	return d
 }
 
-func (p *player) number(text string) uint64 {
+func (p *lifecyclePlayer) number(text string) uint64 {
 	if text == "" {
 		return 0
 	}
