@@ -96,6 +96,7 @@ func TestAttachAsksAgainWhetherTheSessionExists(t *testing.T) {
 		a, _, _ := newApp()
 		session := session{Session: c.Session("s"), client: c, name: "s"}
 		assert.ErrorIs(t, a.attach(ctx, session, session.Attach(source, "1"), client.Output{}), client.ErrNotFound)
+		synctest.Wait() // The explainer may have a question on its way.
 	})
 }
 
