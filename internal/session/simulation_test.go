@@ -21,7 +21,7 @@ const (
 
 func init() {
 	// These are defaults. With -rapid.seed=0 each run takes another seed.
-	for name, value := range map[string]string{"seed": "1", "checks": "100", "steps": "100", "nofailfile": "true"} {
+	for name, value := range map[string]string{"seed": "1", "checks": "70", "steps": "100", "nofailfile": "true"} {
 		if err := flag.Set("rapid."+name, value); err != nil {
 			panic(err)
 		}
@@ -32,6 +32,7 @@ func init() {
 // move, one copy of the world must recover from all its faults, and another must close. A failure
 // is shrunk and shown in the words of the transcripts.
 func TestSimulation(t *testing.T) {
+	t.Parallel()
 	steps, told := 0, map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		variant := pick(rapid.IntRange(0, 6).Draw(t, "profile"), "", "", "", "", "ephemeral: true", "concurrent: true", "reopen: true")

@@ -25,6 +25,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts with what the c
 func TestTranscripts(t *testing.T) { playAll(t, "testdata/*.txt", play) }
 
 func playAll(t *testing.T, pattern string, play func(t *testing.T, script string) string) {
+	t.Parallel()
 	paths, err := filepath.Glob(pattern)
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)

@@ -48,8 +48,7 @@ var coreSabotages = map[string]sabotage{
 	},
 }
 
-// TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant. The
-// seed is fixed, so a change to the moves may call for another.
+// TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant.
 func TestTheSimulationCatchesSabotage(t *testing.T) {
 	root, err := filepath.Abs("../..")
 	require.NoError(t, err)
@@ -61,7 +60,7 @@ func TestTheSimulationCatchesSabotage(t *testing.T) {
 				return
 			}
 			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "./internal/session",
-				"-run", "^TestSimulation$", "-rapid.seed=1", "-rapid.shrinktime=0")
+				"-run", "^TestSimulation$", "-rapid.seed=1", "-rapid.checks=1000", "-rapid.shrinktime=0")
 			simulation.Dir = root
 			output, err := simulation.CombinedOutput()
 			require.Error(t, err, "the simulation found nothing wrong")
