@@ -43,7 +43,7 @@ func TestImports(t *testing.T) {
 		"./services/broker":            {temporal},
 		"./cmd/lullwake-runner":        {temporal, kubernetes, nats, "go.opentelemetry.io/otel/sdk", "github.com/prometheus"},
 	}
-	// No service imports another, and no package of the worker does: worker.go joins them.
+	// No service imports another, and no package of the worker does: tasks.go joins them.
 	for _, folder := range []string{"./services/", "./services/worker/internal/"} {
 		siblings, err := os.ReadDir(filepath.Join(root, folder))
 		require.NoError(t, err)

@@ -4,41 +4,33 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
-	"github.com/lullwake/lullwake/services/worker/internal/serve"
 )
 
 const nudgeActivity = "Nudge"
 
-// activities adapts the tasks to Temporal's SDK.
-type activities struct {
-	config Config
-	tasks  *tasks
-	logger zerolog.Logger
-}
-
-func (a *activities) perform(ctx context.Context, t signals.Task) (signals.TaskDone, error) {
+// runTask is the Temporal activity of every kind of task.
+func (w *worker) runTask(ctx context.Context, t signals.Task) (signals.TaskDone, error) {
 	// The workflow serves many producers over its life, so its spans are linked to theirs, not under them.
 	rung := telemetry.Within(ctx, t.TraceParent, "")
 	ctx, span := telemetry.Tracer().Start(ctx, "task "+string(t.Kind), trace.WithNewRoot(),
 		trace.WithLinks(trace.LinkFromContext(rung)), trace.WithAttributes(telemetry.About(t.Address)...))
 	defer span.End()
-	logger := a.logger.With().Ctx(rung).Str("tenant", t.Address.Tenant).Str("session", t.Address.Session).
+	logger := w.logger.With().Ctx(rung).Str("tenant", t.Address.Tenant).Str("session", t.Address.Session).
 		Str("task", string(t.Kind)).Logger()
-	ctx, finish := a.whileWanted(logger.WithContext(ctx))
+	ctx, finish := w.whileWanted(logger.WithContext(ctx))
 	defer finish()
 
-	done, err := a.tasks.perform(ctx, t)
+	done, err := w.perform(ctx, t)
 	if err == nil {
 		return done, nil
 	}
-	failure := a.tasks.explain(ctx, t, err)
+	failure := w.explain(ctx, t, err)
 	span.SetStatus(codes.Error, string(failure.Fault))
 	logger.Warn().Err(err).Str("fault", string(failure.Fault)).Msg("the task failed")
 	return signals.TaskDone{}, temporal.NewApplicationErrorWithOptions(failure.Message, string(failure.Fault),
@@ -49,12 +41,12 @@ func (a *activities) perform(ctx context.Context, t signals.Task) (signals.TaskD
 		})
 }
 
-func (a *activities) nudge(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
-	reply, _ := serve.Nudge(ctx, a.config.NATS, nudge) // with an empty one, the workflow asks again
+func (w *worker) nudge(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
+	reply, _ := w.ask(ctx, nudge) // with an empty one, the workflow asks again
 	return reply, nil
 }
 
-// taskFailure undoes what perform did to an error. Any other, such as a timeout, is our own.
+// taskFailure undoes what runTask did to an error. Any other, such as a timeout, is our own.
 func taskFailure(err error) signals.TaskFailed {
 	failure := signals.TaskFailed{Fault: signals.FaultOurs, Message: err.Error()}
 	if applicationErr, ok := errors.AsType[*temporal.ApplicationError](err); ok {

@@ -21,13 +21,13 @@ func beatInterval(timeout time.Duration) time.Duration { return max(timeout/4, t
 
 // whileWanted heartbeats for an activity until finish is called. The context that it returns ends
 // early if Temporal has given up on the activity.
-func (a *activities) whileWanted(ctx context.Context) (_ context.Context, finish context.CancelFunc) {
+func (w *worker) whileWanted(ctx context.Context) (_ context.Context, finish context.CancelFunc) {
 	info := activity.GetInfo(ctx)
 	ctx, finish = context.WithCancel(ctx)
 	go func() {
 		defer finish()
-		heartbeat(ctx, beatInterval(cmp.Or(info.HeartbeatTimeout, a.config.Tuning.HeartbeatTimeout)), func(ctx context.Context) error {
-			return a.config.Temporal.RecordActivityHeartbeat(ctx, info.TaskToken)
+		heartbeat(ctx, beatInterval(cmp.Or(info.HeartbeatTimeout, w.Tuning.HeartbeatTimeout)), func(ctx context.Context) error {
+			return w.Temporal.RecordActivityHeartbeat(ctx, info.TaskToken)
 		})
 	}()
 	return ctx, finish

@@ -6,7 +6,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/store"
 )
 
@@ -23,9 +22,7 @@ func migrateLifetimes(ctx context.Context, config Config, streams *store.Store) 
 		}
 		record, failure := streams.Record(ctx, address)
 		if failure == nil && record.MayHaveUnaskedLifetime() {
-			call, cancel := context.WithTimeout(ctx, temporalTimeout)
-			failure = ring.Rouse(call, config.Temporal, config.TaskQueue, address)
-			cancel()
+			failure = config.rouse(ctx, address)
 			time.Sleep(migrateGap)
 		}
 		if failure != nil {

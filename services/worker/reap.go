@@ -68,12 +68,12 @@ func sentence(f reaper.Finding, dryRun bool) string {
 }
 
 // reapOnSchedule is the activity that makes a pass.
-func (a *activities) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
-	ctx, finish := a.whileWanted(a.logger.WithContext(ctx))
+func (w *worker) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
+	ctx, finish := w.whileWanted(w.logger.WithContext(ctx))
 	defer finish()
 
-	dryRun := a.config.Tuning.ReapDryRun
-	return reap(ctx, a.config, a.tasks.store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
+	dryRun := w.Tuning.ReapDryRun
+	return reap(ctx, w.Config, w.store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
 		level := zerolog.InfoLevel
 		switch f.Action {
 		case reaper.Skip, reaper.Leave:
@@ -81,7 +81,7 @@ func (a *activities) reapOnSchedule(ctx context.Context) (reaper.Summary, error)
 		case reaper.Trim:
 			level = zerolog.DebugLevel
 		}
-		a.logger.WithLevel(level).Str("task", reapActivity).Str("action", string(f.Action)).Msg(sentence(f, dryRun))
+		w.logger.WithLevel(level).Str("task", reapActivity).Str("action", string(f.Action)).Msg(sentence(f, dryRun))
 	})
 }
 

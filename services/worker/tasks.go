@@ -7,11 +7,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
-	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/services/worker/internal/provision"
 	"github.com/lullwake/lullwake/services/worker/internal/quota"
@@ -21,18 +20,6 @@ import (
 // firstDenialPatience is for a session that has nothing to lose yet, where the likely cause is a
 // missing role that its user had better hear of.
 const firstDenialPatience = 15 * time.Second
-
-// tasks joins the worker's packages to perform what a session's lifecycle plans. It knows nothing
-// of Temporal, and keeps nothing between tasks.
-type tasks struct {
-	store     *store.Store
-	catalog   *catalog.Catalog
-	serve     serve.Config
-	provision provision.Config
-	quota     quota.Config
-	// settings are the facts that come from the worker rather than from a record.
-	settings signals.Facts
-}
 
 // timeLimit is the longest that a task of a kind may take.
 func timeLimit(kind signals.TaskKind) time.Duration {
@@ -47,39 +34,40 @@ func timeLimit(kind signals.TaskKind) time.Duration {
 }
 
 // perform makes one attempt at a task.
-func (t *tasks) perform(ctx context.Context, task signals.Task) (done signals.TaskDone, err error) {
-	h, err := hold.Take(ctx, t.store, t.catalog, task)
+func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.TaskDone, err error) {
+	h, err := hold.Take(ctx, w.store, w.Catalog, task)
 	if err != nil {
 		return done, err
 	}
-	if done, moot := h.Moot(time.Now(), t.settings); moot {
+	settings := signals.Facts{FallbackRead: w.Tuning.FallbackRead, HeartbeatTimeout: w.Tuning.HeartbeatTimeout, ContinueAfter: w.Tuning.ContinueAfter}
+	if done, moot := h.Moot(time.Now(), settings); moot {
 		return done, nil
 	}
-	box := provision.New(h, t.provision)
+	box := provision.New(h, w.Provider, w.Egress)
 	switch task.Kind {
 	case signals.Triage, signals.Queue, signals.Serve:
-		done, err = t.read(ctx, h, box)
+		done, err = w.read(ctx, h, box)
 	case signals.Alarm:
-		err = t.doWhatIsDue(ctx, h, box)
+		err = w.doWhatIsDue(ctx, h, box)
 	default:
 		done.Sandbox, err = box.Perform(ctx)
 	}
-	done.Facts = h.Facts(t.settings)
+	done.Facts = h.Facts(settings)
 	done.Facts.StartTimeout = h.Resolve().StartTimeout
 	done.Why.Message, done.Sandbox.Message = record.Clip(done.Why.Message), record.Clip(done.Sandbox.Message)
 	return done, err
 }
 
 // read does the tasks that read the session's events. Queue goes on doing so while it waits for a slot.
-func (t *tasks) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
-	reader, err := serve.NewReader(ctx, h, t.serve)
+func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
+	reader, err := serve.NewReader(ctx, h, serve.Config{NATS: w.NATS, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping})
 	if err != nil {
 		return done, err
 	}
 	if h.Task.Kind == signals.Serve {
 		return serve.Serve(ctx, reader, box)
 	}
-	for candidacy := quota.NewCandidacy(h, t.quota); ; {
+	for candidacy := quota.NewCandidacy(h, quota.Config{Nudge: w.ask, Rouse: w.rouse, Stopping: w.stopping}); ; {
 		if done, err = reader.Triage(ctx); err == nil && done.Want == signals.WantSandbox {
 			done.Want, done.Why, err = candidacy.Seek(ctx)
 		}
@@ -89,8 +77,16 @@ func (t *tasks) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) 
 	}
 }
 
+func (w *worker) ask(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
+	return serve.Nudge(ctx, w.NATS, nudge)
+}
+
+func (c Config) rouse(ctx context.Context, address events.Address) error {
+	return workflows{c.Temporal, c.TaskQueue}.Rouse(ctx, address)
+}
+
 // doWhatIsDue is the task for a session that is not reading its log.
-func (t *tasks) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.Sandbox) error {
+func (w *worker) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.Sandbox) error {
 	for h.WriteFence(time.Now(), 0); h.Pending() || h.SendAlarm(time.Now()); {
 		if err := h.Flush(ctx); err != nil {
 			return err
@@ -104,16 +100,16 @@ func (t *tasks) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.Sa
 		return err
 	}
 	// Only the log's reader can tell that no event is waiting to wake it.
-	return t.quota.Rouse(ctx, h.Address)
+	return w.rouse(ctx, h.Address)
 }
 
 // explain says what a task's failure means for the lifecycle.
-func (t *tasks) explain(ctx context.Context, task signals.Task, err error) signals.TaskFailed {
+func (w *worker) explain(ctx context.Context, task signals.Task, err error) signals.TaskFailed {
 	failure := signals.TaskFailed{Fault: signals.FaultOurs, Message: record.Clip(err.Error())}
 	if superseded, ok := errors.AsType[record.SupersededError](err); ok {
 		failure.Fence = superseded.Fence
 	}
-	switch mayPass := t.noteTrouble(ctx, task, err); {
+	switch mayPass := w.noteTrouble(ctx, task, err); {
 	case !hold.IsSandbox(err):
 	case errors.Is(err, sandbox.ErrRefused) && !mayPass:
 		failure.Fault = signals.FaultRefused
@@ -126,7 +122,7 @@ func (t *tasks) explain(ctx context.Context, task signals.Task, err error) signa
 
 // noteTrouble counts a failure in the record, as one alone cannot say whether it will last. So a
 // denial is tried again before it fails the session, and an event before it is passed over.
-func (t *tasks) noteTrouble(ctx context.Context, task signals.Task, failure error) (mayPass bool) {
+func (w *worker) noteTrouble(ctx context.Context, task signals.Task, failure error) (mayPass bool) {
 	stuck, isStuck := errors.AsType[hold.MessageError](failure)
 	// These two have deadlines of their own.
 	denied := errors.Is(failure, sandbox.ErrDenied) && task.Kind != signals.Delete && task.Kind != signals.Release
@@ -134,7 +130,7 @@ func (t *tasks) noteTrouble(ctx context.Context, task signals.Task, failure erro
 		return false
 	}
 	// The task may have left its own copy half changed.
-	h, err := hold.Take(ctx, t.store, t.catalog, task)
+	h, err := hold.Take(ctx, w.store, w.Catalog, task)
 	if err != nil {
 		return true
 	}

@@ -19,12 +19,9 @@ import (
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
-	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/services/worker/internal/provision"
-	"github.com/lullwake/lullwake/services/worker/internal/quota"
 	"github.com/lullwake/lullwake/services/worker/internal/relay"
-	"github.com/lullwake/lullwake/services/worker/internal/serve"
 )
 
 const (
@@ -90,19 +87,18 @@ func DefaultTuning() Tuning {
 	}
 }
 
+// worker joins the packages under internal, none of which imports another. It keeps nothing between tasks.
+type worker struct {
+	Config
+	store  *store.Store
+	logger zerolog.Logger
+	// stopping is closed when the worker is to stop, so that long tasks can return in good order.
+	stopping <-chan struct{}
+}
+
 // Run works until ctx ends. Commands that are running then go on in their sandboxes, and the
 // next worker picks them up.
 func Run(ctx context.Context, config Config) error {
-	if config.Tuning.FallbackRead <= 0 || config.Tuning.HeartbeatTimeout < time.Second {
-		return fmt.Errorf("the fallback read must be above zero and the heartbeat timeout at least 1s, not %s and %s",
-			config.Tuning.FallbackRead, config.Tuning.HeartbeatTimeout)
-	}
-	if config.Tuning.StreamTimeout < MinStreamTimeout {
-		return fmt.Errorf("the stream timeout must be at least %s, not %s", MinStreamTimeout, config.Tuning.StreamTimeout)
-	}
-	if interval := config.Tuning.ReapInterval; interval != 0 && interval < time.Second {
-		return fmt.Errorf("the reaper's interval must be zero or at least 1s, not %s", interval)
-	}
 	streams, err := store.Open(ctx, config.NATS)
 	if ctx.Err() != nil {
 		return nil
@@ -125,17 +121,17 @@ func Run(ctx context.Context, config Config) error {
 	defer stopRelay()
 
 	fatal := make(chan error, 1)
-	w := sdkworker.New(config.Temporal, config.TaskQueue, sdkworker.Options{
+	poller := sdkworker.New(config.Temporal, config.TaskQueue, sdkworker.Options{
 		MaxConcurrentActivityExecutionSize: maxActivities,
 		WorkerStopTimeout:                  stopTimeout,
 		DeadlockDetectionTimeout:           deadlockTimeout,
 		OnFatalError:                       func(err error) { fatal <- err },
 	})
-	register(w, &activities{config: config, logger: *zerolog.Ctx(ctx), tasks: join(config, streams, ctx.Done())})
-	if err := w.Start(); err != nil {
-		return fmt.Errorf("start the Temporal worker: %w", err)
+	register(poller, &worker{Config: config, store: streams, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)})
+	if err := poller.Start(); err != nil {
+		return fmt.Errorf("start the Temporal worker: %poller", err)
 	}
-	defer w.Stop()
+	defer poller.Stop()
 	background.Go(func() { keepSchedule(ctx, config) })
 	background.Go(func() { migrateLifetimes(ctx, config, streams) })
 	if config.Ready != nil {
@@ -145,37 +141,16 @@ func Run(ctx context.Context, config Config) error {
 	case <-ctx.Done():
 		return nil
 	case err := <-fatal:
-		return fmt.Errorf("the Temporal worker stopped: %w", err)
+		return fmt.Errorf("the Temporal worker stopped: %poller", err)
 	}
 }
 
-// join gives each of the worker's packages what it needs of the others, as none imports another.
-func join(config Config, streams *store.Store, stopping <-chan struct{}) *tasks {
-	return &tasks{
-		store: streams, catalog: config.Catalog,
-		serve:     serve.Config{NATS: config.NATS, Admit: quota.Admit, StreamTimeout: config.Tuning.StreamTimeout, Stopping: stopping},
-		provision: provision.Config{Provider: config.Provider, Egress: config.Egress},
-		quota: quota.Config{
-			Nudge: func(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
-				return serve.Nudge(ctx, config.NATS, nudge)
-			},
-			Rouse: func(ctx context.Context, address events.Address) error {
-				return ring.Rouse(ctx, config.Temporal, config.TaskQueue, address)
-			},
-			Stopping: stopping,
-		},
-		settings: signals.Facts{
-			FallbackRead: config.Tuning.FallbackRead, HeartbeatTimeout: config.Tuning.HeartbeatTimeout, ContinueAfter: config.Tuning.ContinueAfter,
-		},
-	}
-}
-
-func register(registry sdkworker.Registry, a *activities) {
+func register(registry sdkworker.Registry, w *worker) {
 	registry.RegisterWorkflowWithOptions(sessionWorkflow, workflow.RegisterOptions{Name: ring.WorkflowType})
 	for _, kind := range signals.TaskKinds() {
-		registry.RegisterActivityWithOptions(a.perform, activity.RegisterOptions{Name: string(kind)})
+		registry.RegisterActivityWithOptions(w.runTask, activity.RegisterOptions{Name: string(kind)})
 	}
-	registry.RegisterActivityWithOptions(a.nudge, activity.RegisterOptions{Name: nudgeActivity})
+	registry.RegisterActivityWithOptions(w.nudge, activity.RegisterOptions{Name: nudgeActivity})
 	registry.RegisterWorkflowWithOptions(reaperWorkflow, workflow.RegisterOptions{Name: reaperWorkflowType})
-	registry.RegisterActivityWithOptions(a.reapOnSchedule, activity.RegisterOptions{Name: reapActivity})
+	registry.RegisterActivityWithOptions(w.reapOnSchedule, activity.RegisterOptions{Name: reapActivity})
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 // nudgeInterval paces nudges to a Serve task that has not yet started, or not yet returned.
@@ -181,4 +182,38 @@ func (m *machine) due(t time.Time) bool {
 		m.effects.WakeAt = t
 	}
 	return false
+}
+
+// Effects is what the caller of [Step] has to do.
+type Effects struct {
+	// Task is to be started, and its end reported as [signals.TaskDone] or [signals.TaskFailed].
+	Task *signals.Task
+	// Nudge is to be sent to the Serve task in flight, and the reply reported as [signals.Nudged].
+	Nudge *signals.Nudge
+	// WakeAt is when to step again, inputs or none. It replaces the time given before; zero is never.
+	WakeAt time.Time
+	// Continue says to go on in a new run with the returned State.
+	Continue bool
+	// Done says that the session is closed and its log is read to the end.
+	Done bool
+}
+
+// apply is a switch because Temporal's determinism checker does not follow an interface's methods.
+func (m *machine) apply(in signals.Input) {
+	switch in := in.(type) {
+	case signals.Doorbell:
+		m.Log.ring(in)
+	case signals.Observed:
+		m.observed(sandbox.Status(in))
+	case signals.Cancelled:
+		m.Cancelled = true
+	case signals.Yield:
+		m.Yielding = true
+	case signals.Nudged:
+		m.nudged(in)
+	case signals.TaskDone:
+		m.taskDone(in)
+	case signals.TaskFailed:
+		m.taskFailed(in)
+	}
 }

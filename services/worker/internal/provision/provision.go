@@ -26,21 +26,18 @@ const (
 	runnerSettings = "LULLWAKE_"
 )
 
-// Config is where sandboxes come from.
-type Config struct {
-	Provider sandbox.Provider
-	Egress   Egress
-}
-
 // Sandbox is a session's, as one task uses it.
 type Sandbox struct {
-	Config
-	hold  *hold.Hold
-	lease lease
+	Provider sandbox.Provider
+	Egress   Egress
+	hold     *hold.Hold
+	lease    lease
 }
 
 // New returns the sandbox that a task's record names, which need not exist.
-func New(h *hold.Hold, config Config) *Sandbox { return &Sandbox{Config: config, hold: h} }
+func New(h *hold.Hold, provider sandbox.Provider, egress Egress) *Sandbox {
+	return &Sandbox{Provider: provider, Egress: egress, hold: h}
+}
 
 func (s *Sandbox) ref() sandbox.Ref { return s.hold.Ref(s.hold.Address) }
 

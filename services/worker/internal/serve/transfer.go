@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +31,7 @@ const (
 // upload sends an object ahead of its event's work.
 func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 	move := func(ctx context.Context) (err error) {
-		var source sourceReader
+		source := source{limit: math.MaxInt64}
 		if source.Reader, err = s.hold.Store.OpenObject(ctx, s.hold.Address.Tenant, upload.Object); err != nil {
 			return err
 		}
@@ -70,7 +71,7 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 			return hold.OfSandbox(err)
 		}
 		defer content.Close()
-		source := sourceReader{Reader: &cappedReader{Reader: content, limit: limit}}
+		source := source{Reader: content, limit: limit}
 		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source)
 		return cmp.Or(hold.OfSandbox(source.failure()), err)
 	}
@@ -95,37 +96,23 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 	})
 }
 
-// sourceReader remembers why it failed, to tell a copy's two ends apart.
-type sourceReader struct {
-	io.Reader
-	err atomic.Pointer[error]
-}
-
-func (r *sourceReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		r.err.Store(&err)
-	}
-	return n, err
-}
-
-func (r *sourceReader) failure() error {
-	if err := r.err.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// cappedReader fails past a limit, which a sandbox is not trusted to keep.
-type cappedReader struct {
+// source is one end of a copy. It remembers why it failed, to tell that from a failure of the other,
+// and fails past a limit, which a sandbox is not trusted to keep.
+type source struct {
 	io.Reader
 	limit, read int64
+	err         atomic.Pointer[error]
 }
 
-func (r *cappedReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if r.read += int64(n); r.read > r.limit {
-		return 0, wire.Failf("too_large", "the content is over the limit of %d bytes", r.limit)
+func (s *source) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if s.read += int64(n); s.read > s.limit {
+		n, err = 0, wire.Failf("too_large", "the content is over the limit of %d bytes", s.limit)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.err.Store(&err)
 	}
 	return n, err
 }
+
+func (s *source) failure() error { return *cmp.Or(s.err.Load(), new(error)) }
