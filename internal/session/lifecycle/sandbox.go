@@ -34,7 +34,7 @@ func (m *machine) accepted(task *signals.Task, status sandbox.Status) {
 	case m.Phase == Failed:
 		m.Doubt = m.Doubt || m.lostWorkspace(status)
 	case m.Phase != Closing && m.lostWorkspace(status):
-		m.becomeClosing(signals.Why{signals.ReasonWorkspaceLost, m.loss(status)})
+		m.becomeClosing(signals.Why{Reason: signals.ReasonWorkspaceLost, Message: m.loss(status)})
 	case status.Phase == m.Phase.awaited():
 		m.endWait(status)
 	case m.Phase == Suspending && status.Phase == sandbox.PhaseAbsent:
@@ -114,19 +114,19 @@ func (m *machine) checked(status sandbox.Status) {
 	m.Sandbox, m.Doubt = status, false
 	switch {
 	case m.lostWorkspace(status):
-		m.becomeClosing(signals.Why{signals.ReasonWorkspaceLost, m.loss(status)})
+		m.becomeClosing(signals.Why{Reason: signals.ReasonWorkspaceLost, Message: m.loss(status)})
 	case m.Phase == Failed:
 		m.Accepted = m.Accepted && !isRunning(status)
 	case m.Phase == Asleep:
 		if isRunning(status) {
-			m.becomeStarting(signals.Why{signals.ReasonExternal, "the sandbox was resumed from outside"})
+			m.becomeStarting(signals.Why{Reason: signals.ReasonExternal, Message: "the sandbox was resumed from outside"})
 		}
 	case isStopped(status):
-		m.becomeSuspending(signals.Why{signals.ReasonExternal, "the sandbox was suspended from outside"})
+		m.becomeSuspending(signals.Why{Reason: signals.ReasonExternal, Message: "the sandbox was suspended from outside"})
 	case status.Phase != sandbox.PhaseReady || served != "" && status.PodUID != served:
 		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
 		deadline := m.Deadline
-		m.becomeStarting(signals.Why{signals.ReasonPodLost, cmp.Or(ending(status, served), status.Message)})
+		m.becomeStarting(signals.Why{Reason: signals.ReasonPodLost, Message: cmp.Or(ending(status, served), status.Message)})
 		m.Deadline = deadline
 	}
 }

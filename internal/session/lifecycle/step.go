@@ -129,9 +129,9 @@ func (m *machine) closeDue() *signals.Why {
 	case m.Phase == Loading || m.Phase == Closing || m.Phase == Closed:
 		return nil
 	case m.Cancelled:
-		return &signals.Why{signals.ReasonCancelled, "the session's workflow was cancelled"}
+		return &signals.Why{Reason: signals.ReasonCancelled, Message: "the session's workflow was cancelled"}
 	case !m.Facts.CloseAt.IsZero() && m.due(m.Facts.CloseAt):
-		return &signals.Why{signals.ReasonLifetime, "the session reached its maximum lifetime"}
+		return &signals.Why{Reason: signals.ReasonLifetime, Message: "the session reached its maximum lifetime"}
 	}
 	return nil
 }

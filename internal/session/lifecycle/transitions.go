@@ -67,7 +67,7 @@ func (m *machine) becomeFailed(message string) {
 	case Queued:
 		reason = signals.ReasonQuota
 	}
-	m.enter(Failed, signals.Why{reason, message})
+	m.enter(Failed, signals.Why{Reason: reason, Message: message})
 	m.rest(events.StateFailed)
 }
 
