@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/store/budget"
 )
 
@@ -18,7 +19,7 @@ type gauge struct {
 	// log is set for a stream that producers write to.
 	log bool
 	// due asks for a reading.
-	due chan struct{}
+	due await.Flag
 
 	// These are guarded by the meter's lock. fresh is what has been stored since the reading.
 	held, fresh map[string]int64
@@ -31,13 +32,6 @@ type gauge struct {
 
 // grain is how far a tenant's figure may be off.
 func (g *gauge) grain(b budget.Budget) int64 { return max(b.PartOf(g.limit)/32, 16<<10) }
-
-func (g *gauge) ask() {
-	select {
-	case g.due <- struct{}{}:
-	default:
-	}
-}
 
 func (g *gauge) holding(tenant string) budget.Holding {
 	h := budget.Holding{What: g.what, Bytes: g.held[tenant] + g.fresh[tenant], All: g.all}
@@ -55,7 +49,7 @@ func (m *Meter) note(g *gauge, tenant string, size int64) {
 	}
 	g.all += size
 	if g.fresh[tenant] += size; g.fresh[tenant] > g.grain(b) {
-		g.ask()
+		g.due.Raise()
 	}
 }
 

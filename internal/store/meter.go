@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -44,8 +45,8 @@ type Meter struct {
 
 // Meter has the store count what it writes. It must be called before the store is shared, and then run.
 func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
-	logs, answers := make(chan struct{}, 1), make(chan struct{}, 1)
-	newGauge := func(stream, what string, due chan struct{}) *gauge {
+	logs, answers := make(await.Flag, 1), make(await.Flag, 1)
+	newGauge := func(stream, what string, due await.Flag) *gauge {
 		return &gauge{stream: stream, what: what, log: due == logs, due: due, held: map[string]int64{}, fresh: map[string]int64{}}
 	}
 	s.meter = &Meter{
@@ -93,8 +94,8 @@ func (m *Meter) Review() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.budgets = budgetsOf(m.storage, m.tenants())
-	m.input.ask()
-	m.output.ask()
+	m.input.due.Raise()
+	m.output.due.Raise()
 }
 
 func repeat(ctx context.Context, what string, due <-chan struct{}, round func(context.Context) (tense bool, err error)) {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/await"
 )
 
 const (
@@ -104,15 +106,8 @@ func (s *Stream) reset(cause error) {
 // beat counts ticks rather than reading the clock, so that time in which this process did not
 // run is not held against the peer.
 func (s *Stream) beat() {
-	ticker := time.NewTicker(BeatInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.ctx.Done():
-			s.wake()
-			return
-		case <-ticker.C:
-		}
+	defer s.wake()
+	for range await.Ticks(s.ctx, BeatInterval) {
 		s.mu.Lock()
 		s.silent++
 		silent, answered := s.silent, s.answered

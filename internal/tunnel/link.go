@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/await"
 )
 
 // A packet on a link is a stream's id, a length and a frame. A stream's first has an Order instead.
@@ -168,14 +170,11 @@ func (l *Link) dispatch(id uint32, body []byte, serve func(*Stream, Order)) {
 // watch counts ticks, as [Stream.beat] does.
 func (l *Link) watch() {
 	defer l.conn.Close()
-	for ticks := time.Tick(BeatInterval); l.silent.Add(1) <= silentBeats; {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-ticks:
+	for range await.Ticks(l.ctx, BeatInterval) {
+		if l.silent.Add(1) > silentBeats {
+			l.end(errSilent)
 		}
 	}
-	l.end(errSilent)
 }
 
 func broke(err error) error {

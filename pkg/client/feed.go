@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -25,7 +26,7 @@ type feed struct {
 
 // An inbox holds the live answers to one piece of work. Filling it never blocks.
 type inbox struct {
-	ready chan struct{}
+	ready await.Flag
 
 	mu      sync.Mutex
 	answers []event.Event
@@ -54,7 +55,7 @@ func (c *Client) listen(address events.Address, work api.Work) (*inbox, error) {
 		}
 		c.feeds[address.Session] = f
 	}
-	in := &inbox{ready: make(chan struct{}, 1)}
+	in := &inbox{ready: make(await.Flag, 1)}
 	f.inboxes[work] = append(f.inboxes[work], in)
 	return in, nil
 }
@@ -106,21 +107,14 @@ func (in *inbox) put(answer event.Event, size int) {
 	} else {
 		in.answers, in.bytes = append(in.answers, answer), in.bytes+size
 	}
-	in.signal()
+	in.ready.Raise()
 }
 
 func (in *inbox) interrupt() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.missed = true
-	in.signal()
-}
-
-func (in *inbox) signal() {
-	select {
-	case in.ready <- struct{}{}:
-	default:
-	}
+	in.ready.Raise()
 }
 
 // take empties the inbox and says whether any answer may have been missed since the last take.

@@ -9,6 +9,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -73,22 +74,14 @@ func whileAwake(streams *store.Store, ackWait time.Duration) patienceFunc {
 
 // followFloor keeps the doorbells' floor recent. An old one is still true.
 func followFloor(ctx context.Context, consumer *store.Consumer, bells *ringer) error {
-	ticker := time.NewTicker(floorInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-		floor, err := consumer.Floor(ctx)
-		if errors.Is(err, store.ErrConsumerGone) {
+	for range await.Ticks(ctx, floorInterval) {
+		if floor, err := consumer.Floor(ctx); err == nil {
+			bells.floor.Store(floor)
+		} else if errors.Is(err, store.ErrConsumerGone) {
 			return err
 		}
-		if err == nil {
-			bells.floor.Store(floor)
-		}
 	}
+	return nil
 }
 
 func deliveryOf(msg *store.Message, e event.Event, receipt string) delivery {

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
@@ -79,12 +80,7 @@ func Run(ctx context.Context, config Config) error {
 const streamCheck = 2 * time.Second
 
 func keepStreams(ctx context.Context, config Config, streams *store.Store) error {
-	for ticks := time.Tick(streamCheck); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticks:
-		}
+	for range await.Ticks(ctx, streamCheck) {
 		if missing, err := streams.Missing(ctx); err == nil && len(missing) > 0 {
 			zerolog.Ctx(ctx).Warn().Strs("streams", missing).Msg("streams are gone; making them again, empty")
 			if _, err := store.Setup(ctx, config.NATS, config.Streams); err != nil {
@@ -92,6 +88,7 @@ func keepStreams(ctx context.Context, config Config, streams *store.Store) error
 			}
 		}
 	}
+	return nil
 }
 
 func unlessStopped(ctx context.Context, err error) error {

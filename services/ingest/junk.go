@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/store"
 )
 
@@ -19,7 +20,7 @@ var maxJunkHeld = 5000
 type junk struct {
 	log      *store.Log
 	consumer *store.Consumer
-	added    chan struct{}
+	added    await.Flag
 
 	mu    sync.Mutex
 	queue []*heap
@@ -36,7 +37,7 @@ type heap struct {
 }
 
 func newJunk(log *store.Log, consumer *store.Consumer) *junk {
-	return &junk{log: log, consumer: consumer, added: make(chan struct{}, 1), held: map[uint64]*heap{}}
+	return &junk{log: log, consumer: consumer, added: make(await.Flag, 1), held: map[uint64]*heap{}}
 }
 
 func (j *junk) add(sequence uint64, receipt string) {
@@ -57,10 +58,7 @@ func (j *junk) add(sequence uint64, receipt string) {
 		// Otherwise the whole backlog would be delivered again and again, ahead of events.
 		j.consumer.Postpone(receipt, time.Duration(wait)*time.Second)
 	}
-	select {
-	case j.added <- struct{}{}:
-	default:
-	}
+	j.added.Raise()
 }
 
 func (j *junk) next() (h *heap) {

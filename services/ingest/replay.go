@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -33,14 +34,9 @@ func (a *answerer) replay(ctx context.Context, address events.Address, request a
 	}
 
 	// Listening starts before the first read, so that nothing can slip in between.
-	stored := make(chan struct{}, 1)
+	stored := make(await.Flag, 1)
 	if request.Wait > 0 {
-		stop, err := a.store.OnOutput(subject, func() {
-			select {
-			case stored <- struct{}{}:
-			default:
-			}
-		})
+		stop, err := a.store.OnOutput(subject, stored.Raise)
 		if err != nil {
 			return page, err
 		}

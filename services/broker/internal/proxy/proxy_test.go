@@ -221,7 +221,7 @@ func TestTheServerNameMustBeTheTunnelsHost(t *testing.T) {
 		w := r.tunnel("a.test:" + port)
 		w.say(string(sent))
 		assert.Equal(t, string(accessDenied), w.ends())
-		assert.Empty(t, await(t, received))
+		assert.Empty(t, waitFor(t, received))
 	}
 	r.eventually(func() bool { return len(r.denials) == 5 })
 	r.logged("egress denied", `"reason":"server_name"`, "b.test")

@@ -142,10 +142,10 @@ func (r *rig) write(name, content string) {
 func (r *rig) reconfigure(egress, other string) {
 	changed := r.proxy.options.Catalog.Changed()
 	r.write("profiles.yaml", profiles(egress, other))
-	await(r.t, changed)
+	waitFor(r.t, changed)
 }
 
-func await[T any](t testing.TB, from <-chan T) (value T) {
+func waitFor[T any](t testing.TB, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:

@@ -291,7 +291,7 @@ func TestASessionsNameDoesNotGetItAnotherProfilesSecret(t *testing.T) {
 	changed := r.proxy.options.Catalog.Changed()
 	r.write("profiles.yaml", fmt.Sprintf(`{tenants: {acme: {profiles: default}}, profiles: {default: {egress: {%s}},
   admin: {egress: {routes: {db: {upstream: "https://db.test", variable: DB, secretFile: "secrets/{tenant}/one"}}}}}}`, upstream.route("")))
-	await(t, changed)
+	waitFor(t, changed)
 	assert.Equal(t, "hello", r.ask("", "GET", api).text())
 	assert.Equal(t, "Bearer "+theSecret, upstream.last().Header.Get("Authorization"))
 }

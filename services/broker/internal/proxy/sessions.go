@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -53,15 +54,10 @@ func (all *sessions) get(address events.Address) *session {
 }
 
 func (all *sessions) sweepUntil(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			all.sweep(time.Now())
-			return
-		case now := <-time.After(poolIdle):
-			all.sweep(now.Add(-poolIdle))
-		}
+	for now := range await.Ticks(ctx, poolIdle) {
+		all.sweep(now.Add(-poolIdle))
 	}
+	all.sweep(time.Now())
 }
 
 // sweep forgets the sessions that have had nothing open since a time.
