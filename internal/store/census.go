@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -40,11 +39,10 @@ func (s *Store) Census() *Census { return &Census{store: s} }
 
 // Update catches up with the records. If it is cut short, the next goes on from there.
 func (c *Census) Update(ctx context.Context) error {
-	stream, err := c.store.stream(ctx, records.stream())
+	info, err := c.store.info(ctx, records.stream())
 	if err != nil {
 		return err
 	}
-	info := stream.CachedInfo()
 	// After long enough a session may have been closed and forgotten, which leaves nothing to read.
 	if !info.Created.Equal(c.bucket) || info.State.LastSeq < c.through || time.Since(c.updatedAt) > record.Remembered/2 {
 		c.Open, c.bucket, c.through = map[events.Address]Standing{}, info.Created, 0
@@ -111,8 +109,8 @@ func (c *Census) settled(ctx context.Context, subject string, cursor record.Curs
 // long the oldest has waited.
 func (s *Store) Unsignalled(ctx context.Context) (count uint64, oldest time.Duration, err error) {
 	for _, log := range []string{events.InStream, ControlStream} {
-		var consumer jetstream.Consumer
-		if consumer, err = s.js.Consumer(undated{ctx}, log, consumerName); err != nil {
+		consumer, err := s.js.Consumer(undated{ctx}, log, consumerName)
+		if err != nil {
 			return 0, 0, fmt.Errorf("the consumer of %s: %w", log, err)
 		}
 		info := consumer.CachedInfo()
@@ -134,10 +132,6 @@ func (s *Store) Unsignalled(ctx context.Context) (count uint64, oldest time.Dura
 
 // CountDead returns how many dead letters are kept, and how many there have ever been.
 func (s *Store) CountDead(ctx context.Context) (kept, ever uint64, err error) {
-	stream, err := s.stream(ctx, events.DeadStream)
-	if err != nil {
-		return 0, 0, err
-	}
-	state := stream.CachedInfo().State
-	return state.Msgs, state.LastSeq, nil
+	info, err := s.info(ctx, events.DeadStream)
+	return info.State.Msgs, info.State.LastSeq, err
 }

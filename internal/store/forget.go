@@ -18,11 +18,8 @@ func entriesOf(address events.Address) string { return ledger.subject(recordKey(
 
 // LedgerEnd returns the last sequence of the ledger.
 func (s *Store) LedgerEnd(ctx context.Context) (uint64, error) {
-	stream, err := s.stream(ctx, ledger.stream())
-	if err != nil {
-		return 0, err
-	}
-	return stream.CachedInfo().State.LastSeq, nil
+	info, err := s.info(ctx, ledger.stream())
+	return info.State.LastSeq, err
 }
 
 // EntriesBy counts the session's ledger entries from no later than t, and returns the sequence

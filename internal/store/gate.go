@@ -32,36 +32,39 @@ func Gated(config jetstream.StreamConfig) bool {
 	return slices.Contains(config.Subjects, events.InPrefix+gatedToken) || slices.Contains(config.Subjects, events.ControlPrefix+gatedToken)
 }
 
+// change is a stream's config, and what it is to become.
+type change struct{ old, config jetstream.StreamConfig }
+
 // guard shuts out the tenants that overrun a log, and lets the others in. It works from what the
 // streams show, so any worker can finish or undo what another began.
 func (m *Meter) guard(ctx context.Context) (tense bool, err error) {
-	in, err := m.store.stream(ctx, m.input.stream)
+	in, err := m.store.info(ctx, m.input.stream)
 	if err != nil {
 		return false, err
 	}
-	tenants := slices.Sorted(maps.Keys(m.share(StorageOf(in.CachedInfo().Config))))
+	tenants := slices.Sorted(maps.Keys(m.share(StorageOf(in.Config))))
 	var refused []string
-	var changes [][2]jetstream.StreamConfig
+	var changes []change
 	for prefix, g := range map[string]*gauge{events.InPrefix: m.input, events.ControlPrefix: m.control} {
 		if err := m.read(ctx, g); err != nil {
 			return false, err
 		}
 		// The count may have taken a while, and ingest may have changed the stream meanwhile.
-		stream, err := m.store.stream(ctx, g.stream)
+		info, err := m.store.info(ctx, g.stream)
 		if err != nil {
 			return false, err
 		}
-		info := stream.CachedInfo()
 		admitted, shut := m.sort(g, prefix, tenants)
 		refused = append(refused, shut...)
-		changes = append(changes, [2]jetstream.StreamConfig{info.Config, gated(info, admitted)})
-		tense = tense || admitted != nil || Gated(info.Config)
+		config := gated(info, admitted)
+		changes = append(changes, change{info.Config, config})
+		tense = tense || admitted != nil || Gated(info.Config) || config.MaxBytes != info.Config.MaxBytes
 	}
-	if !tense && !slices.ContainsFunc(changes, func(c [2]jetstream.StreamConfig) bool { return c[0].MaxBytes != c[1].MaxBytes }) {
+	if !tense {
 		return false, nil
 	}
 	slices.Sort(refused)
-	return true, m.store.regate(ctx, changes, refused, in.CachedInfo().Config.Replicas)
+	return true, m.store.regate(ctx, changes, refused, in.Config.Replicas)
 }
 
 // sort returns the subjects that a log is to take, or nil for all, and those to be refused.
@@ -112,23 +115,21 @@ func gated(info *jetstream.StreamInfo, admitted []string) jetstream.StreamConfig
 }
 
 // regate takes each subject from the stream that has it before it gives it to the other.
-func (s *Store) regate(ctx context.Context, changes [][2]jetstream.StreamConfig, refused []string, replicas int) error {
-	var was []string
-	if full, err := s.stream(ctx, FullStream); err == nil {
-		was = full.CachedInfo().Config.Subjects
-	} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+func (s *Store) regate(ctx context.Context, changes []change, refused []string, replicas int) error {
+	full, err := s.info(ctx, FullStream)
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
+	was := full.Config.Subjects
 	still := slices.DeleteFunc(slices.Clone(was), func(subject string) bool { return !slices.Contains(refused, subject) })
 	if err := s.refuse(ctx, was, still, replicas); err != nil {
 		return err
 	}
-	for _, change := range changes {
-		old, config := change[0], change[1]
-		err := s.update(ctx, old, config)
+	for _, c := range changes {
+		err := s.update(ctx, c.old, c.config)
 		if noRoom(err) {
-			config.MaxBytes, config.Metadata = old.MaxBytes, old.Metadata
-			err = s.update(ctx, old, config)
+			c.config.MaxBytes, c.config.Metadata = c.old.MaxBytes, c.old.Metadata
+			err = s.update(ctx, c.old, c.config)
 		}
 		if err != nil {
 			return err

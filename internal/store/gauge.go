@@ -58,11 +58,10 @@ func (m *Meter) read(ctx context.Context, g *gauge) error {
 	m.mu.Lock()
 	covered, before := maps.Clone(g.fresh), g.all
 	m.mu.Unlock()
-	stream, err := m.store.stream(ctx, g.stream)
+	info, err := m.store.info(ctx, g.stream)
 	if err != nil {
 		return err
 	}
-	info := stream.CachedInfo()
 	all := int64(info.State.Bytes)
 
 	m.mu.Lock()

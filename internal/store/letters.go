@@ -36,10 +36,7 @@ type Letters struct {
 
 // OpenLetters does not wait for the stream, as [Open] does.
 func OpenLetters(ctx context.Context, conn *nats.Conn) (*Letters, error) {
-	s, err := newStore(conn)
-	if err != nil {
-		return nil, err
-	}
+	s := newStore(conn)
 	stream, err := s.stream(ctx, events.DeadStream)
 	return &Letters{store: s, stream: stream}, err
 }

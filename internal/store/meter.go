@@ -188,9 +188,9 @@ func (s *Store) shortage(ctx context.Context, tenant string, brought int64, leve
 	}
 	// Clients delete their objects as soon as they are done with them, and nothing announces that.
 	if without, _ := m.pressure(tenant, math.MaxInt64); without < level {
-		if stream, err := s.stream(ctx, blob.Stream(tenant)); err == nil {
+		if info, err := s.info(ctx, blob.Stream(tenant)); err == nil {
 			m.mu.Lock()
-			m.objects[tenant] = int64(stream.CachedInfo().State.Bytes)
+			m.objects[tenant] = int64(info.State.Bytes)
 			m.mu.Unlock()
 		}
 		if pressure, cause = m.pressure(tenant, brought); pressure < level {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,21 +44,19 @@ func budgetsOf(storage int64, tenants map[string]Tenant) map[string]budget.Budge
 // EnsureObjects creates the tenant's object store, and has it follow a change in the retention or
 // the copies of output.
 func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
-	out, err := s.stream(ctx, events.OutStream)
+	out, err := s.info(ctx, events.OutStream)
 	if err != nil {
 		return err
 	}
-	like := out.CachedInfo().Config
-	existing, err := s.stream(ctx, blob.Stream(tenant))
+	existing, err := s.info(ctx, blob.Stream(tenant))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		// This does until FitObjects gives it its tenant's share.
-		return s.createObjects(ctx, tenant, like, StorageOf(like)/32, nil)
+		return s.createObjects(ctx, tenant, out.Config, StorageOf(out.Config)/32, nil)
 	}
 	if err != nil {
 		return err
 	}
-	old := existing.CachedInfo().Config
-	return s.update(ctx, old, following(old, like))
+	return s.update(ctx, existing.Config, following(existing.Config, out.Config))
 }
 
 // FitObjects gives each tenant an object store with its share of the storage, and takes back the
@@ -120,7 +117,7 @@ func (s *Store) OutdatedObjects(ctx context.Context) (tenants []string, err erro
 
 // objectStores returns the config of the output stream, and the object stores by tenant.
 func (s *Store) objectStores(ctx context.Context) (out jetstream.StreamConfig, stores map[string]*jetstream.StreamInfo, err error) {
-	stream, err := s.stream(ctx, events.OutStream)
+	output, err := s.info(ctx, events.OutStream)
 	if err != nil {
 		return out, nil, err
 	}
@@ -132,7 +129,7 @@ func (s *Store) objectStores(ctx context.Context) (out jetstream.StreamConfig, s
 			stores[tenant] = info
 		}
 	}
-	return stream.CachedInfo().Config, stores, errors.Join(all.Err(), ctx.Err())
+	return output.Config, stores, errors.Join(all.Err(), ctx.Err())
 }
 
 func (s *Store) createObjects(ctx context.Context, tenant string, like jetstream.StreamConfig, size int64, files api.FileSizes) error {
@@ -174,7 +171,7 @@ func likeness(out jetstream.StreamConfig) string {
 // following returns an object store's config with what has changed in the output stream's.
 func following(config, out jetstream.StreamConfig) jetstream.StreamConfig {
 	was, is := strings.Fields(config.Metadata[likeKey]), strings.Fields(likeness(out))
-	if reflect.DeepEqual(was, is) {
+	if slices.Equal(was, is) {
 		return config
 	}
 	// If it is not known what has changed, it only ever gets more.

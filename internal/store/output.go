@@ -49,13 +49,11 @@ func (s *Store) OutputSeen() uint64 { return s.outSeen.Load() }
 
 // OutputEnd returns the last sequence of the output stream.
 func (s *Store) OutputEnd(ctx context.Context) (uint64, error) {
-	stream, err := s.stream(ctx, events.OutStream)
-	if err != nil {
-		return 0, err
+	info, err := s.info(ctx, events.OutStream)
+	if err == nil {
+		s.outSeen.Store(info.State.LastSeq)
 	}
-	end := stream.CachedInfo().State.LastSeq
-	s.outSeen.Store(end)
-	return end, nil
+	return info.State.LastSeq, err
 }
 
 // NextOutput returns the first message on an output subject at or after a sequence, or nil.

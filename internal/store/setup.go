@@ -46,10 +46,7 @@ const (
 // Setup creates the streams and buckets, or brings them in line with settings. It waits for
 // JetStream, and is safe to repeat and to run from several processes at once.
 func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, error) {
-	s, err := newStore(conn)
-	if err != nil {
-		return nil, err
-	}
+	s := newStore(conn)
 	s.ackWait = settings.AckWait
 	// For a second after the room has been measured, a cluster may still take it for reserved.
 	doubts := 30
@@ -116,8 +113,8 @@ func wasUsed(info *jetstream.StreamInfo) bool {
 // existing returns those of Setup's streams that there are.
 func (s *Store) existing(ctx context.Context) (infos []*jetstream.StreamInfo, err error) {
 	for _, config := range (Settings{}).streams(0) {
-		if stream, err := s.stream(ctx, config.Name); err == nil {
-			infos = append(infos, stream.CachedInfo())
+		if info, err := s.info(ctx, config.Name); err == nil {
+			infos = append(infos, info)
 		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, err
 		}
@@ -140,7 +137,7 @@ func (s *Store) Missing(ctx context.Context) (names []string, err error) {
 }
 
 func (s *Store) ensure(ctx context.Context, wanted jetstream.StreamConfig, given Settings) error {
-	existing, err := s.stream(ctx, wanted.Name)
+	old, err := s.info(ctx, wanted.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if wanted.DiscardNewPerSubject {
 			// It may still have subjects of the log that is gone. A worker makes it again if need be.
@@ -154,7 +151,6 @@ func (s *Store) ensure(ctx context.Context, wanted jetstream.StreamConfig, given
 	if err != nil {
 		return err
 	}
-	old := existing.CachedInfo()
 	config := given.revised(old.Config, wanted)
 	if err := s.spareStored(ctx, &config, old, given); err != nil {
 		return err

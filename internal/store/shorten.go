@@ -36,19 +36,19 @@ type shortened struct {
 // ShortenResults takes the bodies out of the large results that are older than all that the output
 // stream holds, and returns how many there were. With dryRun it only counts.
 func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) (count int, err error) {
-	out, err := s.stream(ctx, events.OutStream)
+	out, err := s.info(ctx, events.OutStream)
 	if err != nil {
 		return 0, err
 	}
-	entries, err := s.stream(ctx, ledger.stream())
+	entries, err := s.info(ctx, ledger.stream())
 	if err != nil {
 		return 0, err
 	}
 	before := now.Add(-keepWhole)
-	if limit := entries.CachedInfo().Config.MaxBytes; limit > 0 && entries.CachedInfo().State.Bytes > uint64(limit/2) {
+	if limit := entries.Config.MaxBytes; limit > 0 && entries.State.Bytes > uint64(limit/2) {
 		before = now.Add(-keepCramped)
 	}
-	if state := out.CachedInfo().State; state.Msgs > 0 && state.FirstTime.Before(before) {
+	if state := out.State; state.Msgs > 0 && state.FirstTime.Before(before) {
 		before = state.FirstTime
 	}
 	var mark shortened

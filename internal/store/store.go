@@ -45,20 +45,14 @@ type Store struct {
 	meter *Meter
 }
 
-func newStore(conn *nats.Conn) (*Store, error) {
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout))
-	if err != nil {
-		return nil, err
-	}
-	return &Store{conn: conn, js: js}, nil
+func newStore(conn *nats.Conn) *Store {
+	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout)) // It fails only for a bad option.
+	return &Store{conn: conn, js: js}
 }
 
 // Open waits until [Setup] has been run, by this process or another.
 func Open(ctx context.Context, conn *nats.Conn) (*Store, error) {
-	s, err := newStore(conn)
-	if err != nil {
-		return nil, err
-	}
+	s := newStore(conn)
 	return s, Await(ctx, "the streams, which ingest creates", func() error {
 		// Setup creates the input stream last.
 		if _, err := s.stream(ctx, events.InStream); err != nil {
@@ -102,6 +96,15 @@ func (s *Store) stream(ctx context.Context, name string) (jetstream.Stream, erro
 		return nil, fmt.Errorf("stream %s: %w", name, err)
 	}
 	return stream, nil
+}
+
+// info is empty after an error.
+func (s *Store) info(ctx context.Context, name string) (*jetstream.StreamInfo, error) {
+	stream, err := s.stream(ctx, name)
+	if err != nil {
+		return &jetstream.StreamInfo{}, err
+	}
+	return stream.CachedInfo(), nil
 }
 
 func (s *Store) publish(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (uint64, error) {
