@@ -82,16 +82,3 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	stamp.Revision = revision
 	return nil
 }
-
-// names returns the last tokens of the subjects that are a prefix and one token, in no order.
-func (s *Store) names(ctx context.Context, b bucket, prefix string) ([]string, error) {
-	counts, err := s.counts(ctx, b.stream(), prefix+"*")
-	if err != nil {
-		return nil, err
-	}
-	names := make([]string, 0, len(counts))
-	for subject := range counts {
-		names = append(names, subject[len(prefix):])
-	}
-	return names, nil
-}

@@ -41,16 +41,16 @@ func (s *Store) EntriesBy(ctx context.Context, address events.Address, t time.Ti
 
 // ForgetEntries deletes the session's ledger entries up to and including a sequence.
 func (s *Store) ForgetEntries(ctx context.Context, address events.Address, through uint64) error {
-	return s.purge(ctx, ledger, entriesOf(address), through)
+	return s.purge(ctx, ledger.stream(), entriesOf(address), through)
 }
 
 // ForgetRecord deletes a record, unless it has been written since it was read.
 func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record *record.Record) error {
-	return s.purge(ctx, records, records.subject(recordKey(address)), record.Revision)
+	return s.purge(ctx, records.stream(), records.subject(recordKey(address)), record.Revision)
 }
 
-func (s *Store) purge(ctx context.Context, b bucket, subject string, through uint64) error {
-	return s.purgeStream(ctx, b.stream(), jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1))
+func (s *Store) purge(ctx context.Context, stream, subject string, through uint64) error {
+	return s.purgeStream(ctx, stream, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1))
 }
 
 func (s *Store) purgeStream(ctx context.Context, name string, which ...jetstream.StreamPurgeOpt) error {

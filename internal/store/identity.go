@@ -74,7 +74,7 @@ func (s *Store) SaveIdentity(ctx context.Context, address events.Address, ident 
 // RevokeIdentity deletes the identity that was read, whatever has been renewed since, and no later one.
 func (s *Store) RevokeIdentity(ctx context.Context, address events.Address, ident *Identity) error {
 	for id := ident.ID; id != "" && ident.ID == id; {
-		err := s.purge(ctx, identities, identities.subject(identityKey(address)), ident.Revision)
+		err := s.purge(ctx, identities.stream(), identities.subject(identityKey(address)), ident.Revision)
 		if err == nil {
 			ident, err = s.Identity(ctx, address)
 		}

@@ -84,10 +84,7 @@ func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) 
 	if err := l.Check(ctx); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	err := l.stream.Purge(ctx, jetstream.WithPurgeSubject(l.subject(address)), jetstream.WithPurgeSequence(through+1))
-	if err != nil {
+	if err := l.stream.Purge(undated{ctx}, jetstream.WithPurgeSubject(l.subject(address)), jetstream.WithPurgeSequence(through+1)); err != nil {
 		return fmt.Errorf("trim %s: %w", l.name, err)
 	}
 	return nil

@@ -77,11 +77,8 @@ func (m *Meter) displaced(w written) (old []written) {
 
 // erase deletes a message, and never a later value of the same key.
 func (s *Store) erase(ctx context.Context, w written) error {
-	switch w.stream {
-	case ledger.stream():
-		return s.purge(ctx, ledger, w.subject, w.sequence)
-	case records.stream():
-		return s.purge(ctx, records, w.subject, w.sequence)
+	if w.stream != events.OutStream {
+		return s.purge(ctx, w.stream, w.subject, w.sequence)
 	}
 	stream, err := s.stream(ctx, events.OutStream)
 	if err != nil {

@@ -61,9 +61,7 @@ func (s *Store) Leave(ctx context.Context, line Line, address events.Address, co
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if err := stream.DeleteMsg(ctx, msg.Sequence); err != nil {
+	if err := stream.DeleteMsg(undated{ctx}, msg.Sequence); err != nil {
 		return fmt.Errorf("leave the line of %s sessions: %w", line, err)
 	}
 	return nil
@@ -75,7 +73,7 @@ var errTicketGone = errors.New("the session's quota ticket is gone")
 // never misses one.
 func (t *Ticket) Ahead(ctx context.Context) (ahead []string, err error) {
 	prefix := tickets.subject(t.line.prefix(t.address.Tenant))
-	all, err := t.store.names(ctx, tickets, prefix)
+	all, err := t.store.counts(ctx, tickets.stream(), prefix+"*")
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +89,8 @@ func (t *Ticket) Ahead(ctx context.Context) (ahead []string, err error) {
 		t.behind[msg.Subject[len(prefix):]], t.searched = true, msg.Sequence
 	}
 	err = errTicketGone
-	for _, name := range all {
-		if name == t.address.Session && !t.behind[name] {
+	for subject := range all {
+		if name := subject[len(prefix):]; name == t.address.Session && !t.behind[name] {
 			err = nil
 		} else if !t.behind[name] {
 			ahead = append(ahead, name)

@@ -22,8 +22,12 @@ func (s *Store) SaveRecord(ctx context.Context, address events.Address, record *
 }
 
 // Sessions returns the names of the tenant's sessions that have a record, sorted.
-func (s *Store) Sessions(ctx context.Context, tenant string) ([]string, error) {
-	names, err := s.names(ctx, records, records.subject(tenant+"."))
+func (s *Store) Sessions(ctx context.Context, tenant string) (names []string, err error) {
+	prefix := records.subject(tenant + ".")
+	counts, err := s.counts(ctx, records.stream(), prefix+"*")
+	for subject := range counts {
+		names = append(names, subject[len(prefix):])
+	}
 	slices.Sort(names)
 	return names, err
 }

@@ -112,7 +112,7 @@ func (w *ledgerWalk) forget(ctx context.Context, msg *Message, entry *record.Ent
 		// Taken for new, a duplicate would delete a workspace.
 		return nil
 	}
-	err := w.store.purge(ctx, ledger, msg.Subject, msg.Sequence)
+	err := w.store.purge(ctx, ledger.stream(), msg.Subject, msg.Sequence)
 	if err == nil {
 		w.freed += int64(len(msg.Subject)+len(msg.Data)) + recordOverhead
 	}
