@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,11 +58,8 @@ func (l *Letters) Next(ctx context.Context, tenant string, after uint64) (*Lette
 // Get returns the letter at a sequence.
 func (l *Letters) Get(ctx context.Context, sequence uint64) (*Letter, error) {
 	msg, err := l.store.get(ctx, events.DeadStream, query{From: sequence})
-	if err != nil {
-		return nil, err
-	}
 	if msg == nil {
-		return nil, ErrNoLetter
+		return nil, cmp.Or(err, ErrNoLetter)
 	}
 	return letterOf(*msg), nil
 }
