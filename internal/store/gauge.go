@@ -41,8 +41,10 @@ func (g *gauge) holding(tenant string) budget.Holding {
 	return h
 }
 
-// note counts what has just been stored. The lock must be held.
+// note counts what has just been stored.
 func (m *Meter) note(g *gauge, tenant string, size int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	b, known := m.budgets[tenant]
 	if !known {
 		tenant = ""

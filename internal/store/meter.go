@@ -36,10 +36,10 @@ type Meter struct {
 	budgets map[string]budget.Budget
 	objects map[string]int64
 	// overdrafts has one for each tenant, and one under "" for all that are not in the profile file.
-	overdrafts map[string]*overdraft
+	overdrafts map[string]overdraft
 
 	// These belong to the goroutine that surveys.
-	relief  map[string]*relief
+	relief  map[string]relief
 	refused map[string]bool
 }
 
@@ -50,8 +50,8 @@ func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
 		return &gauge{stream: stream, what: what, log: due == logs, due: due, held: map[string]int64{}, fresh: map[string]int64{}}
 	}
 	s.meter = &Meter{
-		store: s, tenants: tenants, overdrafts: map[string]*overdraft{}, objects: map[string]int64{},
-		relief: map[string]*relief{}, refused: map[string]bool{},
+		store: s, tenants: tenants, overdrafts: map[string]overdraft{}, objects: map[string]int64{},
+		relief: map[string]relief{}, refused: map[string]bool{},
 		input: newGauge(events.InStream, "waiting input", logs), control: newGauge(ControlStream, "control events", logs),
 		output: newGauge(events.OutStream, "output", answers), ledger: newGauge(ledger.stream(), "ids and results", answers),
 		records: newGauge(records.stream(), "session records", answers), dead: newGauge(events.DeadStream, "dead letters", logs),
@@ -63,8 +63,6 @@ func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
 func (m *Meter) Run(ctx context.Context, ready func()) error {
 	for prefix, g := range map[string]*gauge{events.InPrefix: m.input, events.ControlPrefix: m.control} {
 		stop, err := m.store.subscribe(storedPrefix+prefix+">", func(msg *nats.Msg) {
-			m.mu.Lock()
-			defer m.mu.Unlock()
 			m.note(g, tenantOf(strings.TrimPrefix(msg.Subject, storedPrefix)), m.store.storedSize(msg))
 		})
 		if err != nil {
@@ -204,9 +202,7 @@ func (s *Store) shortage(ctx context.Context, tenant string, brought int64, leve
 func (m *Meter) wrote(ctx context.Context, w written) {
 	for _, g := range []*gauge{m.output, m.ledger, m.records} {
 		if g.stream == w.stream {
-			m.mu.Lock()
 			m.note(g, tenantOf(w.subject), w.size)
-			m.mu.Unlock()
 			m.lend(ctx, w)
 		}
 	}

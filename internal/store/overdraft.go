@@ -62,16 +62,13 @@ func (m *Meter) displaced(w written) (old []written) {
 		return nil
 	}
 	o := m.overdrafts[tenant]
-	if o == nil {
-		o = &overdraft{}
-		m.overdrafts[tenant] = o
-	}
 	o.messages, o.bytes = append(o.messages, w), o.bytes+w.size
 	const least, most = 128 << 10, 32 << 20
 	for limit := min(max(b.PartOf(m.output.limit)/32, least), most); o.bytes > limit && len(o.messages) > 1; {
 		old = append(old, o.messages[0])
 		o.messages, o.bytes = o.messages[1:], o.bytes-o.messages[0].size
 	}
+	m.overdrafts[tenant] = o
 	return old
 }
 

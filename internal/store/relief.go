@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -30,16 +29,14 @@ func (m *Meter) relieve(ctx context.Context, tenant string, retention time.Durat
 	if excess <= 0 {
 		return nil
 	}
-	if m.relief[tenant] == nil {
-		m.relief[tenant] = &relief{}
-	}
 	at := m.relief[tenant]
 	w := &ledgerWalk{
 		store: m.store, tenant: tenant, age: cmp.Or(retention, record.Remembered), wanted: excess,
 		began: time.Now(), sessions: map[string]*standing{},
 	}
-	// The tally would not see it, and the next round would free as much again.
 	defer func() {
+		m.relief[tenant] = at
+		// The tally would not see it, and the next round would free as much again.
 		if m.ledger.tally.bytes != nil {
 			m.ledger.tally.add(ledger.subject(tenant), -w.freed)
 		}
@@ -84,10 +81,8 @@ func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(conte
 		if err != nil {
 			return false, err
 		}
-		var entry record.Entry
-		if json.Unmarshal(msg.Data, &entry) == nil && entry.Version <= formatVersion && entry.Result != nil &&
-			session.since.Sub(entry.SettledAt) > w.age && !slices.Contains(session.keys, tokens[len(tokens)-1]) {
-			if err := visit(ctx, msg, &entry); err != nil && !errors.Is(err, ErrConflict) {
+		if entry := settledIn(msg); entry != nil && session.since.Sub(entry.SettledAt) > w.age && !slices.Contains(session.keys, tokens[len(tokens)-1]) {
+			if err := visit(ctx, msg, entry); err != nil && !errors.Is(err, ErrConflict) {
 				return false, err
 			}
 		}
@@ -96,9 +91,8 @@ func (w *ledgerWalk) walk(ctx context.Context, through *uint64, visit func(conte
 	return false, nil
 }
 
-func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, _ *record.Entry) error {
-	entry := bulky(msg)
-	if entry == nil {
+func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, entry *record.Entry) error {
+	if !bulky(msg, entry) {
 		return nil
 	}
 	err := w.store.shorten(ctx, msg, entry)

@@ -60,7 +60,7 @@ func (s *Store) ShortenResults(ctx context.Context, now time.Time, dryRun bool) 
 		if msg == nil || !msg.Time.Before(before) {
 			return count, err
 		}
-		if entry := bulky(msg); entry != nil {
+		if entry := settledIn(msg); entry != nil && bulky(msg, entry) {
 			if count++; !dryRun {
 				err = s.shorten(ctx, msg, entry)
 			}
@@ -81,17 +81,18 @@ func (s *Store) shorten(ctx context.Context, msg *Message, entry *record.Entry) 
 	return s.save(ctx, ledger, strings.TrimPrefix(msg.Subject, ledger.subject("")), entry)
 }
 
-// bulky returns the entry in a message if it is large, settled and in a format that this release writes.
-func bulky(msg *Message) *record.Entry {
+// settledIn returns the entry in a message if it is settled and in a format that this release writes.
+func settledIn(msg *Message) *record.Entry {
 	entry := &record.Entry{Stamp: record.Stamp{Revision: msg.Sequence}}
-	if len(msg.Data) <= smallEntry || json.Unmarshal(msg.Data, entry) != nil ||
-		entry.Version > formatVersion || entry.Result == nil || entry.Result.Message == bodyGone {
-		return nil
-	}
-	if r := entry.Result; r.Stdout == nil && r.Bytes() == nil && r.Entries == nil && r.Reply == nil {
+	if json.Unmarshal(msg.Data, entry) != nil || entry.Version > formatVersion || entry.Result == nil {
 		return nil
 	}
 	return entry
+}
+
+func bulky(msg *Message, entry *record.Entry) bool {
+	r := entry.Result
+	return len(msg.Data) > smallEntry && r.Message != bodyGone && (r.Stdout != nil || r.Bytes() != nil || r.Entries != nil || r.Reply != nil)
 }
 
 const bodyGone = "the work was done before; its output, content or reply is no longer kept"
