@@ -33,10 +33,7 @@ func (b Bucket) Put(ctx context.Context, name string, content io.Reader) (events
 	}
 	replaces := err == nil
 	// A publisher of its own forgets, when it is cleaned up, the acknowledgements that never came.
-	js, err := jetstream.New(b.Conn)
-	if err != nil {
-		return events.Object{}, err
-	}
+	js, _ := jetstream.New(b.Conn) // It fails only for a bad option.
 	defer js.CleanupPublisher()
 	w := &writer{Bucket: b, js: js, nuid: rand.Text(), closed: b.Conn.StatusChanged(nats.CLOSED)}
 	defer b.Conn.RemoveStatusListener(w.closed)

@@ -11,13 +11,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Message is a stored message.
+// Message is a stored message. The tags are those of the server's answer.
 type Message struct {
-	Subject  string
-	Sequence uint64
-	Time     time.Time
-	Header   nats.Header
-	Data     []byte
+	Subject  string      `json:"subject"`
+	Sequence uint64      `json:"seq"`
+	Time     time.Time   `json:"time"`
+	Header   nats.Header `json:"-"`
+	Data     []byte      `json:"data"`
 }
 
 // Query selects the first message of a subject at or after a sequence, or its last.
@@ -39,13 +39,10 @@ func Get(ctx context.Context, conn *nats.Conn, stream string, q Query) (*Message
 		return nil, err
 	}
 	var response struct {
-		Error   *jetstream.APIError `json:"error"`
-		Message struct {
-			Subject  string    `json:"subject"`
-			Sequence uint64    `json:"seq"`
-			Time     time.Time `json:"time"`
-			Header   []byte    `json:"hdrs"`
-			Data     []byte    `json:"data"`
+		Error  *jetstream.APIError `json:"error"`
+		Stored struct {
+			Message
+			RawHeader []byte `json:"hdrs"`
 		} `json:"message"`
 	}
 	if err := json.Unmarshal(reply.Data, &response); err != nil {
@@ -57,11 +54,10 @@ func Get(ctx context.Context, conn *nats.Conn, stream string, q Query) (*Message
 		}
 		return nil, response.Error
 	}
-	stored := response.Message
-	msg := &Message{Subject: stored.Subject, Sequence: stored.Sequence, Time: stored.Time, Data: stored.Data}
-	if len(stored.Header) > 0 {
+	stored := &response.Stored
+	if len(stored.RawHeader) > 0 {
 		// Ingest's consumer sees no headers on such a message either.
-		msg.Header, _ = nats.DecodeHeadersMsg(stored.Header)
+		stored.Header, _ = nats.DecodeHeadersMsg(stored.RawHeader)
 	}
-	return msg, nil
+	return &stored.Message, nil
 }
