@@ -6,8 +6,6 @@ import (
 	"net"
 	"net/url"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/service/provider"
@@ -47,9 +45,9 @@ func (d *dev) egress() worker.Egress {
 	return e
 }
 
-func (d *dev) runBroker(ctx context.Context, conn *nats.Conn, ready func()) error {
+func (d *dev) runBroker(ctx context.Context, ready func()) error {
 	return broker.Run(ctx, broker.Config{
-		NATS: conn, Catalog: d.catalog, Proxy: d.proxy, Resolver: net.DefaultResolver, Keys: d.egress().Keys,
+		NATS: d.nats, Catalog: d.catalog, Proxy: d.proxy, Resolver: net.DefaultResolver, Keys: d.egress().Keys,
 		Cache: broker.DefaultCache, OnCluster: d.Provider == provider.Kubernetes, Ready: ready,
 	})
 }

@@ -10,11 +10,15 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
+
+	"github.com/nats-io/nats.go"
+	"go.temporal.io/sdk/client"
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
@@ -115,8 +119,10 @@ type dev struct {
 	web       net.Listener
 	proxy     net.Listener
 	info      connection.Info
+	nats      *nats.Conn
+	client    client.Client
 	// serving is set while every service is ready.
-	serving atomic.Pointer[connections]
+	serving atomic.Bool
 }
 
 // run starts what fails fast before Temporal, which may have to be built.
@@ -138,22 +144,28 @@ func (d *dev) run(ctx context.Context) error {
 	if err := d.folder.save(); err != nil {
 		return err
 	}
-	nats, err := startNATS(ctx, d.NATSPort, d.folder.path(natsFolder), d.folder.NATSPassword)
+	natsServer, err := startNATS(ctx, d.NATSPort, d.folder.path(natsFolder), d.folder.NATSPassword)
 	if err != nil {
 		return err
 	}
-	defer nats.stop()
+	defer natsServer.stop()
 	// A setting that has kept dev from starting is not one to remember.
 	if err := d.folder.remember(d.settings); err != nil {
 		return err
 	}
-	d.info = connection.Info{NATSURL: nats.url, HTTPURL: "http://" + d.web.Addr().String(), Token: d.folder.Token}
 
 	d.temporal, err = temporal.Open(ctx, temporal.Config{Dir: d.folder.path(temporalFolder), PreferCLI: true, Progress: d.Out})
 	if err != nil {
 		return err
 	}
 	defer d.temporal.Close()
+	d.info = connection.Info{
+		NATSURL: natsServer.url, HTTPURL: "http://" + d.web.Addr().String(), Token: d.folder.Token,
+		TemporalAddress: d.temporal.Address(), Provider: d.Provider, ConfigFile: d.ConfigFile,
+	}
+	if files := filepath.SplitList(d.settings.values[kubeconfigSetting]); len(files) == 1 {
+		d.info.Kubeconfig = files[0]
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	stopTemporal, err := keepRunning(ctx, d.temporal, d.Out, fail)

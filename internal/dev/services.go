@@ -2,62 +2,50 @@ package dev
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
+	"net"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/services/gateway"
 	"github.com/lullwake/lullwake/services/ingest"
 	"github.com/lullwake/lullwake/services/watcher"
 	"github.com/lullwake/lullwake/services/worker"
 )
 
+const (
+	// gatewayGrace is short because the services that a request waits for are stopping too.
+	gatewayGrace  = time.Second
+	healthTimeout = 3 * time.Second
+)
+
 // serve runs the services until ctx ends or one fails. While all serve, connection.json exists.
-func (d *dev) serve(ctx context.Context) error {
-	conn, err := (&service.NATS{URL: d.info.NATSURL, Name: "lullwake dev"}).Connect(ctx)
-	if err != nil {
+func (d *dev) serve(ctx context.Context) (err error) {
+	if d.nats, err = (&service.NATS{URL: d.info.NATSURL, Name: "lullwake dev"}).Connect(ctx); err != nil {
 		return err
 	}
-	defer conn.Close()
-	client, err := (&service.Temporal{Address: d.temporal.Address(), Namespace: temporal.Namespace}).Connect(ctx)
-	if err != nil {
+	defer d.nats.Close()
+	if d.client, err = (&service.Temporal{Address: d.temporal.Address(), Namespace: temporal.Namespace}).Connect(ctx); err != nil {
 		return err
 	}
-	defer client.Close()
+	defer d.client.Close()
 
-	services := map[string]service.Run{
-		"ingest": func(ctx context.Context, ready func()) error {
-			return ingest.Run(ctx, ingest.Config{
-				NATS: conn, Temporal: client, TaskQueue: ring.DefaultTaskQueue,
-				Streams: store.DefaultSettings(), Ready: ready,
-			})
-		},
-		"worker": func(ctx context.Context, ready func()) error {
-			tuning := worker.DefaultTuning()
-			tuning.HeartbeatTimeout = heartbeatTimeout
-			return worker.Run(ctx, worker.Config{
-				NATS: conn, Temporal: client, TaskQueue: ring.DefaultTaskQueue,
-				Provider: d.sandboxes, Catalog: d.catalog, Tuning: tuning, Egress: d.egress(), Ready: ready,
-			})
-		},
-		"watcher": func(ctx context.Context, ready func()) error {
-			return watcher.Run(ctx, watcher.Config{Temporal: client, Provider: d.sandboxes, Ready: ready})
-		},
-		"broker":  func(ctx context.Context, ready func()) error { return d.runBroker(ctx, conn, ready) },
-		"gateway": func(ctx context.Context, ready func()) error { return d.runGateway(ctx, conn, ready) },
-	}
-
+	services := map[string]service.Run{"ingest": d.runIngest, "worker": d.runWorker, "watcher": d.runWatcher, "broker": d.runBroker, "gateway": d.runGateway}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		d.follow(ctx)
+		// Whoever has just edited the profile file is looking at the terminal, not the log.
+		d.catalog.Follow(zerolog.Ctx(ctx).Output(io.MultiWriter(d.log, zerolog.ConsoleWriter{Out: d.Out, NoColor: true})).WithContext(ctx))
 		return nil
 	})
 	ready := make(chan struct{}, len(services))
@@ -78,9 +66,9 @@ func (d *dev) serve(ctx context.Context) error {
 				return nil
 			}
 		}
-		d.serving.Store(&connections{nats: conn, temporal: client})
-		defer d.serving.Store(nil)
-		if err := connection.Write(d.folder.dir, d.connectionInfo()); err != nil {
+		d.serving.Store(true)
+		defer d.serving.Store(false)
+		if err := connection.Write(d.folder.dir, d.info); err != nil {
 			return err
 		}
 		d.greet()
@@ -91,16 +79,52 @@ func (d *dev) serve(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (d *dev) connectionInfo() connection.Info {
-	info := d.info
-	info.TemporalAddress, info.Provider, info.ConfigFile = d.temporal.Address(), d.Provider, d.ConfigFile
-	if files := filepath.SplitList(d.settings.values[kubeconfigSetting]); len(files) == 1 {
-		info.Kubeconfig = files[0]
-	}
-	return info
+func (d *dev) runIngest(ctx context.Context, ready func()) error {
+	return ingest.Run(ctx, ingest.Config{NATS: d.nats, Temporal: d.client, TaskQueue: ring.DefaultTaskQueue, Streams: store.DefaultSettings(), Ready: ready})
 }
 
-// follow reloads the profile file. Whoever has just edited it is looking at the terminal, not the log.
-func (d *dev) follow(ctx context.Context) {
-	d.catalog.Follow(zerolog.Ctx(ctx).Output(io.MultiWriter(d.log, zerolog.ConsoleWriter{Out: d.Out, NoColor: true})).WithContext(ctx))
+func (d *dev) runWorker(ctx context.Context, ready func()) error {
+	tuning := worker.DefaultTuning()
+	tuning.HeartbeatTimeout = heartbeatTimeout
+	return worker.Run(ctx, worker.Config{
+		NATS: d.nats, Temporal: d.client, TaskQueue: ring.DefaultTaskQueue,
+		Provider: d.sandboxes, Catalog: d.catalog, Tuning: tuning, Egress: d.egress(), Ready: ready,
+	})
+}
+
+func (d *dev) runWatcher(ctx context.Context, ready func()) error {
+	return watcher.Run(ctx, watcher.Config{Temporal: d.client, Provider: d.sandboxes, Ready: ready})
+}
+
+func (d *dev) runGateway(ctx context.Context, ready func()) error {
+	c := gateway.Config{
+		Listener: d.web, NATS: d.nats, NATSURL: d.info.NATSURL, Catalog: d.catalog,
+		Tokens: map[string]string{d.info.Token: catalog.DefaultName},
+		// Whoever has this password can do everything already, and it outlasts a restart.
+		Secrets: []string{d.folder.NATSPassword},
+		Hosts:   []string{"127.0.0.1", "localhost"},
+		Limits:  gateway.DefaultLimits(), Check: d.health, Ready: ready,
+	}
+	c.Limits.ShutdownGrace = gatewayGrace
+	// Directly under localhost, each port would be a site of its own, and get no cookie from the others' pages.
+	if err := c.Ports.Set(fmt.Sprintf("http://*.lullwake.localhost:%d", d.web.Addr().(*net.TCPAddr).Port)); err != nil {
+		return err
+	}
+	return gateway.Run(ctx, c)
+}
+
+// health asks both servers, through the services' own connections.
+func (d *dev) health(ctx context.Context) error {
+	if !d.serving.Load() {
+		return errors.New("starting or stopping")
+	}
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	if err := d.nats.FlushWithContext(ctx); err != nil {
+		return fmt.Errorf("NATS: %w", err)
+	}
+	if _, err := d.client.CheckHealth(ctx, nil); err != nil {
+		return fmt.Errorf("Temporal: %w", err)
+	}
+	return nil
 }
