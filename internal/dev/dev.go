@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -76,13 +77,13 @@ func Run(ctx context.Context, o *Options) error {
 		return err
 	}
 	if o.ProxyURL.Host != "" && o.ProxyListen == "" {
-		return settings.blameIfRecalled("proxy-url", errors.New("--proxy-url needs --proxy-listen, the address that it leads to"))
+		return settings.blame("proxy-url", errors.New("--proxy-url needs --proxy-listen, the address that it leads to"))
 	}
 	base := catalog.DefaultProfile()
 	base.IdleTimeout = o.IdleTimeout
 	catalog, err := catalog.Load(o.ConfigFile, base)
 	if err != nil {
-		return settings.blameIfRecalled(configFlag, err)
+		return settings.blame(configFlag, err)
 	}
 	if settings.configUnknown {
 		fmt.Fprint(o.Out, noRecordOfConfig)
@@ -166,13 +167,17 @@ func (d *dev) run(ctx context.Context) error {
 	if files := filepath.SplitList(d.settings.values[kubeconfigSetting]); len(files) == 1 {
 		d.info.Kubeconfig = files[0]
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	stopTemporal, err := keepRunning(ctx, d.temporal, d.Out, fail)
+	process, err := d.temporal.Start(ctx)
 	if err != nil {
 		return err
 	}
+	ctx, fail := context.WithCancelCause(ctx)
+	var supervisor sync.WaitGroup
+	defer supervisor.Wait()
+	// Temporal outlasts ctx, because the services need it while they stop.
+	supervising, stopTemporal := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopTemporal()
+	supervisor.Go(func() { fail(d.keepRunning(supervising, process)) })
 
 	if err = d.serve(ctx); err == nil || errors.Is(err, context.Canceled) {
 		err = context.Cause(ctx)

@@ -74,7 +74,8 @@ func openFolder(ctx context.Context, dir string) (*folder, error) {
 	if err := f.takeLock(ctx); err != nil {
 		return nil, err
 	}
-	if err = f.load(); err == nil {
+	err = errors.Join(os.WriteFile(f.path(lockFile), []byte(strconv.Itoa(os.Getpid())), 0o600), f.load())
+	if err == nil {
 		err = f.recoverConfig()
 	}
 	// A dev that was killed has left its connection file.
@@ -104,14 +105,7 @@ func (f *folder) takeLock(ctx context.Context) (err error) {
 		holder, _ := os.ReadFile(f.path(lockFile)) // The refusal stands without it.
 		return fmt.Errorf("%s is in use by another lullwake dev, process %.20s: stop that one, or choose another --dir", f.dir, holder)
 	}
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(f.path(lockFile), []byte(strconv.Itoa(os.Getpid())), 0o600); err != nil {
-		f.close()
-		return err
-	}
-	return nil
+	return err
 }
 
 func (f *folder) load() error {
@@ -120,13 +114,8 @@ func (f *folder) load() error {
 	err := jsonfile.Read(path, &f.manifest)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		f.manifest = manifest{
-			Format:       folderFormat,
-			Installation: "dev-" + strings.ToLower(rand.Text()[:12]),
-			NATSPassword: rand.Text(),
-			Token:        rand.Text(),
-			KeySecret:    f.KeySecret,
-		}
+		f.Format, f.Installation = folderFormat, "dev-"+strings.ToLower(rand.Text()[:12])
+		f.NATSPassword, f.Token = rand.Text(), rand.Text()
 		return nil
 	case f.Format > folderFormat: // Comes before err, since a later format may not decode.
 		return fmt.Errorf("%s has format %d and this lullwake knows only %d: upgrade it, or choose another --dir", f.dir, f.Format, folderFormat)
@@ -135,15 +124,6 @@ func (f *folder) load() error {
 	case f.Format < 1 || f.Installation == "" || f.NATSPassword == "" || f.Token == "" || f.KeySecret == "":
 		return fmt.Errorf("%s is damaged or not Lullwake's: choose another --dir", path)
 	}
-	return nil
-}
-
-// bind gives a new folder its provider.
-func (f *folder) bind(provider string) error {
-	if f.Provider != "" && f.Provider != provider {
-		return fmt.Errorf("the sessions in %s live on the %s provider: leave out --provider, or choose another --dir", f.dir, f.Provider)
-	}
-	f.Provider = provider
 	return nil
 }
 

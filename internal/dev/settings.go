@@ -1,6 +1,7 @@
 package dev
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -44,12 +45,11 @@ func (f *folder) recall(o *Options) (settings, error) {
 	if err := s.forget(o.Forget, o.Remembered); err != nil {
 		return s, err
 	}
-	if f.Provider != "" && !o.Remembered.Changed(providerFlag) {
-		o.Provider = f.Provider
+	if f.Provider != "" && f.Provider != o.Provider && o.Remembered.Changed(providerFlag) {
+		return s, fmt.Errorf("the sessions in %s live on the %s provider: leave out --provider, or choose another --dir", f.dir, f.Provider)
 	}
-	if err := f.bind(o.Provider); err != nil {
-		return s, err
-	}
+	f.Provider = cmp.Or(f.Provider, o.Provider)
+	o.Provider = f.Provider
 	if o.ConfigFile != "" {
 		var err error
 		if o.ConfigFile, err = filepath.Abs(o.ConfigFile); err != nil {
@@ -60,10 +60,10 @@ func (f *folder) recall(o *Options) (settings, error) {
 		if value, kept := s.values[flag.Name]; flag.Changed {
 			s.values[flag.Name] = flag.Value.String()
 		} else if kept {
+			s.recalled = append(s.recalled, flag.Name)
 			if err := flag.Value.Set(value); err != nil {
 				return s, s.blame(flag.Name, err)
 			}
-			s.recalled = append(s.recalled, flag.Name)
 		}
 	}
 	if _, known := s.values[configFlag]; known {
@@ -129,16 +129,12 @@ func (s *settings) recallKubeconfig() error {
 	return nil // The provider reports a kubeconfig that was given this time.
 }
 
-// blame is the error for a setting that the user did not type this time.
+// blame adds to the error of a setting that the user did not type this time.
 func (s *settings) blame(name string, err error) error {
-	return fmt.Errorf("%w\nThe folder remembers %s from an earlier start. Give another, or add --forget %s.", err, s.spell(name), name)
-}
-
-func (s *settings) blameIfRecalled(name string, err error) error {
-	if err != nil && slices.Contains(s.recalled, name) {
-		return s.blame(name, err)
+	if !slices.Contains(s.recalled, name) {
+		return err
 	}
-	return err
+	return fmt.Errorf("%w\nThe folder remembers %s from an earlier start. Give another, or add --forget %s.", err, s.spell(name), name)
 }
 
 // spell returns a setting as it would be typed.

@@ -3,12 +3,11 @@ package dev
 import (
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/lullwake/lullwake/internal/dev/temporal"
+	"github.com/lullwake/lullwake/internal/dev/child"
 )
 
 const (
@@ -19,48 +18,28 @@ const (
 	temporalGrace = 5 * time.Second
 )
 
-// keepRunning starts Temporal, and again whenever it dies, until stop is called. The end of ctx
-// leaves it running, because the services need it while they stop. fail is told if it is given up on.
-func keepRunning(ctx context.Context, server *temporal.Server, out io.Writer, fail func(error)) (stop func(), err error) {
-	process, err := server.Start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	done := make(chan struct{})
-	supervise := func(ctx context.Context) error {
-		for crashes := 1; ; crashes++ {
-			began := time.Now()
-			select {
-			case <-ctx.Done():
-				_ = process.Stop(temporalGrace) // Its database survives a kill as well.
-				return nil
-			case <-process.Done():
-			}
-			cause := server.ExitError(process)
-			if time.Since(began) > steadyAfter {
-				crashes = 1
-			}
-			if crashes == maxCrashes {
-				return fmt.Errorf("giving up after %d crashes in a row: %w", crashes, cause)
-			}
-			zerolog.Ctx(ctx).Error().Err(cause).Msg("starting Temporal again")
-			fmt.Fprintln(out, "Temporal has stopped. Starting it again.")
-			var err error
-			if process, err = server.Start(ctx); err != nil {
-				return err
-			}
-			fmt.Fprintln(out, "Temporal is back.")
+// keepRunning starts Temporal again whenever its process dies, and stops it once ctx ends.
+func (d *dev) keepRunning(ctx context.Context, process *child.Process) (err error) {
+	for crashes := 1; ; crashes++ {
+		began := time.Now()
+		select {
+		case <-ctx.Done():
+			_ = process.Stop(temporalGrace) // Its database survives a kill as well.
+			return nil
+		case <-process.Done():
 		}
-	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		defer close(done)
-		if err := supervise(ctx); err != nil {
-			fail(err)
+		cause := d.temporal.ExitError(process)
+		if time.Since(began) > steadyAfter {
+			crashes = 1
 		}
-	}()
-	return func() {
-		cancel()
-		<-done
-	}, nil
+		if crashes == maxCrashes {
+			return fmt.Errorf("giving up after %d crashes in a row: %w", crashes, cause)
+		}
+		zerolog.Ctx(ctx).Error().Err(cause).Msg("starting Temporal again")
+		fmt.Fprintln(d.Out, "Temporal has stopped. Starting it again.")
+		if process, err = d.temporal.Start(ctx); err != nil {
+			return err
+		}
+		fmt.Fprintln(d.Out, "Temporal is back.")
+	}
 }

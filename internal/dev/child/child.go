@@ -3,7 +3,6 @@ package child
 
 import (
 	"fmt"
-	"io"
 	"os/exec"
 	"syscall"
 	"time"
@@ -32,25 +31,24 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	if err := guard.Start(); err != nil {
 		return nil, fmt.Errorf("start a guard for %s: %w", cmd.Path, err)
 	}
+	release := func() {
+		_ = lifeline.Close()
+		_ = guard.Wait() // It always ends by its own signal.
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: guard.Process.Pid}
 	// A grandchild may hold the output pipes open.
 	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
-		release(guard, lifeline)
+		release()
 		return nil, err
 	}
 	p := &Process{cmd: cmd, done: make(chan struct{})}
 	go func() {
 		p.err = cmd.Wait()
-		release(guard, lifeline)
+		release()
 		close(p.done)
 	}()
 	return p, nil
-}
-
-func release(guard *exec.Cmd, lifeline io.Closer) {
-	_ = lifeline.Close()
-	_ = guard.Wait() // It always ends by its own signal.
 }
 
 // Pid returns the program's process id.

@@ -43,10 +43,7 @@ func (s *Server) cliCommand() (*exec.Cmd, error) {
 		"--sqlite-pragma", "synchronous=" + s.synchronous(),
 	}
 	for key, value := range dynamicConfig {
-		encoded, err := json.Marshal(value)
-		if err != nil {
-			return nil, err
-		}
+		encoded, _ := json.Marshal(value) // Numbers, strings and booleans always encode.
 		args = append(args, "--dynamic-config-value", fmt.Sprintf("%s=%s", key, encoded))
 	}
 	return exec.Command(s.program, args...), nil

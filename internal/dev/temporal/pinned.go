@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/dev/child"
@@ -59,10 +60,7 @@ func build(ctx context.Context, path string, progress io.Writer) error {
 		return errors.New("Temporal is missing and there is no Go to build it with: put the temporal CLI or go on PATH")
 	}
 	staging := path + ".build"
-	if err := os.RemoveAll(staging); err != nil {
-		return err
-	}
-	if err := os.Mkdir(staging, 0o755); err != nil {
+	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o755)); err != nil {
 		return err
 	}
 	defer os.RemoveAll(staging)
@@ -114,10 +112,10 @@ func lastLines(path string) string {
 	if err != nil {
 		return "  " + err.Error()
 	}
-	lines := bytes.Split(bytes.TrimSpace(data), []byte("\n"))
-	var text []byte
-	for _, line := range lines[max(0, len(lines)-5):] {
-		text = fmt.Appendf(text, "  %.400s\n", line)
+	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
+	lines = lines[max(0, len(lines)-5):]
+	for i, line := range lines {
+		lines[i] = fmt.Sprintf("  %.400s", line)
 	}
-	return string(bytes.TrimRight(text, "\n"))
+	return strings.Join(lines, "\n")
 }

@@ -147,11 +147,8 @@ func (s *Server) Start(ctx context.Context) (*child.Process, error) {
 		return nil, fmt.Errorf("start Temporal: %w", err)
 	}
 	go func() {
-		select {
-		case <-process.Done():
-			cancel()
-		case <-ctx.Done():
-		}
+		<-process.Done()
+		cancel()
 	}()
 	if err = s.AddNamespace(ctx, Namespace); err == nil {
 		err = jsonfile.Write(s.manifestPath(), manifest{CLI: s.cli, Ports: s.ports.Base()})
