@@ -75,10 +75,7 @@ func Connect(natsURL, tenant string, opts ...Option) (*Client, error) {
 	if c.nc, err = nats.Connect(natsURL, append(s.nats, c.watchConnection)...); err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	if c.js, err = jetstream.New(c.nc); err != nil {
-		c.nc.Close()
-		return nil, err
-	}
+	c.js, _ = jetstream.New(c.nc) // It fails only for a bad option.
 	return c, nil
 }
 

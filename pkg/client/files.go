@@ -25,9 +25,6 @@ type File struct {
 // WriteFile writes all of content, in constant memory, where and how request says; the request's
 // own Content is ignored. An outcome other than ok is a [*ResultError].
 func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, content io.Reader) error {
-	if err := s.address.Validate(); err != nil {
-		return err
-	}
 	var err error
 	if request.Content, err = s.carry(ctx, content); err != nil {
 		return err
@@ -70,4 +67,33 @@ func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File,
 	}
 	file.Length = result.Object.Size
 	return file, nil
+}
+
+// SetStdin makes all of input the command's standard input, in constant memory. Large input is
+// uploaded as an object, which discard deletes: call that once the command has its result.
+func (s *Session) SetStdin(ctx context.Context, command *events.Exec, input io.Reader) (discard func(), err error) {
+	content, err := s.carry(ctx, input)
+	if err != nil {
+		return nil, err
+	}
+	command.Stdin, command.StdinBase64, command.StdinObject = "", content.Base64, content.Object
+	return func() {
+		if object := content.Object; object != nil {
+			s.client.objects().Delete(ctx, object.Name)
+		}
+	}, nil
+}
+
+// carry returns content in the form that an event can hold.
+func (s *Session) carry(ctx context.Context, content io.Reader) (events.Content, error) {
+	if err := s.address.Validate(); err != nil {
+		return events.Content{}, err
+	}
+	head, err := io.ReadAll(io.LimitReader(content, maxInline+1))
+	if err != nil || len(head) <= maxInline {
+		// Not text: JSON can take six bytes for one control character.
+		return events.Content{Base64: head}, err
+	}
+	object, err := s.putFile(ctx, head, content)
+	return events.Content{Object: &object}, err
 }

@@ -215,13 +215,10 @@ func (r *reader) takeOutput(answer event.Event, stored bool) error {
 	if err := json.Unmarshal(answer.Data(), &output); err != nil {
 		return fmt.Errorf("read output %s: %w", answer.ID(), err)
 	}
-	var s *sink
-	switch output.Stream {
-	case events.Stdout:
-		s = &r.stdout
-	case events.Stderr:
+	s := &r.stdout
+	if output.Stream == events.Stderr {
 		s = &r.stderr
-	default:
+	} else if output.Stream != events.Stdout {
 		return nil
 	}
 	if stored {

@@ -153,7 +153,7 @@ func TestAStalledWriterIsBoundedAndHoldsUpNobody(t *testing.T) {
 	r := newRig(t)
 	r.serveReplay()
 	work, cause := r.start()
-	held := work.inbox
+	held := work.inbox.Load()
 	stalled, writer := io.Pipe()
 	slow := async(func() (Result, error) {
 		defer writer.Close()

@@ -112,9 +112,11 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 
 	work := &Work{session: s, name: api.Work{Source: e.Source(), ID: e.ID()}, digest: input.Cause.Digest}
 	// Listening first saves a round trip: the server sees the subscription before the event.
-	if work.inbox, err = s.client.listen(s.address, work.name); err != nil {
+	in, err := s.client.listen(s.address, work.name)
+	if err != nil {
 		return nil, err
 	}
+	work.inbox.Store(in)
 	work.sequence, err = s.publish(ctx, s.address.InSubject(), body)
 	if errors.Is(err, ErrInputFull) && events.Overtakes(input.Request) {
 		work.sequence, err = s.publish(ctx, s.address.ControlSubject(), body)

@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 	"io"
-	"sync"
+	"sync/atomic"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 
@@ -19,10 +19,8 @@ type Work struct {
 	// digest and sequence are unknown, and zero, after Attach.
 	digest   string
 	sequence uint64
-
-	mu sync.Mutex
 	// inbox has listened since before the event was sent. The first reader takes it.
-	inbox *inbox
+	inbox atomic.Pointer[inbox]
 }
 
 // Output says where the output of a command or a turn goes. A nil writer discards its stream.
@@ -51,7 +49,7 @@ func (w *Work) Stream(ctx context.Context, out Output) (Result, error) {
 	if err := address.Validate(); err != nil {
 		return Result{}, err
 	}
-	in := w.takeInbox()
+	in := w.inbox.Swap(nil)
 	late := in == nil
 	if late {
 		var err error
@@ -87,17 +85,9 @@ func (w *Work) Cancel(ctx context.Context) error {
 
 // Close frees what [Session.Send] set up for a reader that will not come. The work goes on.
 func (w *Work) Close() {
-	if in := w.takeInbox(); in != nil {
+	if in := w.inbox.Swap(nil); in != nil {
 		w.session.client.stopListening(w.session.address, w.name, in)
 	}
-}
-
-func (w *Work) takeInbox() *inbox {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	in := w.inbox
-	w.inbox = nil
-	return in
 }
 
 // answeredBy reports whether an answer under the work's name is for this event and attempt.
