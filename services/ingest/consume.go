@@ -40,7 +40,7 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 	defer bells.stop()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return followFloor(ctx, consumer, bells) })
-	junk := newJunk(log, consumer)
+	junk := &junk{log: log, consumer: consumer, added: make(await.Flag, 1), held: map[uint64]*heap{}}
 	group.Go(func() error { junk.clear(ctx); return nil })
 	group.Go(func() error {
 		return consumer.Pull(ctx, func(msg *store.Message, receipt string) {

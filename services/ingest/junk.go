@@ -36,10 +36,6 @@ type heap struct {
 	receipt           string
 }
 
-func newJunk(log *store.Log, consumer *store.Consumer) *junk {
-	return &junk{log: log, consumer: consumer, added: make(await.Flag, 1), held: map[uint64]*heap{}}
-}
-
 func (j *junk) add(sequence uint64, receipt string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -28,10 +28,7 @@ func (a *answerer) status(ctx context.Context, address events.Address) (events.S
 	}
 	status, exists := record.Status(address)
 	if !exists {
-		return status, &api.Error{
-			Code:    api.CodeNotFound,
-			Message: fmt.Sprintf("tenant %s has no session %s", address.Tenant, address.Session),
-		}
+		return status, &api.Error{Code: api.CodeNotFound, Message: fmt.Sprintf("tenant %s has no session %s", address.Tenant, address.Session)}
 	}
 	return status, nil
 }
@@ -60,7 +57,8 @@ func (a *answerer) list(ctx context.Context, tenant string, request api.ListRequ
 		}
 		if status := read[0]; status.State != "" && request.Matches(status) {
 			page.Sessions = append(page.Sessions, status)
-			size += encodedSize(status)
+			encoded, _ := json.Marshal(status) // a Status always encodes
+			size += len(encoded)
 		}
 	}
 	return page, nil
@@ -81,9 +79,4 @@ func (a *answerer) statuses(ctx context.Context, tenant string, names []string) 
 		})
 	}
 	return statuses, reads.Wait()
-}
-
-func encodedSize(status events.Status) int {
-	data, _ := json.Marshal(status) // a Status always encodes
-	return len(data)
 }
