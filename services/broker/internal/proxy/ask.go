@@ -12,6 +12,9 @@ import (
 
 var routePath = regexp.MustCompile(`^(` + identity.RoutePath + `([A-Za-z0-9_-]{1,128}))(/.*)?$`)
 
+// usualPorts has the schemes that are forwarded. Busybox's wget leaves TLS to its proxy.
+var usualPorts = map[string]string{"http": "80", "https": "443"}
+
 // ask is what a request wants: a target, or a path under a route.
 type ask struct {
 	key    string
@@ -37,11 +40,8 @@ func readAsk(r *http.Request) (a ask, _ *refusal) {
 		return readRoute(r.URL.EscapedPath(), a.key)
 	case r.Method == http.MethodConnect:
 		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), r.URL.Port())
-	case r.URL.Scheme == "http":
-		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), cmp.Or(r.URL.Port(), "80"))
-	case r.URL.Scheme == "https":
-		// Busybox's wget leaves TLS to its proxy.
-		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), cmp.Or(r.URL.Port(), "443"))
+	case usualPorts[r.URL.Scheme] != "":
+		a.target, err = allowlist.ParseTarget(r.URL.Hostname(), cmp.Or(r.URL.Port(), usualPorts[r.URL.Scheme]))
 	default:
 		return a, deny(reasonBadRequest, "the proxy forwards only http and https URLs; use CONNECT for anything else")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/lobby"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // endless has a path for each way in which an exchange can stay open.
@@ -127,7 +128,7 @@ func TestASessionHasOnlySoManyConnections(t *testing.T) {
 
 func TestQuietSessionsAreForgotten(t *testing.T) {
 	t.Parallel()
-	var all sessions
+	all := sessions{known: map[events.Address]*session{}}
 	before := time.Now().Add(-time.Second)
 	all.get(first.Address)
 	all.sweep(before)

@@ -111,11 +111,7 @@ func (x *exchange) aim(out *http.Request, scheme string) {
 	out.URL.Scheme, out.URL.Host, out.URL.User = scheme, x.target.String(), nil
 	// The library drops what it cannot parse, but the proxy decides nothing by the query.
 	out.URL.RawQuery = x.r.URL.RawQuery
-	usualPort := ":80"
-	if scheme == "https" {
-		usualPort = ":443"
-	}
-	out.Host = strings.TrimSuffix(out.URL.Host, usualPort)
+	out.Host = strings.TrimSuffix(out.URL.Host, ":"+usualPorts[scheme])
 	// The proxy's own server says "continue".
 	out.Header.Del("Expect")
 	// After an upgrade to HTTP/2 or TLS, the client could ask for any host and path.

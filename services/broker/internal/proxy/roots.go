@@ -40,9 +40,6 @@ func (r *roots) read(catalog *catalog.Catalog, file string) (*x509.CertPool, err
 	if !pool.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("%s has no PEM certificate", file)
 	}
-	if r.byFile == nil {
-		r.byFile = map[string]parsedRoots{}
-	}
 	r.byFile[file] = parsedRoots{pem, pool}
 	return pool, nil
 }

@@ -39,9 +39,6 @@ type pool struct {
 func (all *sessions) get(address events.Address) *session {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if all.known == nil {
-		all.known = map[events.Address]*session{}
-	}
 	s := all.known[address]
 	if s == nil {
 		s = &session{pools: map[string]pool{}}
