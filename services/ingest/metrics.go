@@ -52,28 +52,19 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	defer cancel()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := errors.Join(c.collectDead(ctx, metrics), c.collectUnsignalled(ctx, metrics), c.collectSessions(ctx, metrics))
-	if err != nil && c.ctx.Err() == nil {
-		zerolog.Ctx(ctx).Warn().Err(err).Msg("some metrics cannot be read")
-	}
-}
-
-func (c *collector) collectDead(ctx context.Context, metrics chan<- prometheus.Metric) error {
-	kept, ever, err := c.streams.CountDead(ctx)
-	if err == nil {
+	kept, ever, deadErr := c.streams.CountDead(ctx)
+	if deadErr == nil {
 		metrics <- gauge(deadMetric, float64(kept))
 		metrics <- prometheus.MustNewConstMetric(deadTotalMetric, prometheus.CounterValue, float64(ever))
 	}
-	return err
-}
-
-func (c *collector) collectUnsignalled(ctx context.Context, metrics chan<- prometheus.Metric) error {
-	count, oldest, err := c.streams.Unsignalled(ctx)
-	if err == nil {
-		metrics <- gauge(unsignalledMetric, float64(count))
-		metrics <- gauge(delayMetric, oldest.Seconds())
+	unsignalled, delay, logErr := c.streams.Unsignalled(ctx)
+	if logErr == nil {
+		metrics <- gauge(unsignalledMetric, float64(unsignalled))
+		metrics <- gauge(delayMetric, delay.Seconds())
 	}
-	return err
+	if err := errors.Join(deadErr, logErr, c.collectSessions(ctx, metrics)); err != nil && c.ctx.Err() == nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Msg("some metrics cannot be read")
+	}
 }
 
 func (c *collector) collectSessions(ctx context.Context, metrics chan<- prometheus.Metric) error {
