@@ -133,7 +133,7 @@ func (s site) addTenant(t *testing.T) {
 
 	session := s.session(t, "acme", "")
 	require.Equal(t, "1000\n", session.Run("id -u"))
-	s.Pods.Kubectl(t, "--namespace", tenantNamespace, "get", "pod", session.AwaitState(events.StateRunning).Sandbox)
+	s.Pods.Kubectl(t, "--namespace", tenantNamespace, "get", "pod", session.AwaitState(events.StateIdle).Sandbox)
 	require.Equal(t, worker, s.Pods.Serving(t, "lullwake-worker")[0].Name, "no service restarts")
 }
 
