@@ -7,6 +7,16 @@ import (
 	"time"
 )
 
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
 // Ticks yields after each interval until ctx ends. Like a [time.Ticker], it drops those that the loop is too slow for.
 func Ticks(ctx context.Context, interval time.Duration) iter.Seq[time.Time] {
 	return func(yield func(time.Time) bool) {

@@ -26,6 +26,15 @@ func TestTicksEndWithTheContextOrTheLoop(t *testing.T) {
 	})
 }
 
+func TestSleepSaysWhetherItWasCutShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		require.True(t, Sleep(ctx, 2*time.Second))
+		require.False(t, Sleep(ctx, 2*time.Second))
+	})
+}
+
 func TestAFlagIsUpOnceHoweverOftenItIsRaised(t *testing.T) {
 	flag := make(Flag, 1)
 	flag.Raise()

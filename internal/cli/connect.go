@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -95,10 +96,8 @@ func (a *app) explainWaits(ctx context.Context, s session, stops bool) (stop fun
 	explaining.Go(func() {
 		said := map[string]bool{"": true}
 		for {
-			select {
-			case <-ctx.Done():
+			if !await.Sleep(ctx, patience) {
 				return
-			case <-time.After(patience):
 			}
 			if cause := a.causeOfWait(ctx, s, stops); ctx.Err() == nil && !said[cause] {
 				said[cause] = true

@@ -12,6 +12,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -104,12 +105,7 @@ func (c *call) do(ctx context.Context, request events.Request) (client.Result, e
 // until ctx ends. For any other it calls keepAlive.
 func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest, keepAlive func()) {
 	token := request.Params.GetProgressToken()
-	for started := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(progressPeriod):
-		}
+	for started := time.Now(); await.Sleep(ctx, progressPeriod); {
 		if token == nil {
 			keepAlive()
 			continue

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/telemetry"
@@ -143,10 +144,8 @@ func (r *ringer) serve(address events.Address, b *burst) {
 				gap = gaps.NextBackOff()
 			}
 		}
-		select {
-		case <-r.ctx.Done():
+		if !await.Sleep(r.ctx, gap) {
 			return
-		case <-time.After(gap):
 		}
 	}
 }

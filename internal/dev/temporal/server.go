@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/dev/child"
 	"github.com/lullwake/lullwake/internal/dev/ports"
 	"github.com/lullwake/lullwake/internal/filelock"
@@ -111,12 +112,8 @@ func (s *Server) outwaitMembers(ctx context.Context) error {
 	if wait > 0 {
 		fmt.Fprintf(s.config.Progress, "Temporal's last ports are taken. It can move to others in %s.\n", wait.Round(time.Second))
 	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(wait):
-		return nil
-	}
+	await.Sleep(ctx, wait)
+	return ctx.Err()
 }
 
 // Close frees the ports.
