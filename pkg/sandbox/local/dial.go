@@ -27,9 +27,9 @@ func (p *Provider) Dial(ctx context.Context, endpoint sandbox.Endpoint) (io.Read
 		switch {
 		case err != nil:
 			return false, err
-		case !seen.runnerAlive && seen.Message != "":
+		case seen.PodUID == "" && seen.Message != "":
 			return false, errors.New(seen.Message)
-		case !seen.runnerAlive:
+		case seen.PodUID == "":
 			return false, fmt.Errorf("it is %s", seen.Phase)
 		}
 		if conn, err = dialSocket(ctx, f.path(socketFile)); err != nil && time.Now().Before(patience) {

@@ -104,14 +104,6 @@ func (f folder) save(s *state) error {
 	return jsonfile.Write(f.path(stateFile), s)
 }
 
-// markDeleting is a rename because that works on a full disk.
-func (f folder) markDeleting(s *state) error {
-	if s.deleting {
-		return nil
-	}
-	return os.Rename(f.path(stateFile), f.path(deletingFile))
-}
-
 // remove deletes the state last, so the sandbox is not absent while any of its files is left.
 func (f folder) remove(ctx context.Context) error {
 	entries, err := os.ReadDir(string(f))

@@ -138,10 +138,13 @@ func (p *Provider) Resume(ctx context.Context, ref sandbox.Ref, fence uint64) (s
 // Delete implements [sandbox.Provider]. It returns once everything is gone.
 func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {
 	return p.change(ctx, ref, func(f folder, s *state) error {
-		if s != nil {
-			if err := f.markDeleting(s); err != nil {
+		if s != nil && !s.deleting {
+			// A rename works on a full disk.
+			if err := os.Rename(f.path(stateFile), f.path(deletingFile)); err != nil {
 				return err
 			}
+		}
+		if s != nil {
 			if err := p.stopRunner(ctx, f, s); err != nil {
 				return err
 			}
@@ -152,8 +155,7 @@ func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status,
 
 // Get implements [sandbox.Provider].
 func (p *Provider) Get(_ context.Context, ref sandbox.Ref) (sandbox.Status, error) {
-	seen, err := p.folder(ref).observe(ref)
-	return seen.Status, err
+	return p.folder(ref).observe(ref)
 }
 
 // List implements [sandbox.Provider].

@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/lullwake/lullwake/internal/retry"
 )
 
 // stopGrace is how long a runner is given to end after each signal, or after its grace period.
@@ -64,4 +66,17 @@ func (p process) signal(signal syscall.Signal) error {
 		return err
 	}
 	return nil
+}
+
+// poll calls done, at first often, until it holds or fails or ctx ends.
+func poll(ctx context.Context, done func() (bool, error)) error {
+	for range retry.Tries(ctx, retry.Doubling(time.Millisecond, 16*time.Millisecond)) {
+		if ctx.Err() != nil {
+			break
+		}
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }

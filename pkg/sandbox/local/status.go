@@ -9,23 +9,18 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// observation is a Status, and whether it can change with no call to the provider.
-type observation struct {
-	sandbox.Status
-	runnerAlive bool
-}
-
-func (f folder) observe(ref sandbox.Ref) (observation, error) {
+// observe gives the Status a PodUID only while its runner lives.
+func (f folder) observe(ref sandbox.Ref) (sandbox.Status, error) {
 	s, err := f.load()
 	if err != nil {
-		return observation{}, fmt.Errorf("read sandbox %s: %w", f.name(), err)
+		return sandbox.Status{}, fmt.Errorf("read sandbox %s: %w", f.name(), err)
 	}
 	if s == nil {
-		return observation{Status: sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}}, nil
+		return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil
 	}
 	alive, err := s.Runner.alive()
 	if err != nil {
-		return observation{}, fmt.Errorf("look for the runner of sandbox %s: %w", f.name(), err)
+		return sandbox.Status{}, fmt.Errorf("look for the runner of sandbox %s: %w", f.name(), err)
 	}
 	status := sandbox.Status{Ref: ref, Name: f.name(), UID: s.UID, Generation: s.Generation, Created: s.Created}
 	if alive {
@@ -47,7 +42,7 @@ func (f folder) observe(ref sandbox.Ref) (observation, error) {
 	default:
 		status.Phase = sandbox.PhaseReady
 	}
-	return observation{Status: status, runnerAlive: alive}, nil
+	return status, nil
 }
 
 func (f folder) hasSocket() bool {

@@ -51,12 +51,13 @@ func (w *watch) run(ctx context.Context) error {
 	}
 	defer changes.close()
 
-	running := time.NewTicker(runningInterval)
-	defer running.Stop()
+	running := time.Tick(runningInterval)
 	for err = w.reportAll(); err == nil; {
 		var starting <-chan time.Time
-		if w.anyStarting() {
-			starting = time.After(startingInterval)
+		for _, last := range w.live {
+			if starting == nil && last.Phase == sandbox.PhasePending {
+				starting = time.After(startingInterval)
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -71,22 +72,13 @@ func (w *watch) run(ctx context.Context) error {
 					w.look(ref, last)
 				}
 			}
-		case <-running.C:
+		case <-running:
 			for ref, last := range w.live {
 				w.look(ref, last)
 			}
 		}
 	}
 	return err
-}
-
-func (w *watch) anyStarting() bool {
-	for _, last := range w.live {
-		if last.Phase == sandbox.PhasePending {
-			return true
-		}
-	}
-	return false
 }
 
 func (w *watch) catchUp(changes *follower) error {
@@ -118,15 +110,15 @@ func (w *watch) reportAll() error {
 // look reports a sandbox unless it stands as known.
 func (w *watch) look(ref sandbox.Ref, known sandbox.Status) {
 	seen, err := w.provider.folder(ref).observe(ref)
-	if seen.runnerAlive {
-		w.live[ref] = seen.Status
+	if seen.PodUID != "" {
+		w.live[ref] = seen
 	} else {
 		delete(w.live, ref)
 	}
 	if err != nil {
 		w.skip(err)
-	} else if seen.Status != known {
-		w.report(seen.Status)
+	} else if seen != known {
+		w.report(seen)
 	}
 }
 
