@@ -46,7 +46,7 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 		close(r.current.superseded)
 	}
 	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
-	r.owner, r.latest = h.Owner, &h.Setup
+	r.hello = h
 	r.secrets.Add(h.Setup.Secrets)
 	r.apply(h.Setup)
 	welcome.Process = processID
@@ -66,6 +66,12 @@ func (r *runner) detach(a *attachment) {
 	for _, u := range uploads {
 		u.Discard()
 	}
+}
+
+func (r *runner) latestHello() wire.Hello {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.hello
 }
 
 func (r *runner) unattachedFor() time.Duration {

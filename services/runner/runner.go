@@ -48,9 +48,8 @@ type runner struct {
 	running   map[string]context.CancelCauseFunc
 	downloads map[string]*files.Download
 	turns     map[string]*turn
-	// owner and latest are those of the latest attachment to this process.
-	owner  string
-	latest *wire.Setup
+	// hello opened the latest attachment to this process. It is zero before the first.
+	hello wire.Hello
 	agents
 }
 

@@ -134,10 +134,7 @@ func (r *runner) awaitAbandonment(after time.Duration, root string, lock *os.Fil
 }
 
 func (r *runner) gracePeriod() time.Duration {
-	if setup := r.latestSetup(); setup != nil {
-		return min(max(setup.GracePeriod, leastGrace), wire.MaxGracePeriod)
-	}
-	return leastGrace
+	return min(max(r.latestHello().Setup.GracePeriod, leastGrace), wire.MaxGracePeriod)
 }
 
 // stop kills every process, and lets each piece of work record that it was cut off.

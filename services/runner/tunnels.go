@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -14,30 +13,15 @@ import (
 
 // This file makes the runner a tunnel.Host.
 
-var errNoSetup = errors.New("no worker has attached, so the policy is not known")
-
-// latestSetup is that of the latest attachment, and nil before the first.
-func (r *runner) latestSetup() *wire.Setup {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.latest
-}
-
-func (r *runner) Identity() (owner, podUID string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.owner, r.podUID
-}
+func (r *runner) Identity() (owner, podUID string) { return r.latestHello().Owner, r.podUID }
 
 func (r *runner) Secrets() *mask.Secrets { return &r.secrets }
 
 func (r *runner) AllowPort(port int) error {
 	r.mu.Lock()
-	setup, own := r.latest, r.harnessPort
+	setup, own := r.hello.Setup, r.harnessPort
 	r.mu.Unlock()
 	switch {
-	case setup == nil:
-		return errNoSetup
 	case port == r.sink.Port():
 		return fmt.Errorf("port %d is the sink's", port)
 	case port == own && !setup.Policy.NamesPort(port):
@@ -48,20 +32,11 @@ func (r *runner) AllowPort(port int) error {
 	return setup.Policy.CheckPort(port)
 }
 
-func (r *runner) AllowTerminal() error {
-	setup := r.latestSetup()
-	if setup == nil {
-		return errNoSetup
-	}
-	return setup.Policy.CheckTerminal()
-}
+func (r *runner) AllowTerminal() error { return r.latestHello().Setup.Policy.CheckTerminal() }
 
 func (r *runner) StartTerminal(argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error) {
-	if err := r.AllowTerminal(); err != nil {
-		return nil, err
-	}
 	r.mendWorkspace()
-	env = overlay(r.latestSetup().Env, env)
+	env = overlay(r.latestHello().Setup.Env, env)
 	c, err := r.prepare(wire.Exec{Argv: argv, Dir: filename.ExpandHome(dir, env["HOME"]), Env: env})
 	if err != nil {
 		return nil, err

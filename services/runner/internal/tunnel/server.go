@@ -25,7 +25,8 @@ type Host interface {
 	// Identity returns the owner that the journal is bound to, which is empty until a worker
 	// has attached, and the pod's UID, which is empty if the runner was given none.
 	Identity() (owner, podUID string)
-	// AllowPort and AllowTerminal say why the policy refuses, or return nil.
+	// AllowPort and AllowTerminal say why the policy refuses, or return nil. They are asked only
+	// once there is an owner, and so a policy.
 	AllowPort(port int) error
 	AllowTerminal() error
 	// Secrets are to be hidden in a terminal's output.
