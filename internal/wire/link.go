@@ -123,13 +123,11 @@ func (l *link) watch() {
 }
 
 func (l *link) beat() {
-	ticker := time.NewTicker(heartbeatInterval)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(heartbeatInterval); ; {
 		select {
 		case <-l.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			_ = l.send(heartbeat[:])
 		}
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -54,14 +55,11 @@ func listenForProbes() error {
 	}
 	defer listener.Close()
 	fmt.Println(listener.Addr().(*net.TCPAddr).Port)
-	ended := make(chan struct{})
+	ctx, end := context.WithTimeout(context.Background(), listenLimit)
 	go func() {
+		defer end()
 		_, _ = io.Copy(io.Discard, os.Stdin)
-		close(ended)
 	}()
-	select {
-	case <-ended:
-	case <-time.After(listenLimit):
-	}
+	<-ctx.Done()
 	return nil
 }

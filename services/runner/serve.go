@@ -12,9 +12,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/lullwake/lullwake/internal/filelock"
+	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/sidecar"
 )
 
 const (
@@ -45,11 +49,7 @@ func serve(c config) error {
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 
-	root, err := filepath.Abs(c.root)
-	if err != nil {
-		return err
-	}
-	lock, err := lockRoot(ctx, root)
+	root, lock, err := lockRoot(ctx, c.root)
 	if err != nil {
 		return err
 	}
@@ -85,11 +85,7 @@ func serve(c config) error {
 
 // sweep ends the commands that a killed runner has left on root.
 func sweep(root string) error {
-	root, err := filepath.Abs(root)
-	if err != nil {
-		return err
-	}
-	lock, err := lockRoot(context.Background(), root)
+	root, lock, err := lockRoot(context.Background(), root)
 	if err != nil {
 		return err
 	}
@@ -97,31 +93,28 @@ func sweep(root string) error {
 	return process.Sweep(root)
 }
 
-func lockRoot(ctx context.Context, root string) (*os.File, error) {
+// lockRoot also makes the root's path absolute.
+func lockRoot(ctx context.Context, path string) (root string, lock *os.File, err error) {
+	if root, err = filepath.Abs(path); err != nil {
+		return "", nil, err
+	}
 	dir := filepath.Join(root, privateFolder)
 	if err := errors.Join(os.MkdirAll(root, 0o755), os.MkdirAll(dir, 0o700)); err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
-	lock, err := filelock.Wait(ctx, filepath.Join(dir, "lock"))
-	if errors.Is(err, filelock.ErrHeld) {
-		return nil, fmt.Errorf("another runner is using %s", root)
+	if lock, err = filelock.Wait(ctx, filepath.Join(dir, "lock")); errors.Is(err, filelock.ErrHeld) {
+		err = fmt.Errorf("another runner is using %s", root)
 	}
-	return lock, err
+	return root, lock, err
 }
 
 // awaitAbandonment returns once no worker has been attached for the given time, or the root is
 // gone. Outside a container, nothing else would stop a runner whose provider has died.
 func (r *runner) awaitAbandonment(after time.Duration, root string, lock *os.File) error {
-	ticker := time.NewTicker(min(after, time.Second))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-r.ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
+	pause := min(after, time.Second)
+	for range retry.Tries(r.ctx, retry.Doubling(pause, pause)) {
 		held, _ := lock.Stat()
 		named, err := os.Stat(lock.Name())
 		if errors.Is(err, fs.ErrNotExist) || err == nil && held != nil && !os.SameFile(held, named) {
@@ -131,6 +124,7 @@ func (r *runner) awaitAbandonment(after time.Duration, root string, lock *os.Fil
 			return fmt.Errorf("no worker has attached for %s", after)
 		}
 	}
+	return nil
 }
 
 func (r *runner) gracePeriod() time.Duration {
@@ -154,4 +148,20 @@ func (r *runner) stop(connections *sync.WaitGroup) error {
 		r.log.Warn().Msg("some work is stuck; the next runner will report it lost")
 	}
 	return r.journal.Close()
+}
+
+// serveSidecar runs the identity sidecar until it is signalled.
+func serveSidecar(socket, tokenFile string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	listener, err := listen(socket)
+	if err != nil {
+		return err
+	}
+	log := zerolog.New(os.Stderr).With().Timestamp().Str("service", "sidecar").Logger()
+	log.Info().Msg("serving")
+	sidecar.Run(log.WithContext(ctx), sidecar.Config{
+		Listener: listener, TokenFile: tokenFile, StateFile: filepath.Join(filepath.Dir(socket), "identity.json"),
+	})
+	return nil
 }
