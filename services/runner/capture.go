@@ -105,9 +105,7 @@ func (r *runner) newCapture(key string, input io.ReadCloser, maxOutput int64) (*
 
 func closeAll(files []*os.File) {
 	for _, f := range files {
-		if f != nil {
-			_ = f.Close()
-		}
+		_ = f.Close() // A nil one only returns an error.
 	}
 }
 
@@ -124,7 +122,7 @@ func (c *capture) linger(busy func() bool) {
 			return
 		case <-time.After(mergeWindow / 2):
 		}
-		if c.stdout.unread()+c.stderr.unread() > 0 || busy() {
+		if process.Unread(c.stdout.pipe)+process.Unread(c.stderr.pipe) > 0 || busy() {
 			idle = -1
 		}
 	}
@@ -189,7 +187,7 @@ func (s *stream) follow() (stillOpen bool) {
 		}
 		ready := wholeCharacters(s.pending)
 		// A deadline can pass with the rest waiting, if the runner was not scheduled.
-		if timedOut && ready == 0 && s.binary && s.unread() == 0 {
+		if timedOut && ready == 0 && s.binary && process.Unread(s.pipe) == 0 {
 			ready = len(s.pending)
 		}
 		if ready > 0 && (timedOut || len(s.pending) == cap(s.pending) || time.Since(flushed) >= mergeWindow) {
@@ -209,7 +207,7 @@ func (s *stream) follow() (stillOpen bool) {
 
 // drain reads what is in the pipe now, and no more: a child may go on writing for ever.
 func (s *stream) drain() {
-	left := s.unread()
+	left := process.Unread(s.pipe)
 	for left > 0 {
 		if len(s.pending) == cap(s.pending) {
 			s.flush(wholeCharacters(s.pending))
@@ -248,11 +246,6 @@ func (s *stream) flushOther() {
 		s.switches++
 		other.flush(n)
 	}
-}
-
-func (s *stream) unread() int {
-	n, _ := process.Unread(s.pipe)
-	return n
 }
 
 // flush passes on the first n pending bytes. It blocks while the outbox is full, and so in turn

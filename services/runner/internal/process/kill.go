@@ -50,8 +50,7 @@ func (p *Process) Busy() bool {
 // Kill ends the process and all that it started: SIGTERM, then SIGKILL after grace. It returns
 // once they are dead, or ctx ends.
 func (p *Process) Kill(ctx context.Context, grace time.Duration) error {
-	err := kill(ctx, grace, p.owns)
-	if err != nil {
+	if err := kill(ctx, grace, p.owns); err != nil {
 		return err
 	}
 	select {

@@ -13,10 +13,6 @@ type oomCounter string
 
 const oomKillField = "\noom_kill "
 
-func findOOMCounter() oomCounter {
-	return oomCounterUnder("/sys/fs/cgroup", readText("/proc/self/cgroup"))
-}
-
 func oomCounterUnder(mount, membership string) oomCounter {
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)

@@ -52,7 +52,8 @@ type Supervisor struct {
 
 // NewSupervisor starts to reap. root is the absolute path by which [Sweep] finds its processes.
 func NewSupervisor(root string) *Supervisor {
-	s := &Supervisor{family: familyOf(root), oom: findOOMCounter(), children: map[int]*Process{}}
+	oom := oomCounterUnder("/sys/fs/cgroup", readText("/proc/self/cgroup"))
+	s := &Supervisor{family: familyOf(root), oom: oom, children: map[int]*Process{}}
 	s.started.L = &s.mu
 	if group := memoryGroupOf(s.oom); group != "" {
 		go s.guardMemory(group)
@@ -166,4 +167,12 @@ func (p *Process) Exit() (Exit, bool) {
 	}
 	e.OutOfMemory = e.Code == 128+int(syscall.SIGKILL) && p.oom.kills() > p.oomBefore || e.Code != 0 && p.starved.Load()
 	return e, true
+}
+
+// Unread returns how many bytes are waiting in a pipe, or zero if that is not known.
+func Unread(pipe *os.File) (n int) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = unread(int(fd)) })
+	}
+	return n
 }

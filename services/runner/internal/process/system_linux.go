@@ -1,6 +1,7 @@
 package process
 
 import (
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -24,27 +25,15 @@ func spawn(path string, argv []string, attr *syscall.ProcAttr, m mark) (int, err
 		unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(m), Max: own.Max}) == nil {
 		defer func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &own) }()
 	}
-	defer volunteerForOOM()()
-	return syscall.ForkExec(path, argv, attr)
-}
-
-// volunteerForOOM makes this process the OOM killer's first choice until undo is called.
-func volunteerForOOM() (undo func()) {
-	f, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
-	if err != nil {
-		return func() {}
-	}
-	own := make([]byte, 16)
-	n, err := f.Read(own)
-	if err == nil {
-		_, err = f.WriteString("1000")
-	}
-	return func() {
-		if err == nil {
-			_, _ = f.Write(own[:n])
+	// The highest score makes a command the OOM killer's first choice.
+	if score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0); err == nil {
+		defer score.Close()
+		if before, err := io.ReadAll(score); err == nil {
+			_, _ = score.WriteString("1000")
+			defer func() { _, _ = score.Write(before) }()
 		}
-		_ = f.Close()
 	}
+	return syscall.ForkExec(path, argv, attr)
 }
 
 func list() ([]info, error) {
