@@ -120,17 +120,6 @@ func notStarted(ctx context.Context, err error) wire.Outcome {
 	return o
 }
 
-// openInput returns nil for a command that has none.
-func openInput(e *wire.Exec, upload *files.Upload) (io.ReadCloser, error) {
-	switch {
-	case e.StdinUploaded:
-		return upload.Open()
-	case len(e.Stdin) > 0:
-		return io.NopCloser(bytes.NewReader(e.Stdin)), nil
-	}
-	return nil, nil
-}
-
 func (r *runner) launch(key string, e *wire.Exec, upload *files.Upload) (*launched, error) {
 	own := *e
 	own.Env = overlay(map[string]string{sink.Variable: r.sink.URL(key)}, e.Env)
@@ -138,9 +127,13 @@ func (r *runner) launch(key string, e *wire.Exec, upload *files.Upload) (*launch
 	if err != nil {
 		return nil, err
 	}
-	input, err := openInput(e, upload)
-	if err != nil {
-		return nil, files.Explain(err, "cannot read the command's input")
+	var input io.ReadCloser
+	if e.StdinUploaded {
+		if input, err = upload.Open(); err != nil {
+			return nil, files.Explain(err, "cannot read the command's input")
+		}
+	} else if len(e.Stdin) > 0 {
+		input = io.NopCloser(bytes.NewReader(e.Stdin))
 	}
 	output, theirs, err := r.newCapture(key, input, e.MaxOutput)
 	if err != nil {

@@ -64,9 +64,6 @@ func (d *Daemon) Set(spec *Spec) {
 	})
 }
 
-// LogEnd returns the last that was written to the log.
-func (d *Daemon) LogEnd() string { return d.log.end() }
-
 func (d *Daemon) change(do func()) {
 	d.mu.Lock()
 	do()

@@ -41,8 +41,9 @@ func (l *log) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (l *log) end() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.TrimSpace(strings.ToValidUTF8(string(l.tail), ""))
+// LogEnd returns the last that was written to the log.
+func (d *Daemon) LogEnd() string {
+	d.log.mu.Lock()
+	defer d.log.mu.Unlock()
+	return strings.TrimSpace(strings.ToValidUTF8(string(d.log.tail), ""))
 }

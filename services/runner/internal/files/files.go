@@ -54,7 +54,7 @@ func (w *Workspace) lock(ctx context.Context) (done func(), err error) {
 }
 
 // Do does f, taking the content of an Uploaded write from upload. It returns a Download if the
-// outcome promises one. Its errors are for [Explain].
+// outcome promises one. Its errors are for [Explain], and void the outcome.
 func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wire.FileOutcome, d *Download, err error) {
 	if f.MaxSize == 0 {
 		f.MaxSize = math.MaxInt64
@@ -82,10 +82,7 @@ func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wir
 	default:
 		err = wire.Failf("unsupported", "this runner does not know that operation")
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	return o, d, nil
+	return o, d, err
 }
 
 // openRegular opens a file without waiting, as it would for a FIFO, and refuses any but a plain one.
@@ -133,8 +130,4 @@ func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat
 
 func modeBits(info fs.FileInfo) uint32 {
 	return uint32(statOf(info).Mode) & 0o7777 //nolint:unconvert // It is narrower on macOS.
-}
-
-func describe(info fs.FileInfo) *wire.FileOutcome {
-	return &wire.FileOutcome{Size: info.Size(), Mode: modeBits(info)}
 }

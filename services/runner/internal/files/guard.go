@@ -22,9 +22,6 @@ const maxPlannedLinks = 4 << 20
 // Permit returns a [policy.Denial] if f would touch what p denies, and otherwise fails only if
 // ctx ends. Whatever else is wrong with f is left for Do to find.
 func (w *Workspace) Permit(ctx context.Context, p policy.Policy, f wire.File, upload *Upload) error {
-	if !p.Restricts() {
-		return nil
-	}
 	name, _ := w.locate(f.Path)
 	reads, writes, at := p.Reads(w.dir), p.Writes(w.dir), followed(name, nil)
 	switch {

@@ -29,7 +29,7 @@ func (w *Workspace) locate(spelled string) (path string, err error) {
 	for name := range strings.SplitSeq(w.absolute(spelled), "/") {
 		if name == ".." {
 			err = cmp.Or(err, mustBeFolder(path))
-			if isSymlink(path) {
+			if _, notLink := os.Readlink(path); notLink == nil {
 				path = policy.RealPath(path, nil)
 			}
 		}
@@ -41,11 +41,6 @@ func (w *Workspace) locate(spelled string) (path string, err error) {
 func mustBeFolder(path string) error {
 	_, err := os.Stat(path + "/.")
 	return err
-}
-
-func isSymlink(path string) bool {
-	_, err := os.Readlink(path)
-	return err == nil
 }
 
 func lastName(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }

@@ -45,7 +45,8 @@ func read(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, *Do
 	if err != nil {
 		return nil, nil, err
 	}
-	o, wanted := describe(info), math.MaxInt64-f.Offset
+	o := &wire.FileOutcome{Size: info.Size(), Mode: modeBits(info)}
+	wanted := math.MaxInt64 - f.Offset
 	if f.Length != nil {
 		wanted = min(wanted, *f.Length)
 	}
@@ -82,11 +83,12 @@ func readFolder(ctx context.Context, path string, limit int64) (*wire.FileOutcom
 		return nil, nil, err
 	}
 	var content bytes.Buffer
-	switch err := pack(ctx, &content, path, min(wire.MaxInline, limit)); {
+	err = pack(ctx, &content, path, min(wire.MaxInline, limit))
+	switch failure, ok := errors.AsType[*wire.Failure](err); {
 	case err == nil:
 		o.Content, o.Size = content.Bytes(), int64(content.Len())
 		return o, nil, nil
-	case isTooLarge(err) && limit > wire.MaxInline:
+	case ok && failure.Reason == "too_large" && limit > wire.MaxInline:
 		o.Download = true
 		return o, &Download{Path: filename.Spell(path), Archive: true, Length: limit}, nil
 	default:
@@ -110,11 +112,6 @@ func pack(ctx context.Context, w io.Writer, path string, limit int64) error {
 		return archiveError{err}
 	}
 	return nil
-}
-
-func isTooLarge(err error) bool {
-	f, ok := errors.AsType[*wire.Failure](err)
-	return ok && f.Reason == "too_large"
 }
 
 type cappedWriter struct {

@@ -129,5 +129,5 @@ func appendTo(ctx context.Context, path string, content *io.SectionReader, f wir
 		}
 		return nil, err
 	}
-	return describe(now), nil
+	return &wire.FileOutcome{Size: now.Size(), Mode: modeBits(now)}, nil
 }
