@@ -3,9 +3,14 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
@@ -17,7 +22,6 @@ func (p *Provider) List(ctx context.Context, namespace string) ([]sandbox.Ref, e
 	if namespace == "" { // To Kubernetes that would mean all of them.
 		return nil, fmt.Errorf("%w: a list needs a namespace", sandbox.ErrRefused)
 	}
-	var refs []sandbox.Ref
 	listed := map[sandbox.Ref]bool{}
 	collect := func(object runtime.Object) error {
 		var m mark
@@ -31,8 +35,8 @@ func (p *Provider) List(ctx context.Context, namespace string) ([]sandbox.Ref, e
 				m = facts.mark
 			}
 		}
-		if p.installation.owns(m, m.ref) && !listed[m.ref] {
-			refs, listed[m.ref] = append(refs, m.ref), true
+		if p.installation.owns(m, m.ref) {
+			listed[m.ref] = true
 		}
 		return nil
 	}
@@ -42,7 +46,7 @@ func (p *Provider) List(ctx context.Context, namespace string) ([]sandbox.Ref, e
 			return nil, failed("list "+resource, err)
 		}
 	}
-	return refs, nil
+	return slices.Collect(maps.Keys(listed)), nil
 }
 
 func listWatch(client cache.Getter, resource, namespace, selector string) *cache.ListWatch {
@@ -50,3 +54,42 @@ func listWatch(client cache.Getter, resource, namespace, selector string) *cache
 		options.LabelSelector = selector
 	})
 }
+
+// inPages has an informer list a page at a time, and keep only the facts of each. Where the API
+// server cannot stream the first state, it would otherwise hold every object whole at once.
+func inPages(source *cache.ListWatch) *cache.ListWatch {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := source.ListWithContext(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		return factsOfPage(page)
+	})
+	return &cache.ListWatch{
+		WatchFuncWithContext: source.WatchWithContext,
+		// The informer asks for a version that is served in one piece. The latest is no older.
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			list, _, err := pages.List(ctx, metav1.ListOptions{})
+			return list, err
+		},
+	}
+}
+
+func factsOfPage(page runtime.Object) (runtime.Object, error) {
+	position, err := meta.ListAccessor(page)
+	if err != nil {
+		return nil, err
+	}
+	list := &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}}
+	return list, meta.EachListItem(page, func(object runtime.Object) error {
+		facts, err := meta.Accessor(factsOf(object))
+		list.Items = append(list.Items, listedFacts{facts})
+		return err
+	})
+}
+
+// listedFacts lets facts be the items of a list. They are never changed, so a copy can share them.
+type listedFacts struct{ metav1.Object }
+
+func (listedFacts) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (l listedFacts) DeepCopyObject() runtime.Object { return l }
