@@ -73,14 +73,13 @@ func (h *Harness) Spec(ref sandbox.Ref) sandbox.Spec {
 // CreateFrom is Create for any Spec.
 func (h *Harness) CreateFrom(spec sandbox.Spec) sandbox.Status {
 	h.t.Helper()
-	ref := spec.Ref
 	h.t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		_, err := h.Provider.Delete(ctx, ref)
+		_, err := h.Provider.Delete(ctx, spec.Ref)
 		assert.NoError(h.t, err, "clean up")
 	})
-	return h.must(ref)(h.Provider.Create(h.t.Context(), spec))
+	return h.must(spec.Ref)(h.Provider.Create(h.t.Context(), spec))
 }
 
 // Start creates a sandbox and waits until it is ready.
@@ -195,9 +194,7 @@ func (h *Harness) run(client *wire.Client, script string, stdin []byte) string {
 	h.t.Helper()
 	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
 	defer cancel()
-	var random [16]byte
-	_, _ = rand.Read(random[:])
-	key := hex.EncodeToString(random[:])
+	key := hex.EncodeToString([]byte(rand.Text()[:16]))
 	command := &wire.Exec{Argv: []string{"sh", "-c", script}, Stdin: stdin, MaxOutput: 64 << 20}
 	require.NoError(h.t, client.Start(ctx, wire.Work{Key: key, Exec: command}))
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -183,12 +184,9 @@ func podLost(t *testing.T, h *Harness) {
 	seen := len(h.Reports(ref))
 	h.KillPod(t, first)
 	require.Eventually(t, func() bool {
-		for _, report := range h.Reports(ref)[seen:] {
-			if report.Phase != sandbox.PhaseReady || report.PodUID != first.PodUID {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(h.Reports(ref)[seen:], func(s sandbox.Status) bool {
+			return s.Phase != sandbox.PhaseReady || s.PodUID != first.PodUID
+		})
 	}, patience, 10*time.Millisecond, "Watch reports the loss")
 
 	resuming := h.resume(ref, 1)
