@@ -156,7 +156,7 @@ func (c *Client) Start(ctx context.Context, w Work) error {
 		return err
 	}
 	if w.Exec != nil && w.Exec.StdinUploaded && c.version < 2 {
-		return Failf("unsupported", "this sandbox's runner is too old to take input as an object; write the input to a file, or use a new session")
+		return Failf("unsupported", "this sandbox's runner is too old to take input as an object; write the input to a file, or suspend the session first")
 	}
 	_, err := c.call(ctx, request{Op: opStart, Work: &w})
 	return err

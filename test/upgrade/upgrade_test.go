@@ -3,7 +3,6 @@
 package upgrade
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"fmt"
@@ -45,9 +44,10 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	}
 	asleep, alarmed, closed := open("asleep", "default"), open("alarmed", "default"), open("closed", "default")
 	awake, working, typing := open("awake", "default"), open("working", "default"), open("typing", "default")
-	ephemeral := open("ephemeral", "ephemeral")
+	blocked, ephemeral := open("blocked", "default"), open("ephemeral", "ephemeral")
 
 	asleep.OK(asleep.Send(&events.SessionSuspend{}))
+	alarmed.OK(alarmed.Send(&events.SessionSuspend{}))
 	closed.OK(closed.Send(&events.SessionClose{}))
 	awake.Result("once")
 	ephemeral.Result("once")
@@ -55,22 +55,24 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	gate := working.Send(&events.Exec{Command: events.Command{Line: "echo $$ > gate; exec sleep 600"}, Background: true})
 	long := working.Exec(`echo begun; until [ -s gate ]; do sleep 0.1; done; while kill -0 $(cat gate); do sleep 0.1; done; seq 50000`)
 	working.AwaitOutput(long, "begun")
+	blocker := blocked.Exec("echo begun; sleep 600")
+	blocked.AwaitOutput(blocker, "begun")
 	typing.Result("once")
-	terminal, err := typing.client.Terminal(ctx, client.TerminalOptions{Command: events.Command{Line: `echo ready; read line; echo "got $line"`}})
+	// A shell at its prompt makes no traffic.
+	terminal, err := typing.client.Terminal(ctx, client.TerminalOptions{})
 	require.NoError(t, err)
 	defer terminal.Close()
-	screen := bufio.NewReader(terminal)
-	_, err = screen.ReadString('\n')
-	require.NoError(t, err)
-	typing.Run("sleep 1") // The terminal is silent, and no longer the last thing to be used.
+	typing.Run("sleep 1") // The terminal is no longer the last thing to have been used.
 	typing.Await("it to be idle", func() bool { return typing.state().State == events.StateIdle })
-	alarmed.OK(alarmed.Send(&events.SessionWake{After: new(events.Duration(15 * time.Second))}))
-	alarmed.OK(alarmed.Send(&events.SessionSuspend{}))
+	alarmed.OK(alarmed.Send(&events.SessionWake{After: new(events.Duration(10 * time.Second))}))
 
 	upgrade()
 
 	// Running work ends on the old runner, and what waits behind it gets the new one.
-	queued := working.sendLargeInput()
+	queued := blocked.sendLargeInput()
+	blocked.OK(blocked.Send(&events.Cancel{ID: blocker, Source: harness.Source}))
+	blocked.OK(queued)
+	assert.Equal(t, events.OutcomeCancelled, blocked.Result(blocker).Outcome)
 	working.OK(working.Send(&events.Cancel{ID: gate, Source: harness.Source}))
 	working.OK(long)
 	numbers := bytes.NewBufferString("begun\n")
@@ -78,7 +80,7 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 		fmt.Fprintln(numbers, n+1)
 	}
 	assert.True(t, bytes.Equal(numbers.Bytes(), working.Output(long, events.Stdout)), "the output is not whole")
-	working.OK(queued)
+	working.Result(gate)
 	assert.Len(t, working.Results(long), 1)
 
 	// These two wake, or are replaced, with no event.
@@ -91,14 +93,14 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 		assert.Equal(t, "unsupported", s.Result(s.sendLargeInput()).Reason, s.Address)
 	}
 	ephemeral.requireKept(1)
-	_, err = io.WriteString(terminal, "hello\n")
+	_, err = io.WriteString(terminal, "echo got $((6*7)); exit\n")
 	require.NoError(t, err)
-	shown, err := io.ReadAll(screen)
+	shown, err := io.ReadAll(terminal)
 	require.NoError(t, err)
-	assert.Contains(t, string(shown), "got hello")
+	assert.Contains(t, string(shown), "got 42")
 	typing.OK(typing.Send(&events.SessionSuspend{}))
 
-	for _, s := range []veteran{asleep, alarmed, awake, working, typing} {
+	for _, s := range []veteran{asleep, alarmed, awake, working, blocked, typing} {
 		assert.Equal(t, "200000", strings.TrimSpace(*s.OK(s.sendLargeInput()).Stdout), s.Address)
 		s.requireKept(2)
 	}
