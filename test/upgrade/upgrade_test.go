@@ -62,6 +62,11 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	terminal, err := typing.client.Terminal(ctx, client.TerminalOptions{})
 	require.NoError(t, err)
 	defer terminal.Close()
+	screen := make(chan string, 1)
+	go func() {
+		shown, err := io.ReadAll(terminal)
+		screen <- fmt.Sprint(string(shown), err)
+	}()
 	typing.Run("sleep 1") // The terminal is no longer the last thing to have been used.
 	typing.Await("it to be idle", func() bool { return typing.state().State == events.StateIdle })
 	alarmed.OK(alarmed.Send(&events.SessionWake{After: new(events.Duration(10 * time.Second))}))
@@ -95,9 +100,7 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	ephemeral.requireKept(1)
 	_, err = io.WriteString(terminal, "echo got $((6*7)); exit\n")
 	require.NoError(t, err)
-	shown, err := io.ReadAll(terminal)
-	require.NoError(t, err)
-	assert.Contains(t, string(shown), "got 42")
+	assert.Contains(t, <-screen, "got 42")
 	typing.OK(typing.Send(&events.SessionSuspend{}))
 
 	for _, s := range []veteran{asleep, alarmed, awake, working, blocked, typing} {

@@ -7,8 +7,9 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// reconnectTime is how long the terminals that the last worker carried have to come back.
-const reconnectTime = 1500 * time.Millisecond
+// reconnectTime is how long the terminals that the last worker carried have to come back. A client
+// notices within a beat of its tunnel that the worker has stopped.
+const reconnectTime = 3 * time.Second
 
 // upgradePossible answers an [inbox.AskUpgrade]. In doubt the runner stays.
 func (s *server) upgradePossible(ctx context.Context) bool {
