@@ -80,12 +80,12 @@ func (s *settings) run(ctx context.Context, ready func()) (err error) {
 		}
 		c.Attestation = &s.attestation
 	}
+	// Readiness leaves the API server out: without it, live identities and keys still work.
+	s.nats.Stream = store.IdentityStream()
 	if c.NATS, err = s.nats.Connect(ctx); err != nil {
 		return err
 	}
 	defer c.NATS.Close()
-	// The API server is left out: without it, live identities and keys still work.
-	service.DependOnStream(ctx, c.NATS, store.IdentityStream())
 
 	if c.Proxy, err = net.Listen("tcp", s.proxyListen); err != nil {
 		return fmt.Errorf("%s: %w", service.Setting("proxy-listen"), err)

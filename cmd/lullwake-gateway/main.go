@@ -41,7 +41,6 @@ func declare(f *service.Flags) service.Run {
 			return err
 		}
 		defer c.NATS.Close()
-		service.DependOnNATS(ctx, c.NATS)
 		if c.Listener, err = net.Listen("tcp", address); err != nil {
 			return fmt.Errorf("%s: %w", service.Setting("listen"), err)
 		}

@@ -32,12 +32,10 @@ func declare(f *service.Flags) service.Run {
 			return err
 		}
 		defer c.NATS.Close()
-		service.DependOnNATS(ctx, c.NATS)
 		if c.Temporal, err = temporal.Connect(ctx); err != nil {
 			return err
 		}
 		defer c.Temporal.Close()
-		service.DependOnTemporal(ctx, c.Temporal, temporal.Namespace)
 		c.Ready = ready
 		return ingest.Run(ctx, c)
 	}

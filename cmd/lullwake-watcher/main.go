@@ -20,14 +20,10 @@ func declare(f *service.Flags) service.Run {
 		if c.Provider, _, err = sandboxes.Open(ctx, catalog.DefaultProfile()); err != nil {
 			return err
 		}
-		if err := sandboxes.Await(ctx); err != nil {
-			return err
-		}
 		if c.Temporal, err = temporal.Connect(ctx); err != nil {
 			return err
 		}
 		defer c.Temporal.Close()
-		service.DependOnTemporal(ctx, c.Temporal, temporal.Namespace)
 		return watcher.Run(ctx, c)
 	}
 }

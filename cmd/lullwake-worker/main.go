@@ -22,18 +22,15 @@ import (
 	"github.com/lullwake/lullwake/services/worker"
 )
 
+var subcommands = map[string]func(*service.Flags) service.Run{"reap": declareReap, "nats-password": declareNATSPassword}
+
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == "reap" {
+	name, declare := "worker", declare
+	if len(os.Args) > 1 && subcommands[os.Args[1]] != nil {
+		name, declare = "worker "+os.Args[1], subcommands[os.Args[1]]
 		os.Args = slices.Delete(os.Args, 1, 2)
-		service.Main("worker reap", declareReap)
-		return
 	}
-	if len(os.Args) > 1 && os.Args[1] == "nats-password" {
-		os.Args = slices.Delete(os.Args, 1, 2)
-		service.Main("worker nats-password", declareNATSPassword)
-		return
-	}
-	service.Main("worker", declare)
+	service.Main(name, declare)
 }
 
 func declare(f *service.Flags) service.Run {
@@ -105,19 +102,14 @@ func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (
 	if c.Provider, c.Catalog, err = s.sandboxes.Open(ctx, s.base); err != nil {
 		return err
 	}
-	if err := s.sandboxes.Await(ctx); err != nil {
-		return err
-	}
 	if c.NATS, err = s.nats.Connect(ctx); err != nil {
 		return err
 	}
 	defer c.NATS.Close()
-	service.DependOnNATS(ctx, c.NATS)
 	if c.Temporal, err = s.temporal.Connect(ctx); err != nil {
 		return err
 	}
 	defer c.Temporal.Close()
-	service.DependOnTemporal(ctx, c.Temporal, s.temporal.Namespace)
 	return run(c)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 
@@ -68,8 +69,8 @@ func (f *Flags) checkPair(first, second string, check func() error) {
 	})
 }
 
-// file declares a flag for an optional file, which check must accept.
-func (f *Flags) file(into *string, name, usage string, check func() error) {
+// File declares a flag for an optional file, which check must accept.
+func (f *Flags) File(into *string, name, usage string, check func() error) {
 	f.StringVar(into, name, "", usage)
 	f.Check(func() error {
 		if *into == "" {
@@ -77,6 +78,31 @@ func (f *Flags) file(into *string, name, usage string, check func() error) {
 		}
 		if err := check(); err != nil {
 			return fmt.Errorf("%s: %w", Setting(name), err)
+		}
+		return nil
+	})
+}
+
+const minSecretSize = 32
+
+// Secrets declares a flag for an optional file with a signing secret on each line.
+func (f *Flags) Secrets(into *[]string, name, usage string) {
+	var path string
+	f.File(&path, name, usage, func() error {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(string(content)) {
+			switch line = strings.TrimSpace(line); {
+			case len(line) >= minSecretSize:
+				*into = append(*into, line)
+			case line != "":
+				return fmt.Errorf("each line must have at least %d characters; openssl rand -hex 32 makes one", minSecretSize)
+			}
+		}
+		if *into == nil {
+			return errors.New("the file is empty")
 		}
 		return nil
 	})

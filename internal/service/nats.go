@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // NATS says how to reach NATS.
@@ -20,6 +24,8 @@ type NATS struct {
 	URL string
 	// Name identifies the connection to operators.
 	Name string
+	// Stream is the one that the service needs to be ready, if that is not the input stream.
+	Stream string
 
 	credentials, nkeyFile string
 	nkey                  nats.Option
@@ -40,7 +46,7 @@ func NATSFlags(f *Flags) *NATS {
 // NATSSecurityFlags is [NATSFlags] for a program that finds the URL itself.
 func NATSSecurityFlags(f *Flags) *NATS {
 	n := &NATS{Name: f.Name()}
-	f.file(&n.credentials, "nats-credentials", "a NATS .creds file", func() error {
+	f.File(&n.credentials, "nats-credentials", "a NATS .creds file", func() error {
 		if _, err := nats.NkeyOptionFromSeed(n.credentials); err != nil {
 			return err
 		}
@@ -50,7 +56,7 @@ func NATSSecurityFlags(f *Flags) *NATS {
 		}
 		return err
 	})
-	f.file(&n.nkeyFile, "nats-nkey-file", "a file with a NATS user's NKey seed", func() (err error) {
+	f.File(&n.nkeyFile, "nats-nkey-file", "a file with a NATS user's NKey seed", func() (err error) {
 		if n.credentials != "" {
 			return fmt.Errorf("give either this or %s", Setting("nats-credentials"))
 		}
@@ -141,7 +147,7 @@ func (n *NATS) Dial(options ...nats.Option) (*nats.Conn, error) {
 }
 
 // Connect waits for NATS and returns a connection that reconnects for ever.
-// Credentials that are refused at the start are an error.
+// Credentials that are refused at the start are an error. The service comes to [DependOn] it.
 func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 	hosts, err := n.hosts()
 	if err != nil {
@@ -169,5 +175,19 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 		conn, err = n.Dial(options...)
 		return err
 	})
-	return conn, err
+	if err != nil {
+		return nil, err
+	}
+	// It asks for a stream: a server can be connected and have lost its quorum.
+	DependOn(ctx, "NATS", func(ctx context.Context) error {
+		if !conn.IsConnected() {
+			return nats.ErrDisconnected
+		}
+		js, err := jetstream.New(conn)
+		if err == nil {
+			_, err = js.Stream(ctx, cmp.Or(n.Stream, events.InStream))
+		}
+		return err
+	})
+	return conn, nil
 }

@@ -50,7 +50,7 @@ func TemporalFlags(f *Flags) *Temporal {
 	f.BoolVar(&t.wantsTLS, "temporal-tls", false, "use TLS for Temporal, as a CA file, certificate, server name or API key also does")
 	t.tls.declare(f, "temporal", "Temporal")
 	f.StringVar(&t.serverName, "temporal-server-name", "", "the name that Temporal's certificate must have (default the address's host)")
-	f.file(&t.apiKeyFile, "temporal-api-key-file", "a file with an API key for Temporal", func() error {
+	f.File(&t.apiKeyFile, "temporal-api-key-file", "a file with an API key for Temporal", func() error {
 		return t.apiKey.follow("API key", t.readAPIKey)
 	})
 	return t
@@ -73,7 +73,7 @@ func (t *Temporal) readAPIKey() (string, error) {
 }
 
 // Connect waits until Temporal answers and has what [Temporal.CheckSetup] looks for.
-// Credentials that are refused at the start are an error.
+// Credentials that are refused at the start are an error. The service comes to [DependOn] it.
 func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
 	var temporal client.Client
 	err := WaitFor(ctx, "Temporal", t.Address, func() (err error) {
@@ -85,6 +85,10 @@ func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
 		}
 		return err
 	})
+	if err == nil {
+		// Temporal's own health check passes without a database, and with credentials that have expired.
+		DependOn(ctx, "Temporal", func(ctx context.Context) error { return t.findNamespace(ctx, temporal) })
+	}
 	return temporal, err
 }
 

@@ -30,7 +30,7 @@ func (m *Missing) Error() string { return "Temporal lacks " + m.What }
 func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalCallTimeout)
 	defer cancel()
-	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
+	err := t.findNamespace(ctx, temporal)
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
 		// Temporal remembers for a second that a namespace was absent, and waiting services keep asking.
 		command := t.createNamespace() + " && sleep 2 && " + t.createAttributes(ring.Attributes())
@@ -59,6 +59,11 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 		what = "the Keyword search attributes "
 	}
 	return &Missing{What: what + strings.Join(absent, " and ") + " in the namespace " + t.Namespace, Command: t.createAttributes(absent)}
+}
+
+func (t *Temporal) findNamespace(ctx context.Context, temporal client.Client) error {
+	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
+	return err
 }
 
 func (t *Temporal) onCloud() bool {

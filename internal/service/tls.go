@@ -46,7 +46,7 @@ type clientTLS struct {
 
 func (c *clientTLS) declare(f *Flags, prefix, server string) {
 	c.prefix = prefix
-	f.file(&c.caFile, prefix+"-ca-file", "a PEM file with the certificates to trust for "+server+" (default the system's)", func() error {
+	f.File(&c.caFile, prefix+"-ca-file", "a PEM file with the certificates to trust for "+server+" (default the system's)", func() error {
 		_, err := readRoots(c.caFile)
 		return err
 	})

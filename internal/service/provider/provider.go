@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/rs/zerolog"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -73,7 +75,7 @@ func Flags(f *service.Flags) *Settings {
 	return s
 }
 
-// Open reads the catalog, with base as its defaults, and makes the provider. It contacts nothing.
+// Open reads the catalog, with base as its defaults, makes the provider and waits for its cluster.
 // The catalog follows its file until ctx ends.
 func (s *Settings) Open(ctx context.Context, base catalog.Profile) (sandbox.Provider, *catalog.Catalog, error) {
 	catalog, err := catalog.Load(s.ConfigFile, base)
@@ -85,7 +87,7 @@ func (s *Settings) Open(ctx context.Context, base catalog.Profile) (sandbox.Prov
 		return nil, nil, err
 	}
 	go catalog.Follow(ctx)
-	return provider, catalog, nil
+	return provider, catalog, s.Await(ctx)
 }
 
 // New makes the provider for the tenants of catalog, as they change until ctx ends.
@@ -110,6 +112,26 @@ func (s *Settings) New(ctx context.Context, catalog *catalog.Catalog) (sandbox.P
 	})
 	go followNamespaces(ctx, catalog, provider)
 	return provider, nil
+}
+
+const probeTimeout = 10 * time.Second
+
+// Await waits until the cluster, if there is one, answers.
+func (s *Settings) Await(ctx context.Context) error {
+	if s.Kind == Local {
+		return nil
+	}
+	core, host, err := s.Core(ctx)
+	if err != nil {
+		return err
+	}
+	return service.WaitFor(ctx, "Kubernetes", host, func() error {
+		err := core.RESTClient().Get().AbsPath("/version").Timeout(probeTimeout).Do(ctx).Error()
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
 }
 
 // REST finds the cluster, and sends client-go's log to that of ctx.
