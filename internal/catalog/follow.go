@@ -8,6 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/textfile"
 )
 
@@ -81,14 +82,7 @@ func (c *Catalog) Follow(ctx context.Context) {
 	if c.file == nil {
 		return
 	}
-	ticker := time.NewTicker(followInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for range await.Ticks(ctx, followInterval) {
 		if changed, err := c.reload(); err != nil {
 			zerolog.Ctx(ctx).Error().Err(err).Msg(RefusedMessage)
 		} else if changed {
