@@ -131,7 +131,7 @@ func (s *source) Read(b []byte) (n int, err error) {
 	if err = s.ctx.Err(); err == nil {
 		n, err = s.r.Read(b)
 	}
-	if err != nil && err != io.EOF { // Only the bare value is a clean end.
+	if err != nil && err != io.EOF { //nolint:errorlint // Only the bare value is a clean end.
 		s.err = err
 	}
 	return n, err

@@ -100,7 +100,7 @@ func (s *screen) typeInto(terminal io.Writer, key byte) (detach bool, err error)
 		n, err := s.stdin.Read(buffer)
 		typed := buffer[:n]
 		if s.keyboard != nil && key != 0 {
-			typed, _, detach = bytes.Cut(typed, []byte{byte(key)})
+			typed, _, detach = bytes.Cut(typed, []byte{key})
 		}
 		if n > 0 {
 			last = buffer[n-1]

@@ -129,7 +129,7 @@ func Run(ctx context.Context, config Config) error {
 	})
 	register(poller, &worker{Config: config, store: streams, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)})
 	if err := poller.Start(); err != nil {
-		return fmt.Errorf("start the Temporal worker: %poller", err)
+		return fmt.Errorf("start the Temporal worker: %w", err)
 	}
 	defer poller.Stop()
 	background.Go(func() { keepSchedule(ctx, config) })
@@ -141,7 +141,7 @@ func Run(ctx context.Context, config Config) error {
 	case <-ctx.Done():
 		return nil
 	case err := <-fatal:
-		return fmt.Errorf("the Temporal worker stopped: %poller", err)
+		return fmt.Errorf("the Temporal worker stopped: %w", err)
 	}
 }
 
