@@ -32,13 +32,16 @@ func TestOnlyTheRunnersOwnContainersGetNewerImages(t *testing.T) {
 		pod, template string
 		want          map[string]string
 	}{
-		"unchanged":           {"r1" + install + "; u1" + serve, "r1" + install + "; u2" + serve, nil},
-		"installer":           {"r1" + install + "; u1" + serve, "r2" + install + "; u2" + serve, map[string]string{installer: "r2"}},
-		"baked in":            {"; u1" + serve, "; u2" + serve, nil},
-		"baked in, on PATH":   {"; u1 lullwake-runner serve", "; u2 lullwake-runner serve", nil},
-		"installer dropped":   {"r1" + install + "; u1" + serve, "; u2" + serve, nil},
-		"program has moved":   {"u1 /opt/lullwake-runner install /lullwake;", "r2" + install + ";", nil},
-		"another's installer": {"pip:1 -- install x, pip:1 pip install x;", "pip:2 -- install x, pip:2 pip install x;", nil},
+		"unchanged":                {"r1" + install + "; u1" + serve, "r1" + install + "; u2" + serve, nil},
+		"installer":                {"r1" + install + "; u1" + serve, "r2" + install + "; u2" + serve, map[string]string{installer: "r2"}},
+		"a new flag":               {"r1" + install + ";", "r2" + install + " -users=/users;", map[string]string{installer: "r2"}},
+		"another value":            {"r1" + install + " -users /a;", "r2" + install + " -users=/b;", map[string]string{installer: "r2"}},
+		"going back before a flag": {"r2" + install + " -users /users;", "r1" + install + ";", nil},
+		"baked in":                 {"; u1" + serve, "; u2" + serve, nil},
+		"baked in, on PATH":        {"; u1 lullwake-runner serve", "; u2 lullwake-runner serve", nil},
+		"installer dropped":        {"r1" + install + "; u1" + serve, "; u2" + serve, nil},
+		"program has moved":        {"u1 /opt/lullwake-runner install /lullwake;", "r2" + install + ";", nil},
+		"another's installer":      {"pip:1 -- install x, pip:1 pip install x;", "pip:2 -- install x, pip:2 pip install x;", nil},
 		"entry point": {"mirror/lullwake-runner:1 -- install /lullwake;", "r2" + install + ";",
 			map[string]string{installer: "r2"}},
 		"sidecar, and another order": {"git:1 git clone, r1" + install + "; u1" + serve + ", r1" + sidecar, "r2" + install + "; s2" + sidecar + ", u2" + serve,

@@ -48,21 +48,35 @@ func Volatile(pod corev1.PodSpec, claims ...string) bool {
 // pointers in pod. It covers the containers that do nothing but install the runner or be its
 // identity sidecar, and never the one in which work runs.
 func NewerImages(pod, template corev1.PodSpec) map[string]string {
-	current := map[job]string{}
+	current := map[job]corev1.Container{}
 	for _, container := range slices.Concat(template.InitContainers, template.Containers) {
 		if job, ok := jobOf(container); ok {
-			current[job] = container.Image
+			current[job] = container
 		}
 	}
 	images := map[string]string{}
 	for list, containers := range map[string][]corev1.Container{"initContainers": pod.InitContainers, "containers": pod.Containers} {
 		for i, container := range containers {
-			if job, ok := jobOf(container); ok && current[job] != "" && current[job] != container.Image {
-				images[fmt.Sprintf("/%s/%d/image", list, i)] = current[job]
+			if job, ok := jobOf(container); ok && current[job].Image != "" && current[job].Image != container.Image && takesFlags(current[job], container) {
+				images[fmt.Sprintf("/%s/%d/image", list, i)] = current[job].Image
 			}
 		}
 	}
 	return images
+}
+
+// takesFlags reports whether one container is given every flag that another is. If not, its image
+// may be an earlier release's, which would fail at a flag that it does not know.
+func takesFlags(one, other corev1.Container) bool {
+	flags := func(c corev1.Container) (names []string) {
+		for _, arg := range slices.Concat(c.Command, c.Args) {
+			if name, _, _ := strings.Cut(arg, "="); strings.HasPrefix(name, "-") {
+				names = append(names, strings.TrimLeft(name, "-"))
+			}
+		}
+		return names
+	}
+	return !slices.ContainsFunc(flags(other), func(name string) bool { return !slices.Contains(flags(one), name) })
 }
 
 // job is what a container has the runner's program do.
