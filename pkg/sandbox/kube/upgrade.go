@@ -35,7 +35,10 @@ func (p *Provider) CanUpgrade(ctx context.Context, ref sandbox.Ref) (bool, error
 			return err
 		}
 		patched, err := p.patchSandbox(ctx, v.object, upgrade, metav1.DryRunAll)
-		changes = err == nil && !equality.Semantic.DeepEqual(patched.Spec.PodTemplate.Spec, v.object.Spec.PodTemplate.Spec)
+		if err == nil {
+			before, after := v.object.Spec.PodTemplate.Spec, patched.Spec.PodTemplate.Spec
+			changes = len(podspec.NewerImages(before, after)) > 0
+		}
 		return err
 	})
 	return changes, err
@@ -54,14 +57,14 @@ func (p *Provider) upgrade(ctx context.Context, v view) ([]edit, error) {
 	for pointer, image := range podspec.NewerImages(have, want) {
 		edits = append(edits, set(at+pointer, image))
 	}
-	// The new image may be in a registry that the old one was not.
+	// The new image may be in a registry that the old one was not, and its secret may come later.
 	secrets := slices.Clone(have.ImagePullSecrets)
 	for _, secret := range want.ImagePullSecrets {
 		if !slices.Contains(secrets, secret) {
 			secrets = append(secrets, secret)
 		}
 	}
-	if len(edits) > 0 && len(secrets) > len(have.ImagePullSecrets) {
+	if len(secrets) > len(have.ImagePullSecrets) {
 		edits = append(edits, set(at+"/imagePullSecrets", secrets))
 	}
 	return edits, nil

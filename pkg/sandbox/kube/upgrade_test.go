@@ -35,12 +35,19 @@ func TestAnUpgradeThatTheClusterPreventsStopsNoWake(t *testing.T) {
 		Spec: sandboxapi.SandboxSpec{SandboxBlueprint: installing("old"), OperatingMode: sandboxapi.SandboxOperatingModeSuspended},
 	}
 	template := answer(http.StatusOK, claimapi.SandboxTemplate{Spec: claimapi.SandboxTemplateSpec{SandboxBlueprint: installing("newer")}})
+	withSecret := installing("old")
+	withSecret.PodTemplate.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "registry"}}
+	secretAdded := answer(http.StatusOK, claimapi.SandboxTemplate{Spec: claimapi.SandboxTemplateSpec{SandboxBlueprint: withSecret}})
 	unchanged, forbidden := answer(http.StatusOK, box), fail(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")))
 
-	for name, test := range map[string]struct{ template, upgrade http.HandlerFunc }{
+	for name, test := range map[string]struct {
+		template, upgrade http.HandlerFunc
+		patched           string
+	}{
+		"only a pull secret is new":   {template: secretAdded, patched: "registry"},
 		"the template cannot be read": {template: forbidden},
-		"the image is refused":        {template, forbidden},
-		"the image is changed back":   {template, unchanged},
+		"the image is refused":        {template: template, upgrade: forbidden},
+		"the image is changed back":   {template: template, upgrade: unchanged},
 	} {
 		t.Run(name, func(t *testing.T) {
 			patches := make(chan string, 10)
@@ -66,7 +73,9 @@ func TestAnUpgradeThatTheClusterPreventsStopsNoWake(t *testing.T) {
 			_, err := p.Resume(t.Context(), ref, 1)
 			require.NoError(t, err)
 			require.NotEmpty(t, patches)
-			require.Contains(t, <-patches, "Running")
+			patch := <-patches
+			require.Contains(t, patch, "Running")
+			require.Contains(t, patch, test.patched)
 		})
 	}
 }
