@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"io"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -70,6 +71,23 @@ func TestAPutThatDoesNotFitStopsAndLeavesNothing(t *testing.T) {
 	b, _, messages := newBucket(t)
 	_, err := b.Put(t.Context(), "endless", rand.Reader)
 	require.True(t, Full(err), "%v", err)
+	require.Zero(t, messages())
+}
+
+func TestAPutWhoseAcknowledgementsNeverComeLeavesNothing(t *testing.T) {
+	t.Parallel()
+	b, _, messages := newBucket(t)
+	js, err := jetstream.New(b.Conn)
+	require.NoError(t, err)
+	stream, err := js.Stream(t.Context(), Stream("t"))
+	require.NoError(t, err)
+	silent := stream.CachedInfo().Config
+	silent.NoAck = true
+	_, err = js.UpdateStream(t.Context(), silent)
+	require.NoError(t, err)
+
+	_, err = b.Put(t.Context(), "cut", io.MultiReader(bytes.NewReader(noise(2*ChunkSize)), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	require.Zero(t, messages())
 }
 

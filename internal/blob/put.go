@@ -39,20 +39,32 @@ func (b Bucket) Put(ctx context.Context, name string, content io.Reader) (events
 	defer b.Conn.RemoveStatusListener(w.closed)
 	object, err := w.write(ctx, name, content)
 
+	if err != nil {
+		w.settle(ctx)
+	}
 	ctx, cancel := tidying(ctx)
 	defer cancel()
-	if err != nil {
-		// A chunk that is on its way could be stored after the purge.
-		for _, f := range w.flights {
-			if b.Conn.IsConnected() {
-				_ = w.await(ctx, f)
-			}
-		}
+	switch {
+	case err != nil && !replaces:
+		b.purge(ctx, b.entrySubject(name))
+		fallthrough
+	case err != nil:
 		b.purge(ctx, b.chunkSubject(w.nuid))
-	} else if replaces {
+	case replaces:
 		b.purge(ctx, b.chunkSubject(old.NUID))
 	}
 	return object, err
+}
+
+// settle waits a while for the chunks on their way, which could otherwise be stored after a purge.
+func (w *writer) settle(ctx context.Context) {
+	ctx, cancel := tidying(ctx)
+	defer cancel()
+	for _, f := range w.flights {
+		if w.Conn.IsConnected() {
+			_ = w.await(ctx, f)
+		}
+	}
 }
 
 // writer stores one object's messages in order.
