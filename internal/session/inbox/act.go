@@ -43,7 +43,7 @@ func NoHandler(request events.Request) *events.Refusal {
 func (in *Inbox) wake(c *candidate, request *events.SessionWake) {
 	switch {
 	case request.Timed():
-		in.setAlarm(c, request)
+		in.setAlarm(c)
 	case c.Carried != nil:
 		in.activity(c, *c.Carried)
 	case in.runner != nil:

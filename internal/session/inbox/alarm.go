@@ -16,15 +16,17 @@ const (
 	alarmPrefix = "alarm-"
 )
 
-func alarmOf(c *candidate, request *events.SessionWake) events.Alarm {
+// alarmOf describes an event that [isAlarm].
+func alarmOf(it *Item, input *events.Input) events.Alarm {
+	request := input.Request.(*events.SessionWake)
 	at := request.At
 	if request.After != nil {
-		at = c.storedAt.Add(time.Duration(*request.After))
+		at = it.storedAt.Add(time.Duration(*request.After))
 	}
-	return events.Alarm{Source: c.Cause.Source, ID: c.Cause.ID, Name: request.Name, At: at.UTC()}
+	return events.Alarm{Source: input.Cause.Source, ID: input.Cause.ID, Name: request.Name, At: at.UTC()}
 }
 
-func (in *Inbox) setAlarm(c *candidate, request *events.SessionWake) {
+func (in *Inbox) setAlarm(c *candidate) {
 	wake, err := in.wakeFor(c)
 	if err != nil {
 		in.reject(c, refuse(events.ReasonInvalidEvent, "%s", err))
@@ -37,7 +39,7 @@ func (in *Inbox) setAlarm(c *candidate, request *events.SessionWake) {
 	in.begin(c)
 	c.entry.Alarm = wake
 	in.record.Do(saving(c.entry))
-	in.record.Schedule(alarmOf(c, request))
+	in.record.Schedule(alarmOf(c.Item, c.Input))
 	in.record.Save()
 	in.complete(c, succeeded)
 }

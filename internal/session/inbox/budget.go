@@ -12,29 +12,30 @@ import (
 // agentEvents is the key in [record.Entry.Dropped] for what an agent has emitted.
 const agentEvents = events.Stream(events.KindAgent)
 
-// judgeBudget refuses new work while the tenant has no storage left.
-func (in *Inbox) judgeBudget(c *candidate) (refusal *events.Refusal, known bool) {
+// affords reports whether an event is known to fit the tenant's storage, and rejects one that does not.
+func (in *Inbox) affords(c *candidate) bool {
 	if c.uploaded || in.costsNothing(c.Request) {
-		return nil, true
+		return true
 	}
 	weigh := &Weigh{}
 	if object := events.ObjectOf(c.Request); object != nil {
 		weigh.Brought = object.Size
 	}
 	if weigh = ask(in, c.Item, weigh); weigh == nil || weigh.Shortage == "" {
-		return nil, weigh != nil
+		return weigh != nil
 	}
 	if key := in.alarmKey(c); key != "" {
 		// An alarm that was accepted has been promised its wake.
 		if set := in.readEntry(key); set == nil || set.Entry.Alarm != nil {
-			return nil, set != nil
+			return set != nil
 		}
 	}
 	if in.record.Sleeps() {
 		// It is in use, and only the budget keeps it asleep.
 		in.record.WantedAt = in.now.UTC()
 	}
-	return refuse(events.ReasonQuota, "%s; there is room again as that expires, or once the operator raises quota.storage", weigh.Shortage), true
+	in.reject(c, refuse(events.ReasonQuota, "%s; there is room again as that expires, or once the operator raises quota.storage", weigh.Shortage))
+	return false
 }
 
 // costsNothing reports whether a request only ends something, or keeps a timer from doing so. One

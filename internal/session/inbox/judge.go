@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -10,23 +9,15 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// judge says why an event is rejected, or returns nil. known is false while it waits for an answer.
-func (in *Inbox) judge(c *candidate) (refusal *events.Refusal, known bool) {
-	if refusal := in.judgeEvent(c); refusal != nil {
-		return refusal, true
-	}
-	return in.judgeBudget(c)
-}
-
-func (in *Inbox) judgeEvent(c *candidate) *events.Refusal {
+// judge says why an event is rejected whatever the tenant's budget, or returns nil.
+func (in *Inbox) judge(c *candidate) *events.Refusal {
 	profile, unknown := in.profileFor(c.Input)
 	if unknown != nil {
 		if !in.record.Open || !onlyEnds(c.Request) {
-			reason := events.ReasonUnknownProfile
 			if errors.Is(unknown, catalog.ErrUnknownTenant) {
-				reason = events.ReasonUnknownTenant
+				return refuse(events.ReasonUnknownTenant, "%s", unknown)
 			}
-			return refuse(reason, "%s", unknown)
+			return refuse(events.ReasonUnknownProfile, "%s", unknown)
 		}
 		// A session has to be closable even after its profile has been removed.
 		profile = catalog.DefaultProfile()
@@ -57,28 +48,13 @@ func (in *Inbox) judgeEvent(c *candidate) *events.Refusal {
 			return refuse(events.ReasonNoHarness, "the profile %q has no harness to take a turn", profile.Name)
 		}
 	}
-	return cmp.Or(in.judgeConflicts(c, profile), in.judgeLimits(c, profile), in.judgeTimers(c, profile), in.judgeRoom(c))
+	return in.judgeRequest(c, profile)
 }
 
 // takesAsItIs reports whether a type that looks like a slip has a use under a profile.
 func takesAsItIs(profile catalog.Profile, eventType, meant string) bool {
 	turn, mapped := profile.Meaning(eventType)
 	return mapped || turn && meant == events.TypePrompt
-}
-
-// judgeConflicts refuses what cannot be done to this session's kind of sandbox.
-func (in *Inbox) judgeConflicts(c *candidate, profile catalog.Profile) *events.Refusal {
-	switch request := c.Request.(type) {
-	case *events.SessionSuspend:
-		if in.record.Open && in.record.Ephemeral || !in.record.Open && profile.Ephemeral {
-			return refuse(events.ReasonConflict, "the session's workspace is ephemeral and would not survive a suspend; close it instead")
-		}
-	case *events.SessionOpen:
-		if in.record.Open && !in.claimMayChange() && in.changesClaim(request) {
-			return refuse(events.ReasonConflict, "the session's sandbox has other volumes or containerEnv; close it to change that")
-		}
-	}
-	return nil
 }
 
 func refuse(reason, format string, args ...any) *events.Refusal {

@@ -18,11 +18,9 @@ const (
 	maxStops       = 64
 )
 
-func (in *Inbox) judgeLimits(c *candidate, profile catalog.Profile) *events.Refusal {
-	var has record.Life
-	if in.record.Open {
-		has = in.record.Life
-	}
+// judgeRequest applies the rules that are particular to a type.
+func (in *Inbox) judgeRequest(c *candidate, profile catalog.Profile) *events.Refusal {
+	rec := in.prospect(profile)
 	switch request := c.Request.(type) {
 	case *events.Exec:
 		if object := request.StdinObject; object != nil && object.Size > profile.MaxFileSize {
@@ -35,49 +33,99 @@ func (in *Inbox) judgeLimits(c *candidate, profile catalog.Profile) *events.Refu
 		}
 		return tooLarge("the file", int64(len(request.Bytes())), profile.MaxFileSize)
 	case *events.SessionWake:
-		if request.Timed() && len(has.OtherAlarms(alarmOf(c, request))) >= maxAlarms {
-			return refuse(events.ReasonTooLarge, "the session has %d alarms, which is the limit; cancel one, or replace it by its name", maxAlarms)
+		if request.Timed() {
+			return in.judgeAlarm(rec, alarmOf(c.Item, c.Input))
 		}
 	case *events.SessionSuspend, *events.SessionClose:
-		if len(has.Stops) >= maxStops && (!c.closes() || in.record.Closing()) {
+		if rec.Ephemeral && !c.closes() {
+			return refuse(events.ReasonConflict, "the session's workspace is ephemeral and would not survive a suspend; close it instead")
+		}
+		if len(rec.Stops) >= maxStops && (!c.closes() || rec.Closing()) {
 			return refuse(events.ReasonTooLarge, "the session has %d suspends and closes under way, which is the limit", maxStops)
 		}
 	case *events.SessionOpen:
-		return cmp.Or(
-			tooLong("idleTimeout", request.IdleTimeout, profile.Limits.IdleTimeout),
-			tooLong("maxLifetime", request.MaxLifetime, profile.Limits.MaxLifetime),
-			tooLong("maxAsleep", request.MaxAsleep, profile.Limits.MaxAsleep),
-			tooRoomy(request.Volumes, profile.Limits.VolumeSize),
-			tooLarge("the session's env", textSize(Merged(has.Env, request.Env)), maxEnvBytes),
-			tooLarge("the session's labels", textSize(Merged(has.Labels, request.Labels)), maxLabelsBytes),
-		)
+		return in.judgeOpen(rec, request, profile)
 	}
 	return nil
 }
 
-// judgeRoom keeps the record, and the status that is made of it, inside a NATS message. The
-// limits above count bytes, and JSON takes up to six for one.
-func (in *Inbox) judgeRoom(c *candidate) *events.Refusal {
-	var before record.Life
-	if in.record.Open {
-		before = in.record.Life
+// prospect returns a copy of the record, in which a closed session has the life that it would begin now.
+func (in *Inbox) prospect(profile catalog.Profile) record.Record {
+	rec := *in.record.Record
+	if !rec.Open {
+		rec.Life = newLife(profile, in.record.Clock(in.now))
+	}
+	return rec
+}
+
+func (in *Inbox) judgeOpen(before record.Record, request *events.SessionOpen, profile catalog.Profile) *events.Refusal {
+	if before.Open && !in.claimMayChange() && in.changesClaim(request) {
+		return refuse(events.ReasonConflict, "the session's sandbox has other volumes or containerEnv; close it to change that")
 	}
 	after := before
-	switch request := c.Request.(type) {
-	case *events.SessionOpen:
-		after.Env, after.Labels = Merged(before.Env, request.Env), Merged(before.Labels, request.Labels)
-		if len(request.ContainerEnv) > 0 {
-			after.ContainerEnv = request.ContainerEnv
+	configure(&after.Life, request)
+	if len(request.ContainerEnv) > 0 {
+		after.ContainerEnv = request.ContainerEnv
+	}
+	return cmp.Or(
+		tooLong("idleTimeout", request.IdleTimeout, profile.Limits.IdleTimeout),
+		tooLong("maxLifetime", request.MaxLifetime, profile.Limits.MaxLifetime),
+		tooLong("maxAsleep", request.MaxAsleep, profile.Limits.MaxAsleep),
+		tooRoomy(request.Volumes, profile.Limits.VolumeSize),
+		tooLarge("the session's env", textSize(after.Env), maxEnvBytes),
+		tooLarge("the session's labels", textSize(after.Labels), maxLabelsBytes),
+		in.judgeTimers(after),
+		in.judgeRoom(before.Life, after.Life),
+	)
+}
+
+// judgeTimers refuses new timers that would delete the workspace at once, or before an alarm.
+func (in *Inbox) judgeTimers(after record.Record) *events.Refusal {
+	const advice = "which would delete its workspace at once; ask for longer, or send " + events.TypeSessionClose
+	newLifetime, newSleep := after.MaxLifetime != in.record.MaxLifetime, after.MaxAsleep != in.record.MaxAsleep
+	switch {
+	case !after.Open:
+	case newLifetime && in.record.Reached(in.now, after.LifetimeEnd()):
+		return refuse(events.ReasonConflict, "the session has been open for %s, longer than a maxLifetime of %s, %s",
+			in.since(after.OpenedAt), events.Duration(after.MaxLifetime), advice)
+	case newSleep && in.record.Reached(in.now, after.SleepEnd()):
+		return refuse(events.ReasonConflict, "the session has slept for %s, longer than a maxAsleep of %s, %s",
+			in.since(after.ChangedAt), events.Duration(after.MaxAsleep), advice)
+	case len(after.Alarms) > 0 && (newLifetime || newSleep):
+		last, end := after.Alarms[len(after.Alarms)-1], after.LastsUntil(in.record.Clock(in.now))
+		if !end.IsZero() && last.At.After(end) {
+			return refuse(events.ReasonConflict, "the session could then close at %s, before its alarm %.100q at %s; cancel that first",
+				end.UTC().Format(time.RFC3339), last.ID, last.At.Format(time.RFC3339))
 		}
-	case *events.SessionWake:
-		if !request.Timed() {
-			return nil
-		}
-		alarm := alarmOf(c, request)
-		after.Alarms = append(before.OtherAlarms(alarm), alarm)
-	default:
+	}
+	return nil
+}
+
+func (in *Inbox) judgeAlarm(before record.Record, alarm events.Alarm) *events.Refusal {
+	after := before.Life
+	if after.Schedule(alarm); len(after.Alarms) > maxAlarms {
+		return refuse(events.ReasonTooLarge, "the session has %d alarms, which is the limit; cancel one, or replace it by its name", maxAlarms)
+	}
+	return cmp.Or(in.tooLate(before, alarm), in.judgeRoom(before.Life, after))
+}
+
+// tooLate refuses an alarm that the session may not live to hear.
+func (in *Inbox) tooLate(rec record.Record, alarm events.Alarm) *events.Refusal {
+	rec.Alarms = rec.OtherAlarms(alarm)
+	end := rec.LastsUntil(in.record.Clock(in.now))
+	if end.IsZero() || !alarm.At.After(end) {
 		return nil
 	}
+	fate := "may close at %s by its maxAsleep"
+	if end.Equal(rec.LifetimeEnd()) {
+		fate = "closes at %s by its maxLifetime"
+	}
+	return refuse(events.ReasonConflict, "the session "+fate+", before the alarm at %s", end.UTC().Format(time.RFC3339), alarm.At.Format(time.RFC3339))
+}
+
+// judgeRoom keeps the record, and the status that is made of it, inside a NATS message. The
+// limits above count bytes, and JSON takes up to six for one.
+func (in *Inbox) judgeRoom(before, after record.Life) *events.Refusal {
 	shown := func(life record.Life) int64 { return encodedSize(life.Labels) + encodedSize(life.Alarms) }
 	kept := func(life record.Life) int64 {
 		return shown(life) + encodedSize(life.Env) + encodedSize(life.ContainerEnv)
@@ -129,57 +177,6 @@ func textSize(pairs map[string]string) (size int64) {
 		size += int64(len(name) + len(value) + len(`"":"",`))
 	}
 	return size
-}
-
-// judgeTimers refuses a timer that would delete the workspace at once, and an alarm that the
-// session may not live to hear.
-func (in *Inbox) judgeTimers(c *candidate, profile catalog.Profile) *events.Refusal {
-	rec, now := *in.record.Record, in.record.Clock(in.now)
-	if !rec.Open {
-		rec.Life = record.Life{OpenedAt: now, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep}
-	}
-	switch request := c.Request.(type) {
-	case *events.SessionOpen:
-		const advice = "which would delete its workspace at once; ask for longer, or send " + events.TypeSessionClose
-		switch setTimers(&rec.Life, request); {
-		case !in.record.Open:
-		case rec.MaxLifetime != in.record.MaxLifetime && in.record.Reached(in.now, rec.LifetimeEnd()):
-			return refuse(events.ReasonConflict, "the session has been open for %s, longer than a maxLifetime of %s, %s", in.since(rec.OpenedAt), request.MaxLifetime, advice)
-		case rec.MaxAsleep != in.record.MaxAsleep && in.record.Reached(in.now, rec.SleepEnd()):
-			return refuse(events.ReasonConflict, "the session has slept for %s, longer than a maxAsleep of %s, %s", in.since(rec.ChangedAt), request.MaxAsleep, advice)
-		case len(rec.Alarms) > 0 && (rec.MaxLifetime != in.record.MaxLifetime || rec.MaxAsleep != in.record.MaxAsleep):
-			last, end := rec.Alarms[len(rec.Alarms)-1], rec.LastsUntil(now)
-			if !end.IsZero() && last.At.After(end) {
-				return refuse(events.ReasonConflict, "the session could then close at %s, before its alarm %.100q at %s; cancel that first",
-					end.UTC().Format(time.RFC3339), last.ID, last.At.Format(time.RFC3339))
-			}
-		}
-	case *events.SessionWake:
-		if !request.Timed() {
-			return nil
-		}
-		alarm := alarmOf(c, request)
-		rec.Alarms = rec.OtherAlarms(alarm)
-		if end := rec.LastsUntil(now); !end.IsZero() && alarm.At.After(end) {
-			fate := "may close at %s by its maxAsleep"
-			if end.Equal(rec.LifetimeEnd()) {
-				fate = "closes at %s by its maxLifetime"
-			}
-			return refuse(events.ReasonConflict, "the session "+fate+", before the alarm at %s", end.UTC().Format(time.RFC3339), alarm.At.Format(time.RFC3339))
-		}
-	}
-	return nil
-}
-
-func setTimers(life *record.Life, request *events.SessionOpen) {
-	set := func(timer *time.Duration, given *events.Duration) {
-		if given != nil {
-			*timer = time.Duration(*given)
-		}
-	}
-	set(&life.IdleTimeout, request.IdleTimeout)
-	set(&life.MaxLifetime, request.MaxLifetime)
-	set(&life.MaxAsleep, request.MaxAsleep)
 }
 
 func (in *Inbox) since(t time.Time) events.Duration {

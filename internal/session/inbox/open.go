@@ -3,7 +3,9 @@ package inbox
 import (
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -30,17 +32,21 @@ func (in *Inbox) beginLife(c *candidate) bool {
 	r := in.record
 	r.Open = true
 	r.Incarnation++
-	r.Life = record.Life{
-		OpenedBy: c.key, OpenedAt: in.now.UTC(), Inherited: in.input.Scouted, Profile: profile.Name,
-		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
-		Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,
-	}
+	r.Life = newLife(profile, in.now.UTC())
+	r.OpenedBy, r.Inherited = c.key, in.input.Scouted
 	if request, ok := c.Request.(*events.SessionOpen); ok {
 		in.applySettings(request)
 		r.ContainerEnv, r.Volumes, r.Amended = request.ContainerEnv, request.Volumes, false
 	}
 	r.Save()
 	return true
+}
+
+func newLife(profile catalog.Profile, now time.Time) record.Life {
+	return record.Life{
+		OpenedAt: now, Profile: profile.Name, Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,
+		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
+	}
 }
 
 func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
@@ -70,15 +76,26 @@ func (in *Inbox) changesClaim(request *events.SessionOpen) bool {
 func (in *Inbox) applySettings(request *events.SessionOpen) {
 	life := &in.record.Life
 	before := *life
-	setTimers(life, request)
-	life.LifetimeChosen = true
-	life.Env, life.Labels = Merged(life.Env, request.Env), Merged(life.Labels, request.Labels)
+	configure(life, request)
 	if life.MaxLifetime != before.MaxLifetime || !maps.Equal(life.Labels, before.Labels) {
 		in.record.SetAmended(true)
 	}
 	if in.runner != nil && !maps.Equal(life.Env, before.Env) {
 		in.Yield()
 	}
+}
+
+// configure gives a life what a session.open sets, apart from what goes into the claim.
+func configure(life *record.Life, request *events.SessionOpen) {
+	set := func(timer *time.Duration, given *events.Duration) {
+		if given != nil {
+			*timer = time.Duration(*given)
+		}
+	}
+	set(&life.IdleTimeout, request.IdleTimeout)
+	set(&life.MaxLifetime, request.MaxLifetime)
+	set(&life.MaxAsleep, request.MaxAsleep)
+	life.Env, life.Labels, life.LifetimeChosen = Merged(life.Env, request.Env), Merged(life.Labels, request.Labels), true
 }
 
 // Merged returns the pairs of all the maps. A later one wins.

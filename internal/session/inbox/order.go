@@ -48,7 +48,7 @@ func (in *Inbox) takeEarly(it *Item) {
 			return
 		}
 		// What waits ahead of it may give the session longer.
-		if profile, _ := in.profileFor(input); it != in.input.head() && in.judgeTimers(&candidate{Item: it, Input: input}, profile) != nil {
+		if profile, _ := in.profileFor(input); it != in.input.head() && in.tooLate(in.prospect(profile), alarmOf(it, input)) != nil {
 			return
 		}
 	case in.isWork(input):

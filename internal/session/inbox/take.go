@@ -36,9 +36,9 @@ func (in *Inbox) take(it *Item) {
 		in.answer(c, *c.uploadFailure)
 		in.record.Save()
 	default:
-		if refusal, known := in.judge(c); refusal != nil {
+		if refusal := in.judge(c); refusal != nil {
 			in.reject(c, refusal)
-		} else if known {
+		} else if in.affords(c) {
 			in.act(c)
 		}
 	}
