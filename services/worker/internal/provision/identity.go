@@ -87,39 +87,44 @@ func (s *Sandbox) revokeUnless(ctx context.Context, podUID string) error {
 	return s.hold.Store.RevokeIdentity(ctx, s.hold.Address, stored)
 }
 
-// KeepIdentity reads the lease. If there is none, it returns the means to get another identity,
-// which may run beside the task, unlike what that returns.
-func (s *Sandbox) KeepIdentity(ctx context.Context, mayRenew bool) (renew func(context.Context) (ended func()), err error) {
+// KeepIdentity reads the lease. If there is none, it has another identity got beside the task.
+func (s *Sandbox) KeepIdentity(ctx context.Context, mayRenew bool, beside func(work func(context.Context) error, ended func(error) error)) (err error) {
 	profile, l := s.hold.Resolve(), &s.lease
 	if !s.Egress.Attests(profile) {
 		// The operator may have turned it off.
 		if l.off {
-			return nil, nil
+			return nil
 		}
 		l.until, l.off = time.Time{}, true
-		return nil, s.revokeUnless(ctx, "")
+		return s.revokeUnless(ctx, "")
 	}
 	l.off = false
 	handshake := s.handshake()
 	if l.until, err = handshake.Lease(ctx); err != nil || !l.until.IsZero() {
 		l.lostAt, l.cause = time.Time{}, nil
-		return nil, err
+		return err
 	}
 	if l.cause == nil {
 		zerolog.Ctx(ctx).Warn().Msg("the sandbox's identity has lapsed or been revoked; giving it another")
 		l.lostAt, l.cause = time.Now(), errors.New("its lease ended")
 	}
 	if l.renewing || !mayRenew || s.Egress.Check(profile) != nil {
-		return nil, nil
+		return nil
 	}
 	l.renewing = true
-	return func(ctx context.Context) func() {
-		until, err := handshake.Attempt(ctx)
+	var until time.Time
+	renew := func(ctx context.Context) (err error) {
+		until, err = handshake.Attempt(ctx)
+		return err
+	}
+	beside(renew, func(err error) error {
 		if notLive, ok := errors.AsType[*notLiveError](err); ok {
 			err = notLive.Cause
 		}
-		return func() { l.until, l.cause, l.renewing = until, err, false }
-	}, nil
+		l.until, l.cause, l.renewing = until, err, false
+		return nil
+	})
+	return nil
 }
 
 // Hindrance says what keeps work from starting for now, or is nil.

@@ -27,12 +27,6 @@ type news struct {
 	stops     []func()
 }
 
-func (n *news) stop() {
-	for _, stop := range n.stops {
-		stop()
-	}
-}
-
 func (s *server) listen() (err error) {
 	n, address := &s.news, s.hold.Address
 	n.stored, n.nudges = make(chan struct{}, 1), make(chan *nats.Msg, 8)

@@ -30,7 +30,7 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 	case inbox.Upload:
 		s.upload(ctx, e)
 	case inbox.Abort:
-		s.beside.abort(e.Key)
+		s.beside.aborts[e.Key](errAborted)
 	case inbox.Acknowledge:
 		s.runner.Ack(e.Through)
 	case inbox.Cancel:
@@ -88,14 +88,9 @@ func (s *server) attach(ctx context.Context) (err error) {
 }
 
 func (s *server) keepIdentity(ctx context.Context) error {
-	renew, err := s.sandbox.KeepIdentity(ctx, !s.inbox.Ending())
-	if renew != nil {
-		s.beside.run(ctx, "", func(ctx context.Context) func() error {
-			ended := renew(ctx)
-			return func() error { ended(); return nil }
-		})
-	}
-	return err
+	return s.sandbox.KeepIdentity(ctx, !s.inbox.Ending(), func(renew func(context.Context) error, ended func(error) error) {
+		s.beside.run(ctx, "", renew, ended)
+	})
 }
 
 // start does not hold up the loop, since the runner may need its outbox read to have room.
@@ -107,20 +102,20 @@ func (s *server) start(ctx context.Context, start inbox.Start) {
 		return
 	}
 	s.starting = true
-	s.beside.run(ctx, "", func(ctx context.Context) func() error {
-		err := call(ctx, "hand over work", func(ctx context.Context) error { return s.runner.Start(ctx, work) })
-		return func() error {
-			s.starting = false
-			if failure, ok := errors.AsType[*wire.Failure](err); ok {
-				s.inbox.Declined(time.Now(), failed(failure))
-				return nil
-			}
-			if err == nil {
-				s.hold.ReportStarted(start.StoredAt)
-				s.inbox.Started(time.Now())
-			}
-			return err
+	handOver := func(ctx context.Context) error {
+		return call(ctx, "hand over work", func(ctx context.Context) error { return s.runner.Start(ctx, work) })
+	}
+	s.beside.run(ctx, "", handOver, func(err error) error {
+		s.starting = false
+		if failure, ok := errors.AsType[*wire.Failure](err); ok {
+			s.inbox.Declined(time.Now(), failed(failure))
+			return nil
 		}
+		if err == nil {
+			s.hold.ReportStarted(start.StoredAt)
+			s.inbox.Started(time.Now())
+		}
+		return err
 	})
 }
 

@@ -35,9 +35,9 @@ type Sandbox interface {
 	Env() map[string]string
 	// Connect attaches to the runner. It returns no client and no error if it has turned the sandbox down.
 	Connect(context.Context, wire.Setup) (*wire.Client, wire.Welcome, error)
-	// KeepIdentity looks at the pod's identity. If it needs another, renew gets it one, beside
-	// Serve's goroutine, and what that returns is to be called on that goroutine.
-	KeepIdentity(ctx context.Context, mayRenew bool) (renew func(context.Context) (ended func()), err error)
+	// KeepIdentity looks at the pod's identity. If it needs another, it gives beside the work of
+	// getting one, and what is then to be called on Serve's goroutine.
+	KeepIdentity(ctx context.Context, mayRenew bool, beside func(work func(context.Context) error, ended func(error) error)) error
 	Hindrance() *inbox.Hindrance
 	// CanUpgrade reports whether a suspend and a resume would bring it another runner.
 	CanUpgrade(context.Context) (bool, error)
@@ -55,7 +55,7 @@ type server struct {
 	runner *wire.Client
 	setup  wire.Setup
 	// beside is the work that goes on beside the loop.
-	beside *background
+	beside background
 	// starting says that work is being handed over there.
 	starting bool
 	// nudge is the one that is yet to be answered.
@@ -65,8 +65,11 @@ type server struct {
 // Serve reads the session's events while attached to its runner, until the workflow has something
 // to decide. None of it involves Temporal.
 func Serve(ctx context.Context, r *Reader, box Sandbox) (signals.TaskDone, error) {
-	s := &server{Reader: r, sandbox: box, began: time.Now(), beside: newBackground()}
+	beside := background{ended: make(chan func() error), aborts: map[string]context.CancelCauseFunc{}}
+	s := &server{Reader: r, sandbox: box, began: time.Now(), beside: beside}
 	defer s.close()
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
 	if err := s.listen(); err != nil {
 		return signals.TaskDone{}, err
 	}
@@ -83,14 +86,17 @@ func Serve(ctx context.Context, r *Reader, box Sandbox) (signals.TaskDone, error
 	return *s.inbox.Done(), s.hold.Flush(ctx)
 }
 
-// close ends the stream and the transfers. Commands go on running.
+// close ends the stream, and waits for the transfers that were abandoned. Commands go on running.
 func (s *server) close() {
-	s.news.stop()
-	s.beside.abandon()
+	for _, stop := range s.news.stops {
+		stop()
+	}
 	if s.runner != nil {
 		_ = s.runner.Close() // the stream has nothing to flush
 	}
-	s.beside.Wait()
+	for range s.beside.awaited {
+		<-s.beside.ended
+	}
 }
 
 func (s *server) loop(ctx context.Context) (err error) {

@@ -40,23 +40,19 @@ func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 		}
 		return cmp.Or(source.failure(), hold.OfSandbox(err))
 	}
-	s.beside.run(ctx, upload.Key, func(ctx context.Context) func() error {
-		err := move(ctx)
-		aborted := errors.Is(context.Cause(ctx), errAborted)
-		return func() error {
-			var result *events.Result
-			switch failure, refused := errors.AsType[*wire.Failure](err); {
-			case err == nil || aborted:
-			case errors.Is(err, store.ErrNoObject):
-				result = new(failed(&wire.Failure{Reason: reasonNoObject, Message: err.Error()}))
-			case refused:
-				result = new(failed(failure))
-			default:
-				return fmt.Errorf("upload an object: %w", err)
-			}
-			s.inbox.Uploaded(result)
-			return nil
+	s.beside.run(ctx, upload.Key, move, func(err error) error {
+		var result *events.Result
+		switch failure, refused := errors.AsType[*wire.Failure](err); {
+		case err == nil || errors.Is(err, errAborted):
+		case errors.Is(err, store.ErrNoObject):
+			result = new(failed(&wire.Failure{Reason: reasonNoObject, Message: err.Error()}))
+		case refused:
+			result = new(failed(failure))
+		default:
+			return fmt.Errorf("upload an object: %w", err)
 		}
+		s.inbox.Uploaded(result)
+		return nil
 	})
 }
 
@@ -75,24 +71,21 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source)
 		return cmp.Or(hold.OfSandbox(source.failure()), err)
 	}
-	s.beside.run(ctx, key, func(ctx context.Context) func() error {
-		err := move(ctx)
-		return func() error {
-			switch failure, refused := errors.AsType[*wire.Failure](err); {
-			case err == nil:
-			case entry.Cancel != "":
-				result = events.Result{Outcome: events.OutcomeCancelled}
-			case refused:
-				// The work has started, so it is too late for a rejection.
-				result = events.Result{Outcome: events.OutcomeFailed, Reason: failure.Reason, Message: failure.Message}
-			case store.Refused(err):
-				result = failed(&wire.Failure{Reason: reasonObjectStore, Message: "the object store refused the file: " + err.Error()})
-			default:
-				return fmt.Errorf("download a file: %w", err)
-			}
-			s.inbox.Ended(time.Now(), key, result)
-			return nil
+	s.beside.run(ctx, key, move, func(err error) error {
+		switch failure, refused := errors.AsType[*wire.Failure](err); {
+		case err == nil:
+		case entry.Cancel != "":
+			result = events.Result{Outcome: events.OutcomeCancelled}
+		case refused:
+			// The work has started, so it is too late for a rejection.
+			result = events.Result{Outcome: events.OutcomeFailed, Reason: failure.Reason, Message: failure.Message}
+		case store.Refused(err):
+			result = failed(&wire.Failure{Reason: reasonObjectStore, Message: "the object store refused the file: " + err.Error()})
+		default:
+			return fmt.Errorf("download a file: %w", err)
 		}
+		s.inbox.Ended(time.Now(), key, result)
+		return nil
 	})
 }
 
