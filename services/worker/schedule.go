@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/services/worker/internal/reaper"
 )
 
@@ -52,10 +53,8 @@ func keepSchedule(ctx context.Context, config Config) {
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot set the reaper's schedule; retrying")
 		}
 		applied = applied || err == nil
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, check) {
 			return
-		case <-time.After(check):
 		}
 	}
 }

@@ -83,7 +83,7 @@ func (r *relay) take(call bus.Call) {
 }
 
 func (r *relay) carry(call bus.Call, s *session) error {
-	client, err := call.Answer(s.touch)
+	client, err := call.Answer(s.active.Raise)
 	if err != nil {
 		return err
 	}
@@ -112,14 +112,14 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 	if err := reachable(rec); err != nil {
 		return nil, err
 	}
-	s.touch()
+	s.active.Raise()
 	link, err := s.linkTo(ctx, r.Provider, rec)
 	if errors.Is(err, sandbox.ErrRefused) {
 		return nil, tunnel.Errorf(tunnel.Invalid, "the worker may not reach the sandbox: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	runner, err := link.Open(ctx, orderFor(request, s.address, rec), s.touch)
+	runner, err := link.Open(ctx, orderFor(request, s.address, rec), s.active.Raise)
 	switch tunnel.CodeOf(err) {
 	case tunnel.NotFound, tunnel.Closed, tunnel.Asleep:
 		// Only the record speaks for the session.

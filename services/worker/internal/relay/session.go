@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
@@ -19,7 +20,7 @@ type session struct {
 	address events.Address
 	ctx     context.Context
 	end     context.CancelFunc
-	active  chan struct{}
+	active  await.Flag
 
 	// tunnels and unused are guarded by the relay's lock.
 	tunnels int
@@ -44,7 +45,7 @@ func (r *relay) admit(address events.Address) (*session, error) {
 	case r.byTenant[address.Tenant] >= maxPerTenant:
 		return nil, tunnel.Errorf(tunnel.TooMany, "the tenant has %d open on one worker", maxPerTenant)
 	case s == nil:
-		s = &session{address: address, active: make(chan struct{}, 1), dialling: make(chan struct{}, 1)}
+		s = &session{address: address, active: make(await.Flag, 1), dialling: make(chan struct{}, 1)}
 		s.ctx, s.end = context.WithCancel(r.ctx)
 		r.sessions[address] = s
 		r.running.Go(func() { s.reportActivity(r.Store) })
@@ -89,13 +90,6 @@ func (r *relay) forget(s *session) {
 	}
 }
 
-func (s *session) touch() {
-	select {
-	case s.active <- struct{}{}:
-	default:
-	}
-}
-
 // reportActivity sends a touch at once and then pauses. One that comes in the pause is late, not lost.
 func (s *session) reportActivity(streams *store.Store) {
 	if stop, err := streams.ShowTunnels(s.address); err == nil { // Without NATS, no tunnel lasts.
@@ -108,10 +102,7 @@ func (s *session) reportActivity(streams *store.Store) {
 		case <-s.active:
 		}
 		streams.Touch(s.address)
-		select {
-		case <-s.ctx.Done():
-		case <-time.After(tunnel.BeatInterval):
-		}
+		await.Sleep(s.ctx, tunnel.BeatInterval)
 	}
 }
 

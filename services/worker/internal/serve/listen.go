@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -17,8 +18,8 @@ import (
 
 // news is what reaches Serve over core NATS.
 type news struct {
-	// stored is signalled when newInput or newControl has been set.
-	stored               chan struct{}
+	// stored is raised when newInput or newControl has been set.
+	stored               await.Flag
 	newInput, newControl atomic.Pointer[store.Stored]
 	// first says that a message was the first of its subject, as it is in a new stream.
 	first     atomic.Bool
@@ -29,17 +30,14 @@ type news struct {
 
 func (s *server) listen() (err error) {
 	n, address := &s.news, s.hold.Address
-	n.stored, n.nudges = make(chan struct{}, 1), make(chan *nats.Msg, 8)
+	n.stored, n.nudges = make(await.Flag, 1), make(chan *nats.Msg, 8)
 	note := func(slot *atomic.Pointer[store.Stored]) func(store.Stored) {
 		return func(latest store.Stored) {
 			if latest.Previous == 0 {
 				n.first.Store(true)
 			}
 			slot.Store(&latest)
-			select {
-			case n.stored <- struct{}{}:
-			default:
-			}
+			n.stored.Raise()
 		}
 	}
 	keep := func(stop func(), failure error) {
