@@ -7,13 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
@@ -44,8 +44,6 @@ type relay struct {
 
 	mu       sync.Mutex
 	sessions map[events.Address]*session
-	byTenant map[string]int
-	tunnels  int
 }
 
 var errStopping = tunnel.Errorf(tunnel.Broken, "the worker is stopping")
@@ -53,7 +51,7 @@ var errStopping = tunnel.Errorf(tunnel.Broken, "the worker is stopping")
 // Start serves until stop is called, which waits for it to end.
 func Start(ctx context.Context, config Config) (stop func(), err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	r := &relay{Config: config, ctx: ctx, sessions: map[events.Address]*session{}, byTenant: map[string]int{}}
+	r := &relay{Config: config, ctx: ctx, sessions: map[events.Address]*session{}}
 	calls, err := bus.Listen(config.NATS, r.take)
 	if err != nil {
 		cancel(err)
@@ -145,9 +143,7 @@ func reachable(rec *record.Record) error {
 func orderFor(request tunnel.Request, address events.Address, rec *record.Record) tunnel.Order {
 	if terminal := request.Terminal; terminal != nil {
 		env := map[string]string{"LULLWAKE_TENANT": address.Tenant, "LULLWAKE_SESSION": address.Session}
-		maps.Copy(env, rec.Env)
-		maps.Copy(env, terminal.Env)
-		terminal.Env = env
+		terminal.Env = inbox.Merged(env, rec.Env, terminal.Env)
 	}
 	return tunnel.Order{Request: request, Owner: fmt.Sprintf("%s/%d", address, rec.Incarnation), PodUID: rec.Pod}
 }

@@ -36,13 +36,19 @@ type session struct {
 func (r *relay) admit(address events.Address) (*session, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var ofWorker, ofTenant int
+	for _, other := range r.sessions {
+		if ofWorker += other.tunnels; other.address.Tenant == address.Tenant {
+			ofTenant += other.tunnels
+		}
+	}
 	s := r.sessions[address]
 	switch {
 	case r.ctx.Err() != nil:
 		return nil, errStopping
-	case r.tunnels >= maxTunnels:
+	case ofWorker >= maxTunnels:
 		return nil, tunnel.Errorf(tunnel.TooMany, "the worker has %d open", maxTunnels)
-	case r.byTenant[address.Tenant] >= maxPerTenant:
+	case ofTenant >= maxPerTenant:
 		return nil, tunnel.Errorf(tunnel.TooMany, "the tenant has %d open on one worker", maxPerTenant)
 	case s == nil:
 		s = &session{address: address, active: make(await.Flag, 1), dialling: make(chan struct{}, 1)}
@@ -55,8 +61,6 @@ func (r *relay) admit(address events.Address) (*session, error) {
 		s.unused.Stop()
 	}
 	s.tunnels++
-	r.byTenant[address.Tenant]++
-	r.tunnels++
 	r.running.Add(1)
 	return s, nil
 }
@@ -65,10 +69,6 @@ func (r *relay) release(s *session) {
 	defer r.running.Done()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tunnels--
-	if r.byTenant[s.address.Tenant]--; r.byTenant[s.address.Tenant] == 0 {
-		delete(r.byTenant, s.address.Tenant)
-	}
 	if s.tunnels--; s.tunnels > 0 {
 		return
 	}
