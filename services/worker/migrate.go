@@ -1,12 +1,11 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/rs/zerolog"
-
-	"github.com/lullwake/lullwake/internal/store"
 )
 
 // migrateGap spreads the load on Temporal and the cluster.
@@ -14,20 +13,18 @@ const migrateGap = 20 * time.Millisecond
 
 // migrateLifetimes has each session with a lifetime that nobody chose look at its record, which
 // drops it. One that this misses does so when that lifetime ends, an hour before its claim expires.
-func migrateLifetimes(ctx context.Context, config Config, streams *store.Store) {
-	addresses, err := streams.Recorded(ctx)
+func (w *worker) migrateLifetimes(ctx context.Context) {
+	addresses, err := w.store.Recorded(ctx)
 	for _, address := range addresses {
 		if ctx.Err() != nil {
 			return
 		}
-		record, failure := streams.Record(ctx, address)
+		record, failure := w.store.Record(ctx, address)
 		if failure == nil && record.MayHaveUnaskedLifetime() {
-			failure = config.rouse(ctx, address)
+			failure = w.Rouse(ctx, address)
 			time.Sleep(migrateGap)
 		}
-		if failure != nil {
-			err = failure
-		}
+		err = cmp.Or(failure, err)
 	}
 	if err != nil && ctx.Err() == nil {
 		zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot migrate every session's lifetime yet")

@@ -13,7 +13,6 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
 
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/store"
@@ -41,7 +40,8 @@ func Reap(ctx context.Context, config Config, options ReapOptions, out io.Writer
 	if err != nil {
 		return err
 	}
-	summary, err := reap(ctx, config, streams, options, func(f reaper.Finding) {
+	w := &worker{Config: config, store: streams}
+	summary, err := w.reap(ctx, options, func(f reaper.Finding) {
 		fmt.Fprintln(out, sentence(f, options.DryRun))
 	})
 	fmt.Fprintf(out, "Sessions checked: %d.\n", summary.Sessions)
@@ -51,10 +51,9 @@ func Reap(ctx context.Context, config Config, options ReapOptions, out io.Writer
 	return err
 }
 
-func reap(ctx context.Context, config Config, streams *store.Store, options ReapOptions, report func(reaper.Finding)) (reaper.Summary, error) {
+func (w *worker) reap(ctx context.Context, options ReapOptions, report func(reaper.Finding)) (reaper.Summary, error) {
 	return reaper.Run(ctx, reaper.Config{
-		Store: streams, Provider: config.Provider, Workflows: workflows{config.Temporal, config.TaskQueue},
-		Namespaces: config.Catalog.Namespaces(), Now: cmp.Or(options.Now, time.Now()),
+		Store: w.store, Provider: w.Provider, Workflows: w, Namespaces: w.Catalog.Namespaces(), Now: cmp.Or(options.Now, time.Now()),
 		DryRun: options.DryRun, DeleteUnaccounted: options.DeleteUnaccounted, Report: report,
 	})
 }
@@ -73,7 +72,7 @@ func (w *worker) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
 	defer finish()
 
 	dryRun := w.Tuning.ReapDryRun
-	return reap(ctx, w.Config, w.store, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
+	return w.reap(ctx, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
 		level := zerolog.InfoLevel
 		switch f.Action {
 		case reaper.Skip, reaper.Leave:
@@ -85,20 +84,16 @@ func (w *worker) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
 	})
 }
 
-// workflows is the reaper's view of Temporal.
-type workflows struct {
-	temporal  client.Client
-	taskQueue string
-}
+// The methods below are the reaper's view of Temporal.
 
-func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) {
+func (w *worker) Listed(ctx context.Context) (map[events.Address]bool, error) {
 	listed := map[events.Address]bool{}
 	request := &workflowservice.ListWorkflowExecutionsRequest{
 		Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", ring.WorkflowType), PageSize: 1000,
 	}
 	for {
 		call, cancel := context.WithTimeout(ctx, temporalTimeout)
-		page, err := w.temporal.ListWorkflow(call, request)
+		page, err := w.Temporal.ListWorkflow(call, request)
 		cancel()
 		for _, running := range page.GetExecutions() {
 			if address, ok := ring.AddressOf(running.GetExecution().GetWorkflowId()); ok {
@@ -111,10 +106,10 @@ func (w workflows) Listed(ctx context.Context) (map[events.Address]bool, error) 
 	}
 }
 
-func (w workflows) Running(ctx context.Context, address events.Address) (bool, error) {
+func (w *worker) Running(ctx context.Context, address events.Address) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	found, err := w.temporal.DescribeWorkflow(ctx, ring.WorkflowID(address), "")
+	found, err := w.Temporal.DescribeWorkflow(ctx, ring.WorkflowID(address), "")
 	if isNotFound(err) {
 		return false, nil
 	}
@@ -124,14 +119,14 @@ func (w workflows) Running(ctx context.Context, address events.Address) (bool, e
 	return found.Status == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, nil
 }
 
-func (w workflows) Rouse(ctx context.Context, address events.Address) error {
+func (w *worker) Rouse(ctx context.Context, address events.Address) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	return ring.Rouse(ctx, w.temporal, w.taskQueue, address)
+	return ring.Rouse(ctx, w.Temporal, w.TaskQueue, address)
 }
 
-func (w workflows) Observe(ctx context.Context, status sandbox.Status) error {
-	return ring.Observe(ctx, w.temporal, status)
+func (w *worker) Observe(ctx context.Context, status sandbox.Status) error {
+	return ring.Observe(ctx, w.Temporal, status)
 }
 
 func isNotFound(err error) bool {

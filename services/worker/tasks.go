@@ -10,7 +10,6 @@ import (
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
-	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/services/worker/internal/provision"
 	"github.com/lullwake/lullwake/services/worker/internal/quota"
@@ -67,7 +66,7 @@ func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox)
 	if h.Task.Kind == signals.Serve {
 		return serve.Serve(ctx, reader, box)
 	}
-	for candidacy := quota.NewCandidacy(h, quota.Config{Nudge: w.ask, Rouse: w.rouse, Stopping: w.stopping}); ; {
+	for candidacy := quota.NewCandidacy(h, quota.Config{Nudge: w.ask, Rouse: w.Rouse, Stopping: w.stopping}); ; {
 		if done, err = reader.Triage(ctx); err == nil && done.Want == signals.WantSandbox {
 			done.Want, done.Why, err = candidacy.Seek(ctx)
 		}
@@ -79,10 +78,6 @@ func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox)
 
 func (w *worker) ask(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {
 	return serve.Nudge(ctx, w.NATS, nudge)
-}
-
-func (c Config) rouse(ctx context.Context, address events.Address) error {
-	return workflows{c.Temporal, c.TaskQueue}.Rouse(ctx, address)
 }
 
 // doWhatIsDue is the task for a session that is not reading its log.
@@ -100,7 +95,7 @@ func (w *worker) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.S
 		return err
 	}
 	// Only the log's reader can tell that no event is waiting to wake it.
-	return w.rouse(ctx, h.Address)
+	return w.Rouse(ctx, h.Address)
 }
 
 // explain says what a task's failure means for the lifecycle.

@@ -8,7 +8,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/api"
-	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/store"
@@ -21,22 +20,22 @@ const (
 	meterWait = 5 * time.Second
 )
 
-func tenantsOf(catalog *catalog.Catalog) map[string]store.Tenant {
+func (w *worker) tenants() map[string]store.Tenant {
 	tenants := map[string]store.Tenant{}
-	for _, name := range catalog.Tenants() {
+	for _, name := range w.Catalog.Tenants() {
 		sizes := api.FileSizes{}
-		for _, profile := range catalog.Profiles(name) {
+		for _, profile := range w.Catalog.Profiles(name) {
 			sizes[profile.Name] = profile.MaxFileSize
 		}
-		tenants[name] = store.Tenant{Quota: catalog.Quota(name).Storage, FileSizes: sizes}
+		tenants[name] = store.Tenant{Quota: w.Catalog.Quota(name).Storage, FileSizes: sizes}
 	}
 	return tenants
 }
 
 // fitTenants only logs what NATS refuses for good, since sessions work without large files.
-func fitTenants(ctx context.Context, catalog *catalog.Catalog, streams *store.Store) {
-	hold.ZeroMetrics(catalog.Tenants())
-	err := store.Await(ctx, "the object stores", func() error { return streams.FitObjects(ctx, tenantsOf(catalog)) })
+func (w *worker) fitTenants(ctx context.Context) {
+	hold.ZeroMetrics(w.Catalog.Tenants())
+	err := store.Await(ctx, "the object stores", func() error { return w.store.FitObjects(ctx, w.tenants()) })
 	if err != nil && ctx.Err() == nil {
 		zerolog.Ctx(ctx).Error().Err(err).Msg("a tenant lacks its room for large files")
 	}
@@ -44,10 +43,10 @@ func fitTenants(ctx context.Context, catalog *catalog.Catalog, streams *store.St
 
 // keepTenants sets the tenants up and starts to hold them to their budgets. Until ctx ends, it
 // goes on with both in the background.
-func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *catalog.Catalog, streams *store.Store) {
-	changed := catalog.Changed()
-	fitTenants(ctx, catalog, streams)
-	meter, measured := streams.Meter(func() map[string]store.Tenant { return tenantsOf(catalog) }), make(chan struct{})
+func (w *worker) keepTenants(ctx context.Context, background *sync.WaitGroup) {
+	changed := w.Catalog.Changed()
+	w.fitTenants(ctx)
+	meter, measured := w.store.Meter(w.tenants), make(chan struct{})
 	background.Go(func() {
 		if err := meter.Run(ctx, sync.OnceFunc(func() { close(measured) })); err != nil {
 			zerolog.Ctx(ctx).Error().Err(err).Msg("cannot measure the tenants' storage")
@@ -61,9 +60,9 @@ func keepTenants(ctx context.Context, background *sync.WaitGroup, catalog *catal
 			case <-time.After(pauses.NextBackOff()):
 			case <-ctx.Done():
 			}
-			changed = catalog.Changed()
+			changed = w.Catalog.Changed()
 			meter.Review()
-			fitTenants(ctx, catalog, streams)
+			w.fitTenants(ctx)
 		}
 	})
 	select {

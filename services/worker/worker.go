@@ -56,7 +56,7 @@ type Config struct {
 type Egress = provision.Egress
 
 // DefaultEgress returns the settings of a worker that has no broker.
-func DefaultEgress() Egress { return Egress{Timeout: provision.DefaultIdentityTimeout} }
+func DefaultEgress() Egress { return Egress{Timeout: 65 * time.Second} }
 
 // Tuning trades load on Temporal and the cluster against the time to recover.
 type Tuning struct {
@@ -111,7 +111,8 @@ func Run(ctx context.Context, config Config) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stop()
-	if keepTenants(ctx, &background, config.Catalog, streams); ctx.Err() != nil {
+	w := &worker{Config: config, store: streams, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)}
+	if w.keepTenants(ctx, &background); ctx.Err() != nil {
 		return nil
 	}
 	stopRelay, err := relay.Start(ctx, relay.Config{NATS: config.NATS, Store: streams, Provider: config.Provider})
@@ -127,13 +128,13 @@ func Run(ctx context.Context, config Config) error {
 		DeadlockDetectionTimeout:           deadlockTimeout,
 		OnFatalError:                       func(err error) { fatal <- err },
 	})
-	register(poller, &worker{Config: config, store: streams, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)})
+	register(poller, w)
 	if err := poller.Start(); err != nil {
 		return fmt.Errorf("start the Temporal worker: %w", err)
 	}
 	defer poller.Stop()
 	background.Go(func() { keepSchedule(ctx, config) })
-	background.Go(func() { migrateLifetimes(ctx, config, streams) })
+	background.Go(func() { w.migrateLifetimes(ctx) })
 	if config.Ready != nil {
 		config.Ready()
 	}

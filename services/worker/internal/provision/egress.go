@@ -13,9 +13,6 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// DefaultIdentityTimeout is how long work waits for its sandbox's identity.
-const DefaultIdentityTimeout = 65 * time.Second
-
 const (
 	keyVariable = "LULLWAKE_KEY"
 	placeholder = "added-by-the-proxy"
@@ -30,7 +27,8 @@ type Egress struct {
 	KeyLife time.Duration
 	// BrokerCA is PEM.
 	BrokerURL, BrokerCA string
-	Timeout             time.Duration
+	// Timeout is how long work waits for its sandbox's identity.
+	Timeout time.Duration
 	// KeysOnly is for sandboxes that are not pods, and cannot be attested.
 	KeysOnly bool
 }
