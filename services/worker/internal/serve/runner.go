@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -19,6 +21,10 @@ import (
 // runnerTimeout bounds each call to the runner. It is longer than the runner waits for room in its
 // journal, so that its own refusal comes first.
 const runnerTimeout = 40 * time.Second
+
+// reconnectTime is how long the terminals that the last worker carried have to come back. A client
+// notices within a beat of its tunnel that the worker has stopped.
+const reconnectTime = 3 * time.Second
 
 // carryOut does the effects that involve the runner, and leaves the rest to the reader.
 func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
@@ -91,6 +97,22 @@ func (s *server) keepIdentity(ctx context.Context) error {
 	return s.sandbox.KeepIdentity(ctx, !s.inbox.Ending(), func(renew func(context.Context) error, ended func(error) error) {
 		s.beside.run(ctx, "", renew, ended)
 	})
+}
+
+// upgradePossible answers an [inbox.AskUpgrade]. In doubt the runner stays.
+func (s *server) upgradePossible(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, reconnectTime+pollInterval)
+	defer cancel()
+	can, err := s.sandbox.CanUpgrade(ctx)
+	if err != nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot give the sandbox a newer runner")
+	}
+	if !can {
+		return false
+	}
+	time.Sleep(time.Until(s.began.Add(reconnectTime)))
+	defer s.countTouch()
+	return !s.hold.Store.MayHaveTunnels(ctx, s.hold.Address)
 }
 
 // start does not hold up the loop, since the runner may need its outbox read to have room.
