@@ -57,7 +57,13 @@ func sessionWorkflow(ctx workflow.Context, state lifecycle.State) error {
 		case effects.Continue:
 			return workflow.NewContinueAsNewError(r.ctx, ring.WorkflowType, r.state)
 		}
-		r.carryOut(effects)
+		if effects.Task != nil {
+			r.start(*effects.Task)
+		}
+		if effects.Nudge != nil {
+			r.nudge(*effects.Nudge)
+		}
+		r.setTimer(effects.WakeAt)
 		r.selector.Select(r.ctx)
 	}
 }
@@ -106,16 +112,6 @@ func (r *run) step() lifecycle.Effects {
 	r.state, effects = lifecycle.Step(r.state, workflow.Now(r.ctx), r.inputs...)
 	r.inputs, r.steps = nil, r.steps+1
 	return effects
-}
-
-func (r *run) carryOut(effects lifecycle.Effects) {
-	if effects.Task != nil {
-		r.start(*effects.Task)
-	}
-	if effects.Nudge != nil {
-		r.nudge(*effects.Nudge)
-	}
-	r.setTimer(effects.WakeAt)
 }
 
 func (r *run) start(t signals.Task) {

@@ -40,10 +40,6 @@ func (l *Log) startReading() (skipTo uint64) {
 	return skipTo
 }
 
-func (l *Log) finishReading(drained bool) {
-	l.Behind, l.Retry = !drained, Attempts{}
-}
-
 func (l *Log) failReading(now time.Time) {
 	l.Unread, l.Retry = true, l.Retry.failed(now)
 }

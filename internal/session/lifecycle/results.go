@@ -44,7 +44,7 @@ func (m *machine) taskDone(result signals.TaskDone) {
 }
 
 func (m *machine) logRead(result signals.TaskDone) {
-	m.Log.finishReading(result.Drained)
+	m.Log.Behind, m.Log.Retry = !result.Drained, Attempts{}
 	if m.Phase == Loading || m.Phase == Closed {
 		m.followRecord()
 	}

@@ -124,19 +124,15 @@ func (m *machine) checked(status sandbox.Status) {
 	case isStopped(status):
 		m.becomeSuspending(signals.Why{Reason: signals.ReasonExternal, Message: "the sandbox was suspended from outside"})
 	case status.Phase != sandbox.PhaseReady || served != "" && status.PodUID != served:
+		why := signals.Why{Reason: signals.ReasonPodLost, Message: status.Message}
+		if status.Ended.PodUID == served {
+			why.Message = cmp.Or(status.Ended.Message, why.Message)
+		}
 		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
 		deadline := m.Deadline
-		m.becomeStarting(signals.Why{Reason: signals.ReasonPodLost, Message: cmp.Or(ending(status, served), status.Message)})
+		m.becomeStarting(why)
 		m.Deadline = deadline
 	}
-}
-
-// ending says why the runner of a pod stopped, if the cluster knows.
-func ending(status sandbox.Status, pod string) string {
-	if status.Ended.PodUID != pod {
-		return ""
-	}
-	return status.Ended.Message
 }
 
 func (m *machine) lostWorkspace(status sandbox.Status) bool { return m.loss(status) != "" }

@@ -175,13 +175,10 @@ func (m *machine) nudged(reply signals.Nudged) {
 
 // due reports whether t has come. If not, it asks to be woken at t.
 func (m *machine) due(t time.Time) bool {
-	if !t.After(m.now) {
-		return true
+	if wakeAt := &m.effects.WakeAt; t.After(m.now) && (wakeAt.IsZero() || t.Before(*wakeAt)) {
+		*wakeAt = t
 	}
-	if m.effects.WakeAt.IsZero() || t.Before(m.effects.WakeAt) {
-		m.effects.WakeAt = t
-	}
-	return false
+	return !t.After(m.now)
 }
 
 // Effects is what the caller of [Step] has to do.

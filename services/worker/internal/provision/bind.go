@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/inbox"
@@ -94,15 +94,14 @@ func (s *Sandbox) turnDown(ctx context.Context, why error) {
 func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Client, welcome wire.Welcome, err error) {
 	// The template is compared while the stream opens, so a warm start waits for only one of them.
 	var outdated bool
-	var comparing errgroup.Group
-	comparing.Go(func() (err error) {
+	var comparing sync.WaitGroup
+	comparing.Go(func() {
 		call, cancel := context.WithTimeout(ctx, providerTimeout)
 		defer cancel()
 		outdated, err = provided(s.Provider.Outdated(call, s.ref()))
-		return err
 	})
 	conn, unfit := s.dial(ctx, bindTimeout)
-	err = comparing.Wait()
+	comparing.Wait()
 	if err == nil && !outdated && unfit != nil && !errors.Is(unfit, context.DeadlineExceeded) {
 		// The API server may have been away, which is no fault of the sandbox's. It has just answered.
 		conn, unfit = s.dial(ctx, bindTimeout)
