@@ -100,12 +100,7 @@ func (c *Candidacy) Seek(ctx context.Context) (want signals.Want, why signals.Wh
 // makeRoom asks the longest-idle session to suspend, leaving to those ahead in the queue the
 // slots that are about to be free and the sessions that they will pick.
 func (c *Candidacy) makeRoom(ctx context.Context, ahead []string) error {
-	type holder struct {
-		address  events.Address
-		fence    uint64
-		activeAt time.Time
-	}
-	var idle []holder
+	var evictions []signals.Nudge
 	pick := c.place
 	for _, name := range ahead {
 		address := events.Address{Tenant: c.hold.Address.Tenant, Session: name}
@@ -121,19 +116,18 @@ func (c *Candidacy) makeRoom(ctx context.Context, ahead []string) error {
 		case (state == events.StateSuspending || state == events.StateClosing) && time.Since(record.ChangedAt) < stuckAfter:
 			pick--
 		case state == events.StateIdle && !record.Ephemeral:
-			idle = append(idle, holder{address, record.Fence, record.ActiveAt})
+			evictions = append(evictions, signals.Nudge{Address: address, Fence: record.Fence, Evict: true, IdleSince: record.ActiveAt})
 		}
 	}
-	if pick < 0 || pick >= len(idle) {
+	if pick < 0 || pick >= len(evictions) {
 		return nil
 	}
-	slices.SortFunc(idle, func(a, b holder) int { return a.activeAt.Compare(b.activeAt) })
-	for _, victim := range idle[pick:] {
-		evict := signals.Nudge{Address: victim.address, Fence: victim.fence, Evict: true, IdleSince: victim.activeAt}
+	slices.SortFunc(evictions, func(a, b signals.Nudge) int { return a.IdleSince.Compare(b.IdleSince) })
+	for _, evict := range evictions[pick:] {
 		if _, err := c.config.Nudge(ctx, evict); !errors.Is(err, nats.ErrNoResponders) {
 			break
 		}
-		c.rouse(ctx, victim.address)
+		c.rouse(ctx, evict.Address)
 		if time.Since(c.hold.ChangedAt) < stuckAfter {
 			break
 		}
