@@ -22,12 +22,6 @@ import (
 
 const transferTimeout = time.Hour
 
-// The reasons of a transfer that cannot be done.
-const (
-	reasonNoObject    = "object_not_found"
-	reasonObjectStore = "object_store"
-)
-
 // upload sends an object ahead of its event's work.
 func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 	move := func(ctx context.Context) (err error) {
@@ -45,7 +39,7 @@ func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 		switch failure, refused := errors.AsType[*wire.Failure](err); {
 		case err == nil || errors.Is(err, errAborted):
 		case errors.Is(err, store.ErrNoObject):
-			result = new(failed(&wire.Failure{Reason: reasonNoObject, Message: err.Error()}))
+			result = &events.Result{Outcome: events.OutcomeFailed, Reason: "object_not_found", Message: err.Error()}
 		case refused:
 			result = new(failed(failure))
 		default:
@@ -80,7 +74,7 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 			// The work has started, so it is too late for a rejection.
 			result = events.Result{Outcome: events.OutcomeFailed, Reason: failure.Reason, Message: failure.Message}
 		case store.Refused(err):
-			result = failed(&wire.Failure{Reason: reasonObjectStore, Message: "the object store refused the file: " + err.Error()})
+			result = events.Result{Outcome: events.OutcomeFailed, Reason: "object_store", Message: "the object store refused the file: " + err.Error()}
 		default:
 			return fmt.Errorf("download a file: %w", err)
 		}
