@@ -147,21 +147,21 @@ func (s *Sandbox) create(ctx context.Context) (sandbox.Status, error) {
 }
 
 func (s *Sandbox) spec() (sandbox.Spec, error) {
-	r := s.hold
-	profile, err := s.hold.Catalog.Resolve(s.hold.Address.Tenant, r.Profile)
+	h := s.hold
+	profile, err := h.Catalog.Resolve(h.Address.Tenant, h.Profile)
 	if err != nil {
 		return sandbox.Spec{}, hold.Refused(err)
 	}
-	env := slices.Clone(r.ContainerEnv)
+	env := slices.Clone(h.ContainerEnv)
 	for i := range env {
 		// One of them is a command, which would run whatever the tool policy says.
 		if strings.HasPrefix(env[i].Name, runnerSettings) {
 			return sandbox.Spec{}, hold.Refused(fmt.Errorf("containerEnv cannot set %s: names that begin with %s are the runner's settings",
 				env[i].Name, runnerSettings))
 		}
-		env[i].ContainerName = cmp.Or(env[i].ContainerName, r.Container)
+		env[i].ContainerName = cmp.Or(env[i].ContainerName, h.Container)
 	}
-	return sandbox.Spec{Ref: s.ref(), Settings: s.settings(), Pools: profile.Pools, OnDemand: r.OnDemand, Env: env, Volumes: r.Volumes}, nil
+	return sandbox.Spec{Ref: s.ref(), Settings: s.settings(), Pools: profile.Pools, OnDemand: h.OnDemand, Env: env, Volumes: h.Volumes}, nil
 }
 
 func (s *Sandbox) settings() sandbox.Settings {
