@@ -23,15 +23,8 @@ import (
 
 const temporalTimeout = 10 * time.Second
 
-// ReapOptions shape a pass that is made by hand.
-type ReapOptions struct {
-	// DryRun only says what would be done.
-	DryRun bool
-	// DeleteUnaccounted also deletes this installation's sandboxes that no record accounts for.
-	DeleteUnaccounted bool
-	// Now, if set, stands in for the clock. No flag sets it: a later time forgets ids early.
-	Now time.Time
-}
+// ReapOptions shape a pass that is made by hand. A zero Now is the present.
+type ReapOptions = reaper.Options
 
 // Reap makes one pass of the reaper, and prints a line for each thing that it does. It returns an
 // error if it had to skip something.
@@ -52,9 +45,9 @@ func Reap(ctx context.Context, config Config, options ReapOptions, out io.Writer
 }
 
 func (w *worker) reap(ctx context.Context, options ReapOptions, report func(reaper.Finding)) (reaper.Summary, error) {
+	options.Now = cmp.Or(options.Now, time.Now())
 	return reaper.Run(ctx, reaper.Config{
-		Store: w.store, Provider: w.Provider, Workflows: w, Namespaces: w.Catalog.Namespaces(), Now: cmp.Or(options.Now, time.Now()),
-		DryRun: options.DryRun, DeleteUnaccounted: options.DeleteUnaccounted, Report: report,
+		Store: w.store, Provider: w.Provider, Workflows: w, Namespaces: w.Catalog.Namespaces(), Report: report, Options: options,
 	})
 }
 

@@ -37,13 +37,18 @@ type Config struct {
 	Workflows Workflows
 	// Namespaces are searched for sandboxes, as is each that a record names.
 	Namespaces []string
-	// Now is the time against which ages are measured.
-	Now time.Time
+	Report     func(Finding)
+	Options
+}
+
+// Options shape a pass.
+type Options struct {
 	// DryRun reports without changing anything.
 	DryRun bool
-	// DeleteUnaccounted also deletes the marked sandboxes that no record accounts for.
+	// DeleteUnaccounted also deletes this installation's sandboxes that no record accounts for.
 	DeleteUnaccounted bool
-	Report            func(Finding)
+	// Now is the time against which ages are measured. No flag sets it: a later time forgets ids early.
+	Now time.Time
 }
 
 // Action is what the reaper does about a finding.

@@ -107,7 +107,7 @@ func weekLater(c *Config)   { c.Now = c.Now.Add(record.Remembered + time.Second)
 
 // pass returns each finding's action and object.
 func (r *rig) pass(options ...func(*Config)) (findings []string) {
-	config := Config{Store: r.store, Provider: r, Workflows: r, Namespaces: []string{namespace}, Now: time.Now()}
+	config := Config{Store: r.store, Provider: r, Workflows: r, Namespaces: []string{namespace}, Options: Options{Now: time.Now()}}
 	config.Report = func(f Finding) {
 		findings = append(findings, fmt.Sprint(f.Action, " ", f.What))
 		if r.onFinding != nil {
