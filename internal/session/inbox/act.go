@@ -9,7 +9,9 @@ import (
 // act carries out an event that has been judged acceptable, as far as it can be for now.
 func (in *Inbox) act(c *candidate) {
 	if request, ok := c.Request.(*events.Cancel); ok {
-		in.cancel(c, request)
+		if result, known := in.cancel(c, record.WorkKey(request.Source, request.ID)); known {
+			in.answer(c, result)
+		}
 		return
 	}
 	if !in.record.Open && !in.beginLife(c) {

@@ -1,20 +1,13 @@
 package inbox
 
 import (
-	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const cancelledOnRequest = "cancelled on request"
 
-func (in *Inbox) cancel(c *candidate, request *events.Cancel) {
-	if result, known := in.cancelWork(c, record.WorkKey(request.Source, request.ID)); known {
-		in.answer(c, result)
-	}
-}
-
-// cancelWork stops the work with a key, and returns the result of the cancel itself.
-func (in *Inbox) cancelWork(c *candidate, key string) (result events.Result, known bool) {
+// cancel stops the work with a key, and returns the result of the cancel itself.
+func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known bool) {
 	if j := in.runner.job(key); j != nil {
 		in.cancelJob(j, cancelledOnRequest)
 		return succeeded, true

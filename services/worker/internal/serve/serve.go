@@ -100,8 +100,7 @@ func (s *server) close() {
 }
 
 func (s *server) loop(ctx context.Context) (err error) {
-	poll, timeUp, catalogChanged := time.NewTicker(pollInterval), time.After(serveFor), s.hold.Catalog.Changed()
-	defer poll.Stop()
+	poll, timeUp, catalogChanged := time.Tick(pollInterval), time.After(serveFor), s.hold.Catalog.Changed()
 	for err == nil {
 		if s.runner != nil {
 			s.inbox.Hinder(s.sandbox.Hindrance())
@@ -134,7 +133,7 @@ func (s *server) loop(ctx context.Context) (err error) {
 			err = ended()
 		case s.nudge = <-nudges:
 			err = s.nudged()
-		case <-poll.C:
+		case <-poll:
 			s.countTouch()
 			s.inbox.Poll(time.Now())
 			err = s.keepIdentity(ctx)
