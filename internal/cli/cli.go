@@ -8,10 +8,9 @@ import (
 	"io"
 	"os"
 
-	"github.com/lullwake/lullwake/internal/catalog"
-
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/version"
 )

@@ -15,10 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
-
-	"github.com/nats-io/nats.go"
 	"go.temporal.io/sdk/client"
 
 	"github.com/lullwake/lullwake/internal/catalog"

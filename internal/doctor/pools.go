@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	storagev1 "k8s.io/api/storage/v1"
-
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"

@@ -6,7 +6,8 @@ import (
 	"io"
 	"net/http"
 	"sync"
-	"time"
+
+	"github.com/lullwake/lullwake/internal/await"
 )
 
 const (
@@ -31,9 +32,7 @@ func callContext(r *http.Request) (context.Context, context.CancelFunc) {
 		if cause := context.Cause(r.Context()); !errors.Is(cause, context.Canceled) {
 			cancel(cause)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(linger):
+		if await.Sleep(ctx, linger) {
 			cancel(errUnwatched)
 		}
 	})

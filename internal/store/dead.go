@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -121,8 +122,5 @@ func headerValue(text string) string {
 		}
 		return r
 	}, text)
-	if len(text) > maxHeaderValue {
-		text = strings.ToValidUTF8(text[:maxHeaderValue], "") + "..."
-	}
-	return text
+	return record.ClipTo(text, maxHeaderValue)
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/lullwake/lullwake/internal/await"
 )
 
 // Client is a worker's attachment to a runner. It is safe for concurrent use.
@@ -21,7 +23,7 @@ type Client struct {
 	items   chan OutboxItem
 	// acked is the last offset given to Ack, and told the last that a call has carried.
 	acked, told atomic.Uint64
-	ackDue      chan struct{}
+	ackDue      await.Flag
 	version     int
 }
 
@@ -142,10 +144,7 @@ func (c *Client) Ack(offset uint64) {
 	for old := c.acked.Load(); old < offset && !c.acked.CompareAndSwap(old, offset); {
 		old = c.acked.Load()
 	}
-	select {
-	case c.ackDue <- struct{}{}:
-	default:
-	}
+	c.ackDue.Raise()
 }
 
 // Start returns once w is journaled and started. A key that is in the journal is not started

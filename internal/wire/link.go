@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/lullwake/lullwake/internal/await"
 )
 
 const (
@@ -231,10 +233,7 @@ func (l *link) send(frame []byte) error {
 	}
 	if _, err := l.conn.Write(frame); err != nil {
 		// The peer's last words may be waiting to be read, and they are the better cause.
-		select {
-		case <-l.ctx.Done():
-		case <-time.After(heartbeatInterval):
-		}
+		await.Sleep(l.ctx, heartbeatInterval)
 		return l.fail(broken(err))
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
@@ -102,10 +103,7 @@ func (r *runner) finish(key string, o wire.Outcome, download *files.Download) {
 			return
 		}
 		r.log.Error().Err(err).Str("key", key).Msg("cannot record an outcome")
-		select {
-		case <-time.After(time.Second):
-		case <-r.ctx.Done():
-		}
+		await.Sleep(r.ctx, time.Second)
 	}
 }
 

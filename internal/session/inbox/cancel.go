@@ -1,8 +1,6 @@
 package inbox
 
-import (
-	"github.com/lullwake/lullwake/pkg/events"
-)
+import "github.com/lullwake/lullwake/pkg/events"
 
 const cancelledOnRequest = "cancelled on request"
 

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/retry"
 )
 
@@ -118,10 +119,8 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 				_ = syscall.Kill(v.id.pid, signal)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, pauses.NextBackOff()) {
 			return ctx.Err()
-		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

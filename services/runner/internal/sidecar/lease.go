@@ -8,6 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/jsonfile"
 	"github.com/lullwake/lullwake/internal/retry"
@@ -28,7 +29,7 @@ func (h *holding) extend(asked time.Time, lease identity.Lease) {
 
 // keep renews the lease until ctx ends, the broker refuses, or the lease runs out.
 func (h *holding) keep(ctx context.Context, file string) error {
-	for sleep(ctx, time.Until(h.RenewAt)) {
+	for await.Sleep(ctx, time.Until(h.RenewAt)) {
 		if err := h.renew(ctx); err != nil {
 			return err
 		}
@@ -56,7 +57,7 @@ func (h *holding) renew(ctx context.Context) error {
 		if delay == firstRetry {
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot renew; trying again")
 		}
-		sleep(ctx, min(delay, max(left/2, firstRetry)))
+		await.Sleep(ctx, min(delay, max(left/2, firstRetry)))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -63,7 +64,7 @@ func Run(ctx context.Context, c Config) {
 			connections.Go(func() { s.receive(ctx, conn) })
 		} else if ctx.Err() == nil {
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot accept a connection")
-			sleep(ctx, firstRetry)
+			await.Sleep(ctx, firstRetry)
 		}
 	}
 	connections.Wait()
@@ -118,7 +119,7 @@ func (s *sidecar) attest(ctx context.Context, d identity.Delivery) error {
 			return nil
 		}
 		// Once the broker has the value it is spent, and a repeat would hide the first cause.
-		if delay := pauses.NextBackOff(); !unheard(err) || time.Now().Add(delay).After(giveUp) || !sleep(ctx, delay) {
+		if delay := pauses.NextBackOff(); !unheard(err) || time.Now().Add(delay).After(giveUp) || !await.Sleep(ctx, delay) {
 			return err
 		}
 	}
@@ -140,14 +141,4 @@ func (s *sidecar) hold(ctx context.Context, h holding) {
 			_ = os.Remove(s.StateFile) // What is left is of no use to anyone.
 		}
 	})
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
