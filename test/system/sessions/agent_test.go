@@ -53,7 +53,7 @@ func TestAnHTTPTurnIsCancelledOrLostAndTheNextIsTaken(t *testing.T) {
 	for _, status := range []int{http.StatusOK, http.StatusAccepted} {
 		cancelled := p.ask(status, endless)
 		p.awaitEmitted(cancelled)
-		require.Equal(t, events.StateRunning, p.lastState().State)
+		p.awaitRunning()
 		p.OK(p.Send(&events.Cancel{ID: cancelled}))
 		p.requireResult(cancelled, events.OutcomeCancelled, "")
 		p.requireEndlessStopped()

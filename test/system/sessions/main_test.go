@@ -122,6 +122,12 @@ func (p *probe) lastState() events.StateChange {
 	return states[len(states)-1]
 }
 
+// awaitRunning waits for work to have lasted long enough to be announced.
+func (p *probe) awaitRunning() {
+	p.t.Helper()
+	p.Await("the state running", func() bool { return p.lastState().State == events.StateRunning })
+}
+
 // answer returns the first answer that matches, waiting for it.
 func (p *probe) answer(what string, matches func(harness.Answer) bool) (found harness.Answer) {
 	p.t.Helper()

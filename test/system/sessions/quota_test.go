@@ -78,6 +78,7 @@ func TestQueuedSessionsAreServedInOrder(t *testing.T) {
 	session := sessionsOf(t, "one-awake")
 	holder, leaver := session("holder"), session("leaver")
 	blocker := holder.block()
+	holder.awaitRunning()
 
 	withdrawn := leaver.Exec("true")
 	require.Equal(t, events.ReasonQuota, leaver.AwaitState(events.StateQueued).Reason)
