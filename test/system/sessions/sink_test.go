@@ -15,7 +15,9 @@ import (
 func emitNumbers(from, to int) string {
 	// Under the race detector, each emit would otherwise linger for a second.
 	const emit = "GORACE=atexit_sleep_ms=0 lullwake-runner emit --id $i org.example.count"
-	return fmt.Sprintf(`i=%d; while [ $i -lt %d ] && `+emit+`; do echo $i >> accepted; i=$((i+1)); done`, from, to)
+	// It slows down in the end, or on a busy machine the test would never catch up with it.
+	const loop = `i=%d; while [ $i -lt %d ] && ` + emit + `; do echo $i >> accepted; i=$((i+1)); [ $i -lt %d ] || sleep 0.2; done`
+	return fmt.Sprintf(loop, from, to, from+100)
 }
 
 func TestAnEmittedEventNamesItsOwnSessionAndCause(t *testing.T) {
