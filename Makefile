@@ -24,8 +24,11 @@ GO_TEST = LULLWAKE_TEST_BIN="$(TEST_BIN)" $(CHECKED_GO) test $(RACE) -count=1 -v
 export TEST_PATTERN := $(value RUN)
 PICK := $(if $(TEST_PATTERN),-run "$$TEST_PATTERN")
 
-# The longest goes first, so that the others fill its waits.
-SYSTEM_PACKAGES = ./test/system/sessions $(filter-out %/bench/load,$(shell go list ./test/...))
+# Go links a test afresh for each run, unless it finds the last one's binary. Names in a folder must differ.
+keep = -ldflags=-s -o build/tests/$(1)$(RACE)/
+with-tests = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' $(1))
+# The longest go first, so that the others fill their waits.
+SYSTEM_PACKAGES = $(filter-out %/bench/load,$(call with-tests,$(addprefix ./test/,system/sessions system/cli system/dev ...)))
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= build/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 # The linter's cache holds absolute paths. With those of another checkout, it misses the nolint comments.
@@ -54,14 +57,17 @@ demo: ## Run a session that works, sleeps, wakes and closes
 test: test-unit test-system ## Unit and system tests; RUN=pattern picks tests, here and below
 
 test-unit: ## Unit tests, the simulation and the replays, with the race detector
-	GOWORK=off $(GO_TEST) -p 4 ./... $(PICK)
+	@GOWORK=off $(GO_TEST) -p 4 $(call keep,services) $(call with-tests,./services/...) $(PICK)
+	@GOWORK=off $(GO_TEST) -p 4 $(call keep,shared) $(filter-out $(call with-tests,./services/...),$(call with-tests,./...)) $(PICK)
 
+# Dozens of servers start, and the collector would take a tenth of their time.
+test-system test-race: export GOGC := 400
 test-system: temporal test-binaries ## The real services, NATS and Temporal, with local sandboxes
-	@$(GO_TEST) -p 2 $(SYSTEM_PACKAGES) $(PICK)
+	@$(GO_TEST) -p 2 $(call keep,system) $(SYSTEM_PACKAGES) $(PICK)
 
 test-race: temporal ## The system tests, with the race detector in the services too
 	$(BUILD_TEST_BIN)
-	@$(GO_TEST) -p 1 $(SYSTEM_PACKAGES) $(PICK)
+	@$(GO_TEST) -p 1 -parallel=8 $(call keep,system) $(SYSTEM_PACKAGES) $(PICK)
 
 test-floods: temporal test-binaries ## Floods, hostile sandboxes, full storage and lost streams, at a small size
 	$(GO_TEST) ./test/bench/load $(PICK)
