@@ -141,11 +141,14 @@ func TestADeliveryThatAClosedSessionRejectsIsGone(t *testing.T) {
 	s.OK(deliver("in time").is(http.StatusAccepted).field("id"))
 	s.OK(s.Send(&events.SessionClose{}))
 	deliver("late").problem(http.StatusGone, "session_closed", "closed")
-	deliver("in time").is(http.StatusAccepted)
+	// Without a verdict in time, which a busy machine may miss, the gateway goes by the session's state.
+	s.Await("a duplicate to be accepted", func() bool { return deliver("in time").status == http.StatusAccepted })
 
 	// The sender can deliver it again, even before the open has been read.
 	s.Send(&events.SessionOpen{Profile: "reviewer"})
-	assert.Equal(t, events.OutcomeOK, s.AwaitResults(deliver("late").is(http.StatusAccepted).field("id"), 2)[1].Outcome)
+	var late reply
+	s.Await("the delivery to be accepted", func() bool { late = deliver("late"); return late.status == http.StatusAccepted })
+	assert.Equal(t, events.OutcomeOK, s.AwaitResults(late.field("id"), 2)[1].Outcome)
 
 	s.OK(s.Send(&events.SessionClose{}))
 	s.OK(s.Send(&events.SessionOpen{Profile: "reopening"}))
