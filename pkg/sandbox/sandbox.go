@@ -83,6 +83,8 @@ type Status struct {
 	Generation int64 `json:"generation,omitempty"`
 	// PodUID identifies the pod. Each resume gives a new one.
 	PodUID string `json:"podUid,omitempty"`
+	// Node is the machine that a ready pod runs on, if the provider has several.
+	Node string `json:"node,omitempty"`
 	// Warm reports that the sandbox came out of a pool.
 	Warm bool `json:"warm,omitempty"`
 	// Storage identifies the sandbox's own persistent volumes, all together. Another value under

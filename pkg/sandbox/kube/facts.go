@@ -47,6 +47,7 @@ type podFacts struct {
 	mark  mark
 	owner owner
 	ip    string
+	node  string
 	ready bool
 	// trouble is the kubelet's word on a container that does not start.
 	trouble  string
@@ -123,6 +124,7 @@ func podFactsOf(pod *corev1.Pod) *podFacts {
 		mark:       markOf(pod.ObjectMeta),
 		owner:      ownerOf(pod),
 		ip:         pod.Status.PodIP,
+		node:       pod.Spec.NodeName,
 		trouble:    troubleOf(pod),
 		ready: pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

@@ -82,7 +82,9 @@ func (v view) status(ref sandbox.Ref) sandbox.Status {
 	if v.claim != nil {
 		status.Created = v.claim.CreationTimestamp.UTC()
 	}
-	status.Phase, status.Message = v.phase()
+	if status.Phase, status.Message = v.phase(); status.Phase == sandbox.PhaseReady {
+		status.Node = v.pod.node
+	}
 	return status
 }
 
