@@ -43,6 +43,8 @@ func TestEveryKeyIsRead(t *testing.T) {
 		},
 		Turns: map[string]bool{"com.example.*": false, "com.example.review.*": true, "com.example.review.seen": false},
 	}, resolved(t, catalog, "acme", ""))
+	script := resolved(t, catalog, "acme", "script")
+	assert.Equal(t, []any{3, 45 * time.Minute, Limits{DozeFor: 4 * time.Hour, MilliCPU: 1500, Memory: 4 << 30}}, []any{script.Spares, script.DozeFor, script.Limits})
 
 	token, _ := catalog.Token(HashToken("hello"))
 	assert.Equal(t, Token{Name: "ci", Tenant: "acme", Session: "build", Expires: time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)}, token)
@@ -97,6 +99,18 @@ func TestOnlyAnEphemeralWorkspaceHasALifetimeByDefault(t *testing.T) {
 	}
 }
 
+func TestAProfileDozesOnlyIfItSaysSoAndKeepsItsWorkspace(t *testing.T) {
+	for profile, want := range map[string]time.Duration{
+		"{}":                                  0,
+		"{limits: {dozeFor: 1h}}":             0,
+		"{dozeFor: 0, limits: {dozeFor: 1h}}": 0,
+		"{dozeFor: 1h, ephemeral: true}":      0,
+		"{dozeFor: 1h}":                       time.Hour,
+	} {
+		assert.Equal(t, want, resolved(t, parse(t, "profiles: {default: "+profile+"}"), "default", "").DozeFor, profile)
+	}
+}
+
 func TestATenantAmongOthersGetsOnlyTheProfilesThatItLists(t *testing.T) {
 	_, err := Parse([]byte("profiles: {default: {}}\ntenants:\n  a: {profiles: default}\n  b: {}"), DefaultProfile())
 	assert.EqualError(t, err, `line 4: there are several tenants, so "b" needs the key profiles, with some of default`)
@@ -122,6 +136,8 @@ var malformed = []mistake{
 	{"Retain", "retain", "retain", "not one of Delete, DeleteForeground, Retain"},
 	{"turnTimeout: 2h", "turnTimeout: 2 hours", "turnTimeout", "not a duration"},
 	{"20Gi", "0Gi", "volumeSize", "not a size"},
+	{"spares: 3", "spares: -1", "spares", "from 0 to 1000"},
+	{"cpu: 1.5", "cpu: lots", "lots", "not a number of cores"},
 	{"maxConcurrent: 4", "maxConcurrent: 101", "maxConcurrent", "from 1 to 100"},
 	{"      kind: http\n", "", "harness", "the kind is missing"},
 	{"kind: http", "kind: command", "harness", "are for the kind http"},
@@ -157,6 +173,7 @@ var malformed = []mistake{
 
 var inconsistent = []mistake{
 	{"idleTimeout: 10m", "idleTimeout: 0", "idleTimeout", "over the profile's own limit of 1h"},
+	{"dozeFor: 45m", "dozeFor: 5h", "dozeFor", "over the profile's own limit of 4h"},
 	{"3000-3999", "3999-3000", "ports", "not a port"},
 	{"      ci:", "      cd: {sha256: " + HashToken("hello") + "}\n      ci:", "ci:", `same sha256 as token "cd"`},
 	{"https://login.example.com/keys", "http://login.example.com/keys", "jwksUrl", "loopback only"},

@@ -19,8 +19,12 @@ type Profile struct {
 	// Ephemeral says that the workspace goes with the pod.
 	Ephemeral      bool
 	ShutdownPolicy string
+	// Spares is how many sandboxes are claimed and checked ahead of need, for each tenant.
+	Spares int
 
-	IdleTimeout    time.Duration
+	IdleTimeout time.Duration
+	// DozeFor is how long an idle session dozes before it suspends. It is zero if Ephemeral is set.
+	DozeFor        time.Duration
 	MaxLifetime    time.Duration
 	MaxAsleep      time.Duration
 	StartTimeout   time.Duration
@@ -62,6 +66,11 @@ type Limits struct {
 	CommandTimeout time.Duration
 	// VolumeSize is that of a session's volumes together.
 	VolumeSize int64
+	// DozeFor differs from the other timers in that a session may always ask for zero.
+	DozeFor time.Duration
+	// MilliCPU, in thousandths of a core, and Memory bound a session's resources.
+	MilliCPU int64
+	Memory   int64
 }
 
 // Exceeds reports whether a timer is over a limit. One that is off is over any.

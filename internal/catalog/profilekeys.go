@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 const (
 	maxServers   = 16
+	maxSpares    = 1000
 	maxEventRate = 10_000
 )
 
@@ -29,7 +31,9 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"container":      label(&p.Container),
 		"ephemeral":      boolean(&p.Ephemeral),
 		"shutdownPolicy": choice(&p.ShutdownPolicy, "Delete", "DeleteForeground", "Retain"),
+		"spares":         scalar(&p.Spares, parseSpares),
 		"idleTimeout":    timer(&p.IdleTimeout),
+		"dozeFor":        timer(&p.DozeFor),
 		"maxLifetime":    timer(&p.MaxLifetime),
 		"maxAsleep":      timer(&p.MaxAsleep),
 		"startTimeout":   deadline(&p.StartTimeout),
@@ -38,10 +42,12 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"gracePeriod":    gracePeriod(&p.GracePeriod),
 		"limits": block(fields{
 			"idleTimeout":    deadline(&p.Limits.IdleTimeout),
+			"dozeFor":        deadline(&p.Limits.DozeFor),
 			"maxLifetime":    deadline(&p.Limits.MaxLifetime),
 			"maxAsleep":      deadline(&p.Limits.MaxAsleep),
 			"commandTimeout": deadline(&p.Limits.CommandTimeout),
 			"volumeSize":     size(&p.Limits.VolumeSize),
+			"resources":      block(fields{"cpu": scalar(&p.Limits.MilliCPU, parseCPU), "memory": size(&p.Limits.Memory)}),
 		}),
 		"reopen":        boolean(&p.Reopen),
 		"concurrent":    boolean(&p.Concurrent),
@@ -63,7 +69,14 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 	if p.Ephemeral && !has(e.value, "maxLifetime") {
 		p.MaxLifetime = EphemeralLifetime
 	}
+	if p.Ephemeral {
+		p.DozeFor = 0
+	}
+	if p.DozeFor > 0 {
+		err = within(e, "dozeFor", &p.DozeFor, p.Limits.DozeFor)
+	}
 	return p, cmp.Or(
+		err,
 		within(e, "idleTimeout", &p.IdleTimeout, p.Limits.IdleTimeout),
 		within(e, "maxLifetime", &p.MaxLifetime, p.Limits.MaxLifetime),
 		within(e, "maxAsleep", &p.MaxAsleep, p.Limits.MaxAsleep),
@@ -82,6 +95,22 @@ func within(profile entry, key string, timer *time.Duration, limit time.Duration
 	}
 	*timer = limit
 	return nil
+}
+
+func parseSpares(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > maxSpares {
+		return 0, fmt.Errorf("%q is not a whole number from 0 to %d", text, maxSpares)
+	}
+	return n, nil
+}
+
+func parseCPU(text string) (int64, error) {
+	milli := events.Resources{CPU: events.Cores(text)}.MilliCPU()
+	if milli == 0 {
+		return 0, fmt.Errorf("%q is not a number of cores such as 2, 0.5 or 500m", text)
+	}
+	return milli, nil
 }
 
 // gracePeriod is bounded, because a pod's own has to outlast it.

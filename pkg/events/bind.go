@@ -19,7 +19,7 @@ type field struct {
 
 var structFields = func() map[reflect.Type][]field {
 	all := map[reflect.Type][]field{}
-	for _, t := range []reflect.Type{reflect.TypeFor[Object](), reflect.TypeFor[ContainerVariable](), reflect.TypeFor[Volume]()} {
+	for _, t := range []reflect.Type{reflect.TypeFor[Object](), reflect.TypeFor[ContainerVariable](), reflect.TypeFor[Volume](), reflect.TypeFor[Resources]()} {
 		all[t] = fieldsOf(t)
 	}
 	for _, traits := range typeTable {
@@ -97,6 +97,8 @@ func bindField(target reflect.Value, v value, name string) error {
 		*p, err = readCommand(v)
 	case *Duration:
 		*p, err = readDuration(v)
+	case *Cores:
+		*p, err = readCores(v)
 	case *Mode:
 		*p, err = readMode(v)
 	case *time.Time:

@@ -45,8 +45,12 @@ type SessionOpen struct {
 	Profile string `json:"profile,omitempty"`
 	// The timers are left as they are when nil. Zero turns the timer off.
 	IdleTimeout *Duration `json:"idleTimeout,omitempty"`
+	// DozeFor is how long the session dozes, once IdleTimeout has run out, before it suspends.
+	DozeFor     *Duration `json:"dozeFor,omitempty"`
 	MaxLifetime *Duration `json:"maxLifetime,omitempty"`
 	MaxAsleep   *Duration `json:"maxAsleep,omitempty"`
+	// Resources replace those of the template, up to the profile's limits.
+	Resources *Resources `json:"resources,omitempty"`
 	// Env is given to every command. Whoever can read the stream can read it.
 	Env    map[string]string `json:"env,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
@@ -96,9 +100,19 @@ func (r *Prompt) MarshalJSON() ([]byte, error) { return r.Data.MarshalJSON() }
 
 // SessionSuspend suspends a session once earlier work is done.
 type SessionSuspend struct {
-	// Force overtakes the queue and cancels running work.
+	// Force overtakes the queue and cancels running work. A doze freezes that work instead.
 	Force bool `json:"force,omitempty"`
+	// Depth is [DepthSuspend] when empty.
+	Depth string `json:"depth,omitempty"`
 }
+
+// The depths of a [SessionSuspend].
+const (
+	// DepthDoze keeps the pod, with its processes frozen.
+	DepthDoze = "doze"
+	// DepthSuspend keeps only the workspace.
+	DepthSuspend = "suspend"
+)
 
 // SessionClose deletes a session's sandbox and workspace once earlier work is done.
 type SessionClose struct {

@@ -191,16 +191,22 @@ type Status struct {
 	Profile     string            `json:"profile"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	IdleTimeout Duration          `json:"idleTimeout"`
+	DozeFor     Duration          `json:"dozeFor,omitempty"`
 	MaxLifetime Duration          `json:"maxLifetime"`
 	MaxAsleep   Duration          `json:"maxAsleep,omitempty"`
 	OpenedAt    time.Time         `json:"openedAt"`
+	// Resources are those that the session has asked for.
+	Resources Resources `json:"resources,omitzero"`
+	// SuspendsAt is when a dozing session will suspend if nothing else happens, or zero.
+	SuspendsAt time.Time `json:"suspendsAt,omitzero"`
 	// ClosesAt is when MaxLifetime or MaxAsleep will close the session if nothing else happens, or zero.
 	ClosesAt time.Time `json:"closesAt,omitzero"`
 	// ChangedAt is when the session came into its state.
 	ChangedAt time.Time `json:"changedAt"`
-	// Awake and Asleep are how long in all, from OpenedAt to ChangedAt, the session had a pod
-	// and was suspended.
+	// Awake, Dozed and Asleep are how long in all, from OpenedAt to ChangedAt, the session had a pod
+	// and was not dozing, was dozing, and was suspended.
 	Awake  Duration `json:"awake"`
+	Dozed  Duration `json:"dozed,omitempty"`
 	Asleep Duration `json:"asleep"`
 	// Ephemeral says that the workspace lasts only as long as the pod.
 	Ephemeral bool `json:"ephemeral,omitempty"`

@@ -9,6 +9,7 @@ const (
 	StateStarting   State = "starting"
 	StateRunning    State = "running"
 	StateIdle       State = "idle"
+	StateDozing     State = "dozing"
 	StateSuspending State = "suspending"
 	StateSuspended  State = "suspended"
 	StateResuming   State = "resuming"
@@ -39,6 +40,7 @@ var stateTable = []struct {
 	{StateStarting, holdsSlot | hasPod | starts | passes},
 	{StateRunning, holdsSlot | hasPod | takesWork},
 	{StateIdle, holdsSlot | hasPod | takesWork},
+	{StateDozing, holdsSlot | hasPod},
 	{StateSuspending, holdsSlot | hasPod | passes},
 	{StateSuspended, sleeps},
 	{StateResuming, holdsSlot | hasPod | starts | passes},

@@ -32,8 +32,10 @@ func (r *SessionOpen) validate() error {
 	}
 	return cmp.Or(
 		checkDuration("idleTimeout", r.IdleTimeout),
+		checkDuration("dozeFor", r.DozeFor),
 		checkDuration("maxLifetime", r.MaxLifetime),
 		checkDuration("maxAsleep", r.MaxAsleep),
+		r.Resources.validate(),
 		checkEnv(r.Env),
 		checkLabels(r.Labels),
 		checkContainerEnv(r.ContainerEnv),
@@ -41,8 +43,14 @@ func (r *SessionOpen) validate() error {
 	)
 }
 
-func (*SessionSuspend) validate() error { return nil }
-func (*SessionClose) validate() error   { return nil }
+func (r *SessionSuspend) validate() error {
+	if r.Depth != "" && r.Depth != DepthDoze && r.Depth != DepthSuspend {
+		return fmt.Errorf("depth must be %s or %s, not %s", DepthDoze, DepthSuspend, quote(r.Depth))
+	}
+	return nil
+}
+
+func (*SessionClose) validate() error { return nil }
 
 func (r *Exec) validate() error {
 	if r.PreferBash && len(r.Command.Argv) > 0 {

@@ -52,6 +52,9 @@ profiles:
     eventRate: 5
   script:
     harness: {kind: command, command: ./turn}
+    spares: 3
+    dozeFor: 45m
+    limits: {dozeFor: 4h, resources: {cpu: 1.5, memory: 4Gi}}
     identity: true
     egress:
       allow: [pypi.example, "*.example.org:8000-8100", "[fd00::7]:22"]

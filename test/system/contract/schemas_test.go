@@ -20,10 +20,10 @@ var object = `{"name":"o","size":1,"sha256":"` + strings.Repeat("a", 64) + `"}`
 
 // goodData has data that is taken for each type. Where fields exclude each other it has several.
 var goodData = map[string][]string{
-	"session.open":    {`{}`, `{"volumes":[{"name":"v","size":"1.5Gi","accessMode":"ReadWriteOncePod"}],"containerEnv":[{"name":"A","value":""}]}`},
+	"session.open":    {`{}`, `{"volumes":[{"name":"v","size":"1.5Gi","accessMode":"ReadWriteOncePod"}],"containerEnv":[{"name":"A","value":""}]}`, `{"resources":{"cpu":0.5,"memory":"1.5Gi"}}`},
 	"session.wake":    {`{}`, `{"after":"1h","name":"n"}`, `{"at":"2030-01-02T15:04:05Z","event":{"type":"com.example.tick"}}`},
 	"prompt":          {`"hello"`},
-	"session.suspend": {`{}`},
+	"session.suspend": {`{}`, `{"depth":"doze"}`},
 	"session.close":   {`{}`},
 	"exec":            {`{"command":"ls"}`, `{"command":["ls"],"stdin":"a"}`},
 	"cancel":          {`{"id":"other"}`},
@@ -40,7 +40,8 @@ func samples() []string {
 		"" "a" "é" "a.b" "a\u0000" "a\n" "0" "90" "90s" "1h30m" "1.5d2h" "1h1d" "-1s" "1w" ".5s"
 		"644" "0755" "64" "888" "4755" "YQ==" "YWI=" "YQ" "YQ=\n=" "YW\nJj" "a-b_" "===="
 		[] [""] ["a"] ["a",""] ["a",1] ["a","\u0000"]
-		{} {"A":"b"} {"A":1} {"A":null} {"1":"b"} {"a.b/c":"d"} {"a=b":""} {"":""} {"A":"\u0000"} {"A":"\n"}`)
+		{} {"A":"b"} {"A":1} {"A":null} {"1":"b"} {"a.b/c":"d"} {"a=b":""} {"":""} {"A":"\u0000"} {"A":"\n"}
+		{"cpu":2} {"cpu":0} {"cpu":10000} {"cpu":"500m"} {"cpu":"0.000"} {"cpu":""} {"cpu":true} {"memory":"2G"} {"memory":"512m"} {"memory":512}`)
 	all = append(all, "", object,
 		strings.Replace(object, `"o"`, `""`, 1), strings.Replace(object, ":1", ":-1", 1),
 		strings.Replace(object, `"size":1,`, "", 1), strings.Replace(object, "aa", "AA", 1), strings.Replace(object, "{", `{"x":1,`, 1))
