@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
@@ -43,6 +44,9 @@ func declare(f *service.Flags) service.Run {
 		"how long a worker may be silent before another takes over its sessions")
 	f.Var(service.Duration(&tuning.StreamTimeout, worker.MinStreamTimeout), "stream-timeout",
 		"how long the stream to a runner may be silent before it is opened afresh")
+	way := reach.Exec
+	f.Var(service.Choice(&way, reach.Direct, reach.Exec), "runner-link",
+		"direct tries each pod's own address, which is far faster, and uses pods/exec where that fails. It is for a worker inside the cluster")
 	f.Var(service.Number(&tuning.ContinueAfter, 0, math.MaxInt32), "continue-after",
 		"signals, timers and results that a workflow handles before it continues as new")
 	f.Var(service.Duration(&tuning.ReapInterval, 0), "reap-interval",
@@ -61,7 +65,7 @@ func declare(f *service.Flags) service.Run {
 				return err
 			}
 			egress.KeysOnly = s.sandboxes.Kind == provider.Local
-			c.Tuning, c.Egress, c.Ready = tuning, *egress, ready
+			c.Tuning, c.Egress, c.Direct, c.Ready = tuning, *egress, way == reach.Direct, ready
 			return worker.Run(ctx, c)
 		})
 	}

@@ -85,6 +85,8 @@ type Status struct {
 	PodUID string `json:"podUid,omitempty"`
 	// Node is the machine that a ready pod runs on, if the provider has several.
 	Node string `json:"node,omitempty"`
+	// Address is where a ready pod's runner may take direct connections, as an IP address and a port.
+	Address string `json:"address,omitempty"`
 	// Warm reports that the sandbox came out of a pool.
 	Warm bool `json:"warm,omitempty"`
 	// Storage identifies the sandbox's own persistent volumes, all together. Another value under

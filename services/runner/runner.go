@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/direct"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
@@ -39,7 +40,9 @@ type runner struct {
 	processes  *process.Supervisor
 	sink       *sink.Sink
 	tunnels    *tunnel.Server
-	work       sync.WaitGroup
+	// direct is nil if workers have no port to come in by.
+	direct *direct.Listener
+	work   sync.WaitGroup
 
 	// mu makes "is this attachment current" and what follows from it one step.
 	mu        sync.Mutex

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/direct"
 	"github.com/lullwake/lullwake/internal/filelock"
 	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/wire"
@@ -72,6 +73,10 @@ func serve(c config) error {
 	r.log.Info().Str("root", root).Str("journal", r.journal.ID()).Msg("serving")
 	r.startTemplateHarness()
 	var connections sync.WaitGroup
+	if r.listenForWorkers(os.Getenv(direct.PortVariable)); r.direct != nil {
+		context.AfterFunc(ctx, func() { _ = r.direct.Close() })
+		connections.Go(func() { r.acceptAll(r.direct, &connections) })
+	}
 	connections.Go(func() { r.acceptAll(listener, &connections) })
 
 	<-ctx.Done()

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/direct"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
 )
@@ -65,13 +66,18 @@ func (r *runner) acceptAll(listener net.Listener, connections *sync.WaitGroup) {
 	}
 }
 
-// readMagic returns the first bytes of a connection, which say what it is for.
+// readMagic returns the first bytes of a connection, which say what it is for. A pairing may come before them.
 func (r *runner) readMagic(conn net.Conn) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, magicPatience)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	start := make([]byte, len(tunnel.Magic))
 	_, err := io.ReadFull(conn, start)
+	if string(start) == direct.Magic {
+		if err = r.pair(conn); err == nil {
+			_, err = io.ReadFull(conn, start)
+		}
+	}
 	return start, err
 }
 

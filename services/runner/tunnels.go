@@ -24,6 +24,8 @@ func (r *runner) AllowPort(port int) error {
 	switch {
 	case port == r.sink.Port():
 		return fmt.Errorf("port %d is the sink's", port)
+	case r.isDirectPort(port):
+		return fmt.Errorf("port %d is the runner's", port)
 	case port == own && !setup.Policy.NamesPort(port):
 		return fmt.Errorf("port %d is the harness's, and tools.ports.allow does not name it", port)
 	case port != own && r.sharedHost && harness.Reserved(port):

@@ -42,7 +42,7 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 	if done, moot := h.Moot(time.Now(), settings); moot {
 		return done, nil
 	}
-	box := provision.New(h, w.Provider, w.Egress)
+	box := provision.New(h, w.Provider, w.runners, w.Egress)
 	switch task.Kind {
 	case signals.Triage, signals.Queue, signals.Serve:
 		done, err = w.read(ctx, h, box)

@@ -5,6 +5,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
@@ -48,6 +50,8 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Tuning    Tuning
 	Egress    Egress
+	// Direct has runners reached at their pods' addresses, where they can be.
+	Direct bool
 	// Ready, if set, is called once the worker takes tasks.
 	Ready func()
 }
@@ -90,8 +94,9 @@ func DefaultTuning() Tuning {
 // worker joins the packages under internal, none of which imports another. It keeps nothing between tasks.
 type worker struct {
 	Config
-	store  *store.Store
-	logger zerolog.Logger
+	store   *store.Store
+	runners *reach.Dialer
+	logger  zerolog.Logger
 	// stopping is closed when the worker is to stop, so that long tasks can return in good order.
 	stopping <-chan struct{}
 }
@@ -111,11 +116,15 @@ func Run(ctx context.Context, config Config) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stop()
-	w := &worker{Config: config, store: streams, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)}
+	runners := &reach.Dialer{Provider: config.Provider}
+	if config.Direct {
+		runners.Connect = new(net.Dialer).DialContext
+	}
+	w := &worker{Config: config, store: streams, runners: runners, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)}
 	if w.keepTenants(ctx, &background); ctx.Err() != nil {
 		return nil
 	}
-	stopRelay, err := relay.Start(ctx, relay.Config{NATS: config.NATS, Store: streams, Provider: config.Provider})
+	stopRelay, err := relay.Start(ctx, relay.Config{NATS: config.NATS, Store: streams, Runners: runners})
 	if err != nil {
 		return err
 	}

@@ -88,6 +88,7 @@ type Life struct {
 	Restarts int32 `json:"restarts,omitempty"`
 	// Runner is the id of the runner's process.
 	Runner string `json:"runner,omitempty"`
+	Pin    Pin    `json:"pin,omitzero"`
 	// Awake is the time with a pod and Asleep the time suspended, up to the last change of state.
 	Awake  time.Duration `json:"awake,omitempty"`
 	Asleep time.Duration `json:"asleep,omitempty"`

@@ -49,6 +49,8 @@ type podFacts struct {
 	ip    string
 	node  string
 	ready bool
+	// address is Status.Address.
+	address string
 	// trouble is the kubelet's word on a container that does not start.
 	trouble  string
 	volatile bool
@@ -125,6 +127,7 @@ func podFactsOf(pod *corev1.Pod) *podFacts {
 		owner:      ownerOf(pod),
 		ip:         pod.Status.PodIP,
 		node:       pod.Spec.NodeName,
+		address:    podspec.RunnerAddress(pod),
 		trouble:    troubleOf(pod),
 		ready: pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

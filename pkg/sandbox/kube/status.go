@@ -83,7 +83,7 @@ func (v view) status(ref sandbox.Ref) sandbox.Status {
 		status.Created = v.claim.CreationTimestamp.UTC()
 	}
 	if status.Phase, status.Message = v.phase(); status.Phase == sandbox.PhaseReady {
-		status.Node = v.pod.node
+		status.Node, status.Address = v.pod.node, v.pod.address
 	}
 	return status
 }

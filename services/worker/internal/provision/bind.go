@@ -132,16 +132,6 @@ func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Clie
 	return nil, welcome, nil
 }
 
-func (s *Sandbox) dial(ctx context.Context, timeout time.Duration) (io.ReadWriteCloser, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	conn, err := s.Provider.Dial(ctx, sandbox.Endpoint{Ref: s.ref(), Name: s.hold.Task.Sandbox.Name, Container: s.hold.Container})
-	if err != nil {
-		return nil, unreachable(err)
-	}
-	return conn, nil
-}
-
 // greet gives the runner its setup. It closes conn if it fails.
 func (s *Sandbox) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire.Setup, timeout time.Duration) (*wire.Client, wire.Welcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

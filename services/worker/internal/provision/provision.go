@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
@@ -29,14 +30,17 @@ const (
 // Sandbox is a session's, as one task uses it.
 type Sandbox struct {
 	Provider sandbox.Provider
+	Runners  *reach.Dialer
 	Egress   Egress
 	hold     *hold.Hold
 	lease    lease
+	// late is that of the last [reach.Conn].
+	late <-chan record.Pin
 }
 
 // New returns the sandbox that a task's record names, which need not exist.
-func New(h *hold.Hold, provider sandbox.Provider, egress Egress) *Sandbox {
-	return &Sandbox{Provider: provider, Egress: egress, hold: h}
+func New(h *hold.Hold, provider sandbox.Provider, runners *reach.Dialer, egress Egress) *Sandbox {
+	return &Sandbox{Provider: provider, Runners: runners, Egress: egress, hold: h}
 }
 
 func (s *Sandbox) ref() sandbox.Ref { return s.hold.Ref(s.hold.Address) }

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
@@ -32,9 +33,9 @@ const (
 
 // Config is what a relay runs on.
 type Config struct {
-	NATS     *nats.Conn
-	Store    *store.Store
-	Provider sandbox.Provider
+	NATS    *nats.Conn
+	Store   *store.Store
+	Runners *reach.Dialer
 }
 
 type relay struct {
@@ -111,7 +112,7 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 		return nil, err
 	}
 	s.active.Raise()
-	link, err := s.linkTo(ctx, r.Provider, rec)
+	link, err := s.linkTo(ctx, r.Runners, rec)
 	if errors.Is(err, sandbox.ErrRefused) {
 		return nil, tunnel.Errorf(tunnel.Invalid, "the worker may not reach the sandbox: %v", err)
 	} else if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
@@ -62,7 +63,7 @@ func newRig(t *testing.T) *rig {
 	r.worker = r.connect("worker")
 	r.store, err = store.Setup(t.Context(), r.worker, store.DefaultSettings())
 	require.NoError(t, err)
-	r.stop, err = Start(context.Background(), Config{NATS: r.worker, Store: r.store, Provider: r})
+	r.stop, err = Start(context.Background(), Config{NATS: r.worker, Store: r.store, Runners: &reach.Dialer{Provider: r}})
 	require.NoError(t, err)
 	t.Cleanup(r.stop)
 	r.record(func(rec *record.Record) {

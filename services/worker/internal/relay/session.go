@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/await"
+	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/tunnel"
@@ -12,7 +13,7 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// keepLink is how long a link outlives its last tunnel, which spares the next one a pods/exec.
+// keepLink is how long a link outlives its last tunnel, which spares the next one a dial.
 const keepLink = 5 * time.Second
 
 // session is what a session's tunnels on this worker share.
@@ -107,7 +108,7 @@ func (s *session) reportActivity(streams *store.Store) {
 }
 
 // linkTo returns the link to the session's runner, dialling if there is none or the pod is a later one.
-func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, rec *record.Record) (*tunnel.Link, error) {
+func (s *session) linkTo(ctx context.Context, runners *reach.Dialer, rec *record.Record) (*tunnel.Link, error) {
 	select {
 	case s.dialling <- struct{}{}:
 		defer func() { <-s.dialling }()
@@ -120,7 +121,9 @@ func (s *session) linkTo(ctx context.Context, provider sandbox.Provider, rec *re
 		}
 		s.link.Close()
 	}
-	conn, err := provider.Dial(ctx, sandbox.Endpoint{Ref: rec.Ref(s.address), Name: rec.Change.Sandbox, Container: rec.Container})
+	conn, err := runners.Dial(ctx, reach.Target{
+		Endpoint: sandbox.Endpoint{Ref: rec.Ref(s.address), Name: rec.Change.Sandbox, Container: rec.Container}, PodUID: rec.Pod, Pin: rec.Pin,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,8 @@ type Sandbox interface {
 	Env() map[string]string
 	// Connect attaches to the runner. It returns no client and no error if it has turned the sandbox down.
 	Connect(context.Context, wire.Setup) (*wire.Client, wire.Welcome, error)
+	// FoundDirect reports, once, that to connect again would find a faster way.
+	FoundDirect() bool
 	// KeepIdentity looks at the pod's identity. If it needs another, it gives beside the work of
 	// getting one, and what is then to be called on Serve's goroutine.
 	KeepIdentity(ctx context.Context, mayRenew bool, beside func(work func(context.Context) error, ended func(error) error)) error
@@ -136,6 +138,9 @@ func (s *server) loop(ctx context.Context) (err error) {
 		case <-poll:
 			s.countTouch()
 			s.inbox.Poll(time.Now())
+			if s.sandbox.FoundDirect() {
+				s.inbox.Yield()
+			}
 			err = s.keepIdentity(ctx)
 		case <-catalogChanged:
 			if catalogChanged = s.hold.Catalog.Changed(); !reflect.DeepEqual(s.setup, s.sandbox.Setup()) {
