@@ -28,11 +28,6 @@ func (p *probe) alarmResult(id string) *events.Result {
 	}).Result
 }
 
-func (p *probe) agentEvent(eventType string) harness.Answer {
-	p.t.Helper()
-	return p.answer("an event of type "+eventType, func(a harness.Answer) bool { return a.Event.Type() == eventType })
-}
-
 func TestAnAlarmSurvivesSleepAndRestarts(t *testing.T) {
 	t.Parallel()
 	stack := harness.Start(t, harness.OwnTemporal(), harness.WithConfig(profiles), quickRecovery)
