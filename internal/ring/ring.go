@@ -27,6 +27,8 @@ const (
 	DoorbellSignal = "doorbell"
 	// ObservedSignal carries a signals.Observed.
 	ObservedSignal = "observed"
+	// ServingSignal carries a signals.Serving.
+	ServingSignal = "serving"
 	// StatusQuery answers with the lifecycle.State.
 	StatusQuery = "status"
 	// TenantAttribute and StateAttribute are search attributes of the type Keyword.
@@ -66,6 +68,11 @@ func Ring(ctx context.Context, temporal client.Client, taskQueue string, address
 func Rouse(ctx context.Context, temporal client.Client, taskQueue string, address events.Address) error {
 	// Unlike the input's, a control doorbell says nothing of where unread events lie.
 	return Ring(ctx, temporal, taskQueue, address, signals.Doorbell{Control: true})
+}
+
+// Serving tells the session's workflow that its Triage has gone on as Serve.
+func Serving(ctx context.Context, temporal client.Client, address events.Address, news signals.Serving) error {
+	return temporal.SignalWorkflow(ctx, WorkflowID(address), "", ServingSignal, news)
 }
 
 // Observe tells a running workflow of its sandbox's status. It never starts one, since a late

@@ -89,8 +89,11 @@ func (p *lifecyclePlayer) input(verb string, args map[string]string) signals.Inp
 	case "fail":
 		return signals.TaskFailed{Fault: signals.Fault(args["fault"]), Message: args["message"]}
 	}
-	require.Equal(p.t, "done", verb)
 	p.record(args)
+	if verb == "serving" {
+		return signals.Serving{Fence: p.state.Task.Fence - p.number(args["late"]), Facts: p.facts, Sandbox: status}
+	}
+	require.Equal(p.t, "done", verb)
 	_, drained := args["drained"]
 	return signals.TaskDone{Facts: p.facts, Want: signals.Want(args["want"]), Why: signals.Why{Reason: args["reason"], Message: args["message"]}, Drained: drained, Sandbox: status}
 }
@@ -138,6 +141,7 @@ func describeEffects(effects lifecycle.Effects, now time.Time) string {
 			add(true, "announce %s %s", notice.State, strings.TrimSpace(notice.Why.Reason+" "+notice.Why.Message))
 		}
 		add(task.SkipTo > 0, "skip to %d", task.SkipTo)
+		add(task.MayServe, "may serve")
 		add(task.Kind == signals.Serve, "pod %s", task.Sandbox.PodUID)
 		add(task.Close != nil, "to close")
 	}

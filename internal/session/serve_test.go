@@ -14,12 +14,15 @@ import (
 const (
 	pollInterval   = 2 * time.Second
 	soundAfter     = 10 * time.Second
+	settleAfter    = 100 * time.Millisecond
 	runnerCapacity = 4
 )
 
 // serving is what a Serve task has besides its inbox: a stream, and things to hear of.
 type serving struct {
 	began, polledAt time.Time
+	// settleAt is when it is to do what a wake does not wait for, or zero.
+	settleAt time.Time
 	// attached says that the stream has been opened, and broken why it is no more.
 	attached bool
 	broken   error
@@ -81,7 +84,7 @@ func (a *attempt) listen() bool {
 			return true
 		}
 	}
-	if a.wakeAt = a.inbox.WakeAt(); a.stirred {
+	if a.wakeAt = record.Earliest(a.inbox.WakeAt(), a.settleAt); a.stirred {
 		a.wakeAt = record.Earliest(a.wakeAt, a.polledAt.Add(pollInterval))
 	}
 	return false
@@ -181,7 +184,24 @@ func (a *attempt) hearLogs() bool {
 	return true
 }
 
+// settleIn tells the workflow of a Serve that began as a Triage.
+func (a *attempt) settleIn() {
+	a.settleAt = time.Time{}
+	switch {
+	case !a.MayServe:
+	case a.deaf:
+		a.inbox.Yield()
+	default:
+		a.note(planned, "the Triage says that it serves")
+		a.signal(signals.Serving{Fence: a.Fence, Facts: a.editor.Facts(a.settings()), Sandbox: a.Sandbox})
+	}
+}
+
 func (a *attempt) hearClock() bool {
+	if a.reached(a.settleAt) {
+		a.settleIn()
+		return true
+	}
 	if a.reached(a.polledAt.Add(pollInterval)) {
 		a.polledAt, a.stirred = a.now, false
 		a.inbox.Poll(a.now)

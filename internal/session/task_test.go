@@ -11,6 +11,7 @@ import (
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 const (
@@ -133,6 +134,9 @@ func (a *attempt) save() bool {
 
 func (a *attempt) finish() bool {
 	a.done.Facts = a.editor.Facts(a.settings())
+	if a.MayServe && a.Kind == signals.Serve {
+		a.done.Sandbox = a.Sandbox
+	}
 	a.result = a.done
 	return true
 }
@@ -146,11 +150,25 @@ func (a *attempt) triage() bool {
 			a.done.Want, a.done.Why = a.editor.WithoutSlot(a.now, 1, a.catalog.Quota(address.Tenant).Wait)
 		}
 	}
+	if a.done.Want == signals.WantSandbox && a.inbox.MayServe() {
+		return a.then((*attempt).atHand)
+	}
 	if a.done.Want != signals.WantSlot || a.Kind != signals.Queue || a.reached(a.began.Add(queueFor)) {
 		return a.finish()
 	}
 	a.wakeAt, a.stirred = a.began.Add(queueFor), false
 	return a.then((*attempt).awaitSlot)
+}
+
+// atHand looks for a sandbox that needs no Start.
+func (a *attempt) atHand() bool {
+	return a.finish()
+}
+
+func (a *attempt) serveOn(status sandbox.Status) bool {
+	a.inbox.ServeOn(a.now, status)
+	a.Task, a.settleAt = a.editor.Task, a.now.Add(settleAfter)
+	return a.then((*attempt).serve)
 }
 
 func (a *attempt) awaitSlot() bool {

@@ -8,8 +8,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/hold"
+	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/services/worker/internal/provision"
 	"github.com/lullwake/lullwake/services/worker/internal/quota"
@@ -20,13 +22,16 @@ import (
 // missing role that its user had better hear of.
 const firstDenialPatience = 15 * time.Second
 
-// timeLimit is the longest that a task of a kind may take.
-func timeLimit(kind signals.TaskKind) time.Duration {
-	switch kind {
-	case signals.Serve:
+// timeLimit is the longest that a task may take.
+func timeLimit(task signals.Task) time.Duration {
+	const reading = 10 * time.Minute
+	switch {
+	case task.MayServe:
+		return reading + serve.TimeLimit
+	case task.Kind == signals.Serve:
 		return serve.TimeLimit
-	case signals.Triage, signals.Queue:
-		return 10 * time.Minute
+	case task.Kind == signals.Triage, task.Kind == signals.Queue:
+		return reading
 	default:
 		return time.Minute
 	}
@@ -38,8 +43,7 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 	if err != nil {
 		return done, err
 	}
-	settings := signals.Facts{FallbackRead: w.Tuning.FallbackRead, HeartbeatTimeout: w.Tuning.HeartbeatTimeout, ContinueAfter: w.Tuning.ContinueAfter}
-	if done, moot := h.Moot(time.Now(), settings); moot {
+	if done, moot := h.Moot(time.Now(), w.settings()); moot {
 		return done, nil
 	}
 	box := provision.New(h, w.Provider, w.runners, w.Egress)
@@ -51,15 +55,27 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 	default:
 		done.Sandbox, err = box.Perform(ctx)
 	}
-	done.Facts = h.Facts(settings)
-	done.Facts.StartTimeout = h.Resolve().StartTimeout
+	done.Facts = w.facts(h)
 	done.Why.Message, done.Sandbox.Message = record.Clip(done.Why.Message), record.Clip(done.Sandbox.Message)
 	return done, err
 }
 
+func (w *worker) settings() signals.Facts {
+	return signals.Facts{FallbackRead: w.Tuning.FallbackRead, HeartbeatTimeout: w.Tuning.HeartbeatTimeout, ContinueAfter: w.Tuning.ContinueAfter}
+}
+
+func (w *worker) facts(h *hold.Hold) signals.Facts {
+	facts := h.Facts(w.settings())
+	facts.StartTimeout = h.Resolve().StartTimeout
+	return facts
+}
+
 // read does the tasks that read the session's events. Queue goes on doing so while it waits for a slot.
 func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
-	reader, err := serve.NewReader(ctx, h, serve.Config{NATS: w.NATS, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping})
+	reader, err := serve.NewReader(ctx, h, serve.Config{
+		NATS: w.NATS, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping,
+		Facts: func() signals.Facts { return w.facts(h) }, Tell: w.tell,
+	})
 	if err != nil {
 		return done, err
 	}
@@ -69,6 +85,12 @@ func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox)
 	for candidacy := quota.NewCandidacy(h, quota.Config{Nudge: w.ask, Rouse: w.Rouse, Stopping: w.stopping}); ; {
 		if done, err = reader.Triage(ctx); err == nil && done.Want == signals.WantSandbox {
 			done.Want, done.Why, err = candidacy.Seek(ctx)
+		}
+		if err == nil && done.Want == signals.WantSandbox && reader.MayServe() {
+			var status sandbox.Status
+			if status, err = box.AtHand(ctx); err == nil && status.Phase == sandbox.PhaseReady {
+				return serve.ServeOn(ctx, reader, box, status)
+			}
 		}
 		if err != nil || done.Want != signals.WantSlot || h.Task.Kind != signals.Queue || !candidacy.Pause(ctx) {
 			return done, err
@@ -80,6 +102,12 @@ func (w *worker) ask(ctx context.Context, nudge signals.Nudge) (signals.Nudged, 
 	return serve.Nudge(ctx, w.NATS, nudge)
 }
 
+func (w *worker) tell(ctx context.Context, address events.Address, news signals.Serving) error {
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
+	return ring.Serving(ctx, w.Temporal, address, news)
+}
+
 // doWhatIsDue is the task for a session that is not reading its log.
 func (w *worker) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.Sandbox) error {
 	for h.WriteFence(time.Now(), 0); h.Pending() || h.SendAlarm(time.Now()); {
@@ -88,7 +116,7 @@ func (w *worker) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.S
 		}
 	}
 	if h.Reached(time.Now(), h.NextAmend()) {
-		box.TryAmend(ctx, timeLimit(h.Task.Kind))
+		box.TryAmend(ctx, timeLimit(h.Task))
 		h.Save()
 	}
 	if err := h.Flush(ctx); err != nil || !h.Reached(time.Now(), h.SleepEnd()) {

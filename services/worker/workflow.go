@@ -37,6 +37,7 @@ func sessionWorkflow(ctx workflow.Context, state lifecycle.State) error {
 	}
 	listen[signals.Doorbell](r, ring.DoorbellSignal)
 	listen[signals.Observed](r, ring.ObservedSignal)
+	listen[signals.Serving](r, ring.ServingSignal)
 	r.selector.AddFuture(cancellation(ctx), func(workflow.Future) {})
 
 	for {
@@ -46,6 +47,9 @@ func sessionWorkflow(ctx workflow.Context, state lifecycle.State) error {
 		}
 		if ctx.Err() != nil && !r.cancelled {
 			r.cancelled, r.inputs = true, append(r.inputs, signals.Cancelled{})
+		}
+		if next, now := r.upgrade(); now {
+			return workflow.NewContinueAsNewError(r.ctx, ring.WorkflowType, next)
 		}
 		effects := r.step()
 		if err := showState(r.ctx, r.state); err != nil {
@@ -116,7 +120,7 @@ func (r *run) step() lifecycle.Effects {
 
 func (r *run) start(t signals.Task) {
 	options := workflow.ActivityOptions{
-		StartToCloseTimeout: timeLimit(t.Kind),
+		StartToCloseTimeout: timeLimit(t),
 		HeartbeatTimeout:    cmp.Or(r.state.Facts.HeartbeatTimeout, firstHeartbeatTimeout),
 		RetryPolicy:         once,
 		Summary:             taskSummary(t),

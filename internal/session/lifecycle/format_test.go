@@ -16,4 +16,5 @@ func TestStoredFormats(t *testing.T) {
 	fixture.JSON[signals.TaskDone](t, Version, "task_done")
 	fixture.JSON[signals.Nudge](t, Version, "nudge")
 	fixture.JSON[signals.Nudged](t, Version, "nudged")
+	fixture.JSONSince[signals.Serving](t, 2, Version, "serving")
 }

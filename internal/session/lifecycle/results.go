@@ -8,6 +8,9 @@ import (
 )
 
 func (m *machine) taskDone(result signals.TaskDone) {
+	if m.Task != nil && m.Task.MayServe && result.Sandbox.Phase != "" {
+		m.serving(signals.Serving{Fence: m.Task.Fence, Facts: result.Facts, Sandbox: result.Sandbox})
+	}
 	task := m.Task
 	if task == nil {
 		return
@@ -75,7 +78,9 @@ func (m *machine) taskFailed(failure signals.TaskFailed) {
 	m.Task, m.Fence = nil, max(m.Fence, failure.Fence)
 	switch task.Kind {
 	case signals.Triage:
-		m.Log.failReading(m.now)
+		if m.Log.failReading(m.now); task.MayServe {
+			m.loseTrack()
+		}
 		return
 	case signals.Alarm:
 		m.Alarm = m.Alarm.failed(m.now)

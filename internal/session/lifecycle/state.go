@@ -19,7 +19,7 @@ import (
 
 // Version numbers the format of [State] and the rules of [Step] together. A run keeps the version
 // that it started with, so that its history replays; see docs/upgrades.md.
-const Version = 1
+const Version = 2
 
 // Phase is what the lifecycle is working towards. Users see the finer [events.State].
 type Phase string

@@ -100,7 +100,9 @@ func (m *machine) launch(kind signals.TaskKind) {
 		task.Notice = m.Notice
 	}
 	switch kind {
-	case signals.Triage, signals.Queue:
+	case signals.Triage:
+		task.SkipTo, task.MayServe = m.Log.startReading(), m.mayServe()
+	case signals.Queue:
 		task.SkipTo = m.Log.startReading()
 	case signals.Serve:
 		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()
@@ -208,6 +210,8 @@ func (m *machine) apply(in signals.Input) {
 		m.Yielding = true
 	case signals.Nudged:
 		m.nudged(in)
+	case signals.Serving:
+		m.serving(in)
 	case signals.TaskDone:
 		m.taskDone(in)
 	case signals.TaskFailed:

@@ -40,6 +40,15 @@ type Nudged struct {
 	IdleIn time.Duration `json:"idleIn,omitempty"`
 }
 
+// Serving says that a Triage has gone on as Serve. It may come late or never, so the task's
+// result says the same.
+type Serving struct {
+	// Fence is the task's.
+	Fence   uint64         `json:"fence"`
+	Facts   Facts          `json:"facts"`
+	Sandbox sandbox.Status `json:"sandbox"`
+}
+
 // Want is what a task that read the log asks of the lifecycle.
 type Want string
 
@@ -66,7 +75,8 @@ type TaskDone struct {
 	Why  Why  `json:"cause,omitzero"`
 	// Drained says that every event in the log is settled.
 	Drained bool `json:"drained,omitempty"`
-	// Sandbox comes from the other tasks, and was read from the source.
+	// Sandbox comes from the other tasks, and was read from the source. From a Triage, it is the one
+	// that it went on to serve.
 	Sandbox sandbox.Status `json:"sandbox,omitzero"`
 }
 
@@ -96,5 +106,6 @@ func (Observed) isInput()   {}
 func (Cancelled) isInput()  {}
 func (Yield) isInput()      {}
 func (Nudged) isInput()     {}
+func (Serving) isInput()    {}
 func (TaskDone) isInput()   {}
 func (TaskFailed) isInput() {}

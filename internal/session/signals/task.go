@@ -51,6 +51,8 @@ type Task struct {
 	Notice *Notice `json:"notice,omitempty"`
 	// SkipTo is a sequence below which the input holds nothing unread of this session.
 	SkipTo uint64 `json:"skipTo,omitempty"`
+	// MayServe gives a Triage leave to go on as Serve, if a sandbox is wanted and one is at hand.
+	MayServe bool `json:"mayServe,omitempty"`
 	// Sandbox is the one that Serve attaches to.
 	Sandbox sandbox.Status `json:"sandbox,omitzero"`
 	// IdleTimeout and CloseAt are the timers that are set. Serve returns if they are not the record's.

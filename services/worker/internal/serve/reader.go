@@ -26,6 +26,9 @@ type Config struct {
 	NATS *nats.Conn
 	// Admit takes a slot of the tenant's quota of open sessions, which has limit of them.
 	Admit func(context.Context, *hold.Hold) (admitted bool, limit int, err error)
+	// Facts are the record's as it is now. Tell gives them to the workflow of a Triage that goes on as Serve.
+	Facts func() signals.Facts
+	Tell  func(context.Context, events.Address, signals.Serving) error
 	// StreamTimeout is how long an attached runner may be silent.
 	StreamTimeout time.Duration
 	// Stopping is closed when the worker is to stop, so that Serve can return in good order.

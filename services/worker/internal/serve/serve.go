@@ -103,6 +103,7 @@ func (s *server) close() {
 
 func (s *server) loop(ctx context.Context) (err error) {
 	poll, timeUp, catalogChanged := time.Tick(pollInterval), time.After(serveFor), s.hold.Catalog.Changed()
+	var settled <-chan time.Time
 	for err == nil {
 		if s.runner != nil {
 			s.inbox.Hinder(s.sandbox.Hindrance())
@@ -112,6 +113,9 @@ func (s *server) loop(ctx context.Context) (err error) {
 		}
 		if s.sandbox.TryAmend(ctx, pollInterval); s.inbox.Done() != nil {
 			break
+		}
+		if settled == nil {
+			settled = time.After(settleAfter)
 		}
 		outbox, resumeAt := s.outbox()
 		nudges := s.news.nudges
@@ -135,6 +139,8 @@ func (s *server) loop(ctx context.Context) (err error) {
 			err = ended()
 		case s.nudge = <-nudges:
 			err = s.nudged()
+		case <-settled:
+			s.settle(ctx)
 		case <-poll:
 			s.countTouch()
 			s.inbox.Poll(time.Now())
