@@ -24,6 +24,8 @@ type Ref struct {
 	Incarnation uint64 `json:"incarnation"`
 	// Namespace is the Kubernetes namespace. The local provider only reports it back.
 	Namespace string `json:"namespace,omitempty"`
+	// Spare is the id of a sandbox that was made ahead of need, and names it for good. See [Assigner].
+	Spare string `json:"spare,omitempty"`
 }
 
 // Spec describes a sandbox to create.
@@ -87,7 +89,7 @@ type Status struct {
 	Node string `json:"node,omitempty"`
 	// Address is where a ready pod's runner may take direct connections, as an IP address and a port.
 	Address string `json:"address,omitempty"`
-	// Warm reports that the sandbox came out of a pool.
+	// Warm reports that the sandbox came out of a pool, or began as a spare.
 	Warm bool `json:"warm,omitempty"`
 	// Storage identifies the sandbox's own persistent volumes, all together. Another value under
 	// the same UID means that one was lost. It is empty if there are none, or if it is not known.
@@ -96,7 +98,7 @@ type Status struct {
 	Volatile bool `json:"volatile,omitempty"`
 	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
 	Hostname string `json:"hostname,omitempty"`
-	// Created is when Create first asked for the sandbox, in UTC. Once only a pod is left, it is the pod's.
+	// Created is when Create first asked for the sandbox, or Assign, in UTC. Once only a pod is left, it is the pod's.
 	Created time.Time `json:"created,omitzero"`
 	// Message is the cluster's own explanation of a phase other than ready.
 	Message string `json:"message,omitempty"`

@@ -31,7 +31,12 @@ func Run(ctx context.Context, config Config) error {
 	if config.Ready != nil {
 		config.Ready()
 	}
-	if err := config.Provider.Watch(ctx, r.report); err != nil && ctx.Err() == nil {
+	report := func(status sandbox.Status) {
+		if !status.Ref.IsSpare() {
+			r.report(status)
+		}
+	}
+	if err := config.Provider.Watch(ctx, report); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("watch sandboxes: %w", err)
 	}
 	return nil

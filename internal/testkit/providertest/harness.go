@@ -73,13 +73,17 @@ func (h *Harness) Spec(ref sandbox.Ref) sandbox.Spec {
 // CreateFrom is Create for any Spec.
 func (h *Harness) CreateFrom(spec sandbox.Spec) sandbox.Status {
 	h.t.Helper()
+	h.deleteAtEnd(spec.Ref)
+	return h.must(spec.Ref)(h.Provider.Create(h.t.Context(), spec))
+}
+
+func (h *Harness) deleteAtEnd(ref sandbox.Ref) {
 	h.t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		_, err := h.Provider.Delete(ctx, spec.Ref)
+		_, err := h.Provider.Delete(ctx, ref)
 		assert.NoError(h.t, err, "clean up")
 	})
-	return h.must(spec.Ref)(h.Provider.Create(h.t.Context(), spec))
 }
 
 // Start creates a sandbox and waits until it is ready.

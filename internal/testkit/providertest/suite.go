@@ -34,6 +34,8 @@ func Run(t *testing.T, newTarget func(*testing.T) Target) {
 		"OnDemandWithVariables": onDemandWithVariables,
 		"Updates":               updates,
 		"UnusableVolume":        unusableVolume,
+		"SpareServesASession":   spareServesASession,
+		"SpareGoesToOne":        spareGoesToOne,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,8 +19,14 @@ func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Statu
 	if spec.Namespace == "" || len(spec.Pools) == 0 {
 		return sandbox.Status{}, fmt.Errorf("%w: a sandbox needs a namespace and a pool", sandbox.ErrRefused)
 	}
+	var obstacle error
+	var preparing sync.WaitGroup
 	claim := p.newClaim(spec)
-	obstacle := p.prepare(ctx, spec, claim)
+	preparing.Go(func() { obstacle = p.prepare(ctx, spec, claim) })
+	former, err := p.formerSpare(ctx, spec.Ref)
+	if preparing.Wait(); err != nil || former.Phase != "" {
+		return former, err
+	}
 	if obstacle == nil {
 		created, err := p.claims.SandboxClaims(spec.Namespace).Create(ctx, claim, metav1.CreateOptions{})
 		if err == nil {
@@ -129,7 +136,7 @@ func taken(kind string, object metav1.Object) error {
 }
 
 // stayPut asks the Cluster Autoscaler and Karpenter not to move a pod, which would end its work.
-// It goes on claims, not on templates, so that a pool's members pin no node.
+// It goes on claims, not on templates, so that a pool's members pin no node. Nor do spares.
 var stayPut = map[string]string{
 	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 	"karpenter.sh/do-not-disrupt":                    "true",
@@ -138,7 +145,7 @@ var stayPut = map[string]string{
 // holdNode leaves the last word to the template: agent-sandbox refuses a claim that contradicts it.
 func holdNode(claim *claimapi.SandboxClaim, templates map[string]string) {
 	for key, value := range stayPut {
-		if _, decided := templates[key]; !decided {
+		if _, decided := templates[key]; !decided && !markOf(claim.ObjectMeta).ref.IsSpare() {
 			claim.Spec.AdditionalPodMetadata.Annotations[key] = value
 		}
 	}

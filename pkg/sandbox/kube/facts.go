@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,7 +22,8 @@ import (
 
 type claimFacts struct {
 	metav1.ObjectMeta
-	mark mark
+	mark    mark
+	created time.Time
 	// sandbox is the name of the bound Sandbox.
 	sandbox string
 	ready   condition
@@ -77,6 +79,7 @@ func claimFactsOf(claim *claimapi.SandboxClaim) *claimFacts {
 	return &claimFacts{
 		ObjectMeta: identityOf(claim.ObjectMeta),
 		mark:       markOf(claim.ObjectMeta),
+		created:    createdAt(claim),
 		sandbox:    claim.Status.SandboxStatus.Name,
 		ready:      conditionOf(meta.FindStatusCondition(claim.Status.Conditions, string(sandboxapi.SandboxConditionReady))),
 	}

@@ -87,8 +87,12 @@ func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status,
 	return p.change(ctx, ref, func(v *view) error {
 		switch {
 		case v.claim != nil && v.claim.DeletionTimestamp == nil:
-			err := p.claims.SandboxClaims(ref.Namespace).Delete(ctx, v.claim.Name, withDependents(v.claim.UID))
-			if err != nil {
+			options := withDependents(v.claim.UID)
+			if ref.IsSpare() {
+				// It may be assigned meanwhile.
+				options.Preconditions.ResourceVersion = &v.claim.ResourceVersion
+			}
+			if err := p.claims.SandboxClaims(ref.Namespace).Delete(ctx, v.claim.Name, options); err != nil {
 				return writeFailed("delete SandboxClaim", v.claim.Name, err)
 			}
 			v.claim.DeletionTimestamp = new(metav1.Now())

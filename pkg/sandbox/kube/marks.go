@@ -34,6 +34,9 @@ const (
 	tenantAnnotation       = "lullwake.dev/tenant"
 	sessionAnnotation      = "lullwake.dev/session"
 	incarnationAnnotation  = "lullwake.dev/incarnation"
+	// spareAnnotation is on what is or was a spare, and assignedAnnotation says when a claim ceased to be one.
+	spareAnnotation    = "lullwake.dev/spare"
+	assignedAnnotation = "lullwake.dev/assigned"
 	// fenceAnnotation, on the Sandbox, holds the highest fence applied.
 	fenceAnnotation = "lullwake.dev/fence"
 	// modeSinceAnnotation, on the Sandbox, holds the generation of the last suspend or resume.
@@ -56,8 +59,10 @@ func (i installation) labels(ref sandbox.Ref, sessions map[string]string) map[st
 	labels := map[string]string{
 		installationLabel: labelValue(string(i)),
 		tenantLabel:       labelValue(ref.Tenant),
-		sessionLabel:      labelValue(ref.Session),
 		claimLabel:        i.claimName(ref),
+	}
+	if !ref.IsSpare() {
+		labels[sessionLabel] = labelValue(ref.Session)
 	}
 	for name, value := range sessions {
 		key := plainLabelPrefix + name
@@ -74,13 +79,17 @@ func isSessionLabel(key string) bool {
 }
 
 func (i installation) mark(ref sandbox.Ref) map[string]string {
-	return map[string]string{
+	notes := map[string]string{
 		formatAnnotation:       strconv.Itoa(markFormat),
 		installationAnnotation: string(i),
 		tenantAnnotation:       ref.Tenant,
 		sessionAnnotation:      ref.Session,
 		incarnationAnnotation:  strconv.FormatUint(ref.Incarnation, 10),
 	}
+	if ref.Spare != "" {
+		notes[spareAnnotation] = ref.Spare
+	}
+	return notes
 }
 
 // mark is what a claim's or pod's annotations say of its owner. It is zero if they say nothing.
@@ -105,12 +114,21 @@ func markOf(object metav1.ObjectMeta) mark {
 			Session:     notes[sessionAnnotation],
 			Incarnation: incarnation,
 			Namespace:   object.Namespace,
+			Spare:       notes[spareAnnotation],
 		},
 	}
 }
 
 func (i installation) owns(m mark, ref sandbox.Ref) bool {
 	return m == mark{format: markFormat, installation: i, ref: ref}
+}
+
+// shows reports whether a pod's mark is its claim's, or is about to be: a spare's is changed after.
+func (m mark) shows(claims mark) bool {
+	if m.ref.IsSpare() {
+		claims.ref = claims.ref.AsSpare()
+	}
+	return m == claims
 }
 
 // labelValue returns text itself wherever Kubernetes allows it.

@@ -72,7 +72,7 @@ func (v view) expired() bool {
 func (v view) status(ref sandbox.Ref) sandbox.Status {
 	status := sandbox.Status{Ref: ref}
 	if box := v.sandbox; box != nil {
-		status.Name, status.UID, status.Generation, status.Warm = box.Name, string(box.UID), box.Generation, box.warm
+		status.Name, status.UID, status.Generation, status.Warm = box.Name, string(box.UID), box.Generation, box.warm || ref.Spare != ""
 		status.Storage, status.Hostname = v.storage, box.hostname
 	}
 	if v.pod != nil {
@@ -80,7 +80,7 @@ func (v view) status(ref sandbox.Ref) sandbox.Status {
 		status.Volatile, status.Restarts, status.Ended = v.pod.volatile, v.pod.restarts, v.pod.ended
 	}
 	if v.claim != nil {
-		status.Created = v.claim.CreationTimestamp.UTC()
+		status.Created = v.claim.created
 	}
 	if status.Phase, status.Message = v.phase(); status.Phase == sandbox.PhaseReady {
 		status.Node, status.Address = v.pod.node, v.pod.address
@@ -122,7 +122,7 @@ func (v view) unboundPhase() (sandbox.Phase, string) {
 func (v view) podServes() bool {
 	box, pod := v.sandbox, v.pod
 	return box.ready.holds && pod != nil && pod.DeletionTimestamp == nil && pod.ready &&
-		slices.Contains(box.podIPs, pod.ip) && pod.mark == v.claim.mark
+		slices.Contains(box.podIPs, pod.ip) && pod.mark.shows(v.claim.mark)
 }
 
 func (v view) runningPhase() (sandbox.Phase, string) {

@@ -89,7 +89,7 @@ func (p *Provider) currentTemplate(ctx context.Context, v view) (*claimapi.Sandb
 // Outdated implements [sandbox.Provider].
 func (p *Provider) Outdated(ctx context.Context, ref sandbox.Ref) (bool, error) {
 	v, err := p.read(ctx, ref)
-	if err != nil || v.sandbox == nil || !v.sandbox.warm {
+	if err != nil || v.sandbox == nil || !v.sandbox.warm && ref.Spare == "" {
 		return false, err
 	}
 	template, err := p.templateOf(ctx, ref.Namespace, v.pool)

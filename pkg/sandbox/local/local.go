@@ -10,6 +10,7 @@
 //	sandboxes/NAME/runner.log    what the latest runner printed
 //	sandboxes/NAME/runner.sock
 //	sandboxes/NAME/root/         the runner's workspace and journal
+//	sandboxes/NAME.spare         a link to the folder of a sandbox that began as a spare
 package local
 
 import (
@@ -81,10 +82,15 @@ func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Statu
 	if len(spec.Volumes) > 0 {
 		return sandbox.Status{}, fmt.Errorf("%w: volumes need Kubernetes, and this Lullwake runs sandboxes as local folders", sandbox.ErrRefused)
 	}
+	if found, err := p.madeFor(spec.Ref); err != nil {
+		return sandbox.Status{}, fmt.Errorf("sandbox %s: %w", p.folder(spec.Ref).name(), err)
+	} else if found != nil && spec.Spare == "" {
+		spec.Ref = *found
+	}
 	if err := os.MkdirAll(string(p.folder(spec.Ref)), 0o700); err != nil {
 		return sandbox.Status{}, fmt.Errorf("make the sandbox's folder: %w", err)
 	}
-	return p.change(ctx, spec.Ref, func(f folder, s *state) error {
+	status, err := p.change(ctx, spec.Ref, func(f folder, s *state) error {
 		if s == nil {
 			s = &state{Ref: spec.Ref, UID: uuid.NewString(), Created: time.Now().UTC()}
 			for _, variable := range spec.Env {
@@ -96,6 +102,10 @@ func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Statu
 		}
 		return p.ensureRunner(ctx, f, s)
 	})
+	if status.Phase == sandbox.PhaseAbsent && spec.Spare != "" {
+		return sandbox.Status{}, fmt.Errorf("%w: sandbox %s belongs to someone else", sandbox.ErrRefused, p.folder(spec.Ref).name())
+	}
+	return status, err
 }
 
 // Update implements [sandbox.Provider]. A folder has no labels and no expiry.
@@ -137,7 +147,7 @@ func (p *Provider) Resume(ctx context.Context, ref sandbox.Ref, fence uint64) (s
 
 // Delete implements [sandbox.Provider]. It returns once everything is gone.
 func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {
-	return p.change(ctx, ref, func(f folder, s *state) error {
+	status, err := p.change(ctx, ref, func(f folder, s *state) error {
 		if s != nil && !s.deleting {
 			// A rename works on a full disk.
 			if err := os.Rename(f.path(stateFile), f.path(deletingFile)); err != nil {
@@ -151,6 +161,10 @@ func (p *Provider) Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status,
 		}
 		return f.remove(context.WithoutCancel(ctx))
 	})
+	if err != nil {
+		return status, err
+	}
+	return status, p.unlinkUnused(ref)
 }
 
 // Get implements [sandbox.Provider].
@@ -213,11 +227,16 @@ func (p *Provider) fenced(ctx context.Context, ref sandbox.Ref, fence uint64, ap
 	})
 }
 
-// change calls apply under the sandbox's lock, if it has a folder, and then tells the watchers.
+// change calls apply under the sandbox's lock, if it has a folder that is no other's, and then tells the watchers.
 // It tells them even if nothing changed, since an earlier attempt may have died before it could.
 func (p *Provider) change(ctx context.Context, ref sandbox.Ref, apply func(folder, *state) error) (sandbox.Status, error) {
 	f := p.folder(ref)
-	err := f.locked(ctx, func(s *state) error { return apply(f, s) })
+	err := f.locked(ctx, func(s *state) error {
+		if s != nil && !s.isOf(ref) {
+			return nil
+		}
+		return apply(f, s)
+	})
 	if err := errors.Join(err, p.changes.add(context.WithoutCancel(ctx), ref)); err != nil {
 		return sandbox.Status{}, fmt.Errorf("sandbox %s: %w", f.name(), err)
 	}

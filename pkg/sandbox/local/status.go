@@ -15,14 +15,14 @@ func (f folder) observe(ref sandbox.Ref) (sandbox.Status, error) {
 	if err != nil {
 		return sandbox.Status{}, fmt.Errorf("read sandbox %s: %w", f.name(), err)
 	}
-	if s == nil {
+	if s == nil || !s.isOf(ref) {
 		return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil
 	}
 	alive, err := s.Runner.alive()
 	if err != nil {
 		return sandbox.Status{}, fmt.Errorf("look for the runner of sandbox %s: %w", f.name(), err)
 	}
-	status := sandbox.Status{Ref: ref, Name: f.name(), UID: s.UID, Generation: s.Generation, Created: s.Created}
+	status := sandbox.Status{Ref: ref, Name: f.name(), UID: s.UID, Generation: s.Generation, Created: s.Created, Warm: ref.Spare != ""}
 	if alive {
 		status.PodUID = s.PodUID
 	}

@@ -14,6 +14,9 @@ import (
 // Name returns a DNS label that starts with a letter. The readable part is for people. The
 // digest keeps apart what differs only in case, in punctuation or past the cut.
 func Name(installation string, ref sandbox.Ref) string {
+	if ref.Spare != "" {
+		return Digested(fmt.Sprintf("lw %.12s spare", ref.Tenant), fmt.Sprintf("%q %q spare %q", installation, ref.Tenant, ref.Spare))
+	}
 	readable := fmt.Sprintf("lw %.12s %.20s %d", ref.Tenant, ref.Session, ref.Incarnation)
 	exact := fmt.Sprintf("%q %q %q %d", installation, ref.Tenant, ref.Session, ref.Incarnation)
 	return Digested(readable, exact)

@@ -12,6 +12,9 @@ import (
 
 func TestNameNeverChanges(t *testing.T) {
 	require.Equal(t, "lw-acme-fix-bug-7-2-2ghhrpyplbraq5db", Name("prod", sandbox.Ref{Tenant: "Acme", Session: "fix_bug--7", Incarnation: 2}))
+	assigned := sandbox.Ref{Tenant: "Acme", Session: "fix_bug--7", Incarnation: 2, Spare: "X"}
+	require.Equal(t, "lw-acme-spare-xf7i3kycsjwhpy5o", Name("prod", assigned))
+	require.Equal(t, Name("prod", assigned), Name("prod", assigned.AsSpare()))
 }
 
 func TestNamesAreValid(t *testing.T) {
