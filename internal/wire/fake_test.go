@@ -76,6 +76,7 @@ func newFake() *fake {
 
 func (f *fake) accept(Hello) (Attachment, Welcome, error) { return f, testWelcome, nil }
 func (f *fake) Superseded() <-chan struct{}               { return f.superseded }
+func (f *fake) Freeze(context.Context) (bool, error)      { return true, nil }
 func (f *fake) Cancel(string, bool) error                 { return nil }
 
 func (f *fake) Next(ctx context.Context, _ uint64) (OutboxItem, error) {

@@ -78,6 +78,7 @@ const (
 	opStart    = "start"
 	opCancel   = "cancel"
 	opQuiesce  = "quiesce"
+	opFreeze   = "freeze"
 	opUpload   = "upload"
 	opDownload = "download"
 )

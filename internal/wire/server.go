@@ -23,6 +23,7 @@ type Attachment interface {
 	Start(ctx context.Context, w Work) error
 	Cancel(key string, retire bool) error
 	Quiesce() (bool, error)
+	Freeze(ctx context.Context) (drained bool, err error)
 	// Upload is given content that ends after size bytes, and fails if it is cut short.
 	Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error
 	Download(ctx context.Context, key string, w io.Writer) error
@@ -156,6 +157,8 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 		return false, s.attachment.Cancel(req.Key, req.Retire)
 	case opQuiesce:
 		return s.attachment.Quiesce()
+	case opFreeze:
+		return s.attachment.Freeze(ctx)
 	case opUpload:
 		if !isKey(req.Key) || req.Size < 0 || !isSHA256(req.SHA256) {
 			return false, Failf("invalid_work", "an upload needs a key, a size and a SHA-256 in lower-case hex")

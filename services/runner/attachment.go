@@ -48,7 +48,10 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
 	r.hello = h
 	r.secrets.Add(h.Setup.Secrets)
-	r.apply(h.Setup)
+	if !h.KeepFrozen || !r.processes.Frozen() {
+		r.processes.Thaw()
+		r.apply(h.Setup)
+	}
 	welcome.Process = processID
 	welcome.Overridden = overridden(h.Setup.Egress)
 	return r.current, welcome, nil
@@ -182,7 +185,7 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 		return nil
 	case a.ctx.Err() != nil:
 		return process.ErrClosed
-	case a.quiesced:
+	case a.quiesced || a.processes.Frozen():
 		return wire.ErrQuiesced
 	}
 	var t *turn
@@ -206,9 +209,14 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 	if a.running[w.Key] = cancel; t != nil {
 		a.turns[w.Key] = t
 	}
+	// Work that a freeze caught before its start could not be cancelled.
+	launched := a.processes.Excuse()
 	a.work.Go(func() {
 		defer cancel(nil)
-		a.do(ctx, w, upload, sync.OnceFunc(func() { close(started) }))
+		a.do(ctx, w, upload, sync.OnceFunc(func() {
+			launched()
+			close(started)
+		}))
 	})
 	return nil
 }

@@ -33,13 +33,13 @@ type launched struct {
 }
 
 func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, upload *files.Upload, started func()) wire.Outcome {
-	began := time.Now()
+	began := r.Clock().Now()
 	p, err := r.launch(key, e, upload)
 	if err != nil {
 		return notStarted(ctx, err)
 	}
 	started()
-	ctx, cancel := withTimeout(ctx, e.Timeout)
+	ctx, cancel := r.withTimeout(ctx, e.Timeout)
 	defer cancel()
 	select {
 	case <-p.Exited():
@@ -54,7 +54,7 @@ func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, uploa
 			o.Message += ", but " + err.Error()
 		}
 	}
-	duration := time.Since(began)
+	duration := r.Clock().Now().Sub(began)
 	p.output.linger(p.Busy)
 	o.Command = p.output.finish()
 	o.Command.Duration, o.Command.Bash = duration, p.bash

@@ -14,9 +14,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/direct"
 	"github.com/lullwake/lullwake/internal/filelock"
-	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 	"github.com/lullwake/lullwake/services/runner/internal/sidecar"
@@ -118,8 +118,10 @@ func lockRoot(ctx context.Context, path string) (root string, lock *os.File, err
 // awaitAbandonment returns once no worker has been attached for the given time, or the root is
 // gone. Outside a container, nothing else would stop a runner whose provider has died.
 func (r *runner) awaitAbandonment(after time.Duration, root string, lock *os.File) error {
-	pause := min(after, time.Second)
-	for range retry.Tries(r.ctx, retry.Doubling(pause, pause)) {
+	for pause := time.Second; await.Sleep(r.ctx, min(after, pause)); {
+		if pause = time.Second; r.processes.Frozen() {
+			pause = time.Minute
+		}
 		held, _ := lock.Stat()
 		named, err := os.Stat(lock.Name())
 		if errors.Is(err, fs.ErrNotExist) || err == nil && held != nil && !os.SameFile(held, named) {

@@ -51,6 +51,7 @@ func (r *runner) acceptAll(listener net.Listener, connections *sync.WaitGroup) {
 			continue
 		}
 		connections.Go(func() {
+			r.noteCaller()
 			start, err := r.readMagic(conn)
 			if string(start) == tunnel.Magic {
 				<-open // The tunnel server has a limit of its own.

@@ -56,13 +56,13 @@ func (a *attachment) turnCommand(t *wire.Turn) *wire.Exec {
 }
 
 func (a *attachment) runTurn(ctx context.Context, w wire.Work) wire.Outcome {
-	ctx, cancel := withTimeout(ctx, w.Turn.Timeout)
+	ctx, cancel := a.withTimeout(ctx, w.Turn.Timeout)
 	defer cancel()
 	a.mu.Lock()
 	t, d, h := a.turns[w.Key], a.daemons[fromHarness], a.setup.Harness
 	a.mu.Unlock()
 	delivery := harness.Turn{
-		Daemon: d, Path: h.Path, ReadyTimeout: h.ReadyTimeout, Event: w.Turn.Event,
+		Daemon: d, Clock: a.Clock(), Path: h.Path, ReadyTimeout: h.ReadyTimeout, Event: w.Turn.Event,
 		Interrupted: func() wire.Outcome { return interrupted(ctx) },
 		Sending: func() <-chan []byte {
 			a.mu.Lock()

@@ -60,12 +60,17 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 // If that fails, whatever needs them will say why.
 func (r *runner) mendWorkspace() { _, _ = os.Mkdir(r.workspace, 0o755), os.Mkdir(r.temp, 0o700) }
 
-// withTimeout takes zero for none.
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// withTimeout takes zero for none. It does not count the time for which the runner is frozen.
+func (r *runner) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if timeout == 0 {
 		return ctx, func() {}
 	}
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimeout, timeout))
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := r.Clock().AfterFunc(timeout, func() { cancel(fmt.Errorf("%w after %s", errTimeout, timeout)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 func (a *attachment) runFile(ctx context.Context, f *wire.File, upload *files.Upload) (wire.Outcome, *files.Download) {

@@ -18,6 +18,9 @@ const (
 	runningInterval  = 500 * time.Millisecond
 )
 
+// callInterval is how often a frozen runner, which has no worker, hears that it is not abandoned.
+const callInterval = time.Minute
+
 // Watch implements [sandbox.Provider]. It returns nil when ctx ends, and keeps nothing for a
 // sandbox that has no runner.
 func (p *Provider) Watch(ctx context.Context, report func(sandbox.Status)) error {
@@ -51,7 +54,7 @@ func (w *watch) run(ctx context.Context) error {
 	}
 	defer changes.close()
 
-	running := time.Tick(runningInterval)
+	running, calls := time.Tick(runningInterval), time.Tick(callInterval)
 	for err = w.reportAll(); err == nil; {
 		var starting <-chan time.Time
 		for _, last := range w.live {
@@ -71,6 +74,10 @@ func (w *watch) run(ctx context.Context) error {
 				if last.Phase == sandbox.PhasePending {
 					w.look(ref, last)
 				}
+			}
+		case <-calls:
+			for ref := range w.live {
+				w.provider.folder(ref).listening(ctx)
 			}
 		case <-running:
 			for ref, last := range w.live {

@@ -48,10 +48,11 @@ func (f *forger) Next(ctx context.Context, _ uint64) (wire.OutboxItem, error) {
 	}
 }
 
-func (*forger) Superseded() <-chan struct{} { return nil }
-func (*forger) Ack(uint64) error            { return nil }
-func (*forger) Cancel(string, bool) error   { return nil }
-func (*forger) Quiesce() (bool, error)      { return true, nil }
+func (*forger) Superseded() <-chan struct{}          { return nil }
+func (*forger) Ack(uint64) error                     { return nil }
+func (*forger) Cancel(string, bool) error            { return nil }
+func (*forger) Freeze(context.Context) (bool, error) { return true, nil }
+func (*forger) Quiesce() (bool, error)               { return true, nil }
 
 func (*forger) Download(context.Context, string, io.Writer) error { return errors.ErrUnsupported }
 

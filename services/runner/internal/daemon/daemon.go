@@ -114,7 +114,7 @@ func (d *Daemon) runOnce(spec *Spec) (crashed bool) {
 		d.note("cannot start: %v", err)
 		return true
 	}
-	run := &Run{Spec: spec, daemon: d, ended: make(chan struct{})}
+	run := &Run{Spec: spec, daemon: d, process: p, ended: make(chan struct{})}
 	defer close(run.ended)
 	d.change(func() { d.current = run })
 	crashed = !await(d, p.Exited(), func() bool {

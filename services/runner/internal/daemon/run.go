@@ -1,5 +1,7 @@
 package daemon
 
+import "github.com/lullwake/lullwake/services/runner/internal/process"
+
 // Run is one instance of a daemon's program.
 type Run struct {
 	Spec *Spec
@@ -8,8 +10,9 @@ type Run struct {
 	Killed    bool
 	Survivors error
 
-	daemon *Daemon
-	ended  chan struct{}
+	daemon  *Daemon
+	process *process.Process
+	ended   chan struct{}
 
 	// These are guarded by the daemon's lock.
 	users, condemned int
@@ -42,6 +45,9 @@ func (r *Run) Condemn() (pardon func()) {
 
 // Kill has the instance replaced whoever uses it.
 func (r *Run) Kill() { r.daemon.change(func() { r.overdue = true }) }
+
+// Rouse lets the instance run until done is called, even in a frozen sandbox.
+func (r *Run) Rouse() (done func()) { return r.process.Rouse() }
 
 // Ended is closed when the instance and all that it started are dead, or the runner is stopping.
 func (r *Run) Ended() <-chan struct{} { return r.ended }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/retry"
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/clock"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 )
 
@@ -33,6 +34,7 @@ const (
 // Turn is one event on its way through a harness.
 type Turn struct {
 	Daemon       *daemon.Daemon
+	Clock        *clock.Clock
 	Path         string
 	Header       http.Header
 	ReadyTimeout time.Duration
@@ -78,12 +80,9 @@ func (t *Turn) Take(ctx context.Context) wire.Outcome {
 // connect waits for the harness to listen. The time in which an outdated one finishes its other
 // turns does not count.
 func (t *Turn) connect(ctx context.Context) (net.Conn, error) {
-	deadline := time.Now().Add(t.ReadyTimeout)
+	deadline := t.Clock.Now().Add(t.ReadyTimeout)
 	where := "$" + PortVariable
-	for range retry.Tries(ctx, retry.Doubling(time.Millisecond, longestPoll)) {
-		if ctx.Err() != nil {
-			break
-		}
+	for pauses := retry.Doubling(time.Millisecond, longestPoll); ctx.Err() == nil; t.Clock.Sleep(ctx, pauses.NextBackOff()) {
 		run, draining := t.Daemon.Use()
 		if run != nil {
 			where = addressOf(run) + " ($" + PortVariable + ")"
@@ -95,8 +94,8 @@ func (t *Turn) connect(ctx context.Context) (net.Conn, error) {
 			run.Release()
 		}
 		if draining {
-			deadline = time.Now().Add(t.ReadyTimeout)
-		} else if time.Now().After(deadline) {
+			deadline = t.Clock.Now().Add(t.ReadyTimeout)
+		} else if t.Clock.Now().After(deadline) {
 			return nil, fmt.Errorf("the harness did not listen on %s within %s, so the turn was not delivered", where, t.ReadyTimeout)
 		}
 	}
@@ -154,6 +153,7 @@ func (t *Turn) died() wire.Outcome {
 
 // stop asks the harness to end the turn, and has it restarted if it does not. It gives up the run.
 func (t *Turn) stop() error {
+	defer t.run.Rouse()()
 	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
 	defer cancel()
 	go func() {

@@ -87,3 +87,10 @@ func (j *Journal) bar(reason error) {
 
 // Sync makes every item so far durable.
 func (j *Journal) Sync() error { return syncData(j.file.f) }
+
+// Drained reports whether the whole outbox is acknowledged.
+func (j *Journal) Drained() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return len(j.entries) == 0
+}

@@ -49,8 +49,9 @@ func (p *Process) Busy() bool {
 }
 
 // Kill ends the process and all that it started: SIGTERM, then SIGKILL after grace. It returns
-// once they are dead, or ctx ends.
+// once they are dead, or ctx ends. They run meanwhile, even if they were frozen.
 func (p *Process) Kill(ctx context.Context, grace time.Duration) error {
+	defer p.supervisor.Excuse()()
 	if err := kill(ctx, grace, p.owns); err != nil {
 		return err
 	}
@@ -64,8 +65,10 @@ func (p *Process) Kill(ctx context.Context, grace time.Duration) error {
 	}
 }
 
-// Sweep ends all that earlier supervisors of root have left running.
+// Sweep ends all that earlier supervisors of root have left running. A frozen process that has
+// shed its mark is continued.
 func Sweep(root string) error {
+	defer resumeNoted(root)
 	family := familyOf(root)
 	return kill(context.Background(), 0, func(i info) bool { return i.mark.family() == family })
 }
@@ -74,7 +77,11 @@ func Sweep(root string) error {
 func (s *Supervisor) Close(grace time.Duration) error {
 	s.mu.Lock()
 	s.closed = true
+	// Frozen processes go on only once they have their SIGTERM.
+	s.frozen.Store(false)
+	s.changed.Broadcast()
 	s.mu.Unlock()
+	defer resumeNoted(s.root)
 	defer s.reap()
 	return kill(context.Background(), grace, s.owns)
 }
@@ -98,25 +105,30 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 			continue
 		}
 		emptyScans = 0
-		var signals []syscall.Signal
+		var signal syscall.Signal
 		switch now := time.Now(); {
 		case killAt.IsZero():
 			// Only once: what a process starts in order to clean up is left to finish.
-			signals, killAt = []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT}, now.Add(grace)
+			signal, killAt = syscall.SIGTERM, now.Add(grace)
 		case now.Before(killAt):
 		case giveUpAt.IsZero():
 			giveUpAt = now.Add(killPatience)
-			signals = []syscall.Signal{syscall.SIGKILL}
+			signal = syscall.SIGKILL
 			pauses.Reset()
 		case now.Before(giveUpAt):
-			signals = []syscall.Signal{syscall.SIGKILL}
+			signal = syscall.SIGKILL
 		default:
 			return fmt.Errorf("%d of its processes could not be killed", len(victims))
 		}
-		for _, v := range parentsFirst(victims) {
-			seen[v.id] = true
-			for _, signal := range signals {
+		victims = parentsFirst(victims)
+		for _, v := range victims {
+			if seen[v.id] = true; signal != 0 {
 				_ = syscall.Kill(v.id.pid, signal)
+			}
+		}
+		if signal == syscall.SIGTERM {
+			for _, v := range slices.Backward(victims) {
+				_ = syscall.Kill(v.id.pid, syscall.SIGCONT)
 			}
 		}
 		if !await.Sleep(ctx, pauses.NextBackOff()) {

@@ -63,8 +63,8 @@ func (g memoryGroup) room() (room, reserve int64) {
 func (s *Supervisor) guardMemory(g memoryGroup) {
 	for {
 		s.mu.Lock()
-		for s.childless {
-			s.started.Wait()
+		for s.childless || s.Frozen() {
+			s.changed.Wait()
 		}
 		s.mu.Unlock()
 		switch room, reserve := g.room(); {

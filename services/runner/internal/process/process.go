@@ -1,4 +1,4 @@
-// Package process starts commands, reaps them and their orphans, and kills whole trees.
+// Package process starts commands, reaps them and their orphans, and freezes or kills whole trees.
 //
 // Every command carries a mark that its descendants inherit, so they can be found after they
 // have left its session and lost their parents, even by a later runner.
@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/lullwake/lullwake/services/runner/internal/clock"
 )
 
 // mark names a supervisor in its high bits, and one of its commands in the low ones. Zero is none.
@@ -37,24 +39,34 @@ func familyOf(root string) mark {
 
 // Supervisor waits for every child of this process, so nothing else in it may use os/exec.
 type Supervisor struct {
+	// Clock stands still while the supervisor is frozen.
+	Clock clock.Clock
+
+	root   string
 	family mark
 	oom    oomCounter
+	// frozen changes only under mu. excused counts the calls of Excuse that are not done.
+	frozen  atomic.Bool
+	excused atomic.Int32
 
 	// mu keeps the reaper from collecting a child that is not yet in children.
 	mu       sync.Mutex
 	children map[int]*Process
 	count    mark
 	closed   bool
-	// childless says that nothing runs, not even an orphan. started tells of its end.
+	// childless says that nothing runs, not even an orphan.
 	childless bool
-	started   sync.Cond
+	// stopped are the processes that freezing has stopped, in that order.
+	stopped []identity
+	// changed tells of a start, a thaw or an excuse.
+	changed sync.Cond
 }
 
 // NewSupervisor starts to reap. root is the absolute path by which [Sweep] finds its processes.
 func NewSupervisor(root string) *Supervisor {
 	oom := oomCounterUnder("/sys/fs/cgroup", readText("/proc/self/cgroup"))
-	s := &Supervisor{family: familyOf(root), oom: oom, children: map[int]*Process{}}
-	s.started.L = &s.mu
+	s := &Supervisor{root: root, family: familyOf(root), oom: oom, children: map[int]*Process{}}
+	s.changed.L = &s.mu
 	if group := memoryGroupOf(s.oom); group != "" {
 		go s.guardMemory(group)
 	}
@@ -93,10 +105,11 @@ func (s *Supervisor) reap() {
 
 // Process is a command's first process.
 type Process struct {
-	pid       int
-	mark      mark
-	oom       oomCounter
-	oomBefore uint64
+	supervisor *Supervisor
+	pid        int
+	mark       mark
+	oom        oomCounter
+	oomBefore  uint64
 	// starved says that the supervisor has killed one of its processes for lack of memory.
 	starved atomic.Bool
 	exited  chan struct{}
@@ -114,7 +127,7 @@ type Command struct {
 	Terminal bool
 }
 
-// Start runs c in a session of its own. files are its standard streams.
+// Start runs c in a session of its own. files are its standard streams. It waits for a thaw.
 func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 	attr := &syscall.ProcAttr{
 		Dir:   c.Dir,
@@ -122,9 +135,12 @@ func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 		Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal},
 	}
-	p := &Process{oom: s.oom, oomBefore: s.oom.kills(), exited: make(chan struct{})}
+	p := &Process{supervisor: s, oom: s.oom, oomBefore: s.oom.kills(), exited: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for s.Frozen() && s.excused.Load() == 0 {
+		s.changed.Wait()
+	}
 	if s.closed {
 		return nil, ErrClosed
 	}
@@ -135,7 +151,7 @@ func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 		return nil, err
 	}
 	s.children[p.pid], s.childless = p, false
-	s.started.Signal()
+	s.changed.Broadcast()
 	return p, nil
 }
 

@@ -21,29 +21,47 @@ func spawn(path string, argv []string, attr *syscall.ProcAttr, m mark) (int, err
 	return syscall.ForkExec(path, argv, attr)
 }
 
+// SSTOP and SZOMB in sys/proc.h.
+const stoppedState, zombieState = 4, 5
+
 func list() ([]info, error) {
-	const zombie = 5
 	procs, err := unix.SysctlKinfoProcSlice("kern.proc.all")
 	var all []info
 	for _, p := range procs {
-		pid := int(p.Proc.P_pid)
-		if pid == 0 || p.Proc.P_stat == zombie {
-			continue
+		if i, alive := infoOf(&p); alive {
+			all = append(all, i)
 		}
-		session, _ := unix.Getsid(pid)
-		arguments, _ := unix.SysctlRaw("kern.procargs2", pid)
-		all = append(all, info{
-			id:      identity{pid: pid, start: p.Proc.P_starttime.Nano()},
-			parent:  int(p.Eproc.Ppid),
-			session: session,
-			mark:    mark(numberAfter(string(arguments), "\x00"+markVariable)),
-		})
 	}
 	return all, err
 }
 
-// describe serves only the guard on memory, which needs a cgroup.
-func describe(int) (i info, alive bool) { return info{}, false }
+func describe(pid int) (i info, alive bool) {
+	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return info{}, false
+	}
+	return infoOf(p)
+}
+
+func infoOf(p *unix.KinfoProc) (i info, alive bool) {
+	pid := int(p.Proc.P_pid)
+	if pid == 0 || p.Proc.P_stat == zombieState {
+		return info{}, false
+	}
+	session, _ := unix.Getsid(pid)
+	arguments, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return info{
+		id:      identity{pid: pid, start: p.Proc.P_starttime.Nano()},
+		parent:  int(p.Eproc.Ppid),
+		session: session,
+		mark:    mark(numberAfter(string(arguments), "\x00"+markVariable)),
+	}, true
+}
+
+func isStopped(pid int) bool {
+	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	return err == nil && p.Proc.P_stat == stoppedState
+}
 
 func unread(fd int) (int, error) {
 	const fionread = 0x4004667f

@@ -54,12 +54,32 @@ func list() ([]info, error) {
 	return all, err
 }
 
-func describe(pid int) (i info, alive bool) {
-	// The fields of /proc/PID/stat that follow the name, which may hold spaces and brackets.
-	const state, parent, session, threads, start, pages = 0, 1, 3, 17, 19, 21
-	dir := "/proc/" + strconv.Itoa(pid)
+// state is the first of the fields that statOf returns.
+const state = 0
+
+// statOf returns the fields that follow the name, which may hold spaces and brackets.
+func statOf(dir string) []string {
 	stat := readText(dir + "/stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+}
+
+// isStopped looks at every thread, since each stops in its own time.
+func isStopped(pid int) bool {
+	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir(dir)
+	for _, thread := range threads {
+		if fields := statOf(dir + thread.Name()); len(fields) > state && !strings.Contains("TtZX", fields[state]) {
+			return false
+		}
+	}
+	// One that has just ended may have left a child that the scan missed.
+	return len(threads) > 0
+}
+
+func describe(pid int) (i info, alive bool) {
+	const parent, session, threads, start, pages = 1, 3, 17, 19, 21
+	dir := "/proc/" + strconv.Itoa(pid)
+	fields := statOf(dir)
 	// A process whose first thread has ended looks like a zombie while the others run.
 	if len(fields) <= pages || fields[state] == "Z" && fields[threads] == "1" {
 		return info{}, false

@@ -83,7 +83,7 @@ func Listen(ctx context.Context, outbox Outbox) (*Sink, error) {
 		Handler:        http.HandlerFunc(s.serve),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ReadTimeout:    3 * patience,
-		IdleTimeout:    5 * time.Minute,
+		IdleTimeout:    -1, // A frozen sender would not see its connection close before it used it.
 		MaxHeaderBytes: 4 * events.MaxAttributes * events.MaxAttributeSize,
 	}
 	go func() { _ = s.server.Serve(listener) }()

@@ -51,8 +51,8 @@ func (t *terminal) attach(stream *tunnel.Stream, request *tunnel.Terminal) (offs
 		if t.stream != nil {
 			go t.stream.Abort(errTaken)
 		}
-		if t.absent != nil {
-			t.absent.Stop()
+		if t.stopWaiting != nil {
+			t.stopWaiting()
 		}
 		offset = t.output.Clamp(request.Offset)
 		t.stream, t.acked, t.keep = stream, offset, t.keep || request.Keep
@@ -69,7 +69,7 @@ func (t *terminal) detach(stream *tunnel.Stream) {
 		if t.stream = nil; t.holder == "" || t.ctx.Err() != nil {
 			return
 		}
-		t.absent = time.AfterFunc(console.Grace, func() {
+		t.stopWaiting = t.clock.AfterFunc(console.Grace, func() {
 			t.update(func() {
 				if t.stream == nil && t.keep {
 					t.holder = ""
@@ -150,7 +150,7 @@ func (t *terminal) speak(stream *tunnel.Stream, offset uint64) {
 
 // holdForJobs keeps the session awake while the client watches a job that may be silent.
 func (t *terminal) holdForJobs(stream *tunnel.Stream) {
-	for stream.Err() == nil {
+	for stream.Err() == nil && t.clock.AwaitRunning(stream.Context()) {
 		release := func() {}
 		if _, exited := t.program.Exit(); !exited && (!t.isShell || t.master.runsJob()) {
 			release = stream.Hold()

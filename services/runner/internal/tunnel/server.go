@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/services/runner/internal/clock"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
@@ -29,6 +30,8 @@ type Host interface {
 	// once there is an owner, and so a policy.
 	AllowPort(port int) error
 	AllowTerminal() error
+	// Clock times the wait for a client that is away.
+	Clock() *clock.Clock
 	// Secrets are to be hidden in a terminal's output.
 	Secrets() *mask.Secrets
 	// StartTerminal starts argv as it would a command, with tty as its standard streams and

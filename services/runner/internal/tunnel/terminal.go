@@ -9,6 +9,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/internal/tunnel/console"
+	"github.com/lullwake/lullwake/services/runner/internal/clock"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
@@ -33,6 +34,7 @@ type terminal struct {
 	program *process.Process
 	isShell bool
 	mask    *mask.Stream
+	clock   *clock.Clock
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -45,9 +47,9 @@ type terminal struct {
 	// holder is the client that the terminal waits for. It is empty while it is left alone.
 	holder string
 	keep   bool
-	// stream is the holder's tunnel. While there is none, absent runs.
-	stream *tunnel.Stream
-	absent *time.Timer
+	// stream is the holder's tunnel. While there is none, a timer runs, which stopWaiting stops.
+	stream      *tunnel.Stream
+	stopWaiting func()
 	// input is what the holder has typed and the program has not yet been given.
 	input *console.Tail
 }
@@ -101,7 +103,7 @@ func (s *Server) start(request *tunnel.Terminal) (*terminal, error) {
 	defer tty.Close()
 	master.resize(tunnel.Size{Rows: 24, Cols: 80})
 	master.resize(request.Size)
-	t := &terminal{master: master, isShell: len(request.Argv) == 0, holder: request.Holder, input: &console.Tail{}}
+	t := &terminal{master: master, clock: s.host.Clock(), isShell: len(request.Argv) == 0, holder: request.Holder, input: &console.Tail{}}
 	t.changed.L, t.mask = &t.mu, s.host.Secrets().NewStream()
 	argv := request.Argv
 	if t.isShell {
