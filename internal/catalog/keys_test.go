@@ -136,7 +136,7 @@ var malformed = []mistake{
 	{"Retain", "retain", "retain", "not one of Delete, DeleteForeground, Retain"},
 	{"turnTimeout: 2h", "turnTimeout: 2 hours", "turnTimeout", "not a duration"},
 	{"20Gi", "0Gi", "volumeSize", "not a size"},
-	{"spares: 3", "spares: -1", "spares", "from 0 to 1000"},
+	{"spares: 3", "spares: -1", "spares", "from 0 to 100"},
 	{"cpu: 1.5", "cpu: lots", "lots", "not a number of cores"},
 	{"maxConcurrent: 4", "maxConcurrent: 101", "maxConcurrent", "from 1 to 100"},
 	{"      kind: http\n", "", "harness", "the kind is missing"},

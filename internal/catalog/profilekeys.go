@@ -19,7 +19,7 @@ import (
 
 const (
 	maxServers   = 16
-	maxSpares    = 1000
+	maxSpares    = 100
 	maxEventRate = 10_000
 )
 
