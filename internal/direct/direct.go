@@ -100,7 +100,7 @@ func (id Identity) config(paired func(Key) bool) (*tls.Config, error) {
 func (id Identity) Greet(ctx context.Context, raw net.Conn, paired func(Key) bool) (net.Conn, error) {
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	config, err := id.config(paired)
-	secured := tls.Client(raw, config)
+	secured := secure(raw, tls.Client, config)
 	if err == nil {
 		// In TLS 1.3 a client is done before the server has judged it, so the runner sends a byte.
 		_, err = io.ReadFull(secured, make([]byte, 1))
@@ -112,11 +112,5 @@ func (id Identity) Greet(ctx context.Context, raw net.Conn, paired func(Key) boo
 		_ = raw.Close()
 		return nil, err
 	}
-	return conn{secured}, nil
+	return secured, nil
 }
-
-// conn closes without TLS's farewell, which would wait for a peer that has died. The protocols
-// that it carries notice a cut by themselves.
-type conn struct{ *tls.Conn }
-
-func (c conn) Close() error { return c.NetConn().Close() }

@@ -84,12 +84,12 @@ func (l *Listener) screenAll() {
 func (l *Listener) screen(raw net.Conn) {
 	ctx, cancel := context.WithTimeout(l.ctx, handshakeTimeout)
 	defer cancel()
-	secured := tls.Server(raw, l.config)
+	secured := secure(raw, tls.Server, l.config)
 	if secured.HandshakeContext(ctx) == nil {
 		lobby.Admit(lobby.ConnContext(ctx, raw))
 		_, _ = secured.Write([]byte{0}) // a failure shows in the first Read
 		select {
-		case l.admitted <- conn{secured}:
+		case l.admitted <- secured:
 			return
 		case <-ctx.Done():
 		}

@@ -119,6 +119,9 @@ func (k *Cluster) Sandboxes(ctx context.Context, catalog *catalog.Catalog) {
 			if template := k.pool(ctx, use); template != nil {
 				k.storageClasses(ctx, template, classes)
 				sound = append(sound, use)
+				if _, ok := k.deployed["worker"]; ok {
+					k.report.on("runner-link", use.String(), k.runnerLink(ctx, use, template.Spec.PodTemplate.Spec))
+				}
 			}
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 )
 
 const (
@@ -221,7 +220,7 @@ func (k *Cluster) covered(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	}
 	var directions []networkingv1.PolicyType
 	for _, policy := range policies.Items {
-		if selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+		if selects(&policy.Spec.PodSelector, pod.Labels) {
 			directions = append(directions, policy.Spec.PolicyTypes...)
 		}
 	}

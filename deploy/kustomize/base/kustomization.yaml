@@ -18,6 +18,7 @@ configMapGenerator:
     literals:
       - LULLWAKE_CONFIG=/etc/lullwake/config/profiles.yaml
       - LULLWAKE_MONITOR_LISTEN=:8425
+      - LULLWAKE_RUNNER_LINK=direct
   # It keeps its name when it changes, because the services reload it.
   - name: lullwake-profiles
     namespace: lullwake

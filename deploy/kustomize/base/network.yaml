@@ -65,6 +65,19 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
+  name: lullwake-to-runners
+  namespace: lullwake
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: lullwake-worker}
+  policyTypes: [Egress]
+  egress:
+    # By port, so that it holds for every tenant, and for a new pod at once.
+    - ports: [{port: 61422}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
   name: lullwake-gateway
   namespace: lullwake
 spec:

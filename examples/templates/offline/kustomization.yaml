@@ -1,4 +1,4 @@
-# No network at all. The default template already denies all traffic. This one also has no
+# No network at all. The default template already lets nothing out. This one also has no
 # name server but its own loopback, so a lookup fails at once and never leaves the pod.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
@@ -8,6 +8,6 @@ resources:
 patches:
   - target: {kind: SandboxTemplate}
     patch: |
-      - {op: add, path: /spec/networkPolicy, value: {ingress: [], egress: []}}
+      - {op: add, path: /spec/networkPolicy/egress, value: []}
       - {op: add, path: /spec/podTemplate/spec/dnsPolicy, value: None}
       - {op: add, path: /spec/podTemplate/spec/dnsConfig, value: {nameservers: [127.0.0.1]}}

@@ -19,6 +19,7 @@ func (s site) doctor(t *testing.T) {
 	for _, check := range []string{"deployment lullwake-broker", "rbac broker in the cluster", "rbac worker in " + tenantNamespace, "stream OBJ_LULLWAKE_OBJ_acme", "pollers", "network " + tenantNamespace + "/lullwake-identity"} {
 		require.Contains(t, string(report), "ok    "+check)
 	}
+	require.Regexp(t, "ok    runner-link "+tenantNamespace+"/lullwake-default.*direct", string(report))
 }
 
 func (s site) doctorOnHoles(t *testing.T) {
@@ -39,4 +40,8 @@ func (s site) doctorOnHoles(t *testing.T) {
 	finds("(?i)fail" + check + "can connect to lullwake-gateway, nats")
 	s.Pods.Kubectl(t, "label", "namespace", tenantNamespace, "lullwake.dev/calls-nats-")
 	patch(`{"spec":{"networkPolicy":{"egress":[]}}}`)
+
+	s.Pods.Kubectl(t, "--namespace", harness.ServiceNamespace, "delete", "networkpolicy/lullwake-to-runners")
+	finds("warn +runner-link " + tenantNamespace + "/lullwake-default.*through pods/exec")
+	s.Pods.Apply(t)
 }

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
@@ -166,7 +167,7 @@ func TestTheInternetOfTheExamplesLeavesOutWhereClustersLive(t *testing.T) {
 		require.NoError(t, err)
 		spec := all[claimapi.SandboxTemplate](t, rendered, "SandboxTemplate")[0].Spec
 		require.NotNil(t, spec.NetworkPolicy, "agent-sandbox's own allows 100.64.0.0/10")
-		require.Empty(t, spec.NetworkPolicy.Ingress)
+		require.Len(t, spec.NetworkPolicy.Ingress, 1, "the workers'")
 		require.Len(t, spec.NetworkPolicy.Egress, 1)
 		allows := func(address string) bool {
 			holds := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(address)) }
@@ -180,6 +181,36 @@ func TestTheInternetOfTheExamplesLeavesOutWhereClustersLive(t *testing.T) {
 		require.Equal(t, corev1.DNSNone, spec.PodTemplate.Spec.DNSPolicy)
 		for _, address := range append(strings.Fields("100.63.255.255 100.128.0.0 203.0.113.1 2001:db8::1"), spec.PodTemplate.Spec.DNSConfig.Nameservers...) {
 			require.True(t, allows(address), address)
+		}
+	}
+}
+
+func TestEveryTemplateLetsOnlyWorkersInToItsRunner(t *testing.T) {
+	examples, err := cluster.Kustomize(t.Context(), "../../../examples/templates")
+	require.NoError(t, err)
+	workers := []networkingv1.NetworkPolicyPeer{{
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: "lullwake"}},
+		PodSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": "lullwake-worker"}},
+	}}
+	sets := []string{examples}
+	for _, overlay := range overlays {
+		sets = append(sets, render(t, overlay))
+		require.Contains(t, sets[len(sets)-1], "LULLWAKE_RUNNER_LINK: direct", overlay)
+	}
+	for _, rendered := range sets {
+		templates := all[claimapi.SandboxTemplate](t, rendered, "SandboxTemplate")
+		require.NotEmpty(t, templates)
+		for _, template := range templates {
+			port := int(podspec.RunnerPort(template.Spec.PodTemplate.Spec))
+			require.Greater(t, port, 60999, "%s: Linux hands out lower ones", template.Name)
+			var admitted []networkingv1.NetworkPolicyPeer
+			for _, rule := range template.Spec.NetworkPolicy.Ingress {
+				require.Len(t, rule.Ports, 1, template.Name)
+				if require.Nil(t, rule.Ports[0].EndPort); rule.Ports[0].Port.IntValue() == port {
+					admitted = append(admitted, rule.From...)
+				}
+			}
+			require.Equal(t, workers, admitted, template.Name)
 		}
 	}
 }

@@ -10,9 +10,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
+	"github.com/lullwake/lullwake/internal/podspec"
 	"github.com/lullwake/lullwake/test/harness"
 	"github.com/lullwake/lullwake/test/harness/cluster"
 )
@@ -25,7 +27,16 @@ func connects(ctx context.Context, from cluster.Network, address string) bool {
 }
 
 func (s site) networkPolicies(t *testing.T) {
+	tenant := harness.DefaultNamespace(t)
+	tenant.Name = tenantNamespace
+	member := func(ns *harness.Namespace, pool string, size int) *corev1.Pod {
+		pod, err := ns.Core.Pods(ns.Name).Get(t.Context(), ns.AwaitMembers(pool, size)[0], metav1.GetOptions{})
+		require.NoError(t, err)
+		return pod
+	}
+	attested := member(tenant, "lullwake-identity", 1)
 	servers := map[string]string{
+		"runner":   podspec.RunnerAddress(attested),
 		"nats":     s.Pods.Address(t, "nats", 4222),
 		"temporal": s.Pods.Address(t, "temporal", 7233),
 		"gateway":  s.Pods.Address(t, "lullwake-gateway", 8422),
@@ -51,24 +62,17 @@ func (s site) networkPolicies(t *testing.T) {
 		}, harness.Patience, 100*time.Millisecond, who)
 	}
 	service := func(name string) string { return string(s.Pods.Serving(t, "lullwake-"+name)[0].UID) }
-	check("the worker", service("worker"), "nats", "temporal")
+	check("the worker", service("worker"), "nats", "temporal", "runner")
 	check("the watcher", service("watcher"), "temporal")
 	check("the gateway", service("gateway"), "nats", "gateway")
 
-	member := func(ns *harness.Namespace, pool string, size int) string {
-		pod, err := ns.Core.Pods(ns.Name).Get(t.Context(), ns.AwaitMembers(pool, size)[0], metav1.GetOptions{})
-		require.NoError(t, err)
-		return string(pod.UID)
-	}
-	tenant := harness.DefaultNamespace(t)
-	tenant.Name = tenantNamespace
-	check("a sandbox", member(tenant, "lullwake-default", 2))
-	check("a sandbox with identity", member(tenant, "lullwake-identity", 1), "proxy")
+	check("a sandbox", string(member(tenant, "lullwake-default", 2).UID))
+	check("a sandbox with identity, whose runner it is", string(attested.UID), "proxy", "runner")
 
 	other := harness.NewNamespace(t)
-	stranger := member(other, other.NewPool(1, func(template *harness.Template) {
+	stranger := string(member(other, other.NewPool(1, func(template *harness.Template) {
 		template.Spec.NetworkPolicyManagement = claimapi.NetworkPolicyManagementUnmanaged
-	}), 1)
+	}), 1).UID)
 	check("a pod with no policy of its own", stranger, "gateway", "outside")
 	s.Pods.Kubectl(t, "label", "namespace", other.Name, "lullwake.dev/calls-nats=true")
 	check("a producer", stranger, "gateway", "outside", "nats")

@@ -5,9 +5,16 @@ metadata:
 spec:
   # Otherwise an evicted pod would strand its session.
   failedPodPolicy: Recreate
-  # No rules means no traffic. The worker comes in through pods/exec.
+  # Nothing leaves, and only workers come in, to the runner. Without that rule they use pods/exec.
   networkPolicy:
-    ingress: []
+    ingress:
+      - from:
+          - namespaceSelector:
+              matchLabels: {kubernetes.io/metadata.name: lullwake}
+            podSelector:
+              matchLabels: {app.kubernetes.io/name: lullwake-worker}
+        ports:
+          - port: 61422
     egress: []
   volumeClaimTemplates:
     - metadata:
@@ -62,6 +69,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.uid
+            # Where the runner listens for workers: above the ports that servers use and Linux hands out.
+            - {name: LULLWAKE_RUNNER_PORT, value: "61422"}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
