@@ -47,6 +47,7 @@ func TestTimeAwake(t *testing.T) {
 	status := events.Status{OpenedAt: opened, ChangedAt: opened.Add(time.Hour), Awake: events.Duration(10 * time.Minute)}
 	for state, want := range map[events.State]string{
 		events.StateIdle: "1h10m of 2h", events.StateSuspended: "10m of 2h", events.StateClosed: "10m of 1h",
+		events.StateDozing: "10m of 2h, and dozing 1h",
 	} {
 		status.State = state
 		assert.Equal(t, want, awakeText(status, opened.Add(2*time.Hour)))

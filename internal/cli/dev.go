@@ -50,6 +50,7 @@ The folder remembers each flag, and its cluster, until you give another value or
 	flags := pflag.NewFlagSet("remembered", pflag.ContinueOnError)
 	flags.StringVar(&o.ConfigFile, "config", "", "a YAML file of tenants and profiles")
 	flags.Var(service.Duration(&o.IdleTimeout, 0), "idle-timeout", "the idle timeout of profiles that name none; 0 is off")
+	flags.Var(service.Duration(&o.DozeFor, 0), "doze-for", "how long idle sessions doze before they suspend, in profiles that do not say")
 	flags.Var(service.Choice(&o.Provider, provider.Local, provider.Kubernetes), "provider", "where sandboxes run")
 	flags.Var(service.Number(&o.NATSPort, 0, math.MaxUint16), "nats-port", "the port for NATS; 0 picks a free one")
 	flags.Var(service.Number(&o.HTTPPort, 0, math.MaxUint16), "http-port", "the port for HTTP; 0 picks a free one")

@@ -70,7 +70,7 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable; may be repeated")
 	flags.Var(durationFlag(&request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's)")
 	flags.BoolVarP(&o.background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
-	flags.BoolVar(&keepAwake, "keep-awake", true, "whether a background command keeps the session from suspending")
+	flags.BoolVar(&keepAwake, "keep-awake", true, "whether a background command keeps the session from sleeping")
 	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read standard input")
 	flags.StringVar(&o.id, "id", "", "name the work; sent again, it is not run again (default a new id)")
 	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")

@@ -14,17 +14,26 @@ import (
 
 func (a *app) openCommand() *cobra.Command {
 	var request events.SessionOpen
+	var resources events.Resources
 	cmd := &cobra.Command{
 		Use:   "open SESSION",
 		Short: "Open a session, start a closed one afresh, or change an open one's settings",
 		Args:  takes(1, 1),
-		RunE:  a.changeSession(&request, "open"),
+		PreRun: func(*cobra.Command, []string) {
+			if resources != (events.Resources{}) {
+				request.Resources = &resources
+			}
+		},
+		RunE: a.changeSession(&request, "open"),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's)")
-	flags.Var(durationFlag(&request.IdleTimeout), "idle-timeout", "suspend after this long without work; 0 is never")
+	flags.Var(durationFlag(&request.IdleTimeout), "idle-timeout", "sleep after this long without work; 0 is never")
+	flags.Var(durationFlag(&request.DozeFor), "doze-for", "then doze this long, with processes frozen, before suspending; 0 suspends at once")
 	flags.Var(durationFlag(&request.MaxLifetime), "max-lifetime", "close this long after opening; 0 is never")
 	flags.Var(durationFlag(&request.MaxAsleep), "max-asleep", "close once it has slept this long; 0 is never")
+	flags.StringVar((*string)(&resources.CPU), "cpu", "", "`cores` for the sandbox, such as 2 or 500m, up to the profile's limit")
+	flags.StringVar(&resources.Memory, "memory", "", "`size` of the sandbox's memory, such as 512Mi or 2Gi, up to the profile's limit")
 	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable for every command, not for secrets; may be repeated")
 	flags.VarP(pairsFlag(&request.Labels), "label", "l", "set a label; may be repeated")
 	flags.Var(volumesFlag(&request.Volumes), "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
@@ -34,7 +43,14 @@ func (a *app) openCommand() *cobra.Command {
 
 func (a *app) suspendCommand() *cobra.Command {
 	var request events.SessionSuspend
-	return a.stopCommand("suspend", "Suspend a session once its work is done, keeping its workspace", &request, &request.Force, "suspended")
+	cmd := a.stopCommand("suspend", "Suspend a session once its work is done, keeping its workspace", &request, &request.Force, "suspended")
+	doze := cmd.Flags().Bool("doze", false, "only doze, which keeps processes frozen until the next wake; --force then freezes running work too")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if *doze {
+			request.Depth = events.DepthDoze
+		}
+	}
+	return cmd
 }
 
 func (a *app) closeCommand() *cobra.Command {
@@ -93,6 +109,12 @@ func (a *app) request(ctx context.Context, s session, request events.Request, do
 	}
 	if wake, ok := request.(*events.SessionWake); ok && wake.Timed() {
 		done = work.ID()
+	}
+	if suspend, ok := request.(*events.SessionSuspend); ok && suspend.Depth == events.DepthDoze && result.Err() == nil {
+		// One that was suspended stays so, and one that cannot doze is suspended instead.
+		if status, _ := statusWithin(ctx, s, patience); !status.State.Sleeps() {
+			done = s.name + " is dozing"
+		}
 	}
 	if result.Reason == events.ReasonAlreadyFinished {
 		done = "there was nothing to cancel: it had already ended"

@@ -26,7 +26,7 @@ func (a *app) shellCommand() *cobra.Command {
 		Long: `Open a terminal in a session, opening or waking it if need be.
 
 It runs bash, or sh, or the command. It reattaches by itself after a dropped connection.
-Ctrl-] detaches, and leaves it running until the session sleeps.
+Ctrl-] detaches, and leaves it running until the session suspends.
 
 The exit code is the program's, or 0 detached, 122 rejected, 123 ended with its sandbox or taken
 over, 125 an error of lullwake's own, 126 could not start.`,

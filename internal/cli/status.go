@@ -101,9 +101,13 @@ func (a *app) printStatus(s events.Status) error {
 	if !s.ClosesAt.IsZero() {
 		closes += ", at " + s.ClosesAt.Local().Format(time.RFC3339)
 	}
+	state := a.paint(s.State) + " for " + age(s.ChangedAt)
+	if !s.SuspendsAt.IsZero() {
+		state += ", and suspends in " + roughly(time.Until(s.SuspendsAt))
+	}
 	rows := []string{
 		"Session:\t" + printable(s.Tenant+"/"+s.Session),
-		"State:\t" + a.paint(s.State) + " for " + age(s.ChangedAt),
+		"State:\t" + state,
 		"Reason:\t" + printable(s.Reason),
 		"Message:\t" + printable(s.Message),
 		"Waiting:\t" + waitText(s.WaitingFor),
@@ -111,11 +115,14 @@ func (a *app) printStatus(s events.Status) error {
 		"Sandbox:\t" + printable(s.Sandbox),
 		"Hostname:\t" + printable(s.Hostname),
 		"Workspace:\t" + workspace,
+		"CPU:\t" + printable(string(s.Resources.CPU)),
+		"Memory:\t" + printable(s.Resources.Memory),
 		"Launch:\t" + printable(string(s.Launch)),
 		"Epoch:\t" + fmt.Sprint(s.Epoch),
 		"Opened:\t" + s.OpenedAt.Local().Format(time.RFC3339),
 		"Awake:\t" + awakeText(s, time.Now()),
 		"Idle timeout:\t" + timerText(s.IdleTimeout),
+		"Doze for:\t" + timerText(s.DozeFor),
 		"Max lifetime:\t" + timerText(s.MaxLifetime),
 		"Max asleep:\t" + timerText(s.MaxAsleep),
 		"Closes:\t" + closes,
@@ -128,16 +135,22 @@ func (a *app) printStatus(s events.Status) error {
 	return a.show(s, table(2, slices.DeleteFunc(rows, isEmpty)))
 }
 
-// awakeText is how much of its life a session has had a pod for.
+// awakeText is how much of its life a session has been awake for, and has dozed.
 func awakeText(s events.Status, now time.Time) string {
 	if s.State == events.StateClosed || now.Before(s.ChangedAt) {
 		now = s.ChangedAt
 	}
-	awake := time.Duration(s.Awake)
-	if s.State.HasPod() {
+	awake, dozed := time.Duration(s.Awake), time.Duration(s.Dozed)
+	if s.State == events.StateDozing {
+		dozed += now.Sub(s.ChangedAt)
+	} else if s.State.HasPod() {
 		awake += now.Sub(s.ChangedAt)
 	}
-	return fmt.Sprintf("%s of %s", events.Duration(awake.Round(time.Second)), events.Duration(now.Sub(s.OpenedAt).Round(time.Second)))
+	text := fmt.Sprintf("%s of %s", events.Duration(awake.Round(time.Second)), events.Duration(now.Sub(s.OpenedAt).Round(time.Second)))
+	if dozed > 0 {
+		text += fmt.Sprintf(", and dozing %s", events.Duration(dozed.Round(time.Second)))
+	}
+	return text
 }
 
 // closingText says when a timer will delete the workspace, or is empty if none will.

@@ -45,9 +45,9 @@ If you used to give one, stop now and start once with it. If not, start once wit
 // Options are the flags of lullwake dev.
 type Options struct {
 	Dir string
-	// IdleTimeout is that of profiles that name none.
-	IdleTimeout time.Duration
-	ConfigFile  string
+	// IdleTimeout and DozeFor are those of profiles that name none.
+	IdleTimeout, DozeFor time.Duration
+	ConfigFile           string
 	// Provider is provider.Local or provider.Kubernetes.
 	Provider string
 	// NATSPort and HTTPPort are picked freely when zero.
@@ -79,7 +79,7 @@ func Run(ctx context.Context, o *Options) error {
 		return settings.blame("proxy-url", errors.New("--proxy-url needs --proxy-listen, the address that it leads to"))
 	}
 	base := catalog.DefaultProfile()
-	base.IdleTimeout = o.IdleTimeout
+	base.IdleTimeout, base.DozeFor = o.IdleTimeout, o.DozeFor
 	catalog, err := catalog.Load(o.ConfigFile, base)
 	if err != nil {
 		return settings.blame(configFlag, err)

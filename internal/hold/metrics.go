@@ -15,7 +15,9 @@ var (
 
 	results       = counter("lullwake_results_total", "Events that got their result.", "tenant", "outcome")
 	failures      = counter("lullwake_session_failures_total", "Times that a session entered the failed state.", "tenant", "reason")
-	awakeSeconds  = counter("lullwake_awake_seconds_total", "Time that sessions had a pod, added at each change of state.", "tenant")
+	awakeSeconds  = counter("lullwake_awake_seconds_total", "Time that sessions had a pod and were not dozing, added at each change of state.", "tenant")
+	dozingSeconds = counter("lullwake_dozing_seconds_total", "Time that sessions dozed, added when they leave that state.", "tenant")
+	dozes         = counter("lullwake_dozes_total", "Dozes that have ended: thawed, or for the reason of a suspend or close.", "tenant", "end")
 	asleepSeconds = counter("lullwake_asleep_seconds_total", "Time that sessions were suspended, added when they leave that state.", "tenant")
 	taskFailures  = counter("lullwake_task_failures_total", "Attempts at a workflow's task that failed.", "task", "fault")
 
@@ -27,7 +29,11 @@ var (
 // other stands for any value that is not known in advance. No tenant can have this name.
 const other = "_other"
 
+// thawed is the end of a doze whose processes went on.
+const thawed = "thawed"
+
 var (
+	dozeEnds       = []string{thawed, signals.ReasonIdle, signals.ReasonRequested, signals.ReasonPodLost, signals.ReasonQuota, "no_room"}
 	launches       = []events.Launch{events.LaunchWarm, events.LaunchCold, events.LaunchResume}
 	failureReasons = []string{signals.ReasonStartFailed, signals.ReasonSuspendFailed, signals.ReasonQuota}
 	outcomes       = []events.Outcome{
@@ -55,6 +61,10 @@ func ZeroMetrics(tenants []string) {
 	for _, tenant := range tenants {
 		awakeSeconds.WithLabelValues(tenant)
 		asleepSeconds.WithLabelValues(tenant)
+		dozingSeconds.WithLabelValues(tenant)
+		for _, end := range dozeEnds {
+			dozes.WithLabelValues(tenant, end)
+		}
 		for _, launch := range launches {
 			starts.WithLabelValues(tenant, string(launch))
 			startSeconds.WithLabelValues(string(launch))

@@ -19,7 +19,9 @@ import (
 
 func (h *Hold) reportTransition(ctx context.Context, t record.Transition) {
 	tenant := h.tenantLabel()
-	if t.Previous.HasPod() {
+	if t.Previous == events.StateDozing {
+		h.reportDoze(t)
+	} else if t.Previous.HasPod() {
 		awakeSeconds.WithLabelValues(tenant).Add(t.Spent.Seconds())
 	} else if t.Previous == events.StateSuspended {
 		asleepSeconds.WithLabelValues(tenant).Add(t.Spent.Seconds())
@@ -47,6 +49,16 @@ func (h *Hold) reportTransition(ctx context.Context, t record.Transition) {
 		span.Failure = t.Reason
 	}
 	span.Report(ctx)
+}
+
+// reportDoze counts a doze that has ended.
+func (h *Hold) reportDoze(t record.Transition) {
+	end := t.Reason
+	if t.State.TakesWork() {
+		end, h.wokeAt = thawed, time.Now()
+	}
+	dozes.WithLabelValues(h.tenantLabel(), oneOf(dozeEnds, end)).Inc()
+	dozingSeconds.WithLabelValues(h.tenantLabel()).Add(t.Spent.Seconds())
 }
 
 // ReportStarted counts how long an event waited for its work to start.

@@ -50,7 +50,7 @@ func withCaller(ctx context.Context, scope Scope, keepAlive func()) context.Cont
 
 const (
 	aboutSandboxes = `The sandbox sleeps when idle and wakes by itself on the next call. Files in its workspace ` +
-		`(the default folder, and $HOME) last until the session is closed; processes end when it sleeps. ` +
+		`(the default folder, and $HOME) last until the session is closed; processes are frozen while it dozes, and end when it suspends. ` +
 		`Calls on a session run one at a time, so start long commands in the background.`
 	aboutMany = `These tools work in remote sandboxes, one for each named session, and not on the user's machine. ` +
 		`The first bash or write call on a new name makes its sandbox. `

@@ -24,12 +24,16 @@ type sessionInfo struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	OpenedAt    string            `json:"opened_at"`
 	IdleTimeout string            `json:"idle_timeout" jsonschema:"How long without work until it sleeps; 0s is never"`
+	DozeFor     string            `json:"doze_for,omitempty" jsonschema:"How long it then dozes, with its processes kept, before it suspends"`
+	SuspendsAt  string            `json:"suspends_at,omitempty" jsonschema:"When its doze will end, and its processes with it, if nothing else happens"`
 	MaxLifetime string            `json:"max_lifetime" jsonschema:"How long from opening until it is closed; 0s is never"`
 	MaxAsleep   string            `json:"max_asleep" jsonschema:"How long it may sleep until it is closed; 0s is for ever"`
 	ClosesAt    string            `json:"closes_at,omitempty" jsonschema:"When a timer will close it and delete its files, if nothing else happens"`
 	WaitingFor  string            `json:"waiting_for,omitempty" jsonschema:"The commands that hold up a suspend or close, and every call behind it"`
 	Ephemeral   bool              `json:"ephemeral,omitempty" jsonschema:"It closes, and loses its files, where others would sleep"`
 	Hostname    string            `json:"hostname,omitempty"`
+	CPU         string            `json:"cpu,omitempty"`
+	Memory      string            `json:"memory,omitempty"`
 }
 
 func describe(s events.Status) sessionInfo {
@@ -38,6 +42,13 @@ func describe(s events.Status) sessionInfo {
 		Profile: s.Profile, Labels: s.Labels, OpenedAt: timestamp(s.OpenedAt),
 		IdleTimeout: s.IdleTimeout.String(), MaxLifetime: s.MaxLifetime.String(), MaxAsleep: s.MaxAsleep.String(),
 		WaitingFor: describeWait(s.WaitingFor), Ephemeral: s.Ephemeral, Hostname: s.Hostname,
+		CPU: string(s.Resources.CPU), Memory: s.Resources.Memory,
+	}
+	if s.DozeFor > 0 {
+		info.DozeFor = s.DozeFor.String()
+	}
+	if !s.SuspendsAt.IsZero() {
+		info.SuspendsAt = timestamp(s.SuspendsAt)
 	}
 	if !s.ClosesAt.IsZero() {
 		info.ClosesAt = timestamp(s.ClosesAt)
@@ -62,7 +73,7 @@ var sessionListTool = sdk.Tool{
 }
 
 type sessionListInput struct {
-	States []events.State    `json:"states,omitempty" jsonschema:"Only sessions in one of these states, such as running, idle, suspended, failed or closed"`
+	States []events.State    `json:"states,omitempty" jsonschema:"Only sessions in one of these states, such as running, idle, dozing, suspended, failed or closed"`
 	Labels map[string]string `json:"labels,omitempty" jsonschema:"Only sessions with all of these labels"`
 	After  string            `json:"after,omitempty" jsonschema:"Start behind the session of this name"`
 }
@@ -121,16 +132,23 @@ type sessionOpenInput struct {
 	target
 	Profile     string            `json:"profile,omitempty" jsonschema:"The kind of sandbox, by a name that the operator gave it"`
 	IdleTimeout string            `json:"idle_timeout,omitempty" jsonschema:"Sleep after this long without work, such as 90s or 10m"`
+	DozeFor     string            `json:"doze_for,omitempty" jsonschema:"Then doze this long before suspending, such as 1h. A dozing sandbox keeps its processes, frozen, and wakes at once"`
 	MaxLifetime string            `json:"max_lifetime,omitempty" jsonschema:"Close it and delete its files this long after it was first opened, even in use, such as 8h or 14d"`
 	MaxAsleep   string            `json:"max_asleep,omitempty" jsonschema:"Close it and delete its files once it has slept this long, such as 30d"`
+	CPU         string            `json:"cpu,omitempty" jsonschema:"Cores, such as 2 or 500m, up to the operator's limit"`
+	Memory      string            `json:"memory,omitempty" jsonschema:"Such as 512Mi or 2Gi, up to the operator's limit"`
 	Env         map[string]string `json:"env,omitempty" jsonschema:"Variables for every command. They are logged, so not for secrets"`
 	Labels      map[string]string `json:"labels,omitempty" jsonschema:"Labels to find the session by"`
 }
 
 func sessionOpen(ctx context.Context, c *call, in sessionOpenInput) (sessionInfo, error) {
 	request := &events.SessionOpen{Profile: in.Profile, Env: in.Env, Labels: in.Labels}
+	if in.CPU+in.Memory != "" {
+		request.Resources = &events.Resources{CPU: events.Cores(in.CPU), Memory: in.Memory}
+	}
 	if err := cmp.Or(
 		setTimer(&request.IdleTimeout, "idle_timeout", in.IdleTimeout),
+		setTimer(&request.DozeFor, "doze_for", in.DozeFor),
 		setTimer(&request.MaxLifetime, "max_lifetime", in.MaxLifetime),
 		setTimer(&request.MaxAsleep, "max_asleep", in.MaxAsleep),
 	); err != nil {
@@ -158,7 +176,7 @@ const aboutForce = `It waits for running commands, background ones too, so cance
 var sessionSuspendTool = sdk.Tool{
 	Name:  "session_suspend",
 	Title: "Suspend a session",
-	Description: `Put the sandbox to sleep now, which frees its resources. Files are kept, processes end, and the next call wakes it. ` +
+	Description: `Put the sandbox to sleep now, which frees its resources. Files are kept, processes end unless you set doze, and the next call wakes it. ` +
 		aboutForce,
 	Annotations: destructiveOnce,
 }
@@ -176,8 +194,17 @@ type stopInput struct {
 	Force bool `json:"force,omitempty" jsonschema:"Cancel running commands instead of waiting for them"`
 }
 
-func sessionSuspend(ctx context.Context, c *call, in stopInput) (sessionInfo, error) {
-	return stop(ctx, c, &events.SessionSuspend{Force: in.Force})
+type suspendInput struct {
+	stopInput
+	Doze bool `json:"doze,omitempty" jsonschema:"Freeze its processes until the next call, for as long as doze_for. With force, running commands are frozen too, and not cancelled"`
+}
+
+func sessionSuspend(ctx context.Context, c *call, in suspendInput) (sessionInfo, error) {
+	request := &events.SessionSuspend{Force: in.Force}
+	if in.Doze {
+		request.Depth = events.DepthDoze
+	}
+	return stop(ctx, c, request)
 }
 
 func sessionClose(ctx context.Context, c *call, in stopInput) (sessionInfo, error) {

@@ -53,7 +53,8 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 		case err == nil:
 			return stream, nil
 		case ctx.Err() != nil:
-		case code == tunnel.Asleep && !resumes, absent && opens:
+		// A terminal outlives a doze, and no deeper sleep.
+		case code == tunnel.Asleep && (!resumes || err.Error() == string(events.StateDozing)), absent && opens:
 			wait, obstacle = portWaitAfterWake, errors.New("the session is not yet awake")
 			if woken == nil && absent {
 				woken = s.wake(profile)

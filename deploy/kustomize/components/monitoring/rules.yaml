@@ -67,6 +67,14 @@ spec:
           annotations:
             summary: "{{ $value | humanizePercentage }} of the new sandboxes of {{ $labels.tenant }} did not come from a pool."
             runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwakepoolmisses
+        - alert: LullwakeDozesCutShort
+          expr: |
+            sum by (tenant) (increase(lullwake_dozes_total{end=~"pod_lost|no_room|quota"}[30m]))
+            / (sum by (tenant) (increase(lullwake_dozes_total[30m])) >= 10) > 0.25
+          labels: {severity: info}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of the dozes of {{ $labels.tenant }} were cut short."
+            runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwakedozescutshort
         - alert: LullwakeWorkLost
           expr: sum by (tenant) (increase(lullwake_results_total{outcome="lost"}[15m])) > 0
           labels: {severity: warning}

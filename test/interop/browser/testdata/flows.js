@@ -14,7 +14,7 @@ scenario("sessions appear as they open, and can be counted, searched and filtere
   await send("alpha", "exec", { command: "echo kept; echo warned >&2" });
   await send("alpha", "session.suspend");
   await lists(page, ["beta", "alpha"]);
-  await shows(page, "#groups", "All2Running0Idle1Waking0Asleep1Failed0Closed0");
+  await shows(page, "#groups", "All2Running0Idle1Waking0Dozing0Asleep1Failed0Closed0");
 
   await page.getByRole("button", { name: "Asleep" }).click();
   await lists(page, ["alpha"]);
@@ -139,4 +139,17 @@ scenario("a session says when it will close", async (page) => {
   await shows(page, "#facts", /Closesafter 3h asleep/);
   await send("delta", "session.suspend");
   await shows(page, "#facts", /Closesin (3h|2h 5\dm)/);
+});
+
+scenario("a session dozes, says until when, and is woken", async (page) => {
+  await send("epsilon", "session.open", { dozeFor: "3h" });
+  await open(page, "session=epsilon");
+  await page.getByRole("button", { name: "Doze", exact: true }).click();
+  await shows(page, "#state", "dozing");
+  await shows(page, "#facts", /Dozes for3hSuspendsin (3h|2h 5\dm)/);
+  await shows(page, "#groups", /Dozing1/);
+  await shows(page, "#totals", /dozing/);
+  await checkAccessible(page);
+  await page.getByRole("button", { name: "Wake", exact: true }).click();
+  await shows(page, "#state", "idle");
 });

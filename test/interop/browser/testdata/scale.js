@@ -3,7 +3,7 @@ import { open, scenario, shows } from "./rig.js";
 
 scenario("10,000 sessions are all counted, and only those in view are drawn", async (page) => {
   await open(page, "session=s7000");
-  await shows(page, "#groups", "All10,000Running0Idle0Waking0Asleep0Failed10Closed9,990");
+  await shows(page, "#groups", "All10,000Running0Idle0Waking0Dozing0Asleep0Failed10Closed9,990");
   // Their hours as failed or closed are no saving.
   await shows(page, "#saved", "1,250d");
   await shows(page, "#saved-share", "75% of 1,666d 16h");

@@ -1,4 +1,4 @@
-// Wake, suspend and close, and what came of them.
+// Wake, doze, suspend and close, and what came of them.
 
 import { messageOf } from "./api.js";
 import { byId, setText } from "./dom.js";
@@ -17,6 +17,7 @@ const force = byId("force", HTMLInputElement);
 /** The groups of states in which each action has nothing to do. */
 const pointless = {
   wake: ["waking", "running", "closed"],
+  doze: ["dozing", "asleep", "failed", "closed"],
   suspend: ["asleep", "failed", "closed"],
   close: ["closed"],
 };
@@ -43,9 +44,10 @@ export class Actions {
       // randomUUID is missing where the gateway is reached by plain HTTP.
       const id = `${action}-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
       const sent = (this.#last = { action, work: workName(source, id), problem: "" });
+      const type = `dev.lullwake.session.${action === "doze" ? "suspend" : action}`;
       changed();
       try {
-        await api.send(name, { specversion: "1.0", id, source, type: `dev.lullwake.session.${action}`, data });
+        await api.send(name, { specversion: "1.0", id, source, type, data });
       } catch (error) {
         sent.problem = messageOf(error);
         changed();
@@ -58,6 +60,7 @@ export class Actions {
     const on = (id, act) => byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || act(), { signal });
 
     on("wake", () => send("wake"));
+    on("doze", () => send("doze", { depth: "doze" }));
     on("suspend", () => send("suspend"));
     on("close", () => {
       setText(byId("confirm-title"), `Close ${name}?`);

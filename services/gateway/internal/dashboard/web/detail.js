@@ -108,9 +108,13 @@ function showFacts({ settings, change }, now) {
   const facts = Object.entries({
     Profile: settings.profile,
     "Idle timeout": open && (idle ? duration(idle) : "off"),
+    "Dozes for": open && settings.dozeFor && duration(parseDuration(settings.dozeFor)),
+    Suspends: change.state === "dozing" && settings.suspendsAt && `in ${duration(Date.parse(settings.suspendsAt) - now)}`,
     Closes: open && closingText(settings, now),
     Launch: launches[change.launch ?? ""],
     Sandbox: change.sandbox,
+    CPU: settings.resources?.cpu,
+    Memory: settings.resources?.memory,
     Hostname: settings.hostname,
     Workspace: settings.ephemeral && "lasts only as long as the pod",
   }).filter(([, value]) => value);

@@ -66,13 +66,13 @@ function showCounts(sessions, chosen, loaded) {
  */
 function showSaving(sessions, now, loaded) {
   const asleep = sessions.reduce((sum, session) => sum + session.asleep(now), 0);
-  const awake = sessions.reduce((sum, session) => sum + session.awake(now), 0);
-  const share = percent(loaded && asleep ? asleep / (asleep + awake) : 0);
+  const withPod = sessions.reduce((sum, session) => sum + session.awake(now) + session.dozed(now), 0);
+  const share = percent(loaded && asleep ? asleep / (asleep + withPod) : 0);
   setText(byId("saved"), loaded ? duration(asleep) : "–");
-  setText(byId("saved-share"), loaded && asleep ? `${share} of ${duration(asleep + awake)}` : "");
+  setText(byId("saved-share"), loaded && asleep ? `${share} of ${duration(asleep + withPod)}` : "");
   byId("saved-meter").style.setProperty("--share", share);
   setText(byId("saved-sum"), `Over the ${counted(sessions.length, "session")} that the search and label leave: `
-    + `${duration(asleep)} asleep, and ${duration(awake)} with a pod.`);
+    + `${duration(asleep)} asleep, and ${duration(withPod)} with a pod.`);
 }
 
 /**

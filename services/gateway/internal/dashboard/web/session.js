@@ -22,6 +22,9 @@ import { parseDuration } from "./text.js";
  * @property {string} profile
  * @property {Record<string, string>} [labels]
  * @property {string} idleTimeout
+ * @property {string} [dozeFor]
+ * @property {string} [suspendsAt]
+ * @property {{cpu?: string, memory?: string}} [resources]
  * @property {string} maxLifetime
  * @property {string} [maxAsleep]
  * @property {string} [closesAt]
@@ -29,6 +32,7 @@ import { parseDuration } from "./text.js";
  * @property {string} openedAt
  * @property {string} changedAt
  * @property {string} awake
+ * @property {string} [dozed]
  * @property {string} asleep
  * @property {boolean} [ephemeral]
  * @property {string} [hostname]
@@ -42,6 +46,7 @@ export const groups = [
   { id: "running", title: "Running", rank: 1 },
   { id: "idle", title: "Idle", rank: 1 },
   { id: "waking", title: "Waking", rank: 1 },
+  { id: "dozing", title: "Dozing", rank: 2 },
   { id: "asleep", title: "Asleep", rank: 2 },
   { id: "failed", title: "Failed", rank: 0 },
   { id: "closed", title: "Closed", rank: 3 },
@@ -49,7 +54,7 @@ export const groups = [
 const otherGroup = { id: "other", rank: 1 };
 
 const groupsByState = new Map([...states].map(([state, { takesWork, starts, ends }]) => {
-  const id = state === "running" || state === "failed" ? state
+  const id = state === "running" || state === "dozing" || state === "failed" ? state
     : takesWork ? "idle"
     : starts || state === "queued" ? "waking"
     : ends ? "closed"
@@ -65,6 +70,7 @@ export const hasPod = (state) => states.get(state)?.hasPod ?? false;
 
 export class Session {
   #awake;
+  #dozed;
   #asleep;
 
   /** @param {Status} status */
@@ -79,6 +85,7 @@ export class Session {
     this.labels = Object.entries(status.labels ?? {}).map(([name, value]) => `${name}=${value}`);
     this.searchable = [this.name, status.profile, ...this.labels].join("\n").toLowerCase();
     this.#awake = parseDuration(status.awake);
+    this.#dozed = parseDuration(status.dozed ?? "0s");
     this.#asleep = parseDuration(status.asleep);
   }
 
@@ -88,7 +95,12 @@ export class Session {
 
   /** @param {number} now */
   awake(now) {
-    return this.#awake + (hasPod(this.state) ? Math.max(now - this.changedAt, 0) : 0);
+    return this.#awake + (hasPod(this.state) && this.state !== "dozing" ? Math.max(now - this.changedAt, 0) : 0);
+  }
+
+  /** @param {number} now */
+  dozed(now) {
+    return this.#dozed + (this.state === "dozing" ? Math.max(now - this.changedAt, 0) : 0);
   }
 
   /** @param {number} now */
@@ -102,6 +114,7 @@ export class Session {
    */
   enter(change, time) {
     this.#awake = this.awake(time);
+    this.#dozed = this.dozed(time);
     this.#asleep = this.asleep(time);
     this.change = change;
     this.changedAt = time;

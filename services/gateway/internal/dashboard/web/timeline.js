@@ -33,9 +33,9 @@ export function showTimeline(session, changes, now) {
       span.title = `${visible(state) || "history not loaded"} for ${duration(length)} from ${moment(time)}`;
     });
 
-  const [awake, asleep] = [session.awake(now), session.asleep(now)];
-  const totals = joined(`Awake ${duration(awake)}`, `asleep ${duration(asleep)}`,
-    asleep && `${percent(asleep / (asleep + awake))} saved`);
+  const [awake, dozed, asleep] = [session.awake(now), session.dozed(now), session.asleep(now)];
+  const totals = joined(`Awake ${duration(awake)}`, dozed && `dozing ${duration(dozed)}`, `asleep ${duration(asleep)}`,
+    asleep && `${percent(asleep / (asleep + dozed + awake))} saved`);
   setText(byId("totals"), totals);
   bar.ariaLabel = `${totals}. The events below list each change.`;
   setText(byId("timeline-from"), moment(from));
