@@ -49,6 +49,8 @@ func declare(f *service.Flags) service.Run {
 		"direct tries each pod's own address, which is far faster, and uses pods/exec where that fails. It is for a worker inside the cluster")
 	f.Var(service.Number(&tuning.ContinueAfter, 0, math.MaxInt32), "continue-after",
 		"signals, timers and results that a workflow handles before it continues as new")
+	f.Var(service.Duration(&tuning.SpareCheck, time.Second), "spare-check",
+		"how often spares are checked for a lost pod or a changed template, and how soon a dead worker's are seen to")
 	f.Var(service.Duration(&tuning.ReapInterval, 0), "reap-interval",
 		"how often the reaper makes a pass; 0 is off. For one pass by hand, see lullwake-worker reap --help")
 	f.BoolVar(&tuning.ReapDryRun, "reap-dry-run", false, "have the reaper only log what it would do")

@@ -86,10 +86,20 @@ func (d *dev) runIngest(ctx context.Context, ready func()) error {
 func (d *dev) runWorker(ctx context.Context, ready func()) error {
 	tuning := worker.DefaultTuning()
 	tuning.HeartbeatTimeout = heartbeatTimeout
-	return worker.Run(ctx, worker.Config{
+	config := worker.Config{
 		NATS: d.nats, Temporal: d.client, TaskQueue: ring.DefaultTaskQueue,
 		Provider: d.sandboxes, Catalog: d.catalog, Tuning: tuning, Egress: d.egress(), Ready: ready,
-	})
+	}
+	if err := worker.Run(ctx, config); err != nil {
+		return err
+	}
+	// With no worker to keep them, they would only hold their pods.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), healthTimeout)
+	defer cancel()
+	if err := worker.DeleteSpares(ctx, config); err != nil {
+		zerolog.Ctx(ctx).Warn().Err(err).Msg("some spares are left for the next start")
+	}
+	return nil
 }
 
 func (d *dev) runWatcher(ctx context.Context, ready func()) error {

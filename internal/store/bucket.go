@@ -10,11 +10,26 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/spares"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// formatVersion is that of every value in the buckets.
-const formatVersion = 1
+// formatVersion is the newest that a value in the buckets may have.
+const firstFormat, formatVersion = 1, 2
+
+// formatOf is the oldest format that holds a value. So an earlier release, beside this one or after
+// it, has to leave alone only what it would misread.
+func formatOf(v value) int {
+	switch v := v.(type) {
+	case *spares.Stock:
+		return formatVersion
+	case *record.Record:
+		if v.Open && (v.Spare != "" || v.Change.State == events.StateDozing) {
+			return formatVersion
+		}
+	}
+	return firstFormat
+}
 
 // ErrConflict means that a value has changed since it was read.
 var ErrConflict = errors.New("changed by another writer")
@@ -62,7 +77,7 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 
 func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	stamp := v.Stamped()
-	stamp.Version = formatVersion
+	stamp.Version = formatOf(v)
 	data, err := events.Marshal(v)
 	if err != nil {
 		return err

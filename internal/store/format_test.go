@@ -9,16 +9,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/session/spares"
 	"github.com/lullwake/lullwake/internal/testkit/fixture"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func TestStoredFormats(t *testing.T) {
-	fixture.JSON[record.Record](t, formatVersion, "record", ".stops[0].force")
-	fixture.JSON[record.Entry](t, formatVersion, "entry")
-	fixture.JSON[shortened](t, formatVersion, "shortened")
-	fixture.JSON[Ticket](t, formatVersion, "ticket")
-	fixture.JSON[Identity](t, formatVersion, "epoch")
-	fixture.JSON[Binding](t, formatVersion, "binding")
+	fixture.JSON[record.Record](t, formatVersion, "record")
+	fixture.JSONSince[spares.Stock](t, 2, formatVersion, "stock")
+	fixture.JSON[record.Entry](t, firstFormat, "entry")
+	fixture.JSON[shortened](t, firstFormat, "shortened")
+	fixture.JSON[Ticket](t, firstFormat, "ticket")
+	fixture.JSON[Identity](t, firstFormat, "epoch")
+	fixture.JSON[Binding](t, firstFormat, "binding")
 }
 
 func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
@@ -31,6 +34,7 @@ func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
 	}{
 		"record":  {"$KV.LULLWAKE_SESSIONS.t.s", func() (value, error) { return s.Record(ctx, address) }},
 		"entry":   {"$KV.LULLWAKE_LEDGER.t.s.36df9e6e303bebb5a7b825aa55bf123d", func() (value, error) { return s.Entry(ctx, address, record.WorkKey("source", "id")) }},
+		"stock":   {"$KV.LULLWAKE_QUOTA.spares/t/p", func() (value, error) { return s.Stock(ctx, spares.Key{Tenant: "t", Profile: "p"}) }},
 		"ticket":  {"$KV.LULLWAKE_QUOTA.t.awake.s", func() (value, error) { return s.Join(ctx, AwakeLine, address) }},
 		"epoch":   {"$KV.LULLWAKE_IDENTITY.epoch.t.s", func() (value, error) { return s.Identity(ctx, address) }},
 		"binding": {"$KV.LULLWAKE_IDENTITY.ip.c0000201", func() (value, error) { return s.Binding(ctx, netip.MustParseAddr("192.0.2.1")) }},
@@ -40,7 +44,11 @@ func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
 			require.NoError(t, err)
 			return revision
 		}
-		for version := 1; version <= formatVersion; version++ {
+		versions := map[string][]int{"record": {1, 2}, "stock": {2}}[name]
+		if versions == nil {
+			versions = []int{firstFormat}
+		}
+		for _, version := range versions {
 			revision := put(fixture.Read(t, version, name+".json"))
 			got, err := stored.read()
 			require.NoError(t, err, name)
@@ -50,4 +58,20 @@ func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
 		_, err := stored.read()
 		require.ErrorContains(t, err, fmt.Sprintf("has format %d, and this release reads up to %d: upgrade it", formatVersion+1, formatVersion), name)
 	}
+}
+
+func TestARecordIsWrittenInTheOldestFormatThatHoldsIt(t *testing.T) {
+	s, _ := setUp(t)
+	r := &record.Record{Open: true}
+	savedAs := func() int {
+		require.NoError(t, s.SaveRecord(t.Context(), address, r))
+		return r.Version
+	}
+	require.Equal(t, 1, savedAs())
+	r.Change.State = events.StateDozing
+	require.Equal(t, 2, savedAs())
+	r.Change.State, r.Spare = events.StateSuspended, "X"
+	require.Equal(t, 2, savedAs(), "without the spare's id, its workspace would seem lost")
+	r.Open = false
+	require.Equal(t, 1, savedAs())
 }

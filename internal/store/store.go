@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,8 @@ type Store struct {
 	ackWait time.Duration
 	// meter is set in a process that holds tenants to their budgets.
 	meter *Meter
+	// stockTurns has a mutex for each stock of spares.
+	stockTurns sync.Map
 }
 
 func newStore(conn *nats.Conn) *Store {

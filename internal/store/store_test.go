@@ -133,10 +133,10 @@ func TestRecordsAreWrittenByCompareAndSet(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(stored.Value()), `"fence":7`)
 
-	_, err = kv.PutString(t.Context(), "t.s", `{"fence":"reshaped","version":2}`)
+	_, err = kv.PutString(t.Context(), "t.s", `{"fence":"reshaped","version":3}`)
 	require.NoError(t, err)
 	_, err = s.Record(t.Context(), address)
-	require.ErrorContains(t, err, "has format 2")
+	require.ErrorContains(t, err, "has format 3")
 }
 
 func TestWorkKeyKeepsSourceAndIDApart(t *testing.T) {

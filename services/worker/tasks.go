@@ -46,7 +46,7 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 	if done, moot := h.Moot(time.Now(), w.settings()); moot {
 		return done, nil
 	}
-	box := provision.New(h, w.Provider, w.runners, w.Egress)
+	box := provision.New(h, w.Provider, w.runners, w.Egress, provision.Stocks{Interval: w.keeper.Interval, Took: w.keeper.Took})
 	switch task.Kind {
 	case signals.Triage, signals.Queue, signals.Serve:
 		done, err = w.read(ctx, h, box)

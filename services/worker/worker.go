@@ -22,6 +22,7 @@ import (
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/services/worker/internal/keeper"
 	"github.com/lullwake/lullwake/services/worker/internal/provision"
 	"github.com/lullwake/lullwake/services/worker/internal/relay"
 )
@@ -74,6 +75,8 @@ type Tuning struct {
 	// ContinueAfter is how many signals, timers and results a workflow handles in one run
 	// before it continues as new. It also does when Temporal suggests it.
 	ContinueAfter int
+	// SpareCheck is how often spares are compared with their pods and templates.
+	SpareCheck time.Duration
 	// ReapInterval is how often the reaper makes a pass. Zero is never.
 	ReapInterval time.Duration
 	// ReapDryRun has this worker's passes only log what they would do.
@@ -87,7 +90,7 @@ const MinStreamTimeout = 3 * time.Second
 func DefaultTuning() Tuning {
 	return Tuning{
 		FallbackRead: 5 * time.Second, HeartbeatTimeout: 20 * time.Second, StreamTimeout: 10 * time.Second,
-		ContinueAfter: 500, ReapInterval: 5 * time.Minute,
+		ContinueAfter: 500, SpareCheck: 30 * time.Second, ReapInterval: 5 * time.Minute,
 	}
 }
 
@@ -96,6 +99,7 @@ type worker struct {
 	Config
 	store   *store.Store
 	runners *reach.Dialer
+	keeper  *keeper.Keeper
 	logger  zerolog.Logger
 	// stopping is closed when the worker is to stop, so that long tasks can return in good order.
 	stopping <-chan struct{}
@@ -124,6 +128,8 @@ func Run(ctx context.Context, config Config) error {
 	if w.keepTenants(ctx, &background); ctx.Err() != nil {
 		return nil
 	}
+	w.keeper = keeper.New(keeper.Config{Store: streams, Catalog: config.Catalog, Provider: config.Provider, Runners: runners, Interval: config.Tuning.SpareCheck})
+	background.Go(func() { w.keeper.Run(ctx) })
 	stopRelay, err := relay.Start(ctx, relay.Config{NATS: config.NATS, Store: streams, Runners: runners})
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func (in *Inbox) Attached(a Attachment) {
 // attach has the runner reached, and takes over the work that it has.
 func (in *Inbox) attach() {
 	switch r, a := in.record, in.runner; {
-	case a == nil && r.Unfit:
+	case a == nil && r.NeedsAnother():
 		in.conclude(signals.TaskDone{Want: signals.WantAnother})
 	case a == nil:
 		r.Do(Attach{})

@@ -47,6 +47,8 @@ type Editor struct {
 	unsaved     bool
 	transitions []Transition
 	effects     []Effect
+	// missed says that the task has not marked the spare that it took.
+	missed bool
 }
 
 // SupersededError says that a later task holds the record.

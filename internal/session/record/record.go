@@ -67,6 +67,8 @@ type Life struct {
 	// ContainerEnv and Volumes go into the claim.
 	ContainerEnv []events.ContainerVariable `json:"containerEnv,omitempty"`
 	Volumes      []events.Volume            `json:"volumes,omitempty"`
+	// Spare is the id of the spare that the sandbox began as. It is written before the spare is marked.
+	Spare string `json:"spare,omitempty"`
 	// Unfit says that the sandbox failed the bind check and is to be deleted, and OnDemand that
 	// the next is not to come from the pool.
 	Unfit    bool `json:"unfit,omitempty"`

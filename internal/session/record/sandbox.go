@@ -60,11 +60,14 @@ func (e *Editor) Call() Call {
 
 // Ref names the session's present sandbox.
 func (r *Record) Ref(address events.Address) sandbox.Ref {
-	return sandbox.Ref{Tenant: address.Tenant, Session: address.Session, Incarnation: r.Incarnation, Namespace: r.Namespace}
+	return sandbox.Ref{Tenant: address.Tenant, Session: address.Session, Incarnation: r.Incarnation, Namespace: r.Namespace, Spare: r.Spare}
 }
 
 // Created takes note of the provider's answer to a [Create].
 func (e *Editor) Created(status sandbox.Status) {
+	if status.Phase != "" && status.Ref.Spare != e.Spare {
+		e.Spare, e.unsaved = status.Ref.Spare, true
+	}
 	if !status.Created.IsZero() && status.Created.Before(e.OpenedAt.Add(-clockSkew)) {
 		// Its record was lost, and its files must not be discarded as those of an unused sandbox.
 		e.Workspace, e.unsaved = status.UID, true
@@ -76,6 +79,7 @@ func (e *Editor) Created(status sandbox.Status) {
 func (e *Editor) Discarded() {
 	e.Unfit, e.OnDemand = false, e.OnDemand && e.Task.Kind != signals.Release
 	e.Incarnation++
+	e.Spare = ""
 	e.Save()
 }
 

@@ -7,6 +7,6 @@ import (
 )
 
 // AtHand returns a sandbox that is ready and needs no Start, or else the zero status.
-func (s *Sandbox) AtHand(context.Context) (sandbox.Status, error) {
-	return sandbox.Status{}, nil
+func (s *Sandbox) AtHand(ctx context.Context) (sandbox.Status, error) {
+	return s.takeSpare(ctx)
 }

@@ -95,12 +95,14 @@ func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Clie
 	// The template is compared while the stream opens, so a warm start waits for only one of them.
 	var outdated bool
 	var comparing sync.WaitGroup
+	dialling, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	comparing.Go(func() {
-		call, cancel := context.WithTimeout(ctx, providerTimeout)
-		defer cancel()
-		outdated, err = provided(s.Provider.Outdated(call, s.ref()))
+		if outdated, err = s.compare(ctx); err != nil {
+			giveUp()
+		}
 	})
-	conn, unfit := s.dial(ctx, bindTimeout)
+	conn, unfit := s.dial(dialling, bindTimeout)
 	comparing.Wait()
 	if err == nil && !outdated && unfit != nil && !errors.Is(unfit, context.DeadlineExceeded) {
 		// The API server may have been away, which is no fault of the sandbox's. It has just answered.
@@ -113,6 +115,9 @@ func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Clie
 		_ = conn.Close() // it gets neither the session's env nor its harness
 	}
 	switch {
+	case errors.Is(err, errSpareMissed):
+		s.hold.MissSpare()
+		return nil, welcome, nil
 	case errors.Is(err, sandbox.ErrNoSidecar):
 		unfit = err
 	case err != nil:
@@ -130,6 +135,15 @@ func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Clie
 	}
 	s.turnDown(ctx, unfit)
 	return nil, welcome, nil
+}
+
+func (s *Sandbox) compare(ctx context.Context) (outdated bool, err error) {
+	if s.marked != nil {
+		return false, s.awaitMark(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
+	defer cancel()
+	return provided(s.Provider.Outdated(ctx, s.ref()))
 }
 
 // greet gives the runner its setup. It closes conn if it fails.

@@ -32,15 +32,18 @@ type Sandbox struct {
 	Provider sandbox.Provider
 	Runners  *reach.Dialer
 	Egress   Egress
+	Stocks   Stocks
 	hold     *hold.Hold
 	lease    lease
 	// late is that of the last [reach.Conn].
 	late <-chan record.Pin
+	// marked gives the outcome of marking the spare that this task has taken.
+	marked <-chan error
 }
 
 // New returns the sandbox that a task's record names, which need not exist.
-func New(h *hold.Hold, provider sandbox.Provider, runners *reach.Dialer, egress Egress) *Sandbox {
-	return &Sandbox{Provider: provider, Runners: runners, Egress: egress, hold: h}
+func New(h *hold.Hold, provider sandbox.Provider, runners *reach.Dialer, egress Egress, stocks Stocks) *Sandbox {
+	return &Sandbox{Provider: provider, Runners: runners, Egress: egress, Stocks: stocks, hold: h}
 }
 
 func (s *Sandbox) ref() sandbox.Ref { return s.hold.Ref(s.hold.Address) }
@@ -123,6 +126,9 @@ func (s *Sandbox) observe(ctx context.Context) (sandbox.Status, error) {
 func provided[T any](value T, err error) (T, error) { return value, hold.OfSandbox(err) }
 
 func (s *Sandbox) create(ctx context.Context) (sandbox.Status, error) {
+	if err := s.settleSpare(ctx); err != nil {
+		return sandbox.Status{}, err
+	}
 	if s.hold.Unfit {
 		if _, err := s.discard(ctx); err != nil {
 			return sandbox.Status{}, err
@@ -138,11 +144,11 @@ func (s *Sandbox) create(ctx context.Context) (sandbox.Status, error) {
 	case err != nil:
 	case status.Phase == sandbox.PhaseSuspending || status.Phase == sandbox.PhaseSuspended:
 		// It was suspended before its first use.
-		return provided(s.Provider.Resume(ctx, spec.Ref, s.hold.Task.Fence))
+		return provided(s.Provider.Resume(ctx, s.ref(), s.hold.Task.Fence))
 	case status.Phase != sandbox.PhaseReady && s.hold.Pooled(status):
 		// What an old template built may never get as far as the rest of the bind check.
 		var outdated bool
-		if outdated, err = provided(s.Provider.Outdated(ctx, spec.Ref)); outdated {
+		if outdated, err = provided(s.Provider.Outdated(ctx, s.ref())); outdated {
 			s.turnDown(ctx, errOutdated)
 			return s.create(ctx)
 		}

@@ -60,7 +60,7 @@ const (
 	Rouse Action = "rouse"
 	// Notify tells a sleeper that its sandbox is gone. The session checks for itself, and closes.
 	Notify Action = "notify"
-	// Delete is for a sandbox whose session is closed, or has gone on to a later one.
+	// Delete is for a sandbox whose session is closed, or has gone on to a later one, and for a stray spare.
 	Delete Action = "delete"
 	// Leave only reports a sandbox that no record accounts for, as after a restore of NATS.
 	Leave Action = "leave"
@@ -102,6 +102,8 @@ type pass struct {
 	retired map[string]bool
 	// sandboxes are those found, less those that a record has shown to be in use.
 	sandboxes map[events.Address][]sandbox.Ref
+	// spares are those found that have no session.
+	spares []sandbox.Ref
 }
 
 // traces say where else than in the records a session was seen when the pass began.
@@ -128,6 +130,7 @@ func Run(ctx context.Context, config Config) (Summary, error) {
 			}
 		}
 	}
+	p.check(ctx, "the spares", p.clearSpares(ctx))
 	p.check(ctx, "the object stores", p.expireObjects(ctx))
 	p.check(ctx, "the ledger's old results", p.shortenResults(ctx))
 

@@ -36,6 +36,10 @@ func (p *pass) search(ctx context.Context, namespace string) {
 	}
 	p.check(ctx, "namespace "+namespace, err)
 	for _, ref := range refs {
+		if ref.IsSpare() {
+			p.spares = append(p.spares, ref)
+			continue
+		}
 		address := events.Address{Tenant: ref.Tenant, Session: ref.Session}
 		if err := address.Validate(); err != nil {
 			// The mark was edited, and its names must not get into a subject.

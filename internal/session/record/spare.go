@@ -1,0 +1,24 @@
+package record
+
+import "github.com/lullwake/lullwake/pkg/sandbox"
+
+// TakeSpare makes a spare the session's sandbox, and returns its status as that. The record must be
+// saved before the spare is marked, and the mark be made before its runner is told of the session.
+func (e *Editor) TakeSpare(spare sandbox.Status, pin Pin) sandbox.Status {
+	e.Spare, e.Pin = spare.Ref.Spare, pin
+	e.Save()
+	spare.Ref = e.Ref(e.Task.Address)
+	return spare
+}
+
+// MissSpare says that the mark was refused, or may not have been made. A Start finds out which.
+func (e *Editor) MissSpare() { e.missed = true }
+
+// NeedsAnother reports whether the task's sandbox is not to be attached to.
+func (e *Editor) NeedsAnother() bool { return e.Unfit || e.missed }
+
+// DropSpare has the session do without a spare that lacks its mark, and can no longer get it.
+func (e *Editor) DropSpare() {
+	e.Spare, e.Pin = "", Pin{}
+	e.Save()
+}
