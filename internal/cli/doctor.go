@@ -191,6 +191,9 @@ func (v *visit) examineNATS(ctx context.Context, catalog *catalog.Catalog) {
 	}
 	err := v.server.operate(ctx, func(ctx context.Context, conn *nats.Conn) error {
 		v.NATS(ctx, conn, tenants, v.reportOn(partNATS))
+		if catalog != nil {
+			v.Spares(ctx, conn, catalog, v.reportOn(partNATS))
+		}
 		return nil
 	})
 	if err != nil {
