@@ -1,8 +1,8 @@
 // Package blob moves bulk bytes through a tenant's object store, in constant memory and with only
 // the permissions that a tenant has.
 //
-// Objects have the standard layout, so NATS's own tools read them. The library's Put has no
-// back-pressure and ends with the connection, and its reads need a consumer or direct gets.
+// Objects have the standard layout, so NATS's own tools read them, unless their writer compresses or
+// retries. The library's Put has no back-pressure and ends with the connection, and its reads need a consumer.
 package blob
 
 import (
@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,6 +30,8 @@ var ErrNoObject = errors.New("no such object")
 type Bucket struct {
 	Conn   *nats.Conn
 	Tenant string
+	// Direct says that Conn is a service's, which may make direct gets.
+	Direct bool
 	// Retry repeats attempt, a request on subject, as it sees fit. Without it, each is tried once.
 	Retry func(ctx context.Context, subject string, attempt func(context.Context) error) error
 }
@@ -63,6 +64,9 @@ func (b Bucket) get(ctx context.Context, q leader.Query) (msg *leader.Message, e
 	return msg, err
 }
 
+// isID checks what tenants write themselves, and goes into a subject.
+func isID(id string) bool { return events.Address{Tenant: id, Session: id}.Validate() == nil }
+
 // entry returns what the store says of an object.
 func (b Bucket) entry(ctx context.Context, name string) (info jetstream.ObjectInfo, err error) {
 	msg, err := b.get(ctx, leader.Query{Last: b.entrySubject(name)})
@@ -71,58 +75,27 @@ func (b Bucket) entry(ctx context.Context, name string) (info jetstream.ObjectIn
 		return info, err
 	case msg == nil || json.Unmarshal(msg.Data, &info) != nil || info.Deleted:
 		return info, fmt.Errorf("%w in %s", ErrNoObject, b.name())
-	case events.Address{Tenant: info.NUID, Session: info.NUID}.Validate() != nil:
-		// Tenants write this themselves, and it goes into a subject.
+	case !isID(info.NUID):
 		return info, fmt.Errorf("%w: the entry in %s names no chunks", ErrNoObject, b.name())
 	}
 	return info, nil
 }
 
-// Open reads an object a chunk at a time, while ctx lasts. Its size is checked here; its checksum
-// is for the receiver to check.
-func (b Bucket) Open(ctx context.Context, object events.Object) (io.Reader, error) {
-	info, err := b.entry(ctx, object.Name)
-	if err != nil {
-		return nil, err
-	}
-	if int64(info.Size) != object.Size {
-		return nil, fmt.Errorf("%w: the one in %s has %d bytes, not %d", ErrNoObject, b.name(), info.Size, object.Size)
-	}
-	return io.LimitReader(&reader{ctx: ctx, bucket: b, next: leader.Query{From: 1, Next: b.chunkSubject(info.NUID)}}, object.Size), nil
-}
-
-// reader joins an object's chunks, and fails when it runs out of them.
-type reader struct {
-	ctx    context.Context
-	bucket Bucket
-	next   leader.Query
-	unread []byte
-}
-
-func (r *reader) Read(p []byte) (int, error) {
-	for len(r.unread) == 0 {
-		chunk, err := r.bucket.get(r.ctx, r.next)
-		if err != nil {
-			return 0, err
-		}
-		if chunk == nil {
-			return 0, fmt.Errorf("%w: part of it is missing from %s", ErrNoObject, r.bucket.name())
-		}
-		r.next.From, r.unread = chunk.Sequence+1, chunk.Data
-	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
-}
-
 // Delete tries once, even if ctx has ended. An object that stays expires with the output stream.
 func (b Bucket) Delete(ctx context.Context, name string) {
 	b.Retry = nil
+	if info, err := b.entry(context.WithoutCancel(ctx), name); err == nil {
+		b.Discard(ctx, Draft{Name: name, ID: info.NUID})
+	}
+}
+
+// Discard is Delete for an object that may never have been finished.
+func (b Bucket) Discard(ctx context.Context, draft Draft) {
 	ctx, cancel := tidying(ctx)
 	defer cancel()
-	if info, err := b.entry(ctx, name); err == nil {
-		b.purge(ctx, b.entrySubject(name))
-		b.purge(ctx, b.chunkSubject(info.NUID))
+	if isID(draft.ID) {
+		b.purge(ctx, b.entrySubject(draft.Name))
+		b.purge(ctx, b.chunkSubject(draft.ID))
 	}
 }
 

@@ -17,7 +17,10 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-const capacity = 4 * window * ChunkSize
+const (
+	inFlight = maxWindow / ChunkSize
+	capacity = 4 * maxWindow
+)
 
 // newBucket returns a bucket, the library's view of it, and a count of the messages that it holds.
 func newBucket(t *testing.T) (Bucket, jetstream.ObjectStore, func() int) {
@@ -33,7 +36,7 @@ func newBucket(t *testing.T) (Bucket, jetstream.ObjectStore, func() int) {
 	require.NoError(t, err)
 	library, err := js.CreateObjectStore(t.Context(), jetstream.ObjectStoreConfig{Bucket: events.ObjectBucket("t"), MaxBytes: capacity})
 	require.NoError(t, err)
-	return Bucket{Conn: conn, Tenant: "t"}, library, func() int {
+	return Bucket{Conn: conn, Tenant: "t", Direct: true}, library, func() int {
 		stream, err := js.Stream(t.Context(), Stream("t"))
 		require.NoError(t, err)
 		return int(stream.CachedInfo().State.Msgs)
@@ -48,7 +51,7 @@ func noise(size int) []byte {
 
 func TestAnObjectReplacesItsNamesakeAndIsReadByTheLibrary(t *testing.T) {
 	b, library, messages := newBucket(t)
-	for _, chunks := range []int{2 * window, 1, 0} {
+	for _, chunks := range []int{2 * inFlight, 1, 0} {
 		content := noise(chunks * ChunkSize)
 		object, err := b.Put(t.Context(), "a/b", bytes.NewReader(content))
 		require.NoError(t, err)
@@ -86,7 +89,7 @@ func TestAPutWhoseAcknowledgementsNeverComeLeavesNothing(t *testing.T) {
 	_, err = js.UpdateStream(t.Context(), silent)
 	require.NoError(t, err)
 
-	_, err = b.Put(t.Context(), "cut", io.MultiReader(bytes.NewReader(noise(2*ChunkSize)), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	_, err = b.Put(t.Context(), "cut", io.MultiReader(bytes.NewReader(noise(ChunkSize)), iotest.ErrReader(io.ErrUnexpectedEOF)))
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	require.Zero(t, messages())
 }
@@ -97,7 +100,7 @@ func TestAChunkThatIsSentAgainIsStoredOnceAndInItsPlace(t *testing.T) {
 		_ = attempt(ctx) // as if its answer had been lost
 		return attempt(ctx)
 	}
-	content := noise(2*window*ChunkSize + 1)
+	content := noise(2*inFlight*ChunkSize + 1)
 	_, err := b.Put(t.Context(), "twice", bytes.NewReader(content))
 	require.NoError(t, err)
 	got, err := library.GetBytes(t.Context(), "twice")

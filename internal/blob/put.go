@@ -10,6 +10,8 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,27 +19,63 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-const (
-	// ChunkSize is the most that one message holds.
-	ChunkSize = 256 << 10
-	// window is how many chunks may await their acknowledgement.
-	window = 8
-)
+// Put is [Writer.Put] for a new writer.
+func (b Bucket) Put(ctx context.Context, name string, content io.Reader) (events.Object, error) {
+	return b.NewWriter(name).Put(ctx, content)
+}
+
+// Writer stores one object, with several chunks in flight.
+type Writer struct {
+	Draft
+	bucket     Bucket
+	compresses atomic.Bool
+
+	js      jetstream.JetStream
+	closed  chan nats.Status
+	flights []*flight
+	// flying counts the bytes of flights, and stored is the sequence of the last that has landed.
+	flying int
+	window window
+	stored uint64
+	// spare is the buffer of that one.
+	spare []byte
+}
+
+// flight is a message that is not yet known to be stored in its place.
+type flight struct {
+	msg   *nats.Msg
+	sent  time.Time
+	moved bool
+	// ack is nil once the last attempt's outcome, a sequence or err, is known.
+	ack      jetstream.PubAckFuture
+	sequence uint64
+	err      error
+}
+
+// NewWriter sends nothing.
+func (b Bucket) NewWriter(name string) *Writer {
+	return &Writer{Draft: Draft{Name: name, ID: rand.Text()}, bucket: b}
+}
+
+// Compress has chunks from now on compressed where that pays, after which only a [Reader] can read
+// the object. It may be called during Put.
+func (w *Writer) Compress() { w.compresses.Store(true) }
 
 // Put stores what content yields, in place of any object of that name. If it fails, it takes its
 // chunks away again.
-func (b Bucket) Put(ctx context.Context, name string, content io.Reader) (events.Object, error) {
-	old, err := b.entry(ctx, name)
+func (w *Writer) Put(ctx context.Context, content io.Reader) (events.Object, error) {
+	b := w.bucket
+	old, err := b.entry(ctx, w.Name)
 	if err != nil && !errors.Is(err, ErrNoObject) {
 		return events.Object{}, err
 	}
 	replaces := err == nil
 	// A publisher of its own forgets, when it is cleaned up, the acknowledgements that never came.
-	js, _ := jetstream.New(b.Conn) // It fails only for a bad option.
-	defer js.CleanupPublisher()
-	w := &writer{Bucket: b, js: js, nuid: rand.Text(), closed: b.Conn.StatusChanged(nats.CLOSED)}
+	w.js, _ = jetstream.New(b.Conn) // It fails only for a bad option.
+	defer w.js.CleanupPublisher()
+	w.closed = b.Conn.StatusChanged(nats.CLOSED)
 	defer b.Conn.RemoveStatusListener(w.closed)
-	object, err := w.write(ctx, name, content)
+	object, err := w.write(ctx, content)
 
 	if err != nil {
 		w.settle(ctx)
@@ -46,10 +84,10 @@ func (b Bucket) Put(ctx context.Context, name string, content io.Reader) (events
 	defer cancel()
 	switch {
 	case err != nil && !replaces:
-		b.purge(ctx, b.entrySubject(name))
+		b.purge(ctx, b.entrySubject(w.Name))
 		fallthrough
 	case err != nil:
-		b.purge(ctx, b.chunkSubject(w.nuid))
+		b.purge(ctx, b.chunkSubject(w.ID))
 	case replaces:
 		b.purge(ctx, b.chunkSubject(old.NUID))
 	}
@@ -57,49 +95,26 @@ func (b Bucket) Put(ctx context.Context, name string, content io.Reader) (events
 }
 
 // settle waits a while for the chunks on their way, which could otherwise be stored after a purge.
-func (w *writer) settle(ctx context.Context) {
+func (w *Writer) settle(ctx context.Context) {
 	ctx, cancel := tidying(ctx)
 	defer cancel()
 	for _, f := range w.flights {
-		if w.Conn.IsConnected() {
+		if w.bucket.Conn.IsConnected() {
 			_ = w.await(ctx, f)
 		}
 	}
 }
 
-// writer stores one object's messages in order.
-type writer struct {
-	Bucket
-	js      jetstream.JetStream
-	nuid    string
-	closed  chan nats.Status
-	flights []*flight
-}
-
-// flight is a message that is not yet known to be stored.
-type flight struct {
-	msg *nats.Msg
-	// ack is nil once the last attempt's outcome, err, is known.
-	ack jetstream.PubAckFuture
-	err error
-}
-
-func (w *writer) write(ctx context.Context, name string, content io.Reader) (events.Object, error) {
-	// Half of the payload limit leaves room for headers.
-	size := min(ChunkSize, w.Conn.MaxPayload()/2)
+func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, error) {
+	// Half of the payload limit leaves room for headers, and for the base64 of a get.
+	size := min(ChunkSize, w.bucket.Conn.MaxPayload()/2)
 	info := jetstream.ObjectInfo{
-		ObjectMeta: jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
-		Bucket:     w.name(), NUID: w.nuid,
+		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
+		Bucket:     w.bucket.name(), NUID: w.ID,
 	}
-	ahead := window - 1
-	if w.Retry != nil {
-		// A chunk that is sent again would land behind those that have followed it.
-		ahead = 0
-	}
-	sum := sha256.New()
-	for last := false; !last; {
+	sum, chunk, codec := sha256.New(), bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead)), codec{}
+	for last := false; !last; chunk.Reset() {
 		// Not io.ReadFull, whose ErrUnexpectedEOF would look like that of a cut stream.
-		chunk := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 		n, err := chunk.ReadFrom(io.LimitReader(content, size))
 		if err != nil {
 			return events.Object{}, err
@@ -108,9 +123,11 @@ func (w *writer) write(ctx context.Context, name string, content io.Reader) (eve
 			break
 		}
 		sum.Write(chunk.Bytes())
-		// The message id keeps a retried chunk from being stored twice.
-		header := nats.Header{jetstream.MsgIDHeader: {w.nuid + "." + strconv.Itoa(int(info.Chunks))}}
-		if err := w.send(ctx, ahead, &nats.Msg{Subject: w.chunkSubject(w.nuid), Header: header, Data: chunk.Bytes()}); err != nil {
+		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk.Bytes(), Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
+		if w.compresses.Load() {
+			codec.compress(msg)
+		}
+		if err := w.send(ctx, int(w.window), msg); err != nil {
 			return events.Object{}, err
 		}
 		info.Chunks++
@@ -119,52 +136,73 @@ func (w *writer) write(ctx context.Context, name string, content io.Reader) (eve
 	info.Digest = jetstream.GetObjectDigestValue(sum)
 	entry, _ := json.Marshal(info) // an ObjectInfo always encodes
 	header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
-	if err := w.send(ctx, 0, &nats.Msg{Subject: w.entrySubject(name), Header: header, Data: entry}); err != nil {
+	if err := w.send(ctx, 0, &nats.Msg{Subject: w.bucket.entrySubject(w.Name), Header: header, Data: entry}); err != nil {
 		return events.Object{}, err
 	}
-	return events.Object{Name: name, Size: int64(info.Size), SHA256: hex.EncodeToString(sum.Sum(nil))}, w.land(ctx, 0)
+	return events.Object{Name: w.Name, Size: int64(info.Size), SHA256: hex.EncodeToString(sum.Sum(nil))}, w.land(ctx, 0)
 }
 
-// send publishes msg once no more than ahead others are in flight.
-func (w *writer) send(ctx context.Context, ahead int, msg *nats.Msg) error {
-	if err := w.land(ctx, ahead); err != nil {
+// send publishes msg, whose data it copies, once it fits in flight among so many bytes, or is alone.
+func (w *Writer) send(ctx context.Context, among int, msg *nats.Msg) error {
+	if err := w.land(ctx, max(0, among-len(msg.Data))); err != nil {
 		return err
 	}
+	msg.Data, w.spare = append(w.spare[:0], msg.Data...), nil
 	f := &flight{msg: msg}
+	f.rename()
 	w.publish(f)
-	w.flights = append(w.flights, f)
+	w.flights, w.flying = append(w.flights, f), w.flying+len(msg.Data)
 	return nil
 }
 
-// land waits until no more than left messages are in flight.
-func (w *writer) land(ctx context.Context, left int) error {
-	for ; len(w.flights) > left; w.flights = w.flights[1:] {
-		f, again := w.flights[0], false
-		err := w.request(ctx, f.msg.Subject, func(ctx context.Context) error {
+// rename gives the message a new id. One that is sent again under the same is stored only once.
+func (f *flight) rename() { f.msg.Header.Set(jetstream.MsgIDHeader, rand.Text()) }
+
+// land waits until no more than left bytes are in flight. Once one message has had to be sent
+// again, it sees to all the others first.
+func (w *Writer) land(ctx context.Context, left int) error {
+	for troubled := false; w.flying > left || troubled && w.flying > 0; {
+		f := w.flights[0]
+		again := troubled
+		err := w.bucket.request(ctx, f.msg.Subject, func(ctx context.Context) error {
 			if again {
 				w.publish(f)
 			}
-			again = true
+			troubled, again = again, true
 			return w.await(ctx, f)
 		})
 		if err != nil {
 			return err
 		}
+		if f.sequence < w.stored {
+			if f.moved {
+				return errors.New("the object store was replaced meanwhile")
+			}
+			// It overtook one that was lost. Readers pass over it there.
+			f.rename()
+			f.moved, troubled = true, true
+			continue
+		}
+		w.window.adjust(time.Since(f.sent))
+		w.flights[0], w.flights = nil, w.flights[1:]
+		w.flying, w.stored, w.spare = w.flying-len(f.msg.Data), f.sequence, f.msg.Data
 	}
 	return nil
 }
 
-func (w *writer) publish(f *flight) {
+func (w *Writer) publish(f *flight) {
+	f.sent = time.Now()
 	// The library's own repeats would not keep the order.
 	f.ack, f.err = w.js.PublishMsgAsync(f.msg, jetstream.WithRetryAttempts(0))
 }
 
-func (w *writer) await(ctx context.Context, f *flight) error {
+func (w *Writer) await(ctx context.Context, f *flight) error {
 	if f.ack == nil {
 		return f.err
 	}
 	select {
-	case <-f.ack.Ok():
+	case ack := <-f.ack.Ok():
+		f.sequence = ack.Sequence
 	case f.err = <-f.ack.Err():
 	case <-w.closed:
 		f.err = nats.ErrConnectionClosed

@@ -194,7 +194,7 @@ func TestAFailedDownloadKeepsTheOldFile(t *testing.T) {
 	to := filepath.Join(dir, "f")
 	require.NoError(t, os.WriteFile(to, []byte("old"), 0o644))
 	cut := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))
-	require.ErrorIs(t, saveFile(to, cut, 0o644), io.ErrUnexpectedEOF)
+	require.ErrorIs(t, saveFile(t.Context(), to, cut, 0o644), io.ErrUnexpectedEOF)
 	content, err := os.ReadFile(to)
 	require.NoError(t, err)
 	assert.Equal(t, "old", string(content))

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/internal/disk"
 	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -43,7 +44,7 @@ func (a *app) download(ctx context.Context, s session, from, to string) (copied,
 		// Only sparse entries can hold more than the archive's own size, and Pack makes none.
 		err = archive.Unpack(ctx, bar, to, file.Length)
 	} else {
-		err = saveFile(to, bar, fs.FileMode(file.Mode).Perm())
+		err = saveFile(ctx, to, bar, fs.FileMode(file.Mode).Perm())
 	}
 	if err != nil {
 		return copied{}, fmt.Errorf("write %s: %w", to, err)
@@ -87,7 +88,7 @@ func localTarget(from, to string) (string, error) {
 }
 
 // saveFile makes the file appear whole or not at all. A device or pipe is written as it stands.
-func saveFile(to string, content io.Reader, mode fs.FileMode) error {
+func saveFile(ctx context.Context, to string, content io.Reader, mode fs.FileMode) error {
 	if info, err := os.Stat(to); err == nil && !info.Mode().IsRegular() {
 		f, err := os.OpenFile(to, os.O_WRONLY, 0)
 		if err != nil {
@@ -101,7 +102,7 @@ func saveFile(to string, content io.Reader, mode fs.FileMode) error {
 		return archive.WithoutPath(err)
 	}
 	defer os.Remove(f.Name())
-	_, err = io.Copy(f, content)
+	_, err = disk.Fill(ctx, f, content)
 	if err := errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
 		return err
 	}

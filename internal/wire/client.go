@@ -288,9 +288,11 @@ func (x *exchange) explain(err error) error {
 	return x.client.link.fail(err)
 }
 
-func (x *exchange) receive() (reply, error) {
+func (x *exchange) receive() (reply, error) { return x.receiveInto(nil) }
+
+func (x *exchange) receiveInto(buffer []byte) (reply, error) {
 	var r reply
-	err := readFrame(readerFunc(x.read), maxReplyFrame, &r)
+	err := readFrameInto(buffer, readerFunc(x.read), maxReplyFrame, &r)
 	if err != nil {
 		return reply{}, x.explain(err)
 	}

@@ -116,6 +116,15 @@ func (f *fake) Upload(_ context.Context, key string, r io.Reader, size int64, su
 	return f.upload(r)
 }
 
+func (f *fake) Stage(_ context.Context, r io.Reader, describe func() (string, string, error)) error {
+	content, err := io.ReadAll(r)
+	if err != nil {
+		return err
+	}
+	key, sum, err := describe()
+	return Failf("described", "%d bytes as %s %s: %v", len(content), key, sum, err)
+}
+
 func (f *fake) Download(_ context.Context, _ string, w io.Writer) error { return f.download(w) }
 
 // serveFake returns the worker's end of a connection to f, and what Serve will return.

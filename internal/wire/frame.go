@@ -137,6 +137,11 @@ func writeFrame(w io.Writer, message any) error {
 }
 
 func readFrame(r io.Reader, limit uint32, message any) error {
+	return readFrameInto(nil, r, limit, message)
+}
+
+// readFrameInto has the message share memory with buffer, if that has room.
+func readFrameInto(buffer []byte, r io.Reader, limit uint32, message any) error {
 	var length [4]byte
 	if err := readFull(r, length[:]); err != nil {
 		return err
@@ -145,7 +150,7 @@ func readFrame(r io.Reader, limit uint32, message any) error {
 	if size > limit {
 		return violation("a frame of %d bytes, where the limit is %d", size, limit)
 	}
-	b := make([]byte, size)
+	b := slices.Grow(buffer[:0], int(size))[:size]
 	if err := readFull(r, b); err != nil {
 		return err
 	}

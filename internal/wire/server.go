@@ -26,6 +26,8 @@ type Attachment interface {
 	Freeze(ctx context.Context) (drained bool, err error)
 	// Upload is given content that ends after size bytes, and fails if it is cut short.
 	Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error
+	// Stage must not call describe until it has read content to its end.
+	Stage(ctx context.Context, content io.Reader, describe func() (key, sha256hex string, err error)) error
 	Download(ctx context.Context, key string, w io.Writer) error
 }
 
@@ -130,7 +132,7 @@ func (s *server) serveStream(stream *yamux.Stream) {
 		s.serveOutbox(ctx, stream)
 		return
 	}
-	if req.Op != opUpload {
+	if req.Op != opUpload && req.Op != opStage {
 		// The worker has nothing more to say but to close the stream, which ends the call.
 		go func() {
 			_, _ = stream.Read(make([]byte, 1))
@@ -164,8 +166,10 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 			return false, Failf("invalid_work", "an upload needs a key, a size and a SHA-256 in lower-case hex")
 		}
 		return false, s.attachment.Upload(ctx, req.Key, exactly(stream, req.Size), req.Size, req.SHA256)
+	case opStage:
+		return false, s.serveStage(ctx, stream)
 	case opDownload:
-		w := bufio.NewWriterSize(downloadWriter{stream}, chunkSize/2)
+		w := bufio.NewWriterSize(&partWriter{stream: stream}, chunkSize)
 		if err := s.attachment.Download(ctx, req.Key, w); err != nil {
 			return false, err
 		}
@@ -222,15 +226,4 @@ func exactly(r io.Reader, size int64) io.Reader {
 		}
 		return n, err
 	})
-}
-
-type downloadWriter struct{ stream io.Writer }
-
-func (w downloadWriter) Write(b []byte) (int, error) {
-	for chunk := range slices.Chunk(b, chunkSize) {
-		if err := writeFrame(w.stream, &reply{More: true, Data: chunk}); err != nil {
-			return 0, err
-		}
-	}
-	return len(b), nil
 }

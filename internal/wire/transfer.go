@@ -7,11 +7,64 @@ import (
 	"io"
 )
 
+// opStage is an upload that comes in parts, and is described only after them. It takes version 2.
+const opStage = "stage"
+
 // Upload stages content under key, for a later Start on this attachment of work that says
 // so. Content that does not match size and sha256hex is a [*Failure]. An error from
 // content itself is returned wrapped.
 func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error {
-	x, err := c.open(ctx, request{Op: opUpload, Key: key, Size: size, SHA256: sha256hex})
+	var sent int64
+	counted := readerFunc(func(b []byte) (int, error) {
+		n, err := content.Read(b)
+		//nolint:errorlint // Only the bare value is a clean end.
+		if sent += int64(n); sent > size || err == io.EOF && sent < size {
+			return 0, Failf("checksum_mismatch", "the content is not the %d bytes that were announced", size)
+		}
+		return n, err
+	})
+	return c.send(ctx, request{Op: opUpload, Key: key, Size: size, SHA256: sha256hex}, func(stream io.Writer) error {
+		return pour(stream, counted)
+	})
+}
+
+// Stage is Upload for content whose work is not known yet. describe is called once content has ended.
+func (c *Client) Stage(ctx context.Context, content io.Reader, describe func() (key, sha256hex string)) error {
+	if c.version < 2 {
+		return Failf("unsupported", "this sandbox's runner takes content only once its work is known")
+	}
+	return c.send(ctx, request{Op: opStage}, func(stream io.Writer) error {
+		if err := pour(&partWriter{stream: stream}, content); err != nil {
+			return err
+		}
+		if err := writeFrame(stream, &reply{}); err != nil {
+			return err
+		}
+		var end request
+		end.Key, end.SHA256 = describe()
+		return writeFrame(stream, &end)
+	})
+}
+
+// pour copies content in pieces that a stream takes at once.
+func pour(w io.Writer, content io.Reader) error {
+	_, err := io.CopyBuffer(w, readerFunc(func(b []byte) (int, error) {
+		n, err := content.Read(b)
+		if err != nil && err != io.EOF { //nolint:errorlint // Only the bare value is a clean end.
+			err = fmt.Errorf("read the content to upload: %w", err)
+		}
+		return n, err
+	}), make([]byte, chunkSize))
+	return err
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(b []byte) (int, error) { return f(b) }
+
+// send makes a call whose request is followed by what write writes.
+func (c *Client) send(ctx context.Context, req request, write func(stream io.Writer) error) error {
+	x, err := c.open(ctx, req)
 	if err != nil {
 		return err
 	}
@@ -25,23 +78,17 @@ func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size
 		}
 		verdict <- err
 	}()
-	buffer := make([]byte, chunkSize)
-	for sent := int64(0); ; {
-		n, readErr := content.Read(buffer)
-		ended := readErr == io.EOF // Only the bare value is a clean end.
-		if readErr != nil && !ended {
-			return fmt.Errorf("read the content to upload: %w", readErr)
+	err = write(writerFunc(func(b []byte) (int, error) {
+		n, err := x.stream.Write(b)
+		if err != nil {
+			err = x.explain(err)
 		}
-		if sent += int64(n); sent > size || ended && sent < size {
-			return Failf("checksum_mismatch", "the content is not the %d bytes that were announced", size)
-		}
-		if _, err := x.stream.Write(buffer[:n]); err != nil {
-			return x.explain(err)
-		}
-		if ended {
-			return <-verdict
-		}
+		return n, err
+	}))
+	if err != nil {
+		return err
 	}
+	return <-verdict
 }
 
 // Download fetches the content of an outcome that has Download set and is not acknowledged.
@@ -53,6 +100,13 @@ func (c *Client) Download(ctx context.Context, key string) (io.ReadCloser, error
 		return nil, err
 	}
 	d := &download{exchange: x}
+	d.partReader = newPartReader(func(buffer []byte) (reply, error) {
+		r, err := x.receiveInto(buffer)
+		if err != nil || !r.More {
+			x.close()
+		}
+		return r, err
+	}, c.link.fail)
 	if d.fill(); d.err != nil && !errors.Is(d.err, io.EOF) {
 		return nil, d.err
 	}
@@ -60,40 +114,26 @@ func (c *Client) Download(ctx context.Context, key string) (io.ReadCloser, error
 }
 
 type download struct {
+	*partReader
 	exchange *exchange
-	data     []byte
-	err      error
-}
-
-func (d *download) fill() {
-	r, err := d.exchange.receive()
-	switch {
-	case err != nil:
-		d.err = err
-	case r.More != (len(r.Data) > 0):
-		d.err = d.exchange.client.link.fail(violation("a malformed part of a download"))
-	case r.More:
-		d.data = r.Data
-		return
-	default:
-		d.err = io.EOF
-	}
-	d.exchange.close()
-}
-
-func (d *download) Read(b []byte) (int, error) {
-	if len(d.data) == 0 && d.err == nil {
-		d.fill()
-	}
-	if len(d.data) == 0 {
-		return 0, d.err
-	}
-	n := copy(b, d.data)
-	d.data = d.data[n:]
-	return n, nil
 }
 
 func (d *download) Close() error {
 	d.exchange.close()
 	return nil
+}
+
+// serveStage is the runner's end of [Client.Stage].
+func (s *server) serveStage(ctx context.Context, stream io.Reader) error {
+	content := newPartReader(func(buffer []byte) (r reply, err error) {
+		err = readFrameInto(buffer, stream, maxReplyFrame, &r)
+		return r, err
+	}, s.link.fail)
+	return s.attachment.Stage(ctx, content, func() (key, sha256hex string, err error) {
+		var end request
+		if err = readFrame(stream, maxAnswerFrame, &end); err == nil && (!isKey(end.Key) || !isSHA256(end.SHA256)) {
+			err = Failf("invalid_work", "an upload needs a key and a SHA-256 in lower-case hex")
+		}
+		return end.Key, end.SHA256, err
+	})
 }

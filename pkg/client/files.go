@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"io"
 
@@ -38,35 +37,6 @@ func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, conte
 		return err
 	}
 	return result.Err()
-}
-
-// ReadFile opens a file, a range of it or a folder's archive, to be read in constant memory
-// while ctx lasts. The caller must close it. An outcome other than ok is a [*ResultError].
-func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File, error) {
-	result, err := s.Do(ctx, &request)
-	if err == nil {
-		err = result.Err()
-	}
-	if err != nil {
-		return nil, err
-	}
-	file := &File{}
-	if result.Size != nil {
-		file.Size = *result.Size
-	}
-	if result.Mode != nil {
-		file.Mode = *result.Mode
-	}
-	if result.Object == nil {
-		content := result.Bytes()
-		file.ReadCloser, file.Length = io.NopCloser(bytes.NewReader(content)), int64(len(content))
-		return file, nil
-	}
-	if file.ReadCloser, err = s.client.openObject(ctx, *result.Object); err != nil {
-		return nil, err
-	}
-	file.Length = result.Object.Size
-	return file, nil
 }
 
 // SetStdin makes all of input the command's standard input, in constant memory. Large input is

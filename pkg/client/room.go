@@ -115,5 +115,5 @@ func (s *Session) putFile(ctx context.Context, head []byte, rest io.Reader) (eve
 	if err != nil {
 		return events.Object{}, err
 	}
-	return s.client.putObject(ctx, &roomReader{Reader: io.MultiReader(bytes.NewReader(head), rest), room: room})
+	return s.putObject(ctx, &roomReader{Reader: io.MultiReader(bytes.NewReader(head), rest), room: room})
 }

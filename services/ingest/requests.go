@@ -64,6 +64,12 @@ func (a *answerer) accept(ctx context.Context, msg *nats.Msg) {
 		return
 	}
 	tenant, operation, _ := strings.Cut(strings.TrimPrefix(msg.Subject, api.Prefix), ".")
+	if operation == api.OpChunks {
+		if err := a.store.ForwardChunks(tenant, msg); err != nil {
+			respond(ctx, msg, nil, badRequest(err))
+		}
+		return
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.stopped || a.inFlight[tenant] >= maxRequests {

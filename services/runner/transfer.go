@@ -22,15 +22,30 @@ func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, 
 		_, err := io.Copy(io.Discard, content)
 		return err
 	}
+	return a.Stage(ctx, content, func() (string, string, error) { return key, sha256hex, nil })
+}
+
+func (a *attachment) Stage(ctx context.Context, content io.Reader, describe func() (key, sha256hex string, err error)) error {
 	// It is a file or the input of a command, and only its work will say which.
 	if err := a.setup.Policy.CheckUpload(); err != nil && a.setup.Policy.Exec.Off {
 		return denied(err)
 	}
-	u, err := a.files.Stage(ctx, content, sha256hex)
+	u, sum, err := a.files.Stage(ctx, content)
 	if err != nil {
 		return files.Explain(err, "cannot store the content")
 	}
-	if err := a.setUpload(key, u); err != nil {
+	key, described, err := describe()
+	switch {
+	case err != nil:
+	case a.journal.Has(key):
+		u.Discard()
+		return nil
+	case sum != described:
+		err = wire.Failf("checksum_mismatch", "cannot store the content: its SHA-256 is %s, not %s", sum, described)
+	default:
+		err = a.setUpload(key, u)
+	}
+	if err != nil {
 		u.Discard()
 		return err
 	}

@@ -105,3 +105,9 @@ func (in *Inbox) Declined(now time.Time, result events.Result) {
 	// As with any rejection, the event must not be read again.
 	in.record.Save()
 }
+
+// Unoccupied reports whether an event that came now would be handed over at once.
+func (in *Inbox) Unoccupied() bool {
+	r := in.runner
+	return r != nil && !r.full() && r.starting == nil && !r.yielding && r.hindrance == nil
+}

@@ -56,6 +56,10 @@ func (*forger) Quiesce() (bool, error)               { return true, nil }
 
 func (*forger) Download(context.Context, string, io.Writer) error { return errors.ErrUnsupported }
 
+func (*forger) Stage(context.Context, io.Reader, func() (string, string, error)) error {
+	return errors.ErrUnsupported
+}
+
 func (*forger) Upload(context.Context, string, io.Reader, int64, string) error {
 	return errors.ErrUnsupported
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
+	"github.com/lullwake/lullwake/internal/disk"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -23,18 +24,11 @@ type Upload struct {
 	size int64
 }
 
-// Stage stores content, if it has the given checksum.
-func (w *Workspace) Stage(ctx context.Context, content io.Reader, sha256hex string) (*Upload, error) {
+// Stage stores content, and returns its checksum.
+func (w *Workspace) Stage(ctx context.Context, content io.Reader) (u *Upload, sha256hex string, err error) {
 	hash := sha256.New()
-	u, err := stage(ctx, w.staging(), io.TeeReader(content, hash))
-	if err != nil {
-		return nil, err
-	}
-	if sum := hex.EncodeToString(hash.Sum(nil)); sum != sha256hex {
-		u.Discard()
-		return nil, wire.Failf("checksum_mismatch", "its SHA-256 is %s, not %s", sum, sha256hex)
-	}
-	return u, nil
+	u, err = stage(ctx, w.staging(), io.TeeReader(content, hash))
+	return u, hex.EncodeToString(hash.Sum(nil)), err
 }
 
 func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) {
@@ -43,7 +37,7 @@ func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) 
 		return nil, err
 	}
 	u := &Upload{path: f.Name()}
-	u.size, err = copyAll(ctx, f, content)
+	u.size, err = disk.Fill(ctx, f, content)
 	if err := errors.Join(err, f.Close()); err != nil {
 		u.Discard()
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lullwake/lullwake/internal/await"
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -25,6 +26,7 @@ type news struct {
 	first     atomic.Bool
 	touchedAt atomic.Pointer[time.Time]
 	nudges    chan *nats.Msg
+	drafts    chan blob.Draft
 	stops     []func()
 }
 
@@ -50,6 +52,13 @@ func (s *server) listen() (err error) {
 	keep(s.logs[false].OnStored(address, note(&n.newInput)))
 	keep(s.logs[true].OnStored(address, note(&n.newControl)))
 	keep(s.hold.Store.OnTouch(address, func() { n.touchedAt.Store(new(time.Now().UTC())) }))
+	n.drafts = make(chan blob.Draft, 8)
+	keep(blob.Uploading.Listen(s.config.NATS, address, func(draft blob.Draft) {
+		select {
+		case n.drafts <- draft:
+		default:
+		}
+	}))
 	nudges, failure := s.config.NATS.ChanSubscribe(nudgeSubject(address, s.hold.Task.Fence), n.nudges)
 	keep(func() { _ = nudges.Unsubscribe() }, failure) // fails only where there is nothing to undo
 	return err

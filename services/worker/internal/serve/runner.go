@@ -123,6 +123,7 @@ func (s *server) start(ctx context.Context, start inbox.Start) {
 		s.inbox.Declined(time.Now(), events.Result{Outcome: events.OutcomeRejected, Reason: refusal.Reason, Message: refusal.Message})
 		return
 	}
+	s.dropHeadStart()
 	s.starting = true
 	handOver := func(ctx context.Context) error {
 		return call(ctx, "hand over work", func(ctx context.Context) error { return s.runner.Start(ctx, work) })

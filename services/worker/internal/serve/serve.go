@@ -60,6 +60,8 @@ type server struct {
 	beside background
 	// starting says that work is being handed over there.
 	starting bool
+	// headStart is the upload that has no event yet.
+	headStart *headStart
 	// nudge is the one that is yet to be answered.
 	nudge *nats.Msg
 }
@@ -135,6 +137,8 @@ func (s *server) loop(ctx context.Context) (err error) {
 			}
 		case <-s.news.stored:
 			err = s.catchUp(ctx)
+		case draft := <-s.news.drafts:
+			s.follow(ctx, draft)
 		case ended := <-s.beside.ended:
 			err = ended()
 		case s.nudge = <-nudges:

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -24,7 +26,11 @@ const transferTimeout = time.Hour
 
 // upload sends an object ahead of its event's work.
 func (s *server) upload(ctx context.Context, upload inbox.Upload) {
+	ahead := s.claimHeadStart(upload)
 	move := func(ctx context.Context) (err error) {
+		if ahead.finish(ctx) {
+			return nil
+		}
 		source := source{limit: math.MaxInt64}
 		if source.Reader, err = s.hold.Store.OpenObject(ctx, s.hold.Address.Tenant, upload.Object); err != nil {
 			return err
@@ -53,6 +59,7 @@ func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 // download fetches the content that belongs in the result of a file.read.
 func (s *server) download(ctx context.Context, entry *record.Entry, result events.Result) {
 	key, limit := entry.Key, s.hold.Resolve().MaxFileSize
+	work := api.Work{Source: entry.Cause.Source, ID: entry.Cause.ID}
 	// The fence keeps a superseded task from replacing the object that a result names.
 	name := fmt.Sprintf("%s/%s-%d", s.hold.Address.Session, key, s.hold.Task.Fence)
 	move := func(ctx context.Context) error {
@@ -62,7 +69,9 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		}
 		defer content.Close()
 		source := source{Reader: content, limit: limit}
-		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source)
+		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source, func(w *blob.Writer) {
+			s.offer(ctx, w, blob.Reading{Draft: w.Draft, Work: work, Size: *result.Size, Mode: *result.Mode})
+		})
 		return cmp.Or(hold.OfSandbox(source.failure()), err)
 	}
 	s.beside.run(ctx, key, move, func(err error) error {
@@ -81,6 +90,17 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		s.inbox.Ended(time.Now(), key, result)
 		return nil
 	})
+}
+
+// offer lets the client follow an object that is being put while ctx lasts.
+func (s *server) offer(ctx context.Context, w *blob.Writer, reading blob.Reading) {
+	stop, _ := blob.Expanding.Listen(s.config.NATS, s.hold.Address, func(draft blob.Draft) { // unheard, it stays plain
+		if draft == w.Draft {
+			w.Compress()
+		}
+	})
+	context.AfterFunc(ctx, stop)
+	blob.Downloading.Send(s.config.NATS, s.hold.Address, reading)
 }
 
 // source is one end of a copy. It remembers why it failed, to tell that from a failure of the other,

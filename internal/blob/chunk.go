@@ -1,0 +1,45 @@
+package blob
+
+import (
+	"fmt"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go"
+)
+
+// ChunkSize is the most content that one message holds.
+const ChunkSize = 512 << 10
+
+// The headers of a chunk. Those that other programs put have neither.
+const (
+	// indexHeader counts from 0. A chunk that is not the next is a stray copy.
+	indexHeader    = "Lullwake-Chunk"
+	encodingHeader = "Lullwake-Encoding"
+	encodingS2     = "s2"
+)
+
+// codec compresses chunks one by one. What it returns is good until its next call.
+type codec struct{ buffer []byte }
+
+// compress leaves a chunk as it is unless that saves an eighth. S2 skims what it cannot shorten.
+func (c *codec) compress(chunk *nats.Msg) {
+	c.buffer = s2.Encode(c.buffer[:cap(c.buffer)], chunk.Data)
+	if len(c.buffer) < len(chunk.Data)/8*7 {
+		chunk.Data = c.buffer
+		chunk.Header.Set(encodingHeader, encodingS2)
+	}
+}
+
+func (c *codec) expand(chunk *nats.Msg) ([]byte, error) {
+	encoding := chunk.Header.Get(encodingHeader)
+	if encoding == "" {
+		return chunk.Data, nil
+	}
+	size, err := s2.DecodedLen(chunk.Data)
+	if err == nil && size <= ChunkSize && encoding == encodingS2 {
+		if c.buffer, err = s2.Decode(c.buffer, chunk.Data); err == nil {
+			return c.buffer, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: a chunk cannot be read as %.20q", ErrNoObject, encoding)
+}

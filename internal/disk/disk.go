@@ -1,0 +1,33 @@
+// Package disk makes bulk writes durable without waiting for each.
+package disk
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+)
+
+const (
+	bufferSize = 256 << 10
+	// stride is how much is written before the disk is set to work on it.
+	stride = 4 << 20
+)
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// Fill copies content into a new file, until ctx ends. The disk works meanwhile, so a Sync afterwards
+// has little to wait for.
+func Fill(ctx context.Context, f *os.File, content io.Reader) (total int64, err error) {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	for ctx.Err() == nil {
+		// Hiding ReadFrom keeps the copy to this buffer.
+		n, err := io.CopyBuffer(struct{ io.Writer }{f}, io.LimitReader(content, stride), buffer[:])
+		if total += n; err != nil || n < stride {
+			return total, err
+		}
+		beginSync(f, total-n, n)
+	}
+	return total, ctx.Err()
+}
