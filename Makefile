@@ -102,10 +102,17 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then three sabotage
 		go run ./test/cmd/chaos -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
 	done
 
+COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN"
 bench: export LULLWAKE_TEST_CLUSTER := bench
 bench: temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
-	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" \
-	$(GO_TEST) -v -timeout=2h -tags cluster -run '^$$' -bench "All/($$TEST_PATTERN)" -benchtime 1x ./test/bench/compare $(BENCH)
+	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" $(COMPARE) $(BENCH)
+
+bench-short: temporal test-binaries cluster-up ## The same with three runs of each, on the test cluster; BENCH=flags changes it
+	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(COMPARE) -runs 3 -share 0.25 -services node -over direct $(BENCH)
+
+bench-docs: ## Put the last measurements' table and chart in docs/performance.md
+	cp build/bench.svg docs/images/
+	sed -i -e '/<!-- bench -->/,/<!-- \/bench -->/{/^|/d}' -e '/<!-- bench -->/r build/bench.md' docs/performance.md
 
 test-load: temporal test-binaries ## The tests of test-floods at full size
 	$(GO_TEST) -v -timeout=3h $(PICK) ./test/bench/load -full

@@ -1,54 +1,147 @@
 //go:build linux && cluster
 
-// Package compare measures Lullwake beside its baselines, and writes build/bench.json and
-// build/bench.svg. make bench runs it, and docs/performance.md gives the method.
+// Package compare measures Lullwake beside its baselines, and writes bench.json, bench.md and
+// bench.svg in build. make bench and make bench-short run it, and docs/performance.md gives the method.
 package compare
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
+	"log"
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/pkg/client"
-	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
+
+const output = "../../../build/bench"
 
 const (
-	output   = "../../../build/bench"
-	poolSize = 2
-	line     = "echo hi"
-	answer   = "hi\n"
+	inPods, onNode   = "pods", "node"
+	direct, overExec = "direct", "exec"
 )
 
-var share = flag.Float64("share", 1, "the part of the usual runs and sizes to use, for a quick look")
+var (
+	picked   = flag.String("parts", "", "a `pattern` that picks parts by name")
+	maxRuns  = flag.Int("runs", 0, "the most runs of each measurement; 0 is as many as the method has")
+	share    = flag.Float64("share", 1, "the part to use of the usual numbers of sessions and files; what it changes has no target")
+	services = flag.String("services", inPods, "where the services run: pods, as the dev overlay has them, or node, as processes that start in seconds")
+	over     = flag.String("over", direct+","+overExec, "the worker's ways to the runner: direct, exec or both")
+	through  = flag.String("through", "", "http or mcp, in place of the Go client and the CLI; it has no targets")
+	fileKiB  = flag.Int64("file-kib", usualFileKiB, "the size of the part file; another size has no target")
+	adding   = flag.Bool("add", false, "keep the other rows that the report has")
+)
+
+// A part measures with a rig of its own. Those with no rig need no pods of Lullwake's.
+type part struct {
+	name    string
+	withRig func(*testing.B, *installation)
+	alone   func(*testing.B)
+}
+
+var parts = []part{
+	{name: "busy", withRig: busyExec}, {name: "idle", withRig: idleExec},
+	{name: "warm", withRig: warmStart}, {name: "burst", withRig: burst},
+	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake},
+	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText},
+	{name: "throughput", withRig: throughput},
+	{name: "dev", alone: devStart}, {name: "scale", alone: scale},
+}
+
+func (p part) String() string { return p.name }
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if *services == onNode {
+		if err := cluster.EnterNode(); err != nil {
+			log.Fatal(err)
+		}
+	}
+	m.Run()
+}
+
+// BenchmarkAll is to be run once, with -benchtime 1x.
+func BenchmarkAll(b *testing.B) {
+	ways := strings.Split(*over, ",")
+	require.Subset(b, []string{direct, overExec}, ways, "-over")
+	require.Contains(b, []string{inPods, onNode}, *services, "-services")
+	require.Contains(b, doors, *through, "-through")
+	require.True(b, *maxRuns >= 0 && *share > 0 && *fileKiB > 0, "-runs cannot be below 0, and -share and -file-kib must be above it")
+	pattern, err := regexp.Compile(*picked)
+	require.NoError(b, err, "-parts")
+	chosen := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !pattern.MatchString(p.name) })
+	require.NotEmpty(b, chosen, "-parts matches none of %s", parts)
+
+	if text, err := os.ReadFile(output + ".json"); *adding && !errors.Is(err, fs.ErrNotExist) {
+		require.NoError(b, errors.Join(err, json.Unmarshal(text, &results)))
+	}
+	defer func() { _, _ = os.Stdout.WriteString(latest.String()) }()
+	for _, way := range ways {
+		if !slices.ContainsFunc(chosen, func(p part) bool { return p.withRig != nil }) {
+			break
+		}
+		b.Run(way, func(b *testing.B) {
+			in := install(b, way)
+			for _, p := range chosen {
+				if p.withRig != nil {
+					b.Run(p.name, func(b *testing.B) { p.withRig(b, in) })
+				}
+			}
+		})
+	}
+	for _, p := range chosen {
+		if p.alone != nil {
+			b.Run(p.name, p.alone)
+		}
+	}
+}
+
+// runs applies -runs.
+func runs(usual int) int {
+	if *maxRuns == 0 {
+		return usual
+	}
+	return min(usual, *maxRuns)
+}
 
 // sized applies -share.
 func sized(n int) int { return max(1, int(float64(n)**share)) }
 
-// results is the report so far. It is written after each row, so a failure loses no earlier one.
-var results = report.Report{Machine: machine()}
+// atFullSize is the target of what -share changes.
+func atFullSize(target report.Target) report.Target {
+	if *share != 1 {
+		return report.Target{}
+	}
+	return target
+}
+
+// results is written after each row, so a failure loses no earlier one. latest has this run's rows.
+var results, latest = report.Report{Machine: machine()}, report.Report{}
 
 func record(b *testing.B, row report.Row) {
 	b.Helper()
-	if *share != 1 {
-		row.Title += fmt.Sprintf(" (-share %g)", *share)
-	}
-	results.Rows = append(results.Rows, row)
+	results.Put(row)
+	latest.Put(row)
 	text, err := results.JSON()
 	require.NoError(b, err)
-	require.NoError(b, os.WriteFile(output+".json", append(text, '\n'), 0o644))
 	chart, err := report.Chart(text)
 	require.NoError(b, err)
-	require.NoError(b, os.WriteFile(output+".svg", chart, 0o644))
+	for ending, content := range map[string][]byte{".json": append(text, '\n'), ".md": []byte(results.Markdown()), ".svg": chart} {
+		require.NoError(b, os.WriteFile(output+ending, content, 0o644))
+	}
 	b.ReportMetric(row.Value(), row.Key)
 	b.ReportMetric(0, "ns/op") // which hides it
 }
@@ -62,94 +155,6 @@ func machine() string {
 		name = match[1]
 	}
 	return fmt.Sprintf("%d cores, %s", runtime.NumCPU(), name)
-}
-
-// BenchmarkAll is to be run once, with -benchtime 1x.
-func BenchmarkAll(b *testing.B) {
-	defer func() { _, _ = os.Stdout.WriteString(results.String()) }()
-	for _, part := range []struct {
-		name    string
-		measure func(*rig)
-	}{
-		{"busy", busyExec}, {"idle", idleExec}, {"warm", warmStart}, {"resume", resume}, {"transfer", transfer}, {"crowd", crowd},
-	} {
-		b.Run(part.name, func(b *testing.B) { part.measure(newRig(b)) })
-	}
-	b.Run("dev", devStart)
-	// This one leaves the cluster unfit for any other.
-	b.Run("scale", scale)
-}
-
-// rig is a Lullwake and the baseline, on one pool of the shipped template.
-type rig struct {
-	*testing.B
-	*harness.Stack
-	client    *client.Client
-	namespace *harness.Namespace
-	pool      string
-	bare      *bare
-}
-
-func newRig(b *testing.B) *rig {
-	r := &rig{B: b, namespace: harness.NewNamespace(b)}
-	r.pool = r.namespace.NewPool(poolSize)
-	r.Stack = harness.Start(b, harness.Durable(), harness.WithConfig(
-		fmt.Sprintf("tenants: {default: {namespace: %q}}\nprofiles: {default: {pool: %q}}", r.namespace.Name, r.pool)))
-	r.client, r.bare = connect(b, r.Stack), newBare(b, r.REST, r.namespace)
-	r.awaitPool()
-	return r
-}
-
-func connect(b *testing.B, stack *harness.Stack) *client.Client {
-	c, err := client.Connect(stack.NATSURL, "default")
-	require.NoError(b, err)
-	b.Cleanup(c.Close)
-	return c
-}
-
-func (r *rig) awaitPool() { r.namespace.AwaitMembers(r.pool, poolSize) }
-
-// pod names the pod of a session that is awake.
-func (r *rig) pod(session *client.Session) string {
-	status, err := session.Status(r.Context())
-	require.NoError(r, err)
-	return status.Sandbox
-}
-
-// do sends a request that must succeed. It may be called from any goroutine.
-func do(b *testing.B, session *client.Session, request events.Request) (client.Result, error) {
-	ctx, cancel := patience(b)
-	defer cancel()
-	result, err := session.Do(ctx, request)
-	if err == nil {
-		err = result.Err()
-	}
-	return result, err
-}
-
-func must(b *testing.B, session *client.Session, request events.Request) client.Result {
-	b.Helper()
-	result, err := do(b, session, request)
-	require.NoError(b, err)
-	return result
-}
-
-func command(line string) *events.Exec { return &events.Exec{Command: events.Command{Line: line}} }
-
-// echo runs the command that every row times.
-func echo(b *testing.B, session *client.Session) error {
-	result, err := do(b, session, command(line))
-	if err == nil {
-		err = checkAnswer(*result.Stdout)
-	}
-	return err
-}
-
-func checkAnswer(stdout string) error {
-	if stdout != answer {
-		return fmt.Errorf("%s printed %q", line, stdout)
-	}
-	return nil
 }
 
 func timed(b *testing.B, run func() error) time.Duration {
@@ -172,4 +177,11 @@ func interleave(n int, ours, theirs func(round int)) {
 
 func patience(b *testing.B) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(b.Context(), 3*harness.Patience)
+}
+
+func await(b *testing.B, what string, done func() bool) {
+	b.Helper()
+	for deadline := time.Now().Add(3 * harness.Patience); !done(); time.Sleep(100 * time.Millisecond) {
+		require.True(b, time.Now().Before(deadline), "waited for %s", what)
+	}
 }

@@ -20,7 +20,7 @@ import (
 // devStart times lullwake dev until it says that it is ready, with its Temporal already built.
 func devStart(b *testing.B) {
 	var first, again report.Samples
-	for range sized(5) {
+	for range runs(5) {
 		dir := b.TempDir()
 		first.Add(startDev(b, dir))
 		again.Add(startDev(b, dir))

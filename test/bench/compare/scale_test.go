@@ -33,30 +33,31 @@ func scale(b *testing.B) {
 	large := newDormitory(b, sized(10_000))
 	large.list()
 
-	// Idle time is each process's own, so the watcher can be measured meanwhile.
+	// Idle time is each process's own, so other things can be set up meanwhile.
 	idle := large.watchIdleCPU()
-	var watcher float64
-	measured := b.Run("watcher", func(b *testing.B) { watcher = watcherMemory(b, large.sleepers) })
-	small := newDormitory(b, large.sleepers/10)
+	watch := large.mirror()
+	small := newDormitory(b, max(1, large.sleepers/10))
 	idle()
-	if measured {
-		large.memory(watcher)
-	}
+	large.Watcher.Stop()
+	watcher := watch()
+	large.memory(watcher)
+	watcher.Stop()
+	large.Watcher.Start()
 
 	large.bury(100 * large.sleepers)
 	small.bury(100 * small.sleepers)
 	var many, few report.Samples
-	rounds := min(100, small.sleepers)
+	rounds := min(runs(100), small.sleepers)
 	interleave(rounds, large.waker(&many), small.waker(&few))
 	record(b, report.Row{
-		Key: "scale_ratio", Title: "A wake among 10,000, beside 1,000", Unit: "ms",
-		Lullwake: many.Summary(), Baseline: few.Summary(), Target: report.Target{AtMost: 1.2},
+		Key: "scale_ratio", Title: fmt.Sprintf("A wake among %d, beside %d", large.sleepers, small.sleepers), Unit: "ms",
+		Lullwake: many.Summary(), Baseline: few.Summary(), Target: atFullSize(report.Target{AtMost: 1.2}),
 	})
 }
 
 func newDormitory(b *testing.B, sleepers int) *dormitory {
 	d := &dormitory{B: b, Stack: harness.Start(b, harness.Local(), harness.Durable(), harness.WithGateway()), sleepers: sleepers}
-	d.client = connect(b, d.Stack)
+	d.client = connect(b, d.Stack, "default")
 	require.NoError(b, inParallel(sleepers, func(i int) error {
 		ctx, cancel := patience(b)
 		defer cancel()
@@ -85,6 +86,8 @@ func (d *dormitory) session(i int) *client.Session {
 	return d.client.Session(fmt.Sprint("sleeper-", i))
 }
 
+func (d *dormitory) title() string { return fmt.Sprintf("The services with %d asleep", d.sleepers) }
+
 func (d *dormitory) list() {
 	var times report.Samples
 	for range 5 {
@@ -98,7 +101,7 @@ func (d *dormitory) list() {
 		times.Add(time.Since(began))
 		require.Equal(d, d.sleepers, asleep)
 	}
-	record(d.B, report.Row{Key: "list_ms", Title: "Listing 10,000 sessions", Unit: "ms", Lullwake: times.Summary()})
+	record(d.B, report.Row{Key: "list_ms", Title: fmt.Sprintf("Listing %d sessions", d.sleepers), Unit: "ms", Lullwake: times.Summary()})
 }
 
 // watchIdleCPU covers a whole interval of the reaper, and so one of its passes.
@@ -111,7 +114,7 @@ func (d *dormitory) watchIdleCPU() (finish func()) {
 	}
 	return func() {
 		time.Sleep(time.Duration(float64(worker.DefaultTuning().ReapInterval)**share) - time.Since(began))
-		row, ours := report.Row{Key: "idle_cpu_percent", Title: "The services with 10,000 asleep", Unit: "% of a core"}, 0.0
+		row, ours := report.Row{Key: "idle_cpu_percent", Title: d.title(), Unit: "% of a core"}, 0.0
 		for i, p := range processes {
 			percent := 100 * (harness.CPUTime(d, p.Pid()) - before[i]).Seconds() / time.Since(began).Seconds()
 			row.Parts = append(row.Parts, report.Row{Key: names[i], Unit: row.Unit, Lullwake: one(percent)})
@@ -125,14 +128,14 @@ func (d *dormitory) watchIdleCPU() (finish func()) {
 }
 
 // memory adds up the most that each service has had, so it counts the making of the sleepers too.
-func (d *dormitory) memory(watcher float64) {
-	row, sum := report.Row{Key: "services_rss_mib", Title: "The services with 10,000 asleep", Unit: "MiB", Target: report.Target{AtMost: 512}}, 0.0
+func (d *dormitory) memory(watcher *harness.Process) {
+	row, sum := report.Row{Key: "services_rss_mib", Title: d.title(), Unit: "MiB", Target: atFullSize(report.Target{AtMost: 384})}, 0.0
 	add := func(name string, mib float64) {
 		sum, row.Parts = sum+mib, append(row.Parts, report.Row{Key: name, Unit: row.Unit, Lullwake: one(mib)})
 	}
 	add("ingest", harness.MemoryMiB(d, d.Ingest.Pid(), "VmHWM"))
 	add("worker", harness.MemoryMiB(d, d.Worker.Pid(), "VmHWM"))
-	add("watcher", watcher)
+	add("watcher", harness.MemoryMiB(d, watcher.Pid(), "VmHWM"))
 	add("gateway", harness.MemoryMiB(d, d.Gateway.Pid(), "VmHWM"))
 	row.Lullwake = one(sum)
 	record(d.B, row)
@@ -146,7 +149,7 @@ func (d *dormitory) bury(messages int) {
 	ctx := d.Context()
 	schedule := d.TemporalClient.ScheduleClient().GetHandle(ctx, "lullwake-reaper/"+ring.DefaultTaskQueue)
 	require.NoError(d, schedule.Pause(ctx, temporalclient.SchedulePauseOptions{}))
-	d.await("the reaper's pass to end", func() bool {
+	await(d.B, "the reaper's pass to end", func() bool {
 		described, err := schedule.Describe(ctx)
 		return err == nil && len(described.Info.RunningWorkflows) == 0
 	})
@@ -157,7 +160,7 @@ func (d *dormitory) bury(messages int) {
 		d.NATS.Stop()
 		d.SyncNATS(sync)
 		d.NATS.Start()
-		d.await("JetStream", func() bool {
+		await(d.B, "JetStream", func() bool {
 			ingest, err = js.Consumer(ctx, events.InStream, "ingest")
 			return err == nil
 		})
@@ -181,7 +184,7 @@ func (d *dormitory) bury(messages int) {
 			require.NoError(d, msg.Ack())
 		}
 	}
-	d.await("every message to be acknowledged", func() bool {
+	await(d.B, "every message to be acknowledged", func() bool {
 		info, err := ingest.Info(ctx)
 		return err == nil && info.NumPending == 0 && info.NumAckPending == 0
 	})
@@ -192,10 +195,6 @@ func (d *dormitory) bury(messages int) {
 	require.GreaterOrEqual(d, int(stream.CachedInfo().State.Msgs), messages/perSubject*perSubject)
 	// This is answered once the worker is back on NATS.
 	must(d.B, d.client.Session("never-opened"), &events.SessionClose{})
-}
-
-func (d *dormitory) await(what string, done func() bool) {
-	require.Eventually(d, done, 3*harness.Patience, 100*time.Millisecond, "waited for "+what)
 }
 
 // waker wakes another sleeper each round, and puts it back to sleep.

@@ -3,116 +3,112 @@
 package compare
 
 import (
-	"fmt"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	sandboxapi "sigs.k8s.io/agent-sandbox/api/v1beta1"
 
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
 )
 
-// legs are the times of starts, whole and in parts. The same watches divide those of both sides.
-type legs struct{ whole, request, cluster, command report.Samples }
-
-type moments struct{ began, asked, ready, ended time.Time }
-
-// measure times start. asked and ready match the changes that end its first two parts.
-func (l *legs) measure(r *rig, asked, ready func(change) bool, start func(ready func() change) error) moments {
-	awaitAsked, awaitReady := r.bare.expect(asked), r.bare.expect(ready)
-	m := moments{began: time.Now()}
-	m.ended = m.began.Add(timed(r.B, func() error { return start(awaitReady) }))
-	m.asked, m.ready = awaitAsked().at, awaitReady().at
-	l.whole.Add(m.ended.Sub(m.began))
-	l.request.Add(m.asked.Sub(m.began))
-	l.cluster.Add(m.ready.Sub(m.asked))
-	l.command.Add(m.ended.Sub(m.ready))
-	return m
+// starts times first results on both sides.
+type starts struct {
+	*rig
+	rounds       int
+	ours, theirs timeline
 }
 
-func startRow(key, title string, atMost float64, ours, theirs *legs) report.Row {
-	part := func(key, title string, ours, theirs report.Samples) report.Row {
-		return report.Row{Key: key, Title: title, Unit: "ms", Lullwake: ours.Summary(), Baseline: theirs.Summary()}
-	}
-	row := part(key, title, ours.whole, theirs.whole)
-	row.Target, row.Parts = report.Target{AtMost: atMost}, []report.Row{
-		part("request", "Until the cluster has the request", ours.request, theirs.request),
-		part("cluster", "Until it shows the sandbox as ready", ours.cluster, theirs.cluster),
-		part("command", "Until the result", ours.command, theirs.command),
-	}
-	return row
+func newStarts(r *rig) *starts {
+	return &starts{rig: r, rounds: runs(30), ours: timeline{}, theirs: timeline{}}
 }
 
 // stagger spreads the rounds evenly over the second at which the kubelet looks at its containers.
 // Where in it a start falls decides much of its time, so both sides get the same places.
-func stagger(round, rounds int) {
+func (s *starts) stagger(round int) {
 	const settle = 300 * time.Millisecond
-	time.Sleep(settle + time.Second*time.Duration(round)/time.Duration(rounds))
+	time.Sleep(settle + time.Second*time.Duration(round)/time.Duration(s.rounds))
 }
 
-func warmStart(r *rig) {
-	claimed := func(c change) bool { return c.isClaim && !c.gone }
-	ready := func(c change) bool { return claimed(c) && c.ready }
-	var ours, theirs, least legs
-	var ourSteps steps
-	rounds, inWorkflow := sized(30), startLeast(r)
-	bareStart := func(l *legs, prefix string, round int, through func(func() error) error) {
-		name := fmt.Sprint(prefix, round)
-		r.awaitPool()
-		stagger(round, rounds)
-		l.measure(r, claimed, ready, func(ready func() change) error {
-			return through(func() error {
-				r.bare.claim(name, r.pool)
-				return r.bare.echo(ready().sandbox)
-			})
-		})
-		r.bare.release(name)
-	}
-	interleave(rounds, func(round int) {
-		session := r.client.Session(fmt.Sprint("new-", round))
-		r.awaitPool()
-		stagger(round, rounds)
-		ourSteps.add(r, session, ours.measure(r, claimed, ready, func(func() change) error { return echo(r.B, session) }))
-		status, err := session.Status(r.Context())
-		require.NoError(r, err)
-		require.Equal(r, events.LaunchWarm, status.Launch)
-		must(r.B, session, &events.SessionClose{})
-	}, func(round int) {
-		bareStart(&theirs, "bare-", round, func(start func() error) error { return start() })
-		bareStart(&least, "least-", round, inWorkflow)
-	})
-	record(r.B, startRow("warm_start_ratio", "A new session's first result", 1.2, &ours, &theirs))
-	record(r.B, ourSteps.row("warm_start_ms", &ours))
-	record(r.B, startRow("warm_start_floor_ratio", "The baseline as a new workflow's only activity", 0, &least, &theirs))
+func (s *starts) timeOurs(round int, session *client.Session) events.Status {
+	s.stagger(round)
+	run := newMarks()
+	run.end(timed(s.B, func() error { return s.echo(session) }))
+	status := s.status(session)
+	run.readCluster(s.bare, status.Sandbox)
+	run.readWorkflow(s.rig, session)
+	run.readEvents(s.rig, session)
+	s.ours.add(run)
+	return status
 }
 
-func resume(r *rig) {
-	sessions, pods := r.awake(1)
-	bound := r.bare.expect(func(c change) bool { return c.isClaim && c.name == "bare" && c.ready })
-	r.bare.claim("bare", r.pool)
-	session, bareBox := sessions[0], bound().sandbox
-	r.awaitPool()
+func (s *starts) timeTheirs(round int, start func() (sandbox string, err error)) {
+	s.stagger(round)
+	var sandbox string
+	run := newMarks()
+	run.end(timed(s.B, func() (err error) {
+		sandbox, err = start()
+		return err
+	}))
+	run.readCluster(s.bare, sandbox)
+	s.theirs.add(run)
+}
 
-	measure := func(l *legs, sandbox string, start func(ready func() change) error) moments {
-		wanted := func(c change) bool { return !c.isClaim && c.name == sandbox && !c.suspend }
-		return l.measure(r, wanted, func(c change) bool { return wanted(c) && c.ready }, start)
-	}
-	var ours, theirs legs
-	var ourSteps steps
-	rounds := sized(30)
-	interleave(rounds, func(round int) {
-		must(r.B, session, &events.SessionSuspend{})
-		stagger(round, rounds)
-		ourSteps.add(r, session, measure(&ours, pods[0], func(func() change) error { return echo(r.B, session) }))
+func (s *starts) report(key, title string, atMost float64) {
+	s.record(report.Row{
+		Key: key + "_ratio", Title: title, Unit: "ms",
+		Lullwake: s.ours[resultMark].Summary(), Baseline: s.theirs[resultMark].Summary(), Target: report.Target{AtMost: atMost},
+	})
+	s.record(report.Row{
+		Key: key + "_ms", Title: "How long after the send each step comes", Unit: "ms",
+		Lullwake: s.ours[resultMark].Summary(), Parts: s.ours.beside(s.theirs),
+	})
+}
+
+func warmStart(b *testing.B, in *installation) {
+	s := newStarts(newRig(b, in, stock{pool: 2, spares: 2}, "")) // as the overlays have
+	interleave(s.rounds, func(round int) {
+		s.fromStock(func() { require.Equal(b, events.LaunchWarm, s.timeOurs(round, s.newSessions(1)[0]).Launch) })
+		s.closeAll()
 	}, func(round int) {
-		r.bare.suspend(bareBox)
-		stagger(round, rounds)
-		measure(&theirs, bareBox, func(ready func() change) error {
-			r.bare.setMode(bareBox, sandboxapi.SandboxOperatingModeRunning)
-			return r.bare.echo(ready().sandbox)
+		s.fromStock(func() { s.timeTheirs(round, s.bare.start) })
+		s.bare.release()
+	})
+	s.report("warm_start", "A new session's first result", 0.5)
+}
+
+func resume(b *testing.B, in *installation) {
+	s := newStarts(newRig(b, in, stock{}, ""))
+	s.wakes(&events.SessionSuspend{}, events.StateSuspended)
+	s.report("resume", "A suspended session's first result", 1.25)
+}
+
+func dozeWake(b *testing.B, in *installation) {
+	s := newStarts(newRig(b, in, stock{}, "dozeFor: 1h"))
+	pid := *must(b, s.first, command("sleep inf >/dev/null 2>&1 & printf $!")).Stdout
+	epoch := s.status(s.first).Epoch
+	s.wakes(&events.SessionSuspend{Depth: events.DepthDoze}, events.StateDozing)
+	require.Equal(b, epoch, s.status(s.first).Epoch)
+	require.Contains(b, *must(b, s.first, command("grep State /proc/"+pid+"/status")).Stdout, "sleeping", "a process must outlast the dozes")
+	s.report("doze_wake", "A dozing session's first result", 0.05)
+}
+
+// wakes times a session that was put to sleep, beside a Sandbox that was suspended.
+func (s *starts) wakes(sleep *events.SessionSuspend, asleep events.State) {
+	sandbox := s.bare.awake(1)[0]
+	interleave(s.rounds, func(round int) {
+		must(s.B, s.first, sleep)
+		require.Equal(s, asleep, s.status(s.first).State)
+		s.timeOurs(round, s.first)
+	}, func(round int) {
+		require.NoError(s, s.bare.setMode(sandbox, sandboxapi.SandboxOperatingModeSuspended))
+		s.timeTheirs(round, func() (string, error) {
+			if err := s.bare.setMode(sandbox, sandboxapi.SandboxOperatingModeRunning); err != nil {
+				return "", err
+			}
+			return sandbox, s.bare.echo(sandbox)
 		})
 	})
-	record(r.B, startRow("resume_ratio", "A sleeping session's first result", 1.05, &ours, &theirs))
-	record(r.B, ourSteps.row("resume_ms", &ours))
 }

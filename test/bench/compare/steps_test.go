@@ -3,6 +3,7 @@
 package compare
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,72 +11,98 @@ import (
 	"go.temporal.io/api/enums/v1"
 
 	"github.com/lullwake/lullwake/internal/ring"
-	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
 )
 
-var stepNames = [...]struct{ key, title string }{
-	{"signal", "The event is stored, and Temporal has its doorbell"},
-	{"triage", "The workflow runs Triage"},
-	{"start", "Start makes its request"},
-	{"cluster", "The cluster shows the sandbox as ready"},
-	{"watch", "The watcher signals, and the workflow begins Serve"},
-	{"attach", "The exec stream opens, and the runner answers"},
-	{"run", "The command is recorded, run and answered"},
+const resultMark = "the caller has the result"
+
+// marks are when each step of one start first came. They are read afterwards, from what is stored anyway.
+type marks struct {
+	began time.Time
+	after map[string]time.Duration
 }
 
-// steps divide Lullwake's starts. They are read afterwards, from what it stores anyway.
-type steps [len(stepNames)]report.Samples
+func newMarks() marks { return marks{time.Now(), map[string]time.Duration{}} }
 
-func (s *steps) add(r *rig, of *client.Session, m moments) {
-	signalled, scheduled := r.readHistory(of.Address(), m.began)
-	marks := []time.Time{
-		m.began, signalled, scheduled[signals.Start], m.asked, m.ready, scheduled[signals.Serve], r.ranSince(of, m.began), m.ended,
-	}
-	if slices.ContainsFunc(marks, time.Time.IsZero) {
-		// The workflow continued as new midway. The report says how many starts were divided.
-		return
-	}
-	for i := range s {
-		s[i].Add(marks[i+1].Sub(marks[i]))
+func (m marks) end(took time.Duration) { m.after[resultMark] = took }
+
+func (m marks) note(step string, at time.Time) {
+	after := at.Sub(m.began)
+	if _, seen := m.after[step]; !seen && after >= 0 && after <= m.after[resultMark] {
+		m.after[step] = after
 	}
 }
 
-func (s *steps) row(key string, of *legs) report.Row {
-	row := report.Row{Key: key, Title: "Where that time goes", Unit: "ms", Lullwake: of.whole.Summary()}
-	for i, name := range stepNames {
-		row.Parts = append(row.Parts, report.Row{Key: name.key, Title: name.title, Unit: row.Unit, Lullwake: s[i].Summary()})
+// readCluster goes by the same watches for both sides.
+func (m marks) readCluster(k *bare, sandbox string) {
+	claims := k.since(m.began, func(c change) bool { return c.isClaim && c.sandbox == sandbox })
+	for _, c := range k.since(m.began, func(c change) bool { return c.sandbox == sandbox || len(claims) > 0 && c.name == claims[0].name }) {
+		m.note("the cluster has a request", c.at)
+		if c.ready && c.isClaim {
+			m.note("the claim shows as ready", c.at)
+		} else if c.ready && !c.suspend {
+			m.note("the Sandbox shows as ready", c.at)
+		}
 	}
-	return row
 }
 
-// readHistory finds the first signal, and the first task of each kind, since a time.
-func (r *rig) readHistory(address events.Address, since time.Time) (signalled time.Time, scheduled map[signals.TaskKind]time.Time) {
-	scheduled = map[signals.TaskKind]time.Time{}
-	for _, e := range r.History(r.B, ring.WorkflowID(address), "").Events {
+func (m marks) readWorkflow(r *rig, of *client.Session) {
+	id, tasks := ring.WorkflowID(of.Address()), map[int64]string{}
+	// A task's start enters the history only when it ends.
+	described, err := r.TemporalClient.DescribeWorkflowExecution(r.Context(), id, "")
+	require.NoError(r, err)
+	for _, e := range r.History(r.B, id, "").Events {
 		at := e.GetEventTime().AsTime()
-		kind := signals.TaskKind(e.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName())
-		switch {
-		case at.Before(since):
-		case e.GetEventType() == enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED && signalled.IsZero():
-			signalled = at
-		case kind != "" && scheduled[kind].IsZero():
-			scheduled[kind] = at
+		switch e.GetEventType() {
+		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+			m.note("signal: "+e.GetWorkflowExecutionSignaledEventAttributes().GetSignalName(), at)
+		case enums.EVENT_TYPE_WORKFLOW_TASK_STARTED:
+			m.note("the workflow runs", at)
+		case enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
+			tasks[e.GetEventId()] = e.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName()
+			m.note(tasks[e.GetEventId()]+" is scheduled", at)
+		case enums.EVENT_TYPE_ACTIVITY_TASK_STARTED:
+			m.note(tasks[e.GetActivityTaskStartedEventAttributes().GetScheduledEventId()]+" starts", at)
+		case enums.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
+			m.note(tasks[e.GetActivityTaskCompletedEventAttributes().GetScheduledEventId()]+" ends", at)
 		}
 	}
-	return signalled, scheduled
+	for _, task := range described.GetPendingActivities() {
+		m.note(task.GetActivityType().GetName()+" starts", task.GetLastStartedTime().AsTime())
+	}
 }
 
-func (r *rig) ranSince(s *client.Session, since time.Time) time.Time {
-	for stored, err := range s.Events(r.Context(), client.Query{Kind: events.KindState, Last: 3}) {
+func (m marks) readEvents(r *rig, of *client.Session) {
+	for stored, err := range of.Events(r.Context(), client.Query{Last: 10}) {
 		require.NoError(r, err)
-		var change events.StateChange
-		require.NoError(r, stored.Event.DataAs(&change))
-		if change.State == events.StateRunning && stored.Event.Time().After(since) {
-			return stored.Event.Time()
+		step := "event: " + stored.Event.Type()
+		if stored.Event.Type() == events.TypeState {
+			var change events.StateChange
+			require.NoError(r, stored.Event.DataAs(&change))
+			step = "state: " + string(change.State)
 		}
+		m.note(step, stored.Event.Time())
 	}
-	return time.Time{}
+}
+
+// timeline has the marks of many starts.
+type timeline map[string]report.Samples
+
+func (t timeline) add(run marks) {
+	for step, after := range run.after {
+		samples := t[step]
+		samples.Add(after)
+		t[step] = samples
+	}
+}
+
+// beside lists the steps in the order of their medians, with the baseline's times for those that it has too.
+func (t timeline) beside(theirs timeline) (rows []report.Row) {
+	for step, samples := range t {
+		rows = append(rows, report.Row{Key: step, Unit: "ms", Lullwake: samples.Summary(), Baseline: theirs[step].Summary()})
+	}
+	slices.SortFunc(rows, func(a, b report.Row) int { return cmp.Compare(a.Lullwake.P50, b.Lullwake.P50) })
+	return rows
 }

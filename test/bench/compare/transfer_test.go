@@ -3,91 +3,116 @@
 package compare
 
 import (
-	"bytes"
-	"crypto/rand"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
+	"syscall"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
-	"github.com/lullwake/lullwake/test/harness"
 	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
-// transfer moves text between a file here and one in a pod, beside the real kubectl.
-func transfer(r *rig) {
-	const mib, workspace = 32, "/sandbox/workspace/"
-	sessions, pods := r.awake(1)
-	session, pod := sessions[0], pods[0]
-	random := make([]byte, mib<<20/4*3)
-	_, _ = rand.Read(random) // never fails
-	text := base64.StdEncoding.AppendEncode(nil, random)
-	source, copied := filepath.Join(r.TempDir(), "source"), filepath.Join(r.TempDir(), "copy")
-	require.NoError(r, os.WriteFile(source, text, 0o644))
+const usualFileKiB = 128 << 10
 
-	kubectl := func(stdout io.Writer, verb string, args ...string) error {
-		var stderr strings.Builder
-		cmd := exec.CommandContext(r.Context(), cluster.Kubectl(),
-			append([]string{verb, "--kubeconfig", harness.Kubeconfig(r), "-n", r.namespace.Name, "-c", "sandbox"}, args...)...)
-		cmd.Stdout, cmd.Stderr = stdout, &stderr
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("kubectl %s: %w: %s", verb, err, &stderr)
-		}
-		return nil
-	}
-	intoCopy := func(write func(io.Writer) error) func() error {
-		return func() error {
-			file, err := os.Create(copied)
-			if err != nil {
-				return err
-			}
-			return errors.Join(write(file), file.Close())
-		}
-	}
-	compare := func(key, title string, fetches bool, ours, theirs func() error) {
-		var rates [2]report.Samples
-		rate := func(side int, run func() error) func(int) {
-			return func(int) {
-				rates[side] = append(rates[side], mib/timed(r.B, run).Seconds())
-				if fetches {
-					got, err := os.ReadFile(copied)
-					require.NoError(r, errors.Join(err, os.Remove(copied)))
-					require.True(r, bytes.Equal(text, got), "%s: the copy differs", key)
-				}
-			}
-		}
-		interleave(sized(5), rate(0, ours), rate(1, theirs))
-		record(r.B, report.Row{Key: key, Title: title, Unit: "MiB/s", Lullwake: rates[0].Summary(), Baseline: rates[1].Summary()})
-	}
+// transfer moves one file or folder between here and a pod, beside the real kubectl.
+type transfer struct {
+	*rig
+	pod, source, copied string
+	digest              string
+	size                int64
+}
 
-	// The next two read what this one writes, which checks it.
-	compare("file_write_ratio", "Writing a file, beside kubectl cp", false,
-		func() error {
-			return session.WriteFile(r.Context(), events.FileWrite{Path: "ours"}, bytes.NewReader(text))
+func newTransfer(b *testing.B, in *installation, create func(path string) error) *transfer {
+	t := &transfer{rig: newRig(b, in, stock{}, ""), source: filepath.Join(b.TempDir(), "source"), copied: filepath.Join(b.TempDir(), "copy")}
+	t.pod = t.bare.awake(1)[0]
+	require.NoError(b, create(t.source))
+	t.digest, t.size = digest(b, t.source)
+	return t
+}
+
+func (t *transfer) kubectl(stdout io.Writer, verb string, args ...string) error {
+	return t.runProgram(stdout, cluster.Kubectl(), append([]string{verb, "-n", t.bare.Name, "-c", container}, args...)...)
+}
+
+// compare gives both sides' rates. Each run finds nothing that another has left to be synced.
+func (t *transfer) compare(row report.Row, ours, theirs func(name string) error, check func()) {
+	var rates, times [2]report.Samples
+	side := func(side int, run func(name string) error) func(int) {
+		return func(round int) {
+			syscall.Sync()
+			took := timed(t.B, func() error { return run(fmt.Sprint("copy", round)) })
+			rates[side] = append(rates[side], float64(t.size)/(1<<20)/took.Seconds())
+			times[side].Add(took)
+			check()
+		}
+	}
+	interleave(runs(5), side(0, ours), side(1, theirs))
+	row.Unit, row.Lullwake, row.Baseline = "MiB/s", rates[0].Summary(), rates[1].Summary()
+	row.Parts = []report.Row{{Key: "time", Unit: "ms", Lullwake: times[0].Summary(), Baseline: times[1].Summary()}}
+	t.record(row)
+}
+
+// checkCopy also checks the write that the copy was read from.
+func (t *transfer) checkCopy() {
+	got, _ := digest(t.B, t.copied)
+	require.Equal(t, t.digest, got, "the copy differs")
+	require.NoError(t, os.RemoveAll(t.copied))
+}
+
+// roundTrip writes a copy for each run, and reads each back.
+func (t *transfer) roundTrip(write, read report.Row) {
+	inPod := func(name string) string { return t.pod + ":" + plainWorkspace + "/" + name }
+	t.compare(write,
+		func(name string) error { return t.write(t.first, t.source, name) },
+		func(name string) error { return t.kubectl(nil, "cp", t.source, inPod(name)) }, func() {})
+	t.compare(read,
+		func(name string) error { return t.read(t.first, t.copied, name) },
+		func(name string) error { return t.kubectl(nil, "cp", inPod(name), t.copied) }, t.checkCopy)
+}
+
+func copyFile(b *testing.B, in *installation) {
+	write := report.Row{Key: "write_speedup", Title: "Writing a file", Target: report.Target{AtLeast: 2}}
+	read := report.Row{Key: "read_speedup", Title: "Reading a file", Target: write.Target}
+	if *fileKiB != usualFileKiB {
+		for _, row := range []*report.Row{&write, &read} {
+			*row = report.Row{Key: fmt.Sprintf("%s_%dkib", row.Key, *fileKiB), Title: fmt.Sprintf("%s of %d KiB", row.Title, *fileKiB)}
+		}
+	}
+	content := randomFile
+	if *through == "mcp" {
+		if content = logFile; *fileKiB > 16 {
+			b.Skip("MCP reads only small texts whole: give -file-kib 1")
+		}
+	}
+	newTransfer(b, in, content(*fileKiB<<10)).roundTrip(write, read)
+}
+
+func copyTree(b *testing.B, in *installation) {
+	if *through != "" {
+		b.Skip("only the CLI copies folders")
+	}
+	files := sized(10_000)
+	newTransfer(b, in, sourceTree(files)).roundTrip(
+		report.Row{Key: "tree_speedup", Title: fmt.Sprintf("Writing a tree of %d files", files), Target: atFullSize(report.Target{AtLeast: 2})},
+		report.Row{Key: "tree_read_speedup", Title: "Reading that tree"})
+}
+
+// logText moves text as a file, and then as a command's output.
+func logText(b *testing.B, in *installation) {
+	if *through != "" {
+		b.Skip("this measures the CLI")
+	}
+	t := newTransfer(b, in, logFile(32<<20))
+	t.roundTrip(report.Row{Key: "file_write_ratio", Title: "Writing a log"}, report.Row{Key: "file_read_ratio", Title: "Reading a log"})
+	t.compare(report.Row{Key: "output_speedup", Title: "A command's output", Target: report.Target{AtLeast: 1}},
+		func(name string) error {
+			return intoFile(t.copied, func(to io.Writer) error { return t.lullwake(to, "exec", t.first.Address().Session, "--", "cat", name) })
 		},
-		func() error { return kubectl(nil, "cp", source, pod+":"+workspace+"theirs") })
-	compare("file_read_ratio", "Reading a file, beside kubectl cp", true,
-		intoCopy(func(to io.Writer) error {
-			file, err := session.ReadFile(r.Context(), events.FileRead{Path: "ours"})
-			if err != nil {
-				return err
-			}
-			_, err = io.Copy(to, file)
-			return errors.Join(err, file.Close())
-		}),
-		func() error { return kubectl(nil, "cp", pod+":"+workspace+"theirs", copied) })
-	compare("output_ratio", "A command's output, beside kubectl exec", true,
-		intoCopy(func(to io.Writer) error {
-			_, err := session.Exec(r.Context(), command("cat ours"), to, nil)
-			return err
-		}),
-		intoCopy(func(to io.Writer) error { return kubectl(to, "exec", pod, "--", "cat", workspace+"theirs") }))
+		func(name string) error {
+			return intoFile(t.copied, func(to io.Writer) error { return t.kubectl(to, "exec", t.pod, "--", "cat", plainWorkspace+"/"+name) })
+		}, t.checkCopy)
 }

@@ -40,7 +40,7 @@ func Chart(reportJSON []byte) ([]byte, error) {
 		if row.Missed() {
 			colour = missedColour
 		}
-		c.text(chartWidth-135, y+12, colour, fmt.Sprintf("%.2f×", row.Value()))
+		c.text(chartWidth-135, y+12, colour, fmt.Sprintf("%.3g× (n=%d)", row.Value(), row.Lullwake.Runs))
 		c.text(chartWidth-135, y+30, colour, row.verdict())
 		y += rowHeight
 	}

@@ -1,4 +1,4 @@
-// Package report is what make bench writes: its figures as JSON, as a table and as a chart.
+// Package report is what make bench writes: its figures as JSON, as tables and as a chart.
 package report
 
 import (
@@ -34,7 +34,7 @@ func (s Samples) Summary() *Summary {
 	return &Summary{P50: rank(50), P99: rank(99), Runs: len(s)}
 }
 
-func round(v float64) float64 { return math.Round(v*1000) / 1000 }
+func round(v float64) float64 { return math.Round(v*1e5) / 1e5 }
 
 // Target is a bound on a row's value. One of its fields is set.
 type Target struct {
@@ -57,6 +57,8 @@ type Row struct {
 	Lullwake *Summary `json:"lullwake"`
 	Baseline *Summary `json:"baseline,omitempty"`
 	Target   Target   `json:"target,omitzero"`
+	// Services says where Lullwake's services ran.
+	Services string `json:"services,omitempty"`
 	// Parts break it down.
 	Parts []Row `json:"parts,omitempty"`
 }
@@ -88,6 +90,19 @@ func (r Row) verdict() string {
 type Report struct {
 	Machine string `json:"machine"`
 	Rows    []Row  `json:"rows"`
+}
+
+// Put adds a row, in the place of any that has its key.
+func (r *Report) Put(row Row) {
+	if i := r.index(row.Key); i >= 0 {
+		r.Rows[i] = row
+	} else {
+		r.Rows = append(r.Rows, row)
+	}
+}
+
+func (r Report) index(key string) int {
+	return slices.IndexFunc(r.Rows, func(row Row) bool { return row.Key == key })
 }
 
 // JSON has each row's value under its key, for scripts, and then all the rest.

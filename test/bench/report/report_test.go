@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/json"
 	"encoding/xml"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,8 +54,18 @@ func TestTheChartIsDrawnFromTheJSON(t *testing.T) {
 		} `xml:"rect"`
 	}
 	require.NoError(t, xml.Unmarshal(svg, &drawn))
-	require.Subset(t, drawn.Texts, []string{"just_met <&>", "0.25×", "met: at most 0.25", "missed: at most 1.05"})
+	require.Subset(t, drawn.Texts, []string{"just_met <&>", "0.25× (n=1)", "met: at most 0.25", "missed: at most 1.05"})
 	require.NotContains(t, drawn.Texts, "free <&>")
 	// After the background and the legend.
 	require.Equal(t, []string{"75.0", "300.0"}, []string{drawn.Bars[3].Width, drawn.Bars[4].Width})
+}
+
+func TestTheTableHasEachKeysLatestRow(t *testing.T) {
+	var r Report
+	r.Put(pair("wake", 1, 1, Target{AtMost: 1.25}))
+	r.Put(pair("wake"+OverExec, 3000, 1000, Target{}))
+	r.Put(Row{Key: "aside", Lullwake: Samples{1}.Summary()})
+	r.Put(Row{Key: "wake", Title: "A wake", Unit: "ms", Lullwake: Samples{2200.4, 2300}.Summary(), Baseline: Samples{1100}.Summary(), Target: Target{AtMost: 1.25}})
+	_, rows, _ := strings.Cut(r.Markdown(), "---|\n")
+	require.Equal(t, "| A wake (ms) | 2200 | 1100 | 2 | 2 | ≤1.25, **missed** | 3 |\n", rows)
 }

@@ -26,9 +26,6 @@ var healthURLs = map[string]string{
 	SandboxController: "http://127.0.0.1:8081/readyz",
 }
 
-// Kubeconfig returns the path of the running cluster's own kubeconfig.
-func Kubeconfig() string { return hostKubeconfig }
-
 // VolumesDir returns the folder that has a folder for each persistent volume.
 func VolumesDir() string { return volumesDir }
 
@@ -72,7 +69,7 @@ func (n Node) signal(component string, signal syscall.Signal) (*os.Process, erro
 
 func (n Node) checkHealth(ctx context.Context, component string) error {
 	if component == KubeAPIServer {
-		api, err := connect(hostKubeconfig)
+		api, err := connect(Kubeconfig())
 		if err != nil {
 			return err
 		}

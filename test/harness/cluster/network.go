@@ -70,7 +70,7 @@ func FindNode(server string) (Node, error) {
 	if pid == 0 {
 		return Node{}, errNodeStopped
 	}
-	api, err := connect(hostKubeconfig)
+	api, err := connect(Kubeconfig())
 	if err != nil {
 		return Node{}, err
 	}
