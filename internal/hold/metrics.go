@@ -65,6 +65,9 @@ func ZeroMetrics(tenants []string) {
 		for _, end := range dozeEnds {
 			dozes.WithLabelValues(tenant, end)
 		}
+		for _, outcome := range []SpareOutcome{TookSpare, NoSpare, UnfitSpare} {
+			spareRequests.WithLabelValues(tenant, string(outcome))
+		}
 		for _, launch := range launches {
 			starts.WithLabelValues(tenant, string(launch))
 			startSeconds.WithLabelValues(string(launch))

@@ -1,4 +1,5 @@
 tenants:
   default: {}
 profiles:
-  default: {}
+  default:
+    spares: 2

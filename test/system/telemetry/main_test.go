@@ -25,10 +25,14 @@ const (
 var (
 	// received gets the spans of every service that the tests start.
 	received = &receiver{}
-	shared   = harness.Share(watched(harness.WithGateway(), harness.WithConfig(twoTenants))...)
+	shared   = harness.Share(watched(harness.WithGateway(), harness.WithConfig(withSpare))...)
 )
 
-const twoTenants = "tenants: {default: {}, acme: {}}"
+const (
+	twoTenants = "tenants: {default: {}, acme: {}}"
+	// withSpare has the series of spares exist.
+	withSpare = "{tenants: {default: {profiles: [default, spared]}, acme: {profiles: default}}, profiles: {default: {}, spared: {spares: 1}}}"
+)
 
 func TestMain(m *testing.M) {
 	for name, value := range map[string]string{

@@ -5,4 +5,5 @@ profiles:
   default:
     pool: lullwake-identity
     identity: true
+    spares: 2
     egress: {} # nothing is allowed until you list it; see docs/egress.md

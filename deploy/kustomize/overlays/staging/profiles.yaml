@@ -4,4 +4,5 @@ tenants:
 profiles:
   default:
     pool: lullwake-egress
+    spares: 2
     egress: {} # nothing is allowed until you list it; see docs/egress.md
