@@ -3,6 +3,8 @@ package archive
 
 import (
 	"archive/tar"
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -23,14 +26,16 @@ func Pack(ctx context.Context, w io.Writer, dir string) error {
 		return err
 	}
 	defer root.Close()
-	p := packer{root: root, out: tar.NewWriter(w), buffer: make([]byte, bufferSize)}
-	if err := p.add(ctx, "."); err != nil {
+	// Most of a tree's writes are headers, padding and small files.
+	gathered := bufio.NewWriterSize(w, bufferSize)
+	p := packer{out: tar.NewWriter(gathered), buffer: make([]byte, bufferSize)}
+	if err := p.addFolder(ctx, root, "."); err != nil {
 		return err
 	}
-	return p.out.Close()
+	return cmp.Or(p.out.Close(), gathered.Flush())
 }
 
-const bufferSize = 64 << 10
+const bufferSize = 128 << 10
 
 // openRoot names dir with a trailing slash, so that opening a FIFO fails instead of waiting.
 func openRoot(dir string) (*os.Root, error) {
@@ -40,61 +45,77 @@ func openRoot(dir string) (*os.Root, error) {
 	return os.OpenRoot(dir + "/")
 }
 
+// openFolder ends the name in a dot, so that opening a FIFO fails instead of waiting.
+func openFolder(root *os.Root, name string) (*os.Root, error) { return root.OpenRoot(name + "/.") }
+
+// packer keeps each folder open while it is in there, so that no path is walked twice.
 type packer struct {
-	root   *os.Root
 	out    *tar.Writer
 	buffer []byte
 }
 
-func (p *packer) add(ctx context.Context, name string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	info, err := p.root.Lstat(name)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil // removed since its folder was read
-	case err != nil:
-		return err
-	case info.IsDir():
-		return p.addFolder(ctx, name, info)
-	case info.Mode().IsRegular():
-		return p.addFile(ctx, name)
-	case info.Mode().Type() == fs.ModeSymlink:
-		h := header(tar.TypeSymlink, name, info)
-		if h.Linkname, err = p.root.Readlink(name); err != nil {
-			return err
-		}
-		return p.out.WriteHeader(h)
-	}
-	return nil
-}
-
-func (p *packer) addFolder(ctx context.Context, name string, info fs.FileInfo) error {
-	folder, err := p.root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+func (p *packer) addFolder(ctx context.Context, folder *os.Root, name string) error {
+	info, children, err := list(folder)
 	if err != nil {
-		return err
-	}
-	children, err := folder.Readdirnames(0)
-	if err := errors.Join(err, folder.Close()); err != nil {
-		return err
+		return named(name, err)
 	}
 	if err := p.out.WriteHeader(header(tar.TypeDir, name+"/", info)); err != nil {
 		return err
 	}
-	slices.Sort(children)
 	for _, child := range children {
-		if err := p.add(ctx, path.Join(name, child)); err != nil {
+		// One that is missing has been removed since its folder was read.
+		if err := cmp.Or(ctx.Err(), p.add(ctx, folder, child, path.Join(name, child.Name()))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *packer) addFile(ctx context.Context, name string) error {
-	f, err := p.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func list(folder *os.Root) (fs.FileInfo, []fs.DirEntry, error) {
+	f, err := folder.Open(".")
 	if err != nil {
-		return err
+		return nil, nil, err
+	}
+	defer f.Close()
+	info, statErr := f.Stat()
+	children, err := f.ReadDir(0)
+	slices.SortFunc(children, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return info, children, cmp.Or(statErr, err)
+}
+
+// named gives an error the entry's whole name, where the os package knows only its last part.
+func named(name string, err error) error {
+	return fmt.Errorf("pack %.200q: %w", name, WithoutPath(err))
+}
+
+func (p *packer) add(ctx context.Context, parent *os.Root, entry fs.DirEntry, name string) error {
+	switch entry.Type() {
+	case fs.ModeDir:
+		folder, err := openFolder(parent, entry.Name())
+		if err != nil {
+			return named(name, err)
+		}
+		defer folder.Close()
+		return p.addFolder(ctx, folder, name)
+	case fs.ModeSymlink:
+		info, statErr := parent.Lstat(entry.Name())
+		target, err := parent.Readlink(entry.Name())
+		if err := cmp.Or(statErr, err); err != nil {
+			return named(name, err)
+		}
+		h := header(tar.TypeSymlink, name, info)
+		h.Linkname = target
+		return p.out.WriteHeader(h)
+	case 0:
+		return p.addFile(ctx, parent, name)
+	}
+	return nil
+}
+
+func (p *packer) addFile(ctx context.Context, parent *os.Root, name string) error {
+	f, err := parent.OpenFile(path.Base(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return named(name, err)
 	}
 	defer f.Close()
 	info, err := f.Stat()

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -48,8 +49,9 @@ func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error 
 		return err
 	}
 	defer root.Close()
-	from := &source{ctx: ctx, r: r}
+	from := &source{ctx: ctx, r: bufio.NewReaderSize(r, bufferSize)}
 	u := unpacker{root: root, rootIsNew: isNew, in: tar.NewReader(from), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
+	defer u.leave()
 	if err = u.run(); err == nil {
 		// A source that checks a checksum reports on it only at its end.
 		_, _ = io.CopyN(io.Discard, from, maxPadding)
@@ -63,6 +65,9 @@ type unpacker struct {
 	in              *tar.Reader
 	total, maxBytes int64
 	buffer          []byte
+	// folder is that of the last entry, which was found under folderName. The next is likely to be there too.
+	folder     *os.Root
+	folderName string
 	// closed holds the folders whose modes would keep their own contents out, to be set last.
 	closed []folderMode
 }
@@ -122,12 +127,12 @@ func (u *unpacker) extract(h *tar.Header) error {
 		u.total += h.Size
 		return u.replace(name, func(temp string) error { return u.writeFile(temp, mode, h) })
 	case tar.TypeSymlink:
-		return u.replace(name, func(temp string) error { return u.root.Symlink(h.Linkname, temp) })
+		return u.replace(name, func(temp string) error { return u.folder.Symlink(h.Linkname, temp) })
 	case tar.TypeLink:
 		if !filepath.IsLocal(h.Linkname) {
 			return fmt.Errorf("%w: the hard link leads outside the destination", ErrInvalid)
 		}
-		return u.replace(name, func(temp string) error { return u.root.Link(h.Linkname, temp) })
+		return u.replace(name, func(temp string) error { return u.root.Link(h.Linkname, path.Join(u.folderName, temp)) })
 	default:
 		return fmt.Errorf("%w: only files, folders and links are allowed, not type %q", ErrInvalid, h.Typeflag)
 	}
@@ -168,26 +173,57 @@ func (u *unpacker) closeFolders() error {
 	return nil
 }
 
-// replace has create make an entry under a fresh name and moves it into place, so that nothing
-// is written through a link that is already there.
+// enter makes the folder name if need be, and opens it.
+func (u *unpacker) enter(name string) (err error) {
+	if u.folder != nil && u.folderName == name {
+		return nil
+	}
+	u.leave()
+	u.folderName = name
+	if u.folder, err = openFolder(u.root, name); errors.Is(err, fs.ErrNotExist) {
+		if err = u.root.MkdirAll(name, 0o777); err == nil {
+			u.folder, err = openFolder(u.root, name)
+		}
+	}
+	return err
+}
+
+func (u *unpacker) leave() {
+	if u.folder != nil {
+		_ = u.folder.Close()
+		u.folder = nil
+	}
+}
+
+// replace has create make an entry in u.folder under a fresh name and moves it into place, so that
+// nothing is written through a link that is already there.
 func (u *unpacker) replace(name string, create func(temp string) error) error {
-	if info, err := u.root.Lstat(name); err == nil && info.IsDir() {
+	if err := u.enter(path.Dir(name)); err != nil {
+		return err
+	}
+	name, temp := path.Base(name), ".lullwake-"+rand.Text()
+	old, err := u.folder.Lstat(name)
+	replaces := err == nil
+	if replaces && old.IsDir() {
 		return syscall.EISDIR
 	}
-	if err := u.root.MkdirAll(path.Dir(name), 0o777); err != nil {
-		return err
+	if err = create(temp); err == nil {
+		err = u.folder.Rename(temp, name)
 	}
-	temp := path.Join(path.Dir(name), ".lullwake-"+rand.Text())
 	// A rename leaves both names in place if they are links to one file.
-	defer func() { _ = u.root.Remove(temp) }()
-	if err := create(temp); err != nil {
-		return err
+	if err != nil || replaces {
+		_ = u.folder.Remove(temp)
 	}
-	return u.root.Rename(temp, name)
+	// The way to the folder may have led through that link.
+	if replaces && old.Mode().Type() == fs.ModeSymlink {
+		u.leave()
+	}
+	return err
 }
 
 func (u *unpacker) writeFile(name string, mode fs.FileMode, h *tar.Header) error {
-	f, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// O_NONBLOCK spares the os package setting and clearing it.
+	f, err := u.folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
@@ -198,5 +234,5 @@ func (u *unpacker) writeFile(name string, mode fs.FileMode, h *tar.Header) error
 	if err := errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
 		return err
 	}
-	return u.root.Chtimes(name, h.ModTime, h.ModTime)
+	return u.folder.Chtimes(name, h.ModTime, h.ModTime)
 }

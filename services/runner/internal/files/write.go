@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
@@ -76,10 +77,7 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 	case content.Size() > f.MaxSize:
 		return nil, tooLarge(f.MaxSize)
 	case f.Archive:
-		if err := archive.Unpack(ctx, content, path, f.MaxSize); err != nil {
-			return nil, archiveError{err}
-		}
-		return describeFolder(path)
+		return unpack(ctx, content, path, f.MaxSize)
 	case namesFolder(f.Path):
 		return nil, syscall.EISDIR
 	case isDevNull(path):
@@ -96,6 +94,26 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 		}
 	}
 	return w.replace(ctx, path, content, upload, f.Mode)
+}
+
+// unpack makes a whole tree durable with one sync, where one for each file would take far longer than writing it.
+func unpack(ctx context.Context, content io.Reader, path string, limit int64) (*wire.FileOutcome, error) {
+	if err := archive.Unpack(ctx, content, path, limit); err != nil {
+		return nil, archiveError{err}
+	}
+	folder, err := openFolder(path)
+	if errors.Is(err, fs.ErrPermission) {
+		// The archive has made the folder, and closed it.
+		folder, err = openFolder(filepath.Dir(path))
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	if err := disk.SyncVolume(folder); err != nil {
+		return nil, err
+	}
+	return describeFolder(path)
 }
 
 // appendTo adds to the file in place, so that a process that has it open keeps the same file.
