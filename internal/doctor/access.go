@@ -44,12 +44,18 @@ var needs = map[string][]need{
 // attests reports whether a deployed broker attests pods, without which it calls nothing.
 func (k *Cluster) attests() bool { return k.deployed["broker"].env["LULLWAKE_TLS_CERT"] != "" }
 
+func applyRoles(namespace string) string {
+	return fmt.Sprintf("Apply the Roles and RoleBindings of deploy/kustomize/tenant/roles.yaml to the namespace %s, for this account.", namespace)
+}
+
 func (k *Cluster) access(ctx context.Context, namespace string) {
-	fix := fmt.Sprintf("Apply the Roles and RoleBindings of deploy/kustomize/tenant/roles.yaml to the namespace %s, for this account.", namespace)
 	for _, service := range []string{"worker", "watcher", "broker"} {
 		_, deployed := k.deployed[service]
 		if (deployed || k.Namespace == "") && (service != "broker" || k.attests()) {
-			k.report.on("rbac", service+" in "+namespace, k.allowed(ctx, service, namespace, needs[service], fix))
+			k.report.on("rbac", service+" in "+namespace, k.allowed(ctx, service, namespace, needs[service], applyRoles(namespace)))
+			if service == "worker" {
+				k.report.on("resize", namespace, k.resize(ctx, namespace))
+			}
 		}
 	}
 }

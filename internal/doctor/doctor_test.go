@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,7 +39,9 @@ func TestTheNeedsAreTheShippedRoles(t *testing.T) {
 			}
 		}
 	}
-	assert.Equal(t, shipped, needs)
+	called := maps.Clone(needs)
+	called["worker"] = append(slices.Clone(needs["worker"]), resizeNeed)
+	assert.Equal(t, shipped, called)
 }
 
 func TestTheAgentSandboxToInstallIsThatOfTheModule(t *testing.T) {

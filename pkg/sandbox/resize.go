@@ -8,7 +8,7 @@ import (
 
 // Resizer is a [Provider] that changes what a running pod asks of its node, and restarts nothing.
 //
-// Each call is about one pod, and does nothing if that is gone: its successor starts at full size.
+// Each call is about one pod, and changes nothing if that is gone: its successor starts at full size.
 // Each takes a fence, as Suspend and Resume do and in the same series. Calls that have the same
 // fence must not overlap.
 type Resizer interface {
@@ -17,13 +17,24 @@ type Resizer interface {
 	// Restore gives the requests back, and waits for the node's answer. After [ErrNoRoom] they stay
 	// asked for: the node grants them once it can, and a repeated call tells whether it has.
 	Restore(ctx context.Context, ref Ref, podUID string, fence uint64) error
+	// Resize gives the pod and its successors another full size, and waits until that is in force.
+	// After [ErrNoRoom] or [ErrNoResize] they have the size that they had.
+	Resize(ctx context.Context, ref Ref, podUID string, fence uint64, size Size) error
+}
+
+// Size is what a container may use. An amount that is zero stays as it is.
+type Size struct {
+	Container string
+	MilliCPU  int64
+	// Memory is in bytes.
+	Memory int64
 }
 
 var (
 	// ErrNoResize marks a resize that the cluster, its roles or the pod's kind rule out.
 	ErrNoResize = errors.New("the pod cannot be resized")
-	// ErrNoRoom marks a resize for which the node, or the namespace's quota, has no room now.
+	// ErrNoRoom marks a resize for which there is no room now.
 	ErrNoRoom = errors.New("no room")
-	// ErrNeverRoom marks an ErrNoRoom that would hold even if the node had no other pod.
+	// ErrNeverRoom marks an ErrNoRoom that emptying the node would not cure, such as a quota's.
 	ErrNeverRoom = fmt.Errorf("%w", ErrNoRoom)
 )

@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,21 @@ func (n *Namespace) EditTemplate(name string, edit func(*Template)) {
 		}
 		return err
 	}))
+}
+
+// SandboxContainer returns the container of a template in which work runs.
+func SandboxContainer(template *Template) *corev1.Container {
+	return ContainerOf(&template.Spec.PodTemplate.Spec, "sandbox")
+}
+
+// ContainerOf returns the container or init container with a name, which the pod must have.
+func ContainerOf(pod *corev1.PodSpec, name string) *corev1.Container {
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
+			return &containers[i]
+		}
+	}
+	panic("the pod has no container " + name)
 }
 
 // Ephemeral is an edit that makes the workspace go with the pod.

@@ -14,6 +14,8 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list]}
   # In a Role, the only namespace that this reaches is its own.
   - {apiGroups: [""], resources: [persistentvolumeclaims, namespaces], verbs: [get]}
+  # Without it, dozing sessions keep their pods' requests, and none can have its own resources.
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

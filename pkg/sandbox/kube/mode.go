@@ -34,8 +34,8 @@ func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi
 		if box == nil || v.deleting() {
 			return nil
 		}
-		if fence < box.fence {
-			return fmt.Errorf("fence %d is below %d: %w", fence, box.fence, sandbox.ErrStale)
+		if err := box.admits(fence); err != nil {
+			return err
 		}
 		suspend := mode == sandboxapi.SandboxOperatingModeSuspended
 		if fence == box.fence && box.suspend == suspend {
@@ -47,9 +47,7 @@ func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi
 				return err
 			}
 		}
-		notes := map[string]string{}
-		maps.Copy(notes, v.object.Annotations)
-		notes[fenceAnnotation] = strconv.FormatUint(fence, 10)
+		notes := fenced(v.object, fence)
 		if box.suspend != suspend {
 			notes[modeSinceAnnotation] = strconv.FormatInt(box.Generation+1, 10)
 		}
@@ -64,6 +62,21 @@ func (p *Provider) setMode(ctx context.Context, ref sandbox.Ref, mode sandboxapi
 		}
 		return err
 	})
+}
+
+func (box *sandboxFacts) admits(fence uint64) error {
+	if fence < box.fence {
+		return fmt.Errorf("fence %d is below %d: %w", fence, box.fence, sandbox.ErrStale)
+	}
+	return nil
+}
+
+// fenced returns a copy of a Sandbox's annotations, with another fence.
+func fenced(box *sandboxapi.Sandbox, fence uint64) map[string]string {
+	notes := map[string]string{}
+	maps.Copy(notes, box.Annotations)
+	notes[fenceAnnotation] = strconv.FormatUint(fence, 10)
+	return notes
 }
 
 // prepareWake reads the volumes and the template at once, so that a wake waits for only one of them.
@@ -103,9 +116,14 @@ type edit struct {
 
 func set(pointer string, value any) edit { return edit{Op: "add", Path: pointer, Value: value} }
 
+// patchOf returns a patch that fails unless the object is as it was read.
+func patchOf(object metav1.Object, edits []edit) ([]byte, error) {
+	return json.Marshal(append(edits, set("/metadata/uid", object.GetUID()), set("/metadata/resourceVersion", object.GetResourceVersion())))
+}
+
 // patchSandbox fails unless the Sandbox, and so its fence, is as it was read.
 func (p *Provider) patchSandbox(ctx context.Context, box *sandboxapi.Sandbox, edits []edit, dryRun ...string) (*sandboxapi.Sandbox, error) {
-	patch, err := json.Marshal(append(edits, set("/metadata/uid", box.UID), set("/metadata/resourceVersion", box.ResourceVersion)))
+	patch, err := patchOf(box, edits)
 	if err != nil {
 		return nil, err
 	}
