@@ -33,7 +33,7 @@ const other = "_other"
 const thawed = "thawed"
 
 var (
-	dozeEnds       = []string{thawed, signals.ReasonIdle, signals.ReasonRequested, signals.ReasonPodLost, signals.ReasonQuota, "no_room"}
+	dozeEnds       = []string{thawed, signals.ReasonIdle, signals.ReasonRequested, signals.ReasonPodLost, signals.ReasonQuota, signals.ReasonNoRoom}
 	launches       = []events.Launch{events.LaunchWarm, events.LaunchCold, events.LaunchResume}
 	failureReasons = []string{signals.ReasonStartFailed, signals.ReasonSuspendFailed, signals.ReasonQuota}
 	outcomes       = []events.Outcome{

@@ -70,6 +70,11 @@ func Rouse(ctx context.Context, temporal client.Client, taskQueue string, addres
 	return Ring(ctx, temporal, taskQueue, address, signals.Doorbell{Control: true})
 }
 
+// Evict has the session suspend if it dozes, and no event has come for it.
+func Evict(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, why signals.Why) error {
+	return Ring(ctx, temporal, taskQueue, address, signals.Doorbell{Control: true, Evict: &why})
+}
+
 // Serving tells the session's workflow that its Triage has gone on as Serve.
 func Serving(ctx context.Context, temporal client.Client, address events.Address, news signals.Serving) error {
 	return temporal.SignalWorkflow(ctx, WorkflowID(address), "", ServingSignal, news)

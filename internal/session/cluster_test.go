@@ -27,6 +27,10 @@ type cluster struct {
 	badTemplate, badPool bool
 	// newerRunner says that the template has one.
 	newerRunner bool
+	// nodeFull says that a shrunk pod cannot have its requests back, and noFreezer that runners cannot freeze.
+	nodeFull, noFreezer bool
+	// shrunk is the pod whose requests are cut, if any.
+	shrunk string
 }
 
 type box struct {

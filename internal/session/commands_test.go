@@ -83,6 +83,10 @@ func (w *world) do(verb, rest string) {
 		a.inbox.Touched(w.now)
 		a.next = (*attempt).serve
 	case "evict":
+		if w.record.Dozes() {
+			w.evictDozer()
+			return
+		}
 		a.asked, a.next = &signals.Nudge{Evict: true, IdleSince: w.record.ActiveAt}, (*attempt).serve
 		a.inbox.Nudged(w.now, *a.asked)
 	case "crash":
@@ -101,6 +105,8 @@ func (w *world) do(verb, rest string) {
 	case "break-stream":
 		r.stream = 0
 	case "restart-runner":
+		// Only a task would notice, as the cluster here counts no restarts.
+		w.missed = w.missed || r.frozen
 		r.restart(w.uid("R"))
 	case "lose-journal":
 		w.emptied = first == "and-files"
@@ -150,6 +156,12 @@ func (w *world) set(condition, detail string, on bool) {
 		// Only a new attachment finds that out.
 		w.runner().outdated = true
 		w.do("stop-worker", "")
+	case "node-full":
+		w.nodeFull = on
+	case "no-freezer":
+		w.noFreezer = on
+	case "watcher-down":
+		w.watcherDown = on
 	case "newer-runner":
 		w.newerRunner = on
 	case "runner-stuck":

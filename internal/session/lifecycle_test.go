@@ -81,6 +81,9 @@ func (p *lifecyclePlayer) input(verb string, args map[string]string) signals.Inp
 	case "yield":
 		return signals.Yield{}
 	case "ring":
+		if reason := args["evict"]; reason != "" {
+			return signals.Doorbell{Control: true, Evict: &signals.Why{Reason: reason}}
+		}
 		return signals.Doorbell{First: p.number(args["first"]), Floor: p.number(args["floor"])}
 	case "observe":
 		return signals.Observed(status)
@@ -118,6 +121,10 @@ func (p *lifecyclePlayer) record(args map[string]string) {
 		p.facts.Ephemeral = true
 	}
 	_, p.facts.Amended = args["amended"]
+	_, p.facts.Frozen = args["frozen"]
+	if end, ok := args["suspendAt"]; ok {
+		p.facts.SuspendAt = dawn.Add(p.duration(end))
+	}
 	if alarm, ok := args["alarm"]; ok && alarm == "" {
 		p.facts.AlarmAt = time.Time{}
 	} else if ok {
@@ -141,6 +148,7 @@ func describeEffects(effects lifecycle.Effects, now time.Time) string {
 			add(true, "announce %s %s", notice.State, strings.TrimSpace(notice.Why.Reason+" "+notice.Why.Message))
 		}
 		add(task.SkipTo > 0, "skip to %d", task.SkipTo)
+		add(task.Evict != nil, "to make room")
 		add(task.MayServe, "may serve")
 		add(task.Kind == signals.Serve, "pod %s", task.Sandbox.PodUID)
 		add(task.Close != nil, "to close")

@@ -27,7 +27,11 @@ var (
 	}
 	alarms   = []string{`session.wake {"after":"20m","event":{"type":"dev.lullwake.prompt"}}`, `session.wake {"after":"3s"}`}
 	suspends = []string{`session.suspend {}`, `session.suspend {"force":true}`}
-	closes   = []string{`session.close {}`, `session.close {"force":true}`, `session.close {"force":true} control`}
+	dozes    = []string{
+		`session.suspend {"depth":"doze"}`, `session.suspend {"depth":"doze","force":true}`, `session.suspend {"depth":"doze","force":true} control`,
+		`session.open {"dozeFor":"0s"}`, `session.open {"dozeFor":"3m"}`, `session.open {"dozeFor":"1h"}`,
+	}
+	closes = []string{`session.close {}`, `session.close {"force":true}`, `session.close {"force":true} control`}
 )
 
 // everyday moves are in every run.
@@ -50,6 +54,7 @@ var everyday = []move{
 	func(w *world, _ int) {
 		w.apiFault, w.runnerFault, w.deaf, w.openFull, w.storageFull = "", "", false, false, false
 		w.stalled, w.watcherDown, w.awakeFull, w.badTemplate, w.badPool = false, false, false, false, false
+		w.nodeFull, w.noFreezer = false, false
 	},
 }
 
@@ -60,6 +65,9 @@ var mishaps = []move{
 		goOn(w, n/97)
 		cancelOne(w, n/9973*4)
 	},
+	sending(dozes), dozeAtWork,
+	func(w *world, _ int) { w.evictDozer() },
+	func(w *world, n int) { *pick(n, &w.nodeFull, &w.nodeFull, &w.noFreezer) = true },
 	ringOutOfOrder, ringAgain, reportAgain, timeOut, drift, overtake, goOnSuperseded, disturbRunner,
 	func(w *world, n int) { goOn(w, n); timeOut(w, n/97); goOn(w, n/997); goOnSuperseded(w, n/9973) },
 	func(w *world, n int) { overtake(w, n); overtake(w, n/97); overtake(w, n/9973) },
@@ -137,7 +145,17 @@ func goOnSuperseded(w *world, n int) {
 	}
 }
 
+// setToWork sends one of some events, and lets all happen that takes no time.
+func (w *world) setToWork(n int, choices []string) {
+	sending(choices)(w, n)
+	for i := 0; i < 200 && w.proceed(); i++ {
+	}
+}
+
 func disturbRunner(w *world, n int) {
+	if n/12%2 == 0 {
+		w.setToWork(n/24, commands)
+	}
 	if r := w.runner(); r != nil {
 		r.outdated, w.newerRunner = n/3%2 == 0, n/6%2 == 0
 		name := pick(n, "break-stream", "restart-runner", "stop-worker")

@@ -72,6 +72,7 @@ func (a *attempt) checkSave(save record.Save) {
 	if save.Record.Incarnation == a.record.Incarnation && a.record.Workspace != "" {
 		a.promise(save.Record.Workspace == a.record.Workspace, workspaceSurvives, "the session has taken another workspace for its own")
 	}
+	a.checkDoze(save)
 	if notice := a.Notice; notice != nil && notice.ID != a.record.Notice {
 		a.checkNotice(notice)
 		rejects := notice.State == events.StateFailed && notice.Why.Reason != signals.ReasonSuspendFailed
@@ -114,6 +115,8 @@ func (w *world) checkCall(kind signals.TaskKind) {
 		w.promise(state == events.StateClosing, workspaceSurvives, "the sandbox is deleted and the session is not closing")
 	case signals.Suspend:
 		w.promise(state == events.StateSuspending, neverAsleepAtWork, "the sandbox is suspended and the session is awake")
+	case signals.Shrink:
+		w.promise(state == events.StateDozing, neverAsleepAtWork, "the pod is shrunk and the session does not doze")
 	case signals.Start:
 		w.promise(w.record.Open, nothingSticks, "a sandbox is started for a closed session")
 	}
@@ -128,6 +131,7 @@ func (w *world) progress() bool {
 	if a := w.awaited(); a != nil && a.attached {
 		goesOn := func(work work) bool { return w.fates[work.key].cancelled }
 		w.promise(!slices.ContainsFunc(a.stream().running, goesOn), cancelsHold, "cancelled work goes on")
+		w.promise(!a.stream().frozen || a.inbox.Ending(), neverAsleepAtWork, "processes are left frozen in a session that is awake")
 	}
 	if w.finishWork() {
 		return true
@@ -135,6 +139,9 @@ func (w *world) progress() bool {
 	next := w.nextTimer()
 	if next.IsZero() || next.Sub(w.now) > idleTimeout {
 		return false
+	}
+	if w.record.Dozes() && w.state.Phase == lifecycle.Dozing {
+		w.promise(w.awaited() == nil, asleepIsFree, "a dozer has a task")
 	}
 	w.now = next
 	return true
@@ -146,7 +153,7 @@ func (w *world) finishWork() bool {
 	if a := w.awaited(); a != nil && len(a.transfers) > 0 {
 		return a.endTransfer(a.transfers[0].key, ok)
 	}
-	if r := w.runner(); r.busy() || r != nil && len(r.running) >= runnerCapacity {
+	if r := w.runner(); r.busy() || r != nil && !r.frozen && len(r.running) >= runnerCapacity {
 		first := r.running[max(0, slices.IndexFunc(r.running, func(work work) bool { return work.keepsAwake }))]
 		w.note(seen, "%s ends", first.name)
 		return r.end(first.key, ok)
@@ -168,7 +175,14 @@ func (w *world) settle() {
 func (w *world) checkRecovery() {
 	w.note(planned, "# from here on nothing goes wrong")
 	w.apiFault, w.runnerFault, w.stalled, w.awakeFull, w.badTemplate = "", "", false, false, false
-	w.settle()
+	if w.settle(); w.record.Dozes() {
+		w.checkDozer()
+		// Nothing more is to happen in the doze, and its end may lead to more.
+		for i := 0; w.record.Dozes() && i < 100 && !w.wakeAt.IsZero(); i++ {
+			w.now = w.wakeAt
+			w.settle()
+		}
+	}
 
 	r, status := &w.record, w.current()
 	w.checkNothingWaits()

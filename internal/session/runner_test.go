@@ -17,6 +17,8 @@ type runner struct {
 	// fence is the highest seen, and stream that of the task whose stream is open.
 	fence, stream uint64
 	quiesced      bool
+	// frozen has its work stand still, until an attachment thaws it.
+	frozen bool
 	// stuck has it take no notice of cancels, and declines is its answer to new work.
 	stuck    bool
 	declines *events.Result
@@ -78,7 +80,7 @@ func (r *runner) restart(process string) {
 	for len(r.running) > 0 {
 		r.end(r.running[0].key, events.Result{Outcome: events.OutcomeLost, Reason: "sandbox_died", Message: "the runner was restarted"})
 	}
-	r.process, r.stream = process, 0
+	r.process, r.stream, r.frozen = process, 0, false
 }
 
 // known returns the keys of the work whose outcome is not acknowledged.
@@ -111,7 +113,7 @@ func (r *runner) end(key string, outcome events.Result) bool {
 }
 
 func (r *runner) busy() bool {
-	return r != nil && slices.ContainsFunc(r.running, func(work work) bool { return work.keepsAwake })
+	return r != nil && !r.frozen && slices.ContainsFunc(r.running, func(work work) bool { return work.keepsAwake })
 }
 
 var ok = events.Result{Outcome: events.OutcomeOK}

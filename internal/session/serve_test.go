@@ -187,6 +187,7 @@ func (a *attempt) hearLogs() bool {
 // settleIn tells the workflow of a Serve that began as a Triage.
 func (a *attempt) settleIn() {
 	a.settleAt = time.Time{}
+	a.restore()
 	switch {
 	case !a.MayServe:
 	case a.deaf:
@@ -205,6 +206,7 @@ func (a *attempt) hearClock() bool {
 	if a.reached(a.polledAt.Add(pollInterval)) {
 		a.polledAt, a.stirred = a.now, false
 		a.inbox.Poll(a.now)
+		a.restore()
 		return true
 	}
 	return a.reached(a.inbox.WakeAt())
@@ -222,7 +224,7 @@ func (a *attempt) hearNudge() bool {
 func (a *attempt) carryOutOnRunner(effect record.Effect) error {
 	switch e := effect.(type) {
 	case inbox.Attach:
-		return a.attach()
+		return a.attach(e.KeepFrozen)
 	case inbox.Upload:
 		a.note(seen, "upload %s", e.Object.Name)
 		a.transfers = append(a.transfers, transfer{key: e.Key, upload: true})
@@ -252,7 +254,7 @@ func (a *attempt) call(effect record.Effect) error {
 	}
 	switch e := effect.(type) {
 	case inbox.Start:
-		a.promise(!r.quiesced, neverAsleepAtWork, "work is handed to a runner that has been told there is no more")
+		a.promise(!r.quiesced && !r.frozen, neverAsleepAtWork, "work is handed to a runner that has been told there is no more")
 		a.reply = func() { a.inbox.Started(a.now) }
 		if declined := a.start(r, e, &a.handed); declined != nil {
 			a.reply = func() { a.inbox.Declined(a.now, *declined) }
@@ -263,6 +265,8 @@ func (a *attempt) call(effect record.Effect) error {
 		}
 	case inbox.Acknowledge:
 		r.outbox = slices.DeleteFunc(r.outbox, func(it item) bool { return it.offset <= e.Through })
+	case *inbox.Freeze:
+		a.freeze(r, e)
 	case *inbox.Quiesce:
 		r.quiesced = len(r.running) == 0
 		e.Agreed = r.quiesced
@@ -272,7 +276,7 @@ func (a *attempt) call(effect record.Effect) error {
 	return nil
 }
 
-func (a *attempt) attach() error {
+func (a *attempt) attach(keepFrozen bool) error {
 	b, r := a.boxes[a.editor.Incarnation], a.runnerOf(a.editor.Incarnation)
 	switch {
 	case a.apiFault != "":
@@ -286,6 +290,11 @@ func (a *attempt) attach() error {
 		return nil
 	}
 	r.fence, r.stream, r.quiesced, a.attached, a.attachedAt = a.Fence, a.Fence, false, true, len(a.reports)-1
+	if r.frozen && !keepFrozen {
+		a.note(seen, "thaw")
+		r.frozen = false
+	}
+	a.settleAt = a.now.Add(settleAfter)
 	a.inbox.Attached(inbox.Attachment{
 		Journal: r.journal, Process: r.process, WorkspaceEmpty: r.fresh, Known: r.known(), Capacity: runnerCapacity, GracePeriod: 5 * time.Second,
 	})

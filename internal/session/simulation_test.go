@@ -36,9 +36,10 @@ func TestSimulation(t *testing.T) {
 	steps, told := 0, map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		variant := pick(rapid.IntRange(0, 6).Draw(t, "profile"), "", "", "", "", "ephemeral: true", "concurrent: true", "reopen: true")
+		dozeFor := pick(rapid.IntRange(0, 2).Draw(t, "doze"), "0s", "1m", "30m")
 		w := newWorld(parseCatalog(t, fmt.Sprintf(
-			`profiles: {default: {idleTimeout: %s, startTimeout: %s, harness: {kind: command, command: cat}, types: {org.example.noise: activity}, %s}}`,
-			idleTimeout, startTimeout, variant)))
+			`profiles: {default: {idleTimeout: %s, dozeFor: %s, startTimeout: %s, harness: {kind: command, command: cat}, types: {org.example.noise: activity}, %s}}`,
+			idleTimeout, dozeFor, startTimeout, variant)))
 		var story []note
 		tell := func(n note) { story = append(story, n) }
 		w.tick, w.tell = time.Millisecond, tell
@@ -93,6 +94,7 @@ func TestSimulation(t *testing.T) {
 	for _, visit := range []string{
 		"loading: Triage", "queued: Queue", "starting: Start", "starting: Triage", "awake: Serve", "awake: Observe",
 		"suspending: Suspend", "suspending: Triage", "asleep: Triage", "asleep: Observe", "asleep: Update", "asleep: Alarm",
+		"dozing: Triage", "dozing: Shrink", "dozing: Observe", "dozing: Alarm", "the Triage says that it serves", "requests restored",
 		"failed: Triage", "failed: Release", "closing: Delete", "closed: Triage",
 		"id_reused", "expired", "cancelled before it started", "cancelled on request", "goes off", "sandbox_died", errConflict.Error(),
 	} {

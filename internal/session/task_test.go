@@ -162,12 +162,15 @@ func (a *attempt) triage() bool {
 
 // atHand looks for a sandbox that needs no Start.
 func (a *attempt) atHand() bool {
+	if a.editor.Dozes() {
+		return a.serveOn(a.Sandbox)
+	}
 	return a.finish()
 }
 
 func (a *attempt) serveOn(status sandbox.Status) bool {
 	a.inbox.ServeOn(a.now, status)
-	a.Task, a.settleAt = a.editor.Task, a.now.Add(settleAfter)
+	a.Task = a.editor.Task
 	return a.then((*attempt).serve)
 }
 
@@ -227,7 +230,7 @@ func (a *attempt) provision() bool {
 	case a.apiFault != "":
 		if a.apiFault == signals.FaultRefused {
 			a.refusedDelete = a.refusedDelete || a.Kind == signals.Delete || a.Kind == signals.Release
-			a.missed = a.missed || a.Kind == signals.Observe && !e.Change.State.HasPod()
+			a.missed = a.missed || (a.Kind == signals.Observe || a.Kind == signals.Shrink) && (e.Dozes() || !e.Change.State.HasPod())
 		}
 		return a.fail(sandboxError(a.apiFault))
 	}
@@ -249,6 +252,8 @@ func (a *attempt) provision() bool {
 		a.edit(e.Incarnation, (*box).resume)
 	case call == record.Resume:
 		a.edit(e.Incarnation, (*box).resume)
+	case call == record.Shrink:
+		a.shrink()
 	case call == record.Suspend:
 		a.edit(e.Incarnation, (*box).suspend)
 	case call == record.Delete, call == record.Discard:

@@ -33,8 +33,8 @@ func (s *Store) counts(ctx context.Context, name, filter string) (map[string]uin
 }
 
 // owners returns the sessions that a bucket's keys name by their first and last tokens.
-func (s *Store) owners(ctx context.Context, b bucket) (owners []events.Address, err error) {
-	counts, err := s.counts(ctx, b.stream(), ">")
+func (s *Store) owners(ctx context.Context, b bucket, keys string) (owners []events.Address, err error) {
+	counts, err := s.counts(ctx, b.stream(), b.subject(keys))
 	for subject := range counts {
 		tokens := strings.Split(strings.TrimPrefix(subject, b.subject("")), ".")
 		if address := (events.Address{Tenant: tokens[0], Session: tokens[len(tokens)-1]}); len(tokens) > 1 && address.Validate() == nil {
@@ -46,12 +46,17 @@ func (s *Store) owners(ctx context.Context, b bucket) (owners []events.Address, 
 
 // Recorded returns the sessions of all tenants that have a record.
 func (s *Store) Recorded(ctx context.Context) ([]events.Address, error) {
-	return s.owners(ctx, records)
+	return s.owners(ctx, records, ">")
 }
 
 // Ticketed returns the session of each quota ticket.
 func (s *Store) Ticketed(ctx context.Context) ([]events.Address, error) {
-	return s.owners(ctx, tickets)
+	return s.owners(ctx, tickets, ">")
+}
+
+// InLine returns the sessions that are in a line, of all tenants.
+func (s *Store) InLine(ctx context.Context, line Line) ([]events.Address, error) {
+	return s.owners(ctx, tickets, line.prefix("*")+"*")
 }
 
 // HoldsTicket reports whether the session is in any line.

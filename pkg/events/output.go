@@ -213,6 +213,8 @@ type Status struct {
 	// Hostname is the sandbox's name in the cluster's DNS, if its template asks for a Service.
 	Hostname string  `json:"hostname,omitempty"`
 	Alarms   []Alarm `json:"alarms,omitempty"`
+	// Moving says why the session will suspend at its next quiet moment, to wake on another node.
+	Moving string `json:"moving,omitempty"`
 	// WaitingFor is set while a suspend or close, and so every event behind it, waits for work to end.
 	WaitingFor *Wait `json:"waitingFor,omitempty"`
 }

@@ -43,6 +43,7 @@ var taskSummaries = map[signals.TaskKind]string{
 	signals.Queue:   "Wait for a slot in the tenant's quota",
 	signals.Serve:   "Run work in the sandbox",
 	signals.Start:   "Start the sandbox",
+	signals.Shrink:  "Cut the requests of the dozing pod",
 	signals.Suspend: "Suspend the sandbox",
 	signals.Delete:  "Delete the sandbox and its workspace",
 	signals.Release: "Let go of the failed sandbox",

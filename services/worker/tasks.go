@@ -74,7 +74,7 @@ func (w *worker) facts(h *hold.Hold) signals.Facts {
 func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
 	reader, err := serve.NewReader(ctx, h, serve.Config{
 		NATS: w.NATS, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping,
-		Facts: func() signals.Facts { return w.facts(h) }, Tell: w.tell,
+		Facts: func() signals.Facts { return w.facts(h) }, Tell: w.tell, RoomOn: w.roomOn,
 	})
 	if err != nil {
 		return done, err
@@ -82,7 +82,7 @@ func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox)
 	if h.Task.Kind == signals.Serve {
 		return serve.Serve(ctx, reader, box)
 	}
-	for candidacy := quota.NewCandidacy(h, quota.Config{Nudge: w.ask, Rouse: w.Rouse, Stopping: w.stopping}); ; {
+	for candidacy := quota.NewCandidacy(h, quota.Config{Nudge: w.ask, Rouse: w.Rouse, Evict: w.evict, Stopping: w.stopping}); ; {
 		if done, err = reader.Triage(ctx); err == nil && done.Want == signals.WantSandbox {
 			done.Want, done.Why, err = candidacy.Seek(ctx)
 		}
@@ -106,6 +106,16 @@ func (w *worker) tell(ctx context.Context, address events.Address, news signals.
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	return ring.Serving(ctx, w.Temporal, address, news)
+}
+
+func (w *worker) evict(ctx context.Context, address events.Address, why signals.Why) error {
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
+	return ring.Evict(ctx, w.Temporal, w.TaskQueue, address, why)
+}
+
+func (w *worker) roomOn(node string) func(context.Context) (bool, error) {
+	return (&quota.Node{Name: node, Store: w.store, Evict: w.evict}).MakeRoom
 }
 
 // doWhatIsDue is the task for a session that is not reading its log.

@@ -1,6 +1,8 @@
 package inbox
 
 import (
+	"slices"
+
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -29,9 +31,9 @@ func (in *Inbox) act(c *candidate) {
 	case *events.SessionWake:
 		in.wake(c, request)
 	case *events.SessionSuspend:
-		in.stop(c, request.Force)
+		in.stop(c, record.Stop{Key: c.key, Doze: request.Depth == events.DepthDoze}, request.Force)
 	case *events.SessionClose:
-		in.stop(c, request.Force)
+		in.stop(c, record.Stop{Key: c.key, Close: true}, request.Force)
 	default:
 		in.reject(c, NoHandler(request))
 	}
@@ -62,13 +64,15 @@ func (in *Inbox) answerActive(c *candidate) {
 }
 
 // stop accepts a suspend or close. It is answered when its state has been reached.
-func (in *Inbox) stop(c *candidate, force bool) {
+func (in *Inbox) stop(c *candidate, stop record.Stop, force bool) {
 	r := in.record
-	if !c.closes() && r.Change.State == events.StateSuspended && !r.Wake {
+	frozen := r.Dozes() && !r.Wake
+	if stop.Doze && frozen || !stop.Close && r.Change.State == events.StateSuspended && !r.Wake {
 		in.answer(c, succeeded)
 		return
 	}
-	if !force && (in.runner == nil && len(r.Unfinished) > 0 || in.runner != nil && in.runner.busy()) {
+	// Frozen work is not waited for, since nothing is going to let it go on.
+	if !force && !frozen && (in.runner == nil && len(r.Unfinished) > 0 || in.runner != nil && in.runner.busy()) {
 		return
 	}
 	in.begin(c)
@@ -84,7 +88,7 @@ func (in *Inbox) stop(c *candidate, force bool) {
 			Message: "the session was closed by force before the event could start",
 		}
 	}
-	r.Stops, r.Wake = append(r.Stops, record.Stop{Key: c.key, Close: c.closes()}), false
+	r.Stops, r.Wake = append(r.Stops, stop), false
 	in.finish(c.Item)
 	r.Save()
 }
@@ -95,8 +99,10 @@ func (in *Inbox) stopWanted() (signals.Want, signals.Why) {
 	switch {
 	case in.record.Closing():
 		return signals.WantClose, requested
-	case len(in.record.Stops) > 0:
+	case slices.ContainsFunc(in.record.Stops, func(stop record.Stop) bool { return !stop.Doze }):
 		return signals.WantSuspend, requested
+	case len(in.record.Stops) > 0:
+		return signals.WantDoze, requested
 	}
 	return "", signals.Why{}
 }

@@ -13,6 +13,8 @@ func (in *Inbox) MayServe() bool {
 	switch r := in.record; r.Change.State {
 	case "", events.StateClosed, events.StateSuspended:
 		return r.Task.MayServe && r.Workspace == ""
+	case events.StateDozing:
+		return r.Task.MayServe && r.Task.Sandbox.PodUID == r.Pod
 	}
 	return false
 }
@@ -20,7 +22,9 @@ func (in *Inbox) MayServe() bool {
 // ServeOn makes a Serve task of such a Triage, for a sandbox that is ready.
 func (in *Inbox) ServeOn(now time.Time, status sandbox.Status) {
 	r := in.record
-	r.Task.Kind, r.Task.Sandbox, in.done = signals.Serve, status, nil
+	r.Task.Kind, r.Task.Sandbox, in.serving, in.done = signals.Serve, status, true, nil
 	r.Task.IdleTimeout, r.Task.CloseAt = r.IdleTimeout, r.LifetimeEnd()
-	r.Announce(now, events.StateStarting, signals.Why{})
+	if !r.Dozes() {
+		r.Announce(now, events.StateStarting, signals.Why{})
+	}
 }

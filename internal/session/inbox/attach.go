@@ -40,7 +40,7 @@ func (in *Inbox) attach() {
 	case a == nil && r.NeedsAnother():
 		in.conclude(signals.TaskDone{Want: signals.WantAnother})
 	case a == nil:
-		r.Do(Attach{})
+		r.Do(Attach{KeepFrozen: in.parting != nil})
 	case a.adopted:
 	case r.Journal != "" && r.Journal != a.Journal && a.WorkspaceEmpty:
 		in.conclude(signals.TaskDone{Want: signals.WantClose, Why: signals.Why{
@@ -62,9 +62,14 @@ func (in *Inbox) attach() {
 		if len(in.asked) > 0 {
 			return
 		}
-		in.noticeRestart()
-		in.adopt(entries)
-		in.arrive(next != nil && in.isWork(next))
+		if in.parting != nil {
+			in.end(in.parting.Want, in.parting.Why)
+			in.adopt(entries)
+		} else {
+			in.noticeRestart()
+			in.adopt(entries)
+			in.arrive(next != nil && in.isWork(next))
+		}
 		if why := r.Task.Close; why != nil {
 			in.end(signals.WantClose, *why)
 		}
@@ -115,7 +120,7 @@ func (in *Inbox) arrive(workWaits bool) {
 	wasAwake, newPod := r.Change.State.TakesWork(), r.Pod != target.PodUID
 	if newPod {
 		r.Change.Epoch++
-		r.Change.Sandbox = target.Name
+		r.Change.Sandbox, r.Shrunk, r.Moving = target.Name, false, ""
 		switch {
 		case r.Workspace != "":
 			r.Change.Launch = events.LaunchResume

@@ -30,7 +30,7 @@ func (in *Inbox) affords(c *candidate) bool {
 			return set != nil
 		}
 	}
-	if in.record.Sleeps() {
+	if in.record.Rests() {
 		// It is in use, and only the budget keeps it asleep.
 		in.record.WantedAt = in.now.UTC()
 	}

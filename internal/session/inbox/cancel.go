@@ -27,6 +27,10 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 		// The next attachment acts on the mark.
 		entry.Cancel = cancelledOnRequest
 		in.record.Do(saving(entry))
+		if r := in.record; r.Dozes() && len(r.Stops) == 0 {
+			r.Wake = true
+			r.Save()
+		}
 		return succeeded, true
 	case queued != nil && (!entry.Exists() || entry.Rejected()):
 		return succeeded, in.cancelQueued(queued)

@@ -57,7 +57,10 @@ type PublishOutput struct {
 type CopyToAgent struct{ Event event.Event }
 
 // Attach connects to the runner. [Inbox.Attached] answers it, or [record.Editor.TurnDown].
-type Attach struct{}
+type Attach struct {
+	// KeepFrozen leaves a dozer's processes as they are. Otherwise they go on.
+	KeepFrozen bool
+}
 
 // Upload begins to send the runner an object. [Inbox.Uploaded] answers it, in its own time.
 type Upload struct {

@@ -14,8 +14,8 @@ const (
 	evictAfter = time.Second
 )
 
-// ending is Serve on its way to a suspend or a close. Whatever still runs is there to be
-// cancelled: work that a stop has to wait for keeps it from beginning.
+// ending is Serve on its way to a doze, a suspend or a close. Whatever still runs is there to be
+// frozen or cancelled: work that a stop has to wait for keeps it from beginning.
 type ending struct {
 	done     signals.TaskDone
 	deadline time.Time
@@ -24,9 +24,14 @@ type ending struct {
 // Ending reports whether the sandbox is about to be stopped.
 func (in *Inbox) Ending() bool { return in.runner.ending != nil }
 
-// end begins an ending. A close takes the place of a suspend.
+var endingDepth = map[signals.Want]int{signals.WantDoze: 0, signals.WantSuspend: 1, signals.WantClose: 2}
+
+// end begins an ending, or puts a deeper one in its place.
 func (in *Inbox) end(want signals.Want, why signals.Why) {
-	if r := in.runner; r.ending == nil || want == signals.WantClose && r.ending.done.Want != want {
+	if want == signals.WantDoze && !in.record.Task.MayDoze {
+		want = signals.WantSuspend
+	}
+	if r := in.runner; r.ending == nil || endingDepth[want] > endingDepth[r.ending.done.Want] {
 		r.ending = &ending{done: signals.TaskDone{Want: want, Why: why}, deadline: in.now.Add(r.GracePeriod + endingTimeout)}
 	}
 }
@@ -43,7 +48,7 @@ func (in *Inbox) Leave() { in.conclude(signals.TaskDone{}) }
 func (in *Inbox) Broke(lasted bool) bool {
 	switch r := in.runner; {
 	case r == nil || !r.adopted:
-	case r.ending != nil:
+	case r.ending != nil && !r.dozing():
 		// The sandbox was about to be stopped anyway.
 		in.conclude(r.ending.done)
 	case r.progressed || lasted:
@@ -89,7 +94,7 @@ func (in *Inbox) answerNudge() {
 	case r.Ephemeral:
 		in.end(signals.WantClose, signals.Why{Reason: signals.ReasonIdle, Message: "an ephemeral session closes when it is idle"})
 	default:
-		in.end(signals.WantSuspend, signals.Why{Reason: signals.ReasonIdle})
+		in.end(in.idleDepth(), signals.Why{Reason: signals.ReasonIdle})
 	}
 	in.runner.nudge = nil
 	r.Do(reply)
@@ -110,6 +115,10 @@ func (in *Inbox) concludeServe() {
 	r := in.record
 	if want, why := in.stopWanted(); want != "" {
 		in.end(want, why)
+	}
+	if in.runner.dozing() {
+		in.doze()
+		return
 	}
 	if in.runner.ending != nil {
 		in.windDown()

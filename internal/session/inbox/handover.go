@@ -76,7 +76,7 @@ func (in *Inbox) start(c *candidate) {
 		start.Timeout, entry.MaxOutput, entry.Type = profile.TurnTimeout, profile.MaxOutput, events.TypePrompt
 	}
 	if start.MaxOutput = entry.MaxOutput; start.Timeout > 0 {
-		entry.Deadline = in.now.UTC().Add(start.Timeout)
+		entry.Deadline, entry.Dozed = in.now.UTC().Add(start.Timeout), in.record.Dozed
 	}
 	in.record.Do(saving(entry))
 	in.record.Do(start)

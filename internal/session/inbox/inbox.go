@@ -42,6 +42,10 @@ type Inbox struct {
 	fenced bool
 	// admitting says that the session may have taken a ticket among the open ones.
 	admitting bool
+	// serving says that the task uses the runner, and parting, if set, that this is only to cancel a
+	// dozer's work before that end.
+	serving bool
+	parting *signals.TaskDone
 	// runner is nil in Triage, where the queue stops at the first event that needs one.
 	runner *runner
 
@@ -63,7 +67,7 @@ func New(r *record.Editor, config Config) *Inbox {
 		scout.SkipTo, r.Refusal, r.Inherited = 0, nil, 0
 	}
 	return &Inbox{
-		config: config, record: r, address: r.Task.Address, scout: scout,
+		config: config, record: r, address: r.Task.Address, scout: scout, serving: r.Task.Kind == signals.Serve && !r.Dozes(),
 		input: newQueue(config.Input, &r.Input, false), control: newQueue(config.Control, &r.Control, true),
 		asked: map[question]record.Effect{}, answered: map[question]record.Effect{},
 	}
@@ -76,7 +80,7 @@ var (
 	}
 	serveStages = []func(*Inbox){
 		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).sendAlarm, (*Inbox).advance,
-		(*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
+		(*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).moveAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
 	}
 )
 
@@ -86,7 +90,7 @@ func (in *Inbox) Step(now time.Time) []record.Effect {
 	maps.Copy(in.answered, in.asked)
 	clear(in.asked)
 	stages := triageStages
-	if in.record.Task.Kind == signals.Serve {
+	if in.serving {
 		stages = serveStages
 	}
 	for _, stage := range stages {
@@ -156,14 +160,26 @@ func (in *Inbox) concludeTriage() {
 	done := signals.TaskDone{Drained: head == nil}
 	done.Want, done.Why = in.stopWanted()
 	switch state := r.Change.State; {
+	case done.Want == signals.WantDoze && (state.TakesWork() || r.Dozes()):
+		done.Want = signals.WantSandbox
+	case done.Want == signals.WantDoze:
+		// There are no processes to keep.
+		done.Want = signals.WantSuspend
 	case done.Want != "":
-	case head != nil || r.Wake || len(r.Unfinished) > 0:
+	case head != nil || r.Wake || len(r.Unfinished) > 0 && !r.Dozes():
 		done.Want = signals.WantSandbox
 		if head != nil && head.input != nil && !r.Wake {
 			in.noteWaker(head.input.Cause)
 		}
+		if r.Dozes() && !r.Wake {
+			// A thaw that is cut off must be finished, even if its event is then cancelled.
+			r.Wake = true
+			r.Save()
+		}
 	case r.Reached(in.now, r.SleepEnd()):
 		done.Want, done.Why = signals.WantClose, signals.Why{Reason: signals.ReasonAsleep, Message: "the session slept for as long as its maxAsleep allows"}
+	case in.dozeOver() != nil:
+		done.Want, done.Why = signals.WantSuspend, *in.dozeOver()
 	case r.Open && (state == "" || state == events.StateClosed || state == events.StateQueued):
 		// What came was an alarm, or has been cancelled, and it still needs a state to rest in.
 		done.Want, done.Why = signals.WantSuspend, signals.Why{Reason: signals.ReasonIdle}
@@ -171,6 +187,10 @@ func (in *Inbox) concludeTriage() {
 	if in.admitting && !r.Open {
 		// The event that it was for may have expired meanwhile.
 		r.Do(record.ReturnTicket{Open: true})
+	}
+	if r.Task.Kind == signals.Serve {
+		in.serveDozer(done)
+		return
 	}
 	in.conclude(done)
 }

@@ -69,6 +69,7 @@ func (in *Inbox) judgeOpen(before record.Record, request *events.SessionOpen, pr
 	}
 	return cmp.Or(
 		tooLong("idleTimeout", request.IdleTimeout, profile.Limits.IdleTimeout),
+		dozesTooLong(request.DozeFor, profile.Limits.DozeFor),
 		tooLong("maxLifetime", request.MaxLifetime, profile.Limits.MaxLifetime),
 		tooLong("maxAsleep", request.MaxAsleep, profile.Limits.MaxAsleep),
 		tooRoomy(request.Volumes, profile.Limits.VolumeSize),
@@ -90,7 +91,7 @@ func (in *Inbox) judgeTimers(after record.Record) *events.Refusal {
 			in.since(after.OpenedAt), events.Duration(after.MaxLifetime), advice)
 	case newSleep && in.record.Reached(in.now, after.SleepEnd()):
 		return refuse(events.ReasonConflict, "the session has slept for %s, longer than a maxAsleep of %s, %s",
-			in.since(after.ChangedAt), events.Duration(after.MaxAsleep), advice)
+			in.since(after.SleptSince()), events.Duration(after.MaxAsleep), advice)
 	case len(after.Alarms) > 0 && (newLifetime || newSleep):
 		last, end := after.Alarms[len(after.Alarms)-1], after.LastsUntil(in.record.Clock(in.now))
 		if !end.IsZero() && last.At.After(end) {
@@ -154,6 +155,13 @@ func tooLong(field string, asked *events.Duration, limit time.Duration) *events.
 		return nil
 	}
 	return refuse(events.ReasonDenied, "%s is %s, and the profile allows at most %s, and not 0", field, asked, events.Duration(limit))
+}
+
+func dozesTooLong(asked *events.Duration, limit time.Duration) *events.Refusal {
+	if asked == nil || limit == 0 || time.Duration(*asked) <= limit {
+		return nil
+	}
+	return refuse(events.ReasonDenied, "dozeFor is %s, and the profile allows at most %s", asked, events.Duration(limit))
 }
 
 func tooRoomy(volumes []events.Volume, limit int64) *events.Refusal {

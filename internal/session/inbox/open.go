@@ -45,7 +45,7 @@ func (in *Inbox) beginLife(c *candidate) bool {
 func newLife(profile catalog.Profile, now time.Time) record.Life {
 	return record.Life{
 		OpenedAt: now, Profile: profile.Name, Namespace: profile.Namespace, Container: profile.Container, Ephemeral: profile.Ephemeral,
-		IdleTimeout: profile.IdleTimeout, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
+		IdleTimeout: profile.IdleTimeout, DozeFor: profile.DozeFor, MaxLifetime: profile.MaxLifetime, MaxAsleep: profile.MaxAsleep, LifetimeChosen: true,
 	}
 }
 
@@ -80,6 +80,9 @@ func (in *Inbox) applySettings(request *events.SessionOpen) {
 	if life.MaxLifetime != before.MaxLifetime || !maps.Equal(life.Labels, before.Labels) {
 		in.record.SetAmended(true)
 	}
+	if in.record.Dozes() && life.DozeFor != before.DozeFor {
+		in.record.LimitDoze(&life.DozeFor)
+	}
 	if in.runner != nil && !maps.Equal(life.Env, before.Env) {
 		in.Yield()
 	}
@@ -93,6 +96,9 @@ func configure(life *record.Life, request *events.SessionOpen) {
 		}
 	}
 	set(&life.IdleTimeout, request.IdleTimeout)
+	if !life.Ephemeral {
+		set(&life.DozeFor, request.DozeFor)
+	}
 	set(&life.MaxLifetime, request.MaxLifetime)
 	set(&life.MaxAsleep, request.MaxAsleep)
 	life.Env, life.Labels, life.LifetimeChosen = Merged(life.Env, request.Env), Merged(life.Labels, request.Labels), true

@@ -56,7 +56,12 @@ type job struct {
 }
 
 func (in *Inbox) addJob(entry *record.Entry) {
-	in.runner.jobs = append(in.runner.jobs, &job{entry: entry, due: entry.Deadline, heardAt: in.now, takenAt: in.now})
+	j := &job{entry: entry, heardAt: in.now, takenAt: in.now}
+	if !entry.Deadline.IsZero() {
+		// A timeout stands still while its work is frozen.
+		j.due = entry.Deadline.Add(in.record.DozedBy(in.now) - entry.Dozed)
+	}
+	in.runner.jobs = append(in.runner.jobs, j)
 }
 
 // job returns the one with a key, or nil, as it does where there is no runner.

@@ -23,6 +23,9 @@ func (in *Inbox) working() bool { return in.runner.busy() || in.input.head() != 
 // costs no change of state.
 func (in *Inbox) showState() {
 	r, state := in.runner, in.record.Change.State
+	if in.parting != nil {
+		return
+	}
 	if r.busy() {
 		if r.busySince = cmp.Or(r.busySince, in.now); state != events.StateRunning && in.due(r.busySince.Add(quietFor-r.worked)) {
 			in.record.Announce(in.now, events.StateRunning, signals.Why{})
@@ -72,10 +75,16 @@ func (in *Inbox) describeWait() *events.Wait {
 // Touched restarts the idle period from a time of use, such as traffic on a port or terminal.
 func (in *Inbox) Touched(at time.Time) {
 	in.putOffUpgrade(at)
-	if at.After(in.record.ActiveAt) {
-		in.record.ActiveAt = at
-		in.record.SaveLater()
+	switch r := in.record; {
+	case !at.After(r.ActiveAt):
+		return
+	case in.runner == nil || !in.runner.dozing():
+		r.ActiveAt = at
+	case in.runner.ending.done.Why.Reason == signals.ReasonIdle:
+		// It came too late to prevent the doze, and must not find a server frozen.
+		r.Wake = true
 	}
+	in.record.SaveLater()
 }
 
 // Poll is to be called every few seconds. It finds an event whose announcement was lost, and saves

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func (m *machine) taskDone(result signals.TaskDone) {
@@ -33,9 +34,12 @@ func (m *machine) taskDone(result signals.TaskDone) {
 	case signals.Triage:
 		m.logRead(result)
 	case signals.Queue, signals.Serve:
-		m.Act, m.Deadline, m.NudgeAt = Attempts{}, time.Time{}, time.Time{}
+		m.Act, m.Deadline, m.NudgeAt, m.Evict = Attempts{}, time.Time{}, time.Time{}, nil
 		m.logRead(result)
 	case signals.Observe:
+		m.checked(result.Sandbox)
+	case signals.Shrink:
+		m.Act, m.Accepted = Attempts{}, true
 		m.checked(result.Sandbox)
 	case signals.Update:
 		m.Act = Attempts{}
@@ -48,13 +52,17 @@ func (m *machine) taskDone(result signals.TaskDone) {
 
 func (m *machine) logRead(result signals.TaskDone) {
 	m.Log.Behind, m.Log.Retry = !result.Drained, Attempts{}
-	if m.Phase == Loading || m.Phase == Closed {
+	if m.Phase == Loading || m.Phase == Closed || m.Phase == Dozing && m.Facts.State != events.StateDozing {
 		m.followRecord()
 	}
 	switch {
 	case m.Phase == Closing || m.Phase == Closed:
 	case m.Phase == Asleep && m.Notice != nil:
 		// The session fell asleep during the read. The next one announces that, and asks again.
+	case m.needsRunner(result.Want):
+		m.reachDozer()
+	case result.Want == signals.WantDoze:
+		m.becomeDozing()
 	case result.Want == signals.WantClose:
 		m.becomeClosing(result.Why)
 	case result.Want == signals.WantSuspend && m.Phase != Suspending:
@@ -103,6 +111,9 @@ func (m *machine) taskFailed(failure signals.TaskFailed) {
 	case task.Kind == signals.Observe && failure.Fault == signals.FaultRefused:
 		// The next start meets the same refusal, and has someone to tell.
 		m.Doubt = false
+	case task.Kind == signals.Shrink:
+		// The session dozes on at its full size.
+		m.Accepted = failure.Fault == signals.FaultRefused
 	case task.Kind == signals.Observe:
 		// Time with an unreadable cluster is not held against work that may be running.
 		m.Deadline = time.Time{}

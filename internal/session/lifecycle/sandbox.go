@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -75,6 +76,10 @@ func (m *machine) observed(report sandbox.Status) {
 		return
 	}
 	awaited := m.Phase.awaited()
+	if m.Phase == Dozing {
+		m.Stirred = m.Stirred || m.shaken(report)
+		return
+	}
 	m.Stirred = m.Stirred || m.Facts.Workspace != "" && (m.lostWorkspace(report) || isRunning(report))
 	switch {
 	case awaited == "":
@@ -110,7 +115,10 @@ func (m *machine) surprising(report sandbox.Status) bool {
 
 // checked handles the read that settles a doubt.
 func (m *machine) checked(status sandbox.Status) {
-	served := m.Sandbox.PodUID
+	served, dozes := m.Sandbox.PodUID, m.Facts.State == events.StateDozing
+	if dozes {
+		served = m.Facts.Pod
+	}
 	m.Sandbox, m.Doubt = status, false
 	switch {
 	case m.lostWorkspace(status):
@@ -127,6 +135,11 @@ func (m *machine) checked(status sandbox.Status) {
 		why := signals.Why{Reason: signals.ReasonPodLost, Message: status.Message}
 		if status.Ended.PodUID == served {
 			why.Message = cmp.Or(status.Ended.Message, why.Message)
+		}
+		if dozes {
+			// The controller makes another pod, which has nothing to keep.
+			m.becomeSuspending(why)
+			return
 		}
 		// The deadline is kept, so that a pod that dies as often as it starts ends in failure.
 		deadline := m.Deadline

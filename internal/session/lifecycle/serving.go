@@ -13,7 +13,7 @@ func (m *machine) mayServe() bool {
 	if m.Version < 2 || m.Notice != nil || m.Log.Retry.Failures > 0 {
 		return false
 	}
-	return m.Phase == Loading || m.Phase == Closed || m.Phase == Asleep && m.Facts.Workspace == ""
+	return m.Phase == Loading || m.Phase == Closed || m.Phase == Asleep && m.Facts.Workspace == "" || m.Phase == Dozing && !m.Doubt
 }
 
 // serving makes a Serve of the task in flight, unless that is known already or it is another.
@@ -23,7 +23,7 @@ func (m *machine) serving(news signals.Serving) {
 	}
 	task := *m.Task
 	task.Kind = signals.Serve
-	m.Task, m.Facts = &task, news.Facts
+	m.Task, m.Facts, m.Evict = &task, news.Facts, nil
 	m.becomeAwake(news.Sandbox)
 	if m.Facts.IdleTimeout > 0 {
 		m.IdleAt = task.PlannedAt.Add(m.Facts.IdleTimeout)

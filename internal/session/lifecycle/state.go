@@ -32,6 +32,7 @@ const (
 	Queued     Phase = "queued"
 	Starting   Phase = "starting"
 	Awake      Phase = "awake"
+	Dozing     Phase = "dozing"
 	Suspending Phase = "suspending"
 	Asleep     Phase = "asleep"
 	Failed     Phase = "failed"
@@ -83,6 +84,8 @@ type State struct {
 	Nudging bool      `json:"nudging,omitempty"`
 	NudgeAt time.Time `json:"nudgeAt,omitzero"`
 
+	// Evict is why a dozer has been asked to make room.
+	Evict *signals.Why `json:"evict,omitempty"`
 	// Cancelled says that the workflow was cancelled and the session is not yet closing.
 	Cancelled bool `json:"cancelled,omitempty"`
 	// Yielding says that this run is to end as soon as nothing is in flight.

@@ -43,6 +43,9 @@ func (m *machine) plan() {
 
 func (m *machine) planTask() {
 	m.Doubt = m.Doubt || m.Stirred && (m.Phase == Asleep || m.Phase == Failed)
+	if m.Phase == Dozing {
+		m.planDoze()
+	}
 	// A runner that can be reached first gets to cancel its work and report on it.
 	if why := m.closeDue(); why != nil && (m.Phase != Awake || m.Doubt) {
 		m.becomeClosing(*why)
@@ -57,7 +60,7 @@ func (m *machine) planTask() {
 		m.launch(signals.Triage)
 		return
 	}
-	if at := m.Facts.AlarmAt; !at.IsZero() && m.Phase != Closing && m.due(at) && m.due(m.Alarm.At) {
+	if at := m.Facts.AlarmAt; !at.IsZero() && m.Phase != Closing && !m.thawing() && m.due(at) && m.due(m.Alarm.At) {
 		m.launch(signals.Alarm)
 		return
 	}
@@ -81,6 +84,8 @@ func (m *machine) phaseTask() signals.TaskKind {
 		return signals.Observe
 	case m.Phase == Awake:
 		return signals.Serve
+	case m.Phase == Dozing && !m.Accepted && !m.Log.Unread:
+		return signals.Shrink
 	case m.Phase == Failed && !m.Accepted:
 		return signals.Release
 	case m.Phase == Asleep && m.Facts.Amended && !m.Log.Unread:
@@ -101,12 +106,16 @@ func (m *machine) launch(kind signals.TaskKind) {
 	}
 	switch kind {
 	case signals.Triage:
-		task.SkipTo, task.MayServe = m.Log.startReading(), m.mayServe()
+		task.SkipTo, task.MayServe, task.Evict = m.Log.startReading(), m.mayServe(), m.Evict
+		if task.MayDoze = task.MayServe; task.MayServe && m.Phase == Dozing {
+			task.Sandbox = m.Sandbox
+		}
 	case signals.Queue:
 		task.SkipTo = m.Log.startReading()
 	case signals.Serve:
 		task.SkipTo, task.Sandbox, task.Close = m.Log.startReading(), m.Sandbox, m.closeDue()
 		task.IdleTimeout, task.CloseAt = m.Facts.IdleTimeout, m.Facts.CloseAt
+		task.MayDoze, task.Evict = m.Version >= 2, m.Evict
 		m.armIdleTimer()
 	case signals.Update, signals.Alarm:
 	default:
@@ -201,7 +210,9 @@ type Effects struct {
 func (m *machine) apply(in signals.Input) {
 	switch in := in.(type) {
 	case signals.Doorbell:
-		m.Log.ring(in)
+		if m.Log.ring(in); in.Evict != nil && (m.Phase == Dozing || m.Phase == Loading) {
+			m.Evict = in.Evict
+		}
 	case signals.Observed:
 		m.observed(sandbox.Status(in))
 	case signals.Cancelled:

@@ -14,6 +14,9 @@ func (m *machine) enter(phase Phase, why signals.Why) {
 	m.Phase, m.Why = phase, why
 	m.Act, m.Deadline, m.IdleAt = Attempts{}, time.Time{}, time.Time{}
 	m.Accepted, m.Doubt, m.Early = false, false, nil
+	if phase != Dozing && phase != Loading && phase != Awake {
+		m.Evict = nil
+	}
 }
 
 func (m *machine) announce(state events.State) {
@@ -47,6 +50,19 @@ func (m *machine) becomeAwake(status sandbox.Status) {
 	deadline := m.Deadline
 	m.enter(Awake, signals.Why{})
 	m.Sandbox, m.Deadline = status, deadline
+}
+
+// becomeDozing announces nothing, as Serve has. Shrink reads the sandbox, so no earlier report matters.
+func (m *machine) becomeDozing() {
+	m.enter(Dozing, m.Facts.Why)
+	m.Log.Unread, m.Stirred, m.Act.At = true, false, m.now.Add(shrinkAfter)
+}
+
+// reachDozer has a Serve task attach to a dozer's runner. To users it dozes until that says otherwise.
+func (m *machine) reachDozer() {
+	doubt := m.Doubt || m.Stirred
+	m.enter(Awake, signals.Why{})
+	m.Doubt, m.IdleAt = doubt, m.now.Add(m.Facts.IdleTimeout)
 }
 
 func (m *machine) becomeSuspending(why signals.Why) {
@@ -96,6 +112,8 @@ func (m *machine) followRecord() {
 		phase = Starting
 	case state.TakesWork():
 		phase = Awake
+	case state == events.StateDozing && m.Version >= 2:
+		phase = Dozing
 	case state == events.StateSuspending:
 		phase = Suspending
 	case state == events.StateFailed:
@@ -105,5 +123,5 @@ func (m *machine) followRecord() {
 	}
 	m.enter(phase, m.Facts.Why)
 	// Reports from while there was no workflow are not sent again.
-	m.Doubt = phase == Awake || phase == Asleep && m.Facts.Workspace != ""
+	m.Doubt = phase == Awake || phase == Dozing || phase == Asleep && m.Facts.Workspace != ""
 }

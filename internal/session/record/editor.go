@@ -106,6 +106,7 @@ func (e *Editor) Facts(facts signals.Facts) signals.Facts {
 	facts.Ref, facts.Workspace, facts.Pod = e.Ref(e.Task.Address), e.Workspace, e.Pod
 	facts.Storage, facts.Ephemeral, facts.Amended = e.Storage, e.Ephemeral, e.Amended && e.AmendAt.IsZero()
 	facts.IdleTimeout, facts.CloseAt = e.IdleTimeout, e.LifetimeEnd()
+	facts.SuspendAt, facts.Frozen = e.SuspendAt, e.Dozes() && len(e.Unfinished) > 0
 	facts.AlarmAt = Earliest(e.AlarmAt(), e.SleepEnd(), e.NextAmend())
 	return facts
 }

@@ -37,8 +37,9 @@ type Entry struct {
 	// HandedAt is when it was, and Span the traceparent that the work was given, if traces are on.
 	HandedAt time.Time `json:"handedAt,omitzero"`
 	Span     string    `json:"span,omitempty"`
-	// Deadline is when the command's timeout runs out.
-	Deadline time.Time `json:"deadline,omitzero"`
+	// Deadline is when the command's timeout runs out, if the session dozes no more than it had, which is Dozed.
+	Deadline time.Time     `json:"deadline,omitzero"`
+	Dozed    time.Duration `json:"dozed,omitempty"`
 	// LetSleep marks background work that a suspend may end.
 	LetSleep bool `json:"letSleep,omitempty"`
 	// Cancel says that the work is to be stopped, and why.

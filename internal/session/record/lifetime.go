@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // LifetimeEnd is when the session's lifetime runs out, or zero if it has none.
 func (r *Record) LifetimeEnd() time.Time {
@@ -17,13 +20,18 @@ func (r *Record) Sleeps() bool {
 
 // SleepEnd is when the session will have slept for as long as it may, or zero.
 func (r *Record) SleepEnd() time.Time {
-	if r.MaxAsleep == 0 || !r.Sleeps() {
+	if r.MaxAsleep == 0 || !r.Rests() {
 		return time.Time{}
 	}
-	if r.WantedAt.After(r.ChangedAt) {
-		return r.WantedAt.Add(r.MaxAsleep)
+	return r.SleptSince().Add(r.MaxAsleep)
+}
+
+// SleptSince is the time from which a sleep counts. A doze is part of it.
+func (r *Record) SleptSince() time.Time {
+	if since := cmp.Or(r.DozedAt, r.ChangedAt); since.After(r.WantedAt) {
+		return since
 	}
-	return r.ChangedAt.Add(r.MaxAsleep)
+	return r.WantedAt
 }
 
 // ClosesAt is when a timer closes the session if no more events come, or zero if that is not
@@ -46,7 +54,10 @@ func (r *Record) LastsUntil(now time.Time) time.Time {
 	if r.MaxAsleep == 0 {
 		return r.LifetimeEnd()
 	}
-	end := Earliest(r.SleepEnd(), now.Add(r.MaxAsleep))
+	end := now.Add(r.MaxAsleep)
+	if r.Rests() || !r.DozedAt.IsZero() {
+		end = Earliest(end, r.SleptSince().Add(r.MaxAsleep))
+	}
 	for _, alarm := range r.Alarms {
 		if next := alarm.At.Add(r.MaxAsleep); !alarm.At.After(end) && next.After(end) {
 			end = next

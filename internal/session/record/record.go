@@ -53,6 +53,7 @@ type Life struct {
 	Inherited   uint64            `json:"inherited,omitempty"`
 	Profile     string            `json:"profile,omitempty"`
 	IdleTimeout time.Duration     `json:"idleTimeout,omitempty"`
+	DozeFor     time.Duration     `json:"dozeFor,omitempty"`
 	MaxLifetime time.Duration     `json:"maxLifetime,omitempty"`
 	MaxAsleep   time.Duration     `json:"maxAsleep,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
@@ -91,9 +92,20 @@ type Life struct {
 	// Runner is the id of the runner's process.
 	Runner string `json:"runner,omitempty"`
 	Pin    Pin    `json:"pin,omitzero"`
-	// Awake is the time with a pod and Asleep the time suspended, up to the last change of state.
+	// Dozed is the time dozing, Awake all other time with a pod, and Asleep the time suspended, up to
+	// the last change of state.
 	Awake  time.Duration `json:"awake,omitempty"`
+	Dozed  time.Duration `json:"dozed,omitempty"`
 	Asleep time.Duration `json:"asleep,omitempty"`
+
+	// DozedAt is when the present sleep began, if that was with a doze. SuspendAt is when the doze ends.
+	DozedAt   time.Time `json:"dozedAt,omitzero"`
+	SuspendAt time.Time `json:"suspendAt,omitzero"`
+	// Node is where the session last dozed. Shrunk says that its pod may lack its requests since.
+	Node   string `json:"node,omitempty"`
+	Shrunk bool   `json:"shrunk,omitempty"`
+	// Moving says why it is to suspend at its next quiet moment.
+	Moving string `json:"moving,omitempty"`
 
 	// ActiveAt is when the idle period began.
 	ActiveAt time.Time `json:"activeAt,omitzero"`
@@ -142,6 +154,7 @@ type Refusal struct {
 type Stop struct {
 	Key   string `json:"key"`
 	Close bool   `json:"close,omitempty"`
+	Doze  bool   `json:"doze,omitempty"`
 }
 
 // Owed is a result for the ledger entry with a key.
@@ -172,6 +185,7 @@ func (r *Record) Status(address events.Address) (status events.Status, ok bool) 
 		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
 		MaxAsleep: events.Duration(r.MaxAsleep), OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, ClosesAt: r.ClosesAt(),
 		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),
+		DozeFor: events.Duration(r.DozeFor), Dozed: events.Duration(r.Dozed.Round(time.Millisecond)), SuspendsAt: r.SuspendAt, Moving: r.Moving,
 		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms, WaitingFor: r.WaitingFor,
 	}, r.Change.State != ""
 }

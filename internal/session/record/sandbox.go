@@ -27,6 +27,7 @@ type Call string
 const (
 	Create  Call = "create"
 	Resume  Call = "resume"
+	Shrink  Call = "shrink"
 	Suspend Call = "suspend"
 	Delete  Call = "delete"
 	// Discard deletes a sandbox that was never used. [Editor.Discarded] answers it.
@@ -44,6 +45,8 @@ func (e *Editor) Call() Call {
 		return Resume
 	case kind == signals.Start:
 		return Create
+	case kind == signals.Shrink:
+		return Shrink
 	case kind == signals.Suspend, kind == signals.Release && used:
 		return Suspend
 	case kind == signals.Release:
@@ -113,10 +116,10 @@ func (e *Editor) AmendFailed(now time.Time) {
 	e.AmendAt, e.unsaved = e.Clock(now).UTC().Add(e.AmendPause), true
 }
 
-// NextAmend is when a session without a pod is next to try, or zero.
+// NextAmend is when a session at rest is next to try, or zero.
 func (r *Record) NextAmend() time.Time {
 	switch {
-	case !r.Amended || !r.Sleeps():
+	case !r.Amended || !r.Rests():
 		return time.Time{}
 	case r.AmendAt.IsZero():
 		return r.ChangedAt
@@ -124,7 +127,7 @@ func (r *Record) NextAmend() time.Time {
 	return r.AmendAt
 }
 
-// Restarted reports whether a runner's process is new in the pod that the session is awake in.
+// Restarted reports whether a runner's process is new in the pod that the session is awake or dozing in.
 func (e *Editor) Restarted(process string) bool {
-	return e.Runner != "" && e.Runner != process && e.Pod == e.Task.Sandbox.PodUID && e.Change.State.TakesWork()
+	return e.Runner != "" && e.Runner != process && e.Pod == e.Task.Sandbox.PodUID && (e.Change.State.TakesWork() || e.Dozes())
 }

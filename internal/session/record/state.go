@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session/signals"
@@ -52,11 +53,15 @@ func (e *Editor) Announce(now time.Time, state events.State, why signals.Why) {
 
 func (e *Editor) change(now time.Time, state events.State, why signals.Why) {
 	change, spent := &e.Change, max(0, now.Sub(e.ChangedAt))
-	if change.State.HasPod() {
+	switch {
+	case e.Dozes():
+		e.Dozed += spent
+	case change.State.HasPod():
 		e.Awake += spent
-	} else if change.State == events.StateSuspended {
+	case change.State == events.StateSuspended:
 		e.Asleep += spent
 	}
+	e.leaveDoze(state)
 	change.Previous, change.State = change.State, state
 	change.Reason, change.Message = why.Reason, why.Message
 	switch state {
@@ -93,16 +98,22 @@ func (e *Editor) conclude(notice *signals.Notice, waiting uint64) {
 		for _, key := range e.Unfinished {
 			e.Owed = append(e.Owed, Owed{Key: key, Result: events.Result{Outcome: events.OutcomeLost, Message: message}})
 		}
-		e.Unfinished, e.Wake = nil, false
+		e.Unfinished = nil
 	}
 
 	switch why := notice.Why; notice.State {
-	case events.StateSuspended:
+	case events.StateSuspending:
+		if e.Change.Previous == events.StateDozing {
+			// Work that could be cancelled has been. The rest is not worth a new pod to ask about.
+			lose(strings.TrimSuffix("the sandbox went away while the session dozed: "+ClipTo(why.Message, maxKeptMessage), ": "))
+		}
+	case events.StateDozing, events.StateSuspended:
 		stopped(events.Result{Outcome: events.OutcomeOK})
 	case events.StateFailed:
 		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: why.Reason, Message: ClipTo(why.Message, maxKeptMessage)})
 		if why.Reason != signals.ReasonSuspendFailed {
 			lose("the sandbox went away and did not come back")
+			e.Wake = false
 			if e.Refusal == nil || e.Refusal.Reason != events.ReasonSessionClosed || e.Refusal.Through <= e.Input.Sequence {
 				e.Refusal = &Refusal{Through: waiting, Reason: why.Reason, Message: why.Message}
 			}
@@ -111,7 +122,7 @@ func (e *Editor) conclude(notice *signals.Notice, waiting uint64) {
 		stopped(events.Result{Outcome: events.OutcomeCancelled, Message: "the session was closed first"})
 		lose("the sandbox was deleted before it reported an outcome")
 		e.Shed()
-		e.Open, e.Hostname = false, ""
+		e.Open, e.Wake, e.Hostname = false, false, ""
 		e.NoteClose(e.ChangedAt)
 	}
 }

@@ -18,6 +18,7 @@ const (
 	ReasonExternal      = "external"
 	ReasonWorkspaceLost = "workspace_lost"
 	ReasonRunnerUpgrade = "runner_upgrade"
+	ReasonNoRoom        = "no_room"
 	ReasonQuota         = events.ReasonQuota
 	ReasonStartFailed   = events.ReasonStartFailed
 	ReasonSuspendFailed = "suspend_failed"
@@ -45,11 +46,14 @@ type Facts struct {
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Amended says that the sandbox has yet to be given the session's new labels or lifetime.
 	Amended bool `json:"amended,omitempty"`
+	// Frozen says that the session dozes with work that has no result.
+	Frozen bool `json:"frozen,omitempty"`
 
-	// IdleTimeout, CloseAt and AlarmAt are zero when their timer is off.
+	// IdleTimeout, CloseAt, AlarmAt and SuspendAt are zero when their timer is off.
 	IdleTimeout  time.Duration `json:"idleTimeout,omitempty"`
 	CloseAt      time.Time     `json:"closeAt,omitzero"`
 	AlarmAt      time.Time     `json:"alarmAt,omitzero"`
+	SuspendAt    time.Time     `json:"suspendAt,omitzero"`
 	StartTimeout time.Duration `json:"startTimeout,omitempty"`
 
 	FallbackRead     time.Duration `json:"fallbackRead,omitempty"`

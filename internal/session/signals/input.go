@@ -22,6 +22,8 @@ type Doorbell struct {
 	Floor uint64 `json:"floor,omitempty"`
 	// TraceParent is that of the burst's first event.
 	TraceParent string `json:"traceParent,omitempty"`
+	// Evict, if set, is why a dozer is to suspend, to make room. There are then no events.
+	Evict *Why `json:"evict,omitempty"`
 }
 
 // Observed is a watcher's report. It may be late, repeated or out of order.
@@ -57,6 +59,8 @@ const (
 	WantSandbox Want = "sandbox"
 	WantSuspend Want = "suspend"
 	WantClose   Want = "close"
+	// WantDoze says that the runner is frozen, and that the record shows it.
+	WantDoze Want = "doze"
 	// WantSlot says that a sandbox is wanted and the tenant has as many awake as it may.
 	WantSlot Want = "slot"
 	// WantFailure says that the wait for a slot has gone on too long.

@@ -20,6 +20,8 @@ const (
 	Serve TaskKind = "Serve"
 	// Start creates or resumes the sandbox.
 	Start TaskKind = "Start"
+	// Shrink cuts the requests of a dozer's pod, and reads the sandbox's status.
+	Shrink TaskKind = "Shrink"
 	// Suspend asks for the pod to go.
 	Suspend TaskKind = "Suspend"
 	// Delete asks for the sandbox and its workspace to go.
@@ -36,7 +38,7 @@ const (
 
 // TaskKinds lists the tasks.
 func TaskKinds() []TaskKind {
-	return []TaskKind{Triage, Queue, Serve, Start, Suspend, Delete, Release, Observe, Update, Alarm}
+	return []TaskKind{Triage, Queue, Serve, Start, Shrink, Suspend, Delete, Release, Observe, Update, Alarm}
 }
 
 // Task is one attempt at something.
@@ -53,7 +55,11 @@ type Task struct {
 	SkipTo uint64 `json:"skipTo,omitempty"`
 	// MayServe gives a Triage leave to go on as Serve, if a sandbox is wanted and one is at hand.
 	MayServe bool `json:"mayServe,omitempty"`
-	// Sandbox is the one that Serve attaches to.
+	// MayDoze is false in a run of the lifecycle that knows nothing of dozing.
+	MayDoze bool `json:"mayDoze,omitempty"`
+	// Evict, if set, is why a dozer is to suspend unless an event wakes it.
+	Evict *Why `json:"evict,omitempty"`
+	// Sandbox is the one that Serve attaches to. For a Triage with leave, it is a dozer's.
 	Sandbox sandbox.Status `json:"sandbox,omitzero"`
 	// IdleTimeout and CloseAt are the timers that are set. Serve returns if they are not the record's.
 	IdleTimeout time.Duration `json:"idleTimeout,omitempty"`

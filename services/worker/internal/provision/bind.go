@@ -50,9 +50,10 @@ func (s *Sandbox) Setup() wire.Setup {
 }
 
 // Connect attaches to the runner. A pooled sandbox that fails the bind check is turned down, and
-// gives no client.
-func (s *Sandbox) Connect(ctx context.Context, setup wire.Setup) (client *wire.Client, welcome wire.Welcome, err error) {
+// gives no client. A dozer's processes go on, unless they are to be kept frozen.
+func (s *Sandbox) Connect(ctx context.Context, setup wire.Setup, keepFrozen bool) (client *wire.Client, welcome wire.Welcome, err error) {
 	h := s.hold
+	s.keepFrozen = keepFrozen
 	if h.Task.Sandbox.Volatile && !h.Ephemeral && h.Workspace == "" {
 		return nil, welcome, hold.Refused(errVolatile)
 	}
@@ -152,6 +153,7 @@ func (s *Sandbox) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire
 	defer cancel()
 	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
 		Owner: fmt.Sprintf("%s/%d", s.hold.Address, s.hold.Incarnation), PodUID: s.hold.Task.Sandbox.PodUID, Fence: s.hold.Task.Fence, Setup: setup,
+		KeepFrozen: s.keepFrozen,
 	})
 	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// A new pod is attached to only once it has an identity. A pod in use that loses its identity is
+// A new pod is attached to, and a dozer thawed, only once it has an identity. A pod in use that loses its identity is
 // given another, and meanwhile its work goes on and new work waits.
 
 // lease is what Serve knows of its pod's identity.
@@ -42,7 +42,7 @@ func (s *Sandbox) newPod() bool { return s.hold.Pod != s.hold.Task.Sandbox.PodUI
 // identify makes one attempt. The wait is spread over tasks, so that a close is heard in between.
 func (s *Sandbox) identify(ctx context.Context) error {
 	profile := s.hold.Resolve()
-	if !s.newPod() {
+	if thaws := s.hold.Dozes() && !s.keepFrozen; !s.newPod() && !thaws {
 		return nil
 	}
 	if err := s.Egress.Check(profile); err != nil {

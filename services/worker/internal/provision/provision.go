@@ -37,6 +37,8 @@ type Sandbox struct {
 	lease    lease
 	// late is that of the last [reach.Conn].
 	late <-chan record.Pin
+	// keepFrozen says that the task attaches to a dozer without thawing it.
+	keepFrozen bool
 	// marked gives the outcome of marking the spare that this task has taken.
 	marked <-chan error
 }
@@ -92,6 +94,8 @@ func (s *Sandbox) call(ctx context.Context) (sandbox.Status, error) {
 		return s.create(ctx)
 	case record.Resume:
 		return provided(s.Provider.Resume(ctx, s.ref(), task.Fence))
+	case record.Shrink:
+		return s.shrink(ctx)
 	case record.Suspend:
 		return provided(s.Provider.Suspend(ctx, s.ref(), task.Fence))
 	case record.Discard:
@@ -115,7 +119,7 @@ func (s *Sandbox) observe(ctx context.Context) (sandbox.Status, error) {
 		status.Phase = sandbox.PhasePending
 	}
 	podLost := status.Phase != sandbox.PhaseReady || status.PodUID != s.hold.Pod
-	if evicter, ok := s.Provider.(sandbox.Evicter); ok && err == nil && podLost && s.hold.Change.State.TakesWork() {
+	if evicter, ok := s.Provider.(sandbox.Evicter); ok && err == nil && podLost && (s.hold.Change.State.TakesWork() || s.hold.Dozes()) {
 		// An eviction also ends the pod's containers, and is the better explanation.
 		status.Ended = cmp.Or(evicter.Eviction(ctx, s.ref(), s.hold.Pod), status.Ended)
 	}

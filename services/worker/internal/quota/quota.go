@@ -1,5 +1,5 @@
 // Package quota holds a tenant to its numbers of open and of awake sessions, and makes room for one
-// that is queued.
+// that is queued, or whose node is full.
 package quota
 
 import (
@@ -50,6 +50,8 @@ type Config struct {
 	Nudge func(context.Context, signals.Nudge) (signals.Nudged, error)
 	// Rouse has a session's workflow look at its record, and starts it if need be.
 	Rouse func(context.Context, events.Address) error
+	// Evict has a session suspend if it dozes.
+	Evict func(context.Context, events.Address, signals.Why) error
 	// Stopping is closed when the worker is to stop.
 	Stopping <-chan struct{}
 }
@@ -64,11 +66,13 @@ type Candidacy struct {
 	place int
 	// roused are the holders that this task has had look at themselves.
 	roused map[string]bool
+	// evicted has when it last asked each dozer to suspend.
+	evicted map[string]time.Time
 }
 
 // NewCandidacy takes no ticket yet.
 func NewCandidacy(h *hold.Hold, config Config) *Candidacy {
-	return &Candidacy{config: config, hold: h, began: time.Now(), roused: map[string]bool{}}
+	return &Candidacy{config: config, hold: h, began: time.Now(), roused: map[string]bool{}, evicted: map[string]time.Time{}}
 }
 
 // Seek says what a session that needs a sandbox is to do next.
@@ -97,10 +101,11 @@ func (c *Candidacy) Seek(ctx context.Context) (want signals.Want, why signals.Wh
 	return want, why, err
 }
 
-// makeRoom asks the longest-idle session to suspend, leaving to those ahead in the queue the
-// slots that are about to be free and the sessions that they will pick.
+// makeRoom asks the oldest dozer to suspend, or else the longest-idle session. It leaves to those
+// ahead in the queue the slots that are about to be free and the sessions that they will pick.
 func (c *Candidacy) makeRoom(ctx context.Context, ahead []string) error {
 	var evictions []signals.Nudge
+	var dozers []dozer
 	pick := c.place
 	for _, name := range ahead {
 		address := events.Address{Tenant: c.hold.Address.Tenant, Session: name}
@@ -115,11 +120,17 @@ func (c *Candidacy) makeRoom(ctx context.Context, ahead []string) error {
 			pick--
 		case (state == events.StateSuspending || state == events.StateClosing) && time.Since(record.ChangedAt) < stuckAfter:
 			pick--
+		case record.Dozes():
+			dozers = append(dozers, dozer{address, record.ChangedAt})
 		case state == events.StateIdle && !record.Ephemeral:
 			evictions = append(evictions, signals.Nudge{Address: address, Fence: record.Fence, Evict: true, IdleSince: record.ActiveAt})
 		}
 	}
-	if pick < 0 || pick >= len(evictions) {
+	if slices.SortFunc(dozers, oldestFirst); pick >= 0 && pick < len(dozers) {
+		c.evict(ctx, dozers[pick].address)
+		return nil
+	}
+	if pick -= len(dozers); pick < 0 || pick >= len(evictions) {
 		return nil
 	}
 	slices.SortFunc(evictions, func(a, b signals.Nudge) int { return a.IdleSince.Compare(b.IdleSince) })
@@ -133,6 +144,17 @@ func (c *Candidacy) makeRoom(ctx context.Context, ahead []string) error {
 		}
 	}
 	return nil
+}
+
+func (c *Candidacy) evict(ctx context.Context, address events.Address) {
+	if time.Since(c.evicted[address.Session]) < time.Second {
+		return
+	}
+	c.evicted[address.Session] = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, maxPoll)
+	defer cancel()
+	why := signals.Why{Reason: signals.ReasonQuota, Message: "it had dozed the longest, and another session was queued"}
+	_ = c.config.Evict(ctx, address, why) // it is asked again for as long as it dozes
 }
 
 func (c *Candidacy) rouse(ctx context.Context, address events.Address) {

@@ -67,7 +67,7 @@ func (p *pass) account(ctx context.Context, address events.Address, rec *record.
 // notify tells a session at rest that its sandbox is gone. No watcher reports a deletion from
 // while it was down, and only a session at rest would not notice.
 func (p *pass) notify(ctx context.Context, address events.Address, rec *record.Record) error {
-	if !rec.Sleeps() {
+	if !rec.Rests() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, judgeTimeout)

@@ -82,7 +82,7 @@ func (r *relay) take(call bus.Call) {
 }
 
 func (r *relay) carry(call bus.Call, s *session) error {
-	client, err := call.Answer(s.active.Raise)
+	client, err := call.Answer(s.stir)
 	if err != nil {
 		return err
 	}
@@ -111,14 +111,14 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 	if err := reachable(rec); err != nil {
 		return nil, err
 	}
-	s.active.Raise()
+	s.stir()
 	link, err := s.linkTo(ctx, r.Runners, rec)
 	if errors.Is(err, sandbox.ErrRefused) {
 		return nil, tunnel.Errorf(tunnel.Invalid, "the worker may not reach the sandbox: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	runner, err := link.Open(ctx, orderFor(request, s.address, rec), s.active.Raise)
+	runner, err := link.Open(ctx, orderFor(request, s.address, rec), s.stir)
 	switch tunnel.CodeOf(err) {
 	case tunnel.NotFound, tunnel.Closed, tunnel.Asleep:
 		// Only the record speaks for the session.

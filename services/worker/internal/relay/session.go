@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/await"
@@ -21,7 +22,11 @@ type session struct {
 	address events.Address
 	ctx     context.Context
 	end     context.CancelFunc
-	active  await.Flag
+	// active is raised by traffic, the last of which was at activeAt, in Unix nanoseconds.
+	active   await.Flag
+	activeAt atomic.Int64
+	// wake is the id of the last wake that was sent for it.
+	wake string
 
 	// tunnels and unused are guarded by the relay's lock.
 	tunnels int
@@ -103,7 +108,11 @@ func (s *session) reportActivity(streams *store.Store) {
 		case <-s.active:
 		}
 		streams.Touch(s.address)
-		await.Sleep(s.ctx, tunnel.BeatInterval)
+		s.thaw(s.ctx, streams)
+		// A doze that was beginning is in the record by the end of the pause.
+		if await.Sleep(s.ctx, tunnel.BeatInterval) && len(s.active) == 0 {
+			s.thaw(s.ctx, streams)
+		}
 	}
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 	// Facts are the record's as it is now. Tell gives them to the workflow of a Triage that goes on as Serve.
 	Facts func() signals.Facts
 	Tell  func(context.Context, events.Address, signals.Serving) error
+	// RoomOn returns a call that makes room on a node, and reports whether more is coming.
+	RoomOn func(node string) func(context.Context) (coming bool, err error)
 	// StreamTimeout is how long an attached runner may be silent.
 	StreamTimeout time.Duration
 	// Stopping is closed when the worker is to stop, so that Serve can return in good order.

@@ -30,7 +30,7 @@ const reconnectTime = 3 * time.Second
 func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 	switch e := effect.(type) {
 	case inbox.Attach:
-		return s.attach(ctx)
+		return s.attach(ctx, e.KeepFrozen)
 	case inbox.Start:
 		s.start(ctx, e)
 	case inbox.Upload:
@@ -50,6 +50,8 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 			e.Agreed, err = s.runner.Quiesce(ctx)
 			return err
 		})
+	case *inbox.Freeze:
+		return s.freeze(ctx, e)
 	case *inbox.AskUpgrade:
 		e.Possible = s.upgradePossible(ctx)
 	case inbox.Reply:
@@ -71,10 +73,10 @@ func call(ctx context.Context, what string, do func(context.Context) error) erro
 	return nil
 }
 
-func (s *server) attach(ctx context.Context) (err error) {
+func (s *server) attach(ctx context.Context, keepFrozen bool) (err error) {
 	var welcome wire.Welcome
 	s.setup = s.sandbox.Setup()
-	if s.runner, welcome, err = s.sandbox.Connect(ctx, s.setup); s.runner == nil {
+	if s.runner, welcome, err = s.sandbox.Connect(ctx, s.setup, keepFrozen); s.runner == nil {
 		return err
 	}
 	s.runner.LimitSilence(s.config.StreamTimeout)

@@ -34,7 +34,7 @@ type Sandbox interface {
 	Setup() wire.Setup
 	Env() map[string]string
 	// Connect attaches to the runner. It returns no client and no error if it has turned the sandbox down.
-	Connect(context.Context, wire.Setup) (*wire.Client, wire.Welcome, error)
+	Connect(ctx context.Context, setup wire.Setup, keepFrozen bool) (*wire.Client, wire.Welcome, error)
 	// FoundDirect reports, once, that to connect again would find a faster way.
 	FoundDirect() bool
 	// KeepIdentity looks at the pod's identity. If it needs another, it gives beside the work of
@@ -43,6 +43,8 @@ type Sandbox interface {
 	Hindrance() *inbox.Hindrance
 	// CanUpgrade reports whether a suspend and a resume would bring it another runner.
 	CanUpgrade(context.Context) (bool, error)
+	// Restorer returns a call that gives a thawed pod its requests back, on any goroutine.
+	Restorer() func(context.Context) error
 	// TryAmend gives the claim the session's labels and expiry, if that is due.
 	TryAmend(ctx context.Context, timeout time.Duration)
 }
@@ -62,6 +64,7 @@ type server struct {
 	starting bool
 	// headStart is the upload that has no event yet.
 	headStart *headStart
+	restoring restoring
 	// nudge is the one that is yet to be answered.
 	nudge *nats.Msg
 }
@@ -151,6 +154,7 @@ func (s *server) loop(ctx context.Context) (err error) {
 			if s.sandbox.FoundDirect() {
 				s.inbox.Yield()
 			}
+			s.restore(ctx)
 			err = s.keepIdentity(ctx)
 		case <-catalogChanged:
 			if catalogChanged = s.hold.Catalog.Changed(); !reflect.DeepEqual(s.setup, s.sandbox.Setup()) {

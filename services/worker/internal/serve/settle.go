@@ -24,8 +24,14 @@ func ServeOn(ctx context.Context, r *Reader, box Sandbox, status sandbox.Status)
 	return done, err
 }
 
-// settle tells the workflow of a Serve that began as a Triage. If it cannot, the task's result does.
+// settle does what a wake has not waited for.
 func (s *server) settle(ctx context.Context) {
+	s.tell(ctx)
+	s.restore(ctx)
+}
+
+// tell tells the workflow of a Serve that began as a Triage. If it cannot, the task's result does.
+func (s *server) tell(ctx context.Context) {
 	task := s.hold.Task
 	if !task.MayServe {
 		return
