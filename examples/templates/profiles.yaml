@@ -5,8 +5,8 @@ tenants:
 
 profiles:
   default: {}
-  python: {pool: lullwake-python}
-  node: {pool: lullwake-node}
+  python: {pool: lullwake-python, dozeFor: 1h}
+  node: {pool: lullwake-node, dozeFor: 1h}
   offline: {pool: lullwake-offline}
   ephemeral: {pool: lullwake-ephemeral, ephemeral: true, reopen: true}
   datasets: {pool: lullwake-datasets}

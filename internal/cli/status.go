@@ -111,6 +111,7 @@ func (a *app) printStatus(s events.Status) error {
 		"Reason:\t" + printable(s.Reason),
 		"Message:\t" + printable(s.Message),
 		"Waiting:\t" + waitText(s.WaitingFor),
+		"Moving:\t" + printable(s.Moving),
 		"Profile:\t" + printable(s.Profile),
 		"Sandbox:\t" + printable(s.Sandbox),
 		"Hostname:\t" + printable(s.Hostname),

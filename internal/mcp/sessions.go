@@ -30,6 +30,7 @@ type sessionInfo struct {
 	MaxAsleep   string            `json:"max_asleep" jsonschema:"How long it may sleep until it is closed; 0s is for ever"`
 	ClosesAt    string            `json:"closes_at,omitempty" jsonschema:"When a timer will close it and delete its files, if nothing else happens"`
 	WaitingFor  string            `json:"waiting_for,omitempty" jsonschema:"The commands that hold up a suspend or close, and every call behind it"`
+	Moving      string            `json:"moving,omitempty" jsonschema:"Why it will suspend, and its processes end, at its next quiet moment"`
 	Ephemeral   bool              `json:"ephemeral,omitempty" jsonschema:"It closes, and loses its files, where others would sleep"`
 	Hostname    string            `json:"hostname,omitempty"`
 	CPU         string            `json:"cpu,omitempty"`
@@ -42,7 +43,7 @@ func describe(s events.Status) sessionInfo {
 		Profile: s.Profile, Labels: s.Labels, OpenedAt: timestamp(s.OpenedAt),
 		IdleTimeout: s.IdleTimeout.String(), MaxLifetime: s.MaxLifetime.String(), MaxAsleep: s.MaxAsleep.String(),
 		WaitingFor: describeWait(s.WaitingFor), Ephemeral: s.Ephemeral, Hostname: s.Hostname,
-		CPU: string(s.Resources.CPU), Memory: s.Resources.Memory,
+		CPU: string(s.Resources.CPU), Memory: s.Resources.Memory, Moving: s.Moving,
 	}
 	if s.DozeFor > 0 {
 		info.DozeFor = s.DozeFor.String()

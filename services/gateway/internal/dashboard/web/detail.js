@@ -111,6 +111,7 @@ function showFacts({ settings, change }, now) {
     "Dozes for": open && settings.dozeFor && duration(parseDuration(settings.dozeFor)),
     Suspends: change.state === "dozing" && settings.suspendsAt && `in ${duration(Date.parse(settings.suspendsAt) - now)}`,
     Closes: open && closingText(settings, now),
+    Moving: open && settings.moving,
     Launch: launches[change.launch ?? ""],
     Sandbox: change.sandbox,
     CPU: settings.resources?.cpu,

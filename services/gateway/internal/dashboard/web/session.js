@@ -28,6 +28,7 @@ import { parseDuration } from "./text.js";
  * @property {string} maxLifetime
  * @property {string} [maxAsleep]
  * @property {string} [closesAt]
+ * @property {string} [moving]
  * @property {Wait} [waitingFor]
  * @property {string} openedAt
  * @property {string} changedAt
