@@ -25,6 +25,7 @@ func TestOnlyTheRunnersOwnContainersGetNewerImages(t *testing.T) {
 	const (
 		serve     = " " + RunnerPath + " serve"
 		install   = " lullwake-runner install /lullwake"
+		stay      = " lullwake-runner stay"
 		sidecar   = " lullwake-runner sidecar"
 		installer = "/initContainers/0/image"
 	)
@@ -37,6 +38,9 @@ func TestOnlyTheRunnersOwnContainersGetNewerImages(t *testing.T) {
 		"a new flag":               {"r1" + install + ";", "r2" + install + " -users=/users;", map[string]string{installer: "r2"}},
 		"another value":            {"r1" + install + " -users /a;", "r2" + install + " -users=/b;", map[string]string{installer: "r2"}},
 		"going back before a flag": {"r2" + install + " -users /users;", "r1" + install + ";", nil},
+		"staying":                  {"; r1" + stay + ", u1" + serve, "; r2" + stay + ", u2" + serve, map[string]string{"/containers/0/image": "r2"}},
+		"to one that stays":        {"r1" + install + " -users /users; u1" + serve, "; r2" + stay + ", u2" + serve, map[string]string{installer: "r2"}},
+		"going back before stay":   {"; r2" + stay + ", u1" + serve, "r1" + install + "; u1" + serve, nil},
 		"baked in":                 {"; u1" + serve, "; u2" + serve, nil},
 		"baked in, on PATH":        {"; u1 lullwake-runner serve", "; u2 lullwake-runner serve", nil},
 		"installer dropped":        {"r1" + install + "; u1" + serve, "; u2" + serve, nil},

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// RunnerPath is where a template's init container puts the runner.
+// RunnerPath is where a template's installer puts the runner.
 const RunnerPath = "/lullwake/lullwake-runner"
 
 const workspace = "/sandbox/workspace/"
@@ -50,7 +50,13 @@ func Volatile(pod corev1.PodSpec, claims ...string) bool {
 func NewerImages(pod, template corev1.PodSpec) map[string]string {
 	current := map[job]corev1.Container{}
 	for _, container := range slices.Concat(template.InitContainers, template.Containers) {
-		if job, ok := jobOf(container); ok {
+		job, ok := jobOf(container)
+		if ok {
+			current[job] = container
+		}
+		if job.subcommand == stay {
+			// An image that can stay also takes all that an init container is given.
+			job.subcommand, container.Args = install, []string{"--users"}
 			current[job] = container
 		}
 	}
@@ -79,6 +85,16 @@ func takesFlags(one, other corev1.Container) bool {
 	return !slices.ContainsFunc(flags(other), func(name string) bool { return !slices.Contains(flags(one), name) })
 }
 
+// The subcommands of the containers that run the runner's own image. An installer is an init
+// container that installs, or an ordinary one that stays and installs in its postStart hook.
+const install, stay, sidecar = "install", "stay", "sidecar"
+
+// Stays reports whether a container is an installer that lasts as long as its pod.
+func Stays(container corev1.Container) bool {
+	job, _ := jobOf(container)
+	return job.subcommand == stay
+}
+
 // job is what a container has the runner's program do.
 type job struct {
 	subcommand string
@@ -91,7 +107,7 @@ func jobOf(container corev1.Container) (job, bool) {
 	if name := path.Base(container.Image); len(container.Command) == 0 && strings.HasPrefix(name, program) {
 		argv = slices.Insert(argv, 0, program) // the entry point of the runner's image
 	}
-	if len(argv) < 2 || path.Base(argv[0]) != program || argv[1] != "install" && argv[1] != "sidecar" {
+	if len(argv) < 2 || path.Base(argv[0]) != program || !slices.Contains([]string{install, stay, sidecar}, argv[1]) {
 		return job{}, false
 	}
 	return job{subcommand: argv[1], folder: path.Dir(argv[0])}, true

@@ -11,7 +11,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -41,6 +40,7 @@ const usage = `Usage:
   lullwake-runner sweep [--root DIR]
   lullwake-runner probe (--listen | ADDRESS...)
   lullwake-runner install [--users DIR] DIR
+  lullwake-runner stay
 `
 
 // Main runs the runner with args, which leave out the program's name, and returns its exit code.
@@ -85,6 +85,8 @@ func Main(args []string) int {
 	case "install":
 		users := flags.String("users", "", "also write a passwd and a group file, which name this user, to the `folder`")
 		run, operands = func() error { return install(flags.Arg(0), *users) }, 1
+	case "stay":
+		run = stay
 	case "help", "-h", "--help":
 		fmt.Print(usage)
 		return 0
@@ -102,7 +104,7 @@ func Main(args []string) int {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", flags.Name(), err)
 		return 1
 	}
-	if args[0] == "serve" && os.Getpid() == 1 {
+	if (args[0] == "serve" || args[0] == "stay") && os.Getpid() == 1 {
 		// With 0, a pod that the kubelet evicts counts as Succeeded, and agent-sandbox never replaces it.
 		return 128 + int(syscall.SIGTERM)
 	}
@@ -133,35 +135,4 @@ func attach(socket string) error {
 
 func notListeningYet(err error) bool {
 	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN)
-}
-
-// install copies this program into dir, replacing even a copy that is running.
-func install(dir, users string) error {
-	if users != "" {
-		if err := writeUsers(users); err != nil {
-			return err
-		}
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	source, err := os.Open(self)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(dir, "."+binaryName+"-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = io.Copy(temp, source)
-	if err := errors.Join(err, temp.Chmod(0o755), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), filepath.Join(dir, binaryName))
 }

@@ -97,7 +97,7 @@ func newDeployment(t testing.TB, dir string) *Deployment {
 	// The default template stays as it is, since other tests use its pool.
 	installed, err := ns.Extensions.SandboxTemplates(ns.Name).Get(t.Context(), defaultTemplate, metav1.GetOptions{})
 	require.NoError(t, err)
-	images[release.Repository(release.Registry, "lullwake-runner")] = installed.Spec.PodTemplate.Spec.InitContainers[0].Image
+	images[release.Repository(release.Registry, "lullwake-runner")] = Installer(installed).Image
 	images["busybox"] = cluster.WorkloadImage
 	for repository, image := range images {
 		name, tag, _ := strings.Cut(image, ":")

@@ -119,6 +119,29 @@ func SandboxContainer(template *Template) *corev1.Container {
 	return ContainerOf(&template.Spec.PodTemplate.Spec, "sandbox")
 }
 
+// Installer returns the container of a template that brings the runner.
+func Installer(template *Template) *corev1.Container {
+	return ContainerOf(&template.Spec.PodTemplate.Spec, "install-runner")
+}
+
+// WithInitContainer is an edit that has an init container bring the runner and the users' files.
+func WithInitContainer(template *Template) {
+	pod, installer := &template.Spec.PodTemplate.Spec, *Installer(template)
+	installer.Command, installer.Lifecycle = []string{"lullwake-runner", "install", "--users", "/users", "/lullwake"}, nil
+	installer.VolumeMounts = append(installer.VolumeMounts, corev1.VolumeMount{Name: "users", MountPath: "/users"})
+	pod.InitContainers, pod.Containers = []corev1.Container{installer}, pod.Containers[1:]
+	users := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == "users" })
+	pod.Volumes[users].VolumeSource = corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+}
+
+// UseImagesOf gives a shipped pod the images that the cluster has, as a template of it does.
+func UseImagesOf(template *Template, pod *corev1.PodSpec) {
+	for i := range pod.Containers {
+		pod.Containers[i].Image = Installer(template).Image
+	}
+	ContainerOf(pod, "sandbox").Image = SandboxContainer(template).Image
+}
+
 // ContainerOf returns the container or init container with a name, which the pod must have.
 func ContainerOf(pod *corev1.PodSpec, name string) *corev1.Container {
 	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {

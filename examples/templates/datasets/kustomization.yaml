@@ -12,5 +12,5 @@ patches:
         path: /spec/podTemplate/spec/volumes/-
         value: {name: datasets, persistentVolumeClaim: {claimName: shared-datasets, readOnly: true}}
       - op: add
-        path: /spec/podTemplate/spec/containers/0/volumeMounts/-
+        path: /spec/podTemplate/spec/containers/1/volumeMounts/-
         value: {name: datasets, mountPath: /datasets, readOnly: true}

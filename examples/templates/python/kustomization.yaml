@@ -11,5 +11,5 @@ images:
 patches:
   - target: {kind: SandboxTemplate}
     patch: |
-      - {op: replace, path: /spec/podTemplate/spec/containers/0/resources/limits/memory, value: 1Gi}
+      - {op: replace, path: /spec/podTemplate/spec/containers/1/resources/limits/memory, value: 1Gi}
       - {op: replace, path: /spec/volumeClaimTemplates/0/spec/resources/requests/storage, value: 5Gi}

@@ -48,7 +48,7 @@ func TestPendingSandboxSaysWhy(t *testing.T) {
 		arrange func(*testing.T) (namespace, pool string)
 		message string
 	}{
-		"image":        {edited(func(template *harness.Template) { template.Spec.PodTemplate.Spec.Containers[0].Image = image }), image},
+		"image":        {edited(func(template *harness.Template) { harness.SandboxContainer(template).Image = image }), image},
 		"no node":      {edited(unschedulable), "didn't match Pod's node affinity/selector"},
 		"pod quota":    {noneOf(corev1.ResourcePods), "exceeded quota: none, requested: pods=1"},
 		"volume quota": {noneOf(corev1.ResourcePersistentVolumeClaims), "exceeded quota: none, requested: persistentvolumeclaims=1"},

@@ -41,7 +41,7 @@ func TestWarmPoolMemberIsOutdatedOnlyByItsTemplate(t *testing.T) {
 	}))
 	require.True(t, outdatedAfter(func(template *harness.Template) { template.Spec.Service = new(true) }))
 	require.False(t, outdatedAfter(func(template *harness.Template) { template.Spec.Service = nil }))
-	require.True(t, outdatedAfter(func(template *harness.Template) { template.Spec.PodTemplate.Spec.Containers[0].WorkingDir = "/tmp" }))
+	require.True(t, outdatedAfter(func(template *harness.Template) { harness.SandboxContainer(template).WorkingDir = "/tmp" }))
 }
 
 func TestOnDemandWarmPoolGoesWithItsTemplate(t *testing.T) {

@@ -17,13 +17,22 @@ import (
 
 func TestResumeTakesOnlyTheRunnerFromTheTemplate(t *testing.T) {
 	t.Parallel()
+	for name, layout := range map[string]func(*harness.Template){"as shipped": func(*harness.Template) {}, "born with an init container": harness.WithInitContainer} {
+		t.Run(name, func(t *testing.T) { resumeTakesOnlyTheRunner(t, layout) })
+	}
+}
+
+func resumeTakesOnlyTheRunner(t *testing.T, layout func(*harness.Template)) {
+	t.Parallel()
 	const missing = "localhost/lullwake-runner:missing"
 	c, ns := newCluster(t), harness.DefaultNamespace(t)
 	c.config.REST.Impersonate = newUser(t, workerRole, watcherRole)
 	h, provider := providertest.NewHarness(t, c.target()), c.provider()
+	var shipped corev1.PodSpec
 	h.Pool = ns.NewPool(0, func(template *harness.Template) {
-		template.Spec.PodTemplate.Spec.InitContainers[0].ImagePullPolicy = corev1.PullNever
-	})
+		harness.Installer(template).ImagePullPolicy = corev1.PullNever
+		template.Spec.PodTemplate.Spec.DeepCopyInto(&shipped)
+	}, layout)
 	first := h.Start(h.Ref("upgraded"))
 	h.Shell(first, "echo kept > file")
 
@@ -51,10 +60,11 @@ func TestResumeTakesOnlyTheRunnerFromTheTemplate(t *testing.T) {
 	born, want := pod(), pod()
 	require.False(t, canUpgrade())
 
-	want.InitContainers[0].Image, want.ImagePullSecrets = missing, []corev1.LocalObjectReference{{Name: "registry"}}
+	harness.ContainerOf(&want, "install-runner").Image, want.ImagePullSecrets = missing, []corev1.LocalObjectReference{{Name: "registry"}}
 	ns.EditTemplate(h.Pool, func(template *harness.Template) {
-		spec := &template.Spec.PodTemplate.Spec
-		spec.InitContainers[0].Image, spec.ImagePullSecrets, spec.Containers[0].Image = missing, want.ImagePullSecrets, "localhost/theirs:2"
+		template.Spec.PodTemplate.Spec = shipped
+		template.Spec.PodTemplate.Spec.ImagePullSecrets = want.ImagePullSecrets
+		harness.Installer(template).Image, harness.SandboxContainer(template).Image = missing, "localhost/theirs:2"
 	})
 	require.True(t, canUpgrade())
 	require.Equal(t, born, pod(), "asking changes nothing")

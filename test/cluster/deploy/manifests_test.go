@@ -151,7 +151,8 @@ func TestOpenShiftGetsNoFixedIDsAndItsDNSPort(t *testing.T) {
 		plain, rendered := render(t, overlay), renderWith(t, overlay, "openshift")
 		require.Regexp(t, fixed, plain)
 		rest := regexp.MustCompile(`(?m)^ *`+fixed+`.*\n`).ReplaceAllString(plain, "")
-		require.Equal(t, rest, rendered, "the ids go from %s, and nothing else", overlay)
+		rest = regexp.MustCompile(`(?m)^ *- mountPath: /etc/(passwd|group)\n(.*\n){3}`).ReplaceAllString(rest, "")
+		require.Equal(t, rest, rendered, "the ids and their names go from %s, and nothing else", overlay)
 
 		policies := all[networkingv1.NetworkPolicy](t, rendered, "NetworkPolicy")
 		at := slices.IndexFunc(policies, func(p networkingv1.NetworkPolicy) bool { return p.Name == "lullwake-to-dns-and-otlp" })

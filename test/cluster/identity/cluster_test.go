@@ -82,15 +82,10 @@ func (r *rig) readExample(example string) {
 // addPool installs an example under a name, changing only the images and where the broker is.
 func (r *rig) addPool(name, example string, replicas int32, edits ...func(*corev1.PodSpec)) {
 	r.ns.AddTemplate(name, func(template *harness.Template) {
-		installed := template.Spec.PodTemplate.Spec
-		template.Spec = *r.examples[example].Spec.DeepCopy()
+		spec := r.examples[example].Spec.DeepCopy()
+		harness.UseImagesOf(template, &spec.PodTemplate.Spec)
+		template.Spec = *spec
 		pod := &template.Spec.PodTemplate.Spec
-		images := map[string]string{pod.InitContainers[0].Image: installed.InitContainers[0].Image, pod.Containers[0].Image: installed.Containers[0].Image}
-		for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-			for i := range containers {
-				containers[i].Image = images[containers[i].Image]
-			}
-		}
 		require.Len(r.t, template.Spec.NetworkPolicy.Egress, 1)
 		rule := &template.Spec.NetworkPolicy.Egress[0]
 		rule.To = []networkingv1.NetworkPolicyPeer{{IPBlock: &networkingv1.IPBlock{CIDR: r.ip + "/32"}}}

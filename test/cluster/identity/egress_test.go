@@ -19,7 +19,7 @@ func (r sharedRig) gitRoute(t *testing.T) {
 	r.seedRepository(t)
 	image, err := r.node.LoadGitImage(t.Context())
 	require.NoError(t, err)
-	r.addPool("git", "identity", 0, func(pod *corev1.PodSpec) { pod.Containers[0].Image = image })
+	r.addPool("git", "identity", 0, func(pod *corev1.PodSpec) { harness.ContainerOf(pod, "sandbox").Image = image })
 
 	s := r.open(t, "git")
 	require.Equal(t, "cloned\n", s.Run("git clone -q $GIT_URL/project.git && cat project/README"))

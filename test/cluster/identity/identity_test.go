@@ -89,7 +89,8 @@ func (r sharedRig) bindCheckSidecar(t *testing.T) {
 
 func (r sharedRig) bindCheckModelHost(t *testing.T) {
 	r.addPool("misdirected", "identity", 1, func(pod *corev1.PodSpec) {
-		pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: "MODEL_URL", Value: "https://elsewhere.test/v1"})
+		container := harness.ContainerOf(pod, "sandbox")
+		container.Env = append(container.Env, corev1.EnvVar{Name: "MODEL_URL", Value: "https://elsewhere.test/v1"})
 	})
 	require.Contains(t, r.requireBindRefused(t, "misdirected"), "MODEL_URL")
 }

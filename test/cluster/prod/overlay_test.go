@@ -80,9 +80,7 @@ func (o overlay) installPool(ns *harness.Namespace, name string) {
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: pod.ServiceAccountName}}, metav1.CreateOptions{})
 	require.NoError(o.t, err)
 	ns.AddTemplate(name, func(template *harness.Template) {
-		loaded := template.Spec.PodTemplate.Spec
-		pod.InitContainers[0].Image, pod.Containers[0].Image = loaded.InitContainers[0].Image, loaded.Containers[0].Image
-		pod.Containers[1].Image = pod.InitContainers[0].Image
+		harness.UseImagesOf(template, pod)
 		spec.NetworkPolicy.Egress[0].To = []networkingv1.NetworkPolicyPeer{{IPBlock: &networkingv1.IPBlock{CIDR: cluster.NodeIP + "/32"}}}
 		template.Spec = spec
 	})

@@ -119,7 +119,7 @@ func TestDoctorOnPoolsTemplatesAndStorage(t *testing.T) {
 	s.addPool("retained", 0, inClass(retained))
 	s.addPool("classless", 1, inClass("absent"))
 	s.addPool("imageless", 1, harness.Ephemeral, func(template *harness.Template) {
-		installer := &template.Spec.PodTemplate.Spec.InitContainers[0]
+		installer := harness.Installer(template)
 		installer.Image, installer.ImagePullPolicy = "localhost/absent:1", corev1.PullNever
 	})
 	s.addPool("stranding", 0, func(template *harness.Template) { template.Spec.FailedPodPolicy = "Retain" })

@@ -77,7 +77,7 @@ func TestDoctorDoesNotTakeAClosedPortForAPolicy(t *testing.T) {
 	pods := s.Core.Pods(s.Namespace.Name)
 	member, err := pods.Get(t.Context(), s.AwaitMembers("single", 1)[0], metav1.GetOptions{})
 	require.NoError(t, err)
-	sandbox := member.Spec.Containers[0]
+	sandbox := harness.ContainerOf(&member.Spec, "sandbox")
 	_, err = pods.Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "deaf", Labels: map[string]string{"app.kubernetes.io/name": "nats"}},
 		Spec: corev1.PodSpec{SecurityContext: member.Spec.SecurityContext, TerminationGracePeriodSeconds: new(int64(0)), Containers: []corev1.Container{{

@@ -29,7 +29,7 @@ func TestAPooledSandboxHasItsHarnessRunning(t *testing.T) {
 	t.Parallel()
 	ns := harness.DefaultNamespace(t)
 	pool := ns.NewPool(1, func(template *harness.Template) {
-		container := &template.Spec.PodTemplate.Spec.Containers[0]
+		container := harness.SandboxContainer(template)
 		container.Env = append(container.Env, corev1.EnvVar{Name: "LULLWAKE_HARNESS", Value: busyboxAgent})
 		// So a ready member shows that the harness listened before any session came.
 		container.StartupProbe = &corev1.Probe{

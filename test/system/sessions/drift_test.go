@@ -84,7 +84,7 @@ func TestDriftOutOfMemory(t *testing.T) {
 	t.Parallel()
 	pool := harness.DefaultNamespace(t).NewPool(0, func(template *harness.Template) {
 		small := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("24Mi")}
-		template.Spec.PodTemplate.Spec.Containers[0].Resources = corev1.ResourceRequirements{Limits: small}
+		harness.SandboxContainer(template).Resources = corev1.ResourceRequirements{Limits: small}
 	})
 	p := newProbe(t, harness.Start(t, harness.WithConfig("profiles: {default: {pool: "+pool+"}}")))
 	p.Run("echo kept > f; for i in $(seq 15); do head -c 1000000 /dev/zero >> large; sync large; done; echo old >> large")
@@ -96,7 +96,7 @@ func TestDriftOutOfMemory(t *testing.T) {
 	p.Await("the kubelet to say why", func() bool {
 		pod, err := p.core().Pods(namespace).Get(t.Context(), p.lastState().Sandbox, metav1.GetOptions{})
 		require.NoError(t, err)
-		ended := pod.Status.ContainerStatuses[0].LastTerminationState.Terminated
+		ended := statusOf(pod, "sandbox").LastTerminationState.Terminated
 		return ended != nil && ended.ExitCode == 137
 	})
 }

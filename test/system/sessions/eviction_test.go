@@ -28,7 +28,7 @@ func TestOnlyClaimedPodsHoldTheirNodes(t *testing.T) {
 	ns := harness.DefaultNamespace(t)
 	pool := ns.NewPool(1)
 	movable := ns.NewPool(0, func(template *harness.Template) {
-		template.Spec.PodTemplate.ObjectMeta.Annotations = map[string]string{safeToEvict: "true"}
+		template.Spec.PodTemplate.ObjectMeta.Annotations[safeToEvict] = "true"
 	})
 	p, other := addPoolTenant(t, ns, "pool: "+pool).session(), addPoolTenant(t, ns, "pool: "+movable).session()
 	member := ns.AwaitMembers(pool, 1)[0]
@@ -48,7 +48,7 @@ func TestAnEvictionIsReportedWithItsCause(t *testing.T) {
 	t.Parallel()
 	ns := harness.DefaultNamespace(t)
 	small := func(template *harness.Template) {
-		resources := template.Spec.PodTemplate.Spec.Containers[0].Resources
+		resources := harness.SandboxContainer(template).Resources
 		resources.Requests[corev1.ResourceEphemeralStorage] = resource.MustParse("40Mi")
 		resources.Limits[corev1.ResourceEphemeralStorage] = resource.MustParse("40Mi")
 	}
@@ -89,7 +89,7 @@ func TestAContainerKilledForMemoryIsReportedWithItsCause(t *testing.T) {
 	t.Parallel()
 	ns := harness.DefaultNamespace(t)
 	p := addPoolTenant(t, ns, "pool: "+ns.NewPool(0, func(template *harness.Template) {
-		template.Spec.PodTemplate.Spec.Containers[0].Resources = corev1.ResourceRequirements{
+		harness.SandboxContainer(template).Resources = corev1.ResourceRequirements{
 			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("24Mi")},
 		}
 	})).session()

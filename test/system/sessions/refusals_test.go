@@ -59,7 +59,7 @@ func TestDriftSandboxesThatCannotStart(t *testing.T) {
 	var sound corev1.PodSpec
 	noImage := common.NewPool(0, func(template *harness.Template) {
 		sound = *template.Spec.PodTemplate.Spec.DeepCopy()
-		template.Spec.PodTemplate.Spec.InitContainers[0].Image = "localhost/no-such-image:1"
+		harness.Installer(template).Image = "localhost/no-such-image:1"
 	})
 	noNode := common.NewPool(0, func(template *harness.Template) {
 		template.Spec.PodTemplate.Spec.NodeSelector = map[string]string{"no-such": "node"}
@@ -119,7 +119,7 @@ func TestDriftSandboxesThatCannotStart(t *testing.T) {
 func TestCannotDelete(t *testing.T) {
 	t.Parallel()
 	pool := harness.DefaultNamespace(t).NewPool(0, func(template *harness.Template) {
-		template.Spec.PodTemplate.Spec.InitContainers[0].Image = "localhost/no-such-image:1"
+		harness.Installer(template).Image = "localhost/no-such-image:1"
 	})
 	stack := harness.Start(t, harness.WithConfig("{tenants: {default: {quota: {open: 2, awake: 1}}}, profiles: {default: {pool: "+pool+"}}}"))
 	forced, expiring := newProbe(t, stack), newProbe(t, stack)

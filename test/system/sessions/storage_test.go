@@ -45,7 +45,8 @@ func sharedVolume(t *testing.T, e exampleSet) {
 		pod := &template.Spec.PodTemplate.Spec
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "shared-datasets"}}
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "datasets", VolumeSource: source})
-		pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "datasets", MountPath: "/datasets"})
+		container := harness.SandboxContainer(template)
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "datasets", MountPath: "/datasets"})
 	})
 	writer, reader := addPoolTenant(t, e.ns, "pool: "+filling).session(), e.tenant(t, "datasets").session()
 	reader.Send(&events.SessionOpen{})

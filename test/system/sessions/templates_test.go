@@ -93,8 +93,7 @@ func installExamples(t *testing.T) exampleSet {
 			}
 			_, err = ns.Core.Pods(ns.Name).Create(t.Context(), podOfTemplate(&example), dryRun)
 			ns.AddTemplate(example.Name, func(template *harness.Template) {
-				have, want := template.Spec.PodTemplate.Spec, example.Spec.PodTemplate.Spec
-				want.InitContainers[0].Image, want.Containers[0].Image = have.InitContainers[0].Image, have.Containers[0].Image
+				harness.UseImagesOf(template, &example.Spec.PodTemplate.Spec)
 				template.Annotations, template.Spec = example.Annotations, example.Spec
 			})
 		case "SandboxWarmPool":

@@ -90,7 +90,7 @@ func TestEmptyWarmPoolStartsColdWithLabelsAndExpiry(t *testing.T) {
 }
 
 func withVersion(template *harness.Template) {
-	container := &template.Spec.PodTemplate.Spec.Containers[0]
+	container := harness.SandboxContainer(template)
 	container.Env = append(container.Env, corev1.EnvVar{Name: "VERSION", Value: "new"})
 }
 
@@ -111,9 +111,10 @@ func TestWarmPoolFollowsItsTemplate(t *testing.T) {
 func spoilMembers(script string) func(*harness.Template) {
 	return func(template *harness.Template) {
 		withVersion(template)
+		harness.WithInitContainer(template)
 		pod := &template.Spec.PodTemplate.Spec
 		pod.TerminationGracePeriodSeconds = new(int64(1)) // What stands in for the runner may ignore SIGTERM.
-		spoiler := *pod.Containers[0].DeepCopy()
+		spoiler := *harness.SandboxContainer(template).DeepCopy()
 		spoiler.Name = "spoiler"
 		spoiler.Command = []string{"sh", "-ec", "case `hostname` in lw-*) exit;; esac; cd /lullwake; mv lullwake-runner real\n" +
 			"cat > lullwake-runner <<'END'\n#!/bin/sh\n" + script + "\nEND\nchmod +x lullwake-runner"}
@@ -173,7 +174,7 @@ func TestWarmPoolIsPassedOverForContainerEnv(t *testing.T) {
 	pool := ns.NewPool(1, withVersion, func(template *harness.Template) {
 		template.Spec.EnvVarsInjectionPolicy = claimapi.EnvVarsInjectionPolicyOverrides
 		pod := &template.Spec.PodTemplate.Spec
-		helper := *pod.Containers[0].DeepCopy()
+		helper := *harness.SandboxContainer(template).DeepCopy()
 		helper.Name, helper.Command = "helper", []string{"sh", "-c", `trap exit TERM; echo "$WHO" > /lullwake/helper; sleep inf & wait`}
 		// agent-sandbox's default is the first container, and Lullwake's is the profile's.
 		pod.Containers = slices.Insert(pod.Containers, 0, helper)

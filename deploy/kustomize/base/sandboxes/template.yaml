@@ -2,6 +2,9 @@ apiVersion: extensions.agents.x-k8s.io/v1beta1
 kind: SandboxTemplate
 metadata:
   name: lullwake-default
+  annotations:
+    # Has the component openshift take out the mounts of /etc/passwd and /etc/group.
+    lullwake.dev/fixed-users: "true"
 spec:
   # Otherwise an evicted pod would strand its session.
   failedPodPolicy: Recreate
@@ -25,6 +28,18 @@ spec:
           requests:
             storage: 1Gi
   podTemplate:
+    metadata:
+      annotations:
+        kubectl.kubernetes.io/default-container: sandbox
+        # The sandbox's /etc/passwd and /etc/group. Keep them in step with runAsUser and runAsGroup.
+        lullwake.dev/passwd: |
+          root:x:0:0::/:/bin/sh
+          nobody:x:65534:65534::/:/bin/sh
+          sandbox:x:1000:1000::/sandbox/workspace:/bin/sh
+        lullwake.dev/group: |
+          root:x:0:
+          nobody:x:65534:
+          sandbox:x:1000:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -39,25 +54,29 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
-      initContainers:
-        # Brings the runner into whichever image the sandbox uses. A new image here also reaches
-        # the sandboxes that exist, as they wake.
+      containers:
+        # Brings the runner into whichever image the sandbox uses. It must come first: the kubelet
+        # starts the next container once this one's postStart has ended. An init container would
+        # cost every start a second, and an image volume needs a recent cluster.
+        # A new image here also reaches the sandboxes that exist, as they wake.
         - name: install-runner
           image: ghcr.io/lullwake/lullwake-runner:v0.2.0
           imagePullPolicy: IfNotPresent
-          command: [lullwake-runner, install, --users, /users, /lullwake]
+          command: [lullwake-runner, stay]
+          lifecycle:
+            postStart:
+              exec:
+                command: [lullwake-runner, install, /lullwake]
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
           resources:
-            requests: {cpu: 25m, memory: 64Mi}
-            limits: {cpu: "1", memory: 128Mi}
+            requests: {cpu: 1m, memory: 8Mi}
+            limits: {cpu: "1", memory: 64Mi}
           volumeMounts:
             - {name: runner, mountPath: /lullwake}
-            - {name: users, mountPath: /users}
-      containers:
         # No readiness probe, which would delay every start: attaching waits
         # for the runner's socket instead.
         - name: sandbox
@@ -92,5 +111,10 @@ spec:
       volumes:
         - name: runner
           emptyDir: {}
+        # The installer cannot write these. If its image were slow to come, the kubelet would make
+        # folders in their place, and the pod would never start.
         - name: users
-          emptyDir: {}
+          downwardAPI:
+            items:
+              - {path: passwd, fieldRef: {fieldPath: "metadata.annotations['lullwake.dev/passwd']"}}
+              - {path: group, fieldRef: {fieldPath: "metadata.annotations['lullwake.dev/group']"}}

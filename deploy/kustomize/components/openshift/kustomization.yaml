@@ -21,9 +21,16 @@ patches:
         podTemplate:
           spec:
             securityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}
+  # CRI-O names the user that it is given, unless /etc/passwd is a mount.
+  - target: {kind: SandboxTemplate, annotationSelector: lullwake.dev/fixed-users=true}
+    patch: |
+      - {op: test, path: /spec/podTemplate/spec/containers/1/volumeMounts/3/mountPath, value: /etc/passwd}
+      - {op: test, path: /spec/podTemplate/spec/containers/1/volumeMounts/4/mountPath, value: /etc/group}
+      - {op: remove, path: /spec/podTemplate/spec/containers/1/volumeMounts/4}
+      - {op: remove, path: /spec/podTemplate/spec/containers/1/volumeMounts/3}
   # The sidecar then shares the sandbox's user, but still none of its files or processes.
   - target: {kind: SandboxTemplate, name: lullwake-identity}
     patch: |
-      - {op: test, path: /spec/podTemplate/spec/containers/1/name, value: identity}
-      - {op: remove, path: /spec/podTemplate/spec/containers/1/securityContext/runAsUser}
-      - {op: remove, path: /spec/podTemplate/spec/containers/1/securityContext/runAsGroup}
+      - {op: test, path: /spec/podTemplate/spec/containers/2/name, value: identity}
+      - {op: remove, path: /spec/podTemplate/spec/containers/2/securityContext/runAsUser}
+      - {op: remove, path: /spec/podTemplate/spec/containers/2/securityContext/runAsGroup}

@@ -9,6 +9,4 @@ patches:
     patch: |
       - {op: add, path: /spec/podTemplate/spec/runtimeClassName, value: isolated-sandbox}
       # Leaves the pod no network but loopback.
-      - op: add
-        path: /spec/podTemplate/metadata
-        value: {annotations: {sandbox.amazonaws.com/network-isolated: "true"}}
+      - {op: add, path: /spec/podTemplate/metadata/annotations/sandbox.amazonaws.com~1network-isolated, value: "true"}
