@@ -14,7 +14,9 @@ import (
 type cluster struct {
 	// boxes are by incarnation.
 	boxes map[uint64]box
-	uids  int
+	// beganAs has the id of each that was a spare, even once it is gone.
+	beganAs map[uint64]string
+	uids    int
 	// reports are all the statuses there have been, and unreported those not yet signalled.
 	reports, unreported []sandbox.Status
 	// missed says that news of a resting sandbox was lost: no watcher ran, or reading it was refused.
@@ -51,11 +53,16 @@ func (c *cluster) uid(prefix string) string {
 }
 
 func (c *cluster) status(incarnation uint64) sandbox.Status {
-	b, exists := c.boxes[incarnation]
-	status := sandbox.Status{Ref: refOf(incarnation), Name: b.uid, UID: b.uid, PodUID: b.pod, Storage: b.storage, Generation: b.generation, Warm: b.warm, Ended: b.ended}
+	ref := refOf(incarnation).WithSpare(c.beganAs[incarnation])
+	if b, exists := c.boxes[incarnation]; exists {
+		return b.status(ref)
+	}
+	return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}
+}
+
+func (b box) status(ref sandbox.Ref) sandbox.Status {
+	status := sandbox.Status{Ref: ref, Name: b.uid, UID: b.uid, PodUID: b.pod, Storage: b.storage, Generation: b.generation, Warm: b.warm, Ended: b.ended}
 	switch {
-	case !exists:
-		status.Phase = sandbox.PhaseAbsent
 	case b.deleting:
 		status.Phase = sandbox.PhaseDeleting
 	case b.suspended && b.pod != "":
@@ -80,6 +87,7 @@ func (c *cluster) changed(incarnation uint64) {
 func (c *cluster) create(incarnation uint64, onDemand bool) {
 	if _, exists := c.boxes[incarnation]; !exists {
 		c.boxes[incarnation] = box{uid: c.uid("S"), storage: c.uid("V"), generation: 1, warm: !onDemand, refused: c.badTemplate, unfit: c.badPool && !onDemand}
+		delete(c.beganAs, incarnation)
 		c.changed(incarnation)
 	}
 }

@@ -116,6 +116,8 @@ func (w *world) do(verb, rest string) {
 			b.ended = sandbox.Ending{PodUID: b.pod, Message: rest, OutOfMemory: rest == "out of memory"}
 			b.losePod()
 		})
+	case "spares":
+		w.doWithSpares(first)
 	case "remake-input":
 		w.input, w.lastStarted = log{id: w.uid("in")}, 0
 	default:

@@ -168,8 +168,10 @@ func disturbRunner(w *world, n int) {
 
 func ringOutOfOrder(w *world, n int) {
 	sending(commands)(w, n)
-	sending(commands)(w, n)
-	w.ring(len(w.unrung) - 1)
+	// The queue may have had no room for them.
+	if sending(commands)(w, n); len(w.unrung) > 0 {
+		w.ring(len(w.unrung) - 1)
+	}
 }
 
 func ringAgain(w *world, n int) {

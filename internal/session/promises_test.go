@@ -11,7 +11,7 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-// The promises of docs/guarantees.md that the core has a part in, and three of docs/events.md.
+// The promises of docs/guarantees.md that the core has a part in, and four of its other pages.
 const (
 	answered          = "answered"
 	once              = "once"
@@ -23,6 +23,7 @@ const (
 	judged            = "judged"
 	cancelsHold       = "cancels hold"
 	alarmsRing        = "alarms ring"
+	sparesHold        = "spares hold"
 )
 
 // patience is how many things may happen before the world has to be at rest.
@@ -98,7 +99,7 @@ func (w *world) checkNotice(notice *signals.Notice) {
 		b, exists := w.boxes[r.Incarnation]
 		explained := notice.Why.Message != "" && (b.deleting || w.refusedDelete)
 		// A report of absence does not say which sandbox of that name went.
-		explained = explained || b.deleting && slices.Contains(w.reports, sandbox.Status{Ref: refOf(r.Incarnation), Phase: sandbox.PhaseAbsent})
+		explained = explained || b.deleting && slices.Contains(w.reports, sandbox.Status{Ref: r.Ref(address), Phase: sandbox.PhaseAbsent})
 		w.promise(!exists || explained, nothingSticks, "the session is closed and its sandbox is still there")
 	case events.StateSuspending:
 		w.promise(notice.Why.Reason != signals.ReasonIdle && notice.Why.Reason != signals.ReasonRunnerUpgrade || !w.runner().busy(), neverAsleepAtWork, "the session idles while a command runs")
@@ -185,6 +186,7 @@ func (w *world) checkRecovery() {
 	}
 
 	r, status := &w.record, w.current()
+	w.checkSpares()
 	w.checkNothingWaits()
 	w.promise(w.awaited() == nil, asleepIsFree, "a task runs on in an idle session")
 	w.promise(!r.Change.State.HasPod() && r.Change.State != events.StateQueued && r.Change.State != events.StateClosing,

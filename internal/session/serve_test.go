@@ -277,6 +277,10 @@ func (a *attempt) call(effect record.Effect) error {
 }
 
 func (a *attempt) attach(keepFrozen bool) error {
+	if a.marks && !a.mark() {
+		a.editor.MissSpare()
+		return nil
+	}
 	b, r := a.boxes[a.editor.Incarnation], a.runnerOf(a.editor.Incarnation)
 	switch {
 	case a.apiFault != "":

@@ -35,6 +35,8 @@ type attempt struct {
 	wakeAt time.Time
 	done   signals.TaskDone
 	result signals.Input
+	// marks says that it has taken a spare, and has yet to mark it.
+	marks bool
 
 	serving
 }
@@ -165,7 +167,7 @@ func (a *attempt) atHand() bool {
 	if a.editor.Dozes() {
 		return a.serveOn(a.Sandbox)
 	}
-	return a.finish()
+	return a.takeSpare()
 }
 
 func (a *attempt) serveOn(status sandbox.Status) bool {
@@ -239,6 +241,12 @@ func (a *attempt) provision() bool {
 		if a.join(&a.awakeTicket, "awake"); e.Amended {
 			e.SetAmended(false)
 		}
+	}
+	if call == record.Create && a.settleSpare() {
+		return a.then((*attempt).provision)
+	}
+	if _, exists := a.boxes[e.Incarnation]; exists {
+		a.promise(e.Spare == a.beganAs[e.Incarnation], sparesHold, "the record does not name the session's sandbox")
 	}
 	a.note(planned, "cluster: %s sandbox %d", call, e.Incarnation)
 	switch {

@@ -132,6 +132,8 @@ func (p *player) command(command string) {
 		p.catalog = parseCatalog(p.t, "profiles: "+rest)
 	case "tenants":
 		p.catalog = parseCatalog(p.t, "tenants: "+rest)
+	case "catalog":
+		p.catalog = parseCatalog(p.t, rest)
 	case "show":
 		p.shown = map[string]noteKind{"results": seen, "writes": written, "tasks": planned}[rest]
 	case "status":

@@ -54,6 +54,7 @@ type world struct {
 
 	store
 	cluster
+	shelf
 	// runners are by incarnation.
 	runners map[uint64]*runner
 	audit
@@ -82,7 +83,8 @@ const (
 
 func newWorld(tenants *catalog.Catalog) *world {
 	return &world{
-		now: dawn, catalog: tenants, cluster: cluster{boxes: map[uint64]box{}}, runners: map[uint64]*runner{}, audit: audit{fates: map[string]fate{}},
+		now: dawn, catalog: tenants, runners: map[uint64]*runner{}, audit: audit{fates: map[string]fate{}},
+		cluster: cluster{boxes: map[uint64]box{}, beganAs: map[uint64]string{}}, shelf: shelf{spareBoxes: map[string]spareBox{}},
 		store: store{input: log{id: "in"}, control: log{id: "control"}, ledger: map[string]*record.Entry{}, published: map[string]time.Time{}},
 	}
 }
@@ -94,6 +96,7 @@ func (w *world) afterCrash() *world {
 	c.tell, c.attempts, c.inputs, c.unrung = nil, nil, slices.Clone(w.inputs), slices.Clone(w.unrung)
 	c.boxes, c.ledger, c.published, c.runners = maps.Clone(w.boxes), maps.Clone(w.ledger), maps.Clone(w.published), maps.Clone(w.runners)
 	c.sent, c.fates = slices.Clone(w.sent), maps.Clone(w.fates)
+	c.beganAs, c.shelf = maps.Clone(w.beganAs), w.shelf.afterCrash()
 	for incarnation, r := range w.runners {
 		c.runners[incarnation] = r.clone()
 	}
