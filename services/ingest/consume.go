@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/await"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -36,7 +37,7 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 		return err
 	}
 
-	bells := newRinger(ctx, control, ring, patience, consumer.Acknowledge)
+	bells := newRinger(ctx, log, ring, patience, consumer.Acknowledge)
 	defer bells.stop()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return followFloor(ctx, consumer, bells) })
@@ -60,15 +61,15 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 // whileAwake holds back the doorbell of a session that is awake. That one hears of its events from
 // the stream, and needs a doorbell only if its workflow is gone.
 func whileAwake(streams *store.Store, ackWait time.Duration) patienceFunc {
-	return func(ctx context.Context, address events.Address) time.Duration {
+	return func(ctx context.Context, address events.Address) (time.Duration, record.Cursor) {
 		ctx, cancel := context.WithTimeout(ctx, burstGap)
 		defer cancel()
-		record, err := streams.Record(ctx, address)
-		if err != nil || !record.Change.State.TakesWork() {
-			return 0
+		r, err := streams.Record(ctx, address)
+		if err != nil || !r.Change.State.TakesWork() {
+			return 0, record.Cursor{}
 		}
 		// It rings well before the event would be delivered again, or the session fall asleep.
-		return min(maxPatience, ackWait/4, cmp.Or(record.IdleTimeout/2, maxPatience))
+		return min(maxPatience, ackWait/4, cmp.Or(r.IdleTimeout/2, maxPatience)), r.Input
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -62,7 +63,7 @@ func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
 			default:
 			}
 			return nil
-		}, func(context.Context, events.Address) time.Duration { return 0 })
+		}, func(context.Context, events.Address) (time.Duration, record.Cursor) { return 0, record.Cursor{} })
 	}()
 	t.Cleanup(func() { require.NoError(t, <-ended) })
 	select {

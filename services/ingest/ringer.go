@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -13,7 +14,9 @@ import (
 
 	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/retry"
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -29,15 +32,15 @@ const (
 
 type ringFunc func(context.Context, events.Address, signals.Doorbell) error
 
-// patienceFunc says how long a session's doorbell may be held back.
-type patienceFunc func(context.Context, events.Address) time.Duration
+// patienceFunc says how long a session's doorbell may be held back, and how far its input has been taken.
+type patienceFunc func(context.Context, events.Address) (time.Duration, record.Cursor)
 
 // ringer merges each session's events into doorbells, and acknowledges them once Temporal has
-// accepted one. It never gives up on an event, and no session waits for another.
+// accepted one or the session has taken them. It never gives up on an event, and no session waits for another.
 type ringer struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
-	control  bool
+	log      *store.Log
 	ring     ringFunc
 	patience patienceFunc
 	// acknowledge takes a delivery's receipt. With false it gives the message back.
@@ -65,9 +68,8 @@ type burst struct {
 	deliveries  map[uint64]delivery
 	traceParent string
 	lane        *lane
-	// since is when the first of them came, and news says that one has come since the last look.
-	since time.Time
-	news  bool
+	// news says that one has come since the last look.
+	news bool
 	// patience is what the last look found. Only the session's goroutine uses it.
 	patience time.Duration
 }
@@ -75,7 +77,7 @@ type burst struct {
 // delivery is what is kept of an event until it is acknowledged.
 type delivery struct {
 	receipt                 string
-	storedAt                time.Time
+	storedAt, cameAt        time.Time
 	traceParent, traceState string
 	// stops marks a suspend or close, after which a doorbell would only disturb the session's rest.
 	stops bool
@@ -91,10 +93,10 @@ func (d delivery) report(ctx context.Context, address events.Address) {
 	}
 }
 
-func newRinger(ctx context.Context, control bool, ring ringFunc, patience patienceFunc, acknowledge func(string, bool)) *ringer {
+func newRinger(ctx context.Context, log *store.Log, ring ringFunc, patience patienceFunc, acknowledge func(string, bool)) *ringer {
 	ctx, cancel := context.WithCancel(ctx)
 	return &ringer{
-		ctx: ctx, cancel: cancel, control: control, ring: ring, patience: patience, acknowledge: acknowledge,
+		ctx: ctx, cancel: cancel, log: log, ring: ring, patience: patience, acknowledge: acknowledge,
 		ringing: make(chan struct{}, maxRinging), bursts: map[events.Address]*burst{}, lanes: map[string]*lane{},
 	}
 }
@@ -115,8 +117,9 @@ func (r *ringer) add(address events.Address, sequence uint64, d delivery) {
 		}
 	}
 	if len(b.deliveries) == 0 {
-		b.traceParent, b.since = d.traceParent, time.Now()
+		b.traceParent = d.traceParent
 	}
+	d.cameAt = cmp.Or(b.deliveries[sequence].cameAt, time.Now())
 	b.deliveries[sequence], b.news = d, true
 }
 
@@ -128,9 +131,9 @@ func (r *ringer) serve(address events.Address, b *burst) {
 		if len(sequences) == 0 {
 			return
 		}
-		if !r.mayWait(address, b) {
+		if !r.mayWait(address, b, sequences) {
 			err := r.ringOnce(address, b.lane, signals.Doorbell{
-				Control: r.control, First: slices.Min(sequences), Floor: r.floor.Load(), TraceParent: traceParent,
+				Control: r.log.Control, First: slices.Min(sequences), Floor: r.floor.Load(), TraceParent: traceParent,
 			})
 			if err == nil {
 				r.settle(address, b, sequences)
@@ -152,21 +155,34 @@ func (r *ringer) serve(address events.Address, b *burst) {
 
 // mayWait looks at the session again only for a new event. One that came while it was awake is
 // found by the read that follows every change of state.
-func (r *ringer) mayWait(address events.Address, b *burst) bool {
+func (r *ringer) mayWait(address events.Address, b *burst, sequences []uint64) bool {
 	r.mu.Lock()
-	since, news, stops := b.since, b.news, false
+	news, stops := b.news, false
 	for _, d := range b.deliveries {
 		stops = stops || d.stops
 	}
 	b.news = false
 	r.mu.Unlock()
-	if r.control || stops {
+	if r.log.Control || stops {
 		return false
 	}
 	if news {
-		b.patience = r.patience(r.ctx, address)
+		var taken record.Cursor
+		if b.patience, taken = r.patience(r.ctx, address); taken.Log == r.log.ID {
+			// So a session that keeps up costs Temporal nothing until it pauses. The last event is
+			// always rung for, in case the workflow is gone.
+			last := slices.Max(sequences)
+			r.settle(address, b, slices.DeleteFunc(slices.Clone(sequences), func(s uint64) bool { return s > taken.Sequence || s == last }))
+		}
 	}
-	return time.Since(since) < b.patience
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, d := range b.deliveries {
+		if time.Since(d.cameAt) >= b.patience {
+			return false
+		}
+	}
+	return true
 }
 
 // pending lists the burst's sequences, and forgets the session if there are none.
@@ -200,11 +216,12 @@ func (r *ringer) settle(address events.Address, b *burst, sequences []uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, sequence := range sequences {
-		r.acknowledge(b.deliveries[sequence].receipt, true)
-		b.deliveries[sequence].report(r.ctx, address)
-		delete(b.deliveries, sequence)
+		if d, held := b.deliveries[sequence]; held {
+			r.acknowledge(d.receipt, true)
+			d.report(r.ctx, address)
+			delete(b.deliveries, sequence)
+		}
 	}
-	b.since = time.Now()
 }
 
 // stop gives back what has not been rung for, so that another replica need not wait for it.

@@ -13,7 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -22,6 +24,7 @@ type fakeTemporal struct {
 	mu       sync.Mutex
 	down     map[string]bool
 	awake    map[string]bool
+	taken    record.Cursor
 	bells    []signals.Doorbell
 	verdicts map[string]bool
 }
@@ -36,13 +39,13 @@ func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell sign
 	return nil
 }
 
-func (f *fakeTemporal) patience(_ context.Context, address events.Address) time.Duration {
+func (f *fakeTemporal) patience(_ context.Context, address events.Address) (time.Duration, record.Cursor) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.awake[address.Session] {
-		return maxPatience
+		return maxPatience, f.taken
 	}
-	return 0
+	return 0, record.Cursor{}
 }
 
 func (f *fakeTemporal) acknowledge(receipt string, done bool) {
@@ -60,7 +63,7 @@ func (f *fakeTemporal) acknowledged() map[string]bool {
 func withRinger(t *testing.T, test func(*testing.T, *fakeTemporal, *ringer, func(name string, sequence uint64))) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fakeTemporal{down: map[string]bool{}, awake: map[string]bool{}, verdicts: map[string]bool{}}
-		r := newRinger(t.Context(), false, f.ring, f.patience, f.acknowledge)
+		r := newRinger(t.Context(), &store.Log{ID: "log"}, f.ring, f.patience, f.acknowledge)
 		defer r.stop()
 		test(t, f, r, func(name string, sequence uint64) {
 			r.add(events.Address{Tenant: "t", Session: name}, sequence, delivery{receipt: strconv.FormatUint(sequence, 10)})
@@ -129,6 +132,34 @@ func TestABusySessionRingsOnceForManyEvents(t *testing.T) {
 	})
 }
 
+func TestASessionThatKeepsUpRingsOnlyWhenItPauses(t *testing.T) {
+	for name, c := range map[string]struct {
+		log   string
+		upTo  uint64
+		first uint64
+	}{
+		"it keeps up":                 {"log", 100, 100},
+		"it stops taking events":      {"log", 40, 41},
+		"its cursor is another log's": {"lost", 100, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRinger(t, func(t *testing.T, f *fakeTemporal, _ *ringer, arrive func(string, uint64)) {
+				f.awake["s"] = true
+				for sequence := uint64(1); sequence <= 100; sequence++ {
+					f.mu.Lock()
+					f.taken = record.Cursor{Log: c.log, Sequence: min(sequence, c.upTo)}
+					f.mu.Unlock()
+					arrive("s", sequence)
+					pass(time.Second)
+				}
+				pass(maxPatience)
+				require.Equal(t, c.first, f.bells[0].First)
+				require.Len(t, f.acknowledged(), 100)
+			})
+		})
+	}
+}
+
 func TestADoorbellIsNotHeldBackFromASleeperOrAStop(t *testing.T) {
 	withRinger(t, func(t *testing.T, f *fakeTemporal, r *ringer, arrive func(string, uint64)) {
 		f.awake["slept"], f.awake["stopping"] = true, true
@@ -147,13 +178,13 @@ func TestADoorbellIsNotHeldBackFromASleeperOrAStop(t *testing.T) {
 func TestATenantWithManySessionsToRingHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began, waited := time.Now(), make(chan time.Duration)
-		r := newRinger(t.Context(), false, func(_ context.Context, address events.Address, _ signals.Doorbell) error {
+		r := newRinger(t.Context(), &store.Log{ID: "log"}, func(_ context.Context, address events.Address, _ signals.Doorbell) error {
 			if address.Tenant == "quiet" {
 				waited <- time.Since(began)
 			}
 			time.Sleep(time.Second)
 			return nil
-		}, func(context.Context, events.Address) time.Duration { return 0 }, func(string, bool) {})
+		}, func(context.Context, events.Address) (time.Duration, record.Cursor) { return 0, record.Cursor{} }, func(string, bool) {})
 		defer r.stop()
 		for i := range uint64(5000) {
 			r.add(events.Address{Tenant: "busy", Session: fmt.Sprint(i)}, i, delivery{})
