@@ -4,9 +4,10 @@ package leader
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -22,10 +23,13 @@ type Message struct {
 
 // Query selects the first message of a subject at or after a sequence, or its last.
 type Query struct {
-	From uint64 `json:"seq,omitempty"`
+	From uint64 `json:"seq,omitzero"`
 	Next string `json:"next_by_subj,omitempty"`
 	Last string `json:"last_by_subj,omitempty"`
 }
+
+// anyBytes lets through a subject that is not UTF-8, which a producer can publish to.
+var anyBytes = jsontext.AllowInvalidUTF8(true)
 
 // Subject is where [Get] asks.
 func Subject(stream string) string { return jetstream.DefaultAPIPrefix + "STREAM.MSG.GET." + stream }
@@ -33,7 +37,7 @@ func Subject(stream string) string { return jetstream.DefaultAPIPrefix + "STREAM
 // Get returns nil if there is no such message. It speaks the API itself because the client
 // library fails on a message with malformed headers, which would block its session for good.
 func Get(ctx context.Context, conn *nats.Conn, stream string, q Query) (*Message, error) {
-	request, _ := json.Marshal(q) // a Query always encodes
+	request, _ := json.Marshal(q, anyBytes) // a Query always encodes
 	reply, err := conn.RequestWithContext(ctx, Subject(stream), request)
 	if err != nil {
 		return nil, err
@@ -45,7 +49,7 @@ func Get(ctx context.Context, conn *nats.Conn, stream string, q Query) (*Message
 			RawHeader []byte `json:"hdrs"`
 		} `json:"message"`
 	}
-	if err := json.Unmarshal(reply.Data, &response); err != nil {
+	if err := json.Unmarshal(reply.Data, &response, anyBytes); err != nil {
 		return nil, err
 	}
 	if response.Error != nil {

@@ -24,6 +24,8 @@ type gauge struct {
 	// These are guarded by the meter's lock. fresh is what has been stored since the reading.
 	held, fresh map[string]int64
 	all, limit  int64
+	// expected is what this process is storing now.
+	expected map[string]int64
 
 	// These belong to the goroutine that reads the gauge.
 	tally     tally
@@ -34,7 +36,7 @@ type gauge struct {
 func (g *gauge) grain(b budget.Budget) int64 { return max(b.PartOf(g.limit)/32, 16<<10) }
 
 func (g *gauge) holding(tenant string) budget.Holding {
-	h := budget.Holding{What: g.what, Bytes: g.held[tenant] + g.fresh[tenant], All: g.all}
+	h := budget.Holding{What: g.what, Bytes: g.held[tenant] + g.fresh[tenant] + g.expected[tenant], All: g.all + g.expected[tenant]}
 	if !g.log {
 		h.Limit = g.limit
 	}
@@ -52,6 +54,17 @@ func (m *Meter) note(g *gauge, tenant string, size int64) {
 	g.all += size
 	if g.fresh[tenant] += size; g.fresh[tenant] > g.grain(b) {
 		g.due.Raise()
+	}
+}
+
+func (m *Meter) expect(g *gauge, tenant string, size int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if g.expected == nil {
+		g.expected = map[string]int64{}
+	}
+	if g.expected[tenant] += size; g.expected[tenant] == 0 {
+		delete(g.expected, tenant)
 	}
 }
 

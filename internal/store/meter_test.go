@@ -88,6 +88,17 @@ func TestABudgetCountsEveryKindAndRecovers(t *testing.T) {
 	eventually(t, "room", func() bool { survey(t, m); return s.Shortage(ctx, "t", 0) == "" })
 }
 
+func TestOutputOnItsWayCountsAgainstTheBudget(t *testing.T) {
+	s, _ := metered(t, time.Hour)
+	first := s.ExpectOutput("t", quota/2)
+	require.False(t, s.Exhausted(t.Context(), "t"))
+	defer s.ExpectOutput("t", quota/2)()
+	require.True(t, s.Exhausted(t.Context(), "t"))
+	require.False(t, s.Exhausted(t.Context(), "other"))
+	first()
+	require.False(t, s.Exhausted(t.Context(), "t"))
+}
+
 func TestRefusalsBeyondTheBudgetDisplaceOnlyEachOther(t *testing.T) {
 	s, m := metered(t, time.Hour)
 	ctx := t.Context()

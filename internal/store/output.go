@@ -19,6 +19,11 @@ func (s *Store) Emit(ctx context.Context, address events.Address, kind events.Ki
 	if err != nil {
 		return err
 	}
+	return s.EmitEncoded(ctx, address, kind, data, occasion)
+}
+
+// EmitEncoded is [Store.Emit] for structured JSON.
+func (s *Store) EmitEncoded(ctx context.Context, address events.Address, kind events.Kind, data []byte, occasion string) error {
 	header := nats.Header{}
 	header.Set("Content-Type", events.ContentType)
 	header.Set(jetstream.MsgIDHeader, recordKey(address)+"."+occasion)
@@ -27,6 +32,19 @@ func (s *Store) Emit(ctx context.Context, address events.Address, kind events.Ki
 		s.outSeen.Store(sequence)
 	}
 	return err
+}
+
+// LargestOutput is the most that one output event can hold, however much escaping it takes.
+func (s *Store) LargestOutput() int { return int(s.conn.MaxPayload() / 4) }
+
+// ExpectOutput counts size bytes against a tenant's budget until done is called, so that commands
+// which write at once cannot each use the same room.
+func (s *Store) ExpectOutput(tenant string, size int64) (done func()) {
+	if s.meter == nil {
+		return func() {}
+	}
+	s.meter.expect(s.meter.output, tenant, size)
+	return func() { s.meter.expect(s.meter.output, tenant, -size) }
 }
 
 // TooLarge reports whether a write failed for the size of its message.

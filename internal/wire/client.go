@@ -33,7 +33,7 @@ func Attach(ctx context.Context, conn io.ReadWriteCloser, h Hello) (*Client, Wel
 	c := &Client{
 		link:    newLink(context.Background(), conn, true),
 		streams: make(chan struct{}, maxStreams),
-		items:   make(chan OutboxItem, 16),
+		items:   make(chan OutboxItem, 4),
 		ackDue:  make(chan struct{}, 1),
 	}
 	stop := context.AfterFunc(ctx, func() { c.link.end(ctx.Err()) })
@@ -117,19 +117,23 @@ func (c *Client) follow() error {
 	}
 }
 
-// sendAcks sends those that no call has carried within a moment.
+// sendAcks sends those that no call has carried within a moment. One that makes much room goes at
+// once, since a command may be waiting for it.
 func (c *Client) sendAcks(stream io.Writer) error {
-	for {
+	for sent := uint64(0); ; {
 		select {
 		case <-c.ackDue:
 		case <-c.link.ctx.Done():
 			return nil
 		}
-		time.Sleep(linger)
-		if acked := c.acked.Load(); acked > c.told.Load() {
+		if c.acked.Load() < max(sent, c.told.Load())+UsualOutputData {
+			time.Sleep(linger)
+		}
+		if acked := c.acked.Load(); acked > max(sent, c.told.Load()) {
 			if err := writeFrame(stream, &request{Ack: acked}); err != nil {
 				return err
 			}
+			sent = acked
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 )
 
 // A frame is a length and that many bytes. These are a run of parts, each again a length and
@@ -100,18 +101,21 @@ func parseParts(b []byte, message any) error {
 	return nil
 }
 
-// EncodeOutboxItem returns r as it travels in a frame.
-func EncodeOutboxItem(r OutboxItem) ([]byte, error) { return appendParts(nil, &r) }
+// AppendOutboxItem appends r as it travels in a frame.
+func AppendOutboxItem(b []byte, r OutboxItem) ([]byte, error) { return appendParts(b, &r) }
 
-// DecodeOutboxItem reverses [EncodeOutboxItem]. The item shares memory with b.
+// DecodeOutboxItem reverses [AppendOutboxItem]. The item shares memory with b.
 func DecodeOutboxItem(b []byte) (OutboxItem, error) {
 	var r OutboxItem
 	err := parseParts(b, &r)
 	return r, err
 }
 
-func encodeFrame(message any) ([]byte, error) {
-	b, err := appendParts(make([]byte, 4, 256), message)
+func encodeFrame(message any) ([]byte, error) { return encodeFrameInto(make([]byte, 256), message) }
+
+// encodeFrameInto writes over buffer, if that has room.
+func encodeFrameInto(buffer []byte, message any) ([]byte, error) {
+	b, err := appendParts(append(buffer[:0], 0, 0, 0, 0), message)
 	if err != nil {
 		return nil, err
 	}
@@ -128,12 +132,18 @@ func writeChunks(w io.Writer, b []byte) error {
 	return nil
 }
 
-func writeFrame(w io.Writer, message any) error {
-	b, err := encodeFrame(message)
-	if err != nil {
-		return err
+var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func writeFrame(w io.Writer, message any) (err error) {
+	frame := frameBuffers.Get().(*[]byte)
+	if *frame, err = encodeFrameInto(*frame, message); err == nil {
+		err = writeChunks(w, *frame)
 	}
-	return writeChunks(w, b)
+	// After a failure, yamux may still be reading it.
+	if err == nil {
+		frameBuffers.Put(frame)
+	}
+	return err
 }
 
 func readFrame(r io.Reader, limit uint32, message any) error {

@@ -97,7 +97,7 @@ func FuzzWorkerEnd(f *testing.F) {
 		close(s.hangUp)
 		var last *OutboxItem
 		for r := range c.Outbox() {
-			text, err := EncodeOutboxItem(r)
+			text, err := AppendOutboxItem(nil, r)
 			if err != nil || len(text) > 900<<10 && r.Event == nil || !wellFormed(r) || last != nil && r.Offset <= last.Offset {
 				t.Fatalf("passed on the item %s (%v)", text, err)
 			}

@@ -134,7 +134,7 @@ func TestDamagedFramesAreRefusedOrStable(t *testing.T) {
 			if readFrame(in, maxItemFrame, &r) != nil || r.Validate() != nil {
 				break
 			}
-			require.Equal(t, r, must(DecodeOutboxItem(must(EncodeOutboxItem(r)))))
+			require.Equal(t, r, must(DecodeOutboxItem(must(AppendOutboxItem(nil, r)))))
 		}
 	}
 	require.Greater(t, accepted, 5000)

@@ -18,6 +18,8 @@ type Hello struct {
 	Fence uint64 `json:"fence"`
 	// Setup replaces that of the attachment before.
 	Setup Setup `json:"setup,omitzero"`
+	// LargestOutput is how much the worker can take in one Output. Each costs NATS a sync.
+	LargestOutput int `json:"largestOutput,omitempty"`
 	// KeepFrozen leaves a frozen runner so, and its servers as they are. Any other Hello thaws it.
 	KeepFrozen bool `json:"keepFrozen,omitempty"`
 }

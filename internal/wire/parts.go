@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"encoding/binary"
 	"io"
 	"slices"
 )
@@ -16,8 +15,7 @@ type partWriter struct {
 
 func (w *partWriter) Write(b []byte) (int, error) {
 	for part := range slices.Chunk(b, chunkSize) {
-		w.frame, _ = appendParts(append(w.frame[:0], 0, 0, 0, 0), &reply{More: true, Data: part}) // it always encodes
-		binary.BigEndian.PutUint32(w.frame, uint32(len(w.frame)-4))
+		w.frame, _ = encodeFrameInto(w.frame, &reply{More: true, Data: part}) // it always encodes
 		if _, err := w.stream.Write(w.frame); err != nil {
 			return 0, err
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/yamux"
 )
@@ -64,6 +65,8 @@ func (s *server) greet(accept func(Hello) (Attachment, Welcome, error)) error {
 		err = fmt.Errorf("%w: the runner speaks %v, and the worker %v", ErrVersion, versions, g.Versions)
 	case g.Hello.Owner == "" || len(g.Hello.Owner) > MaxOwner:
 		err = fmt.Errorf("an owner must be 1 to %d bytes", MaxOwner)
+	case g.Hello.LargestOutput != 0 && g.Hello.LargestOutput < utf8.UTFMax:
+		err = fmt.Errorf("no character fits in output of %d bytes", g.Hello.LargestOutput)
 	default:
 		if err = g.Hello.Setup.validate(); err == nil {
 			s.attachment, welcome, err = accept(g.Hello)

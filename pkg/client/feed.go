@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 
 	"github.com/lullwake/lullwake/internal/api"
@@ -29,7 +28,7 @@ type inbox struct {
 	ready await.Flag
 
 	mu      sync.Mutex
-	answers []event.Event
+	answers []api.Answer
 	bytes   int
 	missed  bool
 }
@@ -75,11 +74,11 @@ func (c *Client) stopListening(address events.Address, work api.Work, in *inbox)
 }
 
 func (c *Client) deliver(f *feed, m *nats.Msg, byAgent bool) {
-	answer, err := events.Decode(m.Header, m.Data)
+	answer, err := api.DecodeAnswer(m.Header, m.Data)
 	if err != nil || byAgent && (answer.Type() == events.TypeOutput || answer.Type() == events.TypeResult) {
 		return
 	}
-	cause := events.CauseOf(answer)
+	cause := events.CauseOf(answer.Event)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, in := range f.inboxes[api.Work{Source: cause.Source, ID: cause.ID}] {
@@ -99,7 +98,7 @@ func (c *Client) interruptFeeds() {
 	}
 }
 
-func (in *inbox) put(answer event.Event, size int) {
+func (in *inbox) put(answer api.Answer, size int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.bytes+size > inboxBytes {
@@ -118,7 +117,7 @@ func (in *inbox) interrupt() {
 }
 
 // take empties the inbox and says whether any answer may have been missed since the last take.
-func (in *inbox) take() (answers []event.Event, missed bool) {
+func (in *inbox) take() (answers []api.Answer, missed bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	answers, missed = in.answers, in.missed

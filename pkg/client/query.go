@@ -81,14 +81,23 @@ func (s *Session) Status(ctx context.Context) (events.Status, error) {
 // Events yields the session's events, oldest first, without waking it. An error ends the sequence.
 func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent, error] {
 	return func(yield func(StoredEvent, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		request := api.ReplayRequest{After: query.After, Last: query.Last, Kind: query.Kind}
-		for {
-			page, err := s.replay(ctx, request)
-			if err != nil {
-				yield(StoredEvent{}, err)
+		for next := s.startReplay(ctx, request); next != nil; {
+			reply := <-next
+			if reply.err != nil {
+				yield(StoredEvent{}, reply.err)
 				return
 			}
-			for _, stored := range page.Events {
+			request.After, request.Last, next = reply.page.Next, 0, nil
+			if query.Follow {
+				request.Wait = events.Duration(followWait)
+			}
+			if reply.page.More || query.Follow {
+				next = s.startReplay(ctx, request)
+			}
+			for _, stored := range reply.page.Events {
 				e, err := events.Decode(nil, stored.Event)
 				if err != nil {
 					yield(StoredEvent{}, fmt.Errorf("stored event %d: %w", stored.Sequence, err))
@@ -97,13 +106,6 @@ func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent
 				if !yield(StoredEvent{Sequence: stored.Sequence, Event: e}, nil) {
 					return
 				}
-			}
-			if !page.More && !query.Follow {
-				return
-			}
-			request.After, request.Last = page.Next, 0
-			if query.Follow {
-				request.Wait = events.Duration(followWait)
 			}
 		}
 	}
@@ -122,6 +124,21 @@ func (s *Session) replay(ctx context.Context, request api.ReplayRequest) (api.Re
 	return ask[api.ReplayPage](ctx, s.client, api.ReplaySubject(s.address), request, time.Duration(request.Wait))
 }
 
+type replayed struct {
+	page api.ReplayPage
+	err  error
+}
+
+// startReplay asks for a page, which comes while the caller does something else.
+func (s *Session) startReplay(ctx context.Context, request api.ReplayRequest) <-chan replayed {
+	reply := make(chan replayed, 1)
+	go func() {
+		page, err := s.replay(ctx, request)
+		reply <- replayed{page, err}
+	}()
+	return reply
+}
+
 // ask makes a request that ingest may hold for wait before it answers.
 func ask[T any](ctx context.Context, c *Client, subject string, request any, wait time.Duration) (result T, err error) {
 	var body []byte
@@ -136,7 +153,7 @@ func ask[T any](ctx context.Context, c *Client, subject string, request any, wai
 			return err
 		}
 		var reply api.Reply[T]
-		switch err := json.Unmarshal(m.Data, &reply); {
+		switch err := api.Unmarshal(m.Data, &reply); {
 		case err != nil:
 			return fmt.Errorf("read the reply to %s: %w", subject, err)
 		case reply.Error != nil:

@@ -30,8 +30,13 @@ type reader struct {
 	// rejection is held back, when the attempt is unknown, in case a later attempt is stored too.
 	rejection *Result
 	cursor    uint64
+	buffer    []byte
 	// behind says that the stored stream may hold something that no replay has been asked for.
 	behind bool
+	// replay is the one under way. final says that the result was known before it was asked for, so
+	// all output was stored by then.
+	replay <-chan replayed
+	final  bool
 }
 
 // A sink is how far one output stream has been written.
@@ -39,13 +44,6 @@ type sink struct {
 	to      io.Writer
 	offset  int64
 	expired int64
-}
-
-type replayed struct {
-	page api.ReplayPage
-	err  error
-	// final says that the result was known before the request, so all output was stored by then.
-	final bool
 }
 
 func newReader(w *Work, out Output, late bool) *reader {
@@ -67,11 +65,8 @@ func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
 	defer quiet.Stop()
 
 	// One replay at a time runs beside the live answers, which so never wait for ingest.
-	var replay <-chan replayed
 	for !r.complete() {
-		if replay == nil && (r.behind || r.result != nil) {
-			replay = r.startReplay(ctx)
-		}
+		r.catchUp(ctx)
 		var err error
 		select {
 		case <-ctx.Done():
@@ -80,9 +75,8 @@ func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
 			err = r.takeLive(in)
 			patience.Reset()
 			wait = patience.NextBackOff()
-		case reply := <-replay:
-			replay = nil
-			err = r.takeStored(reply)
+		case reply := <-r.replay:
+			err = r.takeReply(ctx, reply)
 		case <-quiet.C:
 			r.behind = true
 			wait = patience.NextBackOff()
@@ -106,19 +100,20 @@ func (r *reader) complete() bool {
 	return r.result != nil && r.stdout.has(r.result.StdoutBytes) && r.stderr.has(r.result.StderrBytes)
 }
 
-func (r *reader) startReplay(ctx context.Context) <-chan replayed {
-	r.behind = false
+// catchUp starts a replay if one is due, and reports whether one is under way.
+func (r *reader) catchUp(ctx context.Context) bool {
+	if r.replay == nil && (r.behind || r.result != nil) {
+		r.startReplay(ctx)
+	}
+	return r.replay != nil
+}
+
+func (r *reader) startReplay(ctx context.Context) {
 	request := api.ReplayRequest{After: r.cursor, Work: &r.work.name}
 	if r.stdout.to == nil && r.stderr.to == nil && r.onEvent == nil {
 		request.Kind = events.KindResult
 	}
-	final := r.result != nil
-	reply := make(chan replayed, 1)
-	go func() {
-		page, err := r.work.session.replay(ctx, request)
-		reply <- replayed{page, err, final}
-	}()
-	return reply
+	r.behind, r.final, r.replay = false, r.result != nil, r.work.session.startReplay(ctx, request)
 }
 
 func (r *reader) takeLive(in *inbox) error {
@@ -136,17 +131,25 @@ func (r *reader) takeLive(in *inbox) error {
 	return nil
 }
 
-func isRejection(answer event.Event) bool {
+func isRejection(answer api.Answer) bool {
 	var result events.Result
 	return answer.Type() == events.TypeResult && json.Unmarshal(answer.Data(), &result) == nil && result.Outcome == events.OutcomeRejected
 }
 
-func (r *reader) takeStored(reply replayed) error {
+func (r *reader) takeReply(ctx context.Context, reply replayed) error {
 	if reply.err != nil {
 		return reply.err
 	}
-	for _, stored := range reply.page.Events {
-		answer, err := events.Decode(nil, stored.Event)
+	if r.cursor, r.replay = reply.page.Next, nil; reply.page.More {
+		// The next page comes while this one is written.
+		r.startReplay(ctx)
+	}
+	return r.takeStored(reply.page)
+}
+
+func (r *reader) takeStored(page api.ReplayPage) error {
+	for _, stored := range page.Events {
+		answer, err := api.DecodeAnswer(nil, stored.Event)
 		if err != nil {
 			return fmt.Errorf("stored event %d: %w", stored.Sequence, err)
 		}
@@ -154,8 +157,8 @@ func (r *reader) takeStored(reply replayed) error {
 			return err
 		}
 	}
-	if reply.page.Settled != nil {
-		result, err := events.Decode(nil, reply.page.Settled)
+	if page.Settled != nil {
+		result, err := api.DecodeAnswer(nil, page.Settled)
 		if err == nil {
 			err = r.take(result, true)
 		}
@@ -163,11 +166,9 @@ func (r *reader) takeStored(reply replayed) error {
 			return fmt.Errorf("the work's result: %w", err)
 		}
 	}
-	r.cursor = reply.page.Next
 	switch {
-	case reply.page.More:
-		r.behind = true
-	case reply.final:
+	case page.More:
+	case r.final:
 		r.stdout.skipTo(r.result.StdoutBytes)
 		r.stderr.skipTo(r.result.StderrBytes)
 	case r.result == nil:
@@ -176,8 +177,8 @@ func (r *reader) takeStored(reply replayed) error {
 	return nil
 }
 
-func (r *reader) take(answer event.Event, stored bool) error {
-	cause := events.CauseOf(answer)
+func (r *reader) take(answer api.Answer, stored bool) error {
+	cause := events.CauseOf(answer.Event)
 	switch answer.Type() {
 	case events.TypeOutput:
 		if !r.work.answeredBy(cause, nil) {
@@ -186,7 +187,7 @@ func (r *reader) take(answer event.Event, stored bool) error {
 		r.rejection = nil
 		return r.takeOutput(answer, stored)
 	case events.TypeResult:
-		result := Result{Event: answer}
+		result := Result{Event: answer.Event}
 		if err := json.Unmarshal(answer.Data(), &result.Result); err != nil {
 			return fmt.Errorf("read result %s: %w", answer.ID(), err)
 		}
@@ -201,20 +202,21 @@ func (r *reader) take(answer event.Event, stored bool) error {
 	default:
 		if r.onEvent != nil && r.result == nil && (cause.Digest == "" || r.work.answeredBy(cause, nil)) {
 			r.rejection = nil
-			return r.onEvent(answer)
+			return r.onEvent(answer.Event)
 		}
 	}
 	return nil
 }
 
-func (r *reader) takeOutput(answer event.Event, stored bool) error {
+func (r *reader) takeOutput(answer api.Answer, stored bool) error {
 	if r.stdout.to == nil && r.stderr.to == nil {
 		return nil
 	}
-	var output events.Output
-	if err := json.Unmarshal(answer.Data(), &output); err != nil {
+	output, written, err := answer.Output(r.buffer)
+	if err != nil {
 		return fmt.Errorf("read output %s: %w", answer.ID(), err)
 	}
+	r.buffer = written
 	s := &r.stdout
 	if output.Stream == events.Stderr {
 		s = &r.stderr
@@ -228,7 +230,7 @@ func (r *reader) takeOutput(answer event.Event, stored bool) error {
 		r.behind = true
 		return nil
 	}
-	return s.write(output.Offset, output.Bytes())
+	return s.write(output.Offset, written)
 }
 
 // has reports whether nothing before offset is still to be written.

@@ -267,13 +267,14 @@ func TestAnyMixOfLossAndRepeatsGivesTheExactOutput(t *testing.T) {
 		reader := newReader(&Work{}, Output{Stdout: &got}, false)
 		for next := 0; !reader.complete(); {
 			if rapid.Bool().Draw(t, "live") {
-				e, err := events.Decode(nil, rapid.SampledFrom(stored).Draw(t, "event").Event)
+				e, err := api.DecodeAnswer(nil, rapid.SampledFrom(stored).Draw(t, "event").Event)
 				require.NoError(t, err)
 				require.NoError(t, reader.take(e, false))
 				continue
 			}
 			page := api.ReplayPage{Events: stored[next : next+1], More: next+1 < len(stored)}
-			require.NoError(t, reader.takeStored(replayed{page: page, final: reader.result != nil}))
+			reader.final = reader.result != nil
+			require.NoError(t, reader.takeStored(page))
 			next++
 		}
 		require.Equal(t, want, got.Bytes())

@@ -64,9 +64,11 @@ func (w *Work) Stream(ctx context.Context, out Output) (Result, error) {
 // Peek is [Work.Stream] without the waiting: it writes what is stored by now. The result is nil
 // if the work has not ended.
 func (w *Work) Peek(ctx context.Context, out Output) (*Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	r := newReader(w, out, true)
-	for !r.complete() && (r.behind || r.result != nil) {
-		if err := r.takeStored(<-r.startReplay(ctx)); err != nil {
+	for !r.complete() && r.catchUp(ctx) {
+		if err := r.takeReply(ctx, <-r.replay); err != nil {
 			return nil, err
 		}
 	}

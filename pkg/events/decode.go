@@ -140,7 +140,12 @@ func splitEnvelope(body []byte) (attributes []attribute, data, encoded value, er
 	if len(trimJSON(body)) == 0 {
 		return nil, nil, nil, errors.New("the message is empty")
 	}
-	envelope, err := readJSON(body, MaxDepth+1)
+	members := make([]value, 0, 32)
+	envelope, err := walkJSON(body, MaxDepth+1, func(v value) {
+		if len(members) < 2*(maxMembers+1) {
+			members = append(members, v)
+		}
+	})
 	if err == nil {
 		err = envelope.expect(jsonObject)
 	}
@@ -149,8 +154,8 @@ func splitEnvelope(body []byte) (attributes []attribute, data, encoded value, er
 	}
 	attributes = make([]attribute, 0, 8)
 	seen := make([]string, 0, 16)
-	for key, v := range envelope.members() {
-		name := key.text()
+	for member := range slices.Chunk(members, 2) {
+		name, v := member[0].text(), member[1]
 		if slices.Contains(seen, name) {
 			return nil, nil, nil, fmt.Errorf("%s is given twice", quote(name))
 		}

@@ -68,17 +68,26 @@ func (d *decoder) next() value {
 }
 
 // readJSON checks untrusted bytes. Its errors read on from the name of what was checked.
-func readJSON(b []byte, maxDepth int) (value, error) {
+func readJSON(b []byte, maxDepth int) (value, error) { return walkJSON(b, maxDepth, func(value) {}) }
+
+// walkJSON is readJSON that visits each name and value of the top level on its way, which spares a
+// large event a second reading.
+func walkJSON(b []byte, maxDepth int, visit func(value)) (value, error) {
 	if b = trimJSON(b); !utf8.Valid(b) {
 		return nil, errors.New("is not JSON: it is not valid UTF-8; if it is UTF-16, convert it")
 	}
 	d := newDecoder(b)
 	defer d.release()
-	for {
+	for start := int64(0); ; {
 		switch _, err := d.ReadToken(); {
 		case d.StackDepth() > maxDepth:
 			return nil, errTooDeep
-		case err == nil && d.StackDepth() > 0:
+		case err == nil && d.StackDepth() > 1:
+		case err == nil && d.StackDepth() == 1:
+			if start > 0 {
+				visit(bytes.TrimLeft(b[start:d.InputOffset()], jsonSpace+",:"))
+			}
+			start = d.InputOffset()
 		case err == nil && d.InputOffset() == int64(len(b)):
 			return b, nil
 		default:

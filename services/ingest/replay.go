@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -133,11 +132,11 @@ func (a *answerer) read(ctx context.Context, page *api.ReplayPage, subject strin
 // answers reports whether data is an event that answers work. Every event answers nil.
 func answers(data []byte, work *api.Work) bool {
 	if work == nil {
-		return json.Valid(data)
+		return api.Unmarshal(data, &struct{}{}) == nil
 	}
 	var cause struct {
 		ID     string `json:"causationid"`
 		Source string `json:"causationsource"`
 	}
-	return json.Unmarshal(data, &cause) == nil && cause.ID == work.ID && cause.Source == work.Source
+	return api.Unmarshal(data, &cause) == nil && cause.ID == work.ID && cause.Source == work.Source
 }

@@ -140,8 +140,7 @@ func respond(ctx context.Context, msg *nats.Msg, result any, err error) {
 		}
 		reply = api.Reply[any]{Error: refusal}
 	}
-	// Escaping HTML could grow a page past the message size that it was cut to.
-	body, err := events.Marshal(reply)
+	body, err := api.Marshal(reply)
 	if err == nil {
 		err = msg.Respond(body)
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -33,6 +34,8 @@ const (
 type capture struct {
 	runner *runner
 	key    string
+	// itemSize is the most that goes in one item.
+	itemSize int
 	// ended is cancelled once the command has.
 	ended          context.Context
 	end            context.CancelFunc
@@ -84,6 +87,7 @@ func (r *runner) newCapture(key string, input io.ReadCloser, maxOutput int64) (*
 	if c.allowance == 0 {
 		c.allowance = math.MaxInt64
 	}
+	c.itemSize = min(cmp.Or(r.latestHello().LargestOutput, wire.UsualOutputData), r.journal.LargestOutput())
 	c.ended, c.end = context.WithCancel(context.Background())
 	c.stdout = stream{capture: c, pipe: ours[1], mask: r.secrets.NewStream()}
 	c.stderr = stream{capture: c, pipe: ours[2], mask: r.secrets.NewStream(), isStderr: true}
@@ -154,14 +158,14 @@ func discard(pipe *os.File) {
 	_ = pipe.Close()
 }
 
-var buffers = sync.Pool{New: func() any { return new([wire.MaxOutputData]byte) }}
+var buffers = sync.Pool{New: func() any { return new([wire.UsualOutputData]byte) }}
 
 func (s *stream) pump() {
-	buffer := buffers.Get().(*[wire.MaxOutputData]byte)
+	buffer := buffers.Get().(*[wire.UsualOutputData]byte)
 	defer buffers.Put(buffer)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pending = buffer[:0]
+	s.pending = buffer[:0:min(len(buffer), s.itemSize)]
 	if stillOpen := s.follow(); stillOpen {
 		s.drain()
 	}
@@ -184,6 +188,10 @@ func (s *stream) follow() (stillOpen bool) {
 		}
 		if s.ended.Err() != nil {
 			return true
+		}
+		if len(s.pending) == cap(s.pending) && len(s.pending) < s.itemSize {
+			// Only a command that writes in bulk takes this much memory.
+			s.pending = append(make([]byte, 0, s.itemSize), s.pending...)
 		}
 		ready := wholeCharacters(s.pending)
 		// A deadline can pass with the rest waiting, if the runner was not scheduled.

@@ -164,7 +164,7 @@ func (s *sandbox) hello(h wire.Hello) (*wire.Client, wire.Welcome, error) {
 func (s *sandbox) attach() {
 	s.fence++
 	var err error
-	s.Client, s.welcome, err = s.hello(wire.Hello{Owner: owner, PodUID: podUID, Fence: s.fence, Setup: s.setup})
+	s.Client, s.welcome, err = s.hello(wire.Hello{Owner: owner, PodUID: podUID, Fence: s.fence, Setup: s.setup, LargestOutput: wire.MaxOutputData})
 	require.NoError(s.t, err)
 	s.results, s.emitted = map[string]*result{}, nil
 }

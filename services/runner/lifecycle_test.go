@@ -88,7 +88,7 @@ func TestKillsDuringOutputChangeNoRecord(t *testing.T) {
 	for round := range 5 {
 		key := s.spawn("yes")
 		var sent []wire.OutboxItem
-		for range 1 + 4*round {
+		for range 1 + 2*round {
 			sent = append(sent, s.next())
 		}
 		s.restart(syscall.SIGKILL)

@@ -8,6 +8,8 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+
+	"github.com/lullwake/lullwake/internal/wire"
 )
 
 // The file is two checkpoint slots and then a ring of entries. All of it is allocated ahead,
@@ -169,11 +171,18 @@ func around(do func([]byte, int64) (int, error), b []byte, offset, ring uint64) 
 	return err
 }
 
-func (f *file) writeEntry(at place, ring uint64, note, item []byte) (end place, err error) {
-	b := make([]byte, entryHeader, entryHeader+len(note)+len(item))
-	b = append(append(b, note...), item...)
+// encodeEntry writes over buffer, if that has room. It leaves the checksum to writeEntry.
+func encodeEntry(buffer, note []byte, item wire.OutboxItem) ([]byte, error) {
+	b, err := wire.AppendOutboxItem(append(append(buffer[:0], make([]byte, entryHeader)...), note...), item)
+	if err != nil {
+		return nil, err
+	}
 	order.PutUint32(b, uint32(len(b)))
 	order.PutUint32(b[8:], uint32(len(note)))
+	return b, nil
+}
+
+func (f *file) writeEntry(at place, ring uint64, b []byte) (end place, err error) {
 	end = place{Offset: at.Offset + uint64(len(b)), Sum: crc32.Update(at.Sum, castagnoli, b[8:])}
 	order.PutUint32(b[4:], end.Sum)
 	return end, around(f.f.WriteAt, b, at.Offset, ring)

@@ -86,7 +86,7 @@ func (m *model) step() {
 		}
 	case choice < 6 && len(keys) > 0:
 		k := keys[m.random.IntN(len(keys))]
-		data := bytes.Repeat([]byte{byte(m.random.Int())}, 1+m.random.IntN(wire.MaxOutputData))
+		data := bytes.Repeat([]byte{byte(m.random.Int())}, 1+m.random.IntN(m.j.LargestOutput()))
 		if err := m.j.Output(noWait(), k, wire.Output{Offset: m.running[k], Data: data}); !errors.Is(err, context.Canceled) {
 			require.NoError(m.t, err)
 			m.running[k] += int64(len(data))
@@ -174,9 +174,9 @@ func TestEntryAfterATornOneStaysDead(t *testing.T) {
 	j := opened(t, path, leastRing)
 	require.NoError(t, j.Begin(key(1), false))
 	// The first entry is as long as the outcome that will be written over it.
-	lost, err := wire.EncodeOutboxItem(wire.OutboxItem{Key: key(1), Outcome: (&work{}).lost()})
+	lost, err := wire.AppendOutboxItem(nil, wire.OutboxItem{Key: key(1), Outcome: (&work{}).lost()})
 	require.NoError(t, err)
-	empty, err := wire.EncodeOutboxItem(wire.OutboxItem{Key: key(1), Output: &wire.Output{}})
+	empty, err := wire.AppendOutboxItem(nil, wire.OutboxItem{Key: key(1), Output: &wire.Output{}})
 	require.NoError(t, err)
 	require.NoError(t, j.Output(noWait(), key(1), wire.Output{Data: make([]byte, len(lost)-len(empty))}))
 	require.NoError(t, j.Finish(noWait(), key(1), wire.Outcome{Outcome: wire.OK}, nil))
@@ -201,7 +201,7 @@ func TestLimits(t *testing.T) {
 		require.NoError(t, j.Begin(key(n), true))
 	}
 	require.ErrorIs(t, j.Begin(key(wire.MaxRunning), true), ErrTooMany)
-	for size := wire.MaxOutputData; size > 0; size /= 2 {
+	for size := j.LargestOutput(); size > 0; size /= 2 {
 		for err := error(nil); err == nil; {
 			err = j.LastOutput(noWait(), key(0), wire.Output{Data: make([]byte, size)})
 		}

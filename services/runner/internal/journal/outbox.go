@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sort"
+	"sync"
 
 	"github.com/lullwake/lullwake/internal/wire"
 )
@@ -34,6 +35,13 @@ func (j *Journal) free() uint64 {
 
 // outputRoom is how much may be undelivered before running commands have to wait.
 func (j *Journal) outputRoom() uint64 { return j.state.Ring / 8 * 3 }
+
+// LargestOutput is how much should go in one item, so that several can be on their way.
+func (j *Journal) LargestOutput() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return int(min(max(j.outputRoom()/8, wire.UsualOutputData), wire.MaxOutputData))
+}
 
 // above returns the index of the first entry whose offset is above the given one.
 func (j *Journal) above(offset uint64) int {
@@ -104,16 +112,19 @@ func (j *Journal) add(ctx context.Context, r wire.OutboxItem, note []byte, room 
 	}
 }
 
-func (j *Journal) put(r wire.OutboxItem, note []byte, room uint64) error {
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (j *Journal) put(r wire.OutboxItem, note []byte, room uint64) (err error) {
 	// Spare a waiting command the cost of encoding each time it looks.
 	if r.Output != nil && uint64(len(r.Output.Data)) > room || uint64(len(r.Event)) > room {
 		return ErrNoRoom
 	}
-	b, err := wire.EncodeOutboxItem(r)
-	if err != nil {
+	b := buffers.Get().(*[]byte)
+	defer buffers.Put(b)
+	if *b, err = encodeEntry(*b, note, r); err != nil {
 		return err
 	}
-	size := uint64(entryHeader + len(note) + len(b))
+	size := uint64(len(*b))
 	if size > room {
 		return ErrNoRoom
 	}
@@ -122,7 +133,7 @@ func (j *Journal) put(r wire.OutboxItem, note []byte, room uint64) error {
 			return err
 		}
 	}
-	end, err := j.file.writeEntry(j.tail(), j.state.Ring, note, b)
+	end, err := j.file.writeEntry(j.tail(), j.state.Ring, *b)
 	if err == nil && r.Event != nil {
 		err = j.Sync()
 	}

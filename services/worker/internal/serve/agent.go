@@ -38,6 +38,9 @@ func (s *server) outbox() (items <-chan wire.OutboxItem, resumeAt time.Time) {
 
 // forward publishes an event that the sandbox emitted.
 func (s *server) forward(ctx context.Context, item wire.OutboxItem) (err error) {
+	if err := s.awaitOutput(); err != nil {
+		return err
+	}
 	h, now := s.hold, time.Now()
 	h.EmitsPaidAt = now.UTC().Add(max(0, h.EmitsPaidAt.Sub(now)) + s.emitCost(len(item.Event)))
 	h.SaveLater()

@@ -135,8 +135,6 @@ func (r *Reader) carryOut(ctx context.Context, effect record.Effect) (err error)
 		if err = r.publishResult(ctx, &e.Entry, e.Log, e.Cause); err == nil && e.Aside {
 			r.hold.ReportResult(ctx, &e.Entry)
 		}
-	case inbox.PublishOutput:
-		err = r.publishOutput(ctx, &e.Entry, e.Output)
 	case inbox.CopyToAgent:
 		err = streams.Emit(ctx, address, events.KindAgent, e.Event, e.Event.ID())
 	default:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -76,13 +75,4 @@ func (r *Reader) publishResult(ctx context.Context, entry *record.Entry, log str
 		return err
 	}
 	return r.hold.Store.Emit(ctx, r.hold.Address, events.KindResult, e, fmt.Sprintf("result-%s-%d", log, cause.Sequence))
-}
-
-func (r *Reader) publishOutput(ctx context.Context, entry *record.Entry, output events.Output) error {
-	id := fmt.Sprintf("%s-%s-%d-%d", output.Stream, entry.Log, entry.Cause.Sequence, output.Offset)
-	e, err := events.NewAnswer(r.hold.Address, id, events.TypeOutput, time.Now(), &entry.Cause, output)
-	if err != nil {
-		return err
-	}
-	return r.hold.Store.Emit(ctx, r.hold.Address, events.KindOutput, e, id)
 }

@@ -29,6 +29,16 @@ const reconnectTime = 3 * time.Second
 // carryOut does the effects that involve the runner, and leaves the rest to the reader.
 func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 	switch e := effect.(type) {
+	case inbox.PublishOutput:
+		return s.publishOutput(ctx, e)
+	case inbox.Acknowledge:
+		s.acknowledge(e.Through)
+		return nil
+	}
+	if err := s.awaitOutput(); err != nil {
+		return err
+	}
+	switch e := effect.(type) {
 	case inbox.Attach:
 		return s.attach(ctx, e.KeepFrozen)
 	case inbox.Start:
@@ -37,8 +47,6 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 		s.upload(ctx, e)
 	case inbox.Abort:
 		s.beside.aborts[e.Key](errAborted)
-	case inbox.Acknowledge:
-		s.runner.Ack(e.Through)
 	case inbox.Cancel:
 		stop := s.runner.Cancel
 		if e.Retire {

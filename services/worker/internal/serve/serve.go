@@ -62,6 +62,7 @@ type server struct {
 	beside background
 	// starting says that work is being handed over there.
 	starting bool
+	storing  storing
 	// headStart is the upload that has no event yet.
 	headStart *headStart
 	restoring restoring
@@ -98,6 +99,7 @@ func (s *server) close() {
 	for _, stop := range s.news.stops {
 		stop()
 	}
+	_ = s.awaitOutput() // the runner still has it
 	if s.runner != nil {
 		_ = s.runner.Close() // the stream has nothing to flush
 	}
@@ -138,6 +140,8 @@ func (s *server) loop(ctx context.Context) (err error) {
 			default:
 				err = hold.OfSandbox(fmt.Errorf("the stream to the runner ended: %w", s.runner.Err()))
 			}
+		case failure := <-s.storing.stored:
+			err = s.outputStored(failure)
 		case <-s.news.stored:
 			err = s.catchUp(ctx)
 		case draft := <-s.news.drafts:
