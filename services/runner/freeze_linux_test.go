@@ -96,7 +96,7 @@ func TestFreezeSaysWhetherTheOutboxIsDelivered(t *testing.T) {
 
 func TestTheTimeoutOfFrozenWorkStandsStill(t *testing.T) {
 	s := attached(t)
-	const timeout = 2 * time.Second
+	const timeout = 4 * time.Second
 	key := s.begin(wire.Work{Exec: &wire.Exec{Argv: shell("echo $$ >> pids; exec sleep 100").Argv, Timeout: timeout}})
 	pids := s.pids(1)
 	s.freeze()
@@ -212,14 +212,14 @@ func TestAKilledRunnerLeavesNothingFrozenAfterTheSweep(t *testing.T) {
 func TestAFrozenRunnerIsAbandonedOnlyOnceNobodyCalls(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
-	const after = 1500 * time.Millisecond
+	const after = 3 * time.Second
 	s.flags = []string{"--abandon-after", after.String()}
 	s.serve()
 	s.attach()
 	s.sh("sleep 100 & echo $! > pids")
 	s.freeze()
 	require.NoError(t, s.Close())
-	for began := time.Now(); time.Since(began) < 3*after; time.Sleep(after / 30) {
+	for began := time.Now(); time.Since(began) < 2*after+time.Second; time.Sleep(after / 30) {
 		conn, err := net.Dial("unix", filepath.Join(s.dir, "sock"))
 		require.NoError(t, err)
 		require.NoError(t, conn.Close())

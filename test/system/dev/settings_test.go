@@ -42,9 +42,10 @@ func TestARestartWithFewerFlagsForgetsNothing(t *testing.T) {
 	require.NoError(t, os.Remove(profiles))
 	assert.Regexp(t, `no such file.*\n.*remembers --config=.*profiles.yaml.* --forget config`, f.refusal())
 
-	third := f.start("--forget=config", "--idle-timeout=8h")
+	third := f.start("--forget=config", "--idle-timeout=8h", "--doze-for=9h")
 	third.session("free").Run(": > marker")
 	assert.Equal(t, events.Duration(8*time.Hour), third.status("free").IdleTimeout)
+	assert.Equal(t, events.Duration(9*time.Hour), third.status("free").DozeFor)
 	third.stop()
 	assert.Empty(t, third.ConfigFile)
 

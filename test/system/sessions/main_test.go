@@ -35,6 +35,7 @@ tenants:
   one-open: {profiles: default, quota: {open: 1}}
   one-awake: {profiles: default, quota: {awake: 1}}
   one-busy: {profiles: default, quota: {awake: 1}}
+  one-dozing: {profiles: default, quota: {awake: 1}}
   two-awake: {profiles: default, quota: {awake: 2}}
   impatient: {profiles: default, quota: {awake: 1, wait: 2s}}
   terminating: {profiles: default, quota: {awake: 1}}

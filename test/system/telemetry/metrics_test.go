@@ -80,6 +80,8 @@ func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 	sleeper.Run("true")
 	suspend(sleeper)
 	closer.Run("true")
+	closer.OK(closer.Send(&events.SessionSuspend{Depth: events.DepthDoze}))
+	closer.Run("true")
 	scrape(t, ingests...)
 	closer.OK(closer.Send(&events.SessionClose{}))
 	closer.SendRaw(nil, []byte("not an event"))
@@ -97,11 +99,13 @@ func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 		{3, "lullwake_starts_total", ""},
 		{2, "lullwake_start_seconds", "launch=cold"},
 		{1, "lullwake_start_seconds", "launch=resume"},
-		{4, "lullwake_event_to_start_seconds", ""},
+		{5, "lullwake_event_to_start_seconds", ""},
+		{1, "lullwake_dozes_total", "tenant=default end=thawed"},
+		{1, "lullwake_dozes_total", ""},
 		{4, "lullwake_results_total", "tenant=acme outcome=ok"},
 		{1, "lullwake_results_total", "tenant=acme outcome=failed"},
 		{1, "lullwake_results_total", "tenant=_other outcome=rejected"},
-		{8, "lullwake_results_total", ""},
+		{10, "lullwake_results_total", ""},
 		{0, "lullwake_session_failures_total", ""},
 	} {
 		assert.Equal(t, c.want, counted.sum(c.name, strings.Fields(c.labels)...), "%s %s", c.name, c.labels)
@@ -112,6 +116,7 @@ func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 	require.NoError(t, err)
 	assert.InEpsilon(t, record.Awake.Seconds(), counted.sum("lullwake_awake_seconds_total", "tenant=acme"), 1e-6)
 	assert.InEpsilon(t, record.Asleep.Seconds(), counted.sum("lullwake_asleep_seconds_total", "tenant=acme"), 1e-6)
+	assert.Positive(t, counted.sum("lullwake_dozing_seconds_total", "tenant=default"))
 	for _, p := range slices.Concat(workers, ingests) {
 		assert.NotRegexp(t, "unlabelled|closer|stranger", exposition(t, p))
 	}
