@@ -197,3 +197,23 @@ func TestBadSources(t *testing.T) {
 		require.NotErrorIs(t, err, archive.ErrInvalid)
 	}
 }
+
+func TestTheLastEntryOfANameStandsThoughFoldersAreWrittenAtOnce(t *testing.T) {
+	dest := t.TempDir()
+	headers := []tar.Header{folder("d"), symlink("alias", "d")}
+	for size := range int64(100) {
+		headers = append(headers, tar.Header{Name: []string{"d/f", "alias/f"}[size%2], Size: size, Mode: 0o600}, file(fmt.Sprint(size, "/f")))
+	}
+	headers = append(headers, hardLink("twin", "d/f"), file("large"), tar.Header{Name: "large", Size: 1 << 20, Mode: 0o600})
+	require.NoError(t, archive.Unpack(t.Context(), tarOf(t, headers...), dest, 0))
+	for name, size := range map[string]int64{"d/f": 99, "twin": 99, "99/f": 4, "large": 1 << 20} {
+		info, err := os.Stat(filepath.Join(dest, name))
+		require.NoError(t, err)
+		require.Equal(t, size, info.Size(), name)
+	}
+
+	err := archive.Unpack(t.Context(), tarOf(t, file("d"), file("0/f"), symlink("later", "d")), dest, 0)
+	require.ErrorIs(t, err, syscall.EISDIR)
+	require.ErrorContains(t, err, `unpack "d"`)
+	require.NoFileExists(t, filepath.Join(dest, "later"))
+}

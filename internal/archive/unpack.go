@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"syscall"
+	"strings"
 )
 
 var (
@@ -51,8 +50,12 @@ func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error 
 	defer root.Close()
 	from := &source{ctx: ctx, r: bufio.NewReaderSize(r, bufferSize)}
 	u := unpacker{root: root, rootIsNew: isNew, in: tar.NewReader(from), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
-	defer u.leave()
-	if err = u.run(); err == nil {
+	u.crew.slots = make(chan struct{}, maxBatches)
+	err = u.run()
+	if err = cmp.Or(u.settle(), err); err == nil {
+		err = u.closeFolders()
+	}
+	if err == nil {
 		// A source that checks a checksum reports on it only at its end.
 		_, _ = io.CopyN(io.Discard, from, maxPadding)
 	}
@@ -65,9 +68,9 @@ type unpacker struct {
 	in              *tar.Reader
 	total, maxBytes int64
 	buffer          []byte
-	// folder is that of the last entry, which was found under folderName. The next is likely to be there too.
-	folder     *os.Root
-	folderName string
+	// batch is being gathered for the crew.
+	batch *batch
+	crew  crew
 	// closed holds the folders whose modes would keep their own contents out, to be set last.
 	closed []folderMode
 }
@@ -82,7 +85,7 @@ func (u *unpacker) run() error {
 		h, err := u.in.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return u.closeFolders()
+			return nil
 		case err != nil && count == 0:
 			return fmt.Errorf("%w: it must be a tar archive that is not compressed: %w", ErrInvalid, err)
 		case err != nil:
@@ -93,9 +96,16 @@ func (u *unpacker) run() error {
 			continue
 		}
 		if err := u.extract(h); err != nil {
-			return fmt.Errorf("unpack %.200q: %w", h.Name, WithoutPath(err))
+			return entryError(h.Name, err)
+		}
+		if err := u.crew.err(); err != nil {
+			return err
 		}
 	}
+}
+
+func entryError(name string, err error) error {
+	return fmt.Errorf("unpack %.200q: %w", name, WithoutPath(err))
 }
 
 // WithoutPath drops the unquoted name that the os package puts in its errors, which may be a
@@ -125,14 +135,22 @@ func (u *unpacker) extract(h *tar.Header) error {
 			return fmt.Errorf("%w: its files hold more than %d bytes", ErrTooLarge, u.maxBytes)
 		}
 		u.total += h.Size
-		return u.replace(name, func(temp string) error { return u.writeFile(temp, mode, h) })
+		if h.Size <= batchBytes {
+			return u.gather(path.Dir(name), h)
+		}
+		return u.alone(h, func(folder *os.Root, temp string) error {
+			return writeFile(folder, temp, h, func(f *os.File) error {
+				_, err := io.CopyBuffer(struct{ io.Writer }{f}, u.in, u.buffer)
+				return cutShort(err)
+			})
+		})
 	case tar.TypeSymlink:
-		return u.replace(name, func(temp string) error { return u.folder.Symlink(h.Linkname, temp) })
+		return u.alone(h, func(folder *os.Root, temp string) error { return folder.Symlink(h.Linkname, temp) })
 	case tar.TypeLink:
 		if !filepath.IsLocal(h.Linkname) {
 			return fmt.Errorf("%w: the hard link leads outside the destination", ErrInvalid)
 		}
-		return u.replace(name, func(temp string) error { return u.root.Link(h.Linkname, path.Join(u.folderName, temp)) })
+		return u.alone(h, func(_ *os.Root, temp string) error { return u.root.Link(h.Linkname, path.Join(path.Dir(name), temp)) })
 	default:
 		return fmt.Errorf("%w: only files, folders and links are allowed, not type %q", ErrInvalid, h.Typeflag)
 	}
@@ -167,72 +185,72 @@ func (u *unpacker) closeFolders() error {
 			continue
 		}
 		if err := u.root.Chmod(folder.name, folder.mode); err != nil {
-			return fmt.Errorf("unpack %.200q: %w", folder.name, WithoutPath(err))
+			return entryError(folder.name, err)
 		}
 	}
 	return nil
 }
 
 // enter makes the folder name if need be, and opens it.
-func (u *unpacker) enter(name string) (err error) {
-	if u.folder != nil && u.folderName == name {
-		return nil
-	}
-	u.leave()
-	u.folderName = name
-	if u.folder, err = openFolder(u.root, name); errors.Is(err, fs.ErrNotExist) {
+func (u *unpacker) enter(name string) (*os.Root, error) {
+	folder, err := openFolder(u.root, name)
+	if errors.Is(err, fs.ErrNotExist) {
 		if err = u.root.MkdirAll(name, 0o777); err == nil {
-			u.folder, err = openFolder(u.root, name)
+			return openFolder(u.root, name)
 		}
 	}
-	return err
+	return folder, err
 }
 
-func (u *unpacker) leave() {
-	if u.folder != nil {
-		_ = u.folder.Close()
-		u.folder = nil
+// gather adds a small file to the batch.
+func (u *unpacker) gather(folderName string, h *tar.Header) error {
+	if b := u.batch; b == nil || b.folderName != folderName || b.size+h.Size > batchBytes || len(b.headers) == batchFiles {
+		u.handOver()
+		folder, err := u.enter(folderName)
+		if err != nil {
+			return err
+		}
+		u.batch = &batch{folder: folder, folderName: folderName, content: batchBuffers.Get().(*[batchBytes]byte)}
 	}
+	b := u.batch
+	if _, err := io.ReadFull(u.in, b.content[b.size:b.size+h.Size]); err != nil {
+		return cutShort(err)
+	}
+	// A header's other fields can be large.
+	b.headers, b.size = append(b.headers, &tar.Header{Name: strings.Clone(h.Name), Size: h.Size, Mode: h.Mode, ModTime: h.ModTime}), b.size+h.Size
+	return nil
 }
 
-// replace has create make an entry in u.folder under a fresh name and moves it into place, so that
-// nothing is written through a link that is already there.
-func (u *unpacker) replace(name string, create func(temp string) error) error {
-	if err := u.enter(path.Dir(name)); err != nil {
-		return err
-	}
-	name, temp := path.Base(name), ".lullwake-"+rand.Text()
-	old, err := u.folder.Lstat(name)
-	replaces := err == nil
-	if replaces && old.IsDir() {
-		return syscall.EISDIR
-	}
-	if err = create(temp); err == nil {
-		err = u.folder.Rename(temp, name)
-	}
-	// A rename leaves both names in place if they are links to one file.
-	if err != nil || replaces {
-		_ = u.folder.Remove(temp)
-	}
-	// The way to the folder may have led through that link.
-	if replaces && old.Mode().Type() == fs.ModeSymlink {
-		u.leave()
+func cutShort(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: it ends in the middle of a file", ErrInvalid)
 	}
 	return err
 }
 
-func (u *unpacker) writeFile(name string, mode fs.FileMode, h *tar.Header) error {
-	// O_NONBLOCK spares the os package setting and clearing it.
-	f, err := u.folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
+func (u *unpacker) handOver() {
+	if u.batch != nil {
+		u.crew.take(u.batch)
+		u.batch = nil
+	}
+}
+
+// settle waits for all earlier entries.
+func (u *unpacker) settle() error {
+	u.handOver()
+	u.crew.working.Wait()
+	return u.crew.err()
+}
+
+// alone makes an entry once those before it are made, and before any after it: a link changes where names lead.
+func (u *unpacker) alone(h *tar.Header, create func(folder *os.Root, temp string) error) error {
+	if u.settle() != nil {
+		return nil //nolint:nilerr // It is another entry's, and the crew reports it.
+	}
+	folder, err := u.enter(path.Dir(path.Clean(h.Name)))
 	if err != nil {
 		return err
 	}
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, u.in, u.buffer)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = fmt.Errorf("%w: it ends in the middle of a file", ErrInvalid)
-	}
-	if err := errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
-		return err
-	}
-	return u.folder.Chtimes(name, h.ModTime, h.ModTime)
+	defer folder.Close()
+	return replace(folder, h, func(temp string) error { return create(folder, temp) })
 }

@@ -91,11 +91,15 @@ func (b Bucket) Delete(ctx context.Context, name string) {
 
 // Discard is Delete for an object that may never have been finished.
 func (b Bucket) Discard(ctx context.Context, draft Draft) {
+	if !isID(draft.ID) {
+		return
+	}
 	ctx, cancel := tidying(ctx)
 	defer cancel()
-	if isID(draft.ID) {
-		b.purge(ctx, b.entrySubject(draft.Name))
-		b.purge(ctx, b.chunkSubject(draft.ID))
+	b.purge(ctx, b.entrySubject(draft.Name))
+	// NATS reads all that it purges, so this waits only until the request has arrived.
+	if b.Conn.PublishMsg(b.purging(b.chunkSubject(draft.ID))) == nil {
+		_ = b.Conn.FlushWithContext(ctx)
 	}
 }
 
@@ -104,6 +108,10 @@ func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 func (b Bucket) purge(ctx context.Context, subject string) {
+	_, _ = b.Conn.RequestMsgWithContext(ctx, b.purging(subject))
+}
+
+func (b Bucket) purging(subject string) *nats.Msg {
 	request, _ := json.Marshal(jetstream.StreamPurgeRequest{Subject: subject}) // it always encodes
-	_, _ = b.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.PURGE."+Stream(b.Tenant), request)
+	return &nats.Msg{Subject: jetstream.DefaultAPIPrefix + "STREAM.PURGE." + Stream(b.Tenant), Reply: b.Conn.NewInbox(), Data: request}
 }

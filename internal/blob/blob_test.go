@@ -5,15 +5,21 @@ import (
 	"context"
 	"crypto/rand"
 	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/leader"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -67,7 +73,7 @@ func TestAnObjectReplacesItsNamesakeAndIsReadByTheLibrary(t *testing.T) {
 		require.True(t, bytes.Equal(content, got))
 	}
 	b.Delete(t.Context(), "a/b")
-	require.Zero(t, messages())
+	require.Eventually(t, func() bool { return messages() == 0 }, time.Minute, time.Millisecond)
 }
 
 func TestAPutThatDoesNotFitStopsAndLeavesNothing(t *testing.T) {
@@ -119,4 +125,125 @@ func TestAnEntryCannotNameOtherObjectsChunks(t *testing.T) {
 	_, err = b.Put(t.Context(), "odd", bytes.NewReader(nil))
 	require.NoError(t, err)
 	require.Equal(t, 3, messages())
+}
+
+func readAll(t *testing.T, b Bucket, object events.Object) ([]byte, error) {
+	reader, err := b.Open(t.Context(), object)
+	require.NoError(t, err)
+	return io.ReadAll(reader)
+}
+
+func requireContent(t *testing.T, b Bucket, object events.Object, want []byte) {
+	got, err := readAll(t, b, object)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(want, got))
+}
+
+// count counts the messages that have been published on a subject.
+func count(t *testing.T, b Bucket, subject string) func() int {
+	sub, err := b.Conn.SubscribeSync(subject)
+	require.NoError(t, err)
+	return func() int {
+		require.NoError(t, b.Conn.Flush())
+		n, _, err := sub.Pending()
+		require.NoError(t, err)
+		return n
+	}
+}
+
+func TestAChunkThatOvertakesALostOneIsReadInItsPlace(t *testing.T) {
+	b, _, messages := newBucket(t)
+	w, lost := b.NewWriter("late"), false
+	w.bucket.Retry = func(ctx context.Context, _ string, attempt func(context.Context) error) error {
+		err := attempt(ctx)
+		if lost || len(w.flights) < 3 {
+			return err
+		}
+		// It is as if this one had never been stored, and those behind it had.
+		lost = true
+		stream, err := w.js.Stream(ctx, Stream("t"))
+		require.NoError(t, err)
+		require.NoError(t, stream.DeleteMsg(ctx, w.flights[0].sequence))
+		w.flights[0].rename()
+		return attempt(ctx)
+	}
+	const chunks = 2 * inFlight
+	content := noise(chunks * ChunkSize)
+	object, err := w.Put(t.Context(), bytes.NewReader(content))
+	require.NoError(t, err)
+	require.Greater(t, messages(), chunks+1)
+	require.Less(t, messages(), chunks+1+inFlight, "only those in flight are sent again")
+	requireContent(t, b, object, content)
+}
+
+func TestOnlyChunksThatShrinkAreCompressed(t *testing.T) {
+	b, _, _ := newBucket(t)
+	w := b.NewWriter("mixed")
+	w.Compress()
+	content := slices.Concat(make([]byte, 2*capacity), noise(2*ChunkSize), []byte("end"))
+	object, err := w.Put(t.Context(), bytes.NewReader(content))
+	require.NoError(t, err, "it fits only if it is compressed")
+	requireContent(t, b, object, content)
+	last, err := b.get(t.Context(), leader.Query{Last: b.chunkSubject(w.ID)})
+	require.NoError(t, err)
+	require.True(t, bytes.HasSuffix(content, last.Data))
+}
+
+func TestAChunkCannotExpandWithoutBound(t *testing.T) {
+	for _, data := range [][]byte{s2.Encode(nil, make([]byte, ChunkSize+1)), []byte("junk")} {
+		_, err := new(codec).expand(&nats.Msg{Header: nats.Header{encodingHeader: {encodingS2}}, Data: data})
+		require.ErrorIs(t, err, ErrNoObject)
+	}
+}
+
+func TestATenantGetsRawBatchesFromIngestAndManagesWithout(t *testing.T) {
+	service, library, _ := newBucket(t)
+	const chunks = 48
+	content := noise(chunks * 128 << 10)
+	_, err := library.PutBytes(t.Context(), "theirs", content)
+	require.NoError(t, err)
+	object := events.Object{Name: "theirs", Size: int64(len(content))}
+
+	for _, c := range []struct {
+		inbox        string
+		ingest, fast bool
+	}{{"_INBOX_t", true, true}, {"_INBOX_t", false, false}, {"_INBOX_t2", true, false}, {"_INBOX", true, false}} {
+		conn, err := nats.Connect(service.Conn.ConnectedUrl(), nats.CustomInboxPrefix(c.inbox))
+		require.NoError(t, err)
+		t.Cleanup(conn.Close)
+		var batches atomic.Int64
+		ingest, err := service.Conn.Subscribe(api.ChunksSubject("t"), func(m *nats.Msg) {
+			if batches.Add(1); service.Forward(m) != nil {
+				_ = m.Respond([]byte(`{"error":{}}`))
+			}
+		})
+		require.NoError(t, err)
+		if !c.ingest {
+			require.NoError(t, ingest.Unsubscribe())
+		}
+		gets := count(t, service, leader.Subject(Stream("t")))
+		require.Zero(t, gets())
+
+		requireContent(t, Bucket{Conn: conn, Tenant: "t"}, object, content)
+		if c.fast {
+			require.Equal(t, 1, gets(), "only the entry")
+			require.Less(t, int(batches.Load()), chunks/2)
+		} else {
+			require.Equal(t, 1+chunks, gets(), "%+v", c)
+		}
+		_ = ingest.Unsubscribe()
+	}
+	require.Error(t, service.Forward(&nats.Msg{Reply: "_INBOX_t.x", Data: []byte(`{"id":">"}`)}))
+}
+
+func TestAReaderLetsGoOnceItsContextEnds(t *testing.T) {
+	b, _, _ := newBucket(t)
+	object, err := b.Put(t.Context(), "f", strings.NewReader("content"))
+	require.NoError(t, err)
+	before := b.Conn.NumSubscriptions()
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err = b.Open(ctx, object)
+	require.NoError(t, err)
+	cancel()
+	require.Eventually(t, func() bool { return b.Conn.NumSubscriptions() == before }, time.Minute, time.Millisecond)
 }

@@ -1,14 +1,21 @@
 package blob
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"io"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go"
 )
 
-// ChunkSize is the most content that one message holds.
-const ChunkSize = 512 << 10
+const (
+	// ChunkSize is the most content that one message holds. Each message costs NATS a sync, so it is all
+	// that a server takes by default.
+	ChunkSize  = 1<<20 - headerRoom
+	headerRoom = 4 << 10
+)
 
 // The headers of a chunk. Those that other programs put have neither.
 const (
@@ -17,6 +24,26 @@ const (
 	encodingHeader = "Lullwake-Encoding"
 	encodingS2     = "s2"
 )
+
+// inChunks has use take one chunk while it reads the next. Neither goes on once it has returned.
+func inChunks(content io.Reader, size int64, use func(chunk []byte) error) error {
+	var chunks [2]bytes.Buffer
+	used := make(chan error, 1)
+	used <- nil
+	for i, last := 0, false; !last; i++ {
+		chunk := &chunks[i%len(chunks)]
+		chunk.Reset()
+		chunk.Grow(int(size) + bytes.MinRead)
+		// Not io.ReadFull, whose ErrUnexpectedEOF would look like that of a cut stream.
+		n, err := chunk.ReadFrom(io.LimitReader(content, size))
+		if err := cmp.Or(err, <-used); err != nil || n == 0 {
+			return err
+		}
+		last = n < size
+		go func() { used <- use(chunk.Bytes()) }()
+	}
+	return <-used
+}
 
 // codec compresses chunks one by one. What it returns is good until its next call.
 type codec struct{ buffer []byte }

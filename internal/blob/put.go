@@ -1,7 +1,6 @@
 package blob
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -106,32 +105,25 @@ func (w *Writer) settle(ctx context.Context) {
 }
 
 func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, error) {
-	// Half of the payload limit leaves room for headers, and for the base64 of a get.
-	size := min(ChunkSize, w.bucket.Conn.MaxPayload()/2)
+	limit := w.bucket.Conn.MaxPayload()
+	size := min(ChunkSize, max(limit-headerRoom, limit/2))
 	info := jetstream.ObjectInfo{
 		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
 		Bucket:     w.bucket.name(), NUID: w.ID,
 	}
-	sum, chunk, codec := sha256.New(), bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead)), codec{}
-	for last := false; !last; chunk.Reset() {
-		// Not io.ReadFull, whose ErrUnexpectedEOF would look like that of a cut stream.
-		n, err := chunk.ReadFrom(io.LimitReader(content, size))
-		if err != nil {
-			return events.Object{}, err
-		}
-		if last = n < size; n == 0 {
-			break
-		}
-		sum.Write(chunk.Bytes())
-		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk.Bytes(), Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
+	sum, codec := sha256.New(), codec{}
+	err := inChunks(content, size, func(chunk []byte) error {
+		sum.Write(chunk)
+		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk, Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
 		if w.compresses.Load() {
 			codec.compress(msg)
 		}
-		if err := w.send(ctx, int(w.window), msg); err != nil {
-			return events.Object{}, err
-		}
 		info.Chunks++
-		info.Size += uint64(n)
+		info.Size += uint64(len(chunk))
+		return w.send(ctx, int(w.window), msg)
+	})
+	if err != nil {
+		return events.Object{}, err
 	}
 	info.Digest = jetstream.GetObjectDigestValue(sum)
 	entry, _ := json.Marshal(info) // an ObjectInfo always encodes

@@ -11,10 +11,12 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -30,6 +32,8 @@ func (r *rig) storedChunks() int {
 	require.NoError(r, err)
 	return len(info.State.Subjects)
 }
+
+func (r *rig) untilEmpty() { r.until(func() bool { return r.storedChunks() == 0 }) }
 
 func randomContent(size int) ([]byte, events.Object) {
 	content := make([]byte, size)
@@ -75,7 +79,7 @@ func TestWriteFileMakesObjectsThatTheLibraryReads(t *testing.T) {
 		r.answer(events.KindResult, input.Cause, events.Result{Outcome: events.OutcomeFailed, Reason: "disk_full"})
 		_, err = written()
 		assert.EqualError(t, err, "failed (disk_full)")
-		assert.Zero(t, r.storedChunks())
+		r.untilEmpty()
 	}
 }
 
@@ -102,7 +106,7 @@ func TestAFailedUploadLeavesNoChunks(t *testing.T) {
 	for _, cause := range []error{io.ErrUnexpectedEOF, context.Canceled} {
 		content := io.MultiReader(bytes.NewReader(make([]byte, 2*blob.ChunkSize)), iotest.ErrReader(cause))
 		assert.ErrorIs(t, r.session.WriteFile(r.ctx, events.FileWrite{Path: "f"}, content), cause)
-		assert.Zero(t, r.storedChunks())
+		r.untilEmpty()
 	}
 }
 
@@ -131,7 +135,7 @@ func TestReadFileFetchesAndDeletesTheLibrarysObjects(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(content, got))
 	require.NoError(t, file.Close())
-	assert.Zero(t, r.storedChunks())
+	r.untilEmpty()
 }
 
 func TestADamagedObjectNeverReadsToItsEnd(t *testing.T) {
@@ -156,4 +160,121 @@ func TestADamagedObjectNeverReadsToItsEnd(t *testing.T) {
 			assert.ErrorContains(t, err, want)
 		})
 	}
+}
+
+// A follower is a ReadFile that has returned while the test, as the worker, is still putting the content.
+type follower struct {
+	*rig
+	file    *File
+	cause   events.Cause
+	content []byte
+	object  events.Object
+	// finish puts the rest of the content, or fails the Put.
+	finish func(error)
+}
+
+const followedHalf = 3 * blob.ChunkSize
+
+func (r *rig) bucket() blob.Bucket { return blob.Bucket{Conn: r.nc, Tenant: address.Tenant} }
+
+// follow returns once half of the content has been read.
+func (r *rig) follow() *follower {
+	r.createBucket()
+	_, err := r.nc.Subscribe(api.ChunksSubject(address.Tenant), func(m *nats.Msg) { assert.NoError(r, r.bucket().Forward(m)) })
+	require.NoError(r, err)
+	f := &follower{rig: r}
+	f.content, f.object = randomContent(2 * followedHalf)
+	opened := async(func() (*File, error) { return r.session.ReadFile(r.ctx, events.FileRead{Path: "f"}) })
+	f.cause = r.input(1).Cause
+	w := r.bucket().NewWriter(f.object.Name)
+	blob.Downloading.Send(r.nc, address, blob.Reading{Draft: w.Draft, Work: api.Work{Source: f.cause.Source, ID: f.cause.ID}, Size: f.object.Size})
+	rest, sandbox := io.Pipe()
+	put := async(func() (events.Object, error) {
+		return w.Put(r.ctx, io.MultiReader(bytes.NewReader(f.content[:followedHalf]), rest))
+	})
+	f.finish = func(failure error) {
+		if failure == nil {
+			_, _ = sandbox.Write(f.content[followedHalf:])
+		}
+		sandbox.CloseWithError(failure)
+		_, err := put()
+		require.Equal(r, failure, err)
+	}
+	f.file, err = opened()
+	require.NoError(r, err)
+	require.Equal(r, f.object.Size, f.file.Length)
+	require.NoError(r, f.expect(f.content[:followedHalf]))
+	return f
+}
+
+// expect reads no further than want, as a caller who trusts Length would.
+func (f *follower) expect(want []byte) error {
+	got := make([]byte, len(want))
+	_, err := io.ReadFull(f.file, got)
+	require.True(f, err != nil || bytes.Equal(want, got))
+	return err
+}
+
+// succeed answers with an object.
+func (f *follower) succeed(object events.Object) {
+	f.answer(events.KindResult, f.cause, events.Result{Outcome: events.OutcomeOK, Content: events.Content{Object: &object}})
+}
+
+func TestAFileIsReadWhileItIsStillSent(t *testing.T) {
+	f := newRig(t).follow()
+	f.finish(nil)
+	f.succeed(f.object)
+	rest, err := io.ReadAll(f.file)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(f.content[followedHalf:], rest))
+	require.NoError(t, f.file.Close())
+	f.untilEmpty()
+}
+
+func TestAFollowedFileThatFailsNeverGivesItsLastByte(t *testing.T) {
+	f := newRig(t).follow()
+	f.finish(nil)
+	require.NoError(t, f.expect(f.content[followedHalf:len(f.content)-1]))
+	f.answer(events.KindResult, f.cause, events.Result{Outcome: events.OutcomeFailed, Reason: "changed"})
+	assert.EqualError(t, f.expect(f.content[len(f.content)-1:]), "failed (changed)")
+}
+
+func TestAFollowedFileGoesOnWithTheNextWorkersObject(t *testing.T) {
+	for name, changed := range map[string]bool{"the same": false, "changed": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newRig(t).follow()
+			defer f.finish(io.ErrClosedPipe)
+			again := bytes.Clone(f.content)
+			if changed {
+				again[0]++
+			}
+			object, err := f.bucket().Put(f.ctx, "again", bytes.NewReader(again))
+			require.NoError(t, err)
+			f.succeed(object)
+			rest, err := io.ReadAll(f.file)
+			if changed {
+				require.ErrorContains(t, err, "checksum")
+			} else {
+				require.NoError(t, err)
+				require.True(t, bytes.Equal(f.content[followedHalf:], rest))
+			}
+			require.NoError(t, f.file.Close())
+			f.untilEmpty()
+		})
+	}
+}
+
+func TestClosingAFollowedFileStopsItsSending(t *testing.T) {
+	f := newRig(t).follow()
+	closed := async(func() (any, error) { return nil, f.file.Close() })
+	cancel := f.input(2)
+	require.Equal(t, &events.Cancel{ID: f.cause.ID, Source: f.cause.Source}, cancel.Request)
+	// The cancel has come too late.
+	f.serveReplay()
+	f.finish(nil)
+	f.succeed(f.object)
+	f.answer(events.KindResult, cancel.Cause, events.Result{Outcome: events.OutcomeOK})
+	_, err := closed()
+	require.NoError(t, err)
+	f.untilEmpty()
 }

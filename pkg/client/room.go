@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,10 +11,15 @@ import (
 	"math"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/pkg/events"
 )
+
+// deletionLag is for NATS to begin on a deletion that it has been asked for. Once it has, it reports none of that object.
+const deletionLag = 200 * time.Millisecond
 
 // room is what is known beforehand of how large a file may be. The session has the last word.
 type room struct{ limit, free int64 }
@@ -24,11 +30,17 @@ func (s *Session) CheckFileSize(ctx context.Context, size int64) error {
 	if size <= maxInline {
 		return nil
 	}
-	room, err := s.room(ctx)
-	if err != nil {
-		return err
+	_, err := s.roomFor(ctx, size)
+	return err
+}
+
+// roomFor fails if there is none.
+func (s *Session) roomFor(ctx context.Context, size int64) (room, error) {
+	r, err := s.room(ctx)
+	if err == nil && size > r.free && size <= r.limit && await.Sleep(ctx, deletionLag) {
+		r, err = s.room(ctx)
 	}
-	return room.check(size)
+	return r, cmp.Or(err, r.check(size))
 }
 
 func (r room) check(size int64) error {
@@ -108,10 +120,7 @@ func (r *roomReader) Read(p []byte) (int, error) {
 
 // putFile stores a file that starts with head and goes on with rest.
 func (s *Session) putFile(ctx context.Context, head []byte, rest io.Reader) (events.Object, error) {
-	room, err := s.room(ctx)
-	if err == nil {
-		err = room.check(int64(len(head)) + unread(rest))
-	}
+	room, err := s.roomFor(ctx, int64(len(head))+unread(rest))
 	if err != nil {
 		return events.Object{}, err
 	}

@@ -141,7 +141,10 @@ func TestTheShippedSettingsAllowTheWholeClient(t *testing.T) {
 			objects, err := s.js.Stream(s.ctx, "OBJ_"+events.ObjectBucket(tenant))
 			require.NoError(t, err)
 			assert.Positive(t, objects.CachedInfo().State.LastSeq)
-			assert.Zero(t, objects.CachedInfo().State.Msgs, "objects are deleted after use")
+			s.await("objects to be deleted after use", func() bool {
+				info, err := objects.Info(s.ctx)
+				return err == nil && info.State.Msgs == 0
+			})
 		})
 	}
 }
