@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"go.temporal.io/sdk/activity"
 
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/ring"
@@ -74,7 +75,7 @@ func (w *worker) facts(h *hold.Hold) signals.Facts {
 func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
 	reader, err := serve.NewReader(ctx, h, serve.Config{
 		NATS: w.NATS, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping,
-		Facts: func() signals.Facts { return w.facts(h) }, Tell: w.tell, RoomOn: w.roomOn,
+		Facts: func() signals.Facts { return w.facts(h) }, ServeFor: w.serveFor(ctx, h.Task), Tell: w.tell, RoomOn: w.roomOn,
 	})
 	if err != nil {
 		return done, err
@@ -96,6 +97,15 @@ func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox)
 			return done, err
 		}
 	}
+}
+
+// serveFor is how long a task may serve. A workflow's first does not know the worker's heartbeat
+// timeout, and soon makes way for one that does.
+func (w *worker) serveFor(ctx context.Context, task signals.Task) time.Duration {
+	if task.MayServe && activity.GetInfo(ctx).HeartbeatTimeout != w.Tuning.HeartbeatTimeout {
+		return 30 * time.Second
+	}
+	return serve.MaxServeFor
 }
 
 func (w *worker) ask(ctx context.Context, nudge signals.Nudge) (signals.Nudged, error) {

@@ -31,6 +31,8 @@ type Config struct {
 	Tell  func(context.Context, events.Address, signals.Serving) error
 	// RoomOn returns a call that makes room on a node, and reports whether more is coming.
 	RoomOn func(node string) func(context.Context) (coming bool, err error)
+	// ServeFor is how long Serve runs before it makes way for the next.
+	ServeFor time.Duration
 	// StreamTimeout is how long an attached runner may be silent.
 	StreamTimeout time.Duration
 	// Stopping is closed when the worker is to stop, so that Serve can return in good order.

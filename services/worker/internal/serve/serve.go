@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// serveFor is how long Serve runs before it makes way for the next.
-	serveFor = time.Hour
+	// MaxServeFor bounds [Config.ServeFor].
+	MaxServeFor = time.Hour
 	// TimeLimit is the longest that it may take, with the transfers that it then waits for.
-	TimeLimit = serveFor + 2*transferTimeout
+	TimeLimit = MaxServeFor + 2*transferTimeout
 	// pollInterval is how often the logs are read in case an announcement was lost.
 	pollInterval = 2 * time.Second
 	// soundAfter is how long an attachment that did nothing must last to count as having worked.
@@ -109,7 +109,7 @@ func (s *server) close() {
 }
 
 func (s *server) loop(ctx context.Context) (err error) {
-	poll, timeUp, catalogChanged := time.Tick(pollInterval), time.After(serveFor), s.hold.Catalog.Changed()
+	poll, timeUp, catalogChanged := time.Tick(pollInterval), time.After(s.config.ServeFor), s.hold.Catalog.Changed()
 	var settled <-chan time.Time
 	for err == nil {
 		if s.runner != nil {
