@@ -36,6 +36,7 @@ profiles:
 tenants:
   default: {profiles: [default, brief]}
   crowded: {profiles: default, quota: {awake: 1}}
+  dozy: {profiles: default, quota: {awake: 1}}
   impatient: {profiles: default, quota: {awake: 1, wait: 1s}}
 `
 
@@ -89,6 +90,41 @@ var stories = map[string]func(*story){
 		s.OK(s.Send(&events.SessionWake{After: new(events.Duration(5 * time.Second))}))
 		s.AwaitState(events.StateResuming)
 		s.AwaitState(events.StateIdle)
+		s.close()
+	},
+	"doze-thaw-suspend": func(s *story) {
+		s.OK(s.Send(&events.SessionOpen{IdleTimeout: new(events.Duration(time.Second)), DozeFor: new(events.Duration(3 * time.Second))}))
+		s.AwaitState(events.StateDozing)
+		s.Run("sleep 0.5")
+		s.AwaitState(events.StateSuspended)
+		s.close()
+	},
+	"frozen-work": func(s *story) {
+		id := s.block(s.Session)
+		s.OK(s.Send(&events.SessionSuspend{Depth: events.DepthDoze, Force: true}))
+		s.suspend()
+		require.Equal(s.t, events.OutcomeCancelled, s.Result(id).Outcome)
+		s.close()
+	},
+	"dozer-evicted": func(s *story) {
+		s.Session = harness.Probe(s.t, s.stack.Conn, events.Address{Tenant: "dozy", Session: s.Address.Session})
+		s.Run("true")
+		s.OK(s.Send(&events.SessionSuspend{Depth: events.DepthDoze}))
+		harness.Probe(s.t, s.stack.Conn, events.Address{Tenant: "dozy", Session: "newcomer"}).Run("true")
+		s.close()
+	},
+	"earlier-version": func(s *story) {
+		state := lifecycle.New(s.Address)
+		state.Version--
+		options := client.StartWorkflowOptions{ID: s.workflowID(), TaskQueue: ring.DefaultTaskQueue}
+		s.Run("true")
+		s.suspend()
+		require.NoError(s.t, s.stack.TemporalClient.TerminateWorkflow(s.t.Context(), s.workflowID(), "", "to record an earlier version's run"))
+		_, err := s.stack.TemporalClient.ExecuteWorkflow(s.t.Context(), options, ring.WorkflowType, state)
+		require.NoError(s.t, err)
+		s.Run("true")
+		s.OK(s.Send(&events.SessionSuspend{Depth: events.DepthDoze}))
+		s.AwaitState(events.StateDozing)
 		s.close()
 	},
 	"lifetime": func(s *story) {

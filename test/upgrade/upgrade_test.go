@@ -106,6 +106,10 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	for _, s := range []veteran{asleep, alarmed, awake, working, blocked, typing} {
 		assert.Equal(t, "200000", strings.TrimSpace(*s.OK(s.sendLargeInput()).Stdout), s.Address)
 		s.requireKept(2)
+		s.OK(s.Send(&events.SessionSuspend{Depth: events.DepthDoze}))
+		s.AwaitState(events.StateDozing)
+		assert.Equal(t, "ran\n", s.Run("cat count"), s.Address)
+		assert.EqualValues(t, 2, s.state().Epoch, s.Address)
 	}
 
 	assert.Equal(t, events.ReasonSessionClosed, closed.Result(closed.Exec("true")).Reason)
