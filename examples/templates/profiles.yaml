@@ -5,8 +5,8 @@ tenants:
 
 profiles:
   default: {}
-  python: {pool: lullwake-python, dozeFor: 1h}
-  node: {pool: lullwake-node, dozeFor: 1h}
+  python: {pool: lullwake-python, dozeFor: 1h, limits: {resources: {cpu: 4, memory: 8Gi}}}
+  node: {pool: lullwake-node, dozeFor: 1h, limits: {resources: {cpu: 4, memory: 8Gi}}}
   offline: {pool: lullwake-offline}
   ephemeral: {pool: lullwake-ephemeral, ephemeral: true, reopen: true}
   datasets: {pool: lullwake-datasets}

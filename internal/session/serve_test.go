@@ -231,6 +231,8 @@ func (a *attempt) carryOutOnRunner(effect record.Effect) error {
 	case inbox.Abort:
 		a.note(seen, "abort the transfer")
 		a.endTransfer(e.Key, events.Result{Outcome: events.OutcomeCancelled})
+	case *inbox.Resize:
+		a.resize(e)
 	case *inbox.AskUpgrade:
 		e.Possible = a.newerRunner
 	case inbox.Reply:

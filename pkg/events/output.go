@@ -106,6 +106,8 @@ const (
 	ReasonDenied         = "denied"
 	ReasonQuota          = "quota"
 	ReasonNoHarness      = "no_harness"
+	ReasonNoRoom         = "no_room"
+	ReasonUnsupported    = "unsupported"
 	ReasonStartFailed    = "start_failed"
 	ReasonSessionClosed  = "session_closed"
 	ReasonUnprocessable  = "unprocessable"
@@ -195,7 +197,7 @@ type Status struct {
 	MaxLifetime Duration          `json:"maxLifetime"`
 	MaxAsleep   Duration          `json:"maxAsleep,omitempty"`
 	OpenedAt    time.Time         `json:"openedAt"`
-	// Resources are those that the session has asked for.
+	// Resources are those that the session has asked for and been given.
 	Resources Resources `json:"resources,omitzero"`
 	// SuspendsAt is when a dozing session will suspend if nothing else happens, or zero.
 	SuspendsAt time.Time `json:"suspendsAt,omitzero"`

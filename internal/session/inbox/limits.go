@@ -73,6 +73,7 @@ func (in *Inbox) judgeOpen(before record.Record, request *events.SessionOpen, pr
 		tooLong("maxLifetime", request.MaxLifetime, profile.Limits.MaxLifetime),
 		tooLong("maxAsleep", request.MaxAsleep, profile.Limits.MaxAsleep),
 		tooRoomy(request.Volumes, profile.Limits.VolumeSize),
+		judgeResources(request.Resources, profile),
 		tooLarge("the session's env", textSize(after.Env), maxEnvBytes),
 		tooLarge("the session's labels", textSize(after.Labels), maxLabelsBytes),
 		in.judgeTimers(after),

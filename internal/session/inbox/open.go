@@ -57,7 +57,7 @@ func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
 		r.SaveLater()
 	}
 	// Its answer says that the session can be used, so it waits for a sandbox.
-	if in.runner != nil || r.Workspace != "" && !failed {
+	if (in.runner != nil || r.Workspace != "" && !failed) && in.resized(c, request.Resources) {
 		in.applySettings(request)
 		in.answerActive(c)
 	}

@@ -70,6 +70,9 @@ type Life struct {
 	Volumes      []events.Volume            `json:"volumes,omitempty"`
 	// Spare is the id of the spare that the sandbox began as. It is written before the spare is marked.
 	Spare string `json:"spare,omitempty"`
+	// Resources are those that the sandbox has been granted. Resizing says that it may have others.
+	Resources events.Resources `json:"resources,omitzero"`
+	Resizing  bool             `json:"resizing,omitempty"`
 	// Unfit says that the sandbox failed the bind check and is to be deleted, and OnDemand that
 	// the next is not to come from the pool.
 	Unfit    bool `json:"unfit,omitempty"`
@@ -181,7 +184,7 @@ func (r *Record) NoteClose(now time.Time) {
 func (r *Record) Status(address events.Address) (status events.Status, ok bool) {
 	return events.Status{
 		Tenant: address.Tenant, Session: address.Session, StateChange: r.Change,
-		Profile: r.Profile, Labels: r.Labels,
+		Profile: r.Profile, Labels: r.Labels, Resources: r.Resources,
 		IdleTimeout: events.Duration(r.IdleTimeout), MaxLifetime: events.Duration(r.MaxLifetime),
 		MaxAsleep: events.Duration(r.MaxAsleep), OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, ClosesAt: r.ClosesAt(),
 		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),

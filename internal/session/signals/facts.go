@@ -18,7 +18,7 @@ const (
 	ReasonExternal      = "external"
 	ReasonWorkspaceLost = "workspace_lost"
 	ReasonRunnerUpgrade = "runner_upgrade"
-	ReasonNoRoom        = "no_room"
+	ReasonNoRoom        = events.ReasonNoRoom
 	ReasonQuota         = events.ReasonQuota
 	ReasonStartFailed   = events.ReasonStartFailed
 	ReasonSuspendFailed = "suspend_failed"

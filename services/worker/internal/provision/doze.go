@@ -38,6 +38,8 @@ func (s *Sandbox) Restorer() func(context.Context) error {
 		if !resizes {
 			return nil
 		}
+		s.resizing.Lock()
+		defer s.resizing.Unlock()
 		ctx, cancel := context.WithTimeout(ctx, providerTimeout)
 		defer cancel()
 		return resizer.Restore(ctx, ref, pod, fence)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -37,6 +38,8 @@ type Sandbox struct {
 	lease    lease
 	// late is that of the last [reach.Conn].
 	late <-chan record.Pin
+	// resizing keeps apart the task's calls to a [sandbox.Resizer], which share its fence.
+	resizing sync.Mutex
 	// keepFrozen says that the task attaches to a dozer without thawing it.
 	keepFrozen bool
 	// marked gives the outcome of marking the spare that this task has taken.

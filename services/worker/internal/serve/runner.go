@@ -60,6 +60,10 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 		})
 	case *inbox.Freeze:
 		return s.freeze(ctx, e)
+	case *inbox.Resize:
+		refusal, err := s.sandbox.Resize(ctx, e.Resources)
+		e.Granted, e.Refusal = refusal == nil && err == nil, refusal
+		return err
 	case *inbox.AskUpgrade:
 		e.Possible = s.upgradePossible(ctx)
 	case inbox.Reply:

@@ -15,6 +15,7 @@ import (
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const (
@@ -45,6 +46,8 @@ type Sandbox interface {
 	CanUpgrade(context.Context) (bool, error)
 	// Restorer returns a call that gives a thawed pod its requests back, on any goroutine.
 	Restorer() func(context.Context) error
+	// Resize gives it the session's own resources, or says why it cannot have them.
+	Resize(context.Context, events.Resources) (*events.Refusal, error)
 	// TryAmend gives the claim the session's labels and expiry, if that is due.
 	TryAmend(ctx context.Context, timeout time.Duration)
 }
