@@ -170,10 +170,7 @@ func ringOutOfOrder(w *world, n int) {
 	sending(commands)(w, n)
 	// The queue may have had no room for them.
 	if sending(commands)(w, n); len(w.unrung) > 0 {
-		// The queue may have had room for neither.
-		if len(w.unrung) > 0 {
-			w.ring(len(w.unrung) - 1)
-		}
+		w.ring(len(w.unrung) - 1)
 	}
 }
 
