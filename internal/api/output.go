@@ -6,27 +6,32 @@ import (
 	"slices"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/lullwake/lullwake/internal/escape"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Nearly all of an output event is what the command wrote. An event.Event would have that checked
 // and copied at every step, so here it is kept beside the event, and is read or written just once.
 
-// WriteOutput is [events.Encode] for an event that is whole but for its data.
-func WriteOutput(to *bytes.Buffer, envelope event.Event, output events.Output) error {
+// AppendOutput is [events.Encode] for an event that is whole but for its data, which is from [events.NewOutput].
+func AppendOutput(b []byte, envelope event.Event, output events.Output) ([]byte, error) {
 	head, err := events.Encode(envelope)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	to.Write(head[:len(head)-len("}")])
-	to.WriteString(`,"data":`)
-	if err := json.MarshalWrite(to, output, jsonOptions); err != nil {
-		return err
+	text := output.Text
+	output.Text = ""
+	data, err := Marshal(output)
+	if err != nil {
+		return nil, err
 	}
-	return to.WriteByte('}')
+	b = append(append(append(b, head[:len(head)-len("}")]...), `,"data":`...), data[:len(data)-len("}")]...)
+	if text != "" {
+		b = escape.AppendQuote(append(b, `,"text":`...), text)
+	}
+	return append(b, "}}"...), nil
 }
 
 // Answer is an event that a session emitted. If it is output, its data may lack what the command wrote.

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"strings"
 	"testing"
 	"time"
@@ -25,17 +24,17 @@ func TestOutputIsWrittenAndReadAsAnyEventIs(t *testing.T) {
 		address, at := events.Address{Tenant: "t", Session: "s"}, time.Unix(1, 0)
 		envelope, err := events.NewAnswer(address, "id", events.TypeOutput, at, &cause, nil)
 		require.NoError(t, err)
-		var body bytes.Buffer
-		require.NoError(t, WriteOutput(&body, envelope, output))
+		body, err := AppendOutput(nil, envelope, output)
+		require.NoError(t, err)
 
-		plain, err := events.Decode(nil, body.Bytes())
+		plain, err := events.Decode(nil, body)
 		require.NoError(t, err)
 		require.Equal(t, envelope.Context, plain.Context)
 		want, err := events.Marshal(output)
 		require.NoError(t, err)
 		require.JSONEq(t, string(want), string(plain.Data()))
 
-		answer, err := DecodeAnswer(nil, body.Bytes())
+		answer, err := DecodeAnswer(nil, body)
 		require.NoError(t, err)
 		require.Equal(t, cause, events.CauseOf(answer.Event))
 		require.NotContains(t, string(answer.Data()), `,"text"`)

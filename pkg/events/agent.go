@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+
+	"github.com/lullwake/lullwake/internal/escape"
 )
 
 // This file reads the requests that carry something for an agent.
@@ -71,7 +73,7 @@ func (r *SessionWake) carried(source, id string) (*event.Event, error) {
 		}
 	}
 	for _, a := range missing {
-		whole = append(appendString(append(appendString(whole, a.name), ':'), a.value.(string)), ',')
+		whole = append(escape.AppendQuote(append(escape.AppendQuote(whole, a.name), ':'), a.value.(string)), ',')
 	}
 	whole[len(whole)-1] = '}'
 

@@ -3,29 +3,22 @@ package events
 import (
 	"bytes"
 	"unicode/utf8"
+
+	"github.com/lullwake/lullwake/internal/escape"
 )
 
 // isText reports whether b is UTF-8, and not so full of control characters that JSON, which
 // takes six bytes for each, would more than double it. Colours and progress bars do not.
 func isText(b []byte) bool {
-	const negligible = 512
+	const escaping, negligible = len(`\u0000`) - 1, 512
 	growth := 0
-	for _, c := range b {
-		growth += int(escaping[c])
+	for i := escape.Index(b); i < len(b) && growth <= len(b)+negligible; i += 1 + escape.Index(b[i+1:]) {
+		if c := b[i]; c < ' ' && c != '\n' && c != '\r' && c != '\t' {
+			growth += escaping
+		}
 	}
 	return growth <= len(b)+negligible && utf8.Valid(b)
 }
-
-// escaping is how many bytes JSON adds to each control character. All output passes here, and a
-// table takes no branch.
-var escaping = func() (table [256]uint8) {
-	for c := range ' ' {
-		if c != '\n' && c != '\r' && c != '\t' {
-			table[c] = uint8(len(`\u0000`) - 1)
-		}
-	}
-	return table
-}()
 
 // NewOutput holds a copy of b, as text if it is text and else as base64.
 func NewOutput(s Stream, offset int64, b []byte) Output {

@@ -13,7 +13,8 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/cloudevents/sdk-go/v2/types"
-	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lullwake/lullwake/internal/escape"
 )
 
 // Encode writes an event as one line of structured JSON, to be sent as [ContentType]. It refuses
@@ -28,9 +29,9 @@ func Encode(e event.Event) ([]byte, error) {
 	}
 	b := append(make([]byte, 0, 512+len(e.Data())), '{')
 	for _, a := range attributes {
-		b = append(appendString(b, a.name), ':')
+		b = append(escape.AppendQuote(b, a.name), ':')
 		if s, ok := a.value.(string); ok {
-			b = appendString(b, s)
+			b = escape.AppendQuote(b, s)
 		} else {
 			b = fmt.Append(b, a.value)
 		}
@@ -96,7 +97,7 @@ func appendData(b []byte, e event.Event) ([]byte, error) {
 			return appendOneLine(append(b, `"data":`...), v)
 		}
 	} else if !e.DataBase64 && utf8.Valid(data) {
-		return appendString(append(b, `"data":`...), string(data)), nil
+		return escape.AppendQuote(append(b, `"data":`...), string(data)), nil
 	}
 	b = base64.StdEncoding.AppendEncode(append(b, `"data_base64":"`...), data)
 	return append(b, '"'), nil
@@ -109,10 +110,4 @@ func appendOneLine(b []byte, v value) ([]byte, error) {
 	buffer := bytes.NewBuffer(b)
 	err := json.Compact(buffer, v)
 	return buffer.Bytes(), err
-}
-
-// appendString quotes text that has been checked to be UTF-8.
-func appendString(b []byte, s string) []byte {
-	b, _ = jsontext.AppendQuote(b, s)
-	return b
 }

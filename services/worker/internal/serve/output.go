@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"sync"
@@ -21,17 +20,16 @@ type storing struct {
 	acknowledge uint64
 }
 
-var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var bodies = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *server) publishOutput(ctx context.Context, publish inbox.PublishOutput) error {
 	entry, output, address := &publish.Entry, publish.Output, s.hold.Address
 	counted := s.hold.Store.ExpectOutput(address.Tenant, int64(len(output.Text)+len(output.Base64)))
 	id := fmt.Sprintf("%s-%s-%d-%d", output.Stream, entry.Log, entry.Cause.Sequence, output.Offset)
-	body := bodies.Get().(*bytes.Buffer)
-	body.Reset()
+	body := bodies.Get().(*[]byte)
 	envelope, err := events.NewAnswer(address, id, events.TypeOutput, time.Now(), &entry.Cause, nil)
 	if err == nil {
-		err = api.WriteOutput(body, envelope, output)
+		*body, err = api.AppendOutput((*body)[:0], envelope, output)
 	}
 	if err == nil {
 		err = s.awaitOutput()
@@ -43,7 +41,7 @@ func (s *server) publishOutput(ctx context.Context, publish inbox.PublishOutput)
 	stored := make(chan error, 1)
 	s.storing.stored = stored
 	go func() {
-		err := s.hold.Store.EmitEncoded(ctx, address, events.KindOutput, body.Bytes(), id)
+		err := s.hold.Store.EmitEncoded(ctx, address, events.KindOutput, *body, id)
 		counted()
 		bodies.Put(body)
 		stored <- err

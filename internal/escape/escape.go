@@ -1,0 +1,46 @@
+// Package escape puts text in a JSON string. All that commands write passes through it, so it looks
+// at eight bytes at once, where the JSON packages look at one.
+package escape
+
+import (
+	"math/bits"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// forms has each ASCII character as it stands in a string.
+var forms = func() (forms [128]string) {
+	for c := range forms {
+		quoted, _ := jsontext.AppendQuote(nil, []byte{byte(c)}) // ASCII is UTF-8
+		forms[c] = string(quoted[1 : len(quoted)-1])
+	}
+	return forms
+}()
+
+// Index returns the place of the first quote, backslash or control character in s, or else its length.
+func Index[Text string | []byte](s Text) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	i := 0
+	for ; len(s)-i >= 8; i += 8 {
+		b := s[i : i+8]
+		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		// Taking n from an ASCII byte sets its top bit if it was less than n. A borrow spoils only later bytes.
+		if found := ((word - ones*' ') | ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones)) &^ word & tops; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(s) && s[i] >= ' ' && s[i] != '"' && s[i] != '\\' {
+		i++
+	}
+	return i
+}
+
+// AppendQuote appends text, which must be UTF-8, as a string.
+func AppendQuote(b []byte, text string) []byte {
+	b = append(b, '"')
+	for i := Index(text); i < len(text); i = Index(text) {
+		b, text = append(append(b, text[:i]...), forms[text[i]]...), text[i+1:]
+	}
+	return append(append(b, text...), '"')
+}

@@ -1,0 +1,36 @@
+package escape
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestEveryByteIsToldApartInEveryPlace(t *testing.T) {
+	const length = 19
+	for _, filler := range []byte{' ', '#', ']', 0x80, 0xff} {
+		for c := range 256 {
+			for place := range length {
+				text, want := bytes.Repeat([]byte{filler}, length), length
+				if text[place] = byte(c); c < ' ' || c == '"' || c == '\\' {
+					want = place
+				}
+				if got := Index(text); got != want {
+					t.Fatalf("found %d in %q, not %d", got, text, want)
+				}
+			}
+		}
+	}
+}
+
+func TestTextIsQuotedAsTheLibraryWould(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.String().Draw(t, "text")
+		want, err := jsontext.AppendQuote([]byte("before"), text)
+		require.NoError(t, err)
+		require.Equal(t, string(want), string(AppendQuote([]byte("before"), text)))
+	})
+}
