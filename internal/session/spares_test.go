@@ -90,7 +90,7 @@ func (a *attempt) takeSpare() bool {
 		return a.finish()
 	}
 	a.next = func(a *attempt) bool {
-		status := a.editor.TakeSpare(spare.Sandbox, spare.Pin)
+		status := a.editor.TakeSpare(a.now, spare.Sandbox, spare.Pin)
 		a.marks = true
 		return a.then(func(a *attempt) bool { return a.serveOn(status) })
 	}

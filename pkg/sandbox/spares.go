@@ -13,7 +13,8 @@ import (
 // still finds it, Create adopts it for the same Ref without Spare, and the Status has the whole Ref.
 type Assigner interface {
 	// Assign puts the mark of spec.Ref, and its settings, on the spare that it names, in one step.
-	// Of all calls for one spare at most one returns nil. The pod may get its labels a moment later.
+	// Of all calls for one spare at most one returns nil. The pod may keep a spare's labels
+	// until the next Update.
 	//
 	// It returns [ErrNoSpare] if the spare is gone, assigned, not ready or outdated, or if another
 	// sandbox has been made for this incarnation of the session.

@@ -68,8 +68,10 @@ func (r *Record) Ref(address events.Address) sandbox.Ref {
 
 // Created takes note of the provider's answer to a [Create].
 func (e *Editor) Created(status sandbox.Status) {
-	if status.Phase != "" && status.Ref.Spare != e.Spare {
-		e.Spare, e.unsaved = status.Ref.Spare, true
+	if status.Ref.Spare != "" {
+		// Its pod may still have a spare's labels.
+		e.Spare = status.Ref.Spare
+		e.SetAmended(true)
 	}
 	if !status.Created.IsZero() && status.Created.Before(e.OpenedAt.Add(-clockSkew)) {
 		// Its record was lost, and its files must not be discarded as those of an unused sandbox.

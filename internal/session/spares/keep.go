@@ -25,7 +25,7 @@ func (s *Stock) Plan(now time.Time, order Order, newID func() string) (chores []
 	kept := 0
 	for i := range s.Spares {
 		switch spare := &s.Spares[i]; {
-		case spare.kept() && spare.suits(now, order.Profile) && kept < order.Count:
+		case spare.kept() && spare.Recipe == order.recipe() && kept < order.Count:
 			kept++
 		case spare.kept(), spare.Stage == Taken && !spare.DueAt.After(now):
 			spare.leave(Going, now)
@@ -36,7 +36,7 @@ func (s *Stock) Plan(now time.Time, order Order, newID func() string) (chores []
 			ref := sandbox.Ref{Tenant: order.Tenant, Namespace: order.Profile.Namespace, Spare: newID()}
 			// As for a session, what a pool has failed to give is made from its template.
 			s.Spares = append(s.Spares, Spare{
-				Stage: Making, Recipe: recipe(order.Profile), MadeAt: now, OnDemand: s.Failures > 0, Sandbox: sandbox.Status{Ref: ref},
+				Stage: Making, Recipe: order.recipe(), MadeAt: now, OnDemand: s.Failures > 0, Sandbox: sandbox.Status{Ref: ref},
 			})
 		}
 		s.ShortSince = time.Time{}
@@ -80,9 +80,9 @@ func (s *Stock) WakeAt(order Order) time.Time {
 // Done reports whether a stock has no more reason to be stored.
 func (s *Stock) Done(order Order) bool { return order.Count == 0 && len(s.Spares) == 0 }
 
-// Spec describes a spare that is being made.
+// Spec describes a spare that is being made. It has no expiry, which could outlast it and delete a workspace.
 func (s Spare) Spec(order Order) sandbox.Spec {
-	return sandbox.Spec{Ref: s.Sandbox.Ref, Settings: sandbox.Settings{ExpiresAt: s.MadeAt.Add(expiry)}, Pools: order.Profile.Pools, OnDemand: s.OnDemand}
+	return sandbox.Spec{Ref: s.Sandbox.Ref, Pools: order.Profile.Pools, OnDemand: s.OnDemand}
 }
 
 // Finding is what came of a chore.
@@ -109,7 +109,7 @@ func (s *Stock) Report(now time.Time, order Order, chore Spare, found Finding) (
 			spare.leave(Going, now)
 		}
 	case found.Failure == "":
-		// What the cluster refuses to delete is left to the reaper, and to its expiry.
+		// What the cluster refuses to delete is left to the reaper.
 		s.Spares = slices.Delete(s.Spares, i, i+1)
 	}
 	return why

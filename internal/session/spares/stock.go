@@ -20,14 +20,9 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
-const (
-	// life is how long a spare is kept. The cluster deletes it an hour later, should Lullwake not have.
-	life, expiry = 24 * time.Hour, 25 * time.Hour
-
-	// Lull is how long no spare must have been taken before any is replaced, so that a burst of
-	// sessions does not share its nodes with pods that start. No refill is put off beyond maxDelay.
-	Lull, maxDelay = time.Second, 5 * time.Second
-)
+// Lull is how long no spare must have been taken before any is replaced, so that a burst of
+// sessions does not share its nodes with pods that start. No refill is put off beyond maxDelay.
+const Lull, maxDelay = time.Second, 5 * time.Second
 
 // Key names the stock of one tenant's profile.
 type Key struct{ Tenant, Profile string }
@@ -69,7 +64,9 @@ func Ordered(tenants *catalog.Catalog) (keys []Key) {
 }
 
 // recipe is all of a profile that a spare is made from. The rest is given to its runner later.
-func recipe(p catalog.Profile) string { return fmt.Sprint(p.Namespace, " ", p.Container, " ", p.Pools) }
+func (o Order) recipe() string {
+	return fmt.Sprint(o.Profile.Namespace, " ", o.Profile.Container, " ", o.Profile.Pools)
+}
 
 // Stage is where a spare stands. It only ever moves down this list.
 type Stage string
@@ -87,7 +84,7 @@ const (
 type Spare struct {
 	Stage  Stage     `json:"stage"`
 	Recipe string    `json:"recipe,omitempty"`
-	MadeAt time.Time `json:"madeAt"`
+	MadeAt time.Time `json:"madeAt,omitzero"`
 	// DueAt is when any worker may next see to one that is not ready.
 	DueAt    time.Time `json:"dueAt,omitzero"`
 	OnDemand bool      `json:"onDemand,omitempty"`
@@ -98,13 +95,9 @@ type Spare struct {
 
 func (s Spare) kept() bool { return s.Stage == Making || s.Stage == Ready }
 
-func (s Spare) suits(now time.Time, profile catalog.Profile) bool {
-	return s.Recipe == recipe(profile) && now.Sub(s.MadeAt) < life
-}
-
 // leave moves a spare on to a stage from which it is never used.
 func (s *Spare) leave(stage Stage, dueAt time.Time) {
-	*s = Spare{Stage: stage, MadeAt: s.MadeAt, DueAt: dueAt, Sandbox: sandbox.Status{Ref: s.Sandbox.Ref}}
+	*s = Spare{Stage: stage, DueAt: dueAt, Sandbox: sandbox.Status{Ref: s.Sandbox.Ref}}
 }
 
 // Stock is the spares of one tenant's profile.
@@ -148,7 +141,7 @@ func (o Order) Serves(r *record.Record) bool {
 
 // Take gives out the oldest ready spare, if there is one. It is the taker's once the stock is saved.
 func (s *Stock) Take(now time.Time, order Order) (taken Spare, ok bool) {
-	i := slices.IndexFunc(s.Spares, func(spare Spare) bool { return spare.Stage == Ready && spare.suits(now, order.Profile) })
+	i := slices.IndexFunc(s.Spares, func(spare Spare) bool { return spare.Stage == Ready && spare.Recipe == order.recipe() })
 	if i < 0 {
 		return Spare{}, false
 	}

@@ -1,8 +1,8 @@
 package kube
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -17,7 +17,12 @@ import (
 
 var _ sandbox.Assigner = (*Provider)(nil)
 
-// Assign implements [sandbox.Assigner] with one patch of the claim.
+// newlyAssigned is how long Watch keeps back the news that an assigned spare is still ready.
+// Nobody waits for that, and it would compete with the session's first work.
+const newlyAssigned = 3 * time.Second
+
+// Assign implements [sandbox.Assigner] with one patch of the claim. It leaves the pod's marks to
+// Update, as agent-sandbox, the kubelet and the network plug-in all set to work on those.
 func (p *Provider) Assign(ctx context.Context, spec sandbox.Spec) error {
 	var search errgroup.Group
 	search.Go(func() error {
@@ -29,46 +34,69 @@ func (p *Provider) Assign(ctx context.Context, spec sandbox.Spec) error {
 	})
 	defer func() { _ = search.Wait() }() // It matters only to a patch.
 	return whileRaced(func() error {
-		v, err := p.read(ctx, spec.AsSpare())
-		switch {
-		case err != nil:
-			return err
-		case v.deleting():
-			return fmt.Errorf("%w: it is gone, or has a session", sandbox.ErrNoSpare)
-		case v.sandbox == nil || !v.sandbox.ready.holds:
-			return fmt.Errorf("%w: it is not ready", sandbox.ErrNoSpare)
+		claim, _, err := p.readClaim(ctx, spec.AsSpare())
+		if err == nil {
+			err = p.checkSpare(ctx, claim)
 		}
-		template, err := p.templateOf(ctx, spec.Namespace, v.pool)
-		switch {
-		case err != nil:
-			return err
-		case !builtFrom(v.object, template):
-			return fmt.Errorf("%w: its template has changed", sandbox.ErrNoSpare)
-		}
-		if err := search.Wait(); err != nil {
+		if err := cmp.Or(err, search.Wait()); err != nil {
 			return err
 		}
-		marked := p.newClaim(spec)
-		marked.Annotations[assignedAnnotation] = time.Now().UTC().Format(time.RFC3339)
-		holdNode(marked, template.Spec.PodTemplate.ObjectMeta.Annotations)
-		return p.remark(ctx, v.claim, marked)
+		// A spare has no label or annotation that a session lacks, so there is none to remove.
+		notes := p.installation.mark(spec.Ref)
+		notes[assignedAnnotation] = time.Now().UTC().Format(time.RFC3339)
+		own := metadataChanges{Labels: labelChanges(claim.Labels, p.installation.labels(spec.Ref, spec.Labels)), Annotations: notes}
+		return p.patchClaim(ctx, claim, lifecycleOf(spec.Settings), own, metadataChanges{})
 	})
 }
 
-// remark fails unless the spare's claim is as it was read. A spare has no label or annotation that
-// a session lacks, so there is none to remove.
-func (p *Provider) remark(ctx context.Context, spare *claimFacts, marked *claimapi.SandboxClaim) error {
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"uid": spare.UID, "resourceVersion": spare.ResourceVersion, "labels": marked.Labels, "annotations": marked.Annotations},
-		"spec":     map[string]any{"lifecycle": marked.Spec.Lifecycle, "additionalPodMetadata": marked.Spec.AdditionalPodMetadata},
+// checkSpare says why a spare's claim, which may be nil, is not to be assigned.
+func (p *Provider) checkSpare(ctx context.Context, claim *claimapi.SandboxClaim) error {
+	if claim == nil {
+		return fmt.Errorf("%w: it is gone, or has a session", sandbox.ErrNoSpare)
+	}
+	v := view{claim: claimFactsOf(claim)}
+	if v.deleting() || !v.claim.ready.holds {
+		return fmt.Errorf("%w: it is not ready", sandbox.ErrNoSpare)
+	}
+	var template *claimapi.SandboxTemplate
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		template, err = p.recentTemplate(ctx, claim.Namespace, claim.Spec.WarmPoolRef.Name)
+		return err
 	})
-	if err != nil {
+	box, err := find(ctx, "Sandbox", v.claim.sandbox, p.sandboxes.Sandboxes(claim.Namespace).Get)
+	if err := cmp.Or(err, reading.Wait()); err != nil {
 		return err
 	}
-	if _, err := p.claims.SandboxClaims(spare.Namespace).Patch(ctx, spare.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-		return writeFailed("patch SandboxClaim", spare.Name, err)
+	if box == nil || !builtFrom(box, template) {
+		return fmt.Errorf("%w: it is not what its template makes now", sandbox.ErrNoSpare)
 	}
 	return nil
+}
+
+// recentTemplate lets the starts of a burst share one reading of a pool's template.
+func (p *Provider) recentTemplate(ctx context.Context, namespace, pool string) (*claimapi.SandboxTemplate, error) {
+	type templateKey types.NamespacedName
+	key := templateKey{Namespace: namespace, Name: pool}
+	if template, ok := p.poolFacts.Get(key); ok {
+		return template.(*claimapi.SandboxTemplate), nil
+	}
+	template, err := p.templateOf(ctx, namespace, pool)
+	if err == nil {
+		p.poolFacts.Set(key, template, time.Second/2)
+	}
+	return template, err
+}
+
+// podMarks returns the annotations that a pod is yet to be given, if it still has a spare's.
+func (p *Provider) podMarks(ctx context.Context, ref sandbox.Ref, claim *claimapi.SandboxClaim) (map[string]string, error) {
+	if claim.Spec.AdditionalPodMetadata.Annotations[sessionAnnotation] == ref.Session {
+		return nil, nil
+	}
+	facts, err := p.factsOfPool(ctx, ref.Namespace, claim.Spec.WarmPoolRef.Name)
+	marked := p.newClaim(sandbox.Spec{Ref: ref})
+	holdNode(marked, facts.podAnnotations)
+	return marked.Spec.AdditionalPodMetadata.Annotations, err
 }
 
 // madeFor returns the Ref of the claim that has been made for an incarnation of a session, under

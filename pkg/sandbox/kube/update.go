@@ -25,26 +25,36 @@ func (p *Provider) Update(ctx context.Context, ref sandbox.Ref, settings sandbox
 		if err != nil || claim == nil || (view{claim: claimFactsOf(claim)}).deleting() {
 			return err
 		}
-		own, pods := labelChanges(claim.Labels, labels), labelChanges(claim.Spec.AdditionalPodMetadata.Labels, labels)
-		relabels, expires := len(own)+len(pods) > 0, !equality.Semantic.DeepEqual(claim.Spec.Lifecycle, lifecycle)
+		own := metadataChanges{Labels: labelChanges(claim.Labels, labels)}
+		pods := metadataChanges{Labels: labelChanges(claim.Spec.AdditionalPodMetadata.Labels, labels)}
+		if pods.Annotations, err = p.podMarks(ctx, ref, claim); err != nil {
+			return err
+		}
+		relabels, expires := len(own.Labels)+len(pods.Labels)+len(pods.Annotations) > 0, !equality.Semantic.DeepEqual(claim.Spec.Lifecycle, lifecycle)
 		if !relabels && !expires {
 			return nil
 		}
 		err = p.patchClaim(ctx, claim, lifecycle, own, pods)
 		if relabels && expires && errors.Is(err, sandbox.ErrRefused) {
 			// A label that the cluster refuses must not leave the old expiry to delete the workspace.
-			none := map[string]*string{}
-			return cmp.Or(p.patchClaim(ctx, claim, lifecycle, none, none), err)
+			return cmp.Or(p.patchClaim(ctx, claim, lifecycle, metadataChanges{}, metadataChanges{}), err)
 		}
 		return err
 	})
 }
 
-func (p *Provider) patchClaim(ctx context.Context, claim *claimapi.SandboxClaim, lifecycle *claimapi.Lifecycle, own, pods map[string]*string) error {
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"uid": claim.UID, "resourceVersion": claim.ResourceVersion, "labels": own},
-		"spec":     map[string]any{"lifecycle": lifecycle, "additionalPodMetadata": map[string]any{"labels": pods}},
-	})
+// metadataChanges is part of a merge patch. A UID and a ResourceVersion are its conditions.
+type metadataChanges struct {
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]string  `json:"annotations,omitempty"`
+	UID             types.UID          `json:"uid,omitempty"`
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+}
+
+// patchClaim fails unless the claim is as it was read.
+func (p *Provider) patchClaim(ctx context.Context, claim *claimapi.SandboxClaim, lifecycle *claimapi.Lifecycle, own, pods metadataChanges) error {
+	own.UID, own.ResourceVersion = claim.UID, claim.ResourceVersion
+	patch, err := json.Marshal(map[string]any{"metadata": own, "spec": map[string]any{"lifecycle": lifecycle, "additionalPodMetadata": pods}})
 	if err != nil {
 		return err
 	}

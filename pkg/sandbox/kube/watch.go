@@ -93,7 +93,12 @@ func (w *watch) notice(object any) {
 	case *claimFacts:
 		m = object.mark
 	case *podFacts:
-		m = object.mark
+		if m = object.mark; m.ref.IsSpare() {
+			// It may have been assigned, and not yet be marked so.
+			if claim := cached[claimFacts](w.claims, w.namespace, w.provider.installation.claimName(m.ref)); claim != nil {
+				m = claim.mark
+			}
+		}
 	case *sandboxFacts:
 		// A claim that is not cached yet has its own event to come.
 		if claim := cached[claimFacts](w.claims, w.namespace, object.owner.name); claim != nil {
@@ -144,6 +149,10 @@ func (w *watch) reportOne(ctx context.Context, ref sandbox.Ref) error {
 	v.setSandbox(cached[sandboxFacts](w.sandboxes, w.namespace, claim.sandbox))
 	v.setPod(cached[podFacts](w.pods, w.namespace, claim.sandbox))
 	if v.sandbox != nil && !v.deleting() {
+		if early := newlyAssigned - time.Since(claim.created).Abs(); early > 0 && v.podServes() && v.pod.mark != claim.mark {
+			w.changed.AddAfter(ref, early)
+			return nil
+		}
 		volumes, err := w.volumesOf(ctx, v)
 		if err != nil {
 			return err

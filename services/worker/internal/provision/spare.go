@@ -41,7 +41,7 @@ func (s *Sandbox) takeSpare(ctx context.Context) (sandbox.Status, error) {
 
 	// The time runs from before the record is saved, so a worker that stalls after it makes no late call.
 	call, cancel := context.WithTimeout(ctx, providerTimeout)
-	status := h.TakeSpare(spare.Sandbox, spare.Pin)
+	status := h.TakeSpare(time.Now(), spare.Sandbox, spare.Pin)
 	if err := h.Flush(ctx); err != nil {
 		cancel()
 		return sandbox.Status{}, err

@@ -6,12 +6,14 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
 // settleAfter gives the work that woke a session a head start over all that it need not wait for.
-const settleAfter = 100 * time.Millisecond
+// The workflow is told tellAfter later still, so that in a burst Temporal sees to the other starts first.
+const settleAfter, tellAfter = 100 * time.Millisecond, time.Second
 
 // MayServe reports whether a Triage that wants a sandbox, and has its slot, may look for one at hand.
 func (r *Reader) MayServe() bool { return r.inbox.MayServe() }
@@ -37,7 +39,12 @@ func (s *server) tell(ctx context.Context) {
 		return
 	}
 	news := signals.Serving{Fence: task.Fence, Facts: s.config.Facts(), Sandbox: task.Sandbox}
-	tell := func(ctx context.Context) error { return s.config.Tell(ctx, task.Address, news) }
+	tell := func(ctx context.Context) error {
+		if !await.Sleep(ctx, tellAfter) {
+			return ctx.Err()
+		}
+		return s.config.Tell(ctx, task.Address, news)
+	}
 	s.beside.run(ctx, "", tell, func(err error) error {
 		if err != nil && ctx.Err() == nil {
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot tell the workflow that the session is awake")
