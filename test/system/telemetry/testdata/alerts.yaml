@@ -116,6 +116,18 @@ tests:
       - expr: count by (tenant) (ALERTS{alertname="LullwakePoolMisses", alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{tenant="dry"}', value: 1}]
+  - name: a doze that runs its course is not cut short
+    interval: 1m
+    input_series:
+      - {series: 'lullwake_dozes_total{tenant="tight", end="pod_lost"}', values: 0+1x30}
+      - {series: 'lullwake_dozes_total{tenant="tight", end="thawed"}', values: 0+2x30}
+      - {series: 'lullwake_dozes_total{tenant="roomy", end="quota"}', values: 0+1x30}
+      - {series: 'lullwake_dozes_total{tenant="roomy", end="idle"}', values: 0+9x30}
+      - {series: 'lullwake_dozes_total{tenant="quiet", end="no_room"}', values: 0+0x10 2+0x20}
+    promql_expr_test:
+      - expr: count by (tenant) (ALERTS{alertname="LullwakeDozesCutShort", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{tenant="tight"}', value: 1}]
   - name: a burst of failed tasks passes
     interval: 1m
     input_series:
