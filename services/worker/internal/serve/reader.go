@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/inbox"
@@ -50,12 +51,11 @@ type Reader struct {
 
 // NewReader looks up the logs.
 func NewReader(ctx context.Context, h *hold.Hold, config Config) (*Reader, error) {
-	input, err := h.Store.Log(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	control, err := h.Store.Log(ctx, true)
-	if err != nil {
+	var input, control *store.Log
+	var lookups errgroup.Group
+	lookups.Go(func() (err error) { input, err = h.Store.Log(ctx, false); return err })
+	lookups.Go(func() (err error) { control, err = h.Store.Log(ctx, true); return err })
+	if err := lookups.Wait(); err != nil {
 		return nil, err
 	}
 	return &Reader{
