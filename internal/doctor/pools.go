@@ -142,7 +142,7 @@ func (k *Cluster) template(template *claimapi.SandboxTemplate, profiles []catalo
 		return warn(fmt.Sprintf("its pods are killed %s after they are told to stop, which cuts short the gracePeriod of the profile %s",
 			grace, profiles[hurried].Name), "Raise terminationGracePeriodSeconds in the template.")
 	}
-	return pass("it suits its profiles")
+	return layout(template.Spec.PodTemplate)
 }
 
 const (

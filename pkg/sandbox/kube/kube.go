@@ -3,7 +3,8 @@
 // In each namespace, Get, List and Watch need get, list and watch on sandboxclaims, sandboxes,
 // pods and persistentvolumeclaims, and get on the namespace itself. The other methods also need
 // create, patch and delete on sandboxclaims, patch and delete on sandboxes, get and create on
-// sandboxwarmpools, get on sandboxtemplates, and get and create on pods/exec.
+// sandboxwarmpools, get on sandboxtemplates, and get and create on pods/exec. A resize needs patch
+// on pods/resize.
 package kube
 
 import (

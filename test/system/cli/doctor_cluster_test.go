@@ -158,6 +158,8 @@ func TestDoctorOnFaultsOfTheWholeCluster(t *testing.T) {
 	through("/apis/storage.k8s.io", strings.NewReplacer("is-default-class", "unset")).finds(
 		`fail kubernetes storage-class \(default\): .*no default \|.* kubectl annotate storageclass`)
 
+	through("/api/v1", strings.NewReplacer(`"pods/resize"`, `"pods/unset"`)).finds(`warn kubernetes resize \S+: the cluster has no pods/resize.*\| Upgrade`)
+
 	// Doctor looks for the controller in the site's namespace, so the real one is not disturbed.
 	s.kubectl("", "create", "deployment", "agent-sandbox-controller", "--image=localhost/absent:1", "--replicas=0")
 	p.finds(`fail kubernetes controller: it runs without --extensions` + install)
@@ -200,11 +202,12 @@ func TestDoctorOnTheShippedManifests(t *testing.T) {
 		`fail kubernetes deployment lullwake-gateway: it is scaled to zero \| kubectl .* scale`,
 		`ok kubernetes profiles lullwake-profiles: 1 tenant`,
 		`fail kubernetes rbac worker in \S+ the ServiceAccount \S+/lullwake-worker may not get sandboxclaims.*\|.*tenant/roles.yaml`,
+		`warn kubernetes resize \S+: .* may not patch pods/resize, so dozing.*\|.*tenant/roles.yaml`,
 		`fail kubernetes rbac watcher in `, `fail kubernetes rbac broker in `+name,
 		`fail kubernetes rbac broker in the cluster: .*create tokenreviews \|.*tokenreviews.yaml`)
 
 	apply(`Role(Binding)?$`)
-	p.finds(`ok kubernetes rbac worker in `, `ok kubernetes rbac watcher in `, `ok kubernetes rbac broker in `+name)
+	p.finds(`ok kubernetes rbac worker in `, `ok kubernetes resize `, `ok kubernetes rbac watcher in `, `ok kubernetes rbac broker in `+name)
 	s.kubectl("", "patch", "role/lullwake-worker", "--type=json", `--patch=[{"op":"replace","path":"/rules/5/verbs","value":["get"]}]`)
 	s.kubectl("", "delete", "deployment", "lullwake-watcher", "lullwake-broker")
 	p.finds(

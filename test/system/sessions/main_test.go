@@ -24,7 +24,7 @@ profiles:
   parallel: {concurrent: true, maxConcurrent: 3}
   reopening: {reopen: true}
   small: {maxOutput: 1000, maxEventSize: 4096}
-  limited: {limits: {idleTimeout: 10m, maxLifetime: 1h, commandTimeout: 1m, volumeSize: 1Gi}}
+  limited: {limits: {idleTimeout: 10m, maxLifetime: 1h, commandTimeout: 1m, volumeSize: 1Gi, resources: {memory: 1Gi}}}
   ephemeral: {ephemeral: true}
   quiet: {eventRate: 1}
   echoing:
