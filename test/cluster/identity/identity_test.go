@@ -3,6 +3,7 @@
 package identity
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +31,7 @@ func TestIdentity(t *testing.T) {
 	r.broker = r.addBroker()
 	for name, test := range map[string]func(*testing.T){
 		"PooledPodReachesNothingUntilItsHandshake": r.pooledHandshake,
+		"HandshakeOnASpare":                        r.spareHandshake,
 		"EachOnDemandPodHasItsOwnHandshake":        r.onDemandHandshake,
 		"BadHandshakesAreRefused":                  r.badHandshakes,
 		"BindCheckNeedsTheSidecar":                 r.bindCheckSidecar,
@@ -59,6 +61,21 @@ func (r sharedRig) pooledHandshake(t *testing.T) {
 	s.requireWorks()
 	require.Equal(t, events.LaunchWarm, s.launch().Launch)
 	require.EqualValues(t, member.UID, s.requireBound().PodUID)
+	c.requireAnswers(servedAs(s))
+}
+
+func (r sharedRig) spareHandshake(t *testing.T) {
+	config, err := os.ReadFile(r.ConfigFile)
+	require.NoError(t, err)
+	r.SetConfig(string(config) + "  spared: {pool: lullwake-identity, identity: true, egress: *egress, spares: 1}\n")
+	spare := r.AwaitSpares(t, "default", "spared", 1)[0]
+	c := r.callerIn(t, r.awaitPod(t, spare.Name))
+	c.awaitPolicy()
+	c.requireAnswers(unknown)
+
+	s := r.open(t, "spared")
+	s.requireWorks()
+	require.Equal(t, spare.PodUID, s.requireBound().PodUID)
 	c.requireAnswers(servedAs(s))
 }
 

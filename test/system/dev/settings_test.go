@@ -5,25 +5,42 @@ package dev
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/pkg/sandbox"
+	"github.com/lullwake/lullwake/pkg/sandbox/local"
+	"github.com/lullwake/lullwake/test/harness"
 )
+
+// spares counts the sandboxes that have no session.
+func (f *folder) spares() int {
+	provider, err := local.New(local.Config{Dir: f.path("local"), Runner: []string{"sh"}})
+	assert.NoError(f.t, err)
+	refs, err := provider.List(f.t.Context(), catalog.DefaultNamespace)
+	assert.NoError(f.t, err)
+	return len(slices.DeleteFunc(refs, func(ref sandbox.Ref) bool { return !ref.IsSpare() }))
+}
 
 func TestARestartWithFewerFlagsForgetsNothing(t *testing.T) {
 	t.Parallel()
-	f, profiles := newFolder(t), profileFile(t, noTouching)
+	f, profiles := newFolder(t), profileFile(t, strings.Replace(noTouching, "tools:", "spares: 1, tools:", 1))
 	here, err := os.Getwd()
 	require.NoError(t, err)
 	relative, err := filepath.Rel(here, profiles)
 	require.NoError(t, err)
 	first := f.start("--config", relative, "--idle-timeout=7h", "--proxy-listen=127.0.0.1:0", "--proxy-url=http://127.0.0.1:9")
 	first.requireNoTouching("old")
+	require.Eventually(t, func() bool { return f.spares() == 1 }, harness.Patience, 10*time.Millisecond)
 	first.stop()
+	assert.Zero(t, f.spares(), "spares go with the worker that keeps them")
 
 	// A start that fails changes nothing.
 	assert.Contains(t, f.refusal("--config", profiles+".typo", "--idle-timeout=1h"), "no such file")
