@@ -2,6 +2,7 @@ package blob
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"io"
@@ -246,4 +247,58 @@ func TestAReaderLetsGoOnceItsContextEnds(t *testing.T) {
 	require.NoError(t, err)
 	cancel()
 	require.Eventually(t, func() bool { return b.Conn.NumSubscriptions() == before }, time.Minute, time.Millisecond)
+}
+
+var session = events.Address{Tenant: "t", Session: "s"}
+
+// accepted offers until a reader has answered in time.
+func accepted(t *testing.T, b Bucket) (*Writer, *Reader) {
+	offers := make(chan *Reader, 1)
+	stop, err := Downloading.Listen(b.Conn, session, func(offer Reading) {
+		r, _ := b.Accept(t.Context(), session, offer.Draft)
+		offers <- r
+	})
+	require.NoError(t, err)
+	defer stop()
+	for {
+		w := b.NewWriter("f")
+		w.Offer(t.Context(), session, Reading{})
+		if r := <-offers; w.handover != nil {
+			return w, r
+		}
+	}
+}
+
+func TestOnlyWhatItsReaderHasNotTakenIsStored(t *testing.T) {
+	b, _, messages := newBucket(t)
+	w, r := accepted(t, b)
+	const chunks = 2 * inFlight
+	content, head := noise(chunks*ChunkSize), make([]byte, ChunkSize)
+	// The test is the sandbox too, so that the first chunk is taken before the writer can tire.
+	first := readerFunc(func([]byte) (int, error) {
+		_, err := io.ReadFull(r, head)
+		return 0, cmp.Or(err, b.Conn.Flush(), io.EOF)
+	})
+	object, err := w.Put(t.Context(), io.MultiReader(bytes.NewReader(content[:ChunkSize]), first, bytes.NewReader(content[ChunkSize:])))
+	require.NoError(t, err, "a reader that stops does not hold up the writer")
+	require.Equal(t, chunks, messages(), "the entry, and all chunks but one")
+	r.EndAt(object.Size)
+	rest, err := io.ReadAll(r)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(content, append(head, rest...)))
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(b []byte) (int, error) { return f(b) }
+
+func TestAnOfferThatNobodyAnswersMakesAStandardObject(t *testing.T) {
+	b, library, _ := newBucket(t)
+	w, content := b.NewWriter("f"), make([]byte, 2*ChunkSize)
+	w.Offer(t.Context(), session, Reading{})
+	_, err := w.Put(t.Context(), bytes.NewReader(content))
+	require.NoError(t, err)
+	got, err := library.GetBytes(t.Context(), "f")
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(content, got))
 }

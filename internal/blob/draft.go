@@ -36,25 +36,25 @@ type Notice[T any] struct{ suffix string }
 var (
 	// Uploading tells the worker of content that an event is about to bring. An empty draft calls that off.
 	Uploading = Notice[Draft]{"upload.up"}
-	// Downloading tells the client of content that a result is about to bring.
+	// Downloading tells the client of content that a result is about to bring. [Writer.Offer] sends it.
 	Downloading = Notice[Reading]{"download.down"}
-	// Expanding answers Downloading, to say that the content may be compressed.
-	Expanding = Notice[Draft]{"download.up"}
 )
 
-func (n Notice[T]) subject(a events.Address) string {
-	return bus.Prefix + a.Tenant + "." + a.Session + "." + n.suffix
+func tunnelSubject(a events.Address, suffix string) string {
+	return bus.Prefix + a.Tenant + "." + a.Session + "." + suffix
 }
 
 // Send does not learn whether anyone has heard.
-func (n Notice[T]) Send(conn *nats.Conn, a events.Address, notice T) {
+func (n Notice[T]) Send(conn *nats.Conn, a events.Address, notice T) { n.send(conn, a, notice, "") }
+
+func (n Notice[T]) send(conn *nats.Conn, a events.Address, notice T, reply string) {
 	body, _ := json.Marshal(notice) // notices always encode
-	_ = conn.Publish(n.subject(a), body)
+	_ = conn.PublishRequest(tunnelSubject(a, n.suffix), reply, body)
 }
 
 // Listen calls hear with one notice at a time.
 func (n Notice[T]) Listen(conn *nats.Conn, a events.Address, hear func(T)) (stop func(), err error) {
-	sub, err := conn.Subscribe(n.subject(a), func(msg *nats.Msg) {
+	sub, err := conn.Subscribe(tunnelSubject(a, n.suffix), func(msg *nats.Msg) {
 		var notice T
 		if json.Unmarshal(msg.Data, &notice) == nil {
 			hear(notice)

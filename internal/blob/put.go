@@ -28,6 +28,9 @@ type Writer struct {
 	Draft
 	bucket     Bucket
 	compresses atomic.Bool
+	codec      codec
+	// handover is set while chunks bypass the store.
+	handover *handover
 
 	js      jetstream.JetStream
 	closed  chan nats.Status
@@ -111,17 +114,17 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
 		Bucket:     w.bucket.name(), NUID: w.ID,
 	}
-	sum, codec := sha256.New(), codec{}
+	sum := sha256.New()
 	err := inChunks(content, size, func(chunk []byte) error {
 		sum.Write(chunk)
 		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk, Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
-		if w.compresses.Load() {
-			codec.compress(msg)
-		}
 		info.Chunks++
 		info.Size += uint64(len(chunk))
-		return w.send(ctx, int(w.window), msg)
+		return w.put(ctx, msg)
 	})
+	if err == nil && w.handover != nil && !w.handover.await(ctx, 0) {
+		err = w.endHandover(ctx)
+	}
 	if err != nil {
 		return events.Object{}, err
 	}
@@ -134,13 +137,26 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 	return events.Object{Name: w.Name, Size: int64(info.Size), SHA256: hex.EncodeToString(sum.Sum(nil))}, w.land(ctx, 0)
 }
 
+func (w *Writer) put(ctx context.Context, chunk *nats.Msg) error {
+	if w.handover != nil {
+		if w.handover.pass(ctx, chunk) {
+			return nil
+		}
+		return w.endHandover(ctx)
+	}
+	if w.compresses.Load() {
+		w.codec.compress(chunk)
+	}
+	return w.send(ctx, int(w.window), chunk)
+}
+
 // send publishes msg, whose data it copies, once it fits in flight among so many bytes, or is alone.
 func (w *Writer) send(ctx context.Context, among int, msg *nats.Msg) error {
 	if err := w.land(ctx, max(0, among-len(msg.Data))); err != nil {
 		return err
 	}
 	msg.Data, w.spare = append(w.spare[:0], msg.Data...), nil
-	f := &flight{msg: msg}
+	f := &flight{msg: msg, sent: time.Now()}
 	f.rename()
 	w.publish(f)
 	w.flights, w.flying = append(w.flights, f), w.flying+len(msg.Data)
@@ -157,7 +173,7 @@ func (w *Writer) land(ctx context.Context, left int) error {
 		f := w.flights[0]
 		again := troubled
 		err := w.bucket.request(ctx, f.msg.Subject, func(ctx context.Context) error {
-			if again {
+			if again && w.isLost(ctx, f) {
 				w.publish(f)
 			}
 			troubled, again = again, true
@@ -182,8 +198,20 @@ func (w *Writer) land(ctx context.Context, left int) error {
 	return nil
 }
 
+// isLost first lets a slow link deliver what it holds, which another copy would only queue behind.
+func (w *Writer) isLost(ctx context.Context, f *flight) bool {
+	if f.ack != nil {
+		_ = w.bucket.Conn.FlushWithContext(ctx) // then the wait fails too
+		storing, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		if w.await(storing, f) == nil {
+			return false
+		}
+	}
+	return ctx.Err() == nil
+}
+
 func (w *Writer) publish(f *flight) {
-	f.sent = time.Now()
 	// The library's own repeats would not keep the order.
 	f.ack, f.err = w.js.PublishMsgAsync(f.msg, jetstream.WithRetryAttempts(0))
 }

@@ -27,6 +27,9 @@ const (
 type Reader struct {
 	ctx    context.Context
 	bucket Bucket
+	// handed has the chunks that bypass the store, until it is nil. Each is confirmed on receipts.
+	handed   *nats.Subscription
+	receipts string
 	// batches is nil once it has failed, and then the leader is asked for each chunk.
 	batches *batches
 	next    leader.Query
@@ -115,6 +118,11 @@ func (r *Reader) Read(p []byte) (int, error) {
 
 // nextChunk returns nil if there is none. If there should be one, the leader has the last word.
 func (r *Reader) nextChunk(due bool) (*nats.Msg, error) {
+	if r.handed != nil {
+		if chunk := r.nextHanded(); chunk != nil {
+			return chunk, nil
+		}
+	}
 	if r.batches != nil {
 		switch chunk, err := r.batches.take(r.ctx); {
 		case chunk != nil:

@@ -45,21 +45,35 @@ type download struct {
 // while ctx lasts. The caller must close it. An outcome other than ok is a [*ResultError], which
 // for a large file may come from a Read instead, as that begins while the sandbox still sends.
 func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File, error) {
-	d, begun, err := s.startDownload(ctx, &request)
+	name := api.Work{Source: s.client.source, ID: uuid.NewString()}
+	e, err := events.New(name.Source, name.ID, &request)
+	if err := cmp.Or(err, s.address.Validate()); err != nil {
+		return nil, err
+	}
+	offers := make(chan blob.Reading, 1)
+	stopListening, err := blob.Downloading.Listen(s.client.nc, s.address, func(offer blob.Reading) {
+		if offer.Work == name && len(offers) == 0 {
+			offers <- offer
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
+	defer stopListening()
+	work, err := s.Send(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	d := s.newDownload(ctx, work)
 	select {
 	case <-d.ended:
-	case reading := <-begun:
-		length := reading.Size - request.Offset
-		if request.Length != nil {
-			length = min(length, *request.Length)
+	case offer := <-offers:
+		length := min(offer.Size-request.Offset, *cmp.Or(request.Length, &offer.Size))
+		// An archive's length is not known yet, and what may not fit is better refused at once.
+		if !request.Archive && length >= minFollowed && s.CheckFileSize(ctx, length) == nil && d.follow(offer.Draft, length) {
+			return &File{ReadCloser: d, Length: length, Size: offer.Size, Mode: offer.Mode}, nil
 		}
-		// An archive's length is not known yet, and what will not fit is better refused at once.
-		if !request.Archive && length >= minFollowed && s.CheckFileSize(ctx, length) == nil && d.follow(reading.Draft, length) {
-			return &File{ReadCloser: d, Length: length, Size: reading.Size, Mode: reading.Mode}, nil
-		}
+		d.objects.Decline(s.address, offer.Draft)
 		<-d.ended
 	}
 	file, err := d.file()
@@ -69,40 +83,16 @@ func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File,
 	return file, err
 }
 
-// startDownload sends the request. begun has the worker's first notice of its content.
-func (s *Session) startDownload(ctx context.Context, request *events.FileRead) (_ *download, begun chan blob.Reading, err error) {
-	name := api.Work{Source: s.client.source, ID: uuid.NewString()}
-	e, err := events.New(name.Source, name.ID, request)
-	if err := cmp.Or(err, s.address.Validate()); err != nil {
-		return nil, nil, err
-	}
-	begun = make(chan blob.Reading, 1)
-	stopListening, err := blob.Downloading.Listen(s.client.nc, s.address, func(reading blob.Reading) {
-		if reading.Work == name {
-			blob.Expanding.Send(s.client.nc, s.address, reading.Draft)
-			select {
-			case begun <- reading:
-			default:
-			}
-		}
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	d := &download{objects: s.client.objects(), ended: make(chan struct{}), sum: sha256.New()}
-	if d.work, err = s.Send(ctx, e); err != nil {
-		stopListening()
-		return nil, nil, err
-	}
+func (s *Session) newDownload(ctx context.Context, work *Work) *download {
+	d := &download{objects: s.client.objects(), work: work, ended: make(chan struct{}), sum: sha256.New()}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(d.ended)
-		defer stopListening()
-		if d.result, d.err = d.work.Wait(d.ctx); d.err == nil {
+		if d.result, d.err = work.Wait(d.ctx); d.err == nil {
 			d.err = d.result.Err()
 		}
 	}()
-	return d, begun, nil
+	return d
 }
 
 // file returns what the result has.
@@ -134,7 +124,7 @@ func (d *download) open() (err error) {
 // follow reports whether the draft can be read.
 func (d *download) follow(draft blob.Draft, length int64) bool {
 	ctx, abandon := context.WithCancel(d.ctx)
-	content, err := d.objects.Follow(ctx, draft)
+	content, err := d.objects.Accept(ctx, d.work.session.address, draft)
 	if err != nil {
 		abandon()
 		return false
@@ -151,7 +141,7 @@ func (d *download) follow(draft blob.Draft, length int64) bool {
 }
 
 // catchUp ends the following, which has been cut short or has only the last byte to go.
-func (d *download) catchUp(cut bool) error {
+func (d *download) catchUp() error {
 	<-d.ended
 	d.following = false
 	switch object := d.result.Object; {
@@ -159,7 +149,7 @@ func (d *download) catchUp(cut bool) error {
 		return d.err
 	case object == nil || object.Size != d.length:
 		return errors.New("download: the content does not have the length that the sandbox announced")
-	case cut || object.Name != d.draft.Name:
+	case object.Name != d.draft.Name:
 		// Another worker has taken over. The checksum will tell if its content is other than what was read.
 		return d.open()
 	}
@@ -170,10 +160,10 @@ func (d *download) Read(p []byte) (n int, err error) {
 	if d.following && len(p) > 0 {
 		// The last byte waits for the result, so that even a caller who stops there learns of a failure.
 		if left := d.length - 1 - d.read; left > 0 {
-			n, err = d.take(p[:min(int64(len(p)), left)])
+			n, _ = d.take(p[:min(int64(len(p)), left)]) // the result will explain a failure
 		}
 		if n == 0 {
-			d.failure = d.catchUp(err != nil)
+			d.failure = d.catchUp()
 		}
 	}
 	if n > 0 || d.failure != nil {

@@ -187,7 +187,7 @@ func (r *rig) follow() *follower {
 	opened := async(func() (*File, error) { return r.session.ReadFile(r.ctx, events.FileRead{Path: "f"}) })
 	f.cause = r.input(1).Cause
 	w := r.bucket().NewWriter(f.object.Name)
-	blob.Downloading.Send(r.nc, address, blob.Reading{Draft: w.Draft, Work: api.Work{Source: f.cause.Source, ID: f.cause.ID}, Size: f.object.Size})
+	w.Offer(r.ctx, address, blob.Reading{Work: api.Work{Source: f.cause.Source, ID: f.cause.ID}, Size: f.object.Size})
 	rest, sandbox := io.Pipe()
 	put := async(func() (events.Object, error) {
 		return w.Put(r.ctx, io.MultiReader(bytes.NewReader(f.content[:followedHalf]), rest))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -76,6 +77,10 @@ func transient(err error) bool {
 	}
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return refusal.Code == 429 || refusal.Code >= 500 && !streamFull(err)
+	}
+	if _, ok := errors.AsType[*net.OpError](err); ok {
+		// A large message is written at once, and may be the first to find the connection broken.
+		return true
 	}
 	return slices.ContainsFunc([]error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,

@@ -70,7 +70,7 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		defer content.Close()
 		source := source{Reader: content, limit: limit}
 		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source, func(w *blob.Writer) {
-			s.offer(ctx, w, blob.Reading{Draft: w.Draft, Work: work, Size: *result.Size, Mode: *result.Mode})
+			w.Offer(ctx, s.hold.Address, blob.Reading{Work: work, Size: *result.Size, Mode: *result.Mode})
 		})
 		return cmp.Or(hold.OfSandbox(source.failure()), err)
 	}
@@ -90,17 +90,6 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		s.inbox.Ended(time.Now(), key, result)
 		return nil
 	})
-}
-
-// offer lets the client follow an object that is being put while ctx lasts.
-func (s *server) offer(ctx context.Context, w *blob.Writer, reading blob.Reading) {
-	stop, _ := blob.Expanding.Listen(s.config.NATS, s.hold.Address, func(draft blob.Draft) { // unheard, it stays plain
-		if draft == w.Draft {
-			w.Compress()
-		}
-	})
-	context.AfterFunc(ctx, stop)
-	blob.Downloading.Send(s.config.NATS, s.hold.Address, reading)
 }
 
 // source is one end of a copy. It remembers why it failed, to tell that from a failure of the other,

@@ -1,0 +1,164 @@
+package blob
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lullwake/lullwake/internal/await"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// What a file.read returns is stored only so that its session need not wait for the reader. So a
+// reader that keeps up is handed the chunks, and none that it has taken is stored. Once it falls behind,
+// the rest are stored, and it follows them there. No other can read such an object.
+
+const (
+	// A reader may keep the writer waiting for firstPatience, and chunkPatience more for each chunk
+	// that it takes. No more than mostPatience can be saved up.
+	firstPatience = 250 * time.Millisecond
+	chunkPatience = 10 * time.Millisecond
+	mostPatience  = time.Second
+	// handoverSilence is how long a reader waits for a chunk before it looks in the store.
+	handoverSilence = time.Second
+)
+
+// A reader's receipt counts the chunks that it has taken, or is this to have them all stored.
+const declined = -1
+
+func handoverSubjects(a events.Address, draft Draft) (chunks, receipts string) {
+	return tunnelSubject(a, draft.ID+".down"), tunnelSubject(a, draft.ID+".up")
+}
+
+// handover is the writer's end.
+type handover struct {
+	conn    *nats.Conn
+	subject string
+	receipt atomic.Int64
+	heard   await.Flag
+	// untaken follow the chunks that are taken.
+	untaken  []*nats.Msg
+	taken    int64
+	spare    []byte
+	patience time.Duration
+}
+
+// Offer announces the object to the client that has asked for it, before a Put that ends with ctx.
+// Unless that client answers, the object is a standard one.
+func (w *Writer) Offer(ctx context.Context, a events.Address, reading Reading) {
+	chunks, receipts := handoverSubjects(a, w.Draft)
+	h := &handover{conn: w.bucket.Conn, subject: chunks, heard: make(await.Flag, 1), patience: firstPatience}
+	h.receipt.Store(declined)
+	sub, err := h.conn.Subscribe(receipts, func(msg *nats.Msg) {
+		// The server sends an empty message if nobody is listening.
+		if receipt, err := strconv.ParseInt(string(msg.Data), 10, 64); err == nil {
+			w.Compress()
+			h.receipt.Store(receipt)
+		}
+		h.heard.Raise()
+	})
+	if err != nil {
+		return
+	}
+	context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() }) // fails only where there is nothing to undo
+	reading.Draft = w.Draft
+	Downloading.send(h.conn, a, reading, receipts)
+	if h.hear(ctx) && h.receipt.Load() != declined {
+		w.handover, h.patience = h, firstPatience
+	}
+}
+
+func (h *handover) hear(ctx context.Context) bool {
+	began := time.Now()
+	select {
+	case <-h.heard:
+		h.patience -= time.Since(began)
+		return true
+	case <-time.After(h.patience):
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// pass copies a chunk, and reports whether the reader is keeping up.
+func (h *handover) pass(ctx context.Context, chunk *nats.Msg) bool {
+	// It begins with one at a time, which is all that a slow link should be given.
+	keepsUp := h.await(ctx, min(int(h.taken), maxWindow/ChunkSize-1))
+	chunk.Data, h.spare = append(h.spare[:0], chunk.Data...), nil
+	h.untaken = append(h.untaken, chunk)
+	return keepsUp && h.conn.PublishMsg(&nats.Msg{Subject: h.subject, Header: chunk.Header, Data: chunk.Data}) == nil
+}
+
+// await reports whether the reader has taken all but so many chunks in time.
+func (h *handover) await(ctx context.Context, left int) bool {
+	for {
+		for ; h.taken < h.receipt.Load() && len(h.untaken) > 0; h.taken++ {
+			h.spare, h.untaken[0], h.untaken = h.untaken[0].Data, nil, h.untaken[1:]
+			h.patience = min(h.patience+chunkPatience, mostPatience)
+		}
+		if len(h.untaken) <= left {
+			return true
+		}
+		if !h.hear(ctx) {
+			return false
+		}
+	}
+}
+
+// endHandover stores the chunks that the reader has not taken, and sends it there.
+func (w *Writer) endHandover(ctx context.Context) error {
+	h := w.handover
+	w.handover = nil
+	_ = h.conn.Publish(h.subject, nil) // failing that, it hears silence
+	for _, chunk := range h.untaken {
+		if err := w.put(ctx, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Decline answers an offer, to say that the object will be read once it is whole.
+func (b Bucket) Decline(a events.Address, draft Draft) {
+	if _, receipts := handoverSubjects(a, draft); isID(draft.ID) {
+		_ = b.Conn.Publish(receipts, []byte(strconv.Itoa(declined))) // failing that, it is not compressed
+	}
+}
+
+// Accept answers an offer, and is otherwise [Bucket.Follow].
+func (b Bucket) Accept(ctx context.Context, a events.Address, draft Draft) (*Reader, error) {
+	r, err := b.Follow(ctx, draft)
+	if err != nil {
+		return nil, err
+	}
+	chunks, receipts := handoverSubjects(a, draft)
+	sub, err := b.Conn.SubscribeSync(chunks)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() }) // fails only where there is nothing to undo
+	r.handed, r.receipts = sub, receipts
+	r.confirm(0)
+	return r, nil
+}
+
+// nextHanded returns nil once the rest is to be found in the store.
+func (r *Reader) nextHanded() *nats.Msg {
+	ctx, cancel := context.WithTimeout(r.ctx, handoverSilence)
+	defer cancel()
+	chunk, err := r.handed.NextMsgWithContext(ctx)
+	if err != nil || chunk.Header.Get(indexHeader) != strconv.Itoa(r.index) {
+		_ = r.handed.Unsubscribe() // fails only where there is nothing to undo
+		r.handed = nil
+		return nil
+	}
+	r.confirm(r.index + 1)
+	return chunk
+}
+
+func (r *Reader) confirm(taken int) {
+	_ = r.bucket.Conn.Publish(r.receipts, []byte(strconv.Itoa(taken))) // failing that, the rest is stored
+}
