@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	claimapi "sigs.k8s.io/agent-sandbox/extensions/api/v1beta1"
 
+	"github.com/lullwake/lullwake/internal/direct"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -112,9 +113,12 @@ func spoilMembers(script string) func(*harness.Template) {
 	return func(template *harness.Template) {
 		withVersion(template)
 		harness.WithInitContainer(template)
+		// A direct connection would pass the script by.
+		container := harness.SandboxContainer(template)
+		container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == direct.PortVariable })
 		pod := &template.Spec.PodTemplate.Spec
 		pod.TerminationGracePeriodSeconds = new(int64(1)) // What stands in for the runner may ignore SIGTERM.
-		spoiler := *harness.SandboxContainer(template).DeepCopy()
+		spoiler := *container.DeepCopy()
 		spoiler.Name = "spoiler"
 		spoiler.Command = []string{"sh", "-ec", "case `hostname` in lw-*) exit;; esac; cd /lullwake; mv lullwake-runner real\n" +
 			"cat > lullwake-runner <<'END'\n#!/bin/sh\n" + script + "\nEND\nchmod +x lullwake-runner"}

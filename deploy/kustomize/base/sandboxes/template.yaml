@@ -74,7 +74,7 @@ spec:
               drop: [ALL]
           resources:
             requests: {cpu: 1m, memory: 8Mi}
-            limits: {cpu: "1", memory: 64Mi}
+            limits: {cpu: 500m, memory: 64Mi}
           volumeMounts:
             - {name: runner, mountPath: /lullwake}
         # No readiness probe, which would delay every start: attaching waits
