@@ -248,8 +248,8 @@ func (w *world) doWithSpares(verb string) {
 		w.keep()
 	case "plan-and-die":
 		w.plan()
-		for i := range w.chores {
-			w.doChore(i)
+		for _, c := range w.chores {
+			w.attendTo(c.Spare)
 		}
 		w.chores = nil
 	case "taken", "taken-and-die":
