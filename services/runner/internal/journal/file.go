@@ -59,6 +59,8 @@ type place struct {
 // file reads and writes the journal's format.
 type file struct {
 	f *os.File
+	// synced is the same file, where each write syncs what it wrote and leaves the ring alone.
+	synced *os.File
 	// durable is the slot of the last synced checkpoint. Writes go to the other.
 	durable int
 }
@@ -120,10 +122,12 @@ func (f *file) save(c *checkpoint, sync bool) error {
 	b := order.AppendUint32([]byte(magic), version)
 	b = order.AppendUint32(b, uint32(len(body)))
 	b = order.AppendUint32(b, crc32.Checksum(body, castagnoli))
-	if _, err := f.f.WriteAt(append(b, body...), int64(1-f.durable)*slotSize); err != nil || !sync {
+	b, at := append(b, body...), int64(1-f.durable)*slotSize
+	if !sync {
+		_, err := f.f.WriteAt(b, at)
 		return err
 	}
-	if err := syncData(f.f); err != nil {
+	if err := writeSynced(f.synced, b, at); err != nil {
 		return err
 	}
 	f.durable = 1 - f.durable

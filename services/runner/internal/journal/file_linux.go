@@ -19,3 +19,9 @@ func allocate(f *os.File, size int64) error {
 		}
 	}
 }
+
+// writeSynced takes a file that was opened with O_DSYNC.
+func writeSynced(f *os.File, b []byte, at int64) error {
+	_, err := f.WriteAt(b, at)
+	return err
+}

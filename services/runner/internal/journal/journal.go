@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/wire"
@@ -70,9 +71,13 @@ func open(path string, workspaceEmpty bool, ring uint64) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{file: file{f: f}, changed: make(chan struct{}), barred: ErrUnbound}
+	synced, err := os.OpenFile(path, os.O_WRONLY|syscall.O_DSYNC, 0)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	j := &Journal{file: file{f: f, synced: synced}, changed: make(chan struct{}), barred: ErrUnbound}
 	if err := j.recover(workspaceEmpty, ring); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the journal %s: %w", path, err), f.Close())
+		return nil, errors.Join(fmt.Errorf("open the journal %s: %w", path, err), f.Close(), synced.Close())
 	}
 	return j, nil
 }
@@ -99,7 +104,7 @@ func (j *Journal) recover(workspaceEmpty bool, ring uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := j.sync(); err != nil {
+	if err := errors.Join(j.Sync(), j.sync()); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(j.state.Work)) {
@@ -147,6 +152,7 @@ func syncFolder(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
+// sync makes the checkpoint durable, and no item.
 func (j *Journal) sync() error {
 	if err := j.file.save(&j.state, true); err != nil {
 		return err
@@ -228,9 +234,9 @@ func (j *Journal) Close() error {
 	if j.empty() {
 		j.state.Ring = leastRing
 	}
-	err := j.sync()
+	err := errors.Join(j.Sync(), j.sync())
 	if err == nil {
 		err = j.file.f.Truncate(int64(ringStart + j.state.Ring))
 	}
-	return errors.Join(err, j.file.f.Close())
+	return errors.Join(err, j.file.f.Close(), j.file.synced.Close())
 }

@@ -31,7 +31,7 @@ func noWait() context.Context {
 func opened(t *testing.T, path string, ring uint64) *Journal {
 	j, err := open(path, true, ring)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = j.file.f.Close() })
+	t.Cleanup(func() { _, _ = j.file.f.Close(), j.file.synced.Close() })
 	return j
 }
 
@@ -64,7 +64,7 @@ type model struct {
 	running map[string]int64 // to the bytes of output so far
 	unacked []wire.OutboxItem
 	last    uint64
-	// disk is the file as of the last sync.
+	// disk is what is known to have been synced.
 	disk []byte
 }
 
@@ -104,7 +104,8 @@ func (m *model) step() {
 		m.unacked, m.last = append(m.unacked, r), r.Offset
 	}
 	if m.j.file.durable != durable {
-		m.disk = m.image()
+		slot := m.j.file.durable * slotSize
+		copy(m.disk[slot:slot+slotSize], m.image()[slot:])
 	}
 }
 
