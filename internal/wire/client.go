@@ -120,14 +120,20 @@ func (c *Client) follow() error {
 // sendAcks sends those that no call has carried within a moment. One that makes much room goes at
 // once, since a command may be waiting for it.
 func (c *Client) sendAcks(stream io.Writer) error {
+	var lingered <-chan time.Time
 	for sent := uint64(0); ; {
 		select {
 		case <-c.ackDue:
+			if c.acked.Load() < max(sent, c.told.Load())+UsualOutputData {
+				if lingered == nil {
+					lingered = time.After(linger)
+				}
+				continue
+			}
+		case <-lingered:
+			lingered = nil
 		case <-c.link.ctx.Done():
 			return nil
-		}
-		if c.acked.Load() < max(sent, c.told.Load())+UsualOutputData {
-			time.Sleep(linger)
 		}
 		if acked := c.acked.Load(); acked > max(sent, c.told.Load()) {
 			if err := writeFrame(stream, &request{Ack: acked}); err != nil {

@@ -24,8 +24,10 @@ const (
 	// stallTimeout bounds the wait for a peer that is alive but does not do its part.
 	stallTimeout = 30 * time.Second
 	// linger is how long what nobody is waiting for may wait to go with something else. Each write
-	// crosses the API server, the kubelet and the container runtime, and costs more than a command.
-	linger = 20 * time.Millisecond
+	// wakes the peer, and perhaps crosses the API server, the kubelet and the container runtime.
+	linger = 250 * time.Millisecond
+	// shortLinger is for the window of a new stream, which a large request does wait for.
+	shortLinger = 20 * time.Millisecond
 
 	streamWindow = 1 << 20
 	// maxStreams is how many streams a worker has open at once.
@@ -41,6 +43,7 @@ const (
 	typeGoAway = 3
 	flagSYN    = 1
 	flagACK    = 2
+	flagFIN    = 4
 	// goAwayFenced is this protocol's own code for a go-away frame.
 	goAwayFenced = 100
 )
@@ -49,6 +52,7 @@ type header [headerSize]byte
 
 func (h *header) kind() byte     { return h[1] }
 func (h *header) opens() bool    { return h[3]&flagSYN != 0 }
+func (h *header) closes() bool   { return h[3] == flagFIN }
 func (h *header) flagged() bool  { return h[3] != 0 }
 func (h *header) length() uint32 { return binary.BigEndian.Uint32(h[8:]) }
 
@@ -203,7 +207,7 @@ func (l *link) Write(b []byte) (_ int, err error) {
 		return len(b), nil
 	case h.kind() == typeWindow && h.flagged():
 		// It opens, accepts or closes a stream, and data usually follows.
-		l.hold(l.out)
+		l.hold(h)
 	default:
 		err = l.send(l.out)
 	}
@@ -211,13 +215,15 @@ func (l *link) Write(b []byte) (_ int, err error) {
 	return len(b), err
 }
 
-func (l *link) hold(frame []byte) {
+func (l *link) hold(h *header) {
 	l.writeLock.Lock()
 	defer l.writeLock.Unlock()
 	if len(l.held) == 0 {
 		l.flush = time.AfterFunc(linger, func() { _ = l.send(nil) }) // a failure ends the link
 	}
-	l.held = append(l.held, frame...)
+	if l.held = append(l.held, h[:]...); !h.closes() {
+		l.flush.Reset(shortLinger)
+	}
 }
 
 // send writes what is held, and then frame.

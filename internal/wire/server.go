@@ -141,6 +141,8 @@ func (s *server) serveStream(stream *yamux.Stream) {
 			_, _ = stream.Read(make([]byte, 1))
 			cancel()
 		}()
+	} else {
+		_ = s.link.send(nil) // The content needs the stream's window now. A failure ends the link.
 	}
 	var r reply
 	err := s.attachment.Ack(req.Ack)

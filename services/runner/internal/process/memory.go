@@ -1,6 +1,7 @@
 package process
 
 import (
+	"io"
 	"math"
 	"os"
 	"path"
@@ -143,8 +144,23 @@ func (c oomCounter) kills() uint64 { return numberAfter(readText(string(c)), oom
 
 // readText returns "" for a file that cannot be read.
 func readText(name string) string {
-	b, _ := os.ReadFile(name)
+	f, err := openUnpolled(name, os.O_RDONLY)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	b, _ := io.ReadAll(f)
 	return string(b)
+}
+
+// openUnpolled is for the kernel's own files, which never block. os.OpenFile would take more calls
+// to set up polling than to read one.
+func openUnpolled(name string, flag int) (*os.File, error) {
+	fd, err := syscall.Open(name, flag|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 // numberAfter returns the number that follows label in text, or zero.

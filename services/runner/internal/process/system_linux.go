@@ -26,7 +26,7 @@ func spawn(path string, argv []string, attr *syscall.ProcAttr, m mark) (int, err
 		defer func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &own) }()
 	}
 	// The highest score makes a command the OOM killer's first choice.
-	if score, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0); err == nil {
+	if score, err := openUnpolled("/proc/self/oom_score_adj", os.O_RDWR); err == nil {
 		defer score.Close()
 		if before, err := io.ReadAll(score); err == nil {
 			_, _ = score.WriteString("1000")
