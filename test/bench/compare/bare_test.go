@@ -62,7 +62,7 @@ type change struct {
 // image, limits, volume and NetworkPolicy, with no runner and nothing that installs one.
 func plain(template *harness.Template) {
 	pod := &template.Spec.PodTemplate.Spec
-	shipped := pod.Containers[slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == container })]
+	shipped := harness.SandboxContainer(template)
 	pod.InitContainers, pod.Volumes, pod.Containers = nil, nil, []corev1.Container{{
 		Name: container, Image: shipped.Image, ImagePullPolicy: shipped.ImagePullPolicy,
 		Command:         []string{"sh", "-c", "trap exit TERM; sleep inf & wait"},

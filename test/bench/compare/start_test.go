@@ -101,6 +101,9 @@ func (s *starts) wakes(sleep *events.SessionSuspend, asleep events.State) {
 	interleave(s.rounds, func(round int) {
 		must(s.B, s.first, sleep)
 		require.Equal(s, asleep, s.status(s.first).State)
+		if asleep == events.StateDozing {
+			time.Sleep(2 * time.Second) // until the pod has been shrunk
+		}
 		s.timeOurs(round, s.first)
 	}, func(round int) {
 		require.NoError(s, s.bare.setMode(sandbox, sandboxapi.SandboxOperatingModeSuspended))
