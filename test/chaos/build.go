@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,6 +20,11 @@ type sabotage struct {
 	// shows is the kind of violation that the checker must then find.
 	shows string
 }
+
+const (
+	runnerFolder     = "services/runner/"
+	stock, takeSpare = "internal/session/spares/stock.go", "s.Spares[i].leave(Taken, now.Add(order.Interval))"
+)
 
 var sabotages = map[string]sabotage{
 	// Hand-over forgets what the ledger knows.
@@ -42,39 +48,78 @@ var sabotages = map[string]sabotage{
 		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil",
 		leaked,
 	},
+	// A spare stays on offer once it has been taken.
+	"twice": {stock, takeSpare, "", givenTwice},
+	// Deleting a spare only says that it is gone.
+	"spare": {
+		"pkg/sandbox/kube/kube.go",
+		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {",
+		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { if ref.IsSpare() { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil }",
+		spareLeaked,
+	},
+	// A thaw passes over half of the processes that commands have left behind.
+	"thaw": {
+		runnerFolder + "internal/process/freeze.go",
+		"alive && i.id == id {",
+		"alive && i.id == id && (i.parent != self || i.session == id.pid || id.start%2 == 1) {",
+		leftFrozen,
+	},
+	// A doze kills the other half.
+	"doze": {
+		runnerFolder + "internal/process/freeze.go",
+		"orphans = append(orphans, i.id)",
+		"if orphans = append(orphans, i.id); i.id.start%2 == 1 { _ = syscall.Kill(i.id.pid, syscall.SIGKILL) }",
+		lostByDoze,
+	},
 }
 
-// Sabotages lists the values of [Config.Sabotage].
+// Sabotages lists the values of [Config.Sabotages].
 func Sabotages() []string { return slices.Sorted(maps.Keys(sabotages)) }
 
-// overlay writes the changed file into dir, and returns the path of go build's -overlay file.
-func (s sabotage) overlay(root, dir string) (string, error) {
-	original, changed := filepath.Join(root, s.file), filepath.Join(dir, "sabotaged.go.txt")
-	source, err := os.ReadFile(original)
-	if err != nil {
-		return "", err
+// overlay writes the changed files into dir, and returns the path of go build's -overlay file.
+func overlay(root, dir string, planted ...sabotage) (string, error) {
+	replaced := map[string]string{}
+	for i, s := range planted {
+		original, changed := filepath.Join(root, s.file), filepath.Join(dir, fmt.Sprintf("sabotaged-%d.go.txt", i))
+		source, err := os.ReadFile(cmp.Or(replaced[original], original))
+		if err != nil {
+			return "", err
+		}
+		if n := strings.Count(string(source), s.from); n != 1 {
+			return "", fmt.Errorf("the sabotage no longer applies: %s has %q %d times, not once", s.file, s.from, n)
+		}
+		if err := os.WriteFile(changed, []byte(strings.Replace(string(source), s.from, s.to, 1)), 0o644); err != nil {
+			return "", err
+		}
+		replaced[original] = changed
 	}
-	if n := strings.Count(string(source), s.from); n != 1 {
-		return "", fmt.Errorf("the sabotage no longer applies: %s has %q %d times, not once", s.file, s.from, n)
-	}
-	if err := os.WriteFile(changed, []byte(strings.Replace(string(source), s.from, s.to, 1)), 0o644); err != nil {
-		return "", err
-	}
-	overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {original: changed}}) // Strings always encode.
+	text, _ := json.Marshal(map[string]map[string]string{"Replace": replaced}) // Strings always encode.
 	path := filepath.Join(dir, "overlay.json")
-	return path, os.WriteFile(path, overlay, 0o644)
+	return path, os.WriteFile(path, text, 0o644)
+}
+
+// sabotagedRunner returns the runner that build makes, or nothing if the shipped one will do.
+func sabotagedRunner(config Config, bin string) string {
+	if slices.ContainsFunc(config.Sabotages, func(name string) bool { return strings.HasPrefix(sabotages[name].file, runnerFolder) }) {
+		return filepath.Join(bin, "lullwake-runner")
+	}
+	return ""
 }
 
 // build returns the folder of the programs. As for the tests, $LULLWAKE_TEST_BIN may name one.
 func build(ctx context.Context, config Config) (string, error) {
 	bin := filepath.Join(config.Dir, "bin")
 	args := []string{"build", "-ldflags=-w", "-o", bin + "/"}
-	if config.Sabotage != "" {
-		overlay, err := sabotages[config.Sabotage].overlay(config.Root, config.Dir)
+	if len(config.Sabotages) > 0 {
+		var planted []sabotage
+		for _, name := range config.Sabotages {
+			planted = append(planted, sabotages[name])
+		}
+		path, err := overlay(config.Root, config.Dir, planted...)
 		if err != nil {
 			return "", err
 		}
-		args = append(args, "-overlay", overlay)
+		args = append(args, "-overlay", path, "./cmd/lullwake-runner")
 	} else if built := os.Getenv("LULLWAKE_TEST_BIN"); built != "" {
 		return built, nil
 	}

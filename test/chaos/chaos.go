@@ -30,8 +30,8 @@ type Config struct {
 	Sessions, Active int
 	// Patience is how long anything may take before it counts as never having happened.
 	Patience time.Duration
-	// Sabotage names a promise to break in the worker that is built for this run.
-	Sabotage string
+	// Sabotages name promises to break in the programs that are built for this run.
+	Sabotages []string
 	// Root is the top folder of the checkout.
 	Root string
 	// Dir is emptied, and takes the programs, their data and logs, and the evidence.
@@ -44,8 +44,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("a run needs at least one command and one fault, not %d and %d", c.Commands, c.Faults)
 	case c.Active < 1 || c.Active > c.Sessions:
 		return fmt.Errorf("the active sessions must be from 1 to all %d, not %d", c.Sessions, c.Active)
-	case c.Sabotage != "" && !slices.Contains(Sabotages(), c.Sabotage):
-		return fmt.Errorf("there is no sabotage %q, only %s", c.Sabotage, strings.Join(Sabotages(), ", "))
+	case slices.ContainsFunc(c.Sabotages, func(name string) bool { return !slices.Contains(Sabotages(), name) }):
+		return fmt.Errorf("the sabotages %q are not all among %s", c.Sabotages, strings.Join(Sabotages(), ", "))
 	case c.Patience <= 0:
 		return fmt.Errorf("the patience must be above zero, not %s", c.Patience)
 	}
@@ -66,8 +66,8 @@ type run struct {
 	workspaces *workspaces
 }
 
-// Run makes one run on the test cluster, which must be up. A broken promise is in the report;
-// an error means that the run itself could not be made.
+// Run makes one run on the test cluster, which must be up, from inside its node: see
+// [cluster.EnterNode]. A broken promise is in the report; an error means that the run itself could not be made.
 func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	if err := config.validate(); err != nil {
 		return nil, err
@@ -86,6 +86,7 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	defer fail(nil)
 	observers.Go(func() { fail(r.followOutput(ctx)) })
 	observers.Go(func() { fail(r.workspaces.follow(ctx)) })
+	observers.Go(func() { r.followPods(ctx) })
 	observers.Go(func() { r.logProgress(ctx) })
 
 	began := time.Now()
@@ -132,6 +133,7 @@ func (r *run) windDown(ctx context.Context) (violations []Violation) {
 		violations = r.history.awake()
 		return len(violations) == 0
 	})
+	violations = append(violations, r.retireSpares(ctx)...)
 	if len(violations) == 0 {
 		violations = r.leftovers(ctx, stayedAwake, "pod ", "consumer ")
 	}

@@ -16,6 +16,10 @@ const (
 	workspaceLost = "workspace_lost"
 	stayedAwake   = "stayed_awake"
 	crashed       = "crashed"
+	leftFrozen    = "left_frozen"
+	lostByDoze    = "lost_by_doze"
+	givenTwice    = "given_twice"
+	spareLeaked   = "spare_leaked"
 )
 
 // Violation is a broken promise.
@@ -42,7 +46,7 @@ func (h *history) check() (violations []Violation) {
 	for _, stray := range h.strays {
 		violations = append(violations, Violation{wrongAnswer, stray, "belongs to nothing that was sent"})
 	}
-	return slices.Concat(violations, h.checkOrder(), h.checkWorkspaces())
+	return slices.Concat(violations, h.checkOrder(), h.checkWorkspaces(), h.checkSandboxes(), h.checkProcesses())
 }
 
 func checkAnswered(e *event) (kind, detail string) {
@@ -65,7 +69,7 @@ func checkOnce(e *event) (kind, detail string) {
 }
 
 // checkAnswer holds a result against what the command left behind. Work that was cancelled
-// though nobody asked for that was slept on.
+// though nobody asked for that was slept on. Frozen work is for checkProcesses.
 func checkAnswer(e *event) (kind, detail string) {
 	// A rejection may be followed by another attempt's result.
 	answers := slices.DeleteFunc(slices.Clone(e.answers), func(a answer) bool { return a.Outcome == outcomeRejected })
@@ -80,7 +84,7 @@ func checkAnswer(e *event) (kind, detail string) {
 		return wrongAnswer, fmt.Sprintf("was answered %q, and then %q", first, answers[i].result)
 	}
 	switch {
-	case first.Outcome == outcomeLost, first.Outcome == outcomeCancelled && e.interrupted:
+	case first.Outcome == outcomeLost, first.Outcome == outcomeCancelled && (e.interrupted || e.frozen):
 	case first.Outcome != e.wants:
 		return wrongAnswer, fmt.Sprintf("(%s) was answered %q, not %s", e.kind, first, e.wants)
 	case e.isCommand() && !e.finished:
@@ -98,11 +102,11 @@ func (h *history) checkLost(e *event) (kind, detail string) {
 		return "", ""
 	}
 	for _, f := range h.faults {
-		if !f.kind.killsWork || f.victim.event.session != e.session || f.start.After(e.answers[i].at) || f.end.Add(momentum).Before(e.sentAt) {
+		if !f.kind.killsWork || f.start.After(e.answers[i].at) || f.end.Add(momentum).Before(e.sentAt) {
 			continue
 		}
 		// The runner may have died between taking the command and its first line.
-		if len(e.starts) == 0 || e.starts[0].pod == f.victim.pod {
+		if len(e.starts) == 0 && f.mayHit(e.session) || len(e.starts) > 0 && e.starts[0].pod == f.pod {
 			return "", ""
 		}
 	}
@@ -141,10 +145,24 @@ func (h *history) checkWorkspaces() (violations []Violation) {
 			violations = append(violations, Violation{workspaceLost, m.event.id, fmt.Sprintf("ran on %s, and the command before it on %s", m.workspace, earlier)})
 		}
 		if earlier, seen := lifeOf[m.workspace]; seen && earlier != l {
-			violations = append(violations, Violation{workspaceLost, m.event.id,
+			violations = append(violations, Violation{givenTwice, m.event.id,
 				fmt.Sprintf("ran on %s, which belongs to life %d of %s", m.workspace, earlier.number, earlier.session.name)})
 		}
 		workspaceOf[l], lifeOf[m.workspace] = m.workspace, l
+	}
+	return violations
+}
+
+// checkSandboxes finds a sandbox that two sessions have announced, even if only one got to use it.
+func (h *history) checkSandboxes() (violations []Violation) {
+	holder := map[string]*session{}
+	for _, s := range h.sessions {
+		for _, change := range s.states {
+			if earlier := holder[change.Sandbox]; change.Sandbox != "" && earlier != nil && earlier != s {
+				violations = append(violations, Violation{givenTwice, s.name, fmt.Sprintf("was given %s, as was %s", change.Sandbox, earlier.name)})
+			}
+			holder[change.Sandbox] = s
+		}
 	}
 	return violations
 }

@@ -43,10 +43,23 @@ func (s story) run(second int, e *event) *event {
 func (s story) fault(second int, kind faultKind, victim *event) *fault {
 	f := &fault{kind: &kind, start: at(second), end: at(second)}
 	if victim != nil {
-		f.victim = victim.starts[0]
+		f.victim, f.pod = victim.starts[0], victim.starts[0].pod
 	}
 	s.faults = append(s.faults, f)
 	return f
+}
+
+// probe runs one in a pod, where it finds the resident in some state.
+func (s story) probe(second int, pod, found string) *event {
+	e := s.send(second, kindProbe)
+	s.addLine("volume", e.id+" "+pod, at(second))
+	s.addLine("volume", e.id+" found "+found, at(second))
+	s.finish(second, e)
+	return e
+}
+
+func (s story) enter(second int, state string) {
+	s.sessions[0].states = append(s.sessions[0].states, stateChange{at: at(second), State: state, Sandbox: "box"})
 }
 
 func TestTheCheckerFindsEachViolation(t *testing.T) {
@@ -65,6 +78,24 @@ func TestTheCheckerFindsEachViolation(t *testing.T) {
 			s.run(1, b)
 			s.run(2, a)
 		}
+	}
+	// wake has a session doze, go through what between does, and be probed.
+	wake := func(pod, found string, between func(s story, first *event)) func(story) {
+		return func(s story) {
+			first := s.probe(0, "pod", "none")
+			s.enter(2, "dozing")
+			between(s, first)
+			s.probe(5, pod, found)
+		}
+	}
+	nothing := func(story, *event) {}
+	suspend := func(s story, _ *event) { s.enter(3, "suspended") }
+	kill := func(s story, first *event) { s.fault(3, faultKind{killsWork: true}, first) }
+	cancelFrozen := func(s story, _ *event) {
+		e := s.send(1, kindExec)
+		s.start(1, e)
+		e.frozen = true
+		s.answer(4, e, outcomeCancelled)
 	}
 	for _, c := range []struct {
 		name, want string
@@ -96,7 +127,23 @@ func TestTheCheckerFindsEachViolation(t *testing.T) {
 			s.addLine("another", e.id+" pod", at(2))
 			s.finish(2, e)
 		}},
-		{"the old volume after a close", workspaceLost, func(s story) {
+		{"one sandbox for two sessions", givenTwice, func(s story) {
+			s.enter(1, "idle")
+			s.sessions = append(s.sessions, &session{name: "other", states: s.sessions[0].states})
+		}},
+		{"a thaw", "", wake("pod", "S", nothing)},
+		{"a process stays stopped", leftFrozen, wake("pod", "T", nothing)},
+		{"a process is gone after a doze", lostByDoze, wake("pod", "gone", nothing)},
+		{"a process is gone with its runner", "", wake("pod", "gone", kill)},
+		{"a dozer wakes in another pod", lostByDoze, wake("later", "none", nothing)},
+		{"a doze ends in a suspend", "", wake("later", "none", suspend)},
+		{"a dozer loses its pod", "", wake("later", "none", kill)},
+		{"a doze cancels work", lostByDoze, wake("pod", "S", cancelFrozen)},
+		{"a suspend cancels frozen work", "", wake("later", "none", func(s story, first *event) {
+			suspend(s, first)
+			cancelFrozen(s, first)
+		})},
+		{"the old volume after a close", givenTwice, func(s story) {
 			s.run(1, s.send(0, kindExec))
 			s.run(3, s.send(2, kindExec)).life = 1
 		}},
@@ -132,8 +179,8 @@ func TestRecoveryIsNotEndedByWorkThatWasUnderWay(t *testing.T) {
 	report := s.report(Config{Sessions: 1}, 0, nil)
 	require.Equal(t, 31.0, report.RecoveryMax)
 	require.Equal(t, 28.0, report.Details.LongestStall)
-	require.Len(t, report.Details.Shortfalls, 1)
-	require.Contains(t, report.Details.Shortfalls[0], "recovery took 31 s")
+	require.Len(t, report.Details.Shortfalls, 2)
+	require.Contains(t, report.Details.Shortfalls[1], "recovery took 31 s")
 	require.False(t, report.Passed())
 }
 
@@ -149,6 +196,7 @@ func TestAMissedThresholdFailsTheRun(t *testing.T) {
 	require.Equal(t, []string{
 		"a stuck session ended the run after 19 of 20 commands and 1 of 1 faults",
 		"only 1 of 2 sessions had work",
+		"some checks had nothing to look at: {Thaws:0 Spares:0 Direct:0 Exec:0}",
 		"ok_share is 0.9473, below 0.95",
 		"only 0 of 1 faults hit running work",
 	}, report.Details.Shortfalls)
@@ -156,14 +204,14 @@ func TestAMissedThresholdFailsTheRun(t *testing.T) {
 }
 
 func TestTheShortestRunHasEveryKindOfFault(t *testing.T) {
-	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), 15))
+	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), 18))
 }
 
 func TestEverySabotageStillApplies(t *testing.T) {
 	for name, s := range sabotages {
-		_, err := s.overlay("../..", t.TempDir())
+		_, err := overlay("../..", t.TempDir(), s)
 		require.NoError(t, err, name)
 	}
-	_, err := sabotage{file: "go.work", from: "nothing like this"}.overlay("../..", t.TempDir())
+	_, err := overlay("../..", t.TempDir(), sabotage{file: "go.work", from: "nothing like this"})
 	require.ErrorContains(t, err, "no longer applies")
 }

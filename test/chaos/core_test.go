@@ -46,6 +46,10 @@ var coreSabotages = map[string]sabotage{
 		record + "state.go", "e.Owed = append(e.Owed, Owed{Key: stop.Key, Result: result})", "_ = result",
 		"answered: ",
 	},
+	// A spare that is taken stays on offer.
+	"spare-twice": {stock, takeSpare, "", "spares hold: a spare is given out twice"},
+	// The stock forgets a spare at once, though its session may die before it has marked it.
+	"spare-leak": {stock, takeSpare, "s.Spares = slices.Delete(s.Spares, i, i+1)", "nothing leaks, nothing sticks: a spare has leaked"},
 }
 
 // TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant.
@@ -54,12 +58,12 @@ func TestTheSimulationCatchesSabotage(t *testing.T) {
 	require.NoError(t, err)
 	for name, s := range coreSabotages {
 		t.Run(name, func(t *testing.T) {
-			overlay, err := s.overlay(root, t.TempDir())
+			path, err := overlay(root, t.TempDir(), s)
 			require.NoError(t, err)
 			if !*plant {
 				return
 			}
-			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "./internal/session",
+			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", path, "./internal/session",
 				"-run", "^TestSimulation$", "-rapid.seed=1", "-rapid.checks=1000", "-rapid.shrinktime=0")
 			simulation.Dir = root
 			output, err := simulation.CombinedOutput()

@@ -20,8 +20,10 @@ type fault struct {
 	target string
 	// dice settles the fault's own choices.
 	dice int
-	// victim is a command that was running as the fault began, in what the fault hit. It may be nil.
+	// victim is a command that was running as the fault began, or a dozer's last, in what the fault hit. It may be nil.
 	victim *mark
+	// pod is the UID of the pod that it hit, if any.
+	pod string
 	// start is before anything was done. end is when all was undone, and zero until then.
 	start, end time.Time
 	// recovered says that every session that it hit has been seen to make progress.
@@ -35,6 +37,9 @@ func (f *fault) String() string {
 	return fmt.Sprintf("%s (%s)", f.kind.name, f.target)
 }
 
+// mayHit allows that any session takes a spare just as it is hit.
+func (f *fault) mayHit(s *session) bool { return f.kind.part != "" || f.victim.event.session == s }
+
 // downtime is how long a killed server or service stays away: up to three seconds.
 func (f *fault) downtime() time.Duration { return time.Duration(f.dice%3000) * time.Millisecond }
 
@@ -46,8 +51,10 @@ type faultKind struct {
 	// part is what it takes away. Each part has one fault at a time, so NATS keeps its quorum.
 	// Faults with none hit only their victim's session.
 	part string
-	// killsWork says that the victim's pod may report work as lost.
+	// killsWork says that the pod may lose its processes, and report work as lost.
 	killsWork bool
+	// onDozer says that its victim is a session that dozes.
+	onDozer bool
 	// rest is the least time between two faults of this kind.
 	rest   time.Duration
 	inject func(context.Context, *run, *fault) error
@@ -80,10 +87,13 @@ var faultKinds = []*faultKind{
 	// Kubernetes's controllers back off further with each outage, until two minutes pass without one.
 	{name: "kill API server", share: 1, part: "cluster", rest: 150 * time.Second, inject: restart(cluster.KubeAPIServer)},
 	{name: "kill kubelet", share: 1, part: "cluster", inject: restart(cluster.Kubelet)},
-	{name: "cut exec stream", share: 4, inject: killInPod(attachCommand)},
-	{name: "stall exec stream", share: 1, inject: stallStream},
-	{name: "kill runner", share: 3, killsWork: true, inject: killInPod(runnerCommand)},
+	{name: "cut stream", share: 4, inject: cutStream},
+	{name: "stall stream", share: 1, inject: stallStream},
+	{name: "kill runner", share: 3, killsWork: true, inject: killRunner},
+	{name: "kill dozer's runner", share: 1, killsWork: true, onDozer: true, inject: killRunner},
 	{name: "delete pod", share: 3, killsWork: true, inject: deletePod},
+	{name: "delete dozer's pod", share: 2, killsWork: true, onDozer: true, inject: deletePod},
+	{name: "delete spare's pod", share: 2, part: "spares", killsWork: true, inject: deleteSparesPod},
 	{name: "terminate workflow", share: 3, inject: terminateWorkflow},
 }
 
@@ -168,21 +178,8 @@ func restart(component string) func(context.Context, *run, *fault) error {
 	return func(ctx context.Context, r *run, _ *fault) error { return r.namespace.node.Restart(ctx, component) }
 }
 
-func killInPod(command string) func(context.Context, *run, *fault) error {
-	return func(_ context.Context, r *run, f *fault) error {
-		return signalAll(r.namespace.node.PodProcesses(f.victim.pod, command), syscall.SIGKILL)
-	}
-}
-
-// stallStream leaves the stream open and silent for longer than the worker waits.
-func stallStream(ctx context.Context, r *run, f *fault) error {
-	ends := r.namespace.node.PodProcesses(f.victim.pod, attachCommand)
-	if err := signalAll(ends, syscall.SIGSTOP); err != nil {
-		return err
-	}
-	pause(ctx, streamTimeout+2*time.Second)
-	_ = signalAll(ends, syscall.SIGCONT) // The pod may have gone to sleep.
-	return nil
+func killRunner(_ context.Context, r *run, f *fault) error {
+	return signalAll(r.namespace.node.PodProcesses(f.pod, runnerCommand), syscall.SIGKILL)
 }
 
 // signalAll misses if none of the processes is left.
@@ -198,15 +195,24 @@ func signalAll(processes []*os.Process, signal syscall.Signal) error {
 
 // deletePod lasts until the kubelet has stopped the runner.
 func deletePod(ctx context.Context, r *run, f *fault) error {
-	name, err := r.namespace.podName(ctx, f.victim.pod)
+	name, err := r.namespace.podName(ctx, f.pod)
 	if err != nil {
 		return errors.Join(errMissed, err)
 	}
-	runners := r.namespace.node.PodProcesses(f.victim.pod, runnerCommand)
+	runners := r.namespace.node.PodProcesses(f.pod, runnerCommand)
 	// A call that fails may still have deleted it, so from here on the fault counts.
-	err = retry(ctx, func(ctx context.Context) error { return r.namespace.deletePod(ctx, name, f.victim.pod) })
+	err = retry(ctx, func(ctx context.Context) error { return r.namespace.deletePod(ctx, name, f.pod) })
 	until(ctx, func() bool { return signalAll(runners, 0) != nil })
 	return errors.Join(err, context.Cause(ctx))
+}
+
+func deleteSparesPod(ctx context.Context, r *run, f *fault) error {
+	spares, err := r.namespace.sparePods(ctx)
+	if err != nil || len(spares) == 0 {
+		return errors.Join(errMissed, err)
+	}
+	f.pod = spares[f.dice%len(spares)]
+	return deletePod(ctx, r, f)
 }
 
 func terminateWorkflow(ctx context.Context, r *run, f *fault) error {

@@ -17,6 +17,8 @@ const (
 	kindCancel     = "cancel"
 	kindOpen       = "open"
 	kindSuspend    = "suspend"
+	kindDoze       = "doze"
+	kindProbe      = "probe"
 	kindClose      = "close"
 	kindGarbage    = "garbage"
 )
@@ -42,6 +44,8 @@ type history struct {
 	marks []*mark
 	// strays are answers and marks with an id that was never sent.
 	strays []string
+	// These are sets of pods, by UID: those seen as spares, and with a stream of either kind.
+	spares, direct, exec map[string]bool
 }
 
 type session struct {
@@ -62,6 +66,8 @@ type event struct {
 	wants string
 	// interrupted says that a cancel or a forced close was sent before it had its answer.
 	interrupted bool
+	// frozen says that a forced doze was sent while it ran.
+	frozen bool
 
 	sentAt time.Time
 	// sequence is from the stream's first acknowledgement, and zero without one.
@@ -73,6 +79,8 @@ type event struct {
 	answers  []answer
 	starts   []*mark
 	finished bool
+	// found is the state in which a probe found the resident process.
+	found string
 }
 
 type answer struct {
@@ -83,8 +91,8 @@ type answer struct {
 type result struct{ Outcome, Reason, Message, Stdout string }
 
 type stateChange struct {
-	at                     time.Time
-	State, Reason, Message string
+	at                              time.Time
+	State, Reason, Message, Sandbox string
 }
 
 // mark is the line that a command writes as it starts.
@@ -95,7 +103,7 @@ type mark struct {
 }
 
 func newHistory(sessions int) *history {
-	h := &history{events: map[string]*event{}}
+	h := &history{events: map[string]*event{}, spares: map[string]bool{}, direct: map[string]bool{}, exec: map[string]bool{}}
 	for i := range sessions {
 		h.sessions = append(h.sessions, &session{name: fmt.Sprintf("s%02d", i+1)})
 	}
@@ -103,7 +111,7 @@ func newHistory(sessions int) *history {
 }
 
 func (e *event) isCommand() bool {
-	return e.kind == kindExec || e.kind == kindBackground || e.kind == kindTurn
+	return e.kind == kindExec || e.kind == kindBackground || e.kind == kindTurn || e.kind == kindProbe
 }
 
 // waiting says that the event, or a duplicate of it, has yet to be answered.
@@ -153,6 +161,24 @@ func (h *history) running() (marks []*mark) {
 	return marks
 }
 
+// dozing returns the last mark of each session that dozes.
+func (h *history) dozing() (marks []*mark) {
+	h.Lock()
+	defer h.Unlock()
+	for _, s := range h.sessions {
+		if n := len(s.states); n == 0 || s.states[n-1].State != "dozing" {
+			continue
+		}
+		for _, e := range slices.Backward(s.events) {
+			if len(e.starts) > 0 {
+				marks = append(marks, e.starts[0])
+				break
+			}
+		}
+	}
+	return marks
+}
+
 // writeTimeline writes everything in order of time, to be read beside the services' logs.
 func (h *history) writeTimeline(path string) error {
 	h.Lock()
@@ -167,12 +193,12 @@ func (h *history) writeTimeline(path string) error {
 	}
 	for _, s := range h.sessions {
 		for _, c := range s.states {
-			note(c.at, "%s is %s %s %s", s.name, c.State, c.Reason, c.Message)
+			note(c.at, "%s is %s on %s %s %s", s.name, c.State, c.Sandbox, c.Reason, c.Message)
 		}
 		for _, e := range s.events {
 			note(e.sentAt, "%s sent: %s, sequence %d, %d duplicates", e.id, e.kind, e.sequence, e.copies)
 			for _, m := range e.starts {
-				note(m.seenAt, "%s started in pod %s on %s", e.id, m.pod, m.workspace)
+				note(m.seenAt, "%s started in pod %s on %s %s", e.id, m.pod, m.workspace, e.found)
 			}
 			for _, a := range e.answers {
 				note(a.at, "%s answered: %s", e.id, a.result)

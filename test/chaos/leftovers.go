@@ -36,6 +36,22 @@ func (r *run) leftovers(ctx context.Context, kind string, prefixes ...string) (v
 	return violations
 }
 
+// retireSpares requires that the faults have left exactly the profile's spares, and that those go
+// once it asks for none.
+func (r *run) retireSpares(ctx context.Context) (violations []Violation) {
+	for _, wanted := range []int{spares, 0} {
+		var claims []string
+		err := r.writeProfiles(r.Config, wanted)
+		if err != nil || !r.patiently(ctx, func() bool {
+			claims, err = r.namespace.spareClaims(ctx)
+			return err == nil && len(claims) == wanted
+		}) {
+			violations = append(violations, Violation{spareLeaked, "the profile", fmt.Sprintf("asks for %d spares, and there are %q (error: %v)", wanted, claims, err)})
+		}
+	}
+	return violations
+}
+
 // leftInNATS names quota slots, events that were never trimmed, and consumers other than ingest's.
 func (r *run) leftInNATS(ctx context.Context) (names []string, err error) {
 	for _, name := range []string{inStream, controlStream, quotaStream, outStream, deadStream, recordStream, ledgerStream} {

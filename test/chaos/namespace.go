@@ -56,8 +56,8 @@ func createNamespace(ctx context.Context) (*namespace, error) {
 	return n, err
 }
 
-// addPool copies the shipped template and pool.
-func (n *namespace) addPool(ctx context.Context) error {
+// addPool copies the shipped template and pool. A runner, if one is given, takes the place of the template's.
+func (n *namespace) addPool(ctx context.Context, runner string) error {
 	const from, shipped = "lullwake-sandboxes", "lullwake-default"
 	template, err := n.extensions.SandboxTemplates(from).Get(ctx, shipped, metav1.GetOptions{})
 	if err != nil {
@@ -67,7 +67,14 @@ func (n *namespace) addPool(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	container := &template.Spec.PodTemplate.Spec.Containers[0]
+	if runner != "" {
+		image, err := n.node.LoadRunnerImage(ctx, runner)
+		if err != nil {
+			return err
+		}
+		harness.Installer(template).Image = image
+	}
+	container := harness.SandboxContainer(template)
 	container.Env = append(container.Env, corev1.EnvVar{
 		Name: podVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
 	})
@@ -84,6 +91,37 @@ func (n *namespace) addPool(ctx context.Context) error {
 func (n *namespace) emptyPool(ctx context.Context) error {
 	_, err := n.extensions.SandboxWarmPools(n.name).Patch(ctx, poolName, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
 	return err
+}
+
+// unassigned selects what Lullwake has claimed, and given to no session.
+var unassigned = metav1.ListOptions{LabelSelector: harness.InstallationLabel + ",!lullwake.sandbox.users.io/session"}
+
+func (n *namespace) spareClaims(ctx context.Context) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	claims, err := n.extensions.SandboxClaims(n.name).List(ctx, unassigned)
+	if err != nil {
+		return nil, err
+	}
+	for _, claim := range claims.Items {
+		names = append(names, claim.Name)
+	}
+	return names, nil
+}
+
+func (n *namespace) sparePods(ctx context.Context) (uids []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	pods, err := n.core.Pods(n.name).List(ctx, unassigned)
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range pods.Items {
+		if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+			uids = append(uids, string(pod.UID))
+		}
+	}
+	return uids, nil
 }
 
 func (n *namespace) podName(ctx context.Context, uid string) (string, error) {

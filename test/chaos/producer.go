@@ -31,8 +31,12 @@ func (p *producer) produce(ctx, enough context.Context, turns chan struct{}) boo
 		turns <- struct{}{}
 		for more := true; more && answered && enough.Err() == nil; {
 			answered = p.burst(ctx)
-			// Another burst in the same turn races the suspend.
-			more = p.percent(25) && pause(enough, idleTimeout+p.between(-300*time.Millisecond, 700*time.Millisecond))
+			// Another burst in the same turn races the doze, or the suspend that ends it.
+			quiet := idleTimeout + p.between(-300*time.Millisecond, 700*time.Millisecond)
+			if p.percent(30) {
+				quiet += dozeFor
+			}
+			more = p.percent(30) && pause(enough, quiet)
 		}
 		<-turns
 	}
@@ -41,6 +45,7 @@ func (p *producer) produce(ctx, enough context.Context, turns chan struct{}) boo
 
 // burst sends a few dozen events without waiting for their answers, and reports whether all came.
 func (p *producer) burst(ctx context.Context) bool {
+	p.probe(ctx)
 	for range 15 + p.random.IntN(30) {
 		p.sendOne(ctx)
 		pause(ctx, p.between(0, 40*time.Millisecond))
@@ -56,6 +61,15 @@ func (p *producer) burst(ctx context.Context) bool {
 			p.exec(ctx, 0)
 		}
 		p.reopen(ctx, true)
+	case roll < 40:
+		// The probe is right behind the doze, or finds it settled.
+		p.send(ctx, event{kind: kindDoze}, "session.suspend", object{"depth": "doze"})
+		if p.percent(50) && p.awaitAnswers(ctx) {
+			pause(ctx, p.between(0, time.Second))
+		}
+		p.probe(ctx)
+	case roll < 60:
+		p.freezeAtWork(ctx)
 	}
 	return p.awaitAnswers(ctx)
 }
@@ -86,7 +100,32 @@ func (p *producer) exec(ctx context.Context, takes time.Duration) *event {
 }
 
 func (p *producer) script(takes time.Duration) string {
-	return commandScript(p.namespace.name, p.nextID(), takes)
+	work := ""
+	if takes > 0 {
+		work = fmt.Sprintf("sleep %.2f; ", takes.Seconds())
+	}
+	return commandScript(p.namespace.name, p.nextID(), work)
+}
+
+func (p *producer) probe(ctx context.Context) *event {
+	file, id := p.namespace.name, p.nextID()
+	return p.send(ctx, event{kind: kindProbe}, "exec", object{"command": commandScript(file, id, probeWork(file, id))})
+}
+
+// freezeAtWork forces a doze on running commands, and wakes the session before or after that ends in
+// a suspend. No probe is under way meanwhile, so none can meet a process that is rightly frozen.
+func (p *producer) freezeAtWork(ctx context.Context) {
+	p.send(ctx, event{kind: kindBackground}, "exec", object{"command": p.script(2 * time.Second), "background": true})
+	p.awaitStart(ctx, p.exec(ctx, time.Second))
+	p.history.locked(func() {
+		for _, e := range p.session.events {
+			e.frozen = e.isCommand() && len(e.answers) == 0 || e.frozen
+		}
+	})
+	doze := p.send(ctx, event{kind: kindDoze}, "session.suspend", object{"depth": "doze", "force": true})
+	p.patiently(ctx, p.history.holds(func() bool { return !doze.waiting() }))
+	pause(ctx, p.between(0, dozeFor+time.Second))
+	p.probe(ctx)
 }
 
 // cancel stops a command in the queue, or once it runs.

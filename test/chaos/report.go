@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -29,13 +30,14 @@ type Report struct {
 
 // Details are the rest of a report.
 type Details struct {
-	Sabotage string  `json:"sabotage,omitempty"`
-	Sessions int     `json:"sessions"`
-	Duration float64 `json:"duration_s"`
+	Sabotages []string `json:"sabotages,omitempty"`
+	Sessions  int      `json:"sessions"`
+	Duration  float64  `json:"duration_s"`
 	// Sent counts events by kind, Outcomes the commands' first results, and States the states entered.
 	Sent     map[string]int `json:"sent"`
 	Outcomes map[string]int `json:"outcomes"`
 	States   map[string]int `json:"states"`
+	Met      Met            `json:"met"`
 	// LongestStall is the longest that a session with work gave no answer, during faults too.
 	LongestStall    float64               `json:"longest_stall_s"`
 	SlowestRecovery string                `json:"slowest_recovery"`
@@ -43,6 +45,16 @@ type Details struct {
 	Violations      []Violation           `json:"violations"`
 	// Shortfalls are the thresholds that were missed.
 	Shortfalls []string `json:"shortfalls"`
+}
+
+// Met counts what the checks rely on having happened.
+type Met struct {
+	// Thaws are dozes that a process was seen to outlast, and Spares are spares that ran commands.
+	Thaws  int `json:"thaws"`
+	Spares int `json:"spares"`
+	// Direct and Exec are pods whose runner was seen with a stream of that kind.
+	Direct int `json:"direct"`
+	Exec   int `json:"exec"`
 }
 
 // FaultStats sum up the faults of one kind.
@@ -54,8 +66,10 @@ type FaultStats struct {
 // Passed reports whether every promise was kept and every threshold met.
 func (r *Report) Passed() bool { return len(r.Details.Violations)+len(r.Details.Shortfalls) == 0 }
 
-// CaughtSabotage reports whether the checker found the very promise broken that was sabotaged.
-func (r *Report) CaughtSabotage() bool { return r.count(sabotages[r.Details.Sabotage].shows) > 0 }
+// MissedSabotages names those for which the checker did not find the very promise broken.
+func (r *Report) MissedSabotages() []string {
+	return slices.DeleteFunc(slices.Clone(r.Details.Sabotages), func(name string) bool { return r.count(sabotages[name].shows) > 0 })
+}
 
 func (r *Report) count(kind string) (n int) {
 	for _, v := range r.Details.Violations {
@@ -71,10 +85,11 @@ func (h *history) report(config Config, took time.Duration, others []Violation) 
 	h.Lock()
 	defer h.Unlock()
 	r := &Report{Seed: config.Seed, Commands: h.commands, Faults: len(h.faults), Details: Details{
-		Sabotage: config.Sabotage, Duration: seconds(took), Violations: append(append([]Violation{}, h.check()...), others...),
+		Sabotages: config.Sabotages, Duration: seconds(took), Violations: append(append([]Violation{}, h.check()...), others...),
 		Sent: map[string]int{}, Outcomes: map[string]int{}, States: map[string]int{}, Faults: map[string]FaultStats{},
 	}}
-	r.Unanswered, r.RanTwice, r.OutOfOrder, r.Leaked = r.count(unanswered), r.count(ranTwice), r.count(outOfOrder), r.count(leaked)
+	r.Unanswered, r.RanTwice, r.OutOfOrder, r.Leaked = r.count(unanswered), r.count(ranTwice), r.count(outOfOrder), r.count(leaked)+r.count(spareLeaked)
+	r.Details.Met = h.met()
 	r.addWork(h)
 	r.addFaults(h)
 	r.judge(config)
@@ -98,7 +113,7 @@ func (r *Report) addWork(h *history) {
 			if e.isCommand() && len(e.answers) > 0 {
 				d.Outcomes[e.answers[0].Outcome]++
 			}
-			if e.isCommand() && e.wants == outcomeOK && !e.interrupted {
+			if e.isCommand() && e.wants == outcomeOK && !e.interrupted && !(e.frozen && e.had(outcomeCancelled)) {
 				if meant++; e.had(outcomeOK) {
 					succeeded++
 				}
@@ -110,7 +125,7 @@ func (r *Report) addWork(h *history) {
 
 func (r *Report) addFaults(h *history) {
 	for _, f := range h.faults {
-		if f.victim != nil {
+		if f.victim != nil && !f.kind.onDozer {
 			r.FaultsDuringWork++
 		}
 		took, session, _ := h.recovery(f, time.Now())
@@ -133,6 +148,8 @@ func (r *Report) judge(config Config) {
 	require(r.Commands >= config.Commands && r.Faults >= config.Faults,
 		"a stuck session ended the run after %d of %d commands and %d of %d faults", r.Commands, config.Commands, r.Faults, config.Faults)
 	require(r.Details.Sessions == config.Sessions, "only %d of %d sessions had work", r.Details.Sessions, config.Sessions)
+	met := r.Details.Met
+	require(min(met.Thaws, met.Spares, met.Direct, met.Exec) > 0, "some checks had nothing to look at: %+v", met)
 	require(r.OKShare >= minOKShare, "ok_share is %v, below %v", r.OKShare, minOKShare)
 	require(2*r.FaultsDuringWork >= r.Faults, "only %d of %d faults hit running work", r.FaultsDuringWork, r.Faults)
 	require(r.RecoveryMax <= maxRecovery.Seconds(), "recovery took %v s, over %s: %s", r.RecoveryMax, maxRecovery, r.Details.SlowestRecovery)

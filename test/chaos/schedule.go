@@ -7,6 +7,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -88,9 +89,14 @@ func (r *run) inject(ctx context.Context, number int, planned *fault) (err error
 		if err = r.workspaces.read(); err != nil {
 			return true
 		}
-		f.victim, f.start, err = nil, time.Now(), errMissed
-		if running := r.history.running(); len(running) > 0 {
-			f.victim = running[f.dice%len(running)]
+		f.victim, f.pod, f.start, err = nil, "", time.Now(), errMissed
+		candidates := r.history.running()
+		if f.kind.onDozer {
+			candidates = r.history.dozing()
+		}
+		if len(candidates) > 0 {
+			f.victim = candidates[f.dice%len(candidates)]
+			f.pod = f.victim.pod
 		}
 		if f.victim != nil || f.kind.part != "" && f.start.After(aimed) {
 			err = f.kind.inject(ctx, r, &f)
@@ -101,7 +107,7 @@ func (r *run) inject(ctx context.Context, number int, planned *fault) (err error
 		return fmt.Errorf("fault %d, %s: %w", number, &f, err)
 	}
 	if f.end = time.Now(); f.kind.part == "" {
-		f.target = f.victim.event.session.name
+		f.target = strings.TrimSpace(f.victim.event.session.name + " " + f.target)
 	}
 	log.Printf("fault %d of %d, %.1f s: %s", number, r.Faults, f.end.Sub(f.start).Seconds(), &f)
 	r.history.locked(func() { *planned = f })

@@ -25,22 +25,28 @@ import (
 
 const (
 	tenant = "chaos"
+	spares = 2
 
 	idleTimeout      = 2 * time.Second
+	dozeFor          = 4 * time.Second
 	heartbeatTimeout = 4 * time.Second
 	ackWait          = 4 * time.Second
 	streamTimeout    = 5 * time.Second
+	spareCheck       = 3 * time.Second
 	reapInterval     = 8 * time.Second
 
 	startTimeout = 3 * time.Minute
 )
 
-// profiles takes the namespace, the two quotas, the pool and the harness.
+// profiles takes the namespace, the two quotas, the pool, the doze, the spares and the harness.
 const profiles = `tenants:
   chaos: {namespace: %q, quota: {open: %d, awake: %d}}
 profiles:
-  default: {pool: %q, harness: {kind: command, command: %q}}
+  default: {pool: %q, dozeFor: %s, spares: %d, harness: {kind: command, command: %q}}
 `
+
+// ownFlags give the workers different ways to the runners, so that sessions also pass from one to the other.
+var ownFlags = map[string][]string{"worker-1": {"--runner-link=direct"}, "worker-2": {"--runner-link=exec"}}
 
 // system is the installation under test, and connections to its servers.
 type system struct {
@@ -78,7 +84,7 @@ func (s *system) start(ctx context.Context, config Config) error {
 		return err
 	}
 	s.undo = append(s.undo, s.namespace.delete)
-	if err := s.namespace.addPool(ctx); err != nil {
+	if err := s.namespace.addPool(ctx, sabotagedRunner(config, bin)); err != nil {
 		return err
 	}
 	if err := s.startNATS(ctx, bin, config.Dir); err != nil {
@@ -119,21 +125,28 @@ func (s *system) startTemporal(ctx context.Context, server *temporal.Server) (er
 	return nil
 }
 
-func (s *system) startServices(ctx context.Context, config Config, bin, temporalAddress string) error {
+func profilesFile(config Config) string { return filepath.Join(config.Dir, "profiles.yaml") }
+
+func (s *system) writeProfiles(config Config, spares int) error {
 	// The quota of awake sessions is met now and then, since sessions stay awake after their turn.
-	file, name := filepath.Join(config.Dir, "profiles.yaml"), s.namespace.name
-	if err := os.WriteFile(file, fmt.Appendf(nil, profiles, name, config.Sessions, 2*config.Active, poolName, turnScript(name)), 0o644); err != nil {
+	file, name := profilesFile(config), s.namespace.name
+	text := fmt.Appendf(nil, profiles, name, config.Sessions, 2*config.Active, poolName, dozeFor, spares, turnScript(name))
+	return errors.Join(os.WriteFile(file+".next", text, 0o644), os.Rename(file+".next", file))
+}
+
+func (s *system) startServices(ctx context.Context, config Config, bin, temporalAddress string) error {
+	if err := s.writeProfiles(config, spares); err != nil {
 		return err
 	}
 	bus := []string{"--nats-url", s.nats.URL()}
-	sandboxes := []string{"--kubeconfig", cluster.Kubeconfig(), "--installation", name, "--config", file}
+	sandboxes := []string{"--kubeconfig", cluster.Kubeconfig(), "--installation", s.namespace.name, "--config", profilesFile(config)}
 
 	var group errgroup.Group
 	replicas := func(service string, flags ...[]string) (pair [2]*process) {
 		argv := append([]string{filepath.Join(bin, "lullwake-"+service), "--temporal-address", temporalAddress}, slices.Concat(flags...)...)
 		for i := range pair {
 			name := fmt.Sprintf("%s-%d", service, i+1)
-			pair[i] = newService(name, filepath.Join(config.Dir, name+".log"), argv)
+			pair[i] = newService(name, filepath.Join(config.Dir, name+".log"), slices.Concat(argv, ownFlags[name]))
 			s.undo = append(s.undo, pair[i].kill)
 			group.Go(func() error { return pair[i].start(ctx) })
 		}
@@ -143,7 +156,7 @@ func (s *system) startServices(ctx context.Context, config Config, bin, temporal
 	s.watchers = replicas("watcher", sandboxes)
 	s.workers = replicas("worker", bus, sandboxes, []string{
 		"--idle-timeout", idleTimeout.String(), "--heartbeat-timeout", heartbeatTimeout.String(),
-		"--reap-interval", reapInterval.String(), "--stream-timeout", streamTimeout.String(),
+		"--reap-interval", reapInterval.String(), "--stream-timeout", streamTimeout.String(), "--spare-check", spareCheck.String(),
 		"--continue-after", "100", // so that faults also meet workflows that are between two runs
 	})
 	return group.Wait()

@@ -17,17 +17,27 @@ import (
 
 // commandScript appends its id and pod to a file in the workspace as it starts, and its id again
 // as it ends.
-func commandScript(file, id string, takes time.Duration) string {
-	work := ""
-	if takes > 0 {
-		work = fmt.Sprintf("sleep %.2f; ", takes.Seconds())
-	}
+func commandScript(file, id, work string) string {
 	return fmt.Sprintf(`echo "%[2]s $%[3]s" >> %[1]s; %[4]secho "%[2]s end" >> %[1]s; echo "%[2]s"`, file, id, podVariable, work)
 }
 
-// turnScript does the same for a prompt whose data is its id.
+// probeWork notes the state of the pod's resident, a process that an earlier probe left behind,
+// and leaves one if there is none. The state is that of /proc, or else "none" or "gone".
+func probeWork(file, id string) string {
+	return fmt.Sprintf(`state=none
+if [ -e "resident-$%[3]s" ]; then
+  state=gone; read -r pid < "resident-$%[3]s"
+  if grep -q 86400 "/proc/$pid/cmdline"; then read -r _ _ state _ < "/proc/$pid/stat"; fi
+fi
+echo "%[2]s found $state" >> %[1]s
+case $state in none|gone) sleep 86400 >/dev/null 2>&1 & echo $! > "resident-$%[3]s"
+  until grep -q '^sleep' "/proc/$!/cmdline"; do sleep 0.01; done;; esac
+`, file, id, podVariable)
+}
+
+// turnScript is commandScript for a prompt whose data is its id.
 func turnScript(file string) string {
-	return `id=$(sed 's/.*"data":"\([^"]*\)".*/\1/'); ` + commandScript(file, "$id", 100*time.Millisecond)
+	return `id=$(sed 's/.*"data":"\([^"]*\)".*/\1/'); ` + commandScript(file, "$id", "sleep 0.1; ")
 }
 
 // workspaces reads those files from the node's disk. It keeps each open, so that the last lines
@@ -108,6 +118,8 @@ func (h *history) addLine(workspace, line string, now time.Time) {
 		h.strays = append(h.strays, fmt.Sprintf("the line %q on %s", line, workspace))
 	case rest == "end":
 		e.finished = true
+	case strings.HasPrefix(rest, "found "):
+		e.found = strings.TrimPrefix(rest, "found ")
 	default:
 		m := &mark{event: e, workspace: workspace, pod: rest, seenAt: now}
 		e.starts, h.marks = append(e.starts, m), append(h.marks, m)

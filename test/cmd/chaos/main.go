@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/test/chaos"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // shown is how many violations of each kind are printed. The report has them all.
@@ -27,12 +28,15 @@ func main() {
 	var config chaos.Config
 	flag.Uint64Var(&config.Seed, "seed", 1, "fixes the events and the order of the faults")
 	flag.IntVar(&config.Commands, "commands", 10_000, "the least number of commands")
-	flag.IntVar(&config.Faults, "faults", 200, "the number of faults; the first 15 are one of each kind")
+	flag.IntVar(&config.Faults, "faults", 200, "the number of faults; the first 18 are one of each kind")
 	flag.IntVar(&config.Sessions, "sessions", 50, "the number of sessions")
 	flag.IntVar(&config.Active, "active", 5, "how many sessions are given work at a time")
 	flag.DurationVar(&config.Patience, "patience", 2*time.Minute, "how long to wait for an answer, or for leftovers to go")
-	flag.StringVar(&config.Sabotage, "sabotage", "",
-		"break a promise in the worker, and succeed only if the checker finds that: "+strings.Join(chaos.Sabotages(), ", "))
+	flag.Func("sabotage", "break promises in the programs, and succeed only if the checker finds each: any of "+strings.Join(chaos.Sabotages(), ","),
+		func(names string) error {
+			config.Sabotages = strings.Split(names, ",")
+			return nil
+		})
 	flag.Parse()
 	if err := run(config); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -47,11 +51,16 @@ func run(config chaos.Config) (err error) {
 	if _, err := os.Stat("go.work"); err != nil {
 		return errors.New("run this at the top of a checkout of Lullwake")
 	}
+	// Only from there can a worker reach the pods' addresses.
+	if err := cluster.EnterNode(); err != nil {
+		return err
+	}
+	sabotage := strings.Join(config.Sabotages, ",")
 	if config.Root, err = os.Getwd(); err != nil {
 		return err
 	}
-	if config.Dir = filepath.Join(config.Root, "build", "chaos"); config.Sabotage != "" {
-		config.Dir += "-" + config.Sabotage
+	if config.Dir = filepath.Join(config.Root, "build", "chaos"); sabotage != "" {
+		config.Dir += "-" + sabotage
 	} else if err := os.RemoveAll(config.Dir + ".json"); err != nil { // An old report must not pass for this run's.
 		return err
 	}
@@ -68,14 +77,14 @@ func run(config chaos.Config) (err error) {
 	}
 	summarize(report)
 	switch {
-	case config.Sabotage == "" && !report.Passed():
+	case sabotage == "" && !report.Passed():
 		return fmt.Errorf("FAIL: see %[1]s.json, and timeline.txt and the logs in %[1]s", config.Dir)
-	case config.Sabotage == "":
+	case sabotage == "":
 		fmt.Println("PASS")
-	case !report.CaughtSabotage():
-		return fmt.Errorf("FAIL: the checker missed the sabotage %q; see %s", config.Sabotage, config.Dir)
+	case len(report.MissedSabotages()) > 0:
+		return fmt.Errorf("FAIL: the checker missed the sabotage %q; see %s", report.MissedSabotages(), config.Dir)
 	default:
-		fmt.Printf("PASS: the checker caught the sabotage %q\n", config.Sabotage)
+		fmt.Printf("PASS: the checker caught the sabotage %q\n", sabotage)
 	}
 	return nil
 }
@@ -84,6 +93,7 @@ func summarize(r *chaos.Report) {
 	fmt.Printf("seed %d: %d commands and %d faults (%d during work) in %.0f s\n", r.Seed, r.Commands, r.Faults, r.FaultsDuringWork, r.Details.Duration)
 	fmt.Printf("ok_share %v, unanswered %d, ran_twice %d, out_of_order %d, leaked %d, recovery_s_max %v\n",
 		r.OKShare, r.Unanswered, r.RanTwice, r.OutOfOrder, r.Leaked, r.RecoveryMax)
+	fmt.Printf("met: %+v\n", r.Details.Met)
 	seen := map[string]int{}
 	for _, v := range r.Details.Violations {
 		if seen[v.Kind]++; seen[v.Kind] <= shown {
