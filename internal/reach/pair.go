@@ -19,8 +19,9 @@ const (
 	// finishTime is how long a pod that has answered has to finish the handshake, before the
 	// provider's stream is used after all.
 	finishTime = 100 * time.Millisecond
-	// lateTime is how long it may then still succeed. TCP asks again after one second and after three.
-	lateTime = 4 * time.Second
+	// lateTime is how long it may then still succeed. A NetworkPolicy can lag, and a node can take
+	// most of a minute to forget the last pod that had the address. TCP asks again after 63 s.
+	lateTime = 70 * time.Second
 )
 
 // pairing is a handshake that begins before the runner's key is known. The provider takes far

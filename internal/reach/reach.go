@@ -26,8 +26,12 @@ const (
 	Exec   = "exec"
 )
 
-// headStart is how long a pin that has worked has to do so again, before the provider is asked too.
-const headStart = 30 * time.Millisecond
+const (
+	// headStart is how long a pin that has worked has to do so again, before the provider is asked too.
+	headStart = 30 * time.Millisecond
+	// pairPatience is how long [Dialer.Pair] waits for a late pin. TCP asks again after 1 s and after 3.
+	pairPatience = 4 * time.Second
+)
 
 var (
 	connections = promauto.NewCounterVec(prometheus.CounterOpts{
@@ -58,7 +62,7 @@ type Conn struct {
 	// Pin is for the next [Target]. It is zero unless the stream is direct.
 	Pin record.Pin
 	// Late is set if the pod's address had yet to answer, as when its NetworkPolicy is on the way.
-	// Within a few seconds it gives one pin, which is zero if that never did.
+	// Within about a minute it gives one pin, which is zero if that never did.
 	Late <-chan record.Pin
 }
 
@@ -91,6 +95,8 @@ func (d *Dialer) Pair(ctx context.Context, t Target) (record.Pin, error) {
 	select {
 	case pin := <-conn.Late:
 		return pin, nil
+	case <-time.After(pairPatience):
+		return record.Pin{}, nil
 	case <-ctx.Done():
 		return record.Pin{}, ctx.Err()
 	}

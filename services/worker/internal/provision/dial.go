@@ -10,6 +10,9 @@ import (
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
+// failedPinPause keeps a session from going to and fro, if its pod's address always answers late.
+const failedPinPause = 30 * time.Second
+
 func (s *Sandbox) dial(ctx context.Context, timeout time.Duration) (io.ReadWriteCloser, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -21,9 +24,8 @@ func (s *Sandbox) dial(ctx context.Context, timeout time.Duration) (io.ReadWrite
 	if err != nil {
 		return nil, unreachable(err)
 	}
-	if h.Pin.PodUID != status.PodUID {
-		// If a pin has just failed, to move again at once could go on for ever.
-		s.late = conn.Late
+	if s.late = conn.Late; h.Pin.PodUID == status.PodUID {
+		s.lateFrom = time.Now().Add(failedPinPause)
 	}
 	h.SetPin(conn.Pin)
 	return conn.ReadWriteCloser, nil
@@ -31,6 +33,9 @@ func (s *Sandbox) dial(ctx context.Context, timeout time.Duration) (io.ReadWrite
 
 // FoundDirect reports whether the pod's address has answered since the runner was reached another way.
 func (s *Sandbox) FoundDirect() bool {
+	if time.Now().Before(s.lateFrom) {
+		return false
+	}
 	select {
 	case pin := <-s.late:
 		s.hold.SetPin(pin)

@@ -36,8 +36,9 @@ type Sandbox struct {
 	Stocks   Stocks
 	hold     *hold.Hold
 	lease    lease
-	// late is that of the last [reach.Conn].
-	late <-chan record.Pin
+	// late is that of the last [reach.Conn], and is not looked at before lateFrom.
+	late     <-chan record.Pin
+	lateFrom time.Time
 	// resizing keeps apart the task's calls to a [sandbox.Resizer], which share its fence.
 	resizing sync.Mutex
 	// keepFrozen says that the task attaches to a dozer without thawing it.
