@@ -41,6 +41,11 @@ var coreSabotages = map[string]sabotage{
 		record + "alarms.go", "e.Reached(now, e.AlarmAt())", "e.Reached(now.Add(time.Hour), e.AlarmAt())",
 		"alarms ring: an alarm goes off early",
 	},
+	// No attachment thaws a dozer.
+	"dozing": {
+		inbox + "attach.go", "KeepFrozen: in.parting != nil", "KeepFrozen: true",
+		"never asleep at work: ",
+	},
 	// Reaching a state drops the stops that waited for it, and owes them nothing.
 	"record": {
 		record + "state.go", "e.Owed = append(e.Owed, Owed{Key: stop.Key, Result: result})", "_ = result",
