@@ -17,8 +17,10 @@ import (
 // The limits on what a runner sends. Within them, an Outcome fits in an event of 900 KiB even
 // if JSON takes six bytes to escape each of its own.
 const (
-	// MaxOutputData is the most in one Output, and UsualOutputData the most unless Hello allows more.
-	MaxOutputData, UsualOutputData = 256 << 10, 64 << 10
+	// MaxOutputData is the most in one Output.
+	MaxOutputData = 256 << 10
+	// UsualOutputData is the most that a runner puts there unless Hello allows more.
+	UsualOutputData = 64 << 10
 	// MaxTail is the most in each tail of a CommandOutcome.
 	MaxTail = 16 << 10
 	// MaxInline is the most in FileOutcome.Content.
