@@ -67,6 +67,9 @@ func blankControl(r rune) rune {
 
 func (c *capture) overflowed() bool { return c.end-c.start > int64(len(c.head)+len(c.tail)) }
 
+// hasPageOf reports whether it has all that it would show of a stream of some size.
+func (c *capture) hasPageOf(size int64) bool { return c.overflowed() || c.end >= size }
+
 // markAt returns the index of the mark whose stretch holds an offset.
 func (c *capture) markAt(offset int64) int {
 	return sort.Search(len(c.marks), func(i int) bool { return c.marks[i].offset > offset }) - 1

@@ -22,11 +22,37 @@ func (t *transcript) rest() client.Output {
 	return client.Output{Stdout: t.stdout, Stderr: t.stderr, StdoutOffset: t.stdout.end, StderrOffset: t.stderr.end}
 }
 
-func (t *transcript) peek(ctx context.Context) (err error) {
+var errPageFull = errors.New("the page is full")
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// peek reads a page. Of a command that has ended it reads no further, since the result says how much is left.
+func (t *transcript) peek(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	t.result, err = t.work.Peek(ctx, t.rest())
-	return t.unlessExpired(err)
+	ended, err := t.work.Peek(ctx, client.Output{})
+	if err != nil {
+		return err
+	}
+	untilFull := func(c *capture) writerFunc {
+		return func(p []byte) (int, error) {
+			n, err := c.Write(p)
+			if ended != nil && t.stdout.hasPageOf(ended.StdoutBytes) && t.stderr.hasPageOf(ended.StderrBytes) {
+				err = errPageFull
+			}
+			return n, err
+		}
+	}
+	out := t.rest()
+	out.Stdout, out.Stderr = untilFull(t.stdout), untilFull(t.stderr)
+	if t.result, err = t.work.Peek(ctx, out); !errors.Is(err, errPageFull) {
+		return t.unlessExpired(err)
+	}
+	t.result, t.expired = ended, errors.Is(err, client.ErrOutputExpired)
+	t.stdout.end, t.stderr.end = max(t.stdout.end, ended.StdoutBytes), max(t.stderr.end, ended.StderrBytes)
+	return nil
 }
 
 // follow reads until the command or ctx ends, and the latter is no error.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync/atomic"
 
@@ -68,8 +69,11 @@ func (w *Work) Peek(ctx context.Context, out Output) (*Result, error) {
 	defer cancel()
 	r := newReader(w, out, true)
 	for !r.complete() && r.catchUp(ctx) {
-		if err := r.takeReply(ctx, <-r.replay); err != nil {
-			return nil, err
+		if reply := <-r.replay; reply.err != nil {
+			return nil, reply.err
+		} else if err := r.takeReply(ctx, reply); err != nil {
+			// A writer may stop the reading on purpose, and must still learn of a gap in what it got.
+			return nil, errors.Join(err, r.expiry())
 		}
 	}
 	return r.result, r.expiry()

@@ -138,6 +138,10 @@ func TestMCPCommands(t *testing.T) {
 		require.EqualValues(t, len(whole), page.fields["stdout_offset"])
 	}
 	assert.True(t, whole == m.probe.Run("seq 10000"))
+	both := m.ok("bash", arguments{"command": "seq 200000; echo late >&2; seq 100000"}).fields["id"]
+	page := m.ok("output", arguments{"id": both})
+	assert.Subset(t, page.fields, arguments{"outcome": "ok", "stdout_offset": 16384.0, "stderr": "late\n"})
+	assert.Contains(t, page.text, "[1861406 bytes left out")
 
 	started := m.ok("bash", arguments{"command": "echo one; " + untilGo + "; echo two; exit 4", "background": true})
 	assert.Equal(t, "unfinished", started.fields["outcome"])
