@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -120,4 +121,12 @@ func (p *pairing) shakeHands(ctx context.Context, d *Dialer) (Conn, error) {
 		return Conn{}, err
 	}
 	return Conn{ReadWriteCloser: stream, Pin: p.pin}, nil
+}
+
+func (d *Dialer) connect(ctx context.Context, address string, self direct.Identity, paired func(direct.Key) bool) (net.Conn, error) {
+	raw, err := d.Connect(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return self.Greet(ctx, raw, paired)
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -29,6 +30,8 @@ const (
 const (
 	// headStart is how long a pin that has worked has to do so again, before the provider is asked too.
 	headStart = 30 * time.Millisecond
+	// slowRunner is how long one that took the connection has to answer, if the provider has failed.
+	slowRunner = 2 * time.Second
 	// pairPatience is how long [Dialer.Pair] waits for a late pin. TCP asks again after 1 s and after 3.
 	pairPatience = 4 * time.Second
 )
@@ -124,8 +127,14 @@ func (d *Dialer) exec(ctx context.Context, t Target) (Conn, error) {
 func (d *Dialer) reconnect(ctx context.Context, t Target) (Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	var connected atomic.Bool
 	pinned := begin(func() (Conn, error) {
-		stream, err := d.connect(ctx, t.Address, direct.NewIdentity(t.Pin.Secret), func(key direct.Key) bool { return key == direct.Key(t.Pin.Runner) })
+		raw, err := d.Connect(ctx, "tcp", t.Address)
+		if err != nil {
+			return Conn{}, err
+		}
+		connected.Store(true)
+		stream, err := direct.NewIdentity(t.Pin.Secret).Greet(ctx, raw, func(key direct.Key) bool { return key == direct.Key(t.Pin.Runner) })
 		return Conn{ReadWriteCloser: stream, Pin: t.Pin}, err
 	})
 	var paired attempt
@@ -140,7 +149,16 @@ func (d *Dialer) reconnect(ctx context.Context, t Target) (Conn, error) {
 				return r.conn, nil
 			}
 		case r := <-paired:
-			paired = nil
+			// A slow runner needs no API server. A pod that is gone is not waited for.
+			if paired = nil; r.err != nil && pinned != nil && connected.Load() {
+				select {
+				case last := <-pinned:
+					if pinned = nil; last.err == nil {
+						return last.conn, nil
+					}
+				case <-time.After(slowRunner):
+				}
+			}
 			return r.conn, r.err
 		case <-slow:
 		}
@@ -148,14 +166,6 @@ func (d *Dialer) reconnect(ctx context.Context, t Target) (Conn, error) {
 			paired = begin(func() (Conn, error) { return d.pair(ctx, t) })
 		}
 	}
-}
-
-func (d *Dialer) connect(ctx context.Context, address string, self direct.Identity, paired func(direct.Key) bool) (net.Conn, error) {
-	raw, err := d.Connect(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return self.Greet(ctx, raw, paired)
 }
 
 // An attempt gives one result.

@@ -194,6 +194,47 @@ func TestABlockedPortIsNotWaitedFor(t *testing.T) {
 	}
 }
 
+// refusing is a provider whose cluster is away. It closes asked as it says so.
+type refusing struct {
+	sandbox.Provider
+	asked chan struct{}
+}
+
+func (r refusing) Dial(context.Context, sandbox.Endpoint) (io.ReadWriteCloser, error) {
+	close(r.asked)
+	return nil, sandbox.ErrDenied
+}
+
+// delayed is a connection that is silent until a head start after asked.
+type delayed struct {
+	net.Conn
+	asked <-chan struct{}
+}
+
+func (d delayed) Read(b []byte) (int, error) {
+	<-d.asked
+	time.Sleep(headStart)
+	return d.Conn.Read(b)
+}
+
+func TestAProviderThatFailsLeavesASlowRunnerItsChance(t *testing.T) {
+	p, asked := newPod(t, "a"), make(chan struct{})
+	target := p.target(p.pair())
+	raw, err := net.Dial("tcp", p.address())
+	require.NoError(t, err)
+	var tries atomic.Int32
+	answer, _ := ask(t, &Dialer{Provider: refusing{asked: asked}, Connect: func(ctx context.Context, network, address string) (net.Conn, error) {
+		if tries.Add(1) == 1 {
+			return delayed{raw, asked}, nil
+		}
+		return blocked(nil)(ctx, network, address)
+	}}, target)
+	assert.Equal(t, "a by direct", answer)
+
+	_, err = (&Dialer{Provider: refusing{asked: make(chan struct{})}, Connect: blocked(nil)}).Dial(t.Context(), target)
+	assert.ErrorIs(t, err, sandbox.ErrDenied)
+}
+
 func TestARunnerThatStartsLateIsReachedDirectly(t *testing.T) {
 	p, refused := newPod(t, "a"), make(chan struct{})
 	p.opening = func() { <-refused }
