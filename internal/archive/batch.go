@@ -3,6 +3,8 @@ package archive
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -24,6 +26,7 @@ var batchBuffers = sync.Pool{New: func() any { return new([batchBytes]byte) }}
 type batch struct {
 	folder     *os.Root
 	folderName string
+	unseen     bool
 	headers    []*tar.Header
 	// content has their bytes, up to size.
 	content *[batchBytes]byte
@@ -35,12 +38,20 @@ func (b *batch) write() error {
 	defer b.folder.Close()
 	content := bytes.NewBuffer(b.content[:b.size])
 	for _, h := range b.headers {
-		err := replace(b.folder, h, func(temp string) error {
-			return writeFile(b.folder, temp, h, func(f *os.File) error {
-				_, err := f.Write(content.Next(int(h.Size)))
+		data := content.Next(int(h.Size))
+		create := func(name string) error {
+			return writeFile(b.folder, name, h, func(f *os.File) error {
+				_, err := f.Write(data)
 				return err
 			})
-		})
+		}
+		err := fs.ErrExist
+		if b.unseen {
+			err = create(leaf(h))
+		}
+		if errors.Is(err, fs.ErrExist) {
+			err = replace(b.folder, h, create)
+		}
 		if err != nil {
 			return entryError(h.Name, err)
 		}

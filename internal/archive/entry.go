@@ -10,6 +10,9 @@ import (
 	"syscall"
 )
 
+// leaf is an entry's name in its folder.
+func leaf(h *tar.Header) string { return path.Base(path.Clean(h.Name)) }
+
 // replace has create make an entry in its folder under a fresh name and moves it into place, so that
 // nothing is written through a link that is already there.
 func replace(folder *os.Root, h *tar.Header, create func(temp string) error) error {
@@ -17,7 +20,7 @@ func replace(folder *os.Root, h *tar.Header, create func(temp string) error) err
 	err := create(temp)
 	if err == nil {
 		// The os package says this of a folder that is in the way.
-		if err = folder.Rename(temp, path.Base(path.Clean(h.Name))); errors.Is(err, syscall.EEXIST) {
+		if err = folder.Rename(temp, leaf(h)); errors.Is(err, syscall.EEXIST) {
 			err = syscall.EISDIR
 		}
 	}

@@ -38,6 +38,16 @@ const (
 // sticky bits are dropped; devices and FIFOs are refused. Each file appears whole or not at all,
 // and those before an error stay.
 func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error {
+	return unpack(ctx, r, dir, maxBytes, false)
+}
+
+// UnpackUnseen is Unpack for a folder that nobody looks at before it has succeeded. It is faster,
+// since a file need not appear whole.
+func UnpackUnseen(ctx context.Context, r io.Reader, dir string, maxBytes int64) error {
+	return unpack(ctx, r, dir, maxBytes, true)
+}
+
+func unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64, unseen bool) error {
 	_, err := os.Lstat(dir)
 	isNew := errors.Is(err, fs.ErrNotExist)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
@@ -49,7 +59,7 @@ func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error 
 	}
 	defer root.Close()
 	from := &source{ctx: ctx, r: bufio.NewReaderSize(r, bufferSize)}
-	u := unpacker{root: root, rootIsNew: isNew, in: tar.NewReader(from), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
+	u := unpacker{root: root, rootIsNew: isNew, unseen: unseen, in: tar.NewReader(from), maxBytes: maxBytes, buffer: make([]byte, bufferSize)}
 	u.crew.slots = make(chan struct{}, maxBatches)
 	err = u.run()
 	if err = cmp.Or(u.settle(), err); err == nil {
@@ -63,11 +73,11 @@ func Unpack(ctx context.Context, r io.Reader, dir string, maxBytes int64) error 
 }
 
 type unpacker struct {
-	root            *os.Root
-	rootIsNew       bool
-	in              *tar.Reader
-	total, maxBytes int64
-	buffer          []byte
+	root              *os.Root
+	rootIsNew, unseen bool
+	in                *tar.Reader
+	total, maxBytes   int64
+	buffer            []byte
 	// batch is being gathered for the crew.
 	batch *batch
 	crew  crew
@@ -210,7 +220,7 @@ func (u *unpacker) gather(folderName string, h *tar.Header) error {
 		if err != nil {
 			return err
 		}
-		u.batch = &batch{folder: folder, folderName: folderName, content: batchBuffers.Get().(*[batchBytes]byte)}
+		u.batch = &batch{folder: folder, folderName: folderName, unseen: u.unseen, content: batchBuffers.Get().(*[batchBytes]byte)}
 	}
 	b := u.batch
 	if _, err := io.ReadFull(u.in, b.content[b.size:b.size+h.Size]); err != nil {

@@ -21,6 +21,13 @@ type Draft struct {
 	ID string `json:"id"`
 }
 
+// Writing is the draft of what an event brings.
+type Writing struct {
+	Draft
+	// Folder, if it is an archive, is where it is to be unpacked.
+	Folder string `json:"folder,omitempty"`
+}
+
 // Reading is the draft of what a file.read returns, with the size and mode of the whole file.
 type Reading struct {
 	Draft
@@ -35,7 +42,7 @@ type Notice[T any] struct{ suffix string }
 // The notices have the subjects of tunnels, which is what a tenant may both send and hear.
 var (
 	// Uploading tells the worker of content that an event is about to bring. An empty draft calls that off.
-	Uploading = Notice[Draft]{"upload.up"}
+	Uploading = Notice[Writing]{"upload.up"}
 	// Downloading tells the client of content that a result is about to bring. [Writer.Offer] sends it.
 	Downloading = Notice[Reading]{"download.down"}
 )
@@ -49,7 +56,7 @@ func (n Notice[T]) Send(conn *nats.Conn, a events.Address, notice T) { n.send(co
 
 func (n Notice[T]) send(conn *nats.Conn, a events.Address, notice T, reply string) {
 	body, _ := json.Marshal(notice) // notices always encode
-	_ = conn.PublishRequest(tunnelSubject(a, n.suffix), reply, body)
+	_ = conn.PublishMsg(&nats.Msg{Subject: tunnelSubject(a, n.suffix), Reply: reply, Data: body})
 }
 
 // Listen calls hear with one notice at a time.

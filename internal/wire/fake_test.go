@@ -116,7 +116,7 @@ func (f *fake) Upload(_ context.Context, key string, r io.Reader, size int64, su
 	return f.upload(r)
 }
 
-func (f *fake) Stage(_ context.Context, r io.Reader, describe func() (string, string, error)) error {
+func (f *fake) Stage(_ context.Context, r io.Reader, _ *File, describe func() (string, string, error)) error {
 	content, err := io.ReadAll(r)
 	if err != nil {
 		return err

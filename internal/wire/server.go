@@ -28,7 +28,7 @@ type Attachment interface {
 	// Upload is given content that ends after size bytes, and fails if it is cut short.
 	Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error
 	// Stage must not call describe until it has read content to its end.
-	Stage(ctx context.Context, content io.Reader, describe func() (key, sha256hex string, err error)) error
+	Stage(ctx context.Context, content io.Reader, expected *File, describe func() (key, sha256hex string, err error)) error
 	Download(ctx context.Context, key string, w io.Writer) error
 }
 
@@ -172,7 +172,7 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 		}
 		return false, s.attachment.Upload(ctx, req.Key, exactly(stream, req.Size), req.Size, req.SHA256)
 	case opStage:
-		return false, s.serveStage(ctx, stream)
+		return false, s.serveStage(ctx, req, stream)
 	case opDownload:
 		w := bufio.NewWriterSize(&partWriter{stream: stream}, chunkSize)
 		if err := s.attachment.Download(ctx, req.Key, w); err != nil {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,12 +29,13 @@ func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size
 	})
 }
 
-// Stage is Upload for content whose work is not known yet. describe is called once content has ended.
-func (c *Client) Stage(ctx context.Context, content io.Reader, describe func() (key, sha256hex string)) error {
+// Stage is Upload for content whose work is not known yet, though it may be expected. describe is called
+// once content has ended.
+func (c *Client) Stage(ctx context.Context, content io.Reader, expected *File, describe func() (key, sha256hex string)) error {
 	if c.version < 2 {
 		return Failf("unsupported", "this sandbox's runner takes content only once its work is known")
 	}
-	return c.send(ctx, request{Op: opStage}, func(stream io.Writer) error {
+	return c.send(ctx, request{Op: opStage, Work: &Work{File: expected}}, func(stream io.Writer) error {
 		if err := pour(&partWriter{stream: stream}, content); err != nil {
 			return err
 		}
@@ -124,12 +126,12 @@ func (d *download) Close() error {
 }
 
 // serveStage is the runner's end of [Client.Stage].
-func (s *server) serveStage(ctx context.Context, stream io.Reader) error {
+func (s *server) serveStage(ctx context.Context, req request, stream io.Reader) error {
 	content := newPartReader(func(buffer []byte) (r reply, err error) {
 		err = readFrameInto(buffer, stream, maxReplyFrame, &r)
 		return r, err
 	}, s.link.fail)
-	return s.attachment.Stage(ctx, content, func() (key, sha256hex string, err error) {
+	return s.attachment.Stage(ctx, content, cmp.Or(req.Work, &Work{}).File, func() (key, sha256hex string, err error) {
 		var end request
 		if err = readFrame(stream, maxAnswerFrame, &end); err == nil && (!isKey(end.Key) || !isSHA256(end.SHA256)) {
 			err = Failf("invalid_work", "an upload needs a key and a SHA-256 in lower-case hex")

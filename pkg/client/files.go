@@ -24,8 +24,12 @@ type File struct {
 // WriteFile writes all of content, in constant memory, where and how request says; the request's
 // own Content is ignored. An outcome other than ok is a [*ResultError].
 func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, content io.Reader) error {
+	var folder string
+	if request.Archive {
+		folder = request.Path
+	}
 	var err error
-	if request.Content, err = s.carry(ctx, content); err != nil {
+	if request.Content, err = s.carry(ctx, content, folder); err != nil {
 		return err
 	}
 	result, err := s.Do(ctx, &request)
@@ -42,7 +46,7 @@ func (s *Session) WriteFile(ctx context.Context, request events.FileWrite, conte
 // SetStdin makes all of input the command's standard input, in constant memory. Large input is
 // uploaded as an object, which discard deletes: call that once the command has its result.
 func (s *Session) SetStdin(ctx context.Context, command *events.Exec, input io.Reader) (discard func(), err error) {
-	content, err := s.carry(ctx, input)
+	content, err := s.carry(ctx, input, "")
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +58,8 @@ func (s *Session) SetStdin(ctx context.Context, command *events.Exec, input io.R
 	}, nil
 }
 
-// carry returns content in the form that an event can hold.
-func (s *Session) carry(ctx context.Context, content io.Reader) (events.Content, error) {
+// carry returns content in the form that an event can hold. folder is where it is to be unpacked, if it is.
+func (s *Session) carry(ctx context.Context, content io.Reader, folder string) (events.Content, error) {
 	if err := s.address.Validate(); err != nil {
 		return events.Content{}, err
 	}
@@ -64,6 +68,6 @@ func (s *Session) carry(ctx context.Context, content io.Reader) (events.Content,
 		// Not text: JSON can take six bytes for one control character.
 		return events.Content{Base64: head}, err
 	}
-	object, err := s.putFile(ctx, head, content)
+	object, err := s.putFile(ctx, head, content, folder)
 	return events.Content{Object: &object}, err
 }

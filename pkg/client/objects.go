@@ -33,16 +33,16 @@ func (c *Client) objectStream(ctx context.Context) (stream jetstream.Stream, err
 }
 
 // putObject lets the session's worker begin to send the object on, while it is still being put.
-func (s *Session) putObject(ctx context.Context, content io.Reader) (events.Object, error) {
+func (s *Session) putObject(ctx context.Context, content io.Reader, folder string) (events.Object, error) {
 	w := s.client.objects().NewWriter(uuid.NewString())
 	w.Compress()
-	blob.Uploading.Send(s.client.nc, s.address, w.Draft)
+	blob.Uploading.Send(s.client.nc, s.address, blob.Writing{Draft: w.Draft, Folder: folder})
 	object, err := w.Put(ctx, content)
 	if streamFull(err) {
 		err = rejection(events.ReasonQuota, "the tenant's storage budget has no room for the file")
 	}
 	if err != nil {
-		blob.Uploading.Send(s.client.nc, s.address, blob.Draft{})
+		blob.Uploading.Send(s.client.nc, s.address, blob.Writing{})
 		return events.Object{}, fmt.Errorf("upload: %w", err)
 	}
 	return object, nil

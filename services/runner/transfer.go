@@ -22,15 +22,18 @@ func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, 
 		_, err := io.Copy(io.Discard, content)
 		return err
 	}
-	return a.Stage(ctx, content, func() (string, string, error) { return key, sha256hex, nil })
+	return a.Stage(ctx, content, nil, func() (string, string, error) { return key, sha256hex, nil })
 }
 
-func (a *attachment) Stage(ctx context.Context, content io.Reader, describe func() (key, sha256hex string, err error)) error {
+func (a *attachment) Stage(ctx context.Context, content io.Reader, expected *wire.File, describe func() (key, sha256hex string, err error)) error {
 	// It is a file or the input of a command, and only its work will say which.
 	if err := a.setup.Policy.CheckUpload(); err != nil && a.setup.Policy.Exec.Off {
 		return denied(err)
 	}
-	u, sum, err := a.files.Stage(ctx, content)
+	if a.setup.Policy.Restricts() {
+		expected = nil // An archive is judged before any of it is unpacked.
+	}
+	u, sum, err := a.files.Stage(ctx, content, expected)
 	if err != nil {
 		return files.Explain(err, "cannot store the content")
 	}

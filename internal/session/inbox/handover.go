@@ -109,5 +109,5 @@ func (in *Inbox) Declined(now time.Time, result events.Result) {
 // Unoccupied reports whether an event that came now would be handed over at once.
 func (in *Inbox) Unoccupied() bool {
 	r := in.runner
-	return r != nil && !r.full() && r.starting == nil && !r.yielding && r.hindrance == nil
+	return r != nil && !r.full() && !r.yielding && r.hindrance == nil
 }

@@ -56,7 +56,7 @@ func (*forger) Quiesce() (bool, error)               { return true, nil }
 
 func (*forger) Download(context.Context, string, io.Writer) error { return errors.ErrUnsupported }
 
-func (*forger) Stage(context.Context, io.Reader, func() (string, string, error)) error {
+func (*forger) Stage(context.Context, io.Reader, *wire.File, func() (string, string, error)) error {
 	return errors.ErrUnsupported
 }
 

@@ -3,8 +3,11 @@ package sessions
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -91,4 +95,42 @@ func TestAnObjectThatIsNotAsDescribedWritesNothing(t *testing.T) {
 	p.requireResult(write(func(o *events.Object) { o.SHA256 = strings.Repeat("0", 64) }), events.OutcomeFailed, "checksum_mismatch")
 	p.requireResult(write(func(o *events.Object) { o.Size = 2 << 30 }), events.OutcomeRejected, events.ReasonTooLarge)
 	require.Empty(t, p.Run("ls"))
+}
+
+// slowWrite begins a write whose content stops after one chunk, and returns once the sandbox has that.
+func (p *probe) slowWrite(head []byte) (rest *io.PipeWriter, written <-chan error) {
+	// It runs beside the write, which other work would take the head start from.
+	watch := p.Send(&events.Exec{Background: true, Command: shell(
+		`echo watching; until [ -n "$(find ../journal/staging -size +1000k)" ]; do sleep 0.05; done`)})
+	p.AwaitOutput(watch, "watching")
+	r, rest := io.Pipe()
+	done, session := make(chan error, 1), p.client().Session(p.Address.Session)
+	go func() {
+		done <- session.WriteFile(p.t.Context(), events.FileWrite{Path: "f"}, io.MultiReader(bytes.NewReader(head), r))
+	}()
+	p.OK(watch)
+	return rest, done
+}
+
+func TestTheSandboxWritesWhileTheClientStillSends(t *testing.T) {
+	p := onShared(t)
+	head := make([]byte, blob.ChunkSize)
+	_, _ = rand.Read(head)
+	sum := func(content []byte) string {
+		digest := sha256.Sum256(content)
+		return hex.EncodeToString(digest[:]) + "  f\n"
+	}
+	const check = "sha256sum f 2>/dev/null || shasum -a 256 f"
+
+	rest, written := p.slowWrite(head)
+	_, err := rest.Write([]byte("end"))
+	require.NoError(t, errors.Join(err, rest.Close(), <-written))
+	require.Equal(t, sum(append(head, "end"...)), p.Run(check))
+
+	// An uploader that has stopped holds up nothing, takes no room, and may yet go on.
+	rest, written = p.slowWrite(head)
+	require.Equal(t, sum(append(head, "end"...)), p.Run(check))
+	p.Run(`while [ -n "$(ls -A ../journal/staging)" ]; do sleep 0.05; done`)
+	require.NoError(t, errors.Join(rest.Close(), <-written))
+	require.Equal(t, sum(head), p.Run(check))
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/lullwake/lullwake/internal/tree"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func New(dir, private string) (*Workspace, error) {
 	// The folder stays, as a full volume might not give it back.
 	stale, err := os.ReadDir(w.staging())
 	for _, e := range stale {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(w.staging(), e.Name())))
+		err = errors.Join(err, tree.RemoveAll(context.Background(), filepath.Join(w.staging(), e.Name())))
 	}
 	return w, err
 }

@@ -83,10 +83,15 @@ func (u *Upload) install(path string, t traits) error {
 	if err := errors.Join(t.giveTo(f), f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(u.path, path); err != nil {
+	return rename(u.path, path)
+}
+
+// rename is durable.
+func rename(from, path string) error {
+	if err := os.Rename(from, path); err != nil {
 		return err
 	}
-	// The file is in place whatever comes of this, and not every folder can be synced.
+	// It is in place whatever comes of this, and not every folder can be synced.
 	if folder, err := openFolder(filepath.Dir(path)); err == nil {
 		_, _ = folder.Sync(), folder.Close()
 	}

@@ -63,6 +63,20 @@ func traitsOfNew(dir string) (traits, error) {
 	return traitsOf(sample.Name(), info), nil
 }
 
+// traitsOfNewFolder is [traitsOfNew] for a folder, whose traits include what it hands down.
+func traitsOfNewFolder(dir string) (traits, error) {
+	sample := filepath.Join(dir, tempPrefix+rand.Text())
+	if err := os.MkdirAll(sample, 0o777); err != nil {
+		return traits{}, err
+	}
+	defer os.Remove(sample)
+	info, err := os.Stat(sample)
+	if err != nil {
+		return traits{}, err
+	}
+	return traitsOf(sample, info), nil
+}
+
 func (t traits) withMode(mode *uint32) traits {
 	if mode != nil {
 		t.mode = *mode & 0o7777

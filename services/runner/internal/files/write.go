@@ -2,17 +2,17 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
-	"path/filepath"
 	"syscall"
 
-	"github.com/lullwake/lullwake/internal/archive"
 	"github.com/lullwake/lullwake/internal/disk"
 	"github.com/lullwake/lullwake/internal/wire"
 )
@@ -23,13 +23,20 @@ const tempPrefix = ".lullwake-"
 type Upload struct {
 	path string
 	size int64
+	// tree is set if it is an archive that has been unpacked ahead.
+	tree *stagedTree
 }
 
-// Stage stores content, and returns its checksum.
-func (w *Workspace) Stage(ctx context.Context, content io.Reader) (u *Upload, sha256hex string, err error) {
+// Stage stores content, and returns its checksum. expected, if known, is the write that it is for.
+func (w *Workspace) Stage(ctx context.Context, content io.Reader, expected *wire.File) (u *Upload, sha256hex string, err error) {
 	hash := sha256.New()
-	u, err = stage(ctx, w.staging(), io.TeeReader(content, hash))
-	return u, hex.EncodeToString(hash.Sum(nil)), err
+	content, unpacked := w.unpackAhead(ctx, io.TeeReader(content, hash), expected)
+	if u, err = stage(ctx, w.staging(), content); err != nil {
+		unpacked().discard()
+		return nil, "", err
+	}
+	u.tree = unpacked()
+	return u, hex.EncodeToString(hash.Sum(nil)), nil
 }
 
 func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) {
@@ -58,7 +65,16 @@ func (u *Upload) Open() (*os.File, error) {
 func (u *Upload) Discard() {
 	if u != nil {
 		_ = os.Remove(u.path)
+		u.tree.discard()
 	}
+}
+
+// treeWithin returns nil unless the upload has a tree that is known to keep to limit.
+func (u *Upload) treeWithin(limit int64) *stagedTree {
+	if u == nil || u.tree == nil || cmp.Or(u.tree.limit, math.MaxInt64) > limit {
+		return nil
+	}
+	return u.tree
 }
 
 func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload *Upload) (*wire.FileOutcome, error) {
@@ -77,7 +93,7 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 	case content.Size() > f.MaxSize:
 		return nil, tooLarge(f.MaxSize)
 	case f.Archive:
-		return unpack(ctx, content, path, f.MaxSize)
+		return w.unpack(ctx, path, content, upload, f.MaxSize)
 	case namesFolder(f.Path):
 		return nil, syscall.EISDIR
 	case isDevNull(path):
@@ -94,26 +110,6 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 		}
 	}
 	return w.replace(ctx, path, content, upload, f.Mode)
-}
-
-// unpack makes a whole tree durable with one sync, where one for each file would take far longer than writing it.
-func unpack(ctx context.Context, content io.Reader, path string, limit int64) (*wire.FileOutcome, error) {
-	if err := archive.Unpack(ctx, content, path, limit); err != nil {
-		return nil, archiveError{err}
-	}
-	folder, err := openFolder(path)
-	if errors.Is(err, fs.ErrPermission) {
-		// The archive has made the folder, and closed it.
-		folder, err = openFolder(filepath.Dir(path))
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	if err := disk.SyncVolume(folder); err != nil {
-		return nil, err
-	}
-	return describeFolder(path)
 }
 
 // appendTo adds to the file in place, so that a process that has it open keeps the same file.

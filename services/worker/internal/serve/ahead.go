@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/session/inbox"
+	"github.com/lullwake/lullwake/internal/wire"
 )
 
 // headStart sends the runner an object that is still being put, so that little is left to do when
@@ -20,7 +22,7 @@ type headStart struct {
 }
 
 // follow gives a draft the head start, if the session has nothing else to do.
-func (s *server) follow(ctx context.Context, draft blob.Draft) {
+func (s *server) follow(ctx context.Context, draft blob.Writing) {
 	if s.runner == nil || s.runner.Outdated() || !s.inbox.Unoccupied() {
 		return
 	}
@@ -28,16 +30,18 @@ func (s *server) follow(ctx context.Context, draft blob.Draft) {
 	h := &headStart{name: draft.Name, claimed: make(chan struct{}), done: make(chan struct{})}
 	ctx, h.stop = context.WithCancel(ctx)
 	s.headStart = h
-	limit := s.hold.Resolve().MaxFileSize
+	expected := wire.File{
+		Op: wire.FileWrite, Path: filename.ExpandHome(draft.Folder, s.hold.Env["HOME"]), Archive: draft.Folder != "", MaxSize: s.hold.Resolve().MaxFileSize,
+	}
 	s.beside.run(ctx, "", func(ctx context.Context) error {
 		defer h.stop()
 		defer close(h.done)
-		h.err = s.stage(ctx, h, draft, limit)
+		h.err = s.stage(ctx, h, draft.Draft, &expected)
 		return nil
 	}, func(error) error { return nil })
 }
 
-func (s *server) stage(ctx context.Context, h *headStart, draft blob.Draft, limit int64) error {
+func (s *server) stage(ctx context.Context, h *headStart, draft blob.Draft, expected *wire.File) error {
 	objects, err := s.hold.Store.Objects(ctx, s.hold.Address.Tenant)
 	if err != nil {
 		return err
@@ -53,8 +57,8 @@ func (s *server) stage(ctx context.Context, h *headStart, draft blob.Draft, limi
 		case <-ctx.Done():
 		}
 	}()
-	source := source{Reader: content, limit: limit}
-	err = s.runner.Stage(ctx, &source, func() (string, string) { return h.upload.Key, h.upload.Object.SHA256 })
+	source := source{Reader: content, limit: expected.MaxSize}
+	err = s.runner.Stage(ctx, &source, expected, func() (string, string) { return h.upload.Key, h.upload.Object.SHA256 })
 	if err == nil && source.read != h.upload.Object.Size {
 		return errors.New("the draft is larger than its object")
 	}

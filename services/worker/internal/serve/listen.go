@@ -26,7 +26,7 @@ type news struct {
 	first     atomic.Bool
 	touchedAt atomic.Pointer[time.Time]
 	nudges    chan *nats.Msg
-	drafts    chan blob.Draft
+	drafts    chan blob.Writing
 	stops     []func()
 }
 
@@ -52,8 +52,8 @@ func (s *server) listen() (err error) {
 	keep(s.logs[false].OnStored(address, note(&n.newInput)))
 	keep(s.logs[true].OnStored(address, note(&n.newControl)))
 	keep(s.hold.Store.OnTouch(address, func() { n.touchedAt.Store(new(time.Now().UTC())) }))
-	n.drafts = make(chan blob.Draft, 8)
-	keep(blob.Uploading.Listen(s.config.NATS, address, func(draft blob.Draft) {
+	n.drafts = make(chan blob.Writing, 8)
+	keep(blob.Uploading.Listen(s.config.NATS, address, func(draft blob.Writing) {
 		select {
 		case n.drafts <- draft:
 		default:

@@ -1,0 +1,73 @@
+package runner_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/iotest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/wire"
+)
+
+// stageTree sends an archive ahead of its write, and calls meanwhile once its first file is unpacked.
+func (s *sandbox) stageTree(key string, f wire.File, content []byte, sum [sha256.Size]byte, meanwhile func(first string) error) error {
+	r, w := io.Pipe()
+	defer r.Close()
+	staged := make(chan error, 1)
+	go func() {
+		staged <- s.Stage(s.t.Context(), io.MultiReader(bytes.NewReader(content), r), &f, func() (string, string) { return key, fmt.Sprintf("%x", sum) })
+	}()
+	var found []string
+	eventually(s.t, "the archive to be unpacked ahead", func() bool {
+		found, _ = filepath.Glob(filepath.Join(s.root, "journal", "staging", "*", "closed", "first"))
+		return len(found) > 0
+	})
+	w.CloseWithError(meanwhile(found[0]))
+	return <-staged
+}
+
+func TestANewFolderIsUnpackedAsItArrivesAndAppearsWhole(t *testing.T) {
+	s := attached(t)
+	content := tarOf(t, tar.Header{Typeflag: tar.TypeDir, Name: "closed", Mode: 0o555}, tar.Header{Name: "closed/first", Mode: 0o644})
+	sum := sha256.Sum256(content)
+	to := func(path string) wire.File {
+		return wire.File{Op: wire.FileWrite, Path: path, Archive: true, Uploaded: true}
+	}
+	t.Cleanup(func() { _, _ = os.Chmod(s.path("new/closed"), 0o700), os.Chmod(s.path("taken/closed"), 0o700) })
+
+	var ahead os.FileInfo
+	key := newKey()
+	require.NoError(t, s.stageTree(key, to("new"), content, sum, func(first string) (err error) {
+		require.NoDirExists(t, s.path("new"))
+		ahead, err = os.Stat(first)
+		return err
+	}))
+	s.wait(s.begin(wire.Work{Key: key, File: new(to("new"))})).requireEnd(t, wire.OK, "")
+	written, err := os.Stat(s.path("new/closed/first"))
+	require.NoError(t, err)
+	require.True(t, os.SameFile(ahead, written), "it is unpacked only once")
+
+	key = newKey()
+	require.NoError(t, s.stageTree(key, to("taken"), content, sum, func(string) error { return os.MkdirAll(s.path("taken/own"), 0o755) }))
+	s.wait(s.begin(wire.Work{Key: key, File: new(to("taken"))})).requireEnd(t, wire.OK, "")
+	require.Equal(t, "closed\nown\n", s.sh("ls taken"))
+	require.Empty(t, s.staged())
+
+	requireFailure(t, "checksum_mismatch", s.stageTree(newKey(), to("wrong"), content, sha256.Sum256(nil), func(string) error { return nil }))
+	require.Empty(t, s.staged())
+	require.ErrorIs(t, s.stageTree(newKey(), to("cut"), content, sum, func(string) error { return iotest.ErrTimeout }), iotest.ErrTimeout)
+	eventually(t, "a cut archive to go", func() bool { return len(s.staged()) == 0 })
+
+	bad := slices.Concat(content[:1024], tarOf(t, tar.Header{Typeflag: tar.TypeFifo, Name: "fifo"}))
+	s.uploadTo(to("bad"), bad).requireEnd(t, wire.Failed, "invalid_archive")
+	require.Equal(t, "new\ntaken\n", s.sh("ls -A"))
+	require.Empty(t, s.staged())
+}
