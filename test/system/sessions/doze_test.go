@@ -85,9 +85,9 @@ func (p *probe) requireAtRest() {
 		_, effects := lifecycle.Step(s, time.Now().Add(time.Minute))
 		return s.Phase == lifecycle.Dozing && s.Task == nil && effects.Task == nil
 	})
-	workflow, err := p.stack.TemporalClient.DescribeWorkflowExecution(p.t.Context(), p.workflowID(), "")
+	workflow, err := p.stack.TemporalClient.DescribeWorkflow(p.t.Context(), p.workflowID(), "")
 	require.NoError(p.t, err)
-	require.Empty(p.t, workflow.PendingActivities)
+	require.Empty(p.t, workflow.RawResponse.GetPendingActivities())
 	js, err := jetstream.New(p.stack.Conn)
 	require.NoError(p.t, err)
 	input, err := js.Stream(p.t.Context(), events.InStream)

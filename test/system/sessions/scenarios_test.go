@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lullwake/lullwake/internal/ring"
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/test/harness"
@@ -74,7 +76,7 @@ func (p *probe) requireContinued() {
 			return true
 		}
 		// A scenario may be shorter than the interval. Each of these is one more step.
-		p.Result(p.Send(&events.Cancel{ID: "nothing"}))
+		require.NoError(p.t, p.stack.TemporalClient.SignalWorkflow(p.t.Context(), p.workflowID(), "", ring.DoorbellSignal, signals.Doorbell{Control: true}))
 		return false
 	})
 }
