@@ -57,8 +57,8 @@ demo: ## Run a session that works, sleeps, wakes and closes
 test: test-unit test-system ## Unit and system tests; RUN=pattern picks tests, here and below
 
 test-unit: ## Unit tests, the simulation and the replays, with the race detector
-	@GOWORK=off $(GO_TEST) -p 4 $(call keep,services) $(call with-tests,./services/...) $(PICK)
-	@GOWORK=off $(GO_TEST) -p 4 $(call keep,shared) $(filter-out $(call with-tests,./services/...),$(call with-tests,./...)) $(PICK)
+	@GOWORK=off $(GO_TEST) -p 4 $(call keep,services) $(filter-out $(call with-tests,./internal/...),$(call with-tests,./services/... ./...)) $(PICK)
+	@GOWORK=off $(GO_TEST) -p 4 $(call keep,internal) $(call with-tests,./internal/...) $(PICK)
 
 # Dozens of servers start, and the collector would take a tenth of their time.
 test-system test-race: export GOGC := 400
