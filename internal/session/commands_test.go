@@ -160,6 +160,8 @@ func (w *world) set(condition, detail string, on bool) {
 		w.do("stop-worker", "")
 	case "node-full":
 		w.nodeFull = on
+	case "pod-shrunk":
+		w.shrunk = w.record.Pod
 	case "no-freezer":
 		w.noFreezer = on
 	case "watcher-down":

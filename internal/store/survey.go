@@ -54,9 +54,9 @@ func (s *Store) Ticketed(ctx context.Context) ([]events.Address, error) {
 	return s.owners(ctx, tickets, ">")
 }
 
-// InLine returns the sessions that are in a line, of all tenants.
-func (s *Store) InLine(ctx context.Context, line Line) ([]events.Address, error) {
-	return s.owners(ctx, tickets, line.prefix("*")+"*")
+// InLine returns the tenant's sessions that are in a line.
+func (s *Store) InLine(ctx context.Context, line Line, tenant string) ([]events.Address, error) {
+	return s.owners(ctx, tickets, line.prefix(tenant)+"*")
 }
 
 // HoldsTicket reports whether the session is in any line.

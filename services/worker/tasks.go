@@ -124,8 +124,8 @@ func (w *worker) evict(ctx context.Context, address events.Address, why signals.
 	return ring.Evict(ctx, w.Temporal, w.TaskQueue, address, why)
 }
 
-func (w *worker) roomOn(node string) func(context.Context) (bool, error) {
-	return (&quota.Node{Name: node, Store: w.store, Evict: w.evict}).MakeRoom
+func (w *worker) roomOn(tenant, node string) func(context.Context) (bool, error) {
+	return (&quota.Node{Name: node, Tenant: tenant, Store: w.store, Evict: w.evict}).MakeRoom
 }
 
 // doWhatIsDue is the task for a session that is not reading its log.

@@ -32,6 +32,10 @@ func (e *Editor) WriteFence(now time.Time, waiting uint64) {
 		}
 		e.conclude(notice, waiting)
 	}
+	if e.Task.Kind == signals.Observe && e.Change.State.TakesWork() {
+		// A record that was restored from a backup may have missed a doze.
+		e.Shrunk = true
+	}
 	e.Save()
 	// Every task returns the tickets that the record shows no use for, so a crash leaks none.
 	// Whoever hears that the session has gone can count on its slots being free.

@@ -10,8 +10,8 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-// maxRounds gives up on dozers that do not go.
-const maxRounds = 16
+// maxRounds keeps the loss to seven dozers. Each frees so little that more would go for nothing.
+const maxRounds = 3
 
 // dozer is a session that can be suspended to make room, and when it began to doze.
 type dozer struct {
@@ -23,8 +23,10 @@ func oldestFirst(a, b dozer) int { return a.since.Compare(b.since) }
 
 // Node makes room on one, for a thawed pod that cannot have its requests back.
 type Node struct {
-	Name  string
-	Store *store.Store
+	Name string
+	// Tenant is that pod's. No other tenant loses its processes for it.
+	Tenant string
+	Store  *store.Store
 	// Evict has a session suspend if it dozes.
 	Evict func(context.Context, events.Address, signals.Why) error
 
@@ -33,11 +35,11 @@ type Node struct {
 	rounds   int
 }
 
-// MakeRoom suspends the node's oldest dozers, of any tenant, and twice as many with each call. It
+// MakeRoom suspends the tenant's oldest dozer there, and twice as many with each call. It
 // reports whether any pod is on its way out.
 func (n *Node) MakeRoom(ctx context.Context) (coming bool, err error) {
 	if n.rounds == 0 {
-		if n.suspects, err = n.Store.InLine(ctx, store.AwakeLine); err != nil {
+		if n.suspects, err = n.Store.InLine(ctx, store.AwakeLine, n.Tenant); err != nil {
 			return false, err
 		}
 	}
@@ -52,11 +54,13 @@ func (n *Node) MakeRoom(ctx context.Context) (coming bool, err error) {
 		case record.Dozes():
 			dozers, suspects = append(dozers, dozer{address, record.ChangedAt}), append(suspects, address)
 		case record.Change.State == events.StateSuspending && !record.DozedAt.IsZero() && time.Since(record.ChangedAt) < stuckAfter:
-			suspects = append(suspects, address)
+			suspects, coming = append(suspects, address), true
 		}
 	}
-	slices.SortFunc(dozers, oldestFirst)
-	batch := dozers[:min(1<<n.rounds, len(dozers))]
+	var batch []dozer
+	if slices.SortFunc(dozers, oldestFirst); n.rounds < maxRounds {
+		batch = dozers[:min(1<<n.rounds, len(dozers))]
+	}
 	n.suspects, n.rounds = suspects, n.rounds+1
 	why := signals.Why{Reason: signals.ReasonNoRoom, Message: "it was dozing, and another session needed room on its node"}
 	for _, d := range batch {
@@ -64,5 +68,5 @@ func (n *Node) MakeRoom(ctx context.Context) (coming bool, err error) {
 			return false, err
 		}
 	}
-	return len(suspects) > 0 && n.rounds < maxRounds, nil
+	return coming || len(batch) > 0, nil
 }

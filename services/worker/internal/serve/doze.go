@@ -17,7 +17,7 @@ const maxRestorePause = time.Minute
 
 // restoring is how far Serve is with giving a thawed pod its requests back.
 type restoring struct {
-	underWay bool
+	underWay, givenUp bool
 	// After a failure, the next try is at, which is pause later.
 	at    time.Time
 	pause time.Duration
@@ -36,11 +36,11 @@ func (s *server) freeze(ctx context.Context, question *inbox.Freeze) error {
 // restore has that done beside the loop, if it is still to do. The limits were left alone, so no work waits for it.
 func (s *server) restore(ctx context.Context) {
 	h, r := s.hold, &s.restoring
-	if !h.Shrunk || s.inbox.Ending() || r.underWay || time.Now().Before(r.at) {
+	if !h.Shrunk || s.inbox.Ending() || r.underWay || r.givenUp || time.Now().Before(r.at) {
 		return
 	}
 	r.underWay = true
-	restore, makeRoom, moving := s.sandbox.Restorer(), s.config.RoomOn(h.Task.Sandbox.Node), h.Moving != ""
+	restore, makeRoom, moving := s.sandbox.Restorer(), s.config.RoomOn(h.Address.Tenant, h.Task.Sandbox.Node), h.Moving != ""
 	insist := func(ctx context.Context) error {
 		for {
 			err := restore(ctx)
@@ -61,6 +61,10 @@ func (s *server) restore(ctx context.Context) {
 			h.Restored()
 		case errors.Is(err, sandbox.ErrNoRoom):
 			h.FoundNoRoom(err.Error())
+		case errors.Is(err, sandbox.ErrNoResize):
+			// A node that was only silent gets a few more tries.
+			r.givenUp = r.pause == maxRestorePause
+			zerolog.Ctx(ctx).Debug().Err(err).Msg("the pod keeps the requests that it has")
 		case ctx.Err() == nil:
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("cannot give the pod its requests back yet")
 		}

@@ -31,7 +31,7 @@ type Config struct {
 	Facts func() signals.Facts
 	Tell  func(context.Context, events.Address, signals.Serving) error
 	// RoomOn returns a call that makes room on a node, and reports whether more is coming.
-	RoomOn func(node string) func(context.Context) (coming bool, err error)
+	RoomOn func(tenant, node string) func(context.Context) (coming bool, err error)
 	// ServeFor is how long Serve runs before it makes way for the next.
 	ServeFor time.Duration
 	// StreamTimeout is how long an attached runner may be silent.
