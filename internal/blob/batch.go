@@ -66,6 +66,8 @@ type batches struct {
 	ready      []*nats.Msg
 	readyBytes int
 	window     window
+	// Without a share it fetches one chunk at a time, and only when that is wanted.
+	hasShare bool
 
 	// open is the reply subject of the batch that is on its way, if one is. It was asked for at
 	// asked, and last is the sequence of its latest chunk.
@@ -107,7 +109,7 @@ func (b *batches) take(ctx context.Context) (*nats.Msg, error) {
 			b.open = ""
 		}
 	}
-	if b.open == "" && b.last > 0 && b.readyBytes <= int(b.window/2) {
+	if b.hasShare && b.open == "" && b.last > 0 && b.readyBytes <= int(b.window/2) {
 		_ = b.ask()
 	}
 	return chunk, nil
@@ -150,7 +152,7 @@ func (b *batches) receive(ctx context.Context) error {
 		b.next, b.last = sequence+1, sequence
 	}
 	if !isBatch {
-		if b.open = ""; b.last > 0 {
+		if b.open = ""; b.hasShare && b.last > 0 {
 			b.window.adjust(time.Since(b.asked))
 		}
 	}

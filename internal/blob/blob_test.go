@@ -273,13 +273,13 @@ func TestOnlyWhatItsReaderHasNotTakenIsStored(t *testing.T) {
 	b, _, messages := newBucket(t)
 	w, r := accepted(t, b)
 	const chunks = 2 * inFlight
-	content, head := noise(chunks*ChunkSize), make([]byte, ChunkSize)
+	content, head := noise(chunks*smallChunk), make([]byte, smallChunk)
 	// The test is the sandbox too, so that the first chunk is taken before the writer can tire.
 	first := readerFunc(func([]byte) (int, error) {
 		_, err := io.ReadFull(r, head)
 		return 0, cmp.Or(err, b.Conn.Flush(), io.EOF)
 	})
-	object, err := w.Put(t.Context(), io.MultiReader(bytes.NewReader(content[:ChunkSize]), first, bytes.NewReader(content[ChunkSize:])))
+	object, err := w.Put(t.Context(), io.MultiReader(bytes.NewReader(content[:smallChunk]), first, bytes.NewReader(content[smallChunk:])))
 	require.NoError(t, err, "a reader that stops does not hold up the writer")
 	require.Equal(t, chunks, messages(), "the entry, and all chunks but one")
 	r.EndAt(object.Size)
@@ -301,4 +301,28 @@ func TestAnOfferThatNobodyAnswersMakesAStandardObject(t *testing.T) {
 	got, err := library.GetBytes(t.Context(), "f")
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(content, got))
+}
+
+func TestTransfersWithNoShareGoAChunkAtATime(t *testing.T) {
+	b, _, messages := newBucket(t)
+	for range cap(shares) {
+		shares <- struct{}{}
+		defer func() { <-shares }()
+	}
+	const chunks = 16
+	w, content := b.NewWriter("f"), noise(chunks*leanChunk)
+	object, err := w.Put(t.Context(), bytes.NewReader(content))
+	require.NoError(t, err)
+	require.Equal(t, chunks+1, messages())
+	require.Zero(t, w.window)
+
+	gets := count(t, b, "$JS.API.DIRECT.GET.>")
+	r, err := b.Accept(t.Context(), session, w.Draft)
+	require.NoError(t, err)
+	require.Nil(t, r.handed)
+	r.EndAt(object.Size)
+	got, err := io.ReadAll(r)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(content, got))
+	require.Equal(t, chunks, gets())
 }

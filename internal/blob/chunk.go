@@ -15,6 +15,9 @@ const (
 	// that a server takes by default.
 	ChunkSize  = 1<<20 - headerRoom
 	headerRoom = 4 << 10
+	// smallChunk is for a link or a reader that may be slow, and leanChunk for a writer with no share.
+	smallChunk = 256 << 10
+	leanChunk  = 128 << 10
 )
 
 // The headers of a chunk. Those that other programs put have neither.
@@ -26,12 +29,12 @@ const (
 )
 
 // inChunks has use take one chunk while it reads the next. Neither goes on once it has returned.
-func inChunks(content io.Reader, size int64, use func(chunk []byte) error) error {
+func inChunks(content io.Reader, nextSize func() int64, use func(chunk []byte) error) error {
 	var chunks [2]bytes.Buffer
 	used := make(chan error, 1)
 	used <- nil
 	for i, last := 0, false; !last; i++ {
-		chunk := &chunks[i%len(chunks)]
+		chunk, size := &chunks[i%len(chunks)], nextSize()
 		chunk.Reset()
 		chunk.Grow(int(size) + bytes.MinRead)
 		// Not io.ReadFull, whose ErrUnexpectedEOF would look like that of a cut stream.

@@ -22,6 +22,8 @@ const (
 	firstPatience = 250 * time.Millisecond
 	chunkPatience = 10 * time.Millisecond
 	mostPatience  = time.Second
+	// provenAfter is how many small chunks it takes before it is given large ones.
+	provenAfter = 4
 	// handoverSilence is how long a reader waits for a chunk before it looks in the store.
 	handoverSilence = time.Second
 )
@@ -49,6 +51,7 @@ type handover struct {
 // Offer announces the object to the client that has asked for it, before a Put that ends with ctx.
 // Unless that client answers, the object is a standard one.
 func (w *Writer) Offer(ctx context.Context, a events.Address, reading Reading) {
+	w.offered = true
 	chunks, receipts := handoverSubjects(a, w.Draft)
 	h := &handover{conn: w.bucket.Conn, subject: chunks, heard: make(await.Flag, 1), patience: firstPatience}
 	h.receipt.Store(declined)
@@ -112,6 +115,7 @@ func (h *handover) await(ctx context.Context, left int) bool {
 func (w *Writer) endHandover(ctx context.Context) error {
 	h := w.handover
 	w.handover = nil
+	w.fast.Store(false)
 	_ = h.conn.Publish(h.subject, nil) // failing that, it hears silence
 	for _, chunk := range h.untaken {
 		if err := w.put(ctx, chunk); err != nil {
@@ -121,7 +125,7 @@ func (w *Writer) endHandover(ctx context.Context) error {
 	return nil
 }
 
-// Decline answers an offer, to say that the object will be read once it is whole.
+// Decline answers an offer, to say that all of the object is to be stored.
 func (b Bucket) Decline(a events.Address, draft Draft) {
 	if _, receipts := handoverSubjects(a, draft); isID(draft.ID) {
 		_ = b.Conn.Publish(receipts, []byte(strconv.Itoa(declined))) // failing that, it is not compressed
@@ -133,6 +137,10 @@ func (b Bucket) Accept(ctx context.Context, a events.Address, draft Draft) (*Rea
 	r, err := b.Follow(ctx, draft)
 	if err != nil {
 		return nil, err
+	}
+	if !r.batches.hasShare {
+		b.Decline(a, draft)
+		return r, nil
 	}
 	chunks, receipts := handoverSubjects(a, draft)
 	sub, err := b.Conn.SubscribeSync(chunks)

@@ -29,8 +29,12 @@ type Writer struct {
 	bucket     Bucket
 	compresses atomic.Bool
 	codec      codec
-	// handover is set while chunks bypass the store.
+	// handover is set while chunks bypass the store, which only offered ones can.
 	handover *handover
+	offered  bool
+	hasShare bool
+	// fast says that the way to the reader is known to take large chunks.
+	fast atomic.Bool
 
 	js      jetstream.JetStream
 	closed  chan nats.Status
@@ -77,6 +81,10 @@ func (w *Writer) Put(ctx context.Context, content io.Reader) (events.Object, err
 	defer w.js.CleanupPublisher()
 	w.closed = b.Conn.StatusChanged(nats.CLOSED)
 	defer b.Conn.RemoveStatusListener(w.closed)
+	writing, done := context.WithCancel(ctx)
+	defer done()
+	w.hasShare = takeShare(writing)
+	w.fast.Store(!w.offered)
 	object, err := w.write(ctx, content)
 
 	if err != nil {
@@ -108,14 +116,12 @@ func (w *Writer) settle(ctx context.Context) {
 }
 
 func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, error) {
-	limit := w.bucket.Conn.MaxPayload()
-	size := min(ChunkSize, max(limit-headerRoom, limit/2))
 	info := jetstream.ObjectInfo{
-		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(size)}},
+		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(w.chunkSize())}},
 		Bucket:     w.bucket.name(), NUID: w.ID,
 	}
 	sum := sha256.New()
-	err := inChunks(content, size, func(chunk []byte) error {
+	err := inChunks(content, w.chunkSize, func(chunk []byte) error {
 		sum.Write(chunk)
 		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk, Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
 		info.Chunks++
@@ -137,9 +143,20 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 	return events.Object{Name: w.Name, Size: int64(info.Size), SHA256: hex.EncodeToString(sum.Sum(nil))}, w.land(ctx, 0)
 }
 
+func (w *Writer) chunkSize() int64 {
+	size, limit := int64(smallChunk), w.bucket.Conn.MaxPayload()
+	if !w.hasShare {
+		size = leanChunk
+	} else if w.fast.Load() {
+		size = ChunkSize
+	}
+	return min(size, max(limit-headerRoom, limit/2))
+}
+
 func (w *Writer) put(ctx context.Context, chunk *nats.Msg) error {
 	if w.handover != nil {
 		if w.handover.pass(ctx, chunk) {
+			w.fast.Store(w.handover.taken >= provenAfter)
 			return nil
 		}
 		return w.endHandover(ctx)
@@ -191,7 +208,10 @@ func (w *Writer) land(ctx context.Context, left int) error {
 			f.moved, troubled = true, true
 			continue
 		}
-		w.window.adjust(time.Since(f.sent))
+		if w.hasShare {
+			w.window.adjust(time.Since(f.sent))
+			w.fast.Store(!w.offered && w.window >= ChunkSize)
+		}
 		w.flights[0], w.flights = nil, w.flights[1:]
 		w.flying, w.stored, w.spare = w.flying-len(f.msg.Data), f.sequence, f.msg.Data
 	}

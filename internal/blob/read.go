@@ -67,6 +67,7 @@ func (b Bucket) Follow(ctx context.Context, draft Draft) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
+	batches.hasShare = takeShare(ctx)
 	context.AfterFunc(ctx, batches.close)
 	return &Reader{ctx: ctx, bucket: b, batches: batches, next: leader.Query{From: 1, Next: b.chunkSubject(draft.ID)}, ended: make(chan struct{})}, nil
 }

@@ -1,6 +1,9 @@
 package blob
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 const maxWindow = 4 << 20
 
@@ -14,5 +17,20 @@ func (w *window) adjust(took time.Duration) {
 		*w = min(max(2**w, ChunkSize), maxWindow)
 	} else {
 		*w /= 2
+	}
+}
+
+// shares bounds the memory of a process's transfers. One that has a share takes up to 7 MiB. The
+// others go a small chunk at a time, and wait for nobody.
+var shares = make(chan struct{}, 8)
+
+// takeShare reports whether there was one, which is held until ctx ends.
+func takeShare(ctx context.Context) bool {
+	select {
+	case shares <- struct{}{}:
+		context.AfterFunc(ctx, func() { <-shares })
+		return true
+	default:
+		return false
 	}
 }

@@ -18,7 +18,6 @@ func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size
 	var sent int64
 	counted := readerFunc(func(b []byte) (int, error) {
 		n, err := content.Read(b)
-		//nolint:errorlint // Only the bare value is a clean end.
 		if sent += int64(n); sent > size || err == io.EOF && sent < size {
 			return 0, Failf("checksum_mismatch", "the content is not the %d bytes that were announced", size)
 		}

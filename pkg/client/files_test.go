@@ -173,7 +173,11 @@ type follower struct {
 	finish func(error)
 }
 
-const followedHalf = 3 * blob.ChunkSize
+const (
+	followedHalf = 3 * blob.ChunkSize
+	// putAtFirst fills the chunk that the half ends in, whatever its size.
+	putAtFirst = followedHalf + blob.ChunkSize
+)
 
 func (r *rig) bucket() blob.Bucket { return blob.Bucket{Conn: r.nc, Tenant: address.Tenant} }
 
@@ -190,11 +194,11 @@ func (r *rig) follow() *follower {
 	w.Offer(r.ctx, address, blob.Reading{Work: api.Work{Source: f.cause.Source, ID: f.cause.ID}, Size: f.object.Size})
 	rest, sandbox := io.Pipe()
 	put := async(func() (events.Object, error) {
-		return w.Put(r.ctx, io.MultiReader(bytes.NewReader(f.content[:followedHalf]), rest))
+		return w.Put(r.ctx, io.MultiReader(bytes.NewReader(f.content[:putAtFirst]), rest))
 	})
 	f.finish = func(failure error) {
 		if failure == nil {
-			_, _ = sandbox.Write(f.content[followedHalf:])
+			_, _ = sandbox.Write(f.content[putAtFirst:])
 		}
 		sandbox.CloseWithError(failure)
 		_, err := put()

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
 )
@@ -45,9 +46,9 @@ func TestWithAStackToItself(t *testing.T) {
 		for _, reading := range []*run{u.cp("-", "S:cut"), u.exec("--", "cat")} {
 			stalled, producer := u.pipe()
 			reading.with(stalled).start()
-			_, err := io.Copy(producer, noise(1<<20))
+			_, err := io.Copy(producer, noise(blob.ChunkSize))
 			require.NoError(t, err)
-			u.probe.Await("the upload to stall", func() bool { return chunks() == 4 })
+			u.probe.Await("the upload to stall", func() bool { return chunks() == 1 })
 			reading.interrupt().exits(130)
 		}
 		for code, leave := range map[int]func(*run, *os.File){
@@ -73,7 +74,7 @@ func TestWithAStackToItself(t *testing.T) {
 				return stream.CachedInfo().State.Consumers == 0
 			})
 		}
-		assert.Zero(t, chunks(), "chunks are left in the object store")
+		u.probe.Await("no chunks in the object store", func() bool { return chunks() == 0 })
 	})
 
 	t.Run("a command outlasts ingest and NATS", func(t *testing.T) {

@@ -97,7 +97,7 @@ func TestAnObjectThatIsNotAsDescribedWritesNothing(t *testing.T) {
 	require.Empty(t, p.Run("ls"))
 }
 
-// slowWrite begins a write whose content stops after one chunk, and returns once the sandbox has that.
+// slowWrite begins a write whose content stops after head, and returns once the sandbox has some of that.
 func (p *probe) slowWrite(head []byte) (rest *io.PipeWriter, written <-chan error) {
 	// It runs beside the write, which other work would take the head start from.
 	watch := p.Send(&events.Exec{Background: true, Command: shell(
@@ -114,7 +114,7 @@ func (p *probe) slowWrite(head []byte) (rest *io.PipeWriter, written <-chan erro
 
 func TestTheSandboxWritesWhileTheClientStillSends(t *testing.T) {
 	p := onShared(t)
-	head := make([]byte, blob.ChunkSize)
+	head := make([]byte, 2*blob.ChunkSize)
 	_, _ = rand.Read(head)
 	sum := func(content []byte) string {
 		digest := sha256.Sum256(content)
