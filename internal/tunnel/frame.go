@@ -3,15 +3,19 @@ package tunnel
 import (
 	"encoding/binary"
 	"encoding/json"
+	"sync"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/await"
 )
 
 const (
-	// Window is how many bytes may be on their way to a reader, and so what a stream can hold.
-	Window  = 256 << 10
-	maxData = 32 << 10
+	// Window is how many bytes may be on their way to a reader, and so what a stream can hold. A
+	// larger one speeds a download, but a keystroke has to queue behind it.
+	Window = 256 << 10
+	// A frame costs about the same whatever its size. The release before takes only narrow ones.
+	narrowData = 32 << 10
+	wideData   = 128 << 10
 
 	// BeatInterval is how often each end shows that it is alive.
 	BeatInterval = 750 * time.Millisecond
@@ -23,6 +27,7 @@ const (
 const frameHeader = 1 + 4
 
 const (
+	// kindAccept has a body if its sender is wide.
 	kindAccept byte = iota + 1
 	kindData
 	// kindCredit lets the peer send as many more bytes as its body says.
@@ -36,13 +41,20 @@ const (
 	kindBusy
 )
 
+// A buffer has room for the largest frame. They are shared, so that a quiet stream holds none.
+type buffer [frameHeader + wideData]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
 var errSilent = Errorf(Broken, "the other end of the tunnel has gone silent")
 
 // emit sends a frame, and ends the stream if it cannot.
 func (s *Stream) emit(kind byte, body []byte) error {
 	s.sendMu.Lock()
 	defer s.sendMu.Unlock()
-	frame := binary.BigEndian.AppendUint32(append(make([]byte, 0, frameHeader+len(body)), kind), s.sent)
+	room := buffers.Get().(*buffer)
+	defer buffers.Put(room)
+	frame := binary.BigEndian.AppendUint32(append(room[:0], kind), s.sent)
 	s.sent++
 	if err := s.carrier.Send(append(frame, body...)); err != nil {
 		s.end(Errorf(Broken, "the tunnel broke: %v", err))
@@ -76,7 +88,7 @@ func (s *Stream) take(frame []byte) error {
 	s.silent, s.answered = 0, true
 	switch kind, body := frame[0], frame[frameHeader:]; {
 	case kind == kindAccept:
-		s.accepted = true
+		s.accepted, s.wide = true, len(body) > 0
 	case kind == kindData && !s.finished && s.in.Len()+s.owed+len(body) <= Window:
 		s.in.Write(body)
 		s.carrier.OnActivity()

@@ -58,7 +58,7 @@ func newLink(ctx context.Context, conn io.ReadWriteCloser) *Link {
 func DialLink(ctx context.Context, conn io.ReadWriteCloser) *Link {
 	l := newLink(ctx, conn)
 	l.out = []byte(Magic)
-	go l.receive(frameHeader+maxData, nil)
+	go l.receive(frameHeader+wideData, nil)
 	return l
 }
 
@@ -78,6 +78,7 @@ func (l *Link) Close() { l.end(net.ErrClosed) }
 
 // Open returns a stream that the runner has accepted.
 func (l *Link) Open(ctx context.Context, order Order, onActivity func()) (*Stream, error) {
+	order.Wide = true
 	body, _ := json.Marshal(order) // an Order always encodes
 	if len(body) > maxOrder {
 		return nil, Errorf(Invalid, "the request has %d bytes with the session's env, and the limit is %d", len(body), maxOrder)
@@ -126,7 +127,7 @@ func (l *Link) send(id uint32, body []byte) error {
 
 // receive never waits for a stream's reader, so a slow one holds up no other.
 func (l *Link) receive(limit uint32, serve func(*Stream, Order)) {
-	in := bufio.NewReaderSize(l.conn, maxData)
+	in := bufio.NewReaderSize(l.conn, 4<<10)
 	var header [packetHeader]byte
 	var body []byte
 	for l.ctx.Err() == nil {
@@ -164,7 +165,7 @@ func (l *Link) dispatch(id uint32, body []byte, serve func(*Stream, Order)) {
 		l.end(violation("it cannot open stream %d", id&^opens))
 		return
 	}
-	go serve(l.add(id&^opens, Carrier{}), order)
+	go serve(l.add(id&^opens, Carrier{Wide: order.Wide}), order)
 }
 
 // watch counts ticks, as [Stream.beat] does.

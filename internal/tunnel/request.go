@@ -33,6 +33,8 @@ type Request struct {
 	// Wait is how long the port has to start listening.
 	Wait     time.Duration `json:"wait,omitempty"`
 	Terminal *Terminal     `json:"terminal,omitempty"`
+	// Wide says that its sender takes large frames. Each hop sets it.
+	Wide bool `json:"wide,omitempty"`
 }
 
 // Terminal asks for the terminal of a name, which is started if there is none.

@@ -46,9 +46,11 @@ func pump(to, from End) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		buffer := make([]byte, maxData)
-		for {
-			n, err := from.Read(buffer)
+		var room gulp
+		defer room.fit(0)
+		for n, err := 0, error(nil); ; {
+			buffer := room.fit(n)
+			n, err = from.Read(buffer)
 			if n > 0 {
 				// An end that takes no more may still have an answer waiting to be read.
 				if _, err := to.Write(buffer[:n]); err != nil {
@@ -65,4 +67,24 @@ func pump(to, from End) <-chan struct{} {
 		}
 	}()
 	return done
+}
+
+// gulp is the room for a pump's next read. It is small unless data is coming in bulk.
+type gulp struct {
+	small [8 << 10]byte
+	large *buffer
+}
+
+func (g *gulp) fit(lastRead int) []byte {
+	if lastRead >= len(g.small) {
+		if g.large == nil {
+			g.large = buffers.Get().(*buffer)
+		}
+		return g.large[:wideData]
+	}
+	if g.large != nil {
+		buffers.Put(g.large)
+		g.large = nil
+	}
+	return g.small[:]
 }

@@ -13,8 +13,12 @@ import (
 
 // Carrier is what a stream runs over. It may lose frames.
 type Carrier struct {
-	// Send is called for one frame at a time.
+	// Send is called for one frame at a time, and must not keep it.
 	Send func(frame []byte) error
+	// MaxFrame, if set, is the most that it takes.
+	MaxFrame int
+	// Wide is that of the [Request] that this end is to accept.
+	Wide bool
 	// Opener says that this end asked for the stream.
 	Opener bool
 	// OnActivity, if set, hears of data and of a peer's [Stream.Hold]. It must not block.
@@ -45,7 +49,9 @@ type Stream struct {
 	received                             uint32
 	silent                               int
 	answered, accepted, finished, closed bool
-	readBy, writeBy                      deadline
+	// wide says that the peer takes large frames.
+	wide            bool
+	readBy, writeBy deadline
 }
 
 // NewStream returns a stream to which the carrier must [Stream.Deliver] the peer's frames.
@@ -53,7 +59,7 @@ func NewStream(carrier Carrier) *Stream {
 	if carrier.OnActivity == nil {
 		carrier.OnActivity = func() {}
 	}
-	s := &Stream{carrier: carrier, credit: Window}
+	s := &Stream{carrier: carrier, credit: Window, wide: carrier.Wide}
 	s.changed.L = &s.mu
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	go s.beat()
@@ -67,7 +73,7 @@ func (s *Stream) Context() context.Context { return s.ctx }
 func (s *Stream) Err() error { return context.Cause(s.ctx) }
 
 // Accept tells the opener that its request is granted. [Stream.Abort] refuses it.
-func (s *Stream) Accept() { _ = s.emit(kindAccept, nil) } // a failure shows in the next call
+func (s *Stream) Accept() { _ = s.emit(kindAccept, []byte{1}) } // a failure shows in the next call
 
 // AwaitAccept waits for the answer to a request, and ends the stream if ctx ends first.
 func (s *Stream) AwaitAccept(ctx context.Context) error {
@@ -130,7 +136,7 @@ func (s *Stream) Write(b []byte) (written int, err error) {
 		return 0, net.ErrClosed
 	}
 	for written < len(b) {
-		n, err := s.reserve(min(len(b)-written, maxData))
+		n, err := s.reserve(len(b) - written)
 		if err == nil {
 			err = s.emit(kindData, b[written:written+n])
 		}
@@ -152,11 +158,21 @@ func (s *Stream) reserve(most int) (int, error) {
 		case s.writeBy.passed():
 			return 0, os.ErrDeadlineExceeded
 		case s.credit > 0:
-			n := min(most, s.credit)
+			n := min(most, s.credit, s.maxData())
 			s.credit -= n
 			return n, nil
 		}
 	}
+}
+
+func (s *Stream) maxData() int {
+	switch {
+	case !s.wide:
+		return narrowData
+	case s.carrier.MaxFrame > frameHeader:
+		return min(wideData, s.carrier.MaxFrame-frameHeader)
+	}
+	return wideData
 }
 
 // CloseWrite gives the peer [io.EOF] after what has been written. Reading goes on.

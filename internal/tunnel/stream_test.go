@@ -51,7 +51,7 @@ func send(s *Stream, data []byte) {
 
 func TestALostFrameIsAnErrorAndNeverAnEnd(t *testing.T) {
 	data := noise(3 * Window)
-	for lost := 1; lost <= len(data)/maxData+1; lost++ {
+	for lost := 1; lost <= len(data)/narrowData+1; lost++ {
 		synctest.Test(t, func(t *testing.T) {
 			a, b := pair(t, func(n int) bool { return n == lost }, nil)
 			go send(a, data)

@@ -35,6 +35,7 @@ func Dial(ctx context.Context, nc *nats.Conn, address events.Address, request tu
 	if err != nil {
 		return nil, err
 	}
+	request.Wide = true
 	body, _ := json.Marshal(request) // a Request always encodes
 	if err := nc.PublishRequest(base+open, base+toClient, body); err != nil {
 		s.Break(err)
@@ -77,7 +78,8 @@ func (c Call) Request() (request tunnel.Request, err error) {
 
 // Answer returns the stream to the client, which the caller must accept or abort.
 func (c Call) Answer(onActivity func()) (*tunnel.Stream, error) {
-	return join(c.nc, c.base+toWorker, c.base+toClient, tunnel.Carrier{OnActivity: onActivity}, "the client has gone")
+	request, _ := c.Request() // the caller hears of its faults from Request
+	return join(c.nc, c.base+toWorker, c.base+toClient, tunnel.Carrier{OnActivity: onActivity, Wide: request.Wide}, "the client has gone")
 }
 
 // Refuse turns the call away at the cost of one message.
@@ -88,6 +90,7 @@ func (c Call) Refuse(cause error) {
 func join(nc *nats.Conn, in, out string, carrier tunnel.Carrier, gone string) (*tunnel.Stream, error) {
 	// With a reply subject, the server says at once when nobody is subscribed, by an empty message.
 	carrier.Send = func(frame []byte) error { return nc.PublishRequest(out, in, frame) }
+	carrier.MaxFrame = int(nc.MaxPayload())
 	s := tunnel.NewStream(carrier)
 	sub, err := nc.Subscribe(in, func(m *nats.Msg) {
 		if len(m.Data) == 0 {

@@ -94,7 +94,7 @@ func (w *Writer) WriteHeader(status int) {
 
 func (w *Writer) Write(p []byte) (written int, err error) {
 	defer w.rest()
-	for part := range slices.Chunk(p, stride) {
+	for part := range slices.Chunk(p, w.writeSize()) {
 		w.allow()
 		n, err := w.ResponseWriter.Write(part)
 		if written += n; err != nil {
@@ -102,6 +102,17 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 		}
 	}
 	return written, nil
+}
+
+// writeSize spares a download most of its system calls, where the client has been given time for so many strides.
+func (w *Writer) writeSize() int {
+	const most = 8
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.patience >= most*w.usual {
+		return most * stride
+	}
+	return stride
 }
 
 func (w *Writer) FlushError() error {

@@ -59,13 +59,22 @@ func (p *Proxy) Close() { p.transport.pool.CloseIdleConnections() }
 // discard takes ReverseProxy's complaints about bodies that a sandbox or a client cut off.
 var discard = log.New(io.Discard, "", 0)
 
+// bulkSize is that of the buffer for a download. A stream, of which thousands may be open, keeps the usual one.
+const bulkSize = 128 << 10
+
+type bulkBuffers struct{}
+
+func (bulkBuffers) Get() []byte { return make([]byte, bulkSize) }
+func (bulkBuffers) Put([]byte)  {}
+
 // Serve answers r from the target, waking its session if need be.
 func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 	// A server may answer while the body is still coming. HTTP/2 allows that unasked.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	body := newUpload(w, r)
 	defer body.abandon()
-	proxy := httputil.ReverseProxy{
+	var proxy httputil.ReverseProxy
+	proxy = httputil.ReverseProxy{
 		Transport:     p.transport,
 		FlushInterval: -1,
 		ErrorLog:      discard,
@@ -74,6 +83,9 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 			p.config.screen(response.Header, target)
 			if _, ok := response.Header["Content-Type"]; !ok {
 				w.Header()["Content-Type"] = nil // or the server guesses one
+			}
+			if response.ContentLength > bulkSize {
+				proxy.BufferPool = bulkBuffers{}
 			}
 			body.answerBegins(response.StatusCode)
 			return nil
