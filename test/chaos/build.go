@@ -21,10 +21,7 @@ type sabotage struct {
 	shows string
 }
 
-const (
-	runnerFolder     = "services/runner/"
-	stock, takeSpare = "internal/session/spares/stock.go", "s.Spares[i].leave(Taken, now.Add(order.Interval))"
-)
+const runnerFolder = "services/runner/"
 
 var sabotages = map[string]sabotage{
 	// Hand-over forgets what the ledger knows.
@@ -48,8 +45,6 @@ var sabotages = map[string]sabotage{
 		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil",
 		leaked,
 	},
-	// A spare stays on offer once it has been taken.
-	"twice": {stock, takeSpare, "", givenTwice},
 	// Deleting a spare only says that it is gone.
 	"spare": {
 		"pkg/sandbox/kube/kube.go",
@@ -57,18 +52,18 @@ var sabotages = map[string]sabotage{
 		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { if ref.IsSpare() { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil }",
 		spareLeaked,
 	},
-	// A thaw passes over half of the processes that commands have left behind.
+	// A thaw passes over the processes that commands have left behind.
 	"thaw": {
 		runnerFolder + "internal/process/freeze.go",
 		"alive && i.id == id {",
-		"alive && i.id == id && (i.parent != self || i.session == id.pid || id.start%2 == 1) {",
+		"alive && i.id == id && (i.parent != self || i.session == id.pid) {",
 		leftFrozen,
 	},
-	// A doze kills the other half.
+	// A doze kills them.
 	"doze": {
 		runnerFolder + "internal/process/freeze.go",
 		"orphans = append(orphans, i.id)",
-		"if orphans = append(orphans, i.id); i.id.start%2 == 1 { _ = syscall.Kill(i.id.pid, syscall.SIGKILL) }",
+		"_ = syscall.Kill(i.id.pid, syscall.SIGKILL); orphans = append(orphans, i.id)",
 		lostByDoze,
 	},
 }

@@ -14,6 +14,8 @@ var plant = flag.Bool("plant", false, "run the simulation on each sabotaged buil
 
 const inbox, record = "internal/session/inbox/", "internal/session/record/"
 
+const stock, takeSpare = "internal/session/spares/stock.go", "s.Spares[i].leave(Taken, now.Add(order.Interval))"
+
 // coreSabotages are for the simulation, and each shows as a broken promise of that.
 var coreSabotages = map[string]sabotage{
 	// An event has an hour's grace after its expirytime.

@@ -51,7 +51,7 @@ func (m marks) readCluster(k *bare, sandbox string) {
 func (m marks) readWorkflow(r *rig, of *client.Session) {
 	id, tasks := ring.WorkflowID(of.Address()), map[int64]string{}
 	// A task's start enters the history only when it ends.
-	described, err := r.TemporalClient.DescribeWorkflowExecution(r.Context(), id, "")
+	described, err := r.TemporalClient.DescribeWorkflow(r.Context(), id, "")
 	require.NoError(r, err)
 	for _, e := range r.History(r.B, id, "").Events {
 		at := e.GetEventTime().AsTime()
@@ -69,7 +69,7 @@ func (m marks) readWorkflow(r *rig, of *client.Session) {
 			m.note(tasks[e.GetActivityTaskCompletedEventAttributes().GetScheduledEventId()]+" ends", at)
 		}
 	}
-	for _, task := range described.GetPendingActivities() {
+	for _, task := range described.RawResponse.GetPendingActivities() {
 		m.note(task.GetActivityType().GetName()+" starts", task.GetLastStartedTime().AsTime())
 	}
 }
