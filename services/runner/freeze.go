@@ -43,9 +43,9 @@ func releaseMemory() {
 	debug.FreeOSMemory()
 }
 
-// noteCaller keeps a frozen runner, to which no worker attaches, from counting as abandoned.
+// noteCaller keeps a frozen runner or a spare's, to which no worker attaches, from counting as abandoned.
 func (r *runner) noteCaller() {
-	if r.processes.Frozen() {
+	if r.processes.Frozen() || r.latestHello().Owner == "" {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.lastSeen = time.Now()

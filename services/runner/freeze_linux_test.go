@@ -209,21 +209,29 @@ func TestAKilledRunnerLeavesNothingFrozenAfterTheSweep(t *testing.T) {
 	requireDead(t, pids[1:])
 }
 
-func TestAFrozenRunnerIsAbandonedOnlyOnceNobodyCalls(t *testing.T) {
+func TestASpareOrFrozenRunnerIsAbandonedOnlyOnceNobodyCalls(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
 	const after = 3 * time.Second
+	keepCalling := func() {
+		for began := time.Now(); time.Since(began) < 2*after+time.Second; time.Sleep(after / 30) {
+			conn, err := net.Dial("unix", filepath.Join(s.dir, "sock"))
+			require.NoError(t, err)
+			require.NoError(t, conn.Close())
+		}
+	}
 	s.flags = []string{"--abandon-after", after.String()}
 	s.serve()
+	require.Eventually(t, func() bool {
+		conn, err := net.Dial("unix", filepath.Join(s.dir, "sock"))
+		return err == nil && conn.Close() == nil
+	}, time.Minute, 10*time.Millisecond)
+	keepCalling()
 	s.attach()
 	s.sh("sleep 100 & echo $! > pids")
 	s.freeze()
 	require.NoError(t, s.Close())
-	for began := time.Now(); time.Since(began) < 2*after+time.Second; time.Sleep(after / 30) {
-		conn, err := net.Dial("unix", filepath.Join(s.dir, "sock"))
-		require.NoError(t, err)
-		require.NoError(t, conn.Close())
-	}
+	keepCalling()
 	require.NoError(t, s.awaitExit())
 	requireDead(t, s.pids(1))
 }

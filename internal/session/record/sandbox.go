@@ -68,13 +68,17 @@ func (r *Record) Ref(address events.Address) sandbox.Ref {
 
 // Created takes note of the provider's answer to a [Create].
 func (e *Editor) Created(status sandbox.Status) {
+	older := func(t time.Time) bool { return !status.Created.IsZero() && status.Created.Before(t.Add(-clockSkew)) }
+	lost := older(e.OpenedAt)
 	if status.Ref.Spare != "" {
+		// A record names its spare before the mark, which comes as the session begins to start.
+		lost = lost || e.Spare != status.Ref.Spare || older(e.ChangedAt)
 		// Its pod may still have a spare's labels.
 		e.Spare = status.Ref.Spare
 		e.SetAmended(true)
 	}
-	if !status.Created.IsZero() && status.Created.Before(e.OpenedAt.Add(-clockSkew)) {
-		// Its record was lost, and its files must not be discarded as those of an unused sandbox.
+	if lost {
+		// Its record was lost or restored, and its files must not be discarded as those of an unused sandbox.
 		e.Workspace, e.unsaved = status.UID, true
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -134,8 +135,10 @@ func (s *Stock) index(ref sandbox.Ref) int {
 
 // Serves reports whether a session may have a spare of an order. What goes into a claim as it is
 // made cannot be added later, and a session keeps the namespace and container that it opened with.
+// One that has had any state since it opened may have a sandbox already, even if it has never used it.
 func (o Order) Serves(r *record.Record) bool {
-	return o.Count > 0 && r.Workspace == "" && r.Spare == "" && !r.Unfit && !r.OnDemand && len(r.ContainerEnv)+len(r.Volumes) == 0 &&
+	justOpened := r.Change.State == "" || r.Change.State == events.StateClosed
+	return o.Count > 0 && justOpened && r.Spare == "" && !r.Unfit && len(r.ContainerEnv)+len(r.Volumes) == 0 &&
 		r.Namespace == o.Profile.Namespace && r.Container == o.Profile.Container
 }
 

@@ -53,7 +53,7 @@ type Keeper struct {
 
 // New returns a keeper, which must be run.
 func New(config Config) *Keeper {
-	return &Keeper{Config: config, due: workqueue.TypedNewDelayingQueue[spares.Key]()}
+	return &Keeper{Config: config, due: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[spares.Key]{})}
 }
 
 // Took says that a session of this worker has taken a spare. Should the worker die, the others see
