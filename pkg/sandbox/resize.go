@@ -18,7 +18,8 @@ type Resizer interface {
 	// asked for: the node grants them once it can, and a repeated call tells whether it has.
 	Restore(ctx context.Context, ref Ref, podUID string, fence uint64) error
 	// Resize gives the pod and its successors another full size, and waits until that is in force.
-	// After [ErrNoRoom] or [ErrNoResize] they have the size that they had.
+	// After [ErrNoRoom] or [ErrNoResize] they have the size that they had. With no podUID it sets
+	// only the size of later pods, which no node has then granted.
 	Resize(ctx context.Context, ref Ref, podUID string, fence uint64, size Size) error
 }
 

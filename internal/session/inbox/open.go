@@ -56,6 +56,9 @@ func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
 		r.ContainerEnv, r.Volumes, r.Unfit = request.ContainerEnv, request.Volumes, true
 		r.SaveLater()
 	}
+	if failed {
+		in.resizeNextPod(request.Resources)
+	}
 	// Its answer says that the session can be used, so it waits for a sandbox.
 	if (in.runner != nil || r.Workspace != "" && !failed) && in.resized(c, request.Resources) {
 		in.applySettings(request)

@@ -42,6 +42,19 @@ func judgeResources(asked *events.Resources, profile catalog.Profile) *events.Re
 	)
 }
 
+func overlaid(have, asked events.Resources) events.Resources {
+	return events.Resources{CPU: cmp.Or(asked.CPU, have.CPU), Memory: cmp.Or(asked.Memory, have.Memory)}
+}
+
+// resizeNextPod has the next pod of a session that has failed made at another size. Its own may be
+// why it gets no pod, and so none to resize.
+func (in *Inbox) resizeNextPod(asked *events.Resources) {
+	if r := in.record; asked != nil && r.Resources != (events.Resources{}) && r.Resources != overlaid(r.Resources, *asked) {
+		r.Resources, r.Resizing = overlaid(r.Resources, *asked), true
+		r.SaveLater()
+	}
+}
+
 // resized reports whether the sandbox has what a session.open asks for. If not, the event has been
 // rejected, or holds the queue until there is a pod to resize: no later work runs on a guess.
 func (in *Inbox) resized(c *candidate, asked *events.Resources) bool {
@@ -49,7 +62,7 @@ func (in *Inbox) resized(c *candidate, asked *events.Resources) bool {
 		return true
 	}
 	r := in.record
-	wanted := events.Resources{CPU: cmp.Or(asked.CPU, r.Resources.CPU), Memory: cmp.Or(asked.Memory, r.Resources.Memory)}
+	wanted := overlaid(r.Resources, *asked)
 	switch {
 	case !r.Resizing && wanted.MilliCPU() == r.Resources.MilliCPU() && wanted.MemoryBytes() == r.Resources.MemoryBytes():
 		return true

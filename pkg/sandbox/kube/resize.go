@@ -53,7 +53,7 @@ func (p *Provider) Restore(ctx context.Context, ref sandbox.Ref, podUID string, 
 	changes, err := r.ask(ctx, unchanged)
 	switch refused := errors.Is(err, sandbox.ErrNoResize); {
 	case err == nil:
-		err = r.await(ctx)
+		err = r.await(ctx, changes)
 	case refused && changes:
 		// It stays shrunk, which only another pod can cure.
 		return fmt.Errorf("%w: %s", sandbox.ErrNeverRoom, err.Error())
@@ -67,11 +67,14 @@ func (p *Provider) Restore(ctx context.Context, ref sandbox.Ref, podUID string, 
 // because a pod that no node can take would keep the session from its workspace.
 func (p *Provider) Resize(ctx context.Context, ref sandbox.Ref, podUID string, fence uint64, size sandbox.Size) error {
 	r := resizing{p, ref, types.UID(podUID), fence}
-	_, err := r.ask(ctx, func(full sizes, pod *corev1.Pod) (sizes, error) { return full.with(pod, size) })
+	if podUID == "" {
+		return r.prescribe(ctx, size)
+	}
+	changes, err := r.ask(ctx, func(full sizes, pod *corev1.Pod) (sizes, error) { return full.with(pod, size) })
 	if err != nil {
 		return err
 	}
-	if err = r.await(ctx); err == nil {
+	if err = r.await(ctx, changes); err == nil {
 		err = r.keep(ctx, size.Container)
 	}
 	if err != nil {
@@ -169,12 +172,12 @@ func (r resizing) note(ctx context.Context, box *sandboxapi.Sandbox, note sizeNo
 }
 
 // await returns the node's answer.
-func (r resizing) await(ctx context.Context) error {
+func (r resizing) await(ctx context.Context, changed bool) error {
 	wait, cancel := context.WithTimeout(ctx, nodePatience)
 	defer cancel()
 	for range retry.Tries(wait, retry.Doubling(100*time.Millisecond, 500*time.Millisecond)) {
 		_, pod, err := r.read(ctx)
-		if err != nil {
+		if err != nil || !changed && !reportsSizes(pod) {
 			return err
 		}
 		if granted, err := nodesAnswer(pod); granted || err != nil {
@@ -192,9 +195,31 @@ func (r resizing) keep(ctx context.Context, container string) error {
 			return err
 		}
 		full := sizesOf(pod)
-		i := slices.IndexFunc(box.Spec.PodTemplate.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
-		return r.note(ctx, box, sizeNote{Pod: pod.UID, Full: full}, set(fmt.Sprintf("/spec/podTemplate/spec/containers/%d/resources", i), full[container]))
+		return r.note(ctx, box, sizeNote{Pod: pod.UID, Full: full}, full.forLaterPods(box, container))
 	})
+}
+
+// prescribe gives later pods a size, and leaves alone any that there is.
+func (r resizing) prescribe(ctx context.Context, size sandbox.Size) error {
+	return whileRaced(func() error {
+		v, err := r.provider.read(ctx, r.ref)
+		if err != nil || v.sandbox == nil || v.deleting() {
+			return err
+		}
+		next := &corev1.Pod{Spec: v.object.Spec.PodTemplate.Spec}
+		wanted, err := sizesOf(next).with(next, size)
+		if err = cmp.Or(v.sandbox.admits(r.fence), err); err != nil {
+			return err
+		}
+		edits := []edit{wanted.forLaterPods(v.object, size.Container), set("/metadata/annotations", fenced(v.object, r.fence))}
+		_, err = r.provider.patchSandbox(ctx, v.object, edits)
+		return ruledOut(err)
+	})
+}
+
+func (s sizes) forLaterPods(box *sandboxapi.Sandbox, container string) edit {
+	i := slices.IndexFunc(box.Spec.PodTemplate.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
+	return set(fmt.Sprintf("/spec/podTemplate/spec/containers/%d/resources", i), s[container])
 }
 
 func resizeFailed(pod string, err error) error {

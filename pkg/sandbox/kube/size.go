@@ -124,6 +124,11 @@ func sameSize(a, b corev1.ResourceRequirements) bool {
 	return true
 }
 
+// reportsSizes is false on a node that cannot resize, and so will never answer.
+func reportsSizes(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Resources != nil })
+}
+
 // nodesAnswer says whether the node has given a pod the size in its spec, or else why it will not.
 func nodesAnswer(pod *corev1.Pod) (granted bool, refusal error) {
 	// Before Kubernetes 1.34, a status does not say which generation it is of.

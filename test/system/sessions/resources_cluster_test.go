@@ -6,6 +6,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -35,4 +38,25 @@ func TestASessionHasItsOwnResourcesInEveryPod(t *testing.T) {
 	require.Equal(t, "805306368\n", p.Run("kill -0 $(cat pid) && { "+limit+"; }"))
 	p.OK(p.Send(&events.SessionSuspend{}))
 	require.Equal(t, "805306368\n", p.Run(limit))
+}
+
+func TestASessionThatIsTooLargeToWakeCanAskForLess(t *testing.T) {
+	t.Parallel()
+	ns := harness.NewNamespace(t)
+	p := addPoolTenant(t, ns, "{startTimeout: 15s, limits: {resources: {memory: 2Gi}}, pool: "+ns.NewPool(0)+"}").session()
+	p.OK(p.Send(&events.SessionOpen{Resources: &events.Resources{Memory: "2Gi"}}))
+	p.Run("echo kept > f")
+	p.OK(p.Send(&events.SessionSuspend{}))
+	_, err := ns.Core.ResourceQuotas(ns.Name).Create(t.Context(), &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "tight"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceLimitsMemory: resource.MustParse("1Gi")}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	p.Await("the quota to count", func() bool {
+		quota, err := ns.Core.ResourceQuotas(ns.Name).Get(t.Context(), "tight", metav1.GetOptions{})
+		return err == nil && len(quota.Status.Hard) > 0
+	})
+	p.requireResult(p.Exec("true"), events.OutcomeRejected, events.ReasonStartFailed)
+	p.OK(p.Send(&events.SessionOpen{Resources: &events.Resources{Memory: "256Mi"}}))
+	require.Equal(t, "kept\n", p.Run("cat f"))
 }

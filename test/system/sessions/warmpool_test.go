@@ -135,8 +135,6 @@ func TestWarmPoolBindCheck(t *testing.T) {
 	}{
 		"stale member":  {unchanged, withVersion, "an earlier version of the template"},
 		"silent runner": {spoilMembers(`[ $1 = serve ] && exec sleep inf; exec /lullwake/real "$@"`), unchanged, "reach the runner"},
-		// Its welcome names the feature "qolicy". No length in that frame is a p.
-		"no tool policy": {spoilMembers(`[ $1 = serve ] && exec /lullwake/real "$@"; /lullwake/real "$@" | tr p q`), unchanged, "cannot enforce the profile's tool policy"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -31,7 +31,8 @@ spec:
     metadata:
       annotations:
         kubectl.kubernetes.io/default-container: sandbox
-        # The sandbox's /etc/passwd and /etc/group. Keep them in step with runAsUser and runAsGroup.
+        # The sandbox's /etc/passwd and /etc/group. For another runAsUser or runAsGroup, add a line.
+        # Remove none: unlike the rest of the pod, these also reach the sandboxes that exist.
         lullwake.dev/passwd: |
           root:x:0:0::/:/bin/sh
           nobody:x:65534:65534::/:/bin/sh

@@ -97,7 +97,7 @@ func (s *Sandbox) call(ctx context.Context) (sandbox.Status, error) {
 	case record.Create:
 		return s.create(ctx)
 	case record.Resume:
-		return provided(s.Provider.Resume(ctx, s.ref(), task.Fence))
+		return s.resume(ctx)
 	case record.Shrink:
 		return s.shrink(ctx)
 	case record.Suspend:

@@ -19,8 +19,7 @@ func (s *Sandbox) Resize(ctx context.Context, resources events.Resources) (*even
 	defer s.resizing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
-	size := sandbox.Size{Container: s.hold.Container, MilliCPU: resources.MilliCPU(), Memory: resources.MemoryBytes()}
-	switch err := resizer.Resize(ctx, s.ref(), s.hold.Pod, s.hold.Task.Fence, size); {
+	switch err := resizer.Resize(ctx, s.ref(), s.hold.Pod, s.hold.Task.Fence, s.sizeOf(resources)); {
 	case errors.Is(err, sandbox.ErrNoRoom):
 		return &events.Refusal{Reason: events.ReasonNoRoom, Message: err.Error()}, nil
 	case errors.Is(err, sandbox.ErrNoResize):
@@ -28,4 +27,19 @@ func (s *Sandbox) Resize(ctx context.Context, resources events.Resources) (*even
 	default:
 		return nil, hold.OfSandbox(err)
 	}
+}
+
+func (s *Sandbox) sizeOf(resources events.Resources) sandbox.Size {
+	return sandbox.Size{Container: s.hold.Container, MilliCPU: resources.MilliCPU(), Memory: resources.MemoryBytes()}
+}
+
+// resume asks for a pod, which is to have the record's resources if the sandbox may have others.
+func (s *Sandbox) resume(ctx context.Context) (sandbox.Status, error) {
+	h := s.hold
+	if resizer, resizes := s.Provider.(sandbox.Resizer); resizes && h.Resizing && h.Resources != (events.Resources{}) {
+		if err := resizer.Resize(ctx, s.ref(), "", h.Task.Fence, s.sizeOf(h.Resources)); err != nil && !errors.Is(err, sandbox.ErrNoResize) {
+			return sandbox.Status{}, hold.OfSandbox(err)
+		}
+	}
+	return provided(s.Provider.Resume(ctx, s.ref(), h.Task.Fence))
 }
