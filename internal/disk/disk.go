@@ -21,13 +21,16 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 func Fill(ctx context.Context, f *os.File, content io.Reader) (total int64, err error) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	for ctx.Err() == nil {
+	for begun := int64(0); ctx.Err() == nil; {
 		// Hiding ReadFrom keeps the copy to this buffer.
-		n, err := io.CopyBuffer(struct{ io.Writer }{f}, io.LimitReader(content, stride), buffer[:])
-		if total += n; err != nil || n < stride {
+		n, err := io.CopyBuffer(struct{ io.Writer }{f}, io.LimitReader(content, bufferSize), buffer[:])
+		if total += n; err != nil || n < bufferSize {
 			return total, err
 		}
-		beginSync(f, total-n, n)
+		if total-begun >= stride {
+			beginSync(f, begun, total-begun)
+			begun = total
+		}
 	}
 	return total, ctx.Err()
 }
