@@ -5,6 +5,7 @@ package load
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"strings"
@@ -161,9 +162,9 @@ func TestATenantsFloodIsItsOwn(t *testing.T) {
 		reader.Run("head -c 20000000 /dev/zero > large")
 		read := reader.Result(reader.Send(&events.FileRead{Path: "large"}))
 		require.Equal(t, "object_store", read.Reason)
-		err := c.Session("s").WriteFile(ctx, events.FileWrite{Path: "f"}, io.LimitReader(zeros{}, 2*disk))
+		err := c.Session("s").WriteFile(ctx, events.FileWrite{Path: "f"}, io.LimitReader(rand.Reader, 2*disk))
 		require.ErrorContains(t, err, "storage budget")
-		require.NoError(t, c.Session("s").WriteFile(ctx, events.FileWrite{Path: "f"}, io.LimitReader(zeros{}, 2<<20)))
+		require.NoError(t, c.Session("s").WriteFile(ctx, events.FileWrite{Path: "f"}, io.LimitReader(rand.Reader, 2<<20)))
 
 		for err = nil; err == nil; {
 			_, err = jetstreamOf(t, conn).Publish(ctx, "$O.LULLWAKE_OBJ_reader.C.raw", make([]byte, 256<<10))
@@ -171,13 +172,6 @@ func TestATenantsFloodIsItsOwn(t *testing.T) {
 		require.ErrorContains(t, err, "maximum bytes exceeded")
 		unharmed(t)
 	})
-}
-
-type zeros struct{}
-
-func (zeros) Read(p []byte) (int, error) {
-	clear(p)
-	return len(p), nil
 }
 
 func jetstreamOf(t *testing.T, conn *nats.Conn) jetstream.JetStream {
