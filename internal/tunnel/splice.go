@@ -48,9 +48,10 @@ func pump(to, from End) <-chan struct{} {
 		defer close(done)
 		var room gulp
 		defer room.fit(0)
-		for n, err := 0, error(nil); ; {
-			buffer := room.fit(n)
-			n, err = from.Read(buffer)
+		for last := 0; ; {
+			buffer := room.fit(last)
+			n, err := from.Read(buffer)
+			last = n
 			if n > 0 {
 				// An end that takes no more may still have an answer waiting to be read.
 				if _, err := to.Write(buffer[:n]); err != nil {

@@ -88,7 +88,8 @@ func (w *Workspace) handsDownAlike(dir string) bool {
 // unpack takes the archive's tree from upload, if that has one.
 func (w *Workspace) unpack(ctx context.Context, path string, content *io.SectionReader, upload *Upload, limit int64) (*wire.FileOutcome, error) {
 	if w.isVacant(path) && w.handsDownAlike(filepath.Dir(path)) {
-		t, err := upload.treeWithin(limit), error(nil)
+		var err error
+		t := upload.treeWithin(limit)
 		if t == nil {
 			if t, err = w.stageTree(ctx, io.NewSectionReader(content, 0, content.Size()), limit); err != nil {
 				return nil, err
