@@ -12,8 +12,9 @@ const outputPanel = byId("output-panel");
 /** @type {WeakMap<Element, string>} The unescaped text that an element shows. */
 const printed = new WeakMap();
 
-// Only scrolling ends this. A notice that takes room from the panel does not.
+// Only scrolling back from followedTo ends this. A notice that takes room from the panel does not.
 let following = true;
+let followedTo = 0;
 
 /**
  * @param {Journal} journal
@@ -30,7 +31,9 @@ export function showHistory(journal, tab) {
   following ||= chosen === "events";
   if (chosen === "events") return showEvents(journal);
   showOutput(journal);
-  if (following) outputPanel.scrollTop = outputPanel.scrollHeight;
+  if (!following) return;
+  outputPanel.scrollTop = outputPanel.scrollHeight;
+  followedTo = outputPanel.scrollTop;
 }
 
 /** @param {Journal} journal */
@@ -91,7 +94,10 @@ function note(loaded, shown, cut, what) {
 }
 
 outputPanel.addEventListener("scroll", () => {
+  // The page's own scrolling is announced a frame late, when the end may have moved on.
+  if (following && outputPanel.scrollTop >= followedTo) return;
   following = outputPanel.scrollHeight - outputPanel.scrollTop - outputPanel.clientHeight < 24;
+  followedTo = outputPanel.scrollTop;
 }, { passive: true });
 byId("events-tab").addEventListener("click", () => go({ tab: "" }));
 byId("output-tab").addEventListener("click", () => go({ tab: "output" }));
