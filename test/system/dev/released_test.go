@@ -3,6 +3,8 @@
 package dev
 
 import (
+	"bytes"
+	"crypto/rand"
 	"io"
 	"strings"
 	"testing"
@@ -44,13 +46,15 @@ func TestAFolderOfTheFirstReleaseOpensWhole(t *testing.T) {
 	f := newFolder(t)
 	labels, hundredHours := map[string]string{"team": "a b", "x/y": "<z>"}, events.Duration(100*time.Hour)
 	once := &events.Exec{Command: events.Command{Line: `echo x >> count; seq 20000; printf '\377\0' >&2; exit 3`}}
-	large := strings.Repeat("0123456789abcdef", 1<<17)
+	// This release's client would compress anything else, which that release's worker cannot read.
+	large := make([]byte, 2<<20)
+	_, _ = rand.Read(large) // it never fails
 
 	old := f.asReleased().start()
 	work := old.session("work")
 	work.OK(work.Send(&events.SessionOpen{Env: map[string]string{"GREETING": "hello <&>"}, Labels: labels}))
 	work.Run(`mkdir -p a/b && printf 'one\r\n' > a/b/text && chmod 751 a/b/text && ln -s a/b/text link && echo home > "$HOME/rc"`)
-	require.NoError(t, old.client().Session("work").WriteFile(t.Context(), events.FileWrite{Path: "large"}, strings.NewReader(large)))
+	require.NoError(t, old.client().Session("work").WriteFile(t.Context(), events.FileWrite{Path: "large"}, bytes.NewReader(large)))
 	work.SendAs("once", once, nil)
 	result := work.Result("once")
 	work.SendAs("alarm", &events.SessionWake{Name: "tomorrow", After: new(events.Duration(24 * time.Hour))}, nil)
@@ -113,7 +117,7 @@ func TestAFolderOfTheFirstReleaseOpensWhole(t *testing.T) {
 	defer file.Close()
 	read, err := io.ReadAll(file)
 	require.NoError(t, err)
-	assert.True(t, large == string(read), "the large file has changed")
+	assert.True(t, bytes.Equal(large, read), "the large file has changed")
 	work.OK(work.Send(&events.Cancel{ID: "alarm", Source: harness.Source}))
 	assert.Empty(t, dev.status("work").Alarms)
 
