@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
@@ -191,6 +192,7 @@ func (s *stream) follow() (stillOpen bool) {
 		}
 		if len(s.pending) == cap(s.pending) && len(s.pending) < s.itemSize {
 			// Only a command that writes in bulk takes this much memory.
+			defer cores.UseAll()()
 			s.pending = append(make([]byte, 0, s.itemSize), s.pending...)
 		}
 		ready := wholeCharacters(s.pending)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 	"github.com/lullwake/lullwake/services/runner/internal/sink"
@@ -121,6 +122,7 @@ func notStarted(ctx context.Context, err error) wire.Outcome {
 }
 
 func (r *runner) launch(key string, e *wire.Exec, upload *files.Upload) (*launched, error) {
+	cores.UseOne()
 	own := *e
 	own.Env = overlay(map[string]string{sink.Variable: r.sink.URL(key)}, e.Env)
 	c, err := r.prepare(own)

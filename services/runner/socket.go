@@ -14,6 +14,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/direct"
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/tunnel"
 )
 
@@ -55,6 +56,7 @@ func (r *runner) acceptAll(listener net.Listener, connections *sync.WaitGroup) {
 			start, err := r.readMagic(conn)
 			if string(start) == tunnel.Magic {
 				<-open // The tunnel server has a limit of its own.
+				defer cores.UseAll()()
 				r.log.Debug().AnErr("cause", r.tunnels.Serve(conn)).Msg("a connection for tunnels ended")
 				return
 			}

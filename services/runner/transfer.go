@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 )
 
@@ -33,6 +34,7 @@ func (a *attachment) Stage(ctx context.Context, content io.Reader, expected *wir
 	if a.setup.Policy.Restricts() {
 		expected = nil // An archive is judged before any of it is unpacked.
 	}
+	defer cores.UseAll()()
 	u, sum, err := a.files.Stage(ctx, content, expected)
 	if err != nil {
 		return files.Explain(err, "cannot store the content")
@@ -92,5 +94,6 @@ func (a *attachment) Download(ctx context.Context, key string, w io.Writer) erro
 	if err != nil {
 		return err
 	}
+	defer cores.UseAll()()
 	return d.Send(ctx, w)
 }

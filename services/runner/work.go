@@ -10,6 +10,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
 )
@@ -74,6 +75,7 @@ func (r *runner) withTimeout(ctx context.Context, timeout time.Duration) (contex
 }
 
 func (a *attachment) runFile(ctx context.Context, f *wire.File, upload *files.Upload) (wire.Outcome, *files.Download) {
+	defer cores.UseAll()()
 	file, download, err := a.files.Do(ctx, *f, upload)
 	switch {
 	case err == nil:
