@@ -18,6 +18,8 @@ import (
 const (
 	floorInterval = time.Second
 	maxPatience   = 2500 * time.Millisecond
+	// lookTimeout outlasts a busy NATS, whose slow answers would otherwise all become load on Temporal.
+	lookTimeout = 500 * time.Millisecond
 	// traceParentSize is that of the only version there is, and maxTraceState what W3C asks to be passed on.
 	traceParentSize = 55
 	maxTraceState   = 512
@@ -62,7 +64,7 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 // the stream, and needs a doorbell only if its workflow is gone.
 func whileAwake(streams *store.Store, ackWait time.Duration) patienceFunc {
 	return func(ctx context.Context, address events.Address) (time.Duration, record.Cursor) {
-		ctx, cancel := context.WithTimeout(ctx, burstGap)
+		ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 		defer cancel()
 		r, err := streams.Record(ctx, address)
 		if err != nil || !r.Change.State.TakesWork() {

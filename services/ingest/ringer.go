@@ -24,6 +24,9 @@ import (
 const (
 	// burstGap is the least time between two doorbells of a session. A sleeper's first rings at once.
 	burstGap = 100 * time.Millisecond
+	// maxTrust is the longest that one look at a busy session serves for its later events. It is less
+	// than a session must be idle to be evicted.
+	maxTrust = 500 * time.Millisecond
 	// maxRinging bounds the calls to Temporal in flight.
 	maxRinging  = 64
 	ringTimeout = 5 * time.Second
@@ -70,8 +73,11 @@ type burst struct {
 	lane        *lane
 	// news says that one has come since the last look.
 	news bool
-	// patience is what the last look found. Only the session's goroutine uses it.
-	patience time.Duration
+
+	// Only the session's goroutine uses the rest. patience is what the last look found. That look
+	// was at lookedAt, and the first since the last doorbell at busySince.
+	patience            time.Duration
+	lookedAt, busySince time.Time
 }
 
 // delivery is what is kept of an event until it is acknowledged.
@@ -138,7 +144,7 @@ func (r *ringer) serve(address events.Address, b *burst) {
 			if err == nil {
 				r.settle(address, b, sequences)
 				gaps.Reset()
-				gap = burstGap
+				gap, b.busySince = burstGap, time.Time{}
 			} else {
 				if gap == burstGap && r.ctx.Err() == nil {
 					zerolog.Ctx(r.ctx).Warn().Ctx(telemetry.Within(r.ctx, traceParent, "")).Err(err).
@@ -157,16 +163,18 @@ func (r *ringer) serve(address events.Address, b *burst) {
 // found by the read that follows every change of state.
 func (r *ringer) mayWait(address events.Address, b *burst, sequences []uint64) bool {
 	r.mu.Lock()
-	news, stops := b.news, false
+	look, stops := b.news && (!b.trusted() || b.overdue()), false
 	for _, d := range b.deliveries {
 		stops = stops || d.stops
 	}
-	b.news = false
+	b.news = b.news && !look
 	r.mu.Unlock()
 	if r.log.Control || stops {
 		return false
 	}
-	if news {
+	if look {
+		b.lookedAt = time.Now()
+		b.busySince = cmp.Or(b.busySince, b.lookedAt)
 		var taken record.Cursor
 		if b.patience, taken = r.patience(r.ctx, address); taken.Log == r.log.ID {
 			// So a session that keeps up costs Temporal nothing until it pauses. The last event is
@@ -177,12 +185,23 @@ func (r *ringer) mayWait(address events.Address, b *burst, sequences []uint64) b
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return !b.overdue()
+}
+
+// trusted reports whether the last look still serves. The longer a session has been busy, the less
+// often it is looked at.
+func (b *burst) trusted() bool {
+	return !b.busySince.IsZero() && time.Since(b.lookedAt) < min(b.lookedAt.Sub(b.busySince)/2, maxTrust)
+}
+
+// overdue reports whether an event has used up the session's patience.
+func (b *burst) overdue() bool {
 	for _, d := range b.deliveries {
 		if time.Since(d.cameAt) >= b.patience {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // pending lists the burst's sequences, and forgets the session if there are none.

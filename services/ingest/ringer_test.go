@@ -25,6 +25,7 @@ type fakeTemporal struct {
 	down     map[string]bool
 	awake    map[string]bool
 	taken    record.Cursor
+	looks    int
 	bells    []signals.Doorbell
 	verdicts map[string]bool
 }
@@ -42,7 +43,7 @@ func (f *fakeTemporal) ring(_ context.Context, address events.Address, bell sign
 func (f *fakeTemporal) patience(_ context.Context, address events.Address) (time.Duration, record.Cursor) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.awake[address.Session] {
+	if f.looks++; f.awake[address.Session] {
 		return maxPatience, f.taken
 	}
 	return 0, record.Cursor{}
@@ -172,6 +173,29 @@ func TestADoorbellIsNotHeldBackFromASleeperOrAStop(t *testing.T) {
 		r.add(events.Address{Tenant: "t", Session: "stopping"}, 4, delivery{receipt: "4", stops: true})
 		pass(burstGap)
 		require.ElementsMatch(t, []signals.Doorbell{{First: 1}, {First: 2}}, f.bells)
+	})
+}
+
+func TestABusySessionIsLookedAtSeldomYetFoundAsleep(t *testing.T) {
+	withRinger(t, func(t *testing.T, f *fakeTemporal, _ *ringer, arrive func(string, uint64)) {
+		f.awake["s"] = true
+		for sequence := uint64(1); sequence <= 200; sequence++ {
+			f.mu.Lock()
+			// The record is saved every two seconds.
+			f.taken = record.Cursor{Log: "log", Sequence: (sequence - 1) / 20 * 20}
+			f.mu.Unlock()
+			arrive("s", sequence)
+			pass(burstGap)
+		}
+		f.mu.Lock()
+		looks, bells := f.looks, len(f.bells)
+		f.awake["s"] = false
+		f.mu.Unlock()
+		require.Less(t, looks, 50)
+		require.Zero(t, bells)
+		arrive("s", 201)
+		pass(maxTrust)
+		require.Len(t, f.acknowledged(), 201)
 	})
 }
 
