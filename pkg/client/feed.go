@@ -3,6 +3,7 @@ package client
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -17,10 +18,16 @@ const (
 	inboxBytes = 4 << 20
 )
 
+// feedLinger keeps a subscription for work that follows at once. To end one and make another
+// costs the server a search of its whole cache of subjects each time.
+const feedLinger = 100 * time.Millisecond
+
 // A feed is the one subscription that all of a client's readers of a session share.
 type feed struct {
 	subscription *nats.Subscription
-	inboxes      map[api.Work][]*inbox // guarded by Client.mu
+	// inboxes and unused, which ends the feed if it still has none, are guarded by Client.mu.
+	inboxes map[api.Work][]*inbox
+	unused  *time.Timer
 }
 
 // An inbox holds the live answers to one piece of work. Filling it never blocks.
@@ -54,6 +61,9 @@ func (c *Client) listen(address events.Address, work api.Work) (*inbox, error) {
 		}
 		c.feeds[address.Session] = f
 	}
+	if f.unused != nil {
+		f.unused.Stop()
+	}
 	in := &inbox{ready: make(await.Flag, 1)}
 	f.inboxes[work] = append(f.inboxes[work], in)
 	return in, nil
@@ -68,7 +78,15 @@ func (c *Client) stopListening(address events.Address, work api.Work, in *inbox)
 		delete(f.inboxes, work)
 	}
 	if len(f.inboxes) == 0 {
-		delete(c.feeds, address.Session)
+		f.unused = time.AfterFunc(feedLinger, func() { c.endUnused(address.Session, f) })
+	}
+}
+
+func (c *Client) endUnused(session string, f *feed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(f.inboxes) == 0 && c.feeds[session] == f {
+		delete(c.feeds, session)
 		_ = f.subscription.Unsubscribe() // It fails only if the connection has closed.
 	}
 }

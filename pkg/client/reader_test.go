@@ -49,7 +49,13 @@ func TestLiveOutputNeedsNoIngestAndDropsRepeats(t *testing.T) {
 	assert.Equal(t, []byte{0xff, 0}, stderr.Bytes())
 	assert.Equal(t, 3, *result.ExitCode)
 	assert.Equal(t, cause, events.CauseOf(result.Event))
-	assert.Empty(t, r.client.feeds)
+	assert.Eventually(t, r.hasNoFeed, time.Minute, time.Millisecond)
+}
+
+func (r *rig) hasNoFeed() bool {
+	r.client.mu.Lock()
+	defer r.client.mu.Unlock()
+	return len(r.client.feeds) == 0
 }
 
 func TestAnswersToOtherEventsAndAttemptsAreIgnored(t *testing.T) {

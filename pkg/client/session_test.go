@@ -92,7 +92,7 @@ func TestAnEventOverTheServersOrTheStreamsLimitIsTooLarge(t *testing.T) {
 	}
 	assert.ErrorIs(t, sendSized(r.nc.MaxPayload()), ErrTooLarge)
 	assert.ErrorIs(t, sendSized(r.nc.MaxPayload()-1<<10), ErrTooLarge)
-	assert.Empty(t, r.client.feeds, "a failed send keeps no subscription")
+	assert.Eventually(t, r.hasNoFeed, time.Minute, time.Millisecond, "a failed send keeps no subscription")
 	assert.NoError(t, sendSized(r.client.MaxEventSize()))
 }
 
