@@ -34,7 +34,9 @@ type runner struct {
 	// worked is for how long the session has been busy since it was last quiet, up to busySince.
 	worked    time.Duration
 	busySince time.Time
-	nudge     *signals.Nudge
+	// checkpointDue says that a poll has left its checkpoint for the end of the work.
+	checkpointDue bool
+	nudge         *signals.Nudge
 	// yielding says that Serve takes no more work, and returns once its transfers are over.
 	yielding bool
 	ending   *ending

@@ -29,11 +29,17 @@ func (in *Inbox) showState() {
 	if r.busy() {
 		if r.busySince = cmp.Or(r.busySince, in.now); state != events.StateRunning && in.due(r.busySince.Add(quietFor-r.worked)) {
 			in.record.Announce(in.now, events.StateRunning, signals.Why{})
+			r.checkpointDue = false
 		}
 		return
 	}
 	if !r.busySince.IsZero() {
 		r.worked, r.busySince = r.worked+in.now.Sub(r.busySince), time.Time{}
+	}
+	if r.checkpointDue {
+		// Ingest rings Temporal for events that the record is slow to show taken.
+		r.checkpointDue = false
+		in.checkpoint()
 	}
 	if in.working() || len(in.record.Stops) > 0 || !in.due(in.record.ActiveAt.Add(quietFor)) {
 		return
@@ -93,8 +99,9 @@ func (in *Inbox) Poll(now time.Time) {
 	in.now = now
 	in.Reread()
 	in.giveUpOverdue()
-	// Work that has only just begun is saved with its state if it lasts, and by the next poll if not.
-	if !in.runner.busy() && in.runner.starting == nil || in.record.Change.State == events.StateRunning {
+	// Work that has only just begun is saved with its state if it lasts, and at its end if not.
+	r := in.runner
+	if r.checkpointDue = (r.busy() || r.starting != nil) && in.record.Change.State != events.StateRunning; !r.checkpointDue {
 		in.checkpoint()
 	}
 }
