@@ -10,8 +10,8 @@ import (
 
 const (
 	bufferSize = 256 << 10
-	// stride is how much is written before the disk is set to work on it.
-	stride = 4 << 20
+	// stride is how much is written before the disk is set to work on it. Others' syncs wait behind it.
+	stride = 1 << 20
 )
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
