@@ -181,7 +181,7 @@ func TestOnlyChunksThatShrinkAreCompressed(t *testing.T) {
 	b, _, _ := newBucket(t)
 	w := b.NewWriter("mixed")
 	w.Compress()
-	content := slices.Concat(make([]byte, 2*capacity), noise(2*ChunkSize), []byte("end"))
+	content := slices.Concat(noise(2*ChunkSize), make([]byte, 2*capacity), noise(2*ChunkSize), []byte("end"))
 	object, err := w.Put(t.Context(), bytes.NewReader(content))
 	require.NoError(t, err, "it fits only if it is compressed")
 	requireContent(t, b, object, content)

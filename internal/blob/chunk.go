@@ -49,12 +49,20 @@ func inChunks(content io.Reader, nextSize func() int64, use func(chunk []byte) e
 }
 
 // codec compresses chunks one by one. What it returns is good until its next call.
-type codec struct{ buffer []byte }
+type codec struct {
+	buffer []byte
+	// futile says that the last chunk did not shrink.
+	futile bool
+}
 
 // compress leaves a chunk as it is unless that saves an eighth. S2 skims what it cannot shorten.
 func (c *codec) compress(chunk *nats.Msg) {
+	// An estimate copies nothing.
+	if c.futile && s2.EstimateBlockSize(chunk.Data) < 0 {
+		return
+	}
 	c.buffer = s2.Encode(c.buffer[:cap(c.buffer)], chunk.Data)
-	if len(c.buffer) < len(chunk.Data)/8*7 {
+	if c.futile = len(c.buffer) >= len(chunk.Data)/8*7; !c.futile {
 		chunk.Data = c.buffer
 		chunk.Header.Set(encodingHeader, encodingS2)
 	}
