@@ -62,6 +62,8 @@ type batches struct {
 	replies *nats.Subscription
 	// next is the sequence after that of the last chunk that has come.
 	next uint64
+	// wanted is the least sequence that the reader still needs, which may have got chunks elsewhere.
+	wanted uint64
 	// ready have come and are not taken. They hold readyBytes.
 	ready      []*nats.Msg
 	readyBytes int
@@ -117,6 +119,7 @@ func (b *batches) take(ctx context.Context) (*nats.Msg, error) {
 
 func (b *batches) ask() (err error) {
 	b.count++
+	b.next = max(b.next, b.wanted)
 	reply, asked := b.inbox+"."+strconv.Itoa(b.count), batchRequest{ID: b.id, From: b.next, Bytes: int(b.window / 2)}
 	if b.bucket.Direct {
 		err = b.bucket.getDirectly(asked, reply)

@@ -30,6 +30,8 @@ type Reader struct {
 	// handed has the chunks that bypass the store, until it is nil. Each is confirmed on receipts.
 	handed   *nats.Subscription
 	receipts string
+	// ear is nil unless the reader overhears.
+	ear *ear
 	// batches is nil once it has failed, and then the leader is asked for each chunk.
 	batches *batches
 	next    leader.Query
@@ -124,11 +126,17 @@ func (r *Reader) nextChunk(due bool) (*nats.Msg, error) {
 			return chunk, nil
 		}
 	}
+	if chunk := r.ear.take(r.ctx, r.index, r.ended); chunk != nil {
+		// Its sequence is not known, but each chunk takes up at least one.
+		r.next.From++
+		return chunk, nil
+	}
 	if r.batches != nil {
+		r.batches.wanted = r.next.From
 		switch chunk, err := r.batches.take(r.ctx); {
 		case chunk != nil:
-			r.next.From, _ = numberIn(chunk, jetstream.SequenceHeader)
-			r.next.From++
+			sequence, _ := numberIn(chunk, jetstream.SequenceHeader)
+			r.next.From = max(r.next.From, sequence+1)
 			return chunk, nil
 		case err != nil:
 			r.batches.close()
@@ -141,9 +149,7 @@ func (r *Reader) nextChunk(due bool) (*nats.Msg, error) {
 	if stored == nil {
 		return nil, err
 	}
-	if r.next.From = stored.Sequence + 1; r.batches != nil {
-		r.batches.next = r.next.From
-	}
+	r.next.From = stored.Sequence + 1
 	return &nats.Msg{Header: stored.Header, Data: stored.Data}, nil
 }
 

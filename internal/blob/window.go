@@ -25,10 +25,12 @@ func (w *window) adjust(took time.Duration) {
 var shares = make(chan struct{}, 8)
 
 // takeShare reports whether there was one, which is held until ctx ends.
-func takeShare(ctx context.Context) bool {
+func takeShare(ctx context.Context) bool { return takeOne(ctx, shares) }
+
+func takeOne(ctx context.Context, of chan struct{}) bool {
 	select {
-	case shares <- struct{}{}:
-		context.AfterFunc(ctx, func() { <-shares })
+	case of <- struct{}{}:
+		context.AfterFunc(ctx, func() { <-of })
 		return true
 	default:
 		return false
