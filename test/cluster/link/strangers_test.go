@@ -85,10 +85,10 @@ func TestAReusedAddressGetsNoWorkOfAnotherSession(t *testing.T) {
 	s.Await("the doze to settle", func() bool {
 		pod, err := r.pod(name)
 		require.NoError(t, err)
-		workflow, err := r.TemporalClient.DescribeWorkflowExecution(t.Context(), ring.WorkflowID(s.Address), "")
+		workflow, err := r.TemporalClient.DescribeWorkflow(t.Context(), ring.WorkflowID(s.Address), "")
 		require.NoError(t, err)
 		shrunk := podspec.Runner(pod.Spec).Resources.Requests["cpu"]
-		return shrunk.MilliValue() < 10 && len(workflow.PendingActivities) == 0 && workflow.PendingWorkflowTask == nil
+		return shrunk.MilliValue() < 10 && len(workflow.RawResponse.PendingActivities) == 0 && workflow.RawResponse.PendingWorkflowTask == nil
 	})
 	_, err := r.ns.Agents.Sandboxes(r.ns.Name).Patch(t.Context(), name, types.MergePatchType, []byte(`{"spec":{"operatingMode":"Suspended"}}`), metav1.PatchOptions{})
 	require.NoError(t, err)
