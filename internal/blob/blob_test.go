@@ -14,13 +14,13 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/s2"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/leader"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -31,14 +31,7 @@ const (
 
 // newBucket returns a bucket, the library's view of it, and a count of the messages that it holds.
 func newBucket(t *testing.T) (Bucket, jetstream.ObjectStore, func() int) {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
-	require.NoError(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(time.Minute))
-	conn, err := nats.Connect(s.ClientURL())
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
+	conn := natstest.New(t)
 	js, err := jetstream.New(conn)
 	require.NoError(t, err)
 	library, err := js.CreateObjectStore(t.Context(), jetstream.ObjectStoreConfig{Bucket: events.ObjectBucket("t"), MaxBytes: capacity})

@@ -15,13 +15,13 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -38,18 +38,7 @@ func connect(t *testing.T) *nats.Conn { return connectTo(t, "") }
 
 func connectTo(t *testing.T, config string) *nats.Conn {
 	t.Parallel()
-	options := &server.Options{}
-	require.NoError(t, options.ProcessConfigString("host: 127.0.0.1\n"+config))
-	options.Port, options.JetStream, options.StoreDir, options.NoLog, options.NoSigs = -1, true, t.TempDir(), true, true
-	s, err := server.NewServer(options)
-	require.NoError(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(time.Minute))
-	conn, err := nats.Connect(s.ClientURL())
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
-	return conn
+	return natstest.Connect(t, natstest.Start(t, config))
 }
 
 func setUp(t *testing.T) (*Store, *Log) {

@@ -30,6 +30,7 @@ import (
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/broker/internal/attest"
 	"github.com/lullwake/lullwake/services/broker/internal/pods"
@@ -73,15 +74,9 @@ func (cluster) IsWatchListSemanticsUnSupported() bool { return true }
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{t: t, profiles: filepath.Join(t.TempDir(), "profiles.yaml"), onReview: func() {}}
+	r.server = natstest.Start(t, "")
+	r.conn = natstest.Connect(t, r.server, nats.MaxReconnects(-1))
 	var err error
-	r.server, err = server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
-	require.NoError(t, err)
-	r.server.Start()
-	t.Cleanup(func() { r.server.Shutdown(); r.server.WaitForShutdown() })
-	require.True(t, r.server.ReadyForConnections(patience))
-	r.conn, err = nats.Connect(r.server.ClientURL(), nats.MaxReconnects(-1))
-	require.NoError(t, err)
-	t.Cleanup(r.conn.Close)
 	r.store, err = store.Setup(t.Context(), r.conn, store.DefaultSettings())
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(r.profiles, []byte(profiles), 0o600))

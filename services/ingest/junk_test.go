@@ -5,14 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -22,14 +21,7 @@ func TestNoDoorbellWaitsForDeadLetters(t *testing.T) {
 	maxJunkHeld = held
 	t.Cleanup(func() { maxJunkHeld = usual })
 	ctx := t.Context()
-	running, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
-	require.NoError(t, err)
-	running.Start()
-	t.Cleanup(func() { running.Shutdown(); running.WaitForShutdown() })
-	require.True(t, running.ReadyForConnections(patience))
-	conn, err := nats.Connect(running.ClientURL())
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
+	conn := natstest.New(t)
 	js, err := jetstream.New(conn)
 	require.NoError(t, err)
 	settings := store.DefaultSettings()

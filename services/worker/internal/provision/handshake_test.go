@@ -8,13 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/identity"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
 
@@ -42,14 +41,7 @@ func (s *sidecar) Dial(ctx context.Context, _ sandbox.Endpoint) (io.ReadWriteClo
 }
 
 func newHandshake(t *testing.T) (handshake, *sidecar) {
-	s, err := server.NewServer(&server.Options{DontListen: true, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
-	require.NoError(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(time.Minute))
-	conn, err := nats.Connect("", nats.InProcessServer(s))
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
+	conn := natstest.New(t)
 	streams, err := store.Setup(t.Context(), conn, store.DefaultSettings())
 	require.NoError(t, err)
 	pod := &sidecar{t: t, store: streams}

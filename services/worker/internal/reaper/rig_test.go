@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -41,15 +41,8 @@ func newRig(t testing.TB) *rig {
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
 	}
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
-	require.NoError(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(time.Minute))
-	r := &rig{t: t, broken: map[string]error{}, listed: map[events.Address]bool{}, running: map[events.Address]bool{}}
-	r.conn, err = nats.Connect(s.ClientURL())
-	require.NoError(t, err)
-	t.Cleanup(r.conn.Close)
+	r := &rig{t: t, conn: natstest.New(t), broken: map[string]error{}, listed: map[events.Address]bool{}, running: map[events.Address]bool{}}
+	var err error
 	r.js, err = jetstream.New(r.conn)
 	require.NoError(t, err)
 	r.setUp(store.DefaultSettings())

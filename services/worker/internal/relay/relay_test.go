@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,6 +17,7 @@ import (
 	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/internal/tunnel"
 	"github.com/lullwake/lullwake/internal/tunnel/bus"
 	"github.com/lullwake/lullwake/pkg/client"
@@ -47,19 +47,12 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	own := &server.SubjectPermission{Allow: []string{bus.Prefix + "acme.>"}}
-	s, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true,
-		Users: []*server.User{
-			{Username: "worker", Password: "p"},
-			{Username: "acme", Password: "p", Permissions: &server.Permissions{Publish: own, Subscribe: own}},
-		},
-	})
-	require.NoError(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(time.Minute))
+	s := natstest.Start(t, `authorization { users: [
+		{user: worker, password: p}
+		{user: acme, password: p, permissions: {publish: "`+bus.Prefix+`acme.>", subscribe: "`+bus.Prefix+`acme.>"}}
+	] }`)
 	r := &rig{t: t, url: s.ClientURL()}
+	var err error
 	r.worker = r.connect("worker")
 	r.store, err = store.Setup(t.Context(), r.worker, store.DefaultSettings())
 	require.NoError(t, err)
