@@ -142,9 +142,5 @@ func (h *Hold) sendAlarm(ctx context.Context, due events.Alarm) error {
 		zerolog.Ctx(ctx).Error().Err(err).Str("id", due.ID).Msg("dropped an alarm whose ledger entry is gone")
 		return nil
 	}
-	input, err := h.Store.Log(ctx, false)
-	if err != nil {
-		return err
-	}
-	return input.Append(ctx, h.Address, e)
+	return h.Store.Send(ctx, h.Address, e)
 }

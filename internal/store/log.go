@@ -76,6 +76,15 @@ func (l *Log) Append(ctx context.Context, address events.Address, e event.Event)
 	return err
 }
 
+// Send is [Log.Append] on the input, for a caller that does not read it.
+func (s *Store) Send(ctx context.Context, address events.Address, e event.Event) error {
+	input, err := s.Log(ctx, false)
+	if err != nil {
+		return err
+	}
+	return input.Append(ctx, address, e)
+}
+
 // Trim deletes the session's messages up to and including a sequence.
 func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) error {
 	if through == 0 {

@@ -40,11 +40,7 @@ func (s *session) sendWake(ctx context.Context, streams *store.Store) error {
 	if err != nil {
 		return err
 	}
-	input, err := streams.Log(ctx, false)
-	if err != nil {
-		return err
-	}
-	if err = input.Append(ctx, s.address, wake); err == nil {
+	if err = streams.Send(ctx, s.address, wake); err == nil {
 		s.wake = id
 	}
 	return err
