@@ -32,6 +32,12 @@ channels:
       fileEdit: {$ref: '#/components/messages/fileEdit'}
       fileList: {$ref: '#/components/messages/fileList'}
       fileRemove: {$ref: '#/components/messages/fileRemove'}
+      fileStat: {$ref: '#/components/messages/fileStat'}
+      fileMkdir: {$ref: '#/components/messages/fileMkdir'}
+      fileMove: {$ref: '#/components/messages/fileMove'}
+      fileWatch: {$ref: '#/components/messages/fileWatch'}
+      codeRun: {$ref: '#/components/messages/codeRun'}
+      codeEnd: {$ref: '#/components/messages/codeEnd'}
       prompt: {$ref: '#/components/messages/prompt'}
       activity: {$ref: '#/components/messages/activity'}
   control:
@@ -54,12 +60,13 @@ channels:
       state: {$ref: '#/components/messages/state'}
   output:
     address: lullwake.out.{tenant}.{session}.output
-    description: What commands write, in the stream LULLWAKE_OUT.
+    description: What commands write and watches see, in the stream LULLWAKE_OUT.
     parameters:
       tenant: {$ref: '#/components/parameters/tenant'}
       session: {$ref: '#/components/parameters/session'}
     messages:
       output: {$ref: '#/components/messages/output'}
+      fileChange: {$ref: '#/components/messages/fileChange'}
   result:
     address: lullwake.out.{tenant}.{session}.result
     description: The answer to each event, in the stream LULLWAKE_OUT.
@@ -275,6 +282,64 @@ components:
               type: {const: dev.lullwake.file.remove}
               data: {$ref: schemas/file.remove.json}
             anyOf: [required: [data], required: [data_base64]]
+    fileStat:
+      name: dev.lullwake.file.stat
+      summary: Describe a path.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.stat}
+              data: {$ref: schemas/file.stat.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileMkdir:
+      name: dev.lullwake.file.mkdir
+      summary: Make a folder.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.mkdir}
+              data: {$ref: schemas/file.mkdir.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileMove:
+      name: dev.lullwake.file.move
+      summary: Move a file or folder.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.move}
+              data: {$ref: schemas/file.move.json}
+            anyOf: [required: [data], required: [data_base64]]
+    fileWatch:
+      name: dev.lullwake.file.watch
+      summary: Watch a file or folder.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.file.watch}
+              data: {$ref: schemas/file.watch.json}
+    codeRun:
+      name: dev.lullwake.code.run
+      summary: Run code in a lasting interpreter.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.code.run}
+              data: {$ref: schemas/code.run.json}
+            anyOf: [required: [data], required: [data_base64]]
+    codeEnd:
+      name: dev.lullwake.code.end
+      summary: End an interpreter.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.code.end}
+              data: {$ref: schemas/code.end.json}
     prompt:
       name: dev.lullwake.prompt
       summary: Start a turn of the session's agent.
@@ -311,6 +376,17 @@ components:
           - properties:
               type: {const: dev.lullwake.output}
               data: {$ref: schemas/output.json}
+            required: [data]
+    fileChange:
+      name: dev.lullwake.file.change
+      summary: A watch saw a change.
+      payload:
+        allOf:
+          - $ref: schemas/event-out.json
+          - $ref: schemas/event-out.json#/definitions/answer
+          - properties:
+              type: {const: dev.lullwake.file.change}
+              data: {$ref: schemas/file.change.json}
             required: [data]
     result:
       name: dev.lullwake.result

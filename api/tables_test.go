@@ -83,7 +83,7 @@ func TestAsyncAPIFollowsTheTableOfTypes(t *testing.T) {
 		}
 		return types
 	}
-	emitted := []string{events.TypeState, events.TypeOutput, events.TypeResult, events.TypeEgressDenied}
+	emitted := []string{events.TypeState, events.TypeOutput, events.TypeResult, events.TypeFileChange, events.TypeEgressDenied}
 	overtaking := slices.DeleteFunc(events.Types(), func(name string) bool { return !events.TraitsOf(name).Overtakes })
 	assert.ElementsMatch(t, events.Types(), typesOn("in"), "the channel in of api/asyncapi.yaml")
 	assert.ElementsMatch(t, overtaking, typesOn("control"), "the channel control of api/asyncapi.yaml")

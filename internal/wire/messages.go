@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/policy"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Hello opens an attachment. A runner serves one attachment at a time.
@@ -82,13 +83,14 @@ type Welcome struct {
 	Overridden []string `json:"overridden,omitempty"`
 }
 
-// Work is one piece of work. Exactly one of Exec, File and Turn is set.
+// Work is one piece of work. Exactly one of its kinds is set.
 type Work struct {
 	// Key identifies the work: 32 lower-case hex digits.
 	Key  string `json:"key"`
 	Exec *Exec  `json:"exec,omitempty"`
 	File *File  `json:"file,omitempty"`
 	Turn *Turn  `json:"turn,omitempty"`
+	Code *Code  `json:"code,omitempty"`
 }
 
 // Turn hands an event to the harness.
@@ -129,6 +131,11 @@ const (
 	FileEdit   FileOp = "edit"
 	FileList   FileOp = "list"
 	FileRemove FileOp = "remove"
+	// These take version 2.
+	FileStat  FileOp = "stat"
+	FileMkdir FileOp = "mkdir"
+	FileMove  FileOp = "move"
+	FileWatch FileOp = "watch"
 )
 
 // File is work on a path, which is relative to the workspace unless absolute.
@@ -156,16 +163,19 @@ type File struct {
 	New string `json:"new,omitempty"`
 
 	Recursive bool `json:"recursive,omitempty"`
+	// To is where a move goes.
+	To string `json:"to,omitempty"`
 }
 
-// OutboxItem is one entry of the outbox. Exactly one of Output, Outcome and Event is set. An item that
-// is delivered again is the same to the byte, and a work's Outcome follows all its Output.
+// OutboxItem is one entry of the outbox. Exactly one of Output, Change, Outcome and Event is set. An item
+// that is delivered again is the same to the byte, and a work's Outcome follows all its others.
 type OutboxItem struct {
 	// Offset is the item's place in the outbox. It rises, and may skip.
-	Offset  uint64   `json:"offset"`
-	Key     string   `json:"key"`
-	Output  *Output  `json:"output,omitempty"`
-	Outcome *Outcome `json:"outcome,omitempty"`
+	Offset  uint64             `json:"offset"`
+	Key     string             `json:"key"`
+	Output  *Output            `json:"output,omitempty"`
+	Outcome *Outcome           `json:"outcome,omitempty"`
+	Change  *events.FileChange `json:"change,omitempty"`
 	// Event is a CloudEvent that the sink took, in structured JSON. Its Key is that of the
 	// running work that it came from, if that is known. Only its size has been checked.
 	Event []byte `json:"-"`
@@ -189,6 +199,8 @@ type Outcome struct {
 
 	Command *CommandOutcome `json:"command,omitempty"`
 	File    *FileOutcome    `json:"file,omitempty"`
+	// Code goes with Command.
+	Code *CodeOutcome `json:"code,omitempty"`
 	// Reply is a turn's, as JSON.
 	Reply []byte `json:"-"`
 }
@@ -218,6 +230,10 @@ type FileOutcome struct {
 	// Size and Mode are those of the whole file after a write, read or edit.
 	Size int64  `json:"size,omitempty"`
 	Mode uint32 `json:"mode,omitempty"`
+	// Modified is that of a file that was read.
+	Modified time.Time `json:"modified,omitzero"`
+	// Entry, whose path is absolute, is that of a stat, a mkdir or a move.
+	Entry *Entry `json:"entry,omitempty"`
 	// Content is what was read, unless Download says that it is too large for an item and
 	// is to be fetched under the work's key before this outcome is acknowledged.
 	Content  []byte `json:"-"`
@@ -237,4 +253,6 @@ type Entry struct {
 	Mode     uint32    `json:"mode"`
 	Modified time.Time `json:"modified"`
 	Target   string    `json:"target,omitempty"`
+	Owner    string    `json:"owner,omitempty"`
+	Group    string    `json:"group,omitempty"`
 }

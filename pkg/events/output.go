@@ -13,6 +13,8 @@ const (
 	TypeState  = TypePrefix + "state"
 	TypeOutput = TypePrefix + "output"
 	TypeResult = TypePrefix + "result"
+	// TypeFileChange is on the [KindOutput] subject.
+	TypeFileChange = TypePrefix + "file.change"
 	// TypeEgressDenied is on the [KindAgent] subject.
 	TypeEgressDenied = TypePrefix + "egress.denied"
 )
@@ -153,16 +155,22 @@ type Result struct {
 	// Size and Mode are those of the whole file after a write, read or edit.
 	Size *int64 `json:"size,omitempty"`
 	Mode *Mode  `json:"mode,omitempty"`
+	// Modified is when the file that was read was last written.
+	Modified time.Time `json:"modified,omitzero"`
 	// Entries is what a file.list returned.
 	Entries []Entry `json:"entries,omitzero"`
+	// Entry is what a file.stat, file.mkdir or file.move found or left.
+	Entry *Entry `json:"entry,omitempty"`
+
+	Execution
 
 	// Reply is the agent's answer to a turn: its JSON, or a string if it was not JSON.
 	Reply json.RawMessage `json:"reply,omitempty"`
 }
 
-// Entry is one line of a listing.
+// Entry describes a file, a folder or a link.
 type Entry struct {
-	// Path is relative to the listed folder, with forward slashes. Name is its last element.
+	// Path is relative to the listed folder, and absolute outside a listing. Name is its last element.
 	Path string `json:"path"`
 	Name string `json:"name"`
 	// Type is file, dir, symlink or other.
@@ -172,6 +180,9 @@ type Entry struct {
 	Modified time.Time `json:"modified"`
 	// Target is where a symlink points.
 	Target string `json:"target,omitempty"`
+	// Owner and Group are names, or numbers where the image has no name.
+	Owner string `json:"owner,omitempty"`
+	Group string `json:"group,omitempty"`
 }
 
 // EgressDenied is the data of a [TypeEgressDenied] event: the proxy refused the sandbox something.

@@ -117,7 +117,7 @@ func unknownType(eventType string) error {
 	switch eventType {
 	case TypeTurnDone:
 		return fmt.Errorf("the type %s is for the agent to send, to $K_SINK in its sandbox", quote(eventType))
-	case TypeState, TypeOutput, TypeResult, TypeEgressDenied:
+	case TypeState, TypeOutput, TypeResult, TypeFileChange, TypeEgressDenied:
 		return fmt.Errorf("a session emits the type %s and does not take it", quote(eventType))
 	}
 	known := Types()

@@ -22,6 +22,12 @@ const (
 	TypeFileEdit       = TypePrefix + "file.edit"
 	TypeFileList       = TypePrefix + "file.list"
 	TypeFileRemove     = TypePrefix + "file.remove"
+	TypeFileStat       = TypePrefix + "file.stat"
+	TypeFileMkdir      = TypePrefix + "file.mkdir"
+	TypeFileMove       = TypePrefix + "file.move"
+	TypeFileWatch      = TypePrefix + "file.watch"
+	TypeCodeRun        = TypePrefix + "code.run"
+	TypeCodeEnd        = TypePrefix + "code.end"
 	TypePrompt         = TypePrefix + "prompt"
 	// TypeTurnDone is sent by an agent, from inside its sandbox, to end a turn.
 	TypeTurnDone = TypePrefix + "turn.done"
@@ -57,6 +63,12 @@ var typeTable = map[string]Traits{
 	TypeFileEdit:       {data: reflect.TypeFor[FileEdit](), Work: true, Wakes: true},
 	TypeFileList:       {data: reflect.TypeFor[FileList](), Work: true, Wakes: true},
 	TypeFileRemove:     {data: reflect.TypeFor[FileRemove](), Work: true, Wakes: true},
+	TypeFileStat:       {data: reflect.TypeFor[FileStat](), Work: true, Wakes: true},
+	TypeFileMkdir:      {data: reflect.TypeFor[FileMkdir](), Work: true, Wakes: true},
+	TypeFileMove:       {data: reflect.TypeFor[FileMove](), Work: true, Wakes: true},
+	TypeFileWatch:      {data: reflect.TypeFor[FileWatch](), Work: true, Wakes: true},
+	TypeCodeRun:        {data: reflect.TypeFor[CodeRun](), Work: true, Wakes: true},
+	TypeCodeEnd:        {data: reflect.TypeFor[CodeEnd](), Work: true, Wakes: true},
 	TypePrompt:         {data: reflect.TypeFor[Prompt](), Work: true, Wakes: true},
 }
 

@@ -32,6 +32,12 @@ var goodData = map[string][]string{
 	"file.edit":       {`{"path":"f","old":"a","new":"b"}`},
 	"file.list":       {`{}`},
 	"file.remove":     {`{"path":"f"}`},
+	"file.stat":       {`{"path":"f"}`},
+	"file.mkdir":      {`{"path":"d"}`},
+	"file.move":       {`{"path":"f","to":"g"}`},
+	"file.watch":      {`{}`},
+	"code.run":        {`{"code":"1+1"}`, `{"code":"","language":"bash"}`},
+	"code.end":        {`{}`},
 }
 
 // samples are tried as the value of every field. The empty one leaves the field out.
@@ -146,6 +152,8 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 		"output.json": events.Output{},
 		"result.json": events.Result{},
 
+		"file.change.json":                                            events.FileChange{},
+		"result.json#/properties/error":                               events.CodeError{},
 		"result.json#/properties/entries/items":                       events.Entry{},
 		"common.json#/definitions/object":                             events.Object{},
 		"api.status.json#/definitions/status":                         events.Status{},

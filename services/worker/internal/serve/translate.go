@@ -56,6 +56,21 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 		file = wire.File{Op: wire.FileList, Path: request.Path, Recursive: request.Recursive}
 	case *events.FileRemove:
 		file = wire.File{Op: wire.FileRemove, Path: request.Path, Recursive: request.Recursive}
+	case *events.FileStat:
+		file = wire.File{Op: wire.FileStat, Path: request.Path}
+	case *events.FileMkdir:
+		file = wire.File{Op: wire.FileMkdir, Path: request.Path}
+	case *events.FileMove:
+		file = wire.File{Op: wire.FileMove, Path: request.Path, To: filename.ExpandHome(request.To, s.hold.Env["HOME"])}
+	case *events.FileWatch:
+		file = wire.File{Op: wire.FileWatch, Path: request.Path, Recursive: request.Recursive}
+	case *events.CodeRun:
+		work.Code = s.codeFor(start, request)
+		return work, true
+	case *events.CodeEnd:
+		named := request.WithDefaults()
+		work.Code = &wire.Code{Language: named.Language, Context: named.Context, End: true}
+		return work, true
 	default:
 		return work, false
 	}
@@ -78,7 +93,7 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	if eventType == events.TypePrompt && len(outcome.Reply) > 0 {
 		result.Reply = replyOf(outcome.Reply)
 	}
-	if command := outcome.Command; command != nil && (eventType == events.TypeExec || eventType == events.TypePrompt) {
+	if command := outcome.Command; command != nil && (eventType == events.TypeExec || eventType == events.TypePrompt || eventType == events.TypeCodeRun) {
 		result.ExitCode, result.Signal, result.Bash = command.ExitCode, command.Signal, command.Bash
 		result.Stdout, result.Stderr = new(tailText(command.StdoutTail)), new(tailText(command.StderrTail))
 		result.StdoutBytes, result.StderrBytes = command.StdoutBytes, command.StderrBytes
@@ -88,26 +103,37 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 		result.Truncated = new(command.Truncated || result.StdoutOmitted > 0 || result.StderrOmitted > 0)
 		result.Capped, result.DurationMs = command.Truncated, new(command.Duration.Milliseconds())
 	}
+	if outcome.Code != nil && eventType == events.TypeCodeRun {
+		result.Execution = executionOf(outcome.Code)
+	}
 	file := outcome.File
 	if file == nil {
 		return result
 	}
 	switch eventType {
 	case events.TypeFileRead, events.TypeFileWrite, events.TypeFileEdit:
-		result.Size, result.Mode = new(file.Size), new(events.Mode(file.Mode))
+		result.Size, result.Mode, result.Modified = new(file.Size), new(events.Mode(file.Mode)), file.Modified
 		if eventType == events.TypeFileRead && !file.Download {
 			result.Content = events.NewContent(file.Content)
 		}
 	case events.TypeFileList:
 		result.Entries, result.Truncated = make([]events.Entry, len(file.Entries)), new(file.Truncated)
 		for i, entry := range file.Entries {
-			result.Entries[i] = events.Entry{
-				Path: filename.Literal(entry.Path), Name: path.Base(entry.Path), Type: entry.Type, Size: entry.Size,
-				Mode: events.Mode(entry.Mode), Modified: entry.Modified, Target: entry.Target,
-			}
+			result.Entries[i] = entryOf(entry)
+		}
+	case events.TypeFileStat, events.TypeFileMkdir, events.TypeFileMove:
+		if file.Entry != nil {
+			result.Entry = new(entryOf(*file.Entry))
 		}
 	}
 	return result
+}
+
+func entryOf(entry wire.Entry) events.Entry {
+	return events.Entry{
+		Path: filename.Literal(entry.Path), Name: path.Base(entry.Path), Type: entry.Type, Size: entry.Size,
+		Mode: events.Mode(entry.Mode), Modified: entry.Modified, Target: entry.Target, Owner: entry.Owner, Group: entry.Group,
+	}
 }
 
 // replyOf keeps as a string what could not be read back from inside a result.
