@@ -27,6 +27,9 @@ channels:
       sessionClose: {$ref: '#/components/messages/sessionClose'}
       exec: {$ref: '#/components/messages/exec'}
       cancel: {$ref: '#/components/messages/cancel'}
+      processInput: {$ref: '#/components/messages/processInput'}
+      processSignal: {$ref: '#/components/messages/processSignal'}
+      processList: {$ref: '#/components/messages/processList'}
       fileWrite: {$ref: '#/components/messages/fileWrite'}
       fileRead: {$ref: '#/components/messages/fileRead'}
       fileEdit: {$ref: '#/components/messages/fileEdit'}
@@ -42,7 +45,7 @@ channels:
       activity: {$ref: '#/components/messages/activity'}
   control:
     address: lullwake.ctl.{tenant}.{session}
-    description: For when the input is full, in the stream LULLWAKE_CTL. Suspend and close must be forced.
+    description: For when the input is full, in the stream LULLWAKE_CTL. Suspend and close must be forced, and work must not queue.
     parameters:
       tenant: {$ref: '#/components/parameters/tenant'}
       session: {$ref: '#/components/parameters/session'}
@@ -50,6 +53,21 @@ channels:
       cancel: {$ref: '#/components/messages/cancel'}
       sessionSuspend: {$ref: '#/components/messages/sessionSuspend'}
       sessionClose: {$ref: '#/components/messages/sessionClose'}
+      exec: {$ref: '#/components/messages/exec'}
+      processInput: {$ref: '#/components/messages/processInput'}
+      processSignal: {$ref: '#/components/messages/processSignal'}
+      processList: {$ref: '#/components/messages/processList'}
+      fileWrite: {$ref: '#/components/messages/fileWrite'}
+      fileRead: {$ref: '#/components/messages/fileRead'}
+      fileEdit: {$ref: '#/components/messages/fileEdit'}
+      fileList: {$ref: '#/components/messages/fileList'}
+      fileRemove: {$ref: '#/components/messages/fileRemove'}
+      fileStat: {$ref: '#/components/messages/fileStat'}
+      fileMkdir: {$ref: '#/components/messages/fileMkdir'}
+      fileMove: {$ref: '#/components/messages/fileMove'}
+      fileWatch: {$ref: '#/components/messages/fileWatch'}
+      codeRun: {$ref: '#/components/messages/codeRun'}
+      codeEnd: {$ref: '#/components/messages/codeEnd'}
   state:
     address: lullwake.out.{tenant}.{session}.state
     description: Changes of state, in the stream LULLWAKE_OUT.
@@ -233,6 +251,35 @@ components:
               type: {const: dev.lullwake.cancel}
               data: {$ref: schemas/cancel.json}
             anyOf: [required: [data], required: [data_base64]]
+    processInput:
+      name: dev.lullwake.process.input
+      summary: Write to a command's input.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.process.input}
+              data: {$ref: schemas/process.input.json}
+            anyOf: [required: [data], required: [data_base64]]
+    processSignal:
+      name: dev.lullwake.process.signal
+      summary: Send a command a signal.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.process.signal}
+              data: {$ref: schemas/process.signal.json}
+            anyOf: [required: [data], required: [data_base64]]
+    processList:
+      name: dev.lullwake.process.list
+      summary: List the running processes.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.process.list}
+              data: {$ref: schemas/process.list.json}
     fileWrite:
       name: dev.lullwake.file.write
       summary: Write a file.

@@ -132,12 +132,18 @@ type Exec struct {
 	Stdin       string  `json:"stdin,omitempty"`
 	StdinBase64 []byte  `json:"stdinBase64,omitempty"`
 	StdinObject *Object `json:"stdinObject,omitempty"`
+	// StdinOpen keeps standard input open after those, for [ProcessInput].
+	StdinOpen bool `json:"stdinOpen,omitempty"`
+	// TTY runs it on a terminal, whose input stays open, and all of whose output is Stdout.
+	TTY *TTY `json:"tty,omitempty"`
 	// Timeout is the profile's when nil. Zero turns it off.
 	Timeout *Duration `json:"timeout,omitempty"`
 	// Background frees the queue once the command has started.
 	Background bool `json:"background,omitempty"`
 	// KeepAwake, true when nil, says whether a background command holds off a suspend.
 	KeepAwake *bool `json:"keepAwake,omitempty"`
+	// Queue, if false, runs it beside whatever holds the queue.
+	Queue *bool `json:"queue,omitempty"`
 }
 
 // Command is a line for sh -c or an argument vector: a string or an array in JSON.
@@ -153,7 +159,7 @@ type Cancel struct {
 	Source string `json:"source,omitempty"`
 }
 
-// Content is the bytes of a file, in exactly one of three forms.
+// Content is the bytes of a file or of input, in one of three forms.
 type Content struct {
 	Text *string `json:"text,omitempty"`
 	// Base64 is set when it is not nil, so it can hold an empty file.
@@ -174,6 +180,8 @@ func ObjectOf(request Request) *Object {
 	switch request := request.(type) {
 	case *FileWrite:
 		return request.Object
+	case *ProcessInput:
+		return request.Object
 	case *Exec:
 		return request.StdinObject
 	}
@@ -189,6 +197,8 @@ type FileWrite struct {
 	Append bool  `json:"append,omitempty"`
 	// Archive says that the content is a tar archive, to be unpacked into the folder at Path.
 	Archive bool `json:"archive,omitempty"`
+	// Queue, if false, runs it beside whatever holds the queue.
+	Queue *bool `json:"queue,omitempty"`
 }
 
 // FileRead reads a file or a range of it.
@@ -199,6 +209,8 @@ type FileRead struct {
 	Length *int64 `json:"length,omitempty"`
 	// Archive asks for the folder at Path as a tar archive.
 	Archive bool `json:"archive,omitempty"`
+	// Queue, if false, runs it beside whatever holds the queue.
+	Queue *bool `json:"queue,omitempty"`
 }
 
 // FileEdit replaces the one exact match of Old in a file.
@@ -206,18 +218,24 @@ type FileEdit struct {
 	Path string `json:"path"`
 	Old  string `json:"old"`
 	New  string `json:"new"`
+	// Queue, if false, runs it beside whatever holds the queue.
+	Queue *bool `json:"queue,omitempty"`
 }
 
 // FileList lists a folder. An empty Path is the workspace.
 type FileList struct {
 	Path      string `json:"path,omitempty"`
 	Recursive bool   `json:"recursive,omitempty"`
+	// Queue, if false, runs it beside whatever holds the queue.
+	Queue *bool `json:"queue,omitempty"`
 }
 
 // FileRemove removes a file or an empty folder, or with Recursive any folder.
 type FileRemove struct {
 	Path      string `json:"path"`
 	Recursive bool   `json:"recursive,omitempty"`
+	// Queue, if false, runs it beside whatever holds the queue.
+	Queue *bool `json:"queue,omitempty"`
 }
 
 // Duration is written as a string such as "90s", "1h30m" or "14d", or as a number of seconds.

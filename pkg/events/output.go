@@ -115,7 +115,7 @@ const (
 	ReasonUnprocessable  = "unprocessable"
 )
 
-// The reasons in the result of a [Cancel] that stopped nothing.
+// The reasons in the result of a [Cancel], or of what steers a command, that found nothing to act on.
 const (
 	ReasonAlreadyFinished = "already_finished"
 	ReasonNotCancellable  = "not_cancellable"
@@ -131,6 +131,8 @@ type Result struct {
 	// ExitCode is 128 plus the signal's number after a signal, and nil if none is known.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Signal   string `json:"signal,omitempty"`
+	// PID is that of a command's first process.
+	PID int `json:"pid,omitempty"`
 	// Bash says that PreferBash was met.
 	Bash bool `json:"bash,omitempty"`
 	// Stdout and Stderr are the last 16 KiB of each stream, as text. They are set, if only to
@@ -161,6 +163,8 @@ type Result struct {
 	Entries []Entry `json:"entries,omitzero"`
 	// Entry is what a file.stat, file.mkdir or file.move found or left.
 	Entry *Entry `json:"entry,omitempty"`
+	// Processes is what a process.list returned, oldest first.
+	Processes []Process `json:"processes,omitzero"`
 
 	Execution
 

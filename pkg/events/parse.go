@@ -11,7 +11,7 @@ import (
 )
 
 // Parse reads an event from [Decode] as a message to a session. Cause is always filled, but for
-// its Sequence, so that a refusal can be answered. A [Cancel] gets its default Source.
+// its Sequence, so that a refusal can be answered. A request that names an event gets its default Source.
 func Parse(e event.Event) Input {
 	in := Input{Event: e, Cause: flowOf(e)}
 	in.Cause.ID, in.Cause.Source = e.ID(), e.Source()
@@ -101,12 +101,13 @@ func (in *Input) readRequest(data value, dataErr error) (err error) {
 		if in.Carried, err = r.carried(in.Cause.Source, in.Cause.ID); err != nil {
 			return err
 		}
-	case *Cancel:
-		if r.Source == "" {
-			r.Source = in.Cause.Source
+	case naming:
+		source, id := r.target()
+		if *source == "" {
+			*source = in.Cause.Source
 		}
-		if r.ID == in.Cause.ID && r.Source == in.Cause.Source {
-			return errors.New("the event names itself: give the cancel an id of its own")
+		if *id == in.Cause.ID && *source == in.Cause.Source {
+			return fmt.Errorf("the event names itself: give the %s an id of its own", shortType(request.Type()))
 		}
 	}
 	in.Request = request

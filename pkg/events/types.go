@@ -28,6 +28,9 @@ const (
 	TypeFileWatch      = TypePrefix + "file.watch"
 	TypeCodeRun        = TypePrefix + "code.run"
 	TypeCodeEnd        = TypePrefix + "code.end"
+	TypeProcessInput   = TypePrefix + "process.input"
+	TypeProcessSignal  = TypePrefix + "process.signal"
+	TypeProcessList    = TypePrefix + "process.list"
 	TypePrompt         = TypePrefix + "prompt"
 	// TypeTurnDone is sent by an agent, from inside its sandbox, to end a turn.
 	TypeTurnDone = TypePrefix + "turn.done"
@@ -37,11 +40,17 @@ const (
 type Traits struct {
 	// Work says that the runner carries it out, so it needs a sandbox and waits its turn.
 	Work bool
-	// Wakes says that it is a use of the session. Any other only ends something, and so is taken
-	// even when the session may do nothing else.
+	// Wakes says that it is a use of the session. Any other only ends or steers something, and so
+	// is taken even when the session may do nothing else.
 	Wakes bool
-	// Overtakes says that it goes ahead of the queue. If its data has force, that decides.
+	// Overtakes says that it goes ahead of the queue. If its data has force or queue, that decides.
 	Overtakes bool
+	// Steers says that it is about processes that run already. It starts no sandbox.
+	Steers bool
+	// Alone says that nothing is handed over while it runs, not even what overtakes.
+	Alone bool
+	// Replaces says that it ends the workspace as it is, so work sent after it must not overtake it.
+	Replaces bool
 	// Stops says that it asks for a state without a pod, and is answered once that is reached.
 	Stops bool
 	// FromAgent says that the session's own agent may send it.
@@ -55,20 +64,23 @@ var typeTable = map[string]Traits{
 	TypeSessionOpen:    {data: reflect.TypeFor[SessionOpen](), Wakes: true},
 	TypeSessionWake:    {data: reflect.TypeFor[SessionWake](), Wakes: true, FromAgent: true},
 	TypeSessionSuspend: {data: reflect.TypeFor[SessionSuspend](), Stops: true, Overtakes: true, FromAgent: true},
-	TypeSessionClose:   {data: reflect.TypeFor[SessionClose](), Stops: true, Overtakes: true, FromAgent: true},
+	TypeSessionClose:   {data: reflect.TypeFor[SessionClose](), Stops: true, Replaces: true, Overtakes: true, FromAgent: true},
 	TypeCancel:         {data: reflect.TypeFor[Cancel](), Overtakes: true},
-	TypeExec:           {data: reflect.TypeFor[Exec](), Work: true, Wakes: true},
-	TypeFileWrite:      {data: reflect.TypeFor[FileWrite](), Work: true, Wakes: true},
-	TypeFileRead:       {data: reflect.TypeFor[FileRead](), Work: true, Wakes: true},
-	TypeFileEdit:       {data: reflect.TypeFor[FileEdit](), Work: true, Wakes: true},
-	TypeFileList:       {data: reflect.TypeFor[FileList](), Work: true, Wakes: true},
-	TypeFileRemove:     {data: reflect.TypeFor[FileRemove](), Work: true, Wakes: true},
-	TypeFileStat:       {data: reflect.TypeFor[FileStat](), Work: true, Wakes: true},
-	TypeFileMkdir:      {data: reflect.TypeFor[FileMkdir](), Work: true, Wakes: true},
-	TypeFileMove:       {data: reflect.TypeFor[FileMove](), Work: true, Wakes: true},
-	TypeFileWatch:      {data: reflect.TypeFor[FileWatch](), Work: true, Wakes: true},
-	TypeCodeRun:        {data: reflect.TypeFor[CodeRun](), Work: true, Wakes: true},
-	TypeCodeEnd:        {data: reflect.TypeFor[CodeEnd](), Work: true, Wakes: true},
+	TypeExec:           {data: reflect.TypeFor[Exec](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileWrite:      {data: reflect.TypeFor[FileWrite](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileRead:       {data: reflect.TypeFor[FileRead](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileEdit:       {data: reflect.TypeFor[FileEdit](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileList:       {data: reflect.TypeFor[FileList](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileRemove:     {data: reflect.TypeFor[FileRemove](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileStat:       {data: reflect.TypeFor[FileStat](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileMkdir:      {data: reflect.TypeFor[FileMkdir](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileMove:       {data: reflect.TypeFor[FileMove](), Work: true, Wakes: true, Overtakes: true},
+	TypeFileWatch:      {data: reflect.TypeFor[FileWatch](), Work: true, Wakes: true, Overtakes: true},
+	TypeCodeRun:        {data: reflect.TypeFor[CodeRun](), Work: true, Wakes: true, Overtakes: true},
+	TypeCodeEnd:        {data: reflect.TypeFor[CodeEnd](), Work: true, Wakes: true, Overtakes: true},
+	TypeProcessInput:   {data: reflect.TypeFor[ProcessInput](), Work: true, Overtakes: true, Steers: true},
+	TypeProcessSignal:  {data: reflect.TypeFor[ProcessSignal](), Work: true, Overtakes: true, Steers: true},
+	TypeProcessList:    {data: reflect.TypeFor[ProcessList](), Work: true, Overtakes: true, Steers: true},
 	TypePrompt:         {data: reflect.TypeFor[Prompt](), Work: true, Wakes: true},
 }
 
@@ -83,11 +95,18 @@ func (t Traits) Blank() Request { return reflect.New(t.data).Interface().(Reques
 
 // Overtakes reports whether a request goes ahead of the queue, and so may use the control subject.
 func Overtakes(request Request) bool {
-	if optional, ok := request.(interface{ forced() bool }); ok && !optional.forced() {
+	if request == nil || !TraitsOf(request.Type()).Overtakes {
 		return false
 	}
-	return request != nil && TraitsOf(request.Type()).Overtakes
+	data := reflect.ValueOf(request).Elem()
+	for _, f := range structFields[data.Type()] {
+		switch f.name {
+		case "force":
+			return data.FieldByIndex(f.index).Bool()
+		case "queue":
+			queue := data.FieldByIndex(f.index)
+			return !queue.IsNil() && !queue.Elem().Bool()
+		}
+	}
+	return true
 }
-
-func (r *SessionSuspend) forced() bool { return r.Force }
-func (r *SessionClose) forced() bool   { return r.Force }

@@ -70,11 +70,11 @@ func (r *Exec) validate() error {
 	if !utf8.ValidString(r.Stdin) {
 		return errors.New("stdin is not valid UTF-8: send it as stdinBase64")
 	}
-	return cmp.Or(r.Command.validate(), checkPath("cwd", r.Cwd), checkEnv(r.Env), checkDuration("timeout", r.Timeout))
+	return cmp.Or(r.Command.validate(), checkPath("cwd", r.Cwd), checkEnv(r.Env), checkDuration("timeout", r.Timeout), r.TTY.validate())
 }
 
 func (r *Cancel) validate() error {
-	return cmp.Or(named("id", checkAttributeText(r.ID)), named("source", checkAttributeText(r.Source)), checkGiven("id", r.ID))
+	return cmp.Or(checkTarget(r.Source, r.ID), checkGiven("id", r.ID))
 }
 
 func (r *FileWrite) validate() error {
@@ -84,23 +84,29 @@ func (r *FileWrite) validate() error {
 	case r.Mode != nil && *r.Mode > 0o777:
 		return fmt.Errorf("mode must be at most 0777, not %s", r.Mode)
 	}
-	return cmp.Or(checkGiven("path", r.Path), checkPath("path", r.Path), r.checkContent())
+	if err := checkGivenPath("path", r.Path); err != nil || r.forms() == 1 {
+		return cmp.Or(err, r.check())
+	}
+	return errors.New("give exactly one of text, base64 and object")
 }
 
-func (r *FileWrite) checkContent() error {
-	forms := 0
-	for _, given := range []bool{r.Text != nil, r.Base64 != nil, r.Object != nil} {
+func (c Content) forms() (n int) {
+	for _, given := range []bool{c.Text != nil, c.Base64 != nil, c.Object != nil} {
 		if given {
-			forms++
+			n++
 		}
 	}
+	return n
+}
+
+func (c Content) check() error {
 	switch {
-	case forms != 1:
-		return errors.New("give exactly one of text, base64 and object")
-	case r.Text != nil && !utf8.ValidString(*r.Text):
+	case c.forms() > 1:
+		return errors.New("give at most one of text, base64 and object")
+	case c.Text != nil && !utf8.ValidString(*c.Text):
 		return errors.New("text is not valid UTF-8: send it as base64")
-	case r.Object != nil:
-		return checkObject("object", r.Object)
+	case c.Object != nil:
+		return checkObject("object", c.Object)
 	}
 	return nil
 }

@@ -27,6 +27,9 @@ var goodData = map[string][]string{
 	"session.close":   {`{}`},
 	"exec":            {`{"command":"ls"}`, `{"command":["ls"],"stdin":"a"}`},
 	"cancel":          {`{"id":"other"}`},
+	"process.input":   {`{"id":"other"}`, `{"id":"other","text":"a","tty":{"rows":1,"cols":65535}}`, `{"id":"other","object":` + object + `}`},
+	"process.signal":  {`{"id":"other","signal":"INT"}`, `{"id":"other","signal":"SIGWINCH"}`},
+	"process.list":    {`{}`},
 	"file.write":      {`{"path":"f","text":""}`, `{"path":"d","archive":true,"object":` + object + `}`},
 	"file.read":       {`{"path":"f"}`, `{"path":"d","archive":true}`},
 	"file.edit":       {`{"path":"f","old":"a","new":"b"}`},
@@ -47,7 +50,8 @@ func samples() []string {
 		"644" "0755" "64" "888" "4755" "YQ==" "YWI=" "YQ" "YQ=\n=" "YW\nJj" "a-b_" "===="
 		[] [""] ["a"] ["a",""] ["a",1] ["a","\u0000"]
 		{} {"A":"b"} {"A":1} {"A":null} {"1":"b"} {"a.b/c":"d"} {"a=b":""} {"":""} {"A":"\u0000"} {"A":"\n"}
-		{"cpu":2} {"cpu":0} {"cpu":10000} {"cpu":"500m"} {"cpu":"0.000"} {"cpu":""} {"cpu":true} {"memory":"2G"} {"memory":"512m"} {"memory":512}`)
+		{"cpu":2} {"cpu":0} {"cpu":10000} {"cpu":"500m"} {"cpu":"0.000"} {"cpu":""} {"cpu":true} {"memory":"2G"} {"memory":"512m"} {"memory":512}
+		{"rows":24,"cols":80} {"rows":24} {"rows":0,"cols":80} {"rows":24,"cols":65536} "SIG" "int" "SIGSIGINT"`)
 	all = append(all, "", object,
 		strings.Replace(object, `"o"`, `""`, 1), strings.Replace(object, ":1", ":-1", 1),
 		strings.Replace(object, `"size":1,`, "", 1), strings.Replace(object, "aa", "AA", 1), strings.Replace(object, "{", `{"x":1,`, 1))
@@ -155,6 +159,7 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 		"file.change.json":                                            events.FileChange{},
 		"result.json#/properties/error":                               events.CodeError{},
 		"result.json#/properties/entries/items":                       events.Entry{},
+		"common.json#/definitions/process":                            events.Process{},
 		"common.json#/definitions/object":                             events.Object{},
 		"api.status.json#/definitions/status":                         events.Status{},
 		"session.open.json#/properties/volumes/items":                 events.Volume{},
