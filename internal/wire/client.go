@@ -167,6 +167,9 @@ func (c *Client) Start(ctx context.Context, w Work) error {
 	if w.Exec != nil && w.Exec.StdinUploaded && c.version < 2 {
 		return Failf("unsupported", "this sandbox's runner is too old to take input as an object; write the input to a file, or suspend the session first")
 	}
+	if (w.Capture != nil || w.Restore != nil) && c.version < 2 {
+		return errNoSnapshots
+	}
 	_, err := c.call(ctx, request{Op: opStart, Work: &w})
 	return err
 }

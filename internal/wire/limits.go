@@ -106,8 +106,8 @@ func count(conditions ...bool) (n int) {
 func (w *Work) validate() error {
 	var fault string
 	switch {
-	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil) != 1:
-		fault = "work must be one of a command, a file operation and a turn"
+	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil, w.Capture != nil, w.Restore != nil) != 1:
+		fault = "work must be one of a command, a file operation, a turn, a capture and a restore"
 	case !isKey(w.Key):
 		fault = "a key must be 32 lower-case hex digits"
 	case w.Exec != nil && len(w.Exec.Argv) == 0:

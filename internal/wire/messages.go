@@ -23,6 +23,8 @@ type Hello struct {
 	LargestOutput int `json:"largestOutput,omitempty"`
 	// KeepFrozen leaves a frozen runner so, and its servers as they are. Any other Hello thaws it.
 	KeepFrozen bool `json:"keepFrozen,omitempty"`
+	// Restoring keeps work and processes from starting until a restore has succeeded. A used sandbox ignores it.
+	Restoring bool `json:"restoring,omitempty"`
 }
 
 // Setup is what the session and its profile ask of the runner.
@@ -77,6 +79,8 @@ type Welcome struct {
 	Process string `json:"process,omitempty"`
 	// WorkspaceEmpty reports that the workspace held nothing when the journal was made.
 	WorkspaceEmpty bool `json:"workspaceEmpty"`
+	// Used says that the sandbox has had a restore, or an earlier Hello without Restoring. It takes version 2.
+	Used bool `json:"used,omitempty"`
 	// Known lists the keys of all work whose outcome has not been acknowledged.
 	Known []string `json:"known,omitempty"`
 	// Overridden are the names in Setup.Egress to which the container gives another value.
@@ -90,7 +94,10 @@ type Work struct {
 	Exec *Exec  `json:"exec,omitempty"`
 	File *File  `json:"file,omitempty"`
 	Turn *Turn  `json:"turn,omitempty"`
-	Code *Code  `json:"code,omitempty"`
+	// Capture and Restore take version 2.
+	Capture *Capture `json:"capture,omitempty"`
+	Restore *Restore `json:"restore,omitempty"`
+	Code    *Code    `json:"code,omitempty"`
 }
 
 // Turn hands an event to the harness.

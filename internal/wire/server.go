@@ -135,7 +135,7 @@ func (s *server) serveStream(stream *yamux.Stream) {
 		s.serveOutbox(ctx, stream)
 		return
 	}
-	if req.Op != opUpload && req.Op != opStage {
+	if !slices.Contains([]string{opUpload, opStage, opCapture, opRestore}, req.Op) {
 		// The worker has nothing more to say but to close the stream, which ends the call.
 		go func() {
 			_, _ = stream.Read(make([]byte, 1))
@@ -173,6 +173,8 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 		return false, s.attachment.Upload(ctx, req.Key, exactly(stream, req.Size), req.Size, req.SHA256)
 	case opStage:
 		return false, s.serveStage(ctx, req, stream)
+	case opCapture, opRestore:
+		return false, s.serveSnapshot(ctx, req, stream)
 	case opDownload:
 		w := bufio.NewWriterSize(&partWriter{stream: stream}, chunkSize)
 		if err := s.attachment.Download(ctx, req.Key, w); err != nil {
