@@ -42,6 +42,8 @@ channels:
       codeRun: {$ref: '#/components/messages/codeRun'}
       codeEnd: {$ref: '#/components/messages/codeEnd'}
       prompt: {$ref: '#/components/messages/prompt'}
+      snapshotCreate: {$ref: '#/components/messages/snapshotCreate'}
+      snapshotRestore: {$ref: '#/components/messages/snapshotRestore'}
       activity: {$ref: '#/components/messages/activity'}
   control:
     address: lullwake.ctl.{tenant}.{session}
@@ -396,6 +398,25 @@ components:
           - properties:
               type: {const: dev.lullwake.prompt}
               data: {$ref: schemas/prompt.json}
+    snapshotCreate:
+      name: dev.lullwake.snapshot.create
+      summary: Take a snapshot of the workspace.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.snapshot.create}
+              data: {$ref: schemas/snapshot.create.json}
+    snapshotRestore:
+      name: dev.lullwake.snapshot.restore
+      summary: Roll the workspace back to a snapshot.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.snapshot.restore}
+              data: {$ref: schemas/snapshot.restore.json}
+            anyOf: [required: [data], required: [data_base64]]
     activity:
       summary: An event of any other type. By the profile, it starts a turn or only keeps the session awake.
       payload:

@@ -23,6 +23,8 @@ type Input struct {
 	Profile string
 	// Expires is the expirytime, or zero.
 	Expires time.Time
+	// Confined says that the event has [AttrConfined].
+	Confined bool
 	// Request is nil if the event is refused or its type is outside [TypePrefix].
 	Request Request
 	// Refusal says why the type or data cannot be used. It is nil if they can.
@@ -43,6 +45,9 @@ func (r *Refusal) Error() string { return r.Message }
 // SessionOpen opens a session. On an open one it updates the timers and merges Env and Labels.
 type SessionOpen struct {
 	Profile string `json:"profile,omitempty"`
+	// From is a snapshot, as in [SnapshotRestore]. A new session starts with a copy of its files and
+	// env, and with its profile unless Profile is set. For a session that is open it is a conflict.
+	From string `json:"from,omitempty"`
 	// The timers are left as they are when nil. Zero turns the timer off.
 	IdleTimeout *Duration `json:"idleTimeout,omitempty"`
 	// DozeFor is how long the session dozes, once IdleTimeout has run out, before it suspends.

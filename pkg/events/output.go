@@ -168,6 +168,12 @@ type Result struct {
 
 	Execution
 
+	// Snapshot is the id of the snapshot that was taken or restored. For one that was taken, Size
+	// and Files are its own, and Added counts the new bytes that were stored.
+	Snapshot string `json:"snapshot,omitempty"`
+	Added    *int64 `json:"added,omitempty"`
+	Files    *int64 `json:"files,omitempty"`
+
 	// Reply is the agent's answer to a turn: its JSON, or a string if it was not JSON.
 	Reply json.RawMessage `json:"reply,omitempty"`
 }
@@ -232,6 +238,8 @@ type Status struct {
 	Alarms   []Alarm `json:"alarms,omitempty"`
 	// Moving says why the session will suspend at its next quiet moment, to wake on another node.
 	Moving string `json:"moving,omitempty"`
+	// Transfer is set while a snapshot takes long to be taken or restored.
+	Transfer *Transfer `json:"transfer,omitempty"`
 	// WaitingFor is set while a suspend or close, and so every event behind it, waits for work to end.
 	WaitingFor *Wait `json:"waitingFor,omitempty"`
 }

@@ -54,6 +54,7 @@ func (in *Input) readExtensions() error {
 		}
 		in.Profile = profile
 	}
+	_, in.Confined = extension(in.Event, AttrConfined)
 	if expiry, ok := extension(in.Event, attrExpiryTime); ok {
 		t, err := parseTime(expiry)
 		if err != nil {

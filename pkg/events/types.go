@@ -32,6 +32,10 @@ const (
 	TypeProcessSignal  = TypePrefix + "process.signal"
 	TypeProcessList    = TypePrefix + "process.list"
 	TypePrompt         = TypePrefix + "prompt"
+
+	TypeSnapshotCreate  = TypePrefix + "snapshot.create"
+	TypeSnapshotRestore = TypePrefix + "snapshot.restore"
+
 	// TypeTurnDone is sent by an agent, from inside its sandbox, to end a turn.
 	TypeTurnDone = TypePrefix + "turn.done"
 )
@@ -82,6 +86,9 @@ var typeTable = map[string]Traits{
 	TypeProcessSignal:  {data: reflect.TypeFor[ProcessSignal](), Work: true, Overtakes: true, Steers: true},
 	TypeProcessList:    {data: reflect.TypeFor[ProcessList](), Work: true, Overtakes: true, Steers: true},
 	TypePrompt:         {data: reflect.TypeFor[Prompt](), Work: true, Wakes: true},
+
+	TypeSnapshotCreate:  {data: reflect.TypeFor[SnapshotCreate](), Work: true, Wakes: true, Alone: true},
+	TypeSnapshotRestore: {data: reflect.TypeFor[SnapshotRestore](), Work: true, Wakes: true, Alone: true, Replaces: true},
 }
 
 // Types returns every type that a session takes, sorted.

@@ -31,6 +31,7 @@ func (r *SessionOpen) validate() error {
 		}
 	}
 	return cmp.Or(
+		checkFrom(r.From),
 		checkDuration("idleTimeout", r.IdleTimeout),
 		checkDuration("dozeFor", r.DozeFor),
 		checkDuration("maxLifetime", r.MaxLifetime),

@@ -20,6 +20,9 @@ const (
 
 // judgeRequest applies the rules that are particular to a type.
 func (in *Inbox) judgeRequest(c *candidate, profile catalog.Profile) *events.Refusal {
+	if refusal := in.judgeSnapshot(c); refusal != nil {
+		return refusal
+	}
 	rec := in.prospect(profile)
 	switch request := c.Request.(type) {
 	case *events.Exec:

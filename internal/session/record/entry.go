@@ -47,6 +47,8 @@ type Entry struct {
 	// Dropped has the offset at which each output stream was cut for want of storage. It also has
 	// the key "agent" if events of the agent's were dropped.
 	Dropped map[events.Stream]int64 `json:"dropped,omitempty"`
+	// Snapshot is set for work that takes or restores one.
+	Snapshot *SnapshotWork `json:"snapshot,omitempty"`
 	// Alarm is the event that a session.wake with a time is to send then, in structured JSON.
 	Alarm json.RawMessage `json:"alarm,omitempty"`
 

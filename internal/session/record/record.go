@@ -83,6 +83,17 @@ type Life struct {
 	AmendAt    time.Time     `json:"amendAt,omitzero"`
 	AmendPause time.Duration `json:"amendPause,omitempty"`
 
+	// Seed is the id of the snapshot that the workspace has yet to be filled from, before anything
+	// sees it. ForkedBy names the event that asked for that, if one did.
+	Seed     string `json:"seed,omitempty"`
+	ForkedBy string `json:"forkedBy,omitempty"`
+	// Base is the id of the snapshot that the workspace was last taken as or restored from, and
+	// Likeness what is known of how they compare.
+	Base     string   `json:"base,omitempty"`
+	Likeness Likeness `json:"likeness,omitempty"`
+	// Transfer is replaced, and never changed in place.
+	Transfer *events.Transfer `json:"transfer,omitempty"`
+
 	// Workspace, Pod and Journal identify the sandbox, pod and runner journal last attached to.
 	// They are written before any work is handed over.
 	Workspace string `json:"workspace,omitempty"`
@@ -189,7 +200,7 @@ func (r *Record) Status(address events.Address) (status events.Status, ok bool) 
 		MaxAsleep: events.Duration(r.MaxAsleep), OpenedAt: r.OpenedAt, ChangedAt: r.ChangedAt, ClosesAt: r.ClosesAt(),
 		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),
 		DozeFor: events.Duration(r.DozeFor), Dozed: events.Duration(r.Dozed.Round(time.Millisecond)), SuspendsAt: r.SuspendAt, Moving: r.Moving,
-		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms, WaitingFor: r.WaitingFor,
+		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms, WaitingFor: r.WaitingFor, Transfer: r.Transfer,
 	}, r.Change.State != ""
 }
 

@@ -41,6 +41,9 @@ var goodData = map[string][]string{
 	"file.watch":      {`{}`},
 	"code.run":        {`{"code":"1+1"}`, `{"code":"","language":"bash"}`},
 	"code.end":        {`{}`},
+
+	"snapshot.create":  {`{}`, `{"name":"v1.2","ttl":"1h"}`},
+	"snapshot.restore": {`{"snapshot":"a/b"}`},
 }
 
 // samples are tried as the value of every field. The empty one leaves the field out.
