@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/ring"
@@ -92,6 +93,7 @@ type shared struct {
 	sandboxes *provider.Settings
 	taskQueue string
 	base      catalog.Profile
+	bucket    bucket.Bucket
 }
 
 func declareShared(f *service.Flags) *shared {
@@ -100,11 +102,21 @@ func declareShared(f *service.Flags) *shared {
 		taskQueue: ring.DefaultTaskQueue, base: catalog.DefaultProfile(),
 	}
 	f.Required(&s.taskQueue, "task-queue", "the Temporal task queue of the sessions' workflows")
+	snapshotURL := f.String("snapshot-url", "", "where snapshots are kept: "+bucket.Help)
+	f.Check(func() (err error) {
+		if *snapshotURL == "" {
+			return nil
+		}
+		if s.bucket, err = bucket.Open(*snapshotURL); err != nil {
+			return fmt.Errorf("%s: %w", service.Setting("snapshot-url"), err)
+		}
+		return nil
+	})
 	return s
 }
 
 func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (err error) {
-	c := worker.Config{TaskQueue: s.taskQueue}
+	c := worker.Config{TaskQueue: s.taskQueue, Bucket: s.bucket}
 	if c.Provider, c.Catalog, err = s.sandboxes.Open(ctx, s.base); err != nil {
 		return err
 	}

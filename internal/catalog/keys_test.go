@@ -88,6 +88,12 @@ func TestDefaultTimersComeDownToTheirLimits(t *testing.T) {
 	assert.Equal(t, []time.Duration{time.Minute, 720 * time.Hour, 2 * time.Hour}, []time.Duration{p.IdleTimeout, p.MaxLifetime, p.MaxAsleep})
 }
 
+func TestAnEphemeralSessionCannotSleepAsASnapshot(t *testing.T) {
+	assert.True(t, resolved(t, parse(t, "profiles: {default: {sleep: snapshot}}"), "default", "").SleepsAsSnapshot)
+	_, err := Parse([]byte("profiles: {default: {sleep: snapshot, ephemeral: true}}"), DefaultProfile())
+	assert.ErrorContains(t, err, "never sleep")
+}
+
 func TestOnlyAnEphemeralWorkspaceHasALifetimeByDefault(t *testing.T) {
 	for profile, want := range map[string]time.Duration{
 		"{}":                                0,

@@ -19,6 +19,8 @@ type Profile struct {
 	// Ephemeral says that the workspace goes with the pod.
 	Ephemeral      bool
 	ShutdownPolicy string
+	// SleepsAsSnapshot says that a suspended session keeps a snapshot in the place of its sandbox.
+	SleepsAsSnapshot bool
 	// Spares is how many sandboxes are claimed and checked ahead of need, for each tenant.
 	Spares int
 

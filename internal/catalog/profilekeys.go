@@ -26,11 +26,13 @@ const (
 func decodeProfile(e entry, base Profile) (Profile, error) {
 	p := base
 	p.Name = e.key.Value
+	var sleep string
 	err := decodeFields(e.value, fields{
 		"pool":           listOf(&p.Pools, objectName),
 		"container":      label(&p.Container),
 		"ephemeral":      boolean(&p.Ephemeral),
 		"shutdownPolicy": choice(&p.ShutdownPolicy, "Delete", "DeleteForeground", "Retain"),
+		"sleep":          choice(&sleep, "volume", "snapshot"),
 		"spares":         scalar(&p.Spares, parseSpares),
 		"idleTimeout":    timer(&p.IdleTimeout),
 		"dozeFor":        timer(&p.DozeFor),
@@ -65,6 +67,9 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 	})
 	if err != nil {
 		return p, err
+	}
+	if p.SleepsAsSnapshot = sleep == "snapshot"; p.SleepsAsSnapshot && p.Ephemeral {
+		return p, errorAt(e.key, "profile %q is ephemeral, so its sessions never sleep: leave out ephemeral or sleep", p.Name)
 	}
 	if p.Ephemeral && !has(e.value, "maxLifetime") {
 		p.MaxLifetime = EphemeralLifetime

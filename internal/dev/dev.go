@@ -3,6 +3,7 @@
 package dev
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 
+	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/dev/connection"
 	"github.com/lullwake/lullwake/internal/dev/ports"
@@ -56,6 +58,8 @@ type Options struct {
 	// proxy as sandboxes see it, which the local provider can do without.
 	ProxyListen string
 	ProxyURL    url.URL
+	// SnapshotURL names the store of snapshots, which is in Dir when it is empty.
+	SnapshotURL string
 	// Remembered are the flags that fill the fields above, but for Dir. The folder keeps each that is
 	// given, and supplies it to later runs until it is named in Forget.
 	Remembered *pflag.FlagSet
@@ -84,6 +88,10 @@ func Run(ctx context.Context, o *Options) error {
 	if err != nil {
 		return settings.blame(configFlag, err)
 	}
+	snapshots, err := bucket.Open(cmp.Or(o.SnapshotURL, bucket.FolderURL(folder.path(SnapshotFolder))))
+	if err != nil {
+		return settings.blame("snapshot-url", fmt.Errorf("--snapshot-url: %w", err))
+	}
 	if settings.configUnknown {
 		fmt.Fprint(o.Out, noRecordOfConfig)
 	}
@@ -93,7 +101,7 @@ func Run(ctx context.Context, o *Options) error {
 	}
 	defer log.Close()
 
-	d := &dev{Options: *o, folder: folder, settings: settings, log: log, catalog: catalog}
+	d := &dev{Options: *o, folder: folder, settings: settings, log: log, catalog: catalog, bucket: snapshots}
 	ctx = telemetry.Setup(log, zerolog.InfoLevel, "").WithContext(ctx)
 	flush, err := telemetry.ExportTraces(ctx, "lullwake-dev")
 	if err != nil {
@@ -113,6 +121,7 @@ type dev struct {
 	settings settings
 	log      io.Writer
 	catalog  *catalog.Catalog
+	bucket   bucket.Bucket
 
 	sandboxes sandbox.Provider
 	temporal  *temporal.Server

@@ -25,6 +25,9 @@ const forgetfulFormat = 1
 // LogFile is the services' log in the folder.
 const LogFile = "dev.log"
 
+// SnapshotFolder is its store of snapshots, unless it has been given another.
+const SnapshotFolder = "snapshots"
+
 // What else the folder holds, besides connection.json.
 const (
 	manifestFile   = "dev.json"

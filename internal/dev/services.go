@@ -88,7 +88,7 @@ func (d *dev) runWorker(ctx context.Context, ready func()) error {
 	tuning.HeartbeatTimeout = heartbeatTimeout
 	config := worker.Config{
 		NATS: d.nats, Temporal: d.client, TaskQueue: ring.DefaultTaskQueue,
-		Provider: d.sandboxes, Catalog: d.catalog, Tuning: tuning, Egress: d.egress(), Ready: ready,
+		Provider: d.sandboxes, Catalog: d.catalog, Bucket: d.bucket, Tuning: tuning, Egress: d.egress(), Ready: ready,
 	}
 	if err := worker.Run(ctx, config); err != nil {
 		return err

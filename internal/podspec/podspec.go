@@ -13,7 +13,10 @@ import (
 // RunnerPath is where a template's installer puts the runner.
 const RunnerPath = "/lullwake/lullwake-runner"
 
-const workspace = "/sandbox/workspace/"
+const (
+	root      = "/sandbox"
+	workspace = root + "/workspace/"
+)
 
 // Runner returns the container that holds the runner, or the zero one.
 func Runner(pod corev1.PodSpec) corev1.Container {
@@ -42,6 +45,23 @@ func Volatile(pod corev1.PodSpec, claims ...string) bool {
 	return name == "" || !slices.Contains(claims, name) && slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
 		return v.Name == name && (v.EmptyDir != nil || v.Ephemeral != nil)
 	})
+}
+
+// KeepsMore reports whether the persistent volumes of a pod, which claims name, may be anything but
+// one for the runner's root. The runner empties /tmp, so that may be on it too.
+func KeepsMore(pod corev1.PodSpec, claims ...string) bool {
+	holdsRoot := false
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, mount := range container.VolumeMounts {
+			switch at, own := path.Clean(mount.MountPath), slices.Contains(claims, mount.Name); {
+			case own && at == root:
+				holdsRoot = true
+			case own && at != "/tmp", strings.HasPrefix(at+"/", workspace):
+				return true
+			}
+		}
+	}
+	return !holdsRoot || len(claims) > 1
 }
 
 // NewerImages returns the images that would give pod the runner that template has, by their JSON

@@ -32,3 +32,18 @@ func TestVolatile(t *testing.T) {
 	elsewhere.Containers[1].Args = []string{"--root=/data"}
 	assert.False(t, Volatile(elsewhere))
 }
+
+func TestKeepsMore(t *testing.T) {
+	mounting := func(pathsAndNames ...string) (pod corev1.PodSpec) {
+		for i := 0; i < len(pathsAndNames); i += 2 {
+			pod.Containers = append(pod.Containers, corev1.Container{VolumeMounts: []corev1.VolumeMount{{MountPath: pathsAndNames[i], Name: pathsAndNames[i+1]}}})
+		}
+		return pod
+	}
+	assert.False(t, KeepsMore(mounting("/sandbox/", "own", "/tmp", "own", "/datasets", "shared"), "own"))
+
+	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/data", "second"), "own", "second"))
+	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/home", "own"), "own"))
+	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/sandbox/workspace/datasets", "shared"), "own"))
+	assert.True(t, KeepsMore(mounting("/sandbox", "shared")))
+}

@@ -96,6 +96,8 @@ type Status struct {
 	Storage string `json:"storage,omitempty"`
 	// Volatile reports that the workspace is on no persistent volume, and so goes with the pod.
 	Volatile bool `json:"volatile,omitempty"`
+	// KeepsMore reports that the sandbox's own volumes may hold more than its workspace, or not that.
+	KeepsMore bool `json:"keepsMore,omitempty"`
 	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
 	Hostname string `json:"hostname,omitempty"`
 	// Created is when Create first asked for the sandbox, or Assign, in UTC. Once only a pod is left, it is the pod's.

@@ -32,7 +32,7 @@ func searchState(s lifecycle.State) string {
 	switch {
 	case s.Phase == lifecycle.Asleep:
 		return string(events.StateSuspended)
-	case s.Phase == lifecycle.Starting && s.Facts.Workspace != "":
+	case s.Phase == lifecycle.Starting && (s.Facts.Workspace != "" || s.Facts.Stowed):
 		return string(events.StateResuming)
 	}
 	return string(s.Phase)
@@ -44,6 +44,7 @@ var taskSummaries = map[signals.TaskKind]string{
 	signals.Serve:   "Run work in the sandbox",
 	signals.Start:   "Start the sandbox",
 	signals.Shrink:  "Cut the requests of the dozing pod",
+	signals.Stow:    "Take the snapshot to sleep as",
 	signals.Suspend: "Suspend the sandbox",
 	signals.Delete:  "Delete the sandbox and its workspace",
 	signals.Release: "Let go of the failed sandbox",

@@ -16,6 +16,7 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/ring"
@@ -51,6 +52,8 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Tuning    Tuning
 	Egress    Egress
+	// Bucket keeps the snapshots. It is nil if there is no store for them.
+	Bucket bucket.Bucket
 	// Direct has runners reached at their pods' addresses, where they can be.
 	Direct bool
 	// Ready, if set, is called once the worker takes tasks.

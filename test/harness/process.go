@@ -28,6 +28,8 @@ type Process struct {
 	name    string
 	logPath string
 	args    []string
+	// env is added to [Environ].
+	env []string
 	// podLogs is set if it runs in pods. Only Log works then.
 	podLogs func() string
 	// launch starts the program, and returns a test of whether that run serves yet.
@@ -49,7 +51,7 @@ func (s *Stack) program(name, binary, readyText string, args []string) *Process 
 		}
 		defer log.Close()
 		cmd := exec.Command(binary, args...)
-		cmd.Stdout, cmd.Stderr, cmd.Env = log, log, Environ()
+		cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(Environ(), p.env...)
 		run, err := child.Start(cmd)
 		return run, func() bool { return strings.Contains(p.Log()[earlier:], readyText) }, err
 	}

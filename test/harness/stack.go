@@ -59,6 +59,8 @@ type options struct {
 	local   bool
 
 	ownNATS, ownTemporal, durable bool
+	// snapshots is the worker's environment for its store, if that is not the stack's own folder.
+	snapshots []string
 }
 
 // Option changes a stack.
@@ -105,6 +107,8 @@ type Stack struct {
 	// ConfigFile is the profile file, which the services follow.
 	ConfigFile string
 
+	// SnapshotDir is the folder that holds the snapshots, unless an option has said otherwise.
+	SnapshotDir string
 	// LocalDir is the local provider's folder. It is empty on Kubernetes.
 	LocalDir string
 	// REST and Installation are set on Kubernetes.
@@ -139,6 +143,7 @@ func Start(t testing.TB, opts ...Option) *Stack {
 	natsFlags := []string{"--nats-url", s.NATSURL}
 	s.Ingest = s.service(Ingest, natsFlags, o.flags[Ingest])
 	s.Worker = s.service(Worker, natsFlags, sandboxFlags, o.flags[Worker])
+	s.giveSnapshotStore(o)
 	s.Watcher = s.service(Watcher, sandboxFlags, o.flags[Watcher])
 	services := []*Process{s.Ingest, s.Worker, s.Watcher}
 	if o.gateway {
@@ -164,7 +169,7 @@ func newStack(t testing.TB) *Stack { return &Stack{t: t, dir: t.TempDir()} }
 func (s *Stack) AddWorker() *Process {
 	s.t.Helper()
 	p := s.program(fmt.Sprintf("worker-%d", len(s.processes)), Binary(s.t, "lullwake-worker"), readyLine, s.Worker.args)
-	s.processes = slices.Insert(s.processes, 0, p)
+	p.env, s.processes = s.Worker.env, slices.Insert(s.processes, 0, p)
 	p.Start()
 	return p
 }

@@ -16,6 +16,7 @@ profiles:
     container: main
     ephemeral: true
     shutdownPolicy: Retain
+    sleep: volume
     idleTimeout: 10m
     maxLifetime: 14d
     maxAsleep: 3d

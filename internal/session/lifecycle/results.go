@@ -41,6 +41,8 @@ func (m *machine) taskDone(result signals.TaskDone) {
 	case signals.Shrink:
 		m.Act, m.Accepted = Attempts{}, true
 		m.checked(result.Sandbox)
+	case signals.Stow:
+		m.stowed(result)
 	case signals.Update:
 		m.Act = Attempts{}
 	case signals.Alarm:
@@ -52,6 +54,7 @@ func (m *machine) taskDone(result signals.TaskDone) {
 
 func (m *machine) logRead(result signals.TaskDone) {
 	m.Log.Behind, m.Log.Retry = !result.Drained, Attempts{}
+	m.stowUnlessWanted(result.Want)
 	if m.Phase == Loading || m.Phase == Closed || m.Phase == Dozing && m.Facts.State != events.StateDozing {
 		m.followRecord()
 	}
@@ -92,6 +95,9 @@ func (m *machine) taskFailed(failure signals.TaskFailed) {
 		return
 	case signals.Alarm:
 		m.Alarm = m.Alarm.failed(m.now)
+		return
+	case signals.Stow:
+		m.stowFailed(failure)
 		return
 	case signals.Queue:
 		m.Log.failReading(m.now)

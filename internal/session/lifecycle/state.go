@@ -84,6 +84,7 @@ type State struct {
 	Nudging bool      `json:"nudging,omitempty"`
 	NudgeAt time.Time `json:"nudgeAt,omitzero"`
 
+	Stowing Stowing `json:"stowing,omitzero"`
 	// Evict is why a dozer has been asked to make room.
 	Evict *signals.Why `json:"evict,omitempty"`
 	// Cancelled says that the workflow was cancelled and the session is not yet closing.

@@ -75,6 +75,9 @@ func (m *machine) phaseTask() signals.TaskKind {
 		return signals.Queue
 	case m.Phase == Starting:
 		return signals.Start
+	case m.stows() && m.Stowing.Paused:
+	case m.stows():
+		return signals.Stow
 	case m.Phase == Suspending:
 		return signals.Suspend
 	case m.Phase == Closing:
@@ -117,6 +120,9 @@ func (m *machine) launch(kind signals.TaskKind) {
 		task.IdleTimeout, task.CloseAt = m.Facts.IdleTimeout, m.Facts.CloseAt
 		task.MayDoze, task.Evict = m.Version >= 2, m.Evict
 		m.armIdleTimer()
+	case signals.Stow:
+		task.MayYield = m.Stowing.Tries == 0
+		m.Stowing.Tries++
 	case signals.Update, signals.Alarm:
 	default:
 		m.Early, m.Stirred = nil, false

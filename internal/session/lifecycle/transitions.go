@@ -13,7 +13,7 @@ import (
 func (m *machine) enter(phase Phase, why signals.Why) {
 	m.Phase, m.Why = phase, why
 	m.Act, m.Deadline, m.IdleAt = Attempts{}, time.Time{}, time.Time{}
-	m.Accepted, m.Doubt, m.Early = false, false, nil
+	m.Accepted, m.Doubt, m.Early, m.Stowing = false, false, nil, Stowing{}
 	if phase != Dozing && phase != Loading && phase != Awake {
 		m.Evict = nil
 	}
@@ -37,7 +37,7 @@ func (m *machine) becomeQueued(why signals.Why) {
 
 func (m *machine) becomeStarting(why signals.Why) {
 	m.enter(Starting, why)
-	if m.Facts.Workspace == "" {
+	if m.Facts.Workspace == "" && !m.Facts.Stowed {
 		m.announce(events.StateStarting)
 	} else {
 		m.announce(events.StateResuming)
@@ -71,7 +71,7 @@ func (m *machine) becomeSuspending(why signals.Why) {
 }
 
 func (m *machine) becomeAsleep() {
-	m.enter(Asleep, m.Why)
+	m.enter(Asleep, m.whyAsleep())
 	m.rest(events.StateSuspended)
 }
 

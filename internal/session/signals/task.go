@@ -22,7 +22,10 @@ const (
 	Start TaskKind = "Start"
 	// Shrink cuts the requests of a dozer's pod, and reads the sandbox's status.
 	Shrink TaskKind = "Shrink"
-	// Suspend asks for the pod to go.
+	// Stow ends the session's processes and takes the snapshot that it is to sleep as. Its result
+	// says why there is none, or has WantCheck if it made way for an event.
+	Stow TaskKind = "Stow"
+	// Suspend asks for the pod to go, or for the whole sandbox once the session has that snapshot.
 	Suspend TaskKind = "Suspend"
 	// Delete asks for the sandbox and its workspace to go.
 	Delete TaskKind = "Delete"
@@ -38,7 +41,7 @@ const (
 
 // TaskKinds lists the tasks.
 func TaskKinds() []TaskKind {
-	return []TaskKind{Triage, Queue, Serve, Start, Shrink, Suspend, Delete, Release, Observe, Update, Alarm}
+	return []TaskKind{Triage, Queue, Serve, Start, Shrink, Stow, Suspend, Delete, Release, Observe, Update, Alarm}
 }
 
 // Task is one attempt at something.
@@ -57,6 +60,8 @@ type Task struct {
 	MayServe bool `json:"mayServe,omitempty"`
 	// MayDoze is false in a run of the lifecycle that knows nothing of dozing.
 	MayDoze bool `json:"mayDoze,omitempty"`
+	// MayYield gives a Stow leave to make way for an event.
+	MayYield bool `json:"mayYield,omitempty"`
 	// Evict, if set, is why a dozer is to suspend unless an event wakes it.
 	Evict *Why `json:"evict,omitempty"`
 	// Sandbox is the one that Serve attaches to. For a Triage with leave, it is a dozer's.

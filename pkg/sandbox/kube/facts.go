@@ -39,7 +39,8 @@ type sandboxFacts struct {
 	podIPs         []string
 	hostname       string
 	// volumes are the names of its volume claim templates.
-	volumes []string
+	volumes   []string
+	keepsMore bool
 	// A condition is zero if it is out of date.
 	ready, suspended, scheduled condition
 }
@@ -113,6 +114,7 @@ func sandboxFactsOf(box *sandboxapi.Sandbox) *sandboxFacts {
 		ready:          current(sandboxapi.SandboxConditionReady),
 		suspended:      current(sandboxapi.SandboxConditionSuspended),
 	}
+	facts.keepsMore = podspec.KeepsMore(box.Spec.PodTemplate.Spec, facts.volumes...)
 	if !facts.suspend {
 		facts.scheduled = current(sandboxapi.SandboxConditionPodScheduled)
 	}

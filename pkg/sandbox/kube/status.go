@@ -73,7 +73,7 @@ func (v view) status(ref sandbox.Ref) sandbox.Status {
 	status := sandbox.Status{Ref: ref}
 	if box := v.sandbox; box != nil {
 		status.Name, status.UID, status.Generation, status.Warm = box.Name, string(box.UID), box.Generation, box.warm || ref.Spare != ""
-		status.Storage, status.Hostname = v.storage, box.hostname
+		status.Storage, status.Hostname, status.KeepsMore = v.storage, box.hostname, box.keepsMore
 	}
 	if v.pod != nil {
 		status.PodUID, status.Created = string(v.pod.UID), v.pod.CreationTimestamp.UTC()
