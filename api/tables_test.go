@@ -16,7 +16,7 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
-var update = flag.Bool("update", false, "rewrite the lists of states from the table in pkg/events")
+var update = flag.Bool("update", false, "rewrite the lists of states, and the generated part of openapi.json")
 
 func statesThat(has func(events.State) bool) (names []string) {
 	for _, state := range events.States() {
@@ -36,7 +36,6 @@ func TestListsOfStatesFollowTheTable(t *testing.T) {
 
 	for file, list := range map[string]struct{ pattern, want string }{
 		"api/schemas/state.json":      {`(?s)"definitions".*?"x-extensible-enum": \[(.*?)\]`, all},
-		"api/openapi.json":            {`(?s)"State": \{.*?"x-extensible-enum": \[(.*?)\]`, all},
 		monitoring + "dashboard.json": {`lullwake_oldest_session_seconds\{state=~\\"(.*?)\\"`, strings.Join(statesThat(events.State.Passes), "|")},
 		monitoring + "rules.yaml":     {`lullwake_oldest_session_seconds\{state=~"(.*?)"`, strings.Join(stuck, "|")},
 	} {

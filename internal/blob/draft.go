@@ -2,6 +2,7 @@ package blob
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -28,12 +29,13 @@ type Writing struct {
 	Folder string `json:"folder,omitempty"`
 }
 
-// Reading is the draft of what a file.read returns, with the size and mode of the whole file.
+// Reading is the draft of what a file.read returns, with the size, mode and time of the whole file.
 type Reading struct {
 	Draft
-	Work api.Work    `json:"work"`
-	Size int64       `json:"size"`
-	Mode events.Mode `json:"mode"`
+	Work     api.Work    `json:"work"`
+	Size     int64       `json:"size"`
+	Mode     events.Mode `json:"mode"`
+	Modified time.Time   `json:"modified,omitzero"`
 }
 
 // Notice is a kind of message between a session's client and its worker.

@@ -30,6 +30,7 @@ import (
 	"github.com/lullwake/lullwake/internal/telemetry"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/pkg/sandbox/local"
+	"github.com/lullwake/lullwake/services/gateway"
 )
 
 const (
@@ -54,6 +55,7 @@ type Options struct {
 	Provider string
 	// NATSPort and HTTPPort are picked freely when zero.
 	NATSPort, HTTPPort int
+	CORSOrigins        gateway.Origins
 	// ProxyListen is the egress proxy's address, a port on loopback when empty. ProxyURL is the
 	// proxy as sandboxes see it, which the local provider can do without.
 	ProxyListen string

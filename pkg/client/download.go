@@ -71,7 +71,7 @@ func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File,
 		length := min(offer.Size-request.Offset, *cmp.Or(request.Length, &offer.Size))
 		// An archive's length is not known yet, and what may not fit is better refused at once.
 		if !request.Archive && length >= minFollowed && s.CheckFileSize(ctx, length) == nil && d.follow(offer.Draft, length) {
-			return &File{ReadCloser: d, Length: length, Size: offer.Size, Mode: offer.Mode}, nil
+			return &File{ReadCloser: d, Length: length, Size: offer.Size, Mode: offer.Mode, Modified: offer.Modified}, nil
 		}
 		d.objects.Decline(s.address, offer.Draft)
 		<-d.ended
@@ -100,7 +100,7 @@ func (d *download) file() (*File, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	file := &File{Size: *cmp.Or(d.result.Size, new(int64)), Mode: *cmp.Or(d.result.Mode, new(events.Mode))}
+	file := &File{Size: *cmp.Or(d.result.Size, new(int64)), Mode: *cmp.Or(d.result.Mode, new(events.Mode)), Modified: d.result.Modified}
 	if d.result.Object == nil {
 		content := d.result.Bytes()
 		file.ReadCloser, file.Length = io.NopCloser(bytes.NewReader(content)), int64(len(content))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/blob"
@@ -33,8 +32,8 @@ func (c *Client) objectStream(ctx context.Context) (stream jetstream.Stream, err
 }
 
 // putObject lets the session's worker begin to send the object on, while it is still being put.
-func (s *Session) putObject(ctx context.Context, content io.Reader, folder string) (events.Object, error) {
-	w := s.client.objects().NewWriter(uuid.NewString())
+func (s *Session) putObject(ctx context.Context, content io.Reader, name, folder string) (events.Object, error) {
+	w := s.client.objects().NewWriter(name)
 	w.Compress()
 	blob.Uploading.Send(s.client.nc, s.address, blob.Writing{Draft: w.Draft, Folder: folder})
 	object, err := w.Put(ctx, content)

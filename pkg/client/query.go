@@ -34,6 +34,8 @@ type Query struct {
 	Last int
 	// Kind, if set, is the only kind to return.
 	Kind events.Kind
+	// Source and ID, if set, name the only piece of work whose answers to return.
+	Source, ID string
 	// Follow goes on with new events until the context ends.
 	Follow bool
 }
@@ -84,6 +86,9 @@ func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		request := api.ReplayRequest{After: query.After, Last: query.Last, Kind: query.Kind}
+		if query.ID != "" {
+			request.Work = &api.Work{Source: query.Source, ID: query.ID}
+		}
 		for next := s.startReplay(ctx, request); next != nil; {
 			reply := <-next
 			if reply.err != nil {

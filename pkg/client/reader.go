@@ -31,6 +31,9 @@ type reader struct {
 	rejection *Result
 	cursor    uint64
 	buffer    []byte
+	// taking is the output that is being written, and sequence that of the last stored event.
+	taking   api.Answer
+	sequence uint64
 	// behind says that the stored stream may hold something that no replay has been asked for.
 	behind bool
 	// replay is the one under way. final says that the result was known before it was asked for, so
@@ -153,6 +156,7 @@ func (r *reader) takeStored(page api.ReplayPage) error {
 		if err != nil {
 			return fmt.Errorf("stored event %d: %w", stored.Sequence, err)
 		}
+		r.sequence = stored.Sequence
 		if err := r.take(answer, true); err != nil {
 			return err
 		}
@@ -216,7 +220,7 @@ func (r *reader) takeOutput(answer api.Answer, stored bool) error {
 	if err != nil {
 		return fmt.Errorf("read output %s: %w", answer.ID(), err)
 	}
-	r.buffer = written
+	r.taking, r.buffer = answer, written
 	s := &r.stdout
 	if output.Stream == events.Stderr {
 		s = &r.stderr

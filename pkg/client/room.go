@@ -119,10 +119,10 @@ func (r *roomReader) Read(p []byte) (int, error) {
 }
 
 // putFile stores a file that starts with head and goes on with rest.
-func (s *Session) putFile(ctx context.Context, head []byte, rest io.Reader, folder string) (events.Object, error) {
+func (s *Session) putFile(ctx context.Context, head []byte, rest io.Reader, name, folder string) (events.Object, error) {
 	room, err := s.roomFor(ctx, int64(len(head))+unread(rest))
 	if err != nil {
 		return events.Object{}, err
 	}
-	return s.putObject(ctx, &roomReader{Reader: io.MultiReader(bytes.NewReader(head), rest), room: room}, folder)
+	return s.putObject(ctx, &roomReader{Reader: io.MultiReader(bytes.NewReader(head), rest), room: room}, name, folder)
 }

@@ -85,6 +85,22 @@ func (s *Session) Do(ctx context.Context, request events.Request) (Result, error
 	return work.Wait(ctx)
 }
 
+// doAs is Do under a given id, and with a profile unless that is empty.
+func (s *Session) doAs(ctx context.Context, id, profile string, request events.Request) (Result, error) {
+	e, err := events.New(s.client.source, id, request)
+	if err != nil {
+		return Result{}, err
+	}
+	if profile != "" {
+		e.SetExtension("profile", profile)
+	}
+	work, err := s.Send(ctx, e)
+	if err != nil {
+		return Result{}, err
+	}
+	return work.Wait(ctx)
+}
+
 // Start is [Session.Send] for a request, under the client's source and a new id.
 func (s *Session) Start(ctx context.Context, request events.Request) (*Work, error) {
 	e, err := events.New(s.client.source, uuid.NewString(), request)

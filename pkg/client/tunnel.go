@@ -97,7 +97,7 @@ func (s *Session) wake(profile string) <-chan singleflight.Result {
 	return wakes.DoChan(fmt.Sprintf("%p %s %s", s.client, s.address, profile), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), wakeTimeout)
 		defer cancel()
-		result, err := s.sendWake(ctx, profile)
+		result, err := s.doAs(ctx, uuid.NewString(), profile, &events.SessionWake{})
 		switch {
 		case errors.Is(err, ErrInputFull), ctx.Err() != nil:
 			// What is waiting will wake it.
@@ -108,21 +108,6 @@ func (s *Session) wake(profile string) <-chan singleflight.Result {
 		}
 		return nil, result.Err()
 	})
-}
-
-func (s *Session) sendWake(ctx context.Context, profile string) (Result, error) {
-	e, err := events.New(s.client.source, uuid.NewString(), &events.SessionWake{})
-	if err != nil {
-		return Result{}, err
-	}
-	if profile != "" {
-		e.SetExtension("profile", profile)
-	}
-	work, err := s.Send(ctx, e)
-	if err != nil {
-		return Result{}, err
-	}
-	return work.Wait(ctx)
 }
 
 var tunnelErrors = map[tunnel.Code]error{

@@ -46,20 +46,24 @@ func (w *Work) Wait(ctx context.Context) (Result, error) { return w.Stream(ctx, 
 // Stream writes each byte of a command's output once and in order, then returns its result. A
 // slow writer delays only this call, though it cannot end while a Write is blocked.
 func (w *Work) Stream(ctx context.Context, out Output) (Result, error) {
+	return w.readWith(ctx, newReader(w, out, false))
+}
+
+func (w *Work) readWith(ctx context.Context, r *reader) (Result, error) {
 	address, client := w.session.address, w.session.client
 	if err := address.Validate(); err != nil {
 		return Result{}, err
 	}
 	in := w.inbox.Swap(nil)
-	late := in == nil
-	if late {
+	if in == nil {
+		r.behind = true
 		var err error
 		if in, err = client.listen(address, w.name); err != nil {
 			return Result{}, err
 		}
 	}
 	defer client.stopListening(address, w.name, in)
-	return newReader(w, out, late).read(ctx, in)
+	return r.read(ctx, in)
 }
 
 // Peek is [Work.Stream] without the waiting: it writes what is stored by now. The result is nil

@@ -14,6 +14,10 @@ import (
 
 const digestSize = 16
 
+// RepeatablePrefix starts the name of an object that a [FileWrite] may bring again under another such
+// name, and still be a duplicate.
+const RepeatablePrefix = "lullwake-upload-"
+
 func digestOfJSON(eventType string, data value) string {
 	kept := keepAll
 	if isOwnType(eventType) {
@@ -33,6 +37,8 @@ const (
 	keepGiven
 	// keepContent leaves out the name of a stored object, which differs each time that it is uploaded.
 	keepContent
+	// keepLastingName leaves it out only if it has [RepeatablePrefix].
+	keepLastingName
 )
 
 func digestOfBytes(eventType string, data []byte) string {
@@ -91,6 +97,14 @@ func appendMembers(b []byte, d *decoder, kept keep) []byte {
 			continue
 		case kept == keepGiven && name == "stdinObject":
 			inner = keepContent
+		case kept == keepGiven && name == "object":
+			inner = keepLastingName
+		case kept == keepLastingName && name == "name" && d.PeekKind() == '"':
+			if text := d.next().text(); !strings.HasPrefix(text, RepeatablePrefix) {
+				b = appendCounted(appendCounted(b, 's', name), 's', text)
+				members = append(members, member{name, from - start, len(b) - start})
+			}
+			continue
 		}
 		b = appendCanonical(appendCounted(b, 's', name), d, inner)
 		members = append(members, member{name, from - start, len(b) - start})

@@ -39,6 +39,7 @@ func TestDigestsNeverChange(t *testing.T) {
 		{"835b3bd79abc8bc2a57f8505f1ddee88", events.TypeExec, `{"command":"a","command":null,"env":{"A":null}}`},
 		{"dda9d2886483d6e9672bc8b1cf2ef730", events.TypeExec, `{"stdinObject":{"size":1,"name":"n","x":{"name":null},"y":null}}`},
 		{"eab14d5588672dbd22964c7a9f9f76cf", events.TypeExec, `{"stdinObject":[{"name":"n"}]}`},
+		{"6edcb9b6efcef9199db773a1d7626aa3", events.TypeFileWrite, `{"object":{"name":"n","a":null}}`},
 		{"75bcc9bf7d8cac29964c8c30f733ae69", events.TypeExec, `[{"a":null}]`},
 		{"20fbc2158a61b5fd4532eb4d5a3e2a21", foreignType, "\ufeff{}\r\n"},
 		{"409c610cbedfb7246ba5cd605913e209", foreignType, "\ufeff\ufeff{}"},

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/filename"
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
@@ -27,6 +28,7 @@ var rangePattern = regexp.MustCompile(`^bytes=([0-9]{1,18})-([0-9]{0,18})$`)
 // statusByReason gives a result's reason its status. Any other is a fault of the sandbox: 502.
 var statusByReason = map[string]int{
 	events.ReasonInvalidEvent: http.StatusBadRequest, "invalid_path": http.StatusBadRequest, "invalid_archive": http.StatusBadRequest,
+	events.ReasonUnknownProfile: http.StatusBadRequest, events.ReasonUnsupported: http.StatusBadRequest,
 	events.ReasonDenied: http.StatusForbidden, "permission_denied": http.StatusForbidden,
 	"not_found":                http.StatusNotFound,
 	events.ReasonSessionClosed: http.StatusGone,
@@ -37,6 +39,7 @@ var statusByReason = map[string]int{
 
 	"is_directory": http.StatusConflict, "not_directory": http.StatusConflict, "not_empty": http.StatusConflict,
 	"already_exists": http.StatusConflict, "not_regular": http.StatusConflict, "changed": http.StatusConflict,
+	events.ReasonIDReused: http.StatusConflict, events.ReasonConflict: http.StatusConflict,
 }
 
 func resultProblem(result events.Result) error {
@@ -74,18 +77,31 @@ func (c *call) watch(r io.Reader) io.Reader {
 	})
 }
 
-func (c *call) filePath() string { return filename.FromUser(c.r.PathValue("path")) }
+// readTarget reads what every request for a file has. A path in the query is safe from clients and
+// proxies that tidy a URL's.
+func (c *call) readTarget(path *string, queue **bool) error {
+	if c.query.Has("path") && c.r.PathValue("path") != "" {
+		return problem.BadRequest("give the path after files/ or as a parameter, not both")
+	}
+	*path = filename.FromUser(cmp.Or(c.query.Get("path"), c.r.PathValue("path")))
+	queued := true
+	err := errors.Join(c.beginTransfer(), c.flag("queue", &queued))
+	if !queued {
+		*queue = &queued
+	}
+	return err
+}
 
 func (g *gateway) getFile(c *call) error {
-	request, recursive := events.FileRead{Path: c.filePath()}, false
-	if err := errors.Join(c.beginTransfer(), c.flag("archive", &request.Archive), c.flag("recursive", &recursive)); err != nil {
+	request, recursive := events.FileRead{}, false
+	if err := errors.Join(c.readTarget(&request.Path, &request.Queue), c.flag("archive", &request.Archive), c.flag("recursive", &recursive)); err != nil {
 		return err
 	}
 	if err := g.mustExist(c); err != nil {
 		return err
 	}
-	if !request.Archive && (request.Path == "" || strings.HasSuffix(request.Path, "/")) {
-		return c.listFolder(events.FileList{Path: request.Path, Recursive: recursive})
+	if !request.Archive && !c.query.Has("path") && (request.Path == "" || strings.HasSuffix(request.Path, "/")) {
+		return c.listFolder(events.FileList{Path: request.Path, Recursive: recursive, Queue: request.Queue})
 	}
 	request.Path = cmp.Or(request.Path, ".")
 	ranged := !request.Archive && c.r.Method == http.MethodGet && readRange(c.r.Header, &request)
@@ -99,7 +115,12 @@ func (g *gateway) getFile(c *call) error {
 	defer file.Close()
 
 	header, status, name := c.w.Header(), http.StatusOK, path.Base(request.Path)
+	if !request.Archive && !file.Modified.IsZero() {
+		header.Set("ETag", fmt.Sprintf(`"%x-%x"`, file.Size, file.Modified.UnixNano()))
+	}
 	switch {
+	case !matches(c.r.Header.Get("If-Match"), header.Get("ETag")):
+		return problem.New(http.StatusPreconditionFailed, "changed", "%s has changed since it had that ETag", request.Path)
 	case request.Archive:
 		name = cmp.Or(strings.Trim(name, "./"), "workspace") + ".tar"
 	case ranged && file.Length == 0:
@@ -125,6 +146,11 @@ func (g *gateway) getFile(c *call) error {
 		return nil
 	}
 	return copyChecked(c.w, c.watch(file), file.Length)
+}
+
+// matches reports whether an If-Match header, which may be absent, holds for an ETag.
+func matches(condition, tag string) bool {
+	return condition == "" || condition == "*" || tag != "" && strings.Contains(condition, tag)
 }
 
 // readRange takes one range with a start. HTTP lets a server answer any other with the whole.
@@ -169,8 +195,9 @@ func (c *call) listFolder(request events.FileList) error {
 }
 
 func (g *gateway) putFile(c *call) error {
-	request := events.FileWrite{Path: c.filePath()}
-	if err := errors.Join(c.beginTransfer(), c.flag("archive", &request.Archive), c.flag("append", &request.Append)); err != nil {
+	var request events.FileWrite
+	options := client.WriteOptions{ID: c.r.Header.Get(keyHeader), Profile: c.query.Get("profile")}
+	if err := errors.Join(c.checkKey(), c.readTarget(&request.Path, &request.Queue), c.flag("archive", &request.Archive), c.flag("append", &request.Append)); err != nil {
 		return err
 	}
 	if c.r.Header.Get("Content-Range") != "" {
@@ -197,7 +224,7 @@ func (g *gateway) putFile(c *call) error {
 	if err := c.session.CheckFileSize(c.r.Context(), c.r.ContentLength); err != nil {
 		return err
 	}
-	if err := c.session.WriteFile(c.r.Context(), request, c.watch(body)); err != nil {
+	if err := c.session.WriteFileOnce(c.r.Context(), options, request, c.watch(body)); err != nil {
 		return err
 	}
 	c.w.WriteHeader(http.StatusNoContent)
@@ -205,8 +232,9 @@ func (g *gateway) putFile(c *call) error {
 }
 
 func (g *gateway) deleteFile(c *call) error {
-	request := events.FileRemove{Path: c.filePath()}
-	if err := errors.Join(c.beginTransfer(), c.flag("recursive", &request.Recursive)); err != nil {
+	var request events.FileRemove
+	id, err := c.workID()
+	if err := errors.Join(err, c.readTarget(&request.Path, &request.Queue), c.flag("recursive", &request.Recursive)); err != nil {
 		return err
 	}
 	if request.Path == "" {
@@ -215,7 +243,15 @@ func (g *gateway) deleteFile(c *call) error {
 	if err := g.mustExist(c); err != nil {
 		return err
 	}
-	result, err := c.session.Do(c.r.Context(), &request)
+	e, err := events.New(eventSource, id, &request)
+	if err != nil {
+		return err
+	}
+	work, err := c.session.Send(c.r.Context(), e)
+	if err != nil {
+		return err
+	}
+	result, err := work.Wait(c.r.Context())
 	if err := cmp.Or(err, result.Err()); err != nil {
 		return err
 	}

@@ -58,8 +58,12 @@ func newGate(l Limits) *gate {
 
 var errTooManyFailures = problem.New(http.StatusTooManyRequests, "too_many_failures", "too many bad credentials have come from this address")
 
-func (g *gateway) authenticate(r *http.Request) (auth.Grant, error) {
+func (g *gateway) authenticate(r *http.Request, socket bool) (auth.Grant, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	// A browser may add an Authorization of its own, for a proxy.
+	if socket && !strings.EqualFold(scheme, "Bearer") {
+		scheme, token = "Bearer", socketToken(r)
+	}
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "send a token in the header Authorization: Bearer")
 	}

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -24,6 +25,7 @@ import (
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/limit"
 	"github.com/lullwake/lullwake/services/gateway/internal/ports"
+	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
 const (
@@ -55,6 +57,8 @@ type Config struct {
 	Hosts []string
 	// Ports, unless zero, is where browsers reach sandboxes.
 	Ports PortsOrigin
+	// CORSOrigins may call the API from a browser.
+	CORSOrigins Origins
 	// Proxies is how many proxies in front of the gateway add to X-Forwarded-For.
 	Proxies int
 	Limits  Limits
@@ -84,7 +88,7 @@ type Limits struct {
 // DefaultLimits returns the limits of a gateway that is given none.
 func DefaultLimits() Limits {
 	return Limits{
-		Rate: 200, Streams: 2000, Connections: 5000, FailureRate: 5,
+		Rate: 1000, Streams: 2000, Connections: 5000, FailureRate: 5,
 		ClientTimeout: 30 * time.Second, ShutdownGrace: 20 * time.Second,
 	}
 }
@@ -100,6 +104,8 @@ type gateway struct {
 	clients   *clients
 	health    healthCache
 	lobby     *lobby.Lobby
+	// sockets counts the gateway's own WebSockets, for which the server does not wait.
+	sockets sync.WaitGroup
 
 	mux   *http.ServeMux
 	mcp   *mcp.Handler
@@ -171,13 +177,18 @@ func Run(ctx context.Context, c Config) error {
 	defer cancel()
 	if errors.Is(server.Shutdown(grace), context.DeadlineExceeded) {
 		log.Warn().Msg("cutting off the requests that remain")
+		return nil
 	}
+	go func() { g.sockets.Wait(); cancel() }()
+	<-grace.Done()
 	return nil
 }
 
 // endOnStopping is for a wait that a client can take up again at another replica.
 func (g *gateway) endOnStopping(c *call) {
-	ctx, cancel := context.WithCancel(c.r.Context())
-	stop := context.AfterFunc(g.stopping, cancel)
-	c.until(ctx, func() { stop(); cancel() })
+	ctx, cancel := context.WithCancelCause(c.r.Context())
+	stop := context.AfterFunc(g.stopping, func() {
+		cancel(problem.New(http.StatusServiceUnavailable, "unavailable", "the gateway is stopping; send the same request again"))
+	})
+	c.until(ctx, func() { stop(); cancel(nil) })
 }

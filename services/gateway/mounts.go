@@ -13,11 +13,19 @@ import (
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
-func (g *gateway) servePort(c *call) error {
+func (c *call) port() (int, error) {
 	text := c.r.PathValue("port")
 	port, err := strconv.Atoi(text)
 	if err != nil || port < 1 || port > math.MaxUint16 || strconv.Itoa(port) != text {
-		return problem.BadRequest("the port must be a number from 1 to 65535, not %.40q", text)
+		return 0, problem.BadRequest("the port must be a number from 1 to 65535, not %.40q", text)
+	}
+	return port, nil
+}
+
+func (g *gateway) servePort(c *call) error {
+	port, err := c.port()
+	if err != nil {
+		return err
 	}
 	prefix := fmt.Sprintf("/v1/sessions/%s/ports/%d", c.session.Address().Session, port)
 	g.proxy.Serve(c.w, c.r, ports.Target{Session: c.session, Port: port, Prefix: prefix})

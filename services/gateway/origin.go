@@ -14,6 +14,9 @@ import (
 
 var labelPattern = regexp.MustCompile(`^[1-9][0-9]{0,4}-[a-z2-7]{32}$`)
 
+// defaultPorts are those that browsers leave out of Origin.
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+
 // PortsOrigin is a family of origins such as https://*.sandboxes.example.com, with one for each
 // tenant, session and port. It is the value of a flag.
 type PortsOrigin struct {
@@ -33,8 +36,7 @@ func (o *PortsOrigin) Set(pattern string) error {
 	if scheme == "http" && !strings.HasSuffix("."+u.Hostname(), ".localhost") {
 		return errors.New("must be https, unless it is under localhost")
 	}
-	// Browsers leave the default port out of Origin.
-	host = strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[scheme])
+	host = strings.TrimSuffix(host, defaultPorts[scheme])
 	*o = PortsOrigin{scheme: scheme, domain: hostName(host), host: host}
 	return nil
 }

@@ -28,6 +28,8 @@ type route struct {
 	foreign bool
 	// port routes lead to a sandbox's server, and have rates of their own.
 	port bool
+	// socket routes may have their token among a WebSocket's subprotocols.
+	socket bool
 }
 
 // routes returns every route on the gateway's own origin.
@@ -38,11 +40,16 @@ func routes() []route {
 		{pattern: "GET /v1/sessions", serve: (*gateway).list, query: []string{"state", "label", "after", "limit"}},
 		{pattern: "GET /v1/states", serve: (*gateway).streamStates, stream: true},
 		{pattern: "GET " + session, serve: (*gateway).status},
+		{pattern: "POST " + session + "/exec", serve: (*gateway).exec, query: []string{"wait", "profile"}},
+		{pattern: "POST " + session + "/{type}", serve: (*gateway).anyRequest, query: []string{"wait", "profile"}},
+		{pattern: "GET " + session + "/work/{id}", serve: (*gateway).followWork, stream: true, query: []string{"wait", "source", "attempt", "outputOnly"}},
 		{pattern: "POST " + session + "/events", serve: (*gateway).send, query: []string{"wait"}},
-		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, stream: true, query: []string{"kind", "after", "last", "follow"}},
-		{pattern: "GET " + file, serve: (*gateway).getFile, stream: true, query: []string{"archive", "recursive", "wait"}},
-		{pattern: "PUT " + file, serve: (*gateway).putFile, stream: true, query: []string{"archive", "append", "mode", "wait"}},
-		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, stream: true, query: []string{"recursive", "wait"}},
+		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, stream: true, query: []string{"kind", "after", "last", "follow", "id", "source"}},
+		{pattern: "GET " + file, serve: (*gateway).getFile, stream: true, query: []string{"archive", "recursive", "path", "queue", "wait"}},
+		{pattern: "PUT " + file, serve: (*gateway).putFile, stream: true, query: []string{"archive", "append", "mode", "profile", "path", "queue", "wait"}},
+		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, stream: true, query: []string{"recursive", "path", "queue", "wait"}},
+		{pattern: "GET " + session + "/terminal", serve: (*gateway).serveTerminal, stream: true, socket: true, query: []string{"name", "rows", "cols", "command", "cwd", "profile"}},
+		{pattern: "GET " + session + "/tcp/{port}", serve: (*gateway).serveTCP, stream: true, socket: true, port: true},
 		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, stream: true, foreign: true, port: true},
 		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, stream: true, foreign: true, port: true},
 		{pattern: "POST " + session + "/links", serve: (*gateway).makeLink},
@@ -92,6 +99,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	switch _, pattern := g.mux.Handler(r); {
+	case g.shareWithOrigin(w, r, pattern):
 	case pattern == "":
 		problem.Write(w, g.noRoute(w, r))
 	case uncleanPath.MatchString(r.URL.EscapedPath()):
@@ -131,7 +139,7 @@ func (g *gateway) serveRoute(c *call, route route) error {
 	if route.public {
 		return route.serve(g, c)
 	}
-	grant, err := g.authenticate(c.r)
+	grant, err := g.authenticate(c.r, route.socket)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package gateway
 import (
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 
@@ -11,51 +10,19 @@ import (
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
-// receipt says which work has been stored.
-type receipt struct {
-	Session string `json:"session"`
-	Source  string `json:"source"`
-	ID      string `json:"id"`
-}
-
 // send refuses only a faulty envelope. The session judges the type and data, as it does over NATS.
 func (g *gateway) send(c *call) error {
-	var wait time.Duration
-	if err := c.wait(&wait); err != nil {
+	w := wish{enveloped: true}
+	if err := c.readWish(&w); err != nil {
 		return err
 	}
 	e, err := c.readEvent()
 	if err != nil {
 		return err
 	}
-	if err := c.checkObject(e); err != nil {
-		return err
-	}
-	if wait > 0 {
-		if err := g.holdStream(c); err != nil {
-			return err
-		}
-	}
-	work, err := c.session.Send(c.within(backendTimeout), e)
-	if err != nil {
-		return err
-	}
-	defer work.Close()
-	if wait > 0 {
-		g.endOnStopping(c)
-		// However the wait fails, the event is stored, and the client must be told that.
-		if result, err := work.Wait(c.within(wait)); err == nil {
-			body, err := events.Encode(result.Event)
-			if err != nil {
-				return err
-			}
-			return c.write(http.StatusOK, events.ContentType, append(body, '\n'))
-		}
-	}
-	return c.reply(http.StatusAccepted, receipt{c.session.Address().Session, work.Source(), work.ID()})
+	return g.start(c, e, w)
 }
 
-// readEvent returns the event as its session will read it, which is in structured form.
 func (c *call) readEvent() (event.Event, error) {
 	if strings.HasPrefix(strings.ToLower(c.r.Header.Get("Content-Type")), "application/cloudevents-batch") {
 		return event.Event{}, problem.New(http.StatusUnsupportedMediaType, "unsupported", "send one event to a request, not a batch")
@@ -65,9 +32,15 @@ func (c *call) readEvent() (event.Event, error) {
 		return event.Event{}, err
 	}
 	e, err := events.Decode(c.r.Header, body)
-	if err == nil {
-		body, err = events.Encode(e)
+	if err != nil {
+		return e, problem.New(http.StatusBadRequest, events.ReasonInvalidEvent, "%v", err)
 	}
+	return asStored(e)
+}
+
+// asStored returns an event as its session will read it, which is in structured form.
+func asStored(e event.Event) (event.Event, error) {
+	body, err := events.Encode(e)
 	if err == nil {
 		e, err = events.Decode(nil, body)
 	}

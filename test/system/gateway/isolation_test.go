@@ -75,6 +75,19 @@ var reaches = map[string]func(suspect, *victim) bool{
 	"POST /v1/sessions/{session}/events": func(s suspect, v *victim) bool {
 		return v.shownIn(s.postEvent(v.path+"/events"+patiently, rand.Text(), "exec", command("cat secret")))
 	},
+	"POST /v1/sessions/{session}/exec":   func(s suspect, v *victim) bool { return v.shownIn(s.post(v.path+"/exec", command("cat secret"))) },
+	"POST /v1/sessions/{session}/{type}": func(s suspect, v *victim) bool { return v.shownIn(s.post(v.path+"/file.read", `{"path":"secret"}`)) },
+	"GET /v1/sessions/{session}/work/{id}": func(s suspect, v *victim) bool {
+		id := v.Exec("cat secret")
+		v.OK(id)
+		return v.shownIn(s.get(v.path + "/work/" + id + "?wait=0&source=" + url.QueryEscape(harness.Source)))
+	},
+	"GET /v1/sessions/{session}/terminal": func(s suspect, v *victim) bool {
+		return strings.Contains(s.overhear(v.path+"/terminal?command=cat+secret", ""), v.secret)
+	},
+	"GET /v1/sessions/{session}/tcp/{port}": func(s suspect, v *victim) bool {
+		return strings.Contains(s.overhear(fmt.Sprintf("%s/tcp/%d", v.path, v.port), "GET / HTTP/1.0\r\n\r\n"), v.secret)
+	},
 	"GET /v1/sessions/{session}/events": func(s suspect, v *victim) bool { return v.shownIn(s.get(v.path + "/events?follow=false")) },
 	"GET /v1/sessions/{session}/files/{path...}": func(s suspect, v *victim) bool {
 		return v.shownIn(s.get(v.path+"/files/secret"), s.get(pathOf(s.own.Session)+"/files/../../"+v.Address.Session+"/files/secret"))

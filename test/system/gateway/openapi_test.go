@@ -3,12 +3,9 @@ package gateway
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"mime"
 	"net/http"
-	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -87,7 +84,7 @@ var routes = func() map[string]bool {
 		}
 		for method, operation := range at(item) {
 			pattern := strings.ToUpper(method) + " " + path
-			if strings.Contains(path, "{port}") {
+			if strings.Contains(path, "/ports/") {
 				pattern = path // A sandbox's server gets any method.
 			}
 			if method != "parameters" {
@@ -154,17 +151,6 @@ func compile(t *testing.T, schema any) *jsonschema.Schema {
 }
 
 var wildcard = regexp.MustCompile(`\{(\w+)\}`)
-
-func TestOpenAPIHasTheSameStatusAsTheEventSchemas(t *testing.T) {
-	t.Parallel()
-	file, err := os.ReadFile("../../../api/schemas/api.status.json")
-	require.NoError(t, err)
-	var overNATS any
-	require.NoError(t, json.Unmarshal(file, &overNATS))
-	want, got := at(overNATS, "definitions", "status"), at(description(), "components", "schemas", "Status")
-	assert.Equal(t, slices.Sorted(maps.Keys(at(want, "properties"))), slices.Sorted(maps.Keys(at(got, "properties"))))
-	assert.ElementsMatch(t, want["required"], got["required"])
-}
 
 func TestPublicRoutes(t *testing.T) {
 	c := calling(t).with("")

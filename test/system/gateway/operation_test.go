@@ -95,6 +95,8 @@ func TestBadSettingsStopTheGateway(t *testing.T) {
 	short := filepath.Join(t.TempDir(), "short")
 	require.NoError(t, os.WriteFile(short, []byte("hunter2\n"), 0o600))
 	for flag, cause := range map[string]string{
+		"--cors-origins=*":                        "no path or wildcard",
+		"--cors-origins=https://app.example/page": "no path or wildcard",
 		"--rate=0":                        "--rate",
 		"--tls-key=key.pem":               "give both",
 		"--ports-origin=https://example":  "must be like",

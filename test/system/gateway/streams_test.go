@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -22,12 +23,18 @@ type stream struct {
 	lines    *bufio.Reader
 	// lastID is what a browser would send as Last-Event-ID.
 	lastID string
+	// read has the events so far.
+	read []event.Event
 }
 
 // tryStream returns nil, and the reply, if the stream is refused.
 func (c caller) tryStream(path string, headers ...string) (*stream, reply) {
 	c.t.Helper()
-	r := c.request(http.MethodGet, path, nil, headers...)
+	return c.tryStreamOf(c.request(http.MethodGet, path, nil, headers...))
+}
+
+func (c caller) tryStreamOf(r *http.Request) (*stream, reply) {
+	c.t.Helper()
 	response, err := direct.Do(r)
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { response.Body.Close() })
@@ -62,7 +69,7 @@ func (s *stream) until(texts ...string) (seen []string) {
 		case "data":
 			e, err := events.Decode(nil, []byte(value))
 			require.NoError(s.t, err)
-			seen = append(seen, e.Source()+" "+e.ID())
+			seen, s.read = append(seen, e.Source()+" "+e.ID()), append(s.read, e)
 			if texts != nil && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(value, text) }) {
 				return seen
 			}
@@ -112,13 +119,18 @@ func TestStreamParameters(t *testing.T) {
 	s, path := c.newSession()
 	path += "/events?"
 	s.Run("echo one")
-	s.Run("echo two")
+	c.post(pathOf(s.Session)+"/exec", command("echo two"), key, "two").is(http.StatusOK)
 	undisturbed := asleep(t, s)
 	all := s.Answers()
 	stored := func(query string) []string { return c.stream(path + "follow=false&" + query).rest() }
 
 	assert.Equal(t, names(all, every), stored(""))
 	assert.Equal(t, names(all, func(a harness.Answer) bool { return a.Output != nil }), stored("kind=output"))
+	second := names(all, func(a harness.Answer) bool { return a.Cause.ID == "two" && (a.Output != nil || a.Result != nil) })
+	assert.Len(t, second, 2)
+	assert.Equal(t, second, stored("id=two"))
+	assert.Equal(t, second[:1], stored("id=two&kind=output"))
+	assert.Empty(t, stored("id=two&source=other"))
 	assert.Equal(t, names(all[len(all)-2:], every), stored("last=2"))
 	assert.Equal(t, names(all[2:], every), stored("after="+strconv.FormatUint(all[1].Sequence, 10)))
 
@@ -130,6 +142,7 @@ func TestStreamParameters(t *testing.T) {
 
 	for query, cause := range map[string]string{
 		"kind=results": "kind must be", "last=0": "last must be", "follow=maybe": "follow must be", "after=x": "after", "after=99999999999": "after",
+		"id=": "give its id", "source=web": "give its id", "id=two&last=1": "no last",
 	} {
 		c.get(path+query).problem(http.StatusBadRequest, "bad_request", cause)
 	}

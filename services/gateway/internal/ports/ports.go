@@ -92,7 +92,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			zerolog.Ctx(r.Context()).Debug().Err(err).Msg("a request to a port failed")
-			failure := explain(err)
+			failure := Explain(err)
 			body.answerBegins(failure.Status)
 			problem.Write(w, failure)
 		},
@@ -151,9 +151,13 @@ var problems = []struct {
 	{client.ErrSessionClosed, http.StatusGone, "session_closed"},
 	{client.ErrTooManyTunnels, http.StatusTooManyRequests, "too_many_tunnels"},
 	{client.ErrNotListening, http.StatusBadGateway, "not_listening"},
+	{client.ErrTerminalNotStarted, http.StatusBadRequest, "cannot_start"},
+	{client.ErrTerminalGone, http.StatusGone, "terminal_gone"},
+	{client.ErrTerminalTaken, http.StatusConflict, "terminal_taken"},
 }
 
-func explain(err error) *problem.Problem {
+// Explain gives the failure of a tunnel its status.
+func Explain(err error) *problem.Problem {
 	for _, p := range problems {
 		if errors.Is(err, p.cause) {
 			return problem.New(p.status, p.code, "%v", err)
@@ -163,7 +167,7 @@ func explain(err error) *problem.Problem {
 		return problem.New(http.StatusServiceUnavailable, refusal.Result.Reason, "the session did not wake: %v", err)
 	}
 	if errors.Is(err, client.ErrUnavailable) {
-		return problem.New(http.StatusServiceUnavailable, "unavailable", "no worker reached the sandbox in %s", dialTimeout)
+		return problem.New(http.StatusServiceUnavailable, "unavailable", "no worker reached the sandbox in %s", DialTimeout)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return problem.New(http.StatusGatewayTimeout, "timeout", "the session did not wake, or its server did not answer, in time")

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// dialTimeout bounds the wake and the wait for the port.
-	dialTimeout = 2 * time.Minute
+	// DialTimeout bounds the wake and the wait for the port.
+	DialTimeout = 2 * time.Minute
 	// answerTimeout bounds how long a request that gets no answer keeps its session awake.
 	answerTimeout = time.Hour
 	// A page may ask for more at once than a session has tunnels. The rest wait so long for one.
@@ -50,7 +50,7 @@ func dialSession(ctx context.Context, s *client.Session, port int) (net.Conn, er
 func newTransport(dial func(context.Context, *client.Session, int) (net.Conn, error)) *transport {
 	return &transport{&http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			ctx, cancel := context.WithTimeout(ctx, DialTimeout)
 			defer cancel()
 			target := ctx.Value(targetKey{}).(Target)
 			conn, err := dial(ctx, target.Session, target.Port)

@@ -70,7 +70,7 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		defer content.Close()
 		source := source{Reader: content, limit: limit}
 		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source, func(w *blob.Writer) {
-			w.Offer(ctx, s.hold.Address, blob.Reading{Work: work, Size: *result.Size, Mode: *result.Mode})
+			w.Offer(ctx, s.hold.Address, blob.Reading{Work: work, Size: *result.Size, Mode: *result.Mode, Modified: result.Modified})
 		})
 		return cmp.Or(hold.OfSandbox(source.failure()), err)
 	}
