@@ -114,7 +114,7 @@ func TestTransfersSurviveAServerRestart(t *testing.T) {
 	r := newRig(t)
 	r.createBucket()
 	content, _ := randomContent(3 * blob.ChunkSize)
-	object, err := r.session.putObject(r.ctx, io.MultiReader(bytes.NewReader(content[:blob.ChunkSize]), restarting{r}, bytes.NewReader(content[blob.ChunkSize:])), "")
+	object, err := r.session.putObject(r.ctx, io.MultiReader(bytes.NewReader(content[:blob.ChunkSize]), restarting{r}, bytes.NewReader(content[blob.ChunkSize:])), "stdin", "")
 	require.NoError(t, err)
 	file, err := r.read(object)
 	require.NoError(t, err)
