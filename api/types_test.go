@@ -38,6 +38,7 @@ var named = map[string]string{
 	"common.json#/definitions/object":                             "StoredObject",
 	"common.json#/definitions/path":                               "FilePath",
 	"common.json#/definitions/process":                            "ProcessInfo",
+	"common.json#/definitions/snapshot":                           "Snapshot",
 	"common.json#/definitions/tty":                                "TerminalSize",
 	"result.json#/properties/entries/items":                       "Entry",
 	"result.json#/properties/error":                               "CodeError",

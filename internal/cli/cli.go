@@ -87,7 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		a.execCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
 		a.listCommand(), a.statusCommand(), a.eventsCommand(),
-		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.tokenCommand(),
+		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.rollbackCommand(), a.forkCommand(), a.tokenCommand(),
 		a.doctorCommand(), a.versionCommand(),
 	} {
 		a.outputFlag(cmd)
@@ -96,7 +96,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.shellCommand(), a.mcpCommand(), a.deadCommand(), devCommand())
+	root.AddCommand(a.shellCommand(), a.mcpCommand(), a.snapshotCommand(), a.deadCommand(), devCommand())
 	return root
 }
 

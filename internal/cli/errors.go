@@ -54,6 +54,8 @@ func exitCodeOf(result events.Result) int {
 
 const checkServices = "Check that 'lullwake dev', or your installation's ingest and worker, are running."
 
+const checkSnapshots = "Run 'lullwake snapshot ls' to see the snapshots."
+
 // explain adds what to do next to an error.
 func explain(err error) string {
 	if failure, ok := errors.AsType[*client.ResultError](err); ok {
@@ -62,12 +64,17 @@ func explain(err error) string {
 		if advice := adviceByReason[failure.Result.Reason]; advice != "" {
 			text += "\n" + advice
 		}
+		if failure.Result.Outcome == events.OutcomeRejected && failure.Result.Reason == events.ReasonNotFound {
+			text += "\n" + checkSnapshots
+		}
 		return text
 	}
 	var advice string
 	switch {
 	case errors.Is(err, client.ErrNotFound):
 		advice = "Run 'lullwake ls' to see the sessions."
+	case errors.Is(err, client.ErrNoSnapshot):
+		advice = checkSnapshots
 	case errors.Is(err, client.ErrUnavailable):
 		advice = checkServices
 	case errors.Is(err, client.ErrInputFull):

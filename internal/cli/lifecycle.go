@@ -13,18 +13,26 @@ import (
 )
 
 func (a *app) openCommand() *cobra.Command {
-	var request events.SessionOpen
-	var resources events.Resources
 	cmd := &cobra.Command{
 		Use:   "open SESSION",
 		Short: "Open a session, start a closed one afresh, or change an open one's settings",
 		Args:  takes(1, 1),
-		PreRun: func(*cobra.Command, []string) {
-			if resources != (events.Resources{}) {
-				request.Resources = &resources
-			}
-		},
-		RunE: a.changeSession(&request, "open"),
+	}
+	request := openFlags(cmd)
+	cmd.Flags().StringVar(&request.From, "from", "", "start a new session with the files, env and profile of this `snapshot`")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("from", a.completeSnapshot))
+	cmd.RunE = a.changeSession(request, "open")
+	return cmd
+}
+
+// openFlags gives a command the flags that fill in a session.open.
+func openFlags(cmd *cobra.Command) *events.SessionOpen {
+	var request events.SessionOpen
+	var resources events.Resources
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if resources != (events.Resources{}) {
+			request.Resources = &resources
+		}
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's)")
@@ -38,7 +46,7 @@ func (a *app) openCommand() *cobra.Command {
 	flags.VarP(pairsFlag(&request.Labels), "label", "l", "set a label; may be repeated")
 	flags.Var(volumesFlag(&request.Volumes), "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
 	flags.Var(containerEnvFlag(&request.ContainerEnv), "container-env", "set a variable of a new session's container, not for secrets; may be repeated")
-	return cmd
+	return &request
 }
 
 func (a *app) suspendCommand() *cobra.Command {
@@ -93,12 +101,17 @@ func (a *app) changeSession(request events.Request, reached string) func(*cobra.
 
 func (a *app) request(ctx context.Context, s session, request events.Request, done string) error {
 	defer a.explainWaits(ctx, s, true)()
+	stop := func() {}
+	if events.TraitsOf(request.Type()).Wakes {
+		stop = a.showTransfers(ctx, s)
+	}
+	defer stop()
 	work, err := s.Start(ctx, request)
 	if err != nil {
 		return err
 	}
 	result, err := work.Wait(ctx)
-	if ctx.Err() != nil {
+	if stop(); ctx.Err() != nil {
 		a.notef("not waiting any longer; the request still stands")
 	}
 	if err != nil {

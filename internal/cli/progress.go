@@ -53,9 +53,13 @@ func (p *progress) line(elapsed time.Duration) string {
 	if p.total <= 0 {
 		return budget.FormatSize(p.done) + "  " + rate
 	}
-	share := min(float64(p.done)/float64(p.total), 1)
+	return shareText(p.done, p.total) + "  " + rate
+}
+
+func shareText(done, total int64) string {
+	share := min(float64(done)/float64(total), 1)
 	bar := strings.Repeat("=", int(share*barWidth))
-	return fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, bar, int(share*100), budget.FormatSize(p.total), rate)
+	return fmt.Sprintf("[%-*s] %3d%% of %s", barWidth, bar, int(share*100), budget.FormatSize(total))
 }
 
 func (p *progress) clear() {

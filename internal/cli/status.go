@@ -112,6 +112,7 @@ func (a *app) printStatus(s events.Status) error {
 		"Message:\t" + printable(s.Message),
 		"Waiting:\t" + waitText(s.WaitingFor),
 		"Moving:\t" + printable(s.Moving),
+		"Transfer:\t" + transferText(s.Transfer),
 		"Profile:\t" + printable(s.Profile),
 		"Sandbox:\t" + printable(s.Sandbox),
 		"Hostname:\t" + printable(s.Hostname),
@@ -132,8 +133,12 @@ func (a *app) printStatus(s events.Status) error {
 	for _, alarm := range s.Alarms {
 		rows = append(rows, "Alarm:\t"+alarmText(alarm))
 	}
-	isEmpty := func(row string) bool { return strings.HasSuffix(row, "\t") }
-	return a.show(s, table(2, slices.DeleteFunc(rows, isEmpty)))
+	return a.show(s, fields(rows...))
+}
+
+// fields lines up names and values, and leaves out those with no value.
+func fields(rows ...string) string {
+	return table(2, slices.DeleteFunc(rows, func(row string) bool { return strings.HasSuffix(row, "\t") }))
 }
 
 // awakeText is how much of its life a session has been awake for, and has dozed.

@@ -40,7 +40,7 @@ type call struct {
 func newCall(scope Scope, arguments any) *call {
 	c := &call{scope: scope}
 	if scope.Session != "" {
-		c.session = scope.Client.Session(scope.Session)
+		c.session = scope.Client.Session(scope.Session).Confined()
 	} else if named, ok := arguments.(interface{ sessionName() string }); ok {
 		c.session = scope.Client.Session(named.sessionName())
 	}
@@ -141,6 +141,8 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, client.ErrNotFound):
 		advice = "Check the name, or make the session with session_open."
+	case errors.Is(err, client.ErrNoSnapshot):
+		advice = "Call snapshot_list to see the session's."
 	case errors.Is(err, client.ErrUnavailable):
 		advice = "Try again shortly. A command or a write may still take effect, so check before repeating it."
 	case errors.Is(err, client.ErrInputFull):
@@ -164,7 +166,7 @@ var adviceByReason = map[string]string{
 	events.ReasonUnknownProfile: "Leave out profile to get the default.",
 	events.ReasonStartFailed:    "The files are kept, and the next call tries again.",
 	events.ReasonDenied:         "The operator does not allow this. Keep within what the message says, or tell the user.",
-	events.ReasonQuota:          "Too many sessions are open or awake. Close or suspend one of yours, or try again later.",
+	events.ReasonQuota:          "A quota is used up. Close or suspend a session of yours, or delete a snapshot, or try again later.",
 	events.ReasonTooLarge:       "Work in smaller pieces, for example with write's append.",
 
 	"no_match":      "Read the file again and copy the text exactly, white space included.",

@@ -83,6 +83,10 @@ func newServer(narrowed bool) server {
 	add(s, sessionOpenTool, sessionOpen)
 	add(s, sessionSuspendTool, sessionSuspend)
 	add(s, sessionCloseTool, sessionClose)
+	add(s, snapshotTool, ifExists(takeSnapshot))
+	add(s, rollbackTool, ifExists(rollback))
+	add(s, snapshotListTool, snapshotList)
+	add(s, snapshotDeleteTool, snapshotDelete)
 	if !narrowed {
 		add(s, sessionListTool, sessionList)
 	}

@@ -132,6 +132,7 @@ var sessionOpenTool = sdk.Tool{
 type sessionOpenInput struct {
 	target
 	Profile     string            `json:"profile,omitempty" jsonschema:"The kind of sandbox, by a name that the operator gave it"`
+	From        string            `json:"from,omitempty" jsonschema:"A snapshot's id or name. A new session starts with a copy of its files and env, which is how to fork one"`
 	IdleTimeout string            `json:"idle_timeout,omitempty" jsonschema:"Sleep after this long without work, such as 90s or 10m"`
 	DozeFor     string            `json:"doze_for,omitempty" jsonschema:"Then doze this long before suspending, such as 1h. A dozing sandbox keeps its processes, frozen, and wakes at once"`
 	MaxLifetime string            `json:"max_lifetime,omitempty" jsonschema:"Close it and delete its files this long after it was first opened, even in use, such as 8h or 14d"`
@@ -143,7 +144,7 @@ type sessionOpenInput struct {
 }
 
 func sessionOpen(ctx context.Context, c *call, in sessionOpenInput) (sessionInfo, error) {
-	request := &events.SessionOpen{Profile: in.Profile, Env: in.Env, Labels: in.Labels}
+	request := &events.SessionOpen{Profile: in.Profile, From: in.From, Env: in.Env, Labels: in.Labels}
 	if in.CPU+in.Memory != "" {
 		request.Resources = &events.Resources{CPU: events.Cores(in.CPU), Memory: in.Memory}
 	}

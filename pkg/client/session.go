@@ -22,6 +22,8 @@ import (
 type Session struct {
 	client  *Client
 	address events.Address
+	// confined is set by [Session.Confined].
+	confined bool
 }
 
 // Address names the session.
@@ -116,7 +118,7 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 	if err := s.address.Validate(); err != nil {
 		return nil, err
 	}
-	body, err := events.Encode(withTrace(ctx, e))
+	body, err := events.Encode(s.confine(withTrace(ctx, e)))
 	if err != nil {
 		return nil, err
 	}

@@ -114,7 +114,9 @@ func (c *call) reach(name string) error {
 	if !c.grant.Reaches(name) {
 		return problem.Forbidden("the token is for the session %s only", c.grant.Session)
 	}
-	c.session = c.client.Session(name)
+	if c.session = c.client.Session(name); c.grant.Session != "" {
+		c.session = c.session.Confined()
+	}
 	return nil
 }
 

@@ -195,7 +195,7 @@ func TestMCPSessions(t *testing.T) {
 	m := newUser(t).modelOverHTTP()
 	for tool, given := range map[string]arguments{
 		"read": {"path": "f"}, "edit": {"path": "f", "old": "a", "new": "b"}, "list": nil, "output": {"id": "1"}, "cancel": {"id": "1"},
-		"session_status": nil, "session_suspend": nil, "session_close": nil,
+		"session_status": nil, "session_suspend": nil, "session_close": nil, "snapshot": nil, "rollback": {"snapshot": "a"},
 	} {
 		assert.Contains(t, m.fails(tool, given), "Check the name", tool)
 	}

@@ -40,6 +40,10 @@ func newVictim(c caller) *victim {
 	return v
 }
 
+func (v *victim) snapshot() (id string) {
+	return v.OK(v.Send(&events.SnapshotCreate{Labels: map[string]string{"secret": v.secret}})).Snapshot
+}
+
 func (v *victim) shownIn(replies ...reply) bool {
 	return slices.ContainsFunc(replies, func(r reply) bool { return strings.Contains(r.body, v.secret) })
 }
@@ -110,6 +114,16 @@ var reaches = map[string]func(suspect, *victim) bool{
 	"POST /v1/sessions/{session}/links": func(s suspect, v *victim) bool {
 		link := s.post(v.path+"/links", fmt.Sprintf(`{"port":%d}`, v.port))
 		return link.status == http.StatusOK && v.shownIn(s.visit(link.field("origin"), "Cookie", s.enter(link)))
+	},
+	"GET /v1/snapshots": func(s suspect, v *victim) bool {
+		v.snapshot()
+		return v.shownIn(s.get("/v1/snapshots"), s.get("/v1/snapshots?session="+v.Address.Session))
+	},
+	"GET /v1/snapshots/{snapshot...}": func(s suspect, v *victim) bool { return v.shownIn(s.get("/v1/snapshots/" + v.snapshot())) },
+	"DELETE /v1/snapshots/{snapshot...}": func(s suspect, v *victim) bool {
+		path := "/v1/snapshots/" + v.snapshot()
+		s.remove(path)
+		return s.as(v.Tenant).get(path).status == http.StatusNotFound
 	},
 	"GET /v1/token": func(s suspect, v *victim) bool {
 		grant := s.get("/v1/token").is(http.StatusOK)

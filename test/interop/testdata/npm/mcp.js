@@ -51,6 +51,10 @@ const onprogress = ({ message }) => message === "ready" && abort.abort();
 await assert.rejects(call("bash", { command: "echo ready; sleep 600", timeout: 600 }, { onprogress, signal: abort.signal }), /abort/i);
 await ok("bash", { command: "true" }); // It is queued behind the sleep.
 
+const { snapshot } = await ok("snapshot");
+assert.equal((await ok("rollback", { snapshot })).snapshot, snapshot);
+assert.deepEqual((await ok("snapshot_list")).snapshots, [await ok("snapshot_delete", { snapshot })]);
+
 assert.equal((await ok("session_suspend")).state, "suspended");
 assert.deepEqual((await ok("session_list", { labels: { test: session } })).sessions, [await ok("session_status")]);
 assert.equal((await ok("session_close")).state, "closed");
