@@ -56,6 +56,29 @@ func (p Policy) CheckExec(argv []string, env map[string]string) error {
 			return err
 		}
 	}
+	return j.argv(argv)
+}
+
+// JudgesCommands reports whether there is any rule for them.
+func (p Policy) JudgesCommands() bool { return p.Exec.restricts() }
+
+// CheckOpenInput says why a command that is allowed may not keep its input open, if it may not. A
+// shell that is fed lines one by one is a terminal in all but name.
+func (p Policy) CheckOpenInput(argv []string) error {
+	if p.Exec.restricts() && p.CheckTerminal() != nil && ReadsCommands(argv) {
+		return errReadsCommands
+	}
+	return nil
+}
+
+var errReadsCommands = cannotJudge("what a shell reads from open input, unless tools.terminals allows that")
+
+// ReadsCommands reports whether a command runs a shell that takes its commands from its input.
+func ReadsCommands(argv []string) bool {
+	return errors.Is((&judge{openInput: true}).argv(argv), errReadsCommands)
+}
+
+func (j *judge) argv(argv []string) error {
 	if len(argv) == 3 && argv[0] == "sh" && argv[1] == "-c" {
 		return j.line(argv[2])
 	}
@@ -70,7 +93,9 @@ func (p Policy) CheckExec(argv []string, env map[string]string) error {
 type judge struct {
 	Policy
 	// strict says that there is an allow-list, and so that what cannot be judged is denied.
-	strict      bool
+	strict bool
+	// openInput has a shell denied that is given neither a line nor a script.
+	openInput   bool
 	depth, work int
 }
 
@@ -118,6 +143,8 @@ func (j *judge) command(words []word, direct bool) error {
 		})
 		if rest := slices.DeleteFunc(slices.Clone(words[option+1:]), isOption); option > 0 && len(rest) > 0 {
 			return j.inner(rest[:1])
+		} else if j.openInput && !namesScript(words[1:]) {
+			return errReadsCommands
 		}
 	case direct && slices.Contains(wrappers, program):
 		for i := 1; i < len(words) && err == nil; i++ {
@@ -125,6 +152,22 @@ func (j *judge) command(words []word, direct bool) error {
 		}
 	}
 	return err
+}
+
+// namesScript reports whether a shell's arguments give it a file to run.
+func namesScript(args []word) bool {
+	for i := 0; i < len(args); i++ {
+		switch text := args[i].text; {
+		case !strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "+"):
+			return text != "/dev/stdin"
+		case strings.HasPrefix(text, "--"):
+		case strings.Contains(text, "s"):
+			return false
+		case strings.ContainsAny(text, "oO"):
+			i++
+		}
+	}
+	return false
 }
 
 // inner judges words that a shell joins and reads as a line.

@@ -16,16 +16,19 @@ func TestEveryTypeHasAHandler(t *testing.T) {
 		events.TypeExec: `{"command":"true"}`, events.TypeCancel: `{"id":"open"}`,
 		events.TypeFileWrite: `{"path":"f","text":""}`, events.TypeFileEdit: `{"path":"f","old":"a","new":"b"}`,
 		events.TypeFileRead: `{"path":"f"}`, events.TypeFileRemove: `{"path":"f"}`,
+		events.TypeFileStat: `{"path":"f"}`, events.TypeFileMkdir: `{"path":"f"}`, events.TypeFileMove: `{"path":"f","to":"g"}`,
+		events.TypeCodeRun: `{"code":"1"}`, events.TypeProcessInput: `{"id":"server"}`, events.TypeProcessSignal: `{"id":"server","signal":"HUP"}`,
 	}
 	for _, eventType := range events.Types() {
 		t.Run(eventType, func(t *testing.T) {
 			p := newPlayer(t)
 			p.play("profiles {default: {harness: {kind: command, command: cat}}} & send open session.open {}")
+			p.play(`send server exec {"command":"serve","background":true,"keepAwake":false}`)
 			p.play("send a " + strconv.Quote(eventType) + " " + data[eventType])
 			p.settle()
 			require.Empty(t, p.violation)
 			require.Contains(t, strings.Join(p.heard, "\n"), "result a: ok")
-			require.Equal(t, events.TraitsOf(eventType).Work, p.sent[1].started, "whether the runner was given it")
+			require.Equal(t, events.TraitsOf(eventType).Work, p.sent[2].started, "whether the runner was given it")
 		})
 	}
 }

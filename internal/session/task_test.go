@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -299,6 +300,10 @@ func (a *attempt) carryOut(effect record.Effect) (err error) {
 	case inbox.Trim:
 		a.note(written, "log: %s, trimmed", a.log(e.Control).id)
 		a.log(e.Control).messages = a.log(e.Control).after(e.Through)
+	case inbox.Erase:
+		l := a.log(e.Control)
+		a.note(written, "log: %s, %d erased", l.id, len(e.Sequences))
+		l.messages = slices.DeleteFunc(slices.Clone(l.messages), func(m *message) bool { return slices.Contains(e.Sequences, m.Cause.Sequence) })
 	case *inbox.ReadEntry:
 		if e.Entry, err = a.entry(e.Key); !e.Tolerant {
 			return err

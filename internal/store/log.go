@@ -8,6 +8,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -98,6 +99,21 @@ func (l *Log) Trim(ctx context.Context, address events.Address, through uint64) 
 	}
 	return nil
 }
+
+// Erase deletes messages, of which some may have gone already.
+func (l *Log) Erase(ctx context.Context, sequences []uint64) error {
+	if err := l.Check(ctx); err != nil {
+		return err
+	}
+	var deletions errgroup.Group
+	deletions.SetLimit(erasingAtOnce)
+	for _, sequence := range sequences {
+		deletions.Go(func() error { return remove(ctx, l.stream, sequence) })
+	}
+	return deletions.Wait()
+}
+
+const erasingAtOnce = 16
 
 // Stored says that a message is in its stream. It is sent at most once, so it can only hasten
 // a read that would be made anyway.

@@ -164,11 +164,10 @@ func (c *Client) Start(ctx context.Context, w Work) error {
 	if err := w.validate(); err != nil {
 		return err
 	}
-	if w.Exec != nil && w.Exec.StdinUploaded && c.version < 2 {
-		return Failf("unsupported", "this sandbox's runner is too old to take input as an object; write the input to a file, or suspend the session first")
-	}
-	if (w.Capture != nil || w.Restore != nil) && c.version < 2 {
-		return errNoSnapshots
+	if c.version < 2 {
+		if err := w.tooNew(); err != nil {
+			return err
+		}
 	}
 	_, err := c.call(ctx, request{Op: opStart, Work: &w})
 	return err

@@ -38,6 +38,9 @@ func bulkFields(message any) (fields []*[]byte) {
 		if m.Work != nil && m.Work.Turn != nil {
 			fields = append(fields, &m.Work.Turn.Event)
 		}
+		if m.Work != nil && m.Work.Steer != nil {
+			fields = append(fields, &m.Work.Steer.Data)
+		}
 	case *reply:
 		fields = append(fields, &m.Data)
 	case *OutboxItem:

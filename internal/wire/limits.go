@@ -29,7 +29,7 @@ const (
 	MaxListing = 768 << 10
 	// MaxMessage is the longest message of an Outcome or a Failure.
 	MaxMessage = 2 << 10
-	// MaxRunning is the most work that a runner runs at once.
+	// MaxRunning is the most work that a runner runs at once, besides what steers.
 	MaxRunning = 100
 	// MaxKnown is the most work that a journal holds.
 	MaxKnown = 512
@@ -106,8 +106,8 @@ func count(conditions ...bool) (n int) {
 func (w *Work) validate() error {
 	var fault string
 	switch {
-	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil, w.Capture != nil, w.Restore != nil) != 1:
-		fault = "work must be one of a command, a file operation, a turn, a capture and a restore"
+	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil, w.Capture != nil, w.Restore != nil, w.Steer != nil) != 1:
+		fault = "work must be of exactly one kind"
 	case !isKey(w.Key):
 		fault = "a key must be 32 lower-case hex digits"
 	case w.Exec != nil && len(w.Exec.Argv) == 0:
@@ -169,8 +169,10 @@ func (o *Outcome) validate() error {
 		return fmt.Errorf("the reason %.40q", o.Reason)
 	case len(o.Message) > MaxMessage:
 		return fmt.Errorf("a message of %d bytes", len(o.Message))
-	case count(o.Command != nil, o.File != nil, o.Reply != nil) > 1:
-		return errors.New("an outcome of more than one of a command, a file and a reply")
+	case count(o.Command != nil, o.File != nil, o.Reply != nil, o.Table != nil) > 1:
+		return errors.New("an outcome of more than one of a command, a file, a reply and a table")
+	case o.Table != nil:
+		return o.Table.validate()
 	case o.Reply != nil:
 		return CheckReply(o.Reply)
 	case o.Command != nil:
@@ -191,7 +193,7 @@ func (c *CommandOutcome) validate() error {
 		return fmt.Errorf("the signal %.40q", c.Signal)
 	case len(c.StdoutTail) > MaxTail || len(c.StderrTail) > MaxTail:
 		return fmt.Errorf("tails of %d and %d bytes", len(c.StdoutTail), len(c.StderrTail))
-	case min(c.StdoutBytes, c.StderrBytes, c.StdoutOmitted, c.StderrOmitted) < 0 || c.Duration < 0:
+	case min(c.StdoutBytes, c.StderrBytes, c.StdoutOmitted, c.StderrOmitted, int64(c.PID)) < 0 || c.Duration < 0:
 		return errors.New("a negative count or duration")
 	}
 	return nil
@@ -224,16 +226,21 @@ func (e Entry) validate() error {
 			return fmt.Errorf("an entry with the path %.80q", e.Path)
 		}
 	}
-	_, zone := e.Modified.Zone()
-	switch year := e.Modified.UTC().Year(); {
+	switch {
 	case !slices.Contains([]string{"file", "dir", "symlink", "other"}, e.Type):
 		return fmt.Errorf("an entry of type %.40q", e.Type)
 	case e.Size < 0 || e.Mode > 0o7777:
 		return fmt.Errorf("an entry of size %d and mode %#o", e.Size, e.Mode)
-	case year < 0 || year > 9999 || (time.Duration(zone)*time.Second).Abs() >= 24*time.Hour:
+	case !fitsRFC3339(e.Modified):
 		return errors.New("an entry with a time that RFC 3339 cannot express")
 	}
 	return nil
+}
+
+func fitsRFC3339(t time.Time) bool {
+	_, zone := t.Zone()
+	year := t.UTC().Year()
+	return year >= 0 && year <= 9999 && (time.Duration(zone)*time.Second).Abs() < 24*time.Hour
 }
 
 const (

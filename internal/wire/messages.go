@@ -90,14 +90,18 @@ type Welcome struct {
 // Work is one piece of work. Exactly one of its kinds is set.
 type Work struct {
 	// Key identifies the work: 32 lower-case hex digits.
-	Key  string `json:"key"`
-	Exec *Exec  `json:"exec,omitempty"`
-	File *File  `json:"file,omitempty"`
-	Turn *Turn  `json:"turn,omitempty"`
+	Key string `json:"key"`
+	// Source and ID are those of its event. They label its process.
+	Source string `json:"source,omitempty"`
+	ID     string `json:"id,omitempty"`
+	Exec   *Exec  `json:"exec,omitempty"`
+	File   *File  `json:"file,omitempty"`
+	Turn   *Turn  `json:"turn,omitempty"`
 	// Capture and Restore take version 2.
 	Capture *Capture `json:"capture,omitempty"`
 	Restore *Restore `json:"restore,omitempty"`
 	Code    *Code    `json:"code,omitempty"`
+	Steer   *Steer   `json:"steer,omitempty"`
 }
 
 // Turn hands an event to the harness.
@@ -122,6 +126,9 @@ type Exec struct {
 	Stdin []byte            `json:"-"`
 	// StdinUploaded says that the input was sent ahead under Work.Key instead. It takes version 2.
 	StdinUploaded bool `json:"stdinUploaded,omitempty"`
+	// StdinOpen keeps the input open after that, as TTY does. They take version 2.
+	StdinOpen bool        `json:"stdinOpen,omitempty"`
+	TTY       *events.TTY `json:"tty,omitempty"`
 	// Timeout of zero is none.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// MaxOutput caps the bytes of both streams together that reach the outbox. Zero is no cap.
@@ -206,6 +213,7 @@ type Outcome struct {
 
 	Command *CommandOutcome `json:"command,omitempty"`
 	File    *FileOutcome    `json:"file,omitempty"`
+	Table   *Table          `json:"table,omitempty"`
 	// Code goes with Command.
 	Code *CodeOutcome `json:"code,omitempty"`
 	// Reply is a turn's, as JSON.
@@ -217,6 +225,7 @@ type CommandOutcome struct {
 	// ExitCode is 128 plus the signal's number after a signal, and unset if none is known.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Signal   string `json:"signal,omitempty"`
+	PID      int    `json:"pid,omitempty"`
 	// Bash says that PreferBash was met.
 	Bash bool `json:"bash,omitempty"`
 	// StdoutTail and StderrTail are the last 16 KiB written, past the output cap too.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 	"github.com/lullwake/lullwake/services/runner/internal/harness"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
@@ -21,7 +22,8 @@ import (
 const (
 	defaultHarnessPort = 4096
 	// fromHarness marks the events of an HTTP harness, as its work's key marks those of a command.
-	fromHarness = "harness"
+	fromHarness  = "harness"
+	serverPrefix = "server-"
 
 	policyVariable = "LULLWAKE_POLICY"
 	logsVariable   = "LULLWAKE_LOGS"
@@ -58,14 +60,14 @@ func (r *runner) apply(setup wire.Setup) {
 	r.sink.SetLimits(setup.MaxEventSize, setup.EventRate)
 	wanted := map[string]*daemon.Spec{}
 	for _, s := range setup.Servers {
-		wanted["server-"+s.Name] = &daemon.Spec{Argv: s.Argv, Dir: s.Dir, Env: overlay(setup.Env)}
+		wanted[serverPrefix+s.Name] = &daemon.Spec{Argv: s.Argv, Dir: s.Dir, Env: overlay(setup.Env)}
 	}
 	if h := setup.Harness; h != nil && h.Kind == wire.HarnessHTTP {
 		wanted[fromHarness], r.harnessFault = r.harnessSpec(setup)
 	}
 	for name := range wanted {
 		if r.daemons[name] == nil {
-			r.daemons[name] = daemon.New(r.ctx, r.launchDaemon, filepath.Join(r.private, logsFolder, name+".log"))
+			r.daemons[name] = daemon.New(r.ctx, r.launcherOf(name), filepath.Join(r.private, logsFolder, name+".log"))
 		}
 	}
 	for name, d := range r.daemons {
@@ -123,13 +125,20 @@ func overlay(layers ...map[string]string) map[string]string {
 	return env
 }
 
-func (r *runner) launchDaemon(spec daemon.Spec, streams [3]*os.File) (*process.Process, error) {
-	r.mendWorkspace()
-	c, err := r.prepare(wire.Exec{Argv: spec.Argv, Dir: spec.Dir, Env: spec.Env})
-	if err != nil {
-		return nil, err
+func (r *runner) launcherOf(name string) daemon.Launcher {
+	label := process.Label{Kind: events.ProcessHarness, ID: name}
+	if server, is := strings.CutPrefix(name, serverPrefix); is {
+		label = process.Label{Kind: events.ProcessServer, ID: server}
 	}
-	return r.spawn(c, streams)
+	return func(spec daemon.Spec, streams [3]*os.File) (*process.Process, error) {
+		r.mendWorkspace()
+		c, err := r.prepare(wire.Exec{Argv: spec.Argv, Dir: spec.Dir, Env: spec.Env})
+		if err != nil {
+			return nil, err
+		}
+		c.Label = label
+		return r.spawn(c, streams)
+	}
 }
 
 // linkSelf lets commands run this program as lullwake-runner. prefix is the arguments that lead

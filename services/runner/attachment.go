@@ -159,7 +159,12 @@ func (a *attachment) permit(ctx context.Context, w wire.Work) (err error) {
 	switch {
 	case !p.Restricts() || a.journal.Has(w.Key):
 	case w.Exec != nil:
-		err = p.CheckExec(w.Exec.Argv, w.Exec.Env)
+		err = checkCommand(p, w.Exec)
+	case w.Steer != nil && w.Steer.Op == wire.SteerInput:
+		// The policy may have changed since the command started.
+		if c := a.command(w.Steer.Target); c != nil {
+			err = checkCommand(p, c.exec)
+		}
 	case w.File != nil:
 		a.mu.Lock()
 		upload := a.uploads[w.Key]
@@ -167,6 +172,18 @@ func (a *attachment) permit(ctx context.Context, w wire.Work) (err error) {
 		err = a.files.Permit(ctx, p, *w.File, upload)
 	}
 	return denied(err)
+}
+
+func checkCommand(p policy.Policy, e *wire.Exec) error {
+	switch err := p.CheckExec(e.Argv, e.Env); {
+	case err != nil:
+		return err
+	case e.TTY != nil:
+		return p.CheckTerminal()
+	case e.StdinOpen:
+		return p.CheckOpenInput(e.Argv)
+	}
+	return nil
 }
 
 // denied makes the policy's refusal a failure of the work.
@@ -201,7 +218,7 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 		// Bash's builtins find commands in words that are plain text to sh, and to the policy.
 		w.Exec.PreferBash = false
 	}
-	if err := a.journal.Begin(w.Key, w.Exec != nil); err != nil {
+	if err := a.record(w); err != nil {
 		return err
 	}
 	delete(a.uploads, w.Key)
@@ -219,6 +236,13 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 		}))
 	})
 	return nil
+}
+
+func (r *runner) record(w wire.Work) error {
+	if w.Steer != nil {
+		return r.journal.BeginLight(w.Key)
+	}
+	return r.journal.Begin(w.Key, w.Exec != nil)
 }
 
 func (a *attachment) Cancel(key string, retire bool) error {

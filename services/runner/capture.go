@@ -15,6 +15,7 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/pty"
 )
 
 const (
@@ -31,7 +32,7 @@ const (
 	lingerLimit = time.Second
 )
 
-// capture feeds a command its input, and moves its output from the pipes to the outbox.
+// capture moves a command's output from the pipes to the outbox.
 type capture struct {
 	runner *runner
 	key    string
@@ -40,7 +41,6 @@ type capture struct {
 	// ended is cancelled once the command has.
 	ended          context.Context
 	end            context.CancelFunc
-	stdin          *os.File
 	stdout, stderr stream
 	// pumped is closed when both pumps have ended.
 	pumped chan struct{}
@@ -54,44 +54,26 @@ type capture struct {
 
 type stream struct {
 	*capture
-	pipe     *os.File
-	isStderr bool
-	pending  []byte
-	tail     []byte
+	pipe                 *os.File
+	isStderr, isTerminal bool
+	pending              []byte
+	tail                 []byte
 	// written counts all that the command wrote, and stored what of it is in the outbox.
 	written, stored int64
 	binary          bool
 	mask            *mask.Stream
 }
 
-// newCapture also returns the command's ends of the pipes, which the caller must close. It
-// closes input, which may be nil.
-func (r *runner) newCapture(key string, input io.ReadCloser, maxOutput int64) (*capture, [3]*os.File, error) {
-	var ours, theirs [3]*os.File
-	var errs [3]error
-	if input != nil {
-		theirs[0], ours[0], errs[0] = os.Pipe()
-	} else {
-		// Some programs search a pipe on standard input instead of the working folder.
-		theirs[0], errs[0] = os.Open(os.DevNull)
-	}
-	ours[1], theirs[1], errs[1] = os.Pipe()
-	ours[2], theirs[2], errs[2] = os.Pipe()
-	if err := errors.Join(errs[:]...); err != nil {
-		closeAll(append(ours[:], theirs[:]...))
-		if input != nil {
-			_ = input.Close()
-		}
-		return nil, [3]*os.File{}, err
-	}
-	c := &capture{runner: r, key: key, stdin: ours[0], allowance: maxOutput, pumped: make(chan struct{})}
+// newCapture takes over the runner's ends of the pipes. terminal says that stdout is a terminal's master.
+func (r *runner) newCapture(key string, stdout, stderr *os.File, maxOutput int64, terminal bool) *capture {
+	c := &capture{runner: r, key: key, allowance: maxOutput, pumped: make(chan struct{})}
 	if c.allowance == 0 {
 		c.allowance = math.MaxInt64
 	}
 	c.itemSize = min(cmp.Or(r.latestHello().LargestOutput, wire.UsualOutputData), r.journal.LargestOutput())
 	c.ended, c.end = context.WithCancel(context.Background())
-	c.stdout = stream{capture: c, pipe: ours[1], mask: r.secrets.NewStream()}
-	c.stderr = stream{capture: c, pipe: ours[2], mask: r.secrets.NewStream(), isStderr: true}
+	c.stdout = stream{capture: c, pipe: stdout, mask: r.secrets.NewStream(), isTerminal: terminal}
+	c.stderr = stream{capture: c, pipe: stderr, mask: r.secrets.NewStream(), isStderr: true}
 	go func() {
 		var other sync.WaitGroup
 		other.Go(c.stderr.pump)
@@ -99,19 +81,7 @@ func (r *runner) newCapture(key string, input io.ReadCloser, maxOutput int64) (*
 		other.Wait()
 		close(c.pumped)
 	}()
-	if c.stdin != nil {
-		go func() {
-			_, _ = io.Copy(c.stdin, input) // The command need not read it.
-			_, _ = c.stdin.Close(), input.Close()
-		}()
-	}
-	return c, theirs, nil
-}
-
-func closeAll(files []*os.File) {
-	for _, f := range files {
-		_ = f.Close() // A nil one only returns an error.
-	}
+	return c
 }
 
 // linger lets children that hold the pipes pass on what they have, as a tee does that a script
@@ -141,7 +111,6 @@ func (c *capture) finish() *wire.CommandOutcome {
 		_ = pipe.SetReadDeadline(time.Now())
 	}
 	<-c.pumped
-	closeAll([]*os.File{c.stdin})
 	go discard(c.stdout.pipe)
 	go discard(c.stderr.pipe)
 	stdout, stderr := c.stdout.lastBytes(), c.stderr.lastBytes()
@@ -218,7 +187,11 @@ func (s *stream) follow() (stillOpen bool) {
 // drain reads what is in the pipe now, and no more: a child may go on writing for ever.
 func (s *stream) drain() {
 	left := process.Unread(s.pipe)
-	for left > 0 {
+	if s.isTerminal {
+		// It cannot count what is on its way through the kernel.
+		left = pty.MaxLeftover
+	}
+	for left > 0 && (!s.isTerminal || (pty.Master{File: s.pipe}).Readable()) {
 		if len(s.pending) == cap(s.pending) {
 			s.flush(wholeCharacters(s.pending))
 		}

@@ -1,17 +1,16 @@
 package runner
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
@@ -24,23 +23,29 @@ const (
 	exitNotFound  = 127
 
 	reasonNoCommand = "command_not_found"
+	defaultTerm     = "xterm-256color"
 )
 
 // launched is a command that has started.
 type launched struct {
 	*process.Process
+	exec   *wire.Exec
+	stdin  *input
 	output *capture
 	bash   bool
 }
 
-func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, upload *files.Upload, started func()) wire.Outcome {
+func (r *runner) runCommand(ctx context.Context, w wire.Work, upload *files.Upload, started func()) wire.Outcome {
 	began := r.Clock().Now()
-	p, err := r.launch(key, e, upload)
+	p, err := r.launch(w, upload)
 	if err != nil {
 		return notStarted(ctx, err)
 	}
+	if w.Turn == nil {
+		defer r.offer(w.Key, p)()
+	}
 	started()
-	ctx, cancel := r.withTimeout(ctx, e.Timeout)
+	ctx, cancel := r.withTimeout(ctx, w.Exec.Timeout)
 	defer cancel()
 	select {
 	case <-p.Exited():
@@ -58,7 +63,8 @@ func (r *runner) runCommand(ctx context.Context, key string, e *wire.Exec, uploa
 	duration := r.Clock().Now().Sub(began)
 	p.output.linger(p.Busy)
 	o.Command = p.output.finish()
-	o.Command.Duration, o.Command.Bash = duration, p.bash
+	p.stdin.end()
+	o.Command.Duration, o.Command.Bash, o.Command.PID = duration, p.bash, p.Row().PID
 	if exit, exited := p.Exit(); exited && o.Outcome != wire.Lost {
 		o.Command.ExitCode, o.Command.Signal = &exit.Code, signalName(exit.Signal)
 	}
@@ -121,31 +127,42 @@ func notStarted(ctx context.Context, err error) wire.Outcome {
 	return o
 }
 
-func (r *runner) launch(key string, e *wire.Exec, upload *files.Upload) (*launched, error) {
+func (r *runner) launch(w wire.Work, upload *files.Upload) (*launched, error) {
 	cores.UseOne()
-	own := *e
-	own.Env = overlay(map[string]string{sink.Variable: r.sink.URL(key)}, e.Env)
+	e, own := w.Exec, *w.Exec
+	defaults := map[string]string{sink.Variable: r.sink.URL(w.Key)}
+	if e.TTY != nil {
+		defaults["TERM"] = defaultTerm
+	}
+	own.Env = overlay(defaults, e.Env)
 	c, err := r.prepare(own)
 	if err != nil {
 		return nil, err
 	}
-	var input io.ReadCloser
-	if e.StdinUploaded {
-		if input, err = upload.Open(); err != nil {
-			return nil, files.Explain(err, "cannot read the command's input")
-		}
-	} else if len(e.Stdin) > 0 {
-		input = io.NopCloser(bytes.NewReader(e.Stdin))
+	c.Terminal, c.Label = e.TTY != nil, process.Label{Kind: events.ProcessCommand, ID: w.ID, Source: w.Source}
+	if w.Turn != nil {
+		c.Kind = events.ProcessHarness
 	}
-	output, theirs, err := r.newCapture(key, input, e.MaxOutput)
+	first, err := openContent(e.Stdin, e.StdinUploaded, upload)
 	if err != nil {
 		return nil, err
 	}
+	ours, theirs, err := openStreams(e.TTY, first != nil || e.StdinOpen)
+	if err != nil {
+		if first != nil {
+			_ = first.Close()
+		}
+		return nil, err
+	}
+	output, stdin := r.newCapture(w.Key, ours[1], ours[2], e.MaxOutput, c.Terminal), newInput(ours[0], c.Terminal)
 	p, err := r.spawn(c, theirs)
 	closeAll(theirs[:])
+	// A terminal that has no process yet would drop a Ctrl-C.
+	stdin.begin(first, !e.StdinOpen && !c.Terminal)
 	if err != nil {
+		stdin.end()
 		output.finish()
 		return nil, err
 	}
-	return &launched{Process: p, output: output, bash: e.PreferBash && c.Argv[0] == "bash"}, nil
+	return &launched{Process: p, exec: e, stdin: stdin, output: output, bash: e.PreferBash && c.Argv[0] == "bash"}, nil
 }

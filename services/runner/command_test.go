@@ -22,7 +22,8 @@ func TestCommandReportsOutputAndExit(t *testing.T) {
 	require.Equal(t, "out\n", string(r.stdout))
 	require.Equal(t, "error\n", string(r.stderr))
 	require.Positive(t, r.Command.Duration)
-	r.Command.Duration = 0
+	require.Positive(t, r.Command.PID)
+	r.Command.Duration, r.Command.PID = 0, 0
 	require.Equal(t, &wire.CommandOutcome{
 		ExitCode: new(3), StdoutTail: r.stdout, StderrTail: r.stderr, StdoutBytes: 4, StderrBytes: 6,
 	}, r.Command)

@@ -45,10 +45,12 @@ type runner struct {
 	work   sync.WaitGroup
 
 	// mu makes "is this attachment current" and what follows from it one step.
-	mu        sync.Mutex
-	current   *attachment
-	lastSeen  time.Time
-	running   map[string]context.CancelCauseFunc
+	mu       sync.Mutex
+	current  *attachment
+	lastSeen time.Time
+	running  map[string]context.CancelCauseFunc
+	// commands are those that can be steered, by their keys.
+	commands  map[string]*launched
 	downloads map[string]*files.Download
 	turns     map[string]*turn
 	// hello opened the latest attachment to this process. It is zero before the first.
@@ -70,6 +72,7 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 		agents:     agents{templateHarness: c.harness, daemons: map[string]*daemon.Daemon{}},
 		workspace:  workspace,
 		running:    map[string]context.CancelCauseFunc{},
+		commands:   map[string]*launched{},
 		downloads:  map[string]*files.Download{},
 		lastSeen:   time.Now(),
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/harness"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
@@ -36,13 +37,13 @@ func (r *runner) AllowPort(port int) error {
 
 func (r *runner) AllowTerminal() error { return r.latestHello().Setup.Policy.CheckTerminal() }
 
-func (r *runner) StartTerminal(argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error) {
+func (r *runner) StartTerminal(name string, argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error) {
 	r.mendWorkspace()
 	env = overlay(r.latestHello().Setup.Env, env)
 	c, err := r.prepare(wire.Exec{Argv: argv, Dir: filename.ExpandHome(dir, env["HOME"]), Env: env})
 	if err != nil {
 		return nil, err
 	}
-	c.Terminal = true
+	c.Terminal, c.Label = true, process.Label{Kind: events.ProcessTerminal, ID: name}
 	return r.spawn(c, [3]*os.File{tty, tty, tty})
 }

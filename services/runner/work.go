@@ -32,7 +32,9 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 	)
 	switch {
 	case w.Exec != nil:
-		outcome = r.runCommand(ctx, w.Key, w.Exec, upload, started)
+		outcome = r.runCommand(ctx, w, upload, started)
+	case w.Steer != nil:
+		outcome = a.steer(ctx, w.Steer, upload, started)
 	case w.Turn != nil:
 		started()
 		outcome = a.runTurn(ctx, w)
@@ -103,7 +105,7 @@ func (r *runner) finish(key string, o wire.Outcome, download *files.Download) {
 		switch {
 		case err == nil:
 			return
-		case errors.Is(err, journal.ErrNoRoom) && (o.File != nil || o.Reply != nil):
+		case errors.Is(err, journal.ErrNoRoom) && (o.File != nil || o.Reply != nil || o.Table != nil):
 			o, note = failed(wire.Failf("disk_full", "%v; remove some files, or ask for less", err)), nil
 			continue
 		case r.ctx.Err() != nil:

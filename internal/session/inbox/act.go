@@ -16,6 +16,10 @@ func (in *Inbox) act(c *candidate) {
 		}
 		return
 	}
+	if c.track.steers != "" {
+		in.steer(c)
+		return
+	}
 	if !in.record.Open && !in.beginLife(c) {
 		return
 	}
@@ -72,19 +76,19 @@ func (in *Inbox) stop(c *candidate, stop record.Stop, force bool) {
 		return
 	}
 	// Frozen work is not waited for, since nothing is going to let it go on.
-	if !force && !frozen && (in.runner == nil && len(r.Unfinished) > 0 || in.runner != nil && in.runner.busy()) {
+	if !force && !frozen && (in.runner == nil && len(r.Unfinished) > 0 || in.runner != nil && (in.runner.busy() || in.inputFlows())) {
 		return
 	}
 	in.begin(c)
 	r.Do(saving(c.entry))
 	if force && c.closes() {
-		through := c.sequence
+		through, control := c.sequence, in.control.lastStoredBy(c.storedAt)
 		if c.queue.control {
-			through = in.input.lastStoredBy(c.storedAt)
+			through, control = in.input.lastStoredBy(c.storedAt), c.sequence
 		}
 		// Otherwise an event that it overtook could open the session again.
 		r.Refusal = &record.Refusal{
-			Through: through, Reason: events.ReasonSessionClosed,
+			Through: through, Control: control, Reason: events.ReasonSessionClosed,
 			Message: "the session was closed by force before the event could start",
 		}
 	}

@@ -44,6 +44,8 @@ func (in *Inbox) costsNothing(request events.Request) bool {
 	switch request := request.(type) {
 	case *events.Cancel:
 		return true
+	case *events.ProcessInput:
+		return false
 	case *events.SessionOpen:
 		moves := func(asked *events.Duration, has time.Duration) bool {
 			return asked != nil && time.Duration(*asked) != has

@@ -1,6 +1,10 @@
 package inbox
 
-import "github.com/lullwake/lullwake/pkg/events"
+import (
+	"cmp"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
 
 const cancelledOnRequest = "cancelled on request"
 
@@ -17,10 +21,10 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 	if read == nil {
 		return result, false
 	}
-	queued := in.input.find(key)
-	if queued != nil && !c.queue.control && queued.sequence >= c.sequence {
-		// A cancel reaches back only.
-		queued = nil
+	// A cancel reaches back only, though on the control subject that is to all of the input.
+	queued := in.queuedBefore(c.Item, key)
+	if c.queue.control {
+		queued = cmp.Or(in.input.find(key), queued)
 	}
 	switch entry := read.Entry; {
 	case entry.Result == nil && entry.Journal != "":

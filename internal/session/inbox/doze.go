@@ -38,7 +38,7 @@ func (in *Inbox) doze() {
 	r, ending := in.runner, in.runner.ending
 	in.abortUpload()
 	over := in.due(ending.deadline)
-	if !over && (r.upload != nil || slices.ContainsFunc(r.jobs, (*job).endsByItself)) {
+	if !over && (r.upload != nil || in.inputFlows() || slices.ContainsFunc(r.jobs, (*job).endsByItself)) {
 		return
 	}
 	if slices.ContainsFunc(r.jobs, func(j *job) bool { return j.told }) {
@@ -62,9 +62,9 @@ func (in *Inbox) suspendInstead(cause string) {
 	in.windDown()
 }
 
-// endsByItself reports whether a freeze would not hold a job up: it is cancelled, or is no process.
+// endsByItself reports whether a freeze would not hold a job up: it is cancelled, or waits for no process.
 func (j *job) endsByItself() bool {
-	return j.told || j.entry.Type != events.TypeExec && j.entry.Type != events.TypePrompt
+	return j.told || j.entry.Type != events.TypeExec && j.entry.Type != events.TypePrompt && j.entry.Type != events.TypeProcessInput
 }
 
 // dozeLength is how long a doze may last, or nil for no limit. One that is asked of a session with

@@ -23,6 +23,12 @@ type Trim struct {
 	Through uint64
 }
 
+// Erase deletes some of the session's messages, if they are still there.
+type Erase struct {
+	Control   bool
+	Sequences []uint64
+}
+
 // SaveEntry writes an entry of the ledger, unless another task has since it was read.
 type SaveEntry struct {
 	Entry record.Entry
@@ -70,8 +76,9 @@ type Upload struct {
 
 // Start hands work to the runner. [Inbox.Started] or [Inbox.Declined] answers it, in its own time.
 type Start struct {
-	Key     string
-	Request events.Request
+	// Source and ID are those of its event, and Key is made of them.
+	Key, Source, ID string
+	Request         events.Request
 	// Turn, if set, is the event to give the agent in the request's place, in structured JSON.
 	Turn        []byte
 	Timeout     time.Duration

@@ -26,7 +26,7 @@ func (in *Inbox) Hinder(h *Hindrance) { in.runner.hindrance = h }
 func (in *Inbox) handOver(c *candidate) {
 	switch r, object := in.runner, events.ObjectOf(c.Request); {
 	case r == nil || in.overtaken():
-	case c.uploaded:
+	case c.uploaded, c.track.steers != "" && object == nil:
 		in.start(c)
 	case r.yielding, in.upgrading():
 	case r.hindrance != nil:
@@ -54,7 +54,7 @@ func (in *Inbox) Uploaded(failure *events.Result) {
 func (in *Inbox) start(c *candidate) {
 	profile := in.profile()
 	span := in.config.ReserveSpan(c.Cause.TraceParent, c.Cause.TraceState)
-	start := Start{Key: c.key, Request: c.Request, TraceParent: cmp.Or(span, c.Cause.TraceParent), StoredAt: c.storedAt}
+	start := Start{Key: c.key, Source: c.Cause.Source, ID: c.Cause.ID, Request: c.Request, TraceParent: cmp.Or(span, c.Cause.TraceParent), StoredAt: c.storedAt}
 	if handed := forAgent(c.Input); handed != nil {
 		var err error
 		if start.Turn, err = events.Encode(*handed); err != nil {
@@ -75,6 +75,12 @@ func (in *Inbox) start(c *candidate) {
 	} else if start.Turn != nil {
 		start.Timeout, entry.MaxOutput, entry.Type = profile.TurnTimeout, profile.MaxOutput, events.TypePrompt
 	}
+	if c.beside {
+		// What steers keeps the session no more awake than its command does.
+		entry.Background, entry.LetSleep, entry.Target = true, entry.LetSleep || c.track.steers != "", c.track.target
+	} else {
+		in.siding.starts++
+	}
 	if start.MaxOutput = entry.MaxOutput; start.Timeout > 0 {
 		entry.Deadline, entry.Dozed = in.now.UTC().Add(start.Timeout), in.record.Dozed
 	}
@@ -93,7 +99,10 @@ func (in *Inbox) Started(now time.Time) {
 		in.record.Unfinished = append(in.record.Unfinished, c.key)
 	}
 	in.finish(c.Item)
-	r.starting, r.progressed, in.record.ActiveAt = nil, true, now.UTC()
+	// Watching what runs is no use of the session.
+	if r.starting, r.progressed = nil, true; c.track.steers != events.TypeProcessList {
+		in.record.ActiveAt = now.UTC()
+	}
 }
 
 // Declined answers a [Start] that the runner would not or could not take.

@@ -9,6 +9,7 @@ package inbox
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -37,6 +38,7 @@ type Inbox struct {
 	now     time.Time
 
 	input, control *Queue
+	siding         *siding
 	// scout is set while the logs may hold what the queues lack.
 	scout  *Scout
 	fenced bool
@@ -66,9 +68,13 @@ func New(r *record.Editor, config Config) *Inbox {
 		// The stream is new to this session, and no sequence from before means anything.
 		scout.SkipTo, r.Refusal, r.Inherited = 0, nil, 0
 	}
+	if r.Control.Log != config.Control.ID && r.Refusal != nil {
+		r.Refusal = &record.Refusal{Through: r.Refusal.Through, Reason: r.Refusal.Reason, Message: r.Refusal.Message}
+	}
+	beside := &siding{tracks: map[track][]*Item{}}
 	return &Inbox{
 		config: config, record: r, address: r.Task.Address, scout: scout, serving: r.Task.Kind == signals.Serve && !r.Dozes(),
-		input: newQueue(config.Input, &r.Input, false), control: newQueue(config.Control, &r.Control, true),
+		input: newQueue(config.Input, &r.Input, false, beside), control: newQueue(config.Control, &r.Control, true, beside), siding: beside,
 		asked: map[question]record.Effect{}, answered: map[question]record.Effect{},
 	}
 }
@@ -133,13 +139,13 @@ func (in *Inbox) Reread() { in.scout, in.done = cmp.Or(in.scout, &Scout{}), nil 
 func (in *Inbox) readLogs() {
 	if in.scout != nil {
 		in.record.Do(*in.scout)
-		in.scout = nil
+		in.scout, in.siding.compared = nil, in.input.Scouted
 	}
 }
 
 func (in *Inbox) writeFence() {
 	if !in.fenced {
-		in.fenced = true
+		in.fenced, in.record.WaitingControl = true, in.control.Scouted
 		in.record.WriteFence(in.now, in.input.Scouted)
 	}
 }
@@ -156,7 +162,7 @@ func (in *Inbox) sendAlarm() {
 
 // concludeTriage says what is needed for the events that could not be answered.
 func (in *Inbox) concludeTriage() {
-	r, head := in.record, in.input.head()
+	r, head := in.record, in.waiting()
 	done := signals.TaskDone{Drained: head == nil}
 	done.Want, done.Why = in.stopWanted()
 	switch state := r.Change.State; {
@@ -208,6 +214,12 @@ func (in *Inbox) checkpoint() {
 		if q.crowded() || !in.record.Open && q.cursor.Untrimmed > 0 {
 			in.record.Do(Trim{Control: q.control, Through: q.cursor.Sequence})
 			q.cursor.Untrimmed, q.untrimmedBytes = 0, 0
+			in.record.SaveLater()
+		}
+		if q.littered() {
+			in.record.Do(Erase{Control: q.control, Sequences: q.cursor.Ahead})
+			q.items = slices.DeleteFunc(q.items, func(it *Item) bool { return it.done })
+			q.cursor.Ahead, q.aheadBytes = nil, 0
 			in.record.SaveLater()
 		}
 	}

@@ -28,7 +28,7 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 	case c.Refusal != nil:
 		return c.Refusal
 	case c.queue.control && !events.Overtakes(c.Request):
-		return refuse(events.ReasonInvalidEvent, "the control subject takes only cancel, and suspend or close with force; send this to %s", in.address.InSubject())
+		return refuse(events.ReasonInvalidEvent, "the control subject takes only events that overtake the queue; send this to %s", in.address.InSubject())
 	case in.standingRefusal(c) != nil:
 		return in.standingRefusal(c)
 	case in.record.Incarnation > 0 && !in.record.Open && !in.reopens(c):
@@ -73,8 +73,10 @@ func (in *Inbox) profileFor(input *events.Input) (catalog.Profile, error) {
 // standingRefusal applies the refusal of what was waiting at a failure or a forced close.
 func (in *Inbox) standingRefusal(c *candidate) *events.Refusal {
 	standing := in.record.Refusal
-	if standing == nil || c.queue.control || c.sequence > standing.Through ||
-		standing.Reason != events.ReasonSessionClosed && onlyEnds(c.Request) {
+	switch {
+	case standing == nil, c.queue.control && (!c.beside || c.sequence > standing.Control), !c.queue.control && c.sequence > standing.Through:
+		return nil
+	case standing.Reason != events.ReasonSessionClosed && onlyEnds(c.Request) && !c.beside:
 		return nil
 	}
 	return &events.Refusal{Reason: standing.Reason, Message: standing.Message}

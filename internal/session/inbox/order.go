@@ -9,27 +9,30 @@ import (
 // advance takes events, in turn and then those that overtake, until one has effects or all must wait.
 func (in *Inbox) advance() {
 	for !in.record.Pending() {
-		head := in.input.head()
-		if in.input.crowded() || in.control.crowded() {
+		next, control := in.input.next(), in.control.next()
+		if in.input.crowded() || in.control.crowded() || in.input.littered() || in.control.littered() {
 			in.checkpoint()
 			return
 		}
-		if head != nil && !in.held() {
-			if in.take(head); head.done || in.record.Pending() {
+		if next != nil && !in.held() {
+			if in.takeBeside(next) {
 				continue
+			}
+			if !in.awaitsBeside(next) {
+				if in.take(next); next.done || in.record.Pending() {
+					continue
+				}
 			}
 		}
 		if urgent := first(&in.input.urgent); urgent != nil {
 			if in.takeEarly(urgent); len(in.asked) == 0 && !urgent.done {
 				in.input.urgent = in.input.urgent[1:]
 			}
-			continue
-		}
-		control := in.control.head()
-		if control == nil {
-			return
-		}
-		if in.take(control); !control.done {
+		} else if control != nil {
+			if in.take(control); !control.done {
+				return
+			}
+		} else if !in.takeBeside(nil) && !in.shedInput() {
 			return
 		}
 	}
@@ -48,7 +51,7 @@ func (in *Inbox) takeEarly(it *Item) {
 			return
 		}
 		// What waits ahead of it may give the session longer.
-		if profile, _ := in.profileFor(input); it != in.input.head() && in.tooLate(in.prospect(profile), alarmOf(it, input)) != nil {
+		if profile, _ := in.profileFor(input); it != in.input.next() && in.tooLate(in.prospect(profile), alarmOf(it, input)) != nil {
 			return
 		}
 	case in.isWork(input):
@@ -58,13 +61,15 @@ func (in *Inbox) takeEarly(it *Item) {
 }
 
 // held reports whether the next event has to wait its turn.
-func (in *Inbox) held() bool {
-	return len(in.record.Stops) > 0 || in.record.Change.State == events.StateClosing || in.runner != nil && in.runner.full()
+func (in *Inbox) held() bool { return in.stopping() || in.runner != nil && in.runner.full() }
+
+func (in *Inbox) stopping() bool {
+	return len(in.record.Stops) > 0 || in.record.Change.State == events.StateClosing
 }
 
 // overtaken reports whether something further back has to go before work is handed over.
 func (in *Inbox) overtaken() bool {
-	return in.control.head() != nil || slices.ContainsFunc(in.input.urgent, (*Item).waits)
+	return in.control.next() != nil || slices.ContainsFunc(in.input.urgent, (*Item).waits)
 }
 
 // finish marks an event as dealt with. The record can be saved later: reading the event again

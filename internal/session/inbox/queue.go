@@ -17,8 +17,6 @@ const (
 	maxUntrimmed = 256
 	// maxUntrimmedBytes matters where the log has a cap in bytes, which all sessions share.
 	maxUntrimmedBytes = 256 << 10
-	// maxAhead keeps the record small. An event that it leaves out is only answered a second time.
-	maxAhead = 10_000
 )
 
 // Log describes the input stream or the control stream.
@@ -39,13 +37,17 @@ type Queue struct {
 	control bool
 	cursor  *record.Cursor
 	items   []*Item
+	// turns are the items that take a turn. The rest are on the siding, and inputs counts some of those.
+	turns  []*Item
+	siding *siding
+	inputs int64
 	// urgent are the items that may go out of turn and have not been looked at.
 	urgent []*Item
-	// stops are the suspends and closes.
-	stops  []*Item
-	cached int
-	// untrimmedBytes counts what this task has settled and not trimmed.
-	untrimmedBytes int
+	// stops are the suspends and closes, and replacers what puts an end to the workspace as it is.
+	stops, replacers []*Item
+	cached           int
+	// untrimmedBytes counts what this task has settled and not trimmed, and aheadBytes what it has out of turn.
+	untrimmedBytes, aheadBytes int
 }
 
 // Item is a stored event in a queue.
@@ -63,31 +65,32 @@ type Item struct {
 	// uploaded says that the upload of its object is over, and uploadFailure that it went wrong.
 	uploaded      bool
 	uploadFailure *events.Result
+
+	// beside says that it takes no turn. The rest is only for such an item.
+	beside, hasObject bool
+	track             track
+	startsBefore      int
+	// command is the queued one that it was last found to wait for.
+	command *Item
 }
 
-func newQueue(log Log, cursor *record.Cursor, control bool) *Queue {
+func newQueue(log Log, cursor *record.Cursor, control bool, siding *siding) *Queue {
 	if cursor.Log != log.ID {
 		*cursor = record.Cursor{Log: log.ID}
 	}
-	return &Queue{log: log, control: control, cursor: cursor, Scouted: cursor.Sequence}
+	return &Queue{log: log, control: control, cursor: cursor, siding: siding, Scouted: cursor.Sequence}
 }
 
 // Add indexes the session's next message, which has size bytes.
 func (q *Queue) Add(input *events.Input, storedAt time.Time, size int) {
-	cause, eventType := input.Cause, input.Event.Type()
+	cause := input.Cause
 	it := &Item{queue: q, sequence: cause.Sequence, storedAt: storedAt, size: size, key: record.WorkKey(cause.Source, cause.ID)}
 	if it.done = slices.Contains(q.cursor.Ahead, it.sequence); !it.done {
 		if q.cached+size+itemOverhead <= maxCached {
 			it.input = input
 			q.cached += size + itemOverhead
 		}
-		if events.TraitsOf(eventType).Stops {
-			it.stop = &events.Wait{Type: eventType, Source: cause.Source, ID: cause.ID}
-			q.stops = append(q.stops, it)
-		}
-		if events.Overtakes(input.Request) || isAlarm(input) || isForeign(input) {
-			q.urgent = append(q.urgent, it)
-		}
+		q.sort(it, input)
 	}
 	if len(q.items) == 0 {
 		// The search has shown the range before it to be empty; the next need not repeat it.
@@ -95,6 +98,28 @@ func (q *Queue) Add(input *events.Input, storedAt time.Time, size int) {
 	}
 	q.items = append(q.items, it)
 	q.Scouted = it.sequence
+}
+
+// sort puts a new item in the lists that it belongs in.
+func (q *Queue) sort(it *Item, input *events.Input) {
+	eventType := input.Event.Type()
+	traits, overtakes := events.TraitsOf(eventType), events.Overtakes(input.Request)
+	if overtakes && traits.Work {
+		q.siding.add(it, input.Request)
+		return
+	}
+	q.turns = append(q.turns, it)
+	if traits.Stops {
+		it.stop = &events.Wait{Type: eventType, Source: input.Cause.Source, ID: input.Cause.ID}
+		q.stops = append(q.stops, it)
+	}
+	if traits.Replaces {
+		q.replacers = append(q.replacers, it)
+	}
+	// One that steers is here because it is invalid, and its command may be waiting for it.
+	if !q.control && (overtakes || traits.Steers || isAlarm(input) || isForeign(input)) {
+		q.urgent = append(q.urgent, it)
+	}
 }
 
 func (it *Item) name() string { return fmt.Sprintf("%s-%d", it.queue.log.ID, it.sequence) }
@@ -114,10 +139,16 @@ func (q *Queue) head() *Item {
 		q.cursor.Ahead = slices.DeleteFunc(q.cursor.Ahead, func(sequence uint64) bool { return sequence <= it.sequence })
 	}
 	if len(q.items) == 0 {
-		q.urgent, q.stops = nil, nil
+		q.turns, q.urgent, q.stops, q.replacers, q.aheadBytes = nil, nil, nil, nil, 0
 		return nil
 	}
 	return q.items[0]
+}
+
+// next returns the item whose turn it is, or nil.
+func (q *Queue) next() *Item {
+	q.head()
+	return first(&q.turns)
 }
 
 // finish marks an item as dealt with, in turn or not.
@@ -126,9 +157,11 @@ func (q *Queue) finish(it *Item) {
 		it.input = nil
 		q.cached -= it.size + itemOverhead
 	}
-	it.done = true
-	if it != q.items[0] && len(q.cursor.Ahead) < maxAhead {
-		q.cursor.Ahead = append(q.cursor.Ahead, it.sequence)
+	if it.done = true; it.beside {
+		q.siding.remove(it)
+	}
+	if it != q.items[0] {
+		q.cursor.Ahead, q.aheadBytes = append(q.cursor.Ahead, it.sequence), q.aheadBytes+it.size
 	}
 	q.head()
 }
@@ -156,6 +189,12 @@ func (q *Queue) closesBefore(later *Item) bool {
 	return slices.ContainsFunc(q.stops, func(it *Item) bool { return it.closes() && !it.done && it.sequence < later.sequence })
 }
 
+// replacesBefore reports whether a close or a rollback is waiting ahead of an item.
+func (q *Queue) replacesBefore(later *Item) bool {
+	it := first(&q.replacers)
+	return it != nil && it.before(later)
+}
+
 // lastStoredBy returns the sequence of the last waiting item that was stored by a time, or zero.
 // Only the time can order messages of two streams.
 func (q *Queue) lastStoredBy(t time.Time) (sequence uint64) {
@@ -168,10 +207,15 @@ func (q *Queue) lastStoredBy(t time.Time) (sequence uint64) {
 }
 
 // crowded reports whether settled messages take up a real part of the session's cap.
-func (q *Queue) crowded() bool {
+func (q *Queue) crowded() bool { return q.tooMany(q.cursor.Untrimmed, q.untrimmedBytes) }
+
+// littered is crowded for those behind a waiting message, which a trim cannot reach.
+func (q *Queue) littered() bool { return q.tooMany(int64(len(q.cursor.Ahead)), q.aheadBytes) }
+
+func (q *Queue) tooMany(messages int64, bytes int) bool {
 	limit := int64(maxUntrimmed)
 	if q.log.MaxQueued > 0 {
 		limit = min(limit, q.log.MaxQueued/10)
 	}
-	return q.cursor.Untrimmed > limit || q.untrimmedBytes > maxUntrimmedBytes
+	return messages > limit || bytes > maxUntrimmedBytes
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // runner is what the inbox knows of the runner that it is attached to, and of the work there.
@@ -90,7 +91,23 @@ func (r *runner) full() bool {
 			holding++
 		}
 	}
-	return holding >= r.lanes || len(r.jobs)+r.unacknowledged >= r.Capacity || r.upload != nil && !r.upload.done || r.ending != nil
+	return holding >= r.lanes || r.atCapacity() || r.upload != nil && !r.upload.done && !r.upload.beside || r.halted()
+}
+
+// atCapacity reports whether there is room only for what steers.
+func (r *runner) atCapacity() bool {
+	taken := r.unacknowledged
+	for _, j := range r.jobs {
+		if !j.steers() {
+			taken++
+		}
+	}
+	return taken >= r.Capacity
+}
+
+// halted reports whether nothing at all may be handed over.
+func (r *runner) halted() bool {
+	return r.ending != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return events.TraitsOf(j.entry.Type).Alone })
 }
 
 // busy reports whether there is work that keeps the session awake.

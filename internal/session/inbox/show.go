@@ -17,7 +17,7 @@ const (
 )
 
 // working reports whether anything is queued, or running that keeps the session awake.
-func (in *Inbox) working() bool { return in.runner.busy() || in.input.head() != nil }
+func (in *Inbox) working() bool { return in.runner.busy() || in.waiting() != nil }
 
 // showState announces running and idle once each has held for a moment, so that a quick command
 // costs no change of state.

@@ -93,7 +93,7 @@ func (in *Inbox) repeat(c *candidate) (seen bool) {
 // handedOver deals with an event whose work may have reached a runner, and has no result.
 func (in *Inbox) handedOver(c *candidate) (seen bool) {
 	switch {
-	case slices.Contains(in.record.Unfinished, c.key) || c.queue.control:
+	case slices.Contains(in.record.Unfinished, c.key) || c.queue.control && !c.beside:
 		// The one result answers this message too.
 		in.finish(c.Item)
 	case in.runner == nil && in.record.Open && in.standingRefusal(c) == nil:

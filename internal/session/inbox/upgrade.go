@@ -46,7 +46,7 @@ func (in *Inbox) upgrading() bool {
 
 // upgradeAtRest comes when every event that could be taken has been.
 func (in *Inbox) upgradeAtRest() {
-	if in.input.head() == nil {
+	if in.waiting() == nil {
 		in.upgrading()
 	}
 }

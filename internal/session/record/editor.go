@@ -42,6 +42,8 @@ type SendAlarm struct{ events.Alarm }
 type Editor struct {
 	*Record
 	Task signals.Task
+	// WaitingControl is the last sequence of the control log that a failure to start rejects.
+	WaitingControl uint64
 
 	// unsaved says that the record has changes that can wait, because redoing them is harmless.
 	unsaved     bool

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -26,6 +27,8 @@ type Entry struct {
 	Type  string       `json:"type"`
 	// Command is the start of a command's text.
 	Command string `json:"command,omitempty"`
+	// Target is the key of the command that it steers.
+	Target string `json:"target,omitempty"`
 	// OutputAfter is a sequence of the output stream that precedes all its answers.
 	OutputAfter uint64 `json:"outputAfter,omitempty"`
 
@@ -73,8 +76,10 @@ func (e *Entry) Rejected() bool {
 // Expendable reports whether its result records no work, and is one that a producer can have any
 // number of.
 func (e *Entry) Expendable() bool {
-	return e.Rejected() || e.Result != nil && (e.Type == events.TypeCancel || e.Type == events.TypeSessionSuspend || e.Type == events.TypeSessionOpen)
+	return e.Rejected() || e.Result != nil && slices.Contains(expendable, e.Type)
 }
+
+var expendable = []string{events.TypeCancel, events.TypeSessionSuspend, events.TypeSessionOpen, events.TypeProcessSignal, events.TypeProcessList}
 
 // ResultEvent returns the entry's result in answer to a cause. Its id and data depend on the
 // entry alone.

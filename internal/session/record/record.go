@@ -160,6 +160,8 @@ type Cursor struct {
 // Refusal rejects input up to a sequence.
 type Refusal struct {
 	Through uint64 `json:"through"`
+	// Control is the same for work in the control log.
+	Control uint64 `json:"control,omitempty"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }

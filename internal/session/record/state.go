@@ -119,7 +119,7 @@ func (e *Editor) conclude(notice *signals.Notice, waiting uint64) {
 			lose("the sandbox went away and did not come back")
 			e.Wake = false
 			if e.Refusal == nil || e.Refusal.Reason != events.ReasonSessionClosed || e.Refusal.Through <= e.Input.Sequence {
-				e.Refusal = &Refusal{Through: waiting, Reason: why.Reason, Message: why.Message}
+				e.Refusal = &Refusal{Through: waiting, Control: e.WaitingControl, Reason: why.Reason, Message: why.Message}
 			}
 		}
 	case events.StateClosed:

@@ -25,6 +25,9 @@ import (
 // message in which every byte is escaped.
 const reservation = 2*wire.MaxTail + 6*wire.MaxMessage + 4<<10
 
+// lightReservation is that of work that steers, whose outcome is a short message.
+const lightReservation = 1 << 10
+
 var (
 	// ErrTooMany means that other work must end first.
 	ErrTooMany = errors.New("too much work is running")
@@ -42,8 +45,9 @@ type Journal struct {
 	// syncedHead is the head in the last synced checkpoint. The ring is kept intact from there.
 	syncedHead uint64
 	entries    []entry
-	running    uint64
-	changed    chan struct{}
+	// running counts the unfinished work, but for that which is light.
+	running, light uint64
+	changed        chan struct{}
 	// barred is why events must wait, if they must. hold lifts that in time.
 	barred error
 	hold   *time.Timer
@@ -56,8 +60,8 @@ type work struct {
 	Stdout  int64 `json:"o,omitempty"`
 	Stderr  int64 `json:"e,omitempty"`
 
-	finished bool
-	note     []byte
+	finished, light bool
+	note            []byte
 }
 
 // Open opens or makes the journal at path, and reports lost any work that it finds unfinished.
@@ -205,23 +209,43 @@ func (j *Journal) Note(key string) []byte {
 func (j *Journal) empty() bool { return len(j.state.Work) == 0 && len(j.entries) == 0 }
 
 // Begin durably notes new work, and keeps room for its outcome.
-func (j *Journal) Begin(key string, command bool) error {
+func (j *Journal) Begin(key string, command bool) error { return j.begin(key, &work{Command: command}) }
+
+// BeginLight is Begin for work that steers. There is room for that however much else runs.
+func (j *Journal) BeginLight(key string) error { return j.begin(key, &work{light: true}) }
+
+func (w *work) reserved() uint64 {
+	if w.light {
+		return lightReservation
+	}
+	return reservation
+}
+
+// tally returns the count that w is in while it runs.
+func (j *Journal) tally(w *work) *uint64 {
+	if w.light {
+		return &j.light
+	}
+	return &j.running
+}
+
+func (j *Journal) begin(key string, w *work) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {
 	case j.state.Work[key] != nil:
 		return fmt.Errorf("work %s has already begun", key)
-	case j.running == wire.MaxRunning || (j.running+1)*reservation > j.state.Ring-j.outputRoom():
+	case !w.light && (j.running == wire.MaxRunning || (j.running+1)*reservation > j.state.Ring-j.outputRoom()):
 		return ErrTooMany
-	case len(j.state.Work) == wire.MaxKnown || j.free() < reservation:
+	case len(j.state.Work) == wire.MaxKnown || j.free() < w.reserved():
 		return ErrBacklog
 	}
-	j.state.Work[key] = &work{Command: command}
+	j.state.Work[key] = w
 	if err := j.sync(); err != nil {
 		delete(j.state.Work, key)
 		return err
 	}
-	j.running++
+	*j.tally(w)++
 	j.bar(nil)
 	return nil
 }

@@ -30,7 +30,7 @@ func (j *Journal) used() uint64 { return j.tail().Offset - j.state.Head.Offset }
 
 // free is the room that is neither used nor kept for an outcome.
 func (j *Journal) free() uint64 {
-	return j.state.Ring - min(j.state.Ring, j.used()+j.running*reservation)
+	return j.state.Ring - min(j.state.Ring, j.used()+j.running*reservation+j.light*lightReservation)
 }
 
 // outputRoom is how much may be undelivered before running commands have to wait.
@@ -89,7 +89,7 @@ func (j *Journal) LastOutput(ctx context.Context, key string, o wire.Output) err
 // Finish adds an outcome, and a note that stays in the sandbox. Only an outcome that holds a
 // file's content, a listing or a reply may have to wait.
 func (j *Journal) Finish(ctx context.Context, key string, o wire.Outcome, note []byte) error {
-	return j.add(ctx, wire.OutboxItem{Key: key, Outcome: &o}, note, func() uint64 { return j.free() + reservation })
+	return j.add(ctx, wire.OutboxItem{Key: key, Outcome: &o}, note, func() uint64 { return j.free() + j.state.Work[key].reserved() })
 }
 
 func (j *Journal) add(ctx context.Context, r wire.OutboxItem, note []byte, room func() uint64) error {
@@ -151,7 +151,7 @@ func (j *Journal) index(r wire.OutboxItem, note []byte, end place) {
 	case r.Event != nil:
 	case o == nil:
 		w.finished, w.note, e.finishes = true, bytes.Clone(note), r.Key
-		j.running--
+		*j.tally(w)--
 	case o.Stderr:
 		w.Stderr = o.Offset + int64(len(o.Data))
 	default:

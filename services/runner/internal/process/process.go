@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/lullwake/lullwake/services/runner/internal/clock"
 )
@@ -107,6 +108,7 @@ func (s *Supervisor) reap() {
 type Process struct {
 	supervisor *Supervisor
 	pid        int
+	row        Row
 	mark       mark
 	oom        oomCounter
 	oomBefore  uint64
@@ -125,6 +127,7 @@ type Command struct {
 	Argv, Env []string
 	// Terminal makes its standard input its controlling terminal.
 	Terminal bool
+	Label
 }
 
 // Start runs c in a session of its own. files are its standard streams. It waits for a thaw.
@@ -150,6 +153,7 @@ func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 	if p.pid, err = spawn(c.Path, c.Argv, attr, p.mark); err != nil {
 		return nil, err
 	}
+	p.row = Row{Label: c.Label, PID: p.pid, Argv: c.Argv, Dir: c.Dir, Terminal: c.Terminal, StartedAt: time.Now()}
 	s.children[p.pid], s.childless = p, false
 	s.changed.Broadcast()
 	return p, nil

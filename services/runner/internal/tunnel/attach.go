@@ -27,7 +27,7 @@ func (s *Server) serveTerminal(stream *tunnel.Stream, request *tunnel.Terminal) 
 		return err
 	}
 	defer t.detach(stream)
-	t.master.resize(request.Size)
+	t.master.Resize(request.Size.Rows, request.Size.Cols)
 	stream.Accept()
 	go t.speak(stream, offset)
 	go t.holdForJobs(stream)
@@ -111,7 +111,7 @@ func (t *terminal) obey(m console.Message) error {
 	case console.Ack:
 		t.acked = t.output.Clamp(max(t.acked, m.Number))
 	case console.Resize:
-		t.master.resize(m.Size())
+		t.master.Resize(m.Size().Rows, m.Size().Cols)
 	case console.Detach:
 		t.holder, t.keep = "", true
 	case console.Hangup:
@@ -152,7 +152,7 @@ func (t *terminal) speak(stream *tunnel.Stream, offset uint64) {
 func (t *terminal) holdForJobs(stream *tunnel.Stream) {
 	for stream.Err() == nil && t.clock.AwaitRunning(stream.Context()) {
 		release := func() {}
-		if _, exited := t.program.Exit(); !exited && (!t.isShell || t.master.runsJob()) {
+		if _, exited := t.program.Exit(); !exited && (!t.isShell || t.master.RunsJob()) {
 			release = stream.Hold()
 		}
 		time.Sleep(jobPoll)

@@ -36,7 +36,7 @@ type Host interface {
 	Secrets() *mask.Secrets
 	// StartTerminal starts argv as it would a command, with tty as its standard streams and
 	// controlling terminal. dir is relative to the workspace. The caller closes tty.
-	StartTerminal(argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error)
+	StartTerminal(name string, argv []string, env map[string]string, dir string, tty *os.File) (*process.Process, error)
 }
 
 // Server serves every worker's tunnels, and keeps the terminals between them.

@@ -12,15 +12,13 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/clock"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
+	"github.com/lullwake/lullwake/services/runner/internal/pty"
 )
 
 const (
 	maxTerminals = 16
 	// hangupGrace is how long a program has to end after SIGHUP, and again after SIGTERM.
 	hangupGrace = 2 * time.Second
-	// maxLeftover is more than a pseudo-terminal holds. Past it, what is read after the program
-	// has ended comes from something that it left behind.
-	maxLeftover = 128 << 10
 )
 
 var defaultShell = []string{"sh", "-c", `exec "$(command -v bash || echo sh)"`}
@@ -30,7 +28,7 @@ type terminal struct {
 	// ctx ends when the terminal is hung up.
 	ctx     context.Context
 	end     context.CancelFunc
-	master  master
+	master  pty.Master
 	program *process.Process
 	isShell bool
 	mask    *mask.Stream
@@ -96,20 +94,20 @@ func (s *Server) evict() bool {
 }
 
 func (s *Server) start(request *tunnel.Terminal) (*terminal, error) {
-	master, tty, err := openPTY()
+	master, tty, err := pty.Open()
 	if err != nil {
 		return nil, err
 	}
 	defer tty.Close()
-	master.resize(tunnel.Size{Rows: 24, Cols: 80})
-	master.resize(request.Size)
+	master.Resize(24, 80)
+	master.Resize(request.Size.Rows, request.Size.Cols)
 	t := &terminal{master: master, clock: s.host.Clock(), isShell: len(request.Argv) == 0, holder: request.Holder, input: &console.Tail{}}
 	t.changed.L, t.mask = &t.mu, s.host.Secrets().NewStream()
 	argv := request.Argv
 	if t.isShell {
 		argv = defaultShell
 	}
-	if t.program, err = s.host.StartTerminal(argv, request.Env, request.Dir, tty); err != nil {
+	if t.program, err = s.host.StartTerminal(request.Name, argv, request.Env, request.Dir, tty); err != nil {
 		_ = master.Close()
 		return nil, err
 	}
@@ -136,7 +134,7 @@ func (t *terminal) collectOutput() {
 	// Copying ends when nothing has the terminal open, the program ends, or it is hung up.
 	_, _ = io.CopyBuffer(t, struct{ io.Reader }{t.master}, make([]byte, 16<<10))
 	<-t.program.Exited()
-	_, _ = io.CopyN(t, leftover{t.master}, maxLeftover)
+	_, _ = io.CopyN(t, pty.Leftover{Master: t.master}, pty.MaxLeftover)
 	exit, _ := t.program.Exit()
 	t.update(func() { t.exitCode = &exit.Code })
 }

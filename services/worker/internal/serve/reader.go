@@ -120,6 +120,8 @@ func (r *Reader) carryOut(ctx context.Context, effect record.Effect) (err error)
 		e.Input, err = r.load(ctx, e.Control, e.Sequence)
 	case inbox.Trim:
 		err = r.logs[e.Control].Trim(ctx, address, e.Through)
+	case inbox.Erase:
+		err = r.logs[e.Control].Erase(ctx, e.Sequences)
 	case *inbox.ReadEntry:
 		e.OutputSeen = streams.OutputSeen()
 		if e.Entry, err = streams.Entry(ctx, address, e.Key); err != nil && e.Tolerant && !store.Passing(err) {

@@ -26,7 +26,10 @@ func (s *server) env(traceParent string) map[string]string {
 
 // workFor reports whether the runner has a way to do what is to be started.
 func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
-	work.Key = start.Key
+	work.Key, work.Source, work.ID = start.Key, start.Source, start.ID
+	if work.Steer = s.steeringFor(start.Request); work.Steer != nil {
+		return work, true
+	}
 	if start.Turn != nil {
 		work.Turn = &wire.Turn{Event: start.Turn, Env: s.env(start.TraceParent), Timeout: start.Timeout, MaxOutput: start.MaxOutput}
 		return work, true
@@ -37,7 +40,8 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 		env := inbox.Merged(s.env(start.TraceParent), request.Env)
 		work.Exec = &wire.Exec{
 			Argv: request.Command.Args(), PreferBash: request.PreferBash, Dir: filename.ExpandHome(request.Cwd, env["HOME"]), Env: env,
-			Stdin: request.StdinBase64, StdinUploaded: request.StdinObject != nil, Timeout: start.Timeout, MaxOutput: start.MaxOutput,
+			Stdin: request.StdinBase64, StdinUploaded: request.StdinObject != nil, StdinOpen: request.StdinOpen, TTY: request.TTY,
+			Timeout: start.Timeout, MaxOutput: start.MaxOutput,
 		}
 		if request.Stdin != "" {
 			work.Exec.Stdin = []byte(request.Stdin)
@@ -94,7 +98,7 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 		result.Reply = replyOf(outcome.Reply)
 	}
 	if command := outcome.Command; command != nil && (eventType == events.TypeExec || eventType == events.TypePrompt || eventType == events.TypeCodeRun) {
-		result.ExitCode, result.Signal, result.Bash = command.ExitCode, command.Signal, command.Bash
+		result.ExitCode, result.Signal, result.Bash, result.PID = command.ExitCode, command.Signal, command.Bash, command.PID
 		result.Stdout, result.Stderr = new(tailText(command.StdoutTail)), new(tailText(command.StderrTail))
 		result.StdoutBytes, result.StderrBytes = command.StdoutBytes, command.StderrBytes
 		// Lost work has no tails.
@@ -105,6 +109,9 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	}
 	if outcome.Code != nil && eventType == events.TypeCodeRun {
 		result.Execution = executionOf(outcome.Code)
+	}
+	if table := outcome.Table; table != nil && eventType == events.TypeProcessList {
+		result.Processes, result.Truncated = append([]events.Process{}, table.Processes...), new(table.Truncated)
 	}
 	file := outcome.File
 	if file == nil {

@@ -1,4 +1,4 @@
-package tunnel
+package pty
 
 import "golang.org/x/sys/unix"
 
