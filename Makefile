@@ -170,12 +170,11 @@ build/tools/shellcheck-%/bin/shellcheck:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or give make SHELLCHECK=/path/to/shellcheck." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/shellcheck-$*" --channel conda-forge shellcheck=$*
 
-# An environment cannot be moved into place, so a mark says that it is whole.
+# An environment cannot be moved into place, so a copy of its list says that it is whole.
 build/tools/python-%/installed: .ci/python/%.txt
-	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Python and its tools." >&2; exit 1; }
-	rm -rf $(@D)
-	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge --file $<
-	touch $@
+	@cmp -s $< $@ || command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Python and its tools." >&2; exit 1; }
+	@cmp -s $< $@ || { rm -rf $(@D) && micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge --file $<; }
+	@cp $< $@
 
 build/tools/workflowcheck-%/bin/workflowcheck:
 	GOBIN="$(CURDIR)/$(@D)" go install go.temporal.io/sdk/contrib/tools/workflowcheck@v$*
