@@ -124,10 +124,13 @@ func (d *Deployment) Address(t testing.TB, service string, port int) string {
 	return net.JoinHostPort(found.Spec.ClusterIP, strconv.Itoa(port))
 }
 
-// forward returns an address on loopback for a Service. Unlike kubectl's, it outlasts the pod.
+// forward returns an address at which this program reaches a Service. Unlike kubectl's, it outlasts the pod.
 func (d *Deployment) forward(t testing.TB, service string, port int) string {
 	t.Helper()
 	target := d.Address(t, service, port)
+	if cluster.Entered() {
+		return target
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })

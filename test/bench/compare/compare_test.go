@@ -65,10 +65,9 @@ func (p part) String() string { return p.name }
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	if *services == onNode {
-		if err := cluster.EnterNode(); err != nil {
-			log.Fatal(err)
-		}
+	// From outside, all that either side sends would pass through a relay of the test cluster's.
+	if err := cluster.EnterNode(); err != nil {
+		log.Fatal(err)
 	}
 	m.Run()
 }

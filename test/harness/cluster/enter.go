@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"syscall"
@@ -8,19 +9,20 @@ import (
 
 // Kubeconfig returns the path of the running cluster's own kubeconfig, for this program's network.
 func Kubeconfig() string {
-	if entered() {
+	if Entered() {
 		return nodeKubeconfig
 	}
 	return hostKubeconfig
 }
 
-func entered() bool { return os.Getenv("KUBECONFIG") == nodeKubeconfig }
+// Entered reports whether this program is in the node's network.
+func Entered() bool { return os.Getenv("KUBECONFIG") == nodeKubeconfig }
 
 // EnterNode starts this program again in the node's network, with $KUBECONFIG set to suit, and
 // returns in that second run. The program and all that it starts then reach the addresses of
 // pods, as the kubelet does, and nothing outside the cluster.
 func EnterNode() error {
-	if entered() {
+	if Entered() {
 		return nil
 	}
 	api, err := connect(hostKubeconfig)
@@ -29,6 +31,14 @@ func EnterNode() error {
 	}
 	node, err := FindNode(api.rest.Host)
 	if err != nil {
+		return err
+	}
+	// Once inside, nothing can be fetched.
+	tools, err := userToolbox()
+	if err != nil {
+		return err
+	}
+	if err := tools.ensure(context.Background(), temporalBundle, garageBundle); err != nil {
 		return err
 	}
 	program, err := os.Executable()
