@@ -36,6 +36,9 @@ export GOLANGCI_LINT_CACHE := $(shell go env GOCACHE)-golangci$(subst /,-,$(CURD
 WORKFLOWCHECK := build/tools/workflowcheck-0.6.0/bin/workflowcheck
 SHELLCHECK ?= build/tools/shellcheck-0.11.0/bin/shellcheck
 WEB_TOOLS := .ci/web/node_modules/.bin
+PYTHON_TOOLS := build/tools/python-tools/installed
+PYTHON := $(CURDIR)/$(dir $(PYTHON_TOOLS))bin/python3
+DIST ?= dist
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
 help: ## List the targets
@@ -49,6 +52,12 @@ images: ## Build every image into build/images; takes VERSION, REGISTRY, PLATFOR
 
 dist: ## Build the CLI's archives and their checksums into dist/; takes VERSION and PLATFORMS
 	@go run ./test/cmd/dist -version="$$VERSION" -platforms="$$PLATFORMS"
+
+dist-python: $(PYTHON_TOOLS) ## Build the Python package into dist/
+	cd sdk/python && "$(PYTHON)" -m hatchling build --directory "$(abspath $(DIST))"
+
+generate: $(PYTHON_TOOLS) ## Write the SDKs' types from the OpenAPI file, and the synchronous Python client
+	"$(PYTHON)" sdk/python/scripts/generate.py
 
 demo: ## Run a session that works, sleeps, wakes and closes
 	go build -o bin/ ./cmd/lullwake
@@ -68,6 +77,9 @@ test-system: temporal test-binaries ## The real services, NATS and Temporal, wit
 test-race: temporal ## The system tests, with the race detector in the services too
 	$(BUILD_TEST_BIN)
 	@$(GO_TEST) -p 1 -parallel=8 $(call keep,system) $(SYSTEM_PACKAGES) $(PICK)
+
+test-sdk: temporal test-binaries ## Install both SDKs, and run their scenarios, docs and examples on lullwake dev
+	@$(GO_TEST) -tags interop ./test/interop/sdks $(PICK)
 
 test-floods: temporal test-binaries ## Floods, hostile sandboxes, full storage and lost streams, at a small size
 	$(GO_TEST) ./test/bench/load $(PICK)
@@ -130,7 +142,10 @@ sabotage: ## Plant faults in the core, each of which the simulation must catch
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks
 	$(GO_TEST) -v -run 'TestRecord$$' ./test/upgrade -record
 
-lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) ## Lint the Go, under each build tag, the JavaScript and the shell scripts
+lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) $(PYTHON_TOOLS) ## Lint the Go, under each build tag, the Python, the JavaScript and the shell scripts
+	"$(PYTHON)" -m ruff check .
+	"$(PYTHON)" -m ruff format --diff .
+	"$(PYTHON)" sdk/python/scripts/generate.py --check
 	$(WEB_TOOLS)/eslint --config .ci/web/eslint.config.js --max-warnings 0 .
 	$(SHELLCHECK) .ci/run .ci/tagged .ci/timed $$(find deploy examples -name '*.sh')
 	$(WORKFLOWCHECK) -test=false ./services/worker
@@ -138,8 +153,9 @@ lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) ## Lint the G
 	$(GOLANGCI_LINT) run --build-tags cluster,upgrade ./test/...
 	$(GOLANGCI_LINT) run --build-tags interop,upgrade ./test/...
 
-typecheck: $(WEB_TOOLS) ## Check the types of what ships: the Go, and the dashboard's JavaScript
+typecheck: $(WEB_TOOLS) $(PYTHON_TOOLS) ## Check the types of what ships: the Go, the Python and the JavaScript
 	GOWORK=off go build ./...
+	"$(PYTHON)" -m mypy
 	$(WEB_TOOLS)/tsc --project services/gateway/internal/dashboard
 
 cluster-up: ## Start a one-node Kubernetes with agent-sandbox, and write build/kubeconfig

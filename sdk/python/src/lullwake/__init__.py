@@ -1,0 +1,85 @@
+"""Sandboxes for AI agents that sleep when idle and wake on the next call.
+
+>>> from lullwake import Lullwake
+>>> box = Lullwake().session("demo")
+>>> box.run("echo hi").stdout
+'hi\\n'
+"""
+
+from ._async.client import AsyncLullwake
+from ._async.files import AsyncFiles
+from ._async.process import AsyncProcess, AsyncWatch
+from ._async.session import AsyncSession
+from ._async.snapshots import AsyncSnapshots
+from ._sync.client import Lullwake
+from ._sync.files import Files
+from ._sync.process import Process, Watch
+from ._sync.session import Session
+from ._sync.snapshots import Snapshots
+from ._wire import Duration
+from .errors import (
+    AuthError,
+    CommandError,
+    ConfigError,
+    ConflictError,
+    DeniedError,
+    InvalidError,
+    LimitError,
+    LullwakeError,
+    NotFoundError,
+    SessionClosedError,
+    UnavailableError,
+    UnsafeArchiveError,
+    WorkCancelledError,
+    WorkLostError,
+    WorkTimeoutError,
+)
+from .options import OpenOptions
+from .results import CodeResult, CommandResult, Event, Listing, NewSnapshot, Output
+from .types import CodeError, Entry, FileChange, Link, ProcessInfo, Snapshot, Status, Token
+
+__all__ = [
+    "AsyncFiles",
+    "AsyncLullwake",
+    "AsyncProcess",
+    "AsyncSession",
+    "AsyncSnapshots",
+    "AsyncWatch",
+    "AuthError",
+    "CodeError",
+    "CodeResult",
+    "CommandError",
+    "CommandResult",
+    "ConfigError",
+    "ConflictError",
+    "DeniedError",
+    "Duration",
+    "Entry",
+    "Event",
+    "FileChange",
+    "Files",
+    "InvalidError",
+    "LimitError",
+    "Link",
+    "Listing",
+    "Lullwake",
+    "LullwakeError",
+    "NewSnapshot",
+    "NotFoundError",
+    "OpenOptions",
+    "Output",
+    "Process",
+    "ProcessInfo",
+    "Session",
+    "SessionClosedError",
+    "Snapshot",
+    "Snapshots",
+    "Status",
+    "Token",
+    "UnavailableError",
+    "UnsafeArchiveError",
+    "Watch",
+    "WorkCancelledError",
+    "WorkLostError",
+    "WorkTimeoutError",
+]

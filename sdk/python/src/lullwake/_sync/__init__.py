@@ -1,0 +1,1 @@
+"""The synchronous client. All but runtime.py is generated."""

@@ -1,0 +1,30 @@
+"""The options of opening a session."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from ._wire import Duration
+from .results import NewSnapshot
+from .types import ContainerVariable, Resources, Snapshot, Volume
+
+
+class OpenOptions(TypedDict, total=False):
+    """What is left out keeps its value, which at first is the profile's. A timer of 0 is off."""
+
+    profile: str
+    idle_timeout: Duration
+    """How long the session stays awake with nothing to do."""
+    doze_for: Duration
+    """How long it then dozes, with its processes frozen, before it suspends."""
+    max_lifetime: Duration
+    """How long after opening it is closed, which deletes its files."""
+    max_asleep: Duration
+    """How long it may sleep before it is closed."""
+    resources: Resources
+    env: Mapping[str, str]
+    """Given to every command. Not for secrets."""
+    labels: Mapping[str, str]
+    container_env: Sequence[ContainerVariable]
+    volumes: Sequence[Volume]
+    from_snapshot: str | Snapshot | NewSnapshot
+    """Start a new session with a copy of this snapshot's files and env."""

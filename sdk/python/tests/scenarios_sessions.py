@@ -1,0 +1,150 @@
+import http.client
+import uuid
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+import pytest
+
+from lullwake import AuthError, InvalidError, NotFoundError, SessionClosedError
+from tasks_async import sleep
+
+
+async def reaches(box, state):
+    while (await box.status()).state != state:
+        await sleep(0.02)
+
+
+async def test_lifecycle(lw):
+    box = lw.session()
+    with pytest.raises(NotFoundError):
+        await box.status()
+    with pytest.raises(InvalidError):
+        await lw.session("..").status()
+    labels = {"owner": box.name}
+    await box.open(
+        env={"WORD": "hi"}, labels=labels, idle_timeout=timedelta(hours=1), doze_for="1h"
+    )
+    await box.run("echo $WORD > note")
+    assert [each.session async for each in lw.sessions(labels=labels)] == [box.name]
+    assert (await box.status()).labels == labels
+    await box.doze()
+    await reaches(box, "dozing")
+    await box.suspend()
+    await reaches(box, "suspended")
+    assert [each async for each in lw.sessions(labels=labels, states=["idle", "running"])] == []
+    await box.wake()
+    assert await box.files.read("note") == "hi\n"
+    await box.close()
+    with pytest.raises(SessionClosedError):
+        await box.run("true")
+
+
+async def test_temporary(lw):
+    async with lw.temporary(env={"WORD": "hi"}) as box:
+        assert (await box.run("echo $WORD")).stdout == "hi\n"
+        await box.start("sleep 600")
+    await reaches(box, "closed")
+    with pytest.raises(ZeroDivisionError):
+        async with lw.temporary() as box:
+            raise ZeroDivisionError
+    await reaches(box, "closed")
+
+
+async def test_link(box):
+    await box.files.write("site/page.txt", "served")
+    serve = (
+        "import http.server as h; s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler);"
+        "import os; os.write(1, b'%d' % s.server_port); s.serve_forever()"
+    )
+    async with await box.start(["python3", "-c", serve], cwd="site") as server:
+        async for output in server:
+            link = urlsplit((await box.link(int(output.text), path="/page.txt")).url)
+            break
+        # Only browsers know that names under localhost are the loopback.
+        with closing(http.client.HTTPConnection("127.0.0.1", link.port)) as browser:
+            browser.request("GET", f"{link.path}?{link.query}", headers={"Host": link.netloc})
+            with browser.getresponse() as entry:
+                entry.read()
+            cookie = entry.headers["Set-Cookie"].partition(";")[0]
+            browser.request("GET", "/page.txt", headers={"Host": link.netloc, "Cookie": cookie})
+            assert browser.getresponse().read() == b"served"
+
+
+async def test_token(box, lw, connect):
+    token = await box.token(ttl="5m")
+    assert token.token not in repr(token)
+    narrowed = connect(lw.url, token.token)
+    assert (await narrowed.session(box.name).run("true")).ok
+    with pytest.raises(AuthError):
+        await narrowed.session().run("true")
+
+
+async def test_prompt(lw):
+    events, printed = [], []
+    result = await lw.session(profile="agent").prompt({"ask": ["ż", 1]}, on_event=events.append)
+    assert result.reply == {"ask": ["ż", 1]}
+    assert [event.type for event in events] == ["com.example.thinking"]
+    result = await lw.session(profile="printer").prompt("hi", on_stdout=printed.append)
+    assert printed == [result.stdout] == ["thinking\n"]
+
+
+async def test_events(lw):
+    box = lw.session(profile="agent")
+    first = await box.send("com.example.comment", {"n": 1})
+    assert (await first.wait()).reply == {"n": 1}
+    second = await box.send("dev.lullwake.exec", {"command": "echo hi"})
+    assert (await second.wait()).stdout == "hi\n"
+    results = [event async for event in box.events(kind="result", follow=False)]
+    assert [event.attributes["causationid"] for event in results] == [first.id, second.id]
+    later = box.events(kind="output", after=results[0].cursor, follow=False)
+    assert [event.data["text"] async for event in later] == ["hi\n"]
+
+
+async def test_alarm(lw):
+    box, word = await lw.session(profile="agent").open(), uuid.uuid4().hex
+    due = datetime.now(UTC).replace(microsecond=0) + timedelta(days=1)
+    id = await box.set_alarm(at=due, name="tomorrow")
+    assert [(each.id, each.name, each.at) for each in (await box.status()).alarms] == [
+        (id, "tomorrow", due)
+    ]
+    await box.cancel(id)
+    assert not (await box.status()).alarms
+    await box.suspend()
+    await box.set_alarm(after=0.3, prompt=word)
+    async for event in box.events(kind="result"):
+        if event.data.get("reply") == word:
+            break
+    assert (await box.status()).launch == "resume"
+
+
+async def test_snapshot(lw):
+    box = lw.session()
+    await box.files.write("note", "before")
+    taken = await box.snapshot(name="first", labels={"owner": box.name})
+    assert taken.size >= len("before")
+    assert [each.id async for each in lw.snapshots.list(session=box.name)] == [taken.id]
+    assert [each.id async for each in lw.snapshots.list(labels={"owner": box.name})] == [taken.id]
+    assert (await lw.snapshots.get(f"{box.name}/first")).id == taken.id
+    await box.files.write("note", "after")
+    await box.rollback("first")
+    assert await box.files.read("note") == "before"
+    async with lw.temporary(from_snapshot=taken) as copy:
+        assert await copy.files.read("note") == "before"
+    await lw.snapshots.delete(taken)
+    with pytest.raises(NotFoundError):
+        await lw.snapshots.get(taken)
+
+
+async def test_fork(lw):
+    box = await lw.session().open(env={"WORD": "hi"})
+    await box.files.write("note", "shared ")
+    forks = [*await box.fork_many(2), await box.fork(box.name + "-named")]
+    for n, fork in enumerate(forks):
+        await fork.run(f"echo $WORD {n} >> note")
+    assert [await fork.files.read("note") for fork in forks] == [
+        f"shared hi {n}\n" for n in range(3)
+    ]
+    assert forks[2].name == box.name + "-named"
+    assert await box.files.read("note") == "shared "
+    assert [each async for each in lw.snapshots.list(session=box.name)] == []
