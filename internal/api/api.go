@@ -82,12 +82,16 @@ type ListRequest struct {
 
 // Matches reports whether a session is among those asked for, on this page or a later one.
 func (r ListRequest) Matches(status events.Status) bool {
-	for name, want := range r.Labels {
-		if value, ok := status.Labels[name]; !ok || value != want {
+	return hasLabels(status.Labels, r.Labels) && status.Session > r.After && (len(r.States) == 0 || slices.Contains(r.States, status.State))
+}
+
+func hasLabels(labels, wanted map[string]string) bool {
+	for name, want := range wanted {
+		if value, ok := labels[name]; !ok || value != want {
 			return false
 		}
 	}
-	return status.Session > r.After && (len(r.States) == 0 || slices.Contains(r.States, status.State))
+	return true
 }
 
 // ListPage is one page of sessions. It may be short, or empty, and still have a Next.

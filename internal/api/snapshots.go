@@ -26,6 +26,11 @@ type SnapshotListRequest struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 }
 
+// Matches reports whether a snapshot is among those asked for, on this page or a later one.
+func (r SnapshotListRequest) Matches(s events.Snapshot) bool {
+	return hasLabels(s.Labels, r.Labels) && s.ID > r.After && (r.Session == "" || s.Session == r.Session)
+}
+
 // SnapshotPage is one page of snapshots. It may be short, or empty, and still have a Next.
 type SnapshotPage struct {
 	Snapshots []events.Snapshot `json:"snapshots"`

@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,7 +32,12 @@ type Quota struct {
 	Wait time.Duration
 	// Storage is how many bytes the tenant may keep in NATS. Zero is the default share.
 	Storage int64
+	// Snapshots is how many bytes its snapshots may take. See [Quota.SnapshotBudget].
+	Snapshots int64
 }
+
+// SnapshotBudget is never zero, since a sandbox could otherwise fill the store that all share.
+func (q Quota) SnapshotBudget() int64 { return cmp.Or(q.Snapshots, q.Storage, 100<<30) }
 
 var defaultQuota = Quota{Awake: 1000, Wait: 5 * time.Minute}
 

@@ -125,10 +125,11 @@ func (c *content) decodeTenant(e entry, defined []string, mustList bool) (tenant
 		"defaultProfile": oneOf(defined, &t.defaultProfile),
 		"tokens":         c.tokensOf(e.key.Value),
 		"quota": block(fields{
-			"open":    count(&t.quota.Open, math.MaxInt32),
-			"awake":   count(&t.quota.Awake, math.MaxInt32),
-			"wait":    deadline(&t.quota.Wait),
-			"storage": size(&t.quota.Storage),
+			"open":      count(&t.quota.Open, math.MaxInt32),
+			"awake":     count(&t.quota.Awake, math.MaxInt32),
+			"wait":      deadline(&t.quota.Wait),
+			"storage":   size(&t.quota.Storage),
+			"snapshots": size(&t.quota.Snapshots),
 		}),
 	}); err != nil {
 		return t, err

@@ -27,7 +27,10 @@ func TestEveryKeyIsRead(t *testing.T) {
 	const day = 24 * time.Hour
 	catalog, err := Load(everythingFile, DefaultProfile())
 	require.NoError(t, err)
-	assert.Equal(t, Quota{Open: 200, Awake: 20, Wait: 90 * time.Second, Storage: 5 << 30}, catalog.Quota("acme"))
+	assert.Equal(t, Quota{Open: 200, Awake: 20, Wait: 90 * time.Second, Storage: 5 << 30, Snapshots: 50 << 30}, catalog.Quota("acme"))
+	assert.EqualValues(t, 50<<30, catalog.Quota("acme").SnapshotBudget())
+	assert.EqualValues(t, 5<<30, Quota{Storage: 5 << 30}.SnapshotBudget())
+	assert.EqualValues(t, 100<<30, Quota{}.SnapshotBudget())
 	assert.EqualValues(t, 2e9, catalog.MaxFileSize("acme"))
 	assert.Equal(t, Profile{
 		Name: "agent", Namespace: "acme-sandboxes", Pools: []string{"zone-a", "zone-b"}, Container: "main", Ephemeral: true, ShutdownPolicy: "Retain",

@@ -86,14 +86,17 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 		// All that it remembers is refusals.
 		ctx = Expendable(ctx)
 	}
-	revision, err := s.publish(ctx, &nats.Msg{Subject: b.subject(key), Data: data},
-		jetstream.WithExpectLastSequencePerSubject(stamp.Revision))
+	revision, err := s.swap(ctx, b, Row{key, stamp.Revision, data})
+	if err == nil {
+		stamp.Revision = revision
+	}
+	return err
+}
+
+func (s *Store) swap(ctx context.Context, b bucket, row Row) (revision uint64, err error) {
+	revision, err = s.publish(ctx, &nats.Msg{Subject: b.subject(row.Key), Data: row.Data}, jetstream.WithExpectLastSequencePerSubject(row.Revision))
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
-		return fmt.Errorf("%s in %s: %w", key, b, ErrConflict)
+		return 0, fmt.Errorf("%s in %s: %w", row.Key, b, ErrConflict)
 	}
-	if err != nil {
-		return err
-	}
-	stamp.Revision = revision
-	return nil
+	return revision, err
 }

@@ -49,7 +49,7 @@ func (c *Census) Update(ctx context.Context) error {
 	}
 	c.updatedAt = time.Now()
 	for c.through < info.State.LastSeq {
-		msg, err := c.store.get(ctx, records.stream(), query{From: c.through + 1, Next: records.subject(">")})
+		msg, err := c.store.get(ctx, records.stream(), query{From: c.through + 1, Next: records.subject("*.*")})
 		if msg == nil {
 			return err
 		}

@@ -46,7 +46,7 @@ func (s *Store) owners(ctx context.Context, b bucket, keys string) (owners []eve
 
 // Recorded returns the sessions of all tenants that have a record.
 func (s *Store) Recorded(ctx context.Context) ([]events.Address, error) {
-	return s.owners(ctx, records, ">")
+	return s.owners(ctx, records, "*.*")
 }
 
 // Ticketed returns the session of each quota ticket.

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -24,6 +25,8 @@ var (
 
 	unsignalledMetric = prometheus.NewDesc("lullwake_unsignalled_events", "Stored events whose doorbell Temporal has not yet accepted.", nil, nil)
 	delayMetric       = prometheus.NewDesc("lullwake_oldest_unsignalled_seconds", "How long the oldest unsignalled event has waited.", nil, nil)
+
+	snapshotsMetric = prometheus.NewDesc("lullwake_snapshot_stored_bytes", "What a tenant's snapshots take of its budget for them.", []string{"tenant"}, nil)
 
 	deadMetric      = prometheus.NewDesc("lullwake_dead_letters", "Dead letters that are kept.", nil, nil)
 	deadTotalMetric = prometheus.NewDesc("lullwake_dead_letters_total", "Messages that have been dead-lettered.", nil, nil)
@@ -42,7 +45,7 @@ type collector struct {
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{sessionsMetric, oldestMetric, backlogMetric, unsignalledMetric, delayMetric, deadMetric, deadTotalMetric} {
+	for _, desc := range []*prometheus.Desc{sessionsMetric, oldestMetric, backlogMetric, unsignalledMetric, delayMetric, snapshotsMetric, deadMetric, deadTotalMetric} {
 		descs <- desc
 	}
 }
@@ -62,7 +65,11 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- gauge(unsignalledMetric, float64(unsignalled))
 		metrics <- gauge(delayMetric, delay.Seconds())
 	}
-	if err := errors.Join(deadErr, logErr, c.collectSessions(ctx, metrics)); err != nil && c.ctx.Err() == nil {
+	used, usedErr := vault.NewCatalog(c.streams.Snapshots()).UsedByAll(ctx)
+	for tenant, size := range used {
+		metrics <- gauge(snapshotsMetric, float64(size), tenant)
+	}
+	if err := errors.Join(deadErr, logErr, usedErr, c.collectSessions(ctx, metrics)); err != nil && c.ctx.Err() == nil {
 		zerolog.Ctx(ctx).Warn().Err(err).Msg("some metrics cannot be read")
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -27,7 +28,8 @@ const (
 
 // answerer serves the requests of package api. A request's tenant is the one in its subject.
 type answerer struct {
-	store *store.Store
+	store   *store.Store
+	catalog *vault.Catalog
 
 	mu       sync.Mutex
 	stopped  bool
@@ -37,7 +39,7 @@ type answerer struct {
 
 func answerRequests(ctx context.Context, conn *nats.Conn, streams *store.Store) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	a := &answerer{store: streams, inFlight: map[string]int{}}
+	a := &answerer{store: streams, catalog: vault.NewCatalog(streams.Snapshots()), inFlight: map[string]int{}}
 	sub, err := conn.QueueSubscribe(api.Prefix+">", requestQueue, func(msg *nats.Msg) { a.accept(ctx, msg) })
 	if err != nil {
 		cancel()
@@ -94,10 +96,14 @@ func (a *answerer) accept(ctx context.Context, msg *nats.Msg) {
 func (a *answerer) answer(ctx context.Context, tenant, operation string, body []byte) (any, error) {
 	if operation == api.OpList {
 		var request api.ListRequest
-		if err := errors.Join(events.Address{Tenant: tenant, Session: "_"}.Validate(), decode(body, &request)); err != nil {
+		if err := errors.Join(checkScope(tenant, ""), decode(body, &request)); err != nil {
 			return nil, badRequest(err)
 		}
 		return a.list(ctx, tenant, request)
+	}
+
+	if strings.HasPrefix(operation, "snapshots.") {
+		return a.snapshots(ctx, tenant, operation, body)
 	}
 
 	operation, name, _ := strings.Cut(operation, ".")

@@ -33,7 +33,7 @@ func Reap(ctx context.Context, config Config, options ReapOptions, out io.Writer
 	if err != nil {
 		return err
 	}
-	w := &worker{Config: config, store: streams}
+	w := &worker{Config: config, store: streams, vault: newVault(config, streams)}
 	summary, err := w.reap(ctx, options, func(f reaper.Finding) {
 		fmt.Fprintln(out, sentence(f, options.DryRun))
 	})
@@ -47,7 +47,7 @@ func Reap(ctx context.Context, config Config, options ReapOptions, out io.Writer
 func (w *worker) reap(ctx context.Context, options ReapOptions, report func(reaper.Finding)) (reaper.Summary, error) {
 	options.Now = cmp.Or(options.Now, time.Now())
 	return reaper.Run(ctx, reaper.Config{
-		Store: w.store, Provider: w.Provider, Workflows: w, Namespaces: w.Catalog.Namespaces(), Report: report, Options: options,
+		Store: w.store, Vault: w.vault, Provider: w.Provider, Workflows: w, Namespaces: w.Catalog.Namespaces(), Report: report, Options: options,
 	})
 }
 
@@ -68,7 +68,7 @@ func (w *worker) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
 	return w.reap(ctx, ReapOptions{DryRun: dryRun}, func(f reaper.Finding) {
 		level := zerolog.InfoLevel
 		switch f.Action {
-		case reaper.Skip, reaper.Leave:
+		case reaper.Skip, reaper.Leave, reaper.Keep:
 			level = zerolog.WarnLevel
 		case reaper.Trim:
 			level = zerolog.DebugLevel

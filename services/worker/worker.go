@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -22,6 +23,7 @@ import (
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 	"github.com/lullwake/lullwake/services/worker/internal/keeper"
 	"github.com/lullwake/lullwake/services/worker/internal/provision"
@@ -41,6 +43,7 @@ const (
 func init() {
 	// The cache is one for the process, and its size must be set before any worker exists.
 	sdkworker.SetStickyWorkflowCacheSize(cachedWorkflows)
+	prometheus.MustRegister(vault.Metrics()...)
 }
 
 // Config is what a worker runs on.
@@ -103,7 +106,9 @@ type worker struct {
 	store   *store.Store
 	runners *reach.Dialer
 	keeper  *keeper.Keeper
-	logger  zerolog.Logger
+	// vault is nil if there is no store for snapshots.
+	vault  *vault.Vault
+	logger zerolog.Logger
 	// stopping is closed when the worker is to stop, so that long tasks can return in good order.
 	stopping <-chan struct{}
 }
@@ -127,7 +132,7 @@ func Run(ctx context.Context, config Config) error {
 	if config.Direct {
 		runners.Connect = new(net.Dialer).DialContext
 	}
-	w := &worker{Config: config, store: streams, runners: runners, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)}
+	w := &worker{Config: config, store: streams, vault: newVault(config, streams), runners: runners, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)}
 	if w.keepTenants(ctx, &background); ctx.Err() != nil {
 		return nil
 	}
@@ -162,6 +167,14 @@ func Run(ctx context.Context, config Config) error {
 	case err := <-fatal:
 		return fmt.Errorf("the Temporal worker stopped: %w", err)
 	}
+}
+
+func newVault(config Config, streams *store.Store) *vault.Vault {
+	if config.Bucket == nil {
+		return nil
+	}
+	budget := func(tenant string) int64 { return config.Catalog.Quota(tenant).SnapshotBudget() }
+	return vault.New(vault.NewCatalog(streams.Snapshots()), config.Bucket, vault.Options{Budget: budget})
 }
 
 func register(registry sdkworker.Registry, w *worker) {

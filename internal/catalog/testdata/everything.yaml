@@ -4,7 +4,7 @@ tenants:
     namespace: acme-sandboxes
     profiles: [agent, script]
     defaultProfile: agent
-    quota: {open: 200, awake: 20, wait: 90s, storage: 5Gi}
+    quota: {open: 200, awake: 20, wait: 90s, storage: 5Gi, snapshots: 50Gi}
     tokens:
       ci:
         sha256: 2CF24DBA5FB0A30E26E83B2AC5B9E29E1B161E5C1FA7425E73043362938B9824

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -32,7 +33,9 @@ type Workflows interface {
 
 // Config is what a pass works on, and how.
 type Config struct {
-	Store     *store.Store
+	Store *store.Store
+	// Vault is nil if there is no store for snapshots.
+	Vault     *vault.Vault
 	Provider  sandbox.Provider
 	Workflows Workflows
 	// Namespaces are searched for sandboxes, as is each that a record names.
@@ -60,7 +63,7 @@ const (
 	Rouse Action = "rouse"
 	// Notify tells a sleeper that its sandbox is gone. The session checks for itself, and closes.
 	Notify Action = "notify"
-	// Delete is for a sandbox whose session is closed, or has gone on to a later one, and for a stray spare.
+	// Delete is for a sandbox whose session is closed, or has gone on to a later one, a stray spare, and a snapshot.
 	Delete Action = "delete"
 	// Leave only reports a sandbox that no record accounts for, as after a restore of NATS.
 	Leave Action = "leave"
@@ -72,6 +75,8 @@ const (
 	Forget Action = "forget"
 	// Expire gives a tenant's object store the retention of the output.
 	Expire Action = "expire"
+	// Keep only reports damage to snapshots.
+	Keep = Action(vault.Keep)
 	// Skip is for what could not be read or changed. The next pass tries again.
 	Skip Action = "skip"
 )
@@ -133,6 +138,7 @@ func Run(ctx context.Context, config Config) (Summary, error) {
 	p.check(ctx, "the spares", p.clearSpares(ctx))
 	p.check(ctx, "the object stores", p.expireObjects(ctx))
 	p.check(ctx, "the ledger's old results", p.shortenResults(ctx))
+	p.collectSnapshots(ctx)
 
 	if skipped := p.summary.Findings[Skip]; skipped > 0 && ctx.Err() == nil {
 		return p.summary, fmt.Errorf("the pass is incomplete: %d skipped", skipped)

@@ -1,0 +1,260 @@
+package vault
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lullwake/lullwake/internal/bucket"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/internal/store/budget"
+	"github.com/lullwake/lullwake/internal/vault/keep"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// listed is a family's objects.
+type listed struct {
+	folder
+	objects []keep.Object
+}
+
+// families lists a tenant's part of a bucket, or with none all of it. It passes over what is not laid out as ours.
+func families(ctx context.Context, b bucket.Bucket, tenant string) iter.Seq2[listed, error] {
+	return func(yield func(listed, error) bool) {
+		var l listed
+		for object, err := range b.List(ctx, strings.TrimLeft(tenant+"/", "/")) {
+			if err != nil {
+				yield(listed{}, err)
+				return
+			}
+			path := strings.Split(object.Key, "/")
+			if len(path) != 3 || (events.Address{Tenant: path[0], Session: path[1]}).Validate() != nil {
+				continue
+			}
+			if path[0] != l.tenant || path[1] != l.family {
+				if len(l.objects) > 0 && !yield(l, nil) {
+					return
+				}
+				l = listed{folder: folder{b, path[0], path[1]}}
+			}
+			o := keep.Parse(path[2], object.Size)
+			if o.Modified = object.Modified; o.Attempt != "" || strings.HasSuffix(o.Name, bucket.Unfinished) {
+				l.objects = append(l.objects, o)
+			}
+		}
+		if len(l.objects) > 0 {
+			yield(l, nil)
+		}
+	}
+}
+
+// sweep is the collection of one family.
+type sweep struct {
+	*collector
+	listed
+	view *keep.View
+	// kept is the bytes that stay.
+	kept int64
+	// undone says that something has to be tried again.
+	undone bool
+}
+
+func (c *collector) sweepAll(ctx context.Context) error {
+	charged, kept := map[string]int64{}, map[string]int64{}
+	// Only a record that was void before the listing is sure to have had its manifest deleted.
+	forgettable, undone := map[string][]keep.Record{}, map[string]bool{}
+	for tenant, view := range c.survey.views {
+		charged[tenant], forgettable[tenant] = view.Usage.Charged, view.Lapsed(keep.Void, c.Now)
+	}
+	swept := map[string]uint64{}
+	for l, err := range families(ctx, c.vault.bucket, c.Tenant) {
+		if err == nil {
+			err = c.survey.readOn(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		s := &sweep{collector: c, listed: l, view: c.survey.view(l.tenant)}
+		s.run(ctx, swept)
+		if kept[l.tenant] += s.kept; s.undone {
+			undone[l.key("")] = true
+		}
+	}
+	if c.DryRun || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if c.Tenant == "" {
+		c.vault.mu.Lock()
+		c.vault.swept = swept
+		c.vault.mu.Unlock()
+	}
+	for tenant := range c.survey.views {
+		for _, r := range forgettable[tenant] {
+			if !undone[c.vault.folder(tenant, r.Family).key("")] {
+				c.check(ctx, describe(tenant, r), c.vault.drop(ctx, key(tenant, kindRecord, r.ID), r.Revision))
+			}
+		}
+		_, err := c.vault.editUsage(ctx, tenant, func(u *keep.Usage) bool {
+			was := u.Freed
+			u.Freed = charged[tenant] - kept[tenant]
+			return u.Freed != was
+		})
+		c.check(ctx, "the usage of tenant "+tenant, err)
+	}
+	return nil
+}
+
+// run notes in swept if it leaves nothing to do.
+func (s *sweep) run(ctx context.Context, swept map[string]uint64) {
+	for _, o := range s.objects {
+		if s.kept += o.Size; o.Attempt == "" && s.Now.After(o.Modified.Add(keep.Lapse)) {
+			s.delete(ctx, "its writer is gone", o)
+		}
+	}
+	f := s.view.Judge(s.family, s.objects, s.Now)
+	for _, o := range f.Strays {
+		s.adopt(ctx, o)
+	}
+	// A manifest must never outlast its packs, or a catalog that had lost its record would adopt it.
+	if s.delete(ctx, "its snapshot is gone", f.Void...); s.undone || !f.Orphaned {
+		return
+	}
+	fingerprint := fnv.New64a()
+	for _, o := range slices.Concat(f.Roots, slices.Concat(f.Packs...)) {
+		fingerprint.Write([]byte(o.Name))
+	}
+	s.vault.mu.Lock()
+	known := s.vault.swept[s.key("")] == fingerprint.Sum64()
+	s.vault.mu.Unlock()
+	if !known {
+		marks, err := s.mark(ctx, f.Roots)
+		if !s.check(ctx, "the packs in "+s.key(""), err) {
+			return
+		}
+		for _, copies := range f.Packs {
+			dead, sparse := marks.Sweep(copies)
+			if s.delete(ctx, "no snapshot needs it", dead...); sparse {
+				s.undone = !s.check(ctx, "pack "+s.key(copies[0].Name), s.compact(ctx, copies[0], marks[copies[0].Pack].Chunks)) || s.undone
+			}
+		}
+	}
+	if !s.undone {
+		swept[s.key("")] = fingerprint.Sum64()
+	}
+}
+
+func (s *sweep) delete(ctx context.Context, why string, objects ...keep.Object) {
+	for _, o := range objects {
+		if s.do(ctx, Finding{Trim, "object " + s.key(o.Name), why}, func() error { return s.bucket.Delete(ctx, s.key(o.Name)) }) {
+			s.kept -= o.Size
+		} else {
+			s.undone = true
+		}
+	}
+}
+
+func (s *sweep) mark(ctx context.Context, roots []keep.Object) (keep.Marks, error) {
+	var mu sync.Mutex
+	marks := keep.Marks{}
+	reads, readCtx := errgroup.WithContext(ctx)
+	reads.SetLimit(requestsAtOnce)
+	for _, root := range roots {
+		reads.Go(func() error {
+			m, err := s.manifest(readCtx, root.Name)
+			if errors.Is(err, errNoManifest) {
+				if r, failed := s.vault.record(readCtx, s.tenant, root.Snapshot); failed != nil || !r.Stored() {
+					// Another collector has removed it, and what was built on it meanwhile may not be in the view.
+					return errors.Join(failed, store.ErrConflict)
+				}
+			}
+			if err != nil {
+				return fmt.Errorf("snapshot %s may need them until it is deleted: %w", root.Snapshot, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			marks.Mark(m)
+			return nil
+		})
+	}
+	return marks, reads.Wait()
+}
+
+// compact replaces a pack that is mostly dead with a copy of its cited chunks. Manifests stay as they are.
+func (s *sweep) compact(ctx context.Context, pack keep.Object, cited keep.Set) error {
+	rows, err := s.rows(ctx, pack)
+	rows = slices.DeleteFunc(rows, func(r row) bool { return !cited.Has(int(r.ordinal)) })
+	var size int64
+	for _, r := range rows {
+		size += int64(r.length) + int64(rowSize)
+	}
+	if err != nil || !keep.MostlyDead(size, pack.Size) || len(rows) == pack.Count || len(rows) == 0 {
+		return unlessGone(err)
+	}
+	finding := Finding{Trim, "pack " + s.key(pack.Name), fmt.Sprintf("only %s of its %s is needed", budget.FormatSize(size), budget.FormatSize(pack.Size))}
+	if s.DryRun {
+		s.Report(finding)
+		return nil
+	}
+	data, err := s.read(ctx, pack, 0, pack.Size)
+	if err != nil {
+		return unlessGone(err)
+	}
+	var lean packer
+	for _, r := range rows {
+		if _, err := check(r.id, data[r.offset:r.end()]); err != nil {
+			return err
+		}
+		lean.add(r, data[r.offset:r.end()], int(size)+len(packMagic)+4)
+	}
+	data = lean.seal()
+	if err := s.bucket.Put(ctx, s.key(keep.CopyName(pack.Pack, len(rows), newToken())), data); err != nil {
+		return err
+	}
+	s.kept += int64(len(data))
+	s.delete(ctx, finding.Why, pack)
+	return nil
+}
+
+// unlessGone takes a missing pack for another collector's work.
+func unlessGone(err error) error {
+	if errors.Is(err, bucket.ErrNotFound) {
+		return store.ErrConflict
+	}
+	return err
+}
+
+// adopt enters a stray manifest into the catalog. A sleeper's becomes an ordinary snapshot, since
+// the session's record is lost with it, and only a person can tell whether it is wanted.
+func (s *sweep) adopt(ctx context.Context, stray keep.Object) {
+	what, id := "snapshot "+s.key(stray.Name), stray.Snapshot
+	if s.view.Records[id].Stored() {
+		// The same work was done again after its record was lost.
+		id = fmt.Sprintf("%s%.16x", events.SnapshotPrefix, sha256.Sum256([]byte(stray.Name)))
+	}
+	old := s.view.Records[id]
+	if old.State != "" && old.State != keep.Void {
+		return
+	}
+	m, err := s.whole(ctx, stray.Name)
+	if errors.Is(err, errNoManifest) || !s.check(ctx, what, err) || (events.Address{Tenant: s.tenant, Session: m.Session}).Validate() != nil {
+		return
+	}
+	s.do(ctx, Finding{Adopt, what, "it is in the store, and was not in the catalog"}, func() error {
+		r := keep.Record{State: keep.Pending, Family: s.family, Attempt: stray.Attempt, Manifest: stray.Name, Until: s.Now}.Succeeding(old)
+		r.ID, r.Session = id, m.Session
+		// Settling reads the manifest again, which another collector may have removed before this record was there.
+		err := s.vault.saveRecord(ctx, s.tenant, &r)
+		if err == nil {
+			_, err = s.vault.settle(ctx, s.tenant, r)
+		}
+		return err
+	})
+}
