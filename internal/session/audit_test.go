@@ -29,6 +29,8 @@ type audit struct {
 	cancelled, emptied bool
 	// resumed says that a sandbox has been, from outside.
 	resumed bool
+	// strayCopy says that a superseded task has committed a snapshot.
+	strayCopy bool
 	// The reaper is left a sandbox that the cluster refused to delete, and a ticket that a task took
 	// after it was superseded.
 	refusedDelete, strayTicket bool
@@ -79,11 +81,12 @@ func (w *world) checkResult(entry *record.Entry, log string, cause events.Cause)
 	w.promise(!rejected || !s.started, judged, "work that has started is rejected")
 	w.promise(s.Refusal == nil || result.Outcome != events.OutcomeOK, judged, "an invalid event is answered ok")
 	w.promise(result.Reason != events.ReasonExpired || w.reached(s.Expires), judged, "an event is rejected before it expires")
+	w.checkSnapshotResult(s, result)
 	if !rejected && result.Reason != events.ReasonUnprocessable {
 		w.promise(f.result == nil || reflect.DeepEqual(f.result, result), once, "a duplicate has a result of its own")
 		f.result = result
 	}
-	if s.Request != nil && events.TraitsOf(s.Request.Type()).Work {
+	if s.Request != nil && events.TraitsOf(s.Request.Type()).Work && s.Request.Type() != events.TypeSnapshotCreate {
 		w.promise(result.Outcome != events.OutcomeOK || f.started, answered, "work that never started is answered ok")
 	}
 	s.result, w.fates[s.key] = result, f

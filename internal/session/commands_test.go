@@ -66,7 +66,7 @@ func (w *world) do(verb, rest string) {
 	case "send":
 		w.send(rest)
 	case "finish":
-		if !r.end(key, ok) && !a.endTransfer(key, ok) {
+		if (a == nil || !a.endTransfer(key, ok)) && !r.end(key, ok) {
 			panic(first + " is not under way")
 		}
 	case "fail-transfer":
@@ -110,12 +110,16 @@ func (w *world) do(verb, rest string) {
 		r.restart(w.uid("R"))
 	case "lose-journal":
 		w.emptied = first == "and-files"
-		*r = runner{volume: r.volume, journal: w.uid("J"), fresh: w.emptied}
+		*r = runner{volume: r.volume, journal: w.uid("J"), fresh: w.emptied, files: r.files}
 	case "lose-pod":
 		w.edit(w.record.Incarnation, func(b *box) {
 			b.ended = sandbox.Ending{PodUID: b.pod, Message: rest, OutOfMemory: rest == "out of memory"}
 			b.losePod()
 		})
+	case "plant-snapshot":
+		w.plant(first, tail)
+	case "delete-snapshot":
+		w.deleteSnapshot(first)
 	case "spares":
 		w.doWithSpares(first)
 	case "remake-input":
@@ -158,6 +162,8 @@ func (w *world) set(condition, detail string, on bool) {
 		// Only a new attachment finds that out.
 		w.runner().outdated = true
 		w.do("stop-worker", "")
+	case "no-store":
+		w.noStore = on
 	case "node-full":
 		w.nodeFull = on
 	case "pod-shrunk":

@@ -15,7 +15,7 @@ func TestEveryTypeHasAHandler(t *testing.T) {
 	data := map[string]string{
 		events.TypeExec: `{"command":"true"}`, events.TypeCancel: `{"id":"open"}`,
 		events.TypeFileWrite: `{"path":"f","text":""}`, events.TypeFileEdit: `{"path":"f","old":"a","new":"b"}`,
-		events.TypeFileRead: `{"path":"f"}`, events.TypeFileRemove: `{"path":"f"}`,
+		events.TypeSnapshotRestore: `{"snapshot":"base"}`, events.TypeFileRead: `{"path":"f"}`, events.TypeFileRemove: `{"path":"f"}`,
 		events.TypeFileStat: `{"path":"f"}`, events.TypeFileMkdir: `{"path":"f"}`, events.TypeFileMove: `{"path":"f","to":"g"}`,
 		events.TypeCodeRun: `{"code":"1"}`, events.TypeProcessInput: `{"id":"server"}`, events.TypeProcessSignal: `{"id":"server","signal":"HUP"}`,
 	}

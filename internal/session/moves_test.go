@@ -54,7 +54,7 @@ var everyday = []move{
 	func(w *world, _ int) {
 		w.apiFault, w.runnerFault, w.deaf, w.openFull, w.storageFull = "", "", false, false, false
 		w.stalled, w.watcherDown, w.awakeFull, w.badTemplate, w.badPool = false, false, false, false, false
-		w.nodeFull, w.noFreezer = false, false
+		w.nodeFull, w.noFreezer, w.storeDown = false, false, false
 	},
 }
 
@@ -65,7 +65,12 @@ var mishaps = []move{
 		goOn(w, n/97)
 		cancelOne(w, n/9973*4)
 	},
-	sending(dozes), dozeAtWork,
+	func(w *world, n int) {
+		sending(oddWork[2:4])(w, n)
+		w.note(planned, "# 5s pass")
+		w.now = w.now.Add(5 * time.Second)
+	},
+	sending(dozes), dozeAtWork, useSnapshots, useSnapshots,
 	func(w *world, _ int) { w.evictDozer() },
 	func(w *world, n int) { *pick(n, &w.nodeFull, &w.nodeFull, &w.noFreezer) = true },
 	ringOutOfOrder, ringAgain, reportAgain, timeOut, drift, overtake, goOnSuperseded, disturbRunner,

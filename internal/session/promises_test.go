@@ -74,6 +74,7 @@ func (a *attempt) checkSave(save record.Save) {
 		a.promise(save.Record.Workspace == a.record.Workspace, workspaceSurvives, "the session has taken another workspace for its own")
 	}
 	a.checkDoze(save)
+	a.checkSeed(&save.Record)
 	if notice := a.Notice; notice != nil && notice.ID != a.record.Notice {
 		a.checkNotice(notice)
 		rejects := notice.State == events.StateFailed && notice.Why.Reason != signals.ReasonSuspendFailed
@@ -156,6 +157,9 @@ func (w *world) finishWork() bool {
 	}
 	if r := w.runner(); r.busy() || r != nil && !r.frozen && len(r.running) >= runnerCapacity {
 		first := r.running[max(0, slices.IndexFunc(r.running, func(work work) bool { return work.keepsAwake }))]
+		if first.snapshot {
+			return false
+		}
 		w.note(seen, "%s ends", first.name)
 		return r.end(first.key, ok)
 	}
@@ -176,6 +180,7 @@ func (w *world) settle() {
 func (w *world) checkRecovery() {
 	w.note(planned, "# from here on nothing goes wrong")
 	w.apiFault, w.runnerFault, w.stalled, w.awakeFull, w.badTemplate = "", "", false, false, false
+	w.storeDown = false
 	if w.settle(); w.record.Dozes() {
 		w.checkDozer()
 		// Nothing more is to happen in the doze, and its end may lead to more.

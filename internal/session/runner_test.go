@@ -25,6 +25,10 @@ type runner struct {
 	// outdated says that it is of the release before, until its pod goes.
 	outdated bool
 
+	// files are what its workspace holds. used says that it has been filled, or reached without a seed.
+	files string
+	used  bool
+
 	running []work
 	// outbox has the items that are not acknowledged. The last had offset.
 	outbox []item
@@ -34,6 +38,8 @@ type runner struct {
 type work struct {
 	key, name              string
 	background, keepsAwake bool
+	// snapshot says that it ends only once its bytes have been conveyed.
+	snapshot bool
 }
 
 type item struct {
@@ -129,13 +135,21 @@ func (a *attempt) start(r *runner, start inbox.Start, entry *record.Entry) (decl
 	}
 	a.note(seen, "start %s%s", a.nameOf(entry.Cause), shownTurn(start.Turn))
 	a.checkStart(r, entry)
+	a.checkFiles(r)
+	if start.Snapshot != nil {
+		r.running = append(r.running, work{key: start.Key, name: entry.Cause.ID, keepsAwake: true, snapshot: true})
+		return nil
+	}
 	exec, _ := start.Request.(*events.Exec)
+	if exec != nil {
+		a.write(r, r.files+" "+entry.Cause.ID)
+	}
 	if exec == nil || exec.Command.Line == "true" {
 		_, read := start.Request.(*events.FileRead)
 		r.put(item{key: start.Key, outcome: &ok, content: read})
 		return nil
 	}
-	r.running = append(r.running, work{start.Key, entry.Cause.ID, exec.Background, exec.KeepAwake == nil || *exec.KeepAwake})
+	r.running = append(r.running, work{key: start.Key, name: entry.Cause.ID, background: entry.Background, keepsAwake: !entry.LetSleep})
 	return nil
 }
 

@@ -44,6 +44,8 @@ type transfer struct {
 	key     string
 	upload  bool
 	outcome *events.Result
+	// snapshot is set for the bytes of one.
+	snapshot *record.SnapshotWork
 }
 
 // stream returns the runner if this task's stream to it is open, or else nil.
@@ -115,11 +117,14 @@ func (a *attempt) hearOutbox() bool {
 	case entry == nil:
 	case it.output != nil:
 		a.inbox.Output(a.now, it.key, *it.output, int64(len(it.output.Bytes())), a.storageFull)
+	case entry.Snapshot != nil && entry.Snapshot.Create != nil:
+		a.fetchTaken(entry, it)
 	case it.content && entry.Result == nil:
 		a.note(seen, "download %s", entry.Cause.ID)
 		a.transfers = append(a.transfers, transfer{key: it.key})
 		a.inbox.Fetching(it.key, it.offset)
 	default:
+		a.dropConveyance(it.key)
 		a.inbox.Ended(a.now, it.key, *it.outcome)
 	}
 	a.received, a.stirred = it.offset, true
@@ -151,6 +156,8 @@ func (a *attempt) hearTransfer() bool {
 	t := a.transfers[i]
 	a.transfers = slices.Delete(a.transfers, i, i+1)
 	switch {
+	case t.snapshot != nil:
+		a.conveyed(t)
 	case !t.upload:
 		a.inbox.Ended(a.now, t.key, *t.outcome)
 	case t.outcome.Outcome == events.OutcomeFailed:
@@ -302,8 +309,9 @@ func (a *attempt) attach(keepFrozen bool) error {
 	}
 	a.settleAt = a.now.Add(settleAfter)
 	a.inbox.Attached(inbox.Attachment{
-		Journal: r.journal, Process: r.process, WorkspaceEmpty: r.fresh, Known: r.known(), Capacity: runnerCapacity, GracePeriod: 5 * time.Second,
+		Journal: r.journal, Process: r.process, WorkspaceEmpty: r.fresh, Used: r.used, Known: r.known(), Capacity: runnerCapacity, GracePeriod: 5 * time.Second,
 	})
+	r.used = r.used || a.editor.Seed == ""
 	if r.outdated {
 		a.inbox.RunnerOutdated()
 	}

@@ -100,7 +100,7 @@ func TestSimulation(t *testing.T) {
 		"suspending: Suspend", "suspending: Triage", "asleep: Triage", "asleep: Observe", "asleep: Update", "asleep: Alarm",
 		"dozing: Triage", "dozing: Shrink", "dozing: Observe", "dozing: Alarm", "the Triage says that it serves", "requests restored",
 		"cannot be marked", "does without its spare", "goes: it is",
-		"failed: Triage", "failed: Release", "closing: Delete", "closed: Triage",
+		"fill", "roll back to", "rolled_back", "snapshot e", "failed: Triage", "failed: Release", "closing: Delete", "closed: Triage",
 		"id_reused", "expired", "cancelled before it started", "cancelled on request", "goes off", "sandbox_died", errConflict.Error(),
 	} {
 		require.True(t, strings.Contains(all, visit), "the simulation no longer gets to %q", visit)

@@ -110,7 +110,7 @@ func (a *attempt) begin() bool {
 	case signals.Triage, signals.Queue, signals.Serve:
 		describe := func(l log) inbox.Log { return inbox.Log{ID: l.id, MaxQueued: int64(l.maxQueued)} }
 		a.inbox = inbox.New(a.editor, inbox.Config{
-			Catalog: a.world, Input: describe(a.input), Control: describe(a.control), MaxPayload: maxPayload,
+			Catalog: a.world, Input: describe(a.input), Control: describe(a.control), MaxPayload: maxPayload, Snapshots: !a.noStore,
 			ReserveSpan: func(string, string) string { return "" },
 		})
 		if a.began, a.polledAt = a.now, a.now; a.Kind == signals.Serve {
@@ -333,7 +333,9 @@ func (a *attempt) carryOut(effect record.Effect) (err error) {
 			a.note(seen, "agent: %s %s, caused by %s", e.Event.Type(), e.Event.Data(), a.nameOf(events.CauseOf(e.Event)))
 		}
 	default:
-		return a.carryOutOnRunner(effect)
+		if !a.carryOutOnVault(effect) {
+			return a.carryOutOnRunner(effect)
+		}
 	}
 	return nil
 }

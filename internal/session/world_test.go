@@ -55,6 +55,7 @@ type world struct {
 	store
 	cluster
 	shelf
+	vault
 	// runners are by incarnation.
 	runners map[uint64]*runner
 	audit
@@ -83,7 +84,7 @@ const (
 
 func newWorld(tenants *catalog.Catalog) *world {
 	return &world{
-		now: dawn, catalog: tenants, runners: map[uint64]*runner{}, audit: audit{fates: map[string]fate{}},
+		vault: newVault(), now: dawn, catalog: tenants, runners: map[uint64]*runner{}, audit: audit{fates: map[string]fate{}},
 		cluster: cluster{boxes: map[uint64]box{}, beganAs: map[uint64]string{}}, shelf: shelf{spareBoxes: map[string]spareBox{}},
 		store: store{input: log{id: "in"}, control: log{id: "control"}, ledger: map[string]*record.Entry{}, published: map[string]time.Time{}},
 	}
@@ -97,6 +98,7 @@ func (w *world) afterCrash() *world {
 	c.boxes, c.ledger, c.published, c.runners = maps.Clone(w.boxes), maps.Clone(w.ledger), maps.Clone(w.published), maps.Clone(w.runners)
 	c.sent, c.fates = slices.Clone(w.sent), maps.Clone(w.fates)
 	c.beganAs, c.shelf = maps.Clone(w.beganAs), w.shelf.afterCrash()
+	c.vault = w.vault.afterCrash()
 	for incarnation, r := range w.runners {
 		c.runners[incarnation] = r.clone()
 	}

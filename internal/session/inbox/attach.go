@@ -16,6 +16,8 @@ type Attachment struct {
 	Journal, Process string
 	// WorkspaceEmpty says that the workspace held nothing when the journal was made.
 	WorkspaceEmpty bool
+	// Used says that its workspace has been filled or put to use.
+	Used bool
 	// Known are the keys of all work whose outcome has not been acknowledged.
 	Known []string
 	// Capacity is how much such work it can have.
@@ -40,8 +42,11 @@ func (in *Inbox) attach() {
 	case a == nil && r.NeedsAnother():
 		in.conclude(signals.TaskDone{Want: signals.WantAnother})
 	case a == nil:
+		in.doubtLikeness()
 		r.Do(Attach{KeepFrozen: in.parting != nil})
 	case a.adopted:
+	case r.Seed != "" && !a.Used && !a.filled:
+		in.fill()
 	case r.Journal != "" && r.Journal != a.Journal && a.WorkspaceEmpty:
 		in.conclude(signals.TaskDone{Want: signals.WantClose, Why: signals.Why{
 			Reason: signals.ReasonWorkspaceLost, Message: "the workspace's volume was replaced by an empty one",
@@ -110,6 +115,8 @@ func (in *Inbox) adopt(entries map[string]*record.Entry) {
 		// Work that has been reported lost must not go on unseen.
 		if j.entry.Cancel != "" || j.entry.Result != nil {
 			in.cancelJob(j, j.entry.Cancel)
+		} else {
+			in.convey(j)
 		}
 	}
 }
@@ -130,6 +137,7 @@ func (in *Inbox) arrive(workWaits bool) {
 			r.Change.Launch = events.LaunchCold
 		}
 	}
+	in.sprout()
 	r.Workspace, r.Pod, r.Journal = target.UID, target.PodUID, in.runner.Journal
 	r.Storage, r.Hostname, r.Restarts = cmp.Or(r.Storage, target.Storage), target.Hostname, target.Restarts
 	// Activity that came after a suspend was accepted still has to wake the session from it.

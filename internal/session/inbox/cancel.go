@@ -55,7 +55,7 @@ func (in *Inbox) cancelQueued(it *Item) (known bool) {
 		}
 		in.answer(c, cancelled("cancelled before it started"))
 	}
-	return known
+	return known && len(in.asked) == 0
 }
 
 // cancelJob marks the entry first, so that the cancel holds across a crash.

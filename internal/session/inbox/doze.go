@@ -49,6 +49,7 @@ func (in *Inbox) doze() {
 	case freeze == nil:
 	case freeze.Refusal != "":
 		in.suspendInstead(freeze.Refusal)
+	case freeze.Drained && !in.compared():
 	case freeze.Drained || over:
 		// The result of a long file operation must not wait for the next event.
 		in.record.Wake = in.record.Wake || slices.ContainsFunc(r.jobs, (*job).endsByItself)

@@ -80,7 +80,9 @@ type Start struct {
 	Key, Source, ID string
 	Request         events.Request
 	// Turn, if set, is the event to give the agent in the request's place, in structured JSON.
-	Turn        []byte
+	Turn []byte
+	// Snapshot is set for work that takes or restores one.
+	Snapshot    *record.SnapshotWork
 	Timeout     time.Duration
 	MaxOutput   int64
 	TraceParent string

@@ -116,6 +116,10 @@ func (in *Inbox) concludeServe() {
 	if want, why := in.stopWanted(); want != "" {
 		in.end(want, why)
 	}
+	if !in.runner.adopted && in.runner.ending != nil {
+		in.abandonFill()
+		return
+	}
 	if in.runner.dozing() {
 		in.doze()
 		return
@@ -146,7 +150,7 @@ func (in *Inbox) windDown() {
 	over := in.due(r.ending.deadline)
 	if !over && len(r.jobs) == 0 {
 		quiesce := ask(in, nil, &Quiesce{})
-		over = quiesce != nil && quiesce.Agreed
+		over = quiesce != nil && quiesce.Agreed && (r.ending.done.Want == signals.WantClose || in.compared())
 	}
 	if over {
 		in.conclude(r.ending.done)

@@ -25,7 +25,9 @@ func (in *Inbox) Hinder(h *Hindrance) { in.runner.hindrance = h }
 // handOver starts an event's work, or what has to come before that.
 func (in *Inbox) handOver(c *candidate) {
 	switch r, object := in.runner, events.ObjectOf(c.Request); {
-	case r == nil || in.overtaken():
+	case r == nil:
+		in.copyCurrent(c)
+	case in.overtaken(), events.TraitsOf(c.Event.Type()).Alone && r.unsettled():
 	case c.uploaded, c.track.steers != "" && object == nil:
 		in.start(c)
 	case r.yielding, in.upgrading():
@@ -75,6 +77,8 @@ func (in *Inbox) start(c *candidate) {
 	} else if start.Turn != nil {
 		start.Timeout, entry.MaxOutput, entry.Type = profile.TurnTimeout, profile.MaxOutput, events.TypePrompt
 	}
+	entry.Snapshot = in.snapshotWork(c)
+	start.Snapshot = entry.Snapshot
 	if c.beside {
 		// What steers keeps the session no more awake than its command does.
 		entry.Background, entry.LetSleep, entry.Target = true, entry.LetSleep || c.track.steers != "", c.track.target
@@ -95,7 +99,8 @@ func (in *Inbox) start(c *candidate) {
 // Started answers a [Start] that the runner has taken.
 func (in *Inbox) Started(now time.Time) {
 	r, c := in.runner, in.runner.starting
-	if r.job(c.key) != nil {
+	if j := r.job(c.key); j != nil {
+		in.convey(j)
 		in.record.Unfinished = append(in.record.Unfinished, c.key)
 	}
 	in.finish(c.Item)

@@ -26,6 +26,8 @@ type Config struct {
 	Input, Control Log
 	// MaxPayload is the size of the largest message that can be stored.
 	MaxPayload int64
+	// Snapshots says that there is a store for them.
+	Snapshots bool
 	// ReserveSpan returns the traceparent that an event's work is to run under, or "".
 	ReserveSpan func(traceParent, traceState string) string
 }

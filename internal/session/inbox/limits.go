@@ -20,7 +20,7 @@ const (
 
 // judgeRequest applies the rules that are particular to a type.
 func (in *Inbox) judgeRequest(c *candidate, profile catalog.Profile) *events.Refusal {
-	if refusal := in.judgeSnapshot(c); refusal != nil {
+	if refusal := in.judgeSnapshot(c, profile); refusal != nil {
 		return refusal
 	}
 	rec := in.prospect(profile)
@@ -51,6 +51,9 @@ func (in *Inbox) judgeRequest(c *candidate, profile catalog.Profile) *events.Ref
 			return refuse(events.ReasonTooLarge, "the session has %d suspends and closes under way, which is the limit", maxStops)
 		}
 	case *events.SessionOpen:
+		if from := origin(c); from != nil && !rec.Open {
+			rec.Env = from.Env
+		}
 		return in.judgeOpen(rec, request, profile)
 	}
 	return nil

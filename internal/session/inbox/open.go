@@ -29,11 +29,17 @@ func (in *Inbox) beginLife(c *candidate) bool {
 			return false
 		}
 	}
+	if !in.pinned(c) {
+		return false
+	}
 	r := in.record
 	r.Open = true
 	r.Incarnation++
 	r.Life = newLife(profile, in.now.UTC())
 	r.OpenedBy, r.Inherited = c.key, in.input.Scouted
+	if from := origin(c); from != nil {
+		r.Seed, r.ForkedBy, r.Env = from.ID, forkMark(c), from.Env
+	}
 	if request, ok := c.Request.(*events.SessionOpen); ok {
 		in.applySettings(request)
 		r.ContainerEnv, r.Volumes, r.Amended = request.ContainerEnv, request.Volumes, false
@@ -58,6 +64,9 @@ func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
 	}
 	if failed {
 		in.resizeNextPod(request.Resources)
+	}
+	if in.awaitsFill(c) {
+		return
 	}
 	// Its answer says that the session can be used, so it waits for a sandbox.
 	if (in.runner != nil || r.Workspace != "" && !failed) && in.resized(c, request.Resources) {

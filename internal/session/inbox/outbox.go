@@ -63,6 +63,7 @@ func (in *Inbox) Ended(now time.Time, key string, result events.Result) {
 		}
 	}
 	r.progressed = r.progressed || j.entry.Result == nil
+	in.conveyed(j, &result)
 	in.settle(j.entry, result)
 	r.remove(key)
 	r.unacknowledged++

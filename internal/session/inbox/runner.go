@@ -13,6 +13,8 @@ import (
 type runner struct {
 	Attachment
 	adopted bool
+	// filling says that the workspace is being filled from its seed, and filled that it has been.
+	filling, filled bool
 	// outdated says that it is of the release before.
 	outdated bool
 	// jobs are oldest first. lanes is how many of them may hold the queue at once.
@@ -107,14 +109,14 @@ func (r *runner) atCapacity() bool {
 
 // halted reports whether nothing at all may be handed over.
 func (r *runner) halted() bool {
-	return r.ending != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return events.TraitsOf(j.entry.Type).Alone })
+	return !r.adopted || r.ending != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return events.TraitsOf(j.entry.Type).Alone })
 }
 
 // busy reports whether there is work that keeps the session awake.
 func (r *runner) busy() bool {
-	return r.upload != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return !j.entry.LetSleep })
+	return r.upload != nil || r.filling || slices.ContainsFunc(r.jobs, func(j *job) bool { return !j.entry.LetSleep })
 }
 
 func (r *runner) transferring() bool {
-	return r.upload != nil || slices.ContainsFunc(r.jobs, func(j *job) bool { return j.fetching })
+	return r.upload != nil || r.conveying() || slices.ContainsFunc(r.jobs, func(j *job) bool { return j.fetching })
 }

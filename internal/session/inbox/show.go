@@ -23,7 +23,7 @@ func (in *Inbox) working() bool { return in.runner.busy() || in.waiting() != nil
 // costs no change of state.
 func (in *Inbox) showState() {
 	r, state := in.runner, in.record.Change.State
-	if in.parting != nil {
+	if in.parting != nil || !r.adopted {
 		return
 	}
 	if r.busy() {

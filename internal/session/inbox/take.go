@@ -13,6 +13,8 @@ type candidate struct {
 	*events.Input
 	entry      *record.Entry
 	outputSeen uint64
+	// named says what the snapshot that it names is, once that has been looked up.
+	named *FindSnapshot
 }
 
 // own reports whether the entry was made for this very message, by a task that was cut off.
@@ -35,6 +37,7 @@ func (in *Inbox) take(it *Item) {
 	case c.uploadFailure != nil:
 		in.answer(c, *c.uploadFailure)
 		in.record.Save()
+	case !in.lookUp(c):
 	default:
 		if refusal := in.judge(c); refusal != nil {
 			in.reject(c, refusal)
@@ -64,7 +67,7 @@ func (in *Inbox) look(it *Item, tolerant bool) (c *candidate, known bool) {
 func (in *Inbox) repeat(c *candidate) (seen bool) {
 	switch entry := c.entry; {
 	case !entry.Exists(), entry.Rejected() && !c.own():
-		return false
+		return in.copied(c)
 	case entry.Cause.Digest != c.Cause.Digest:
 		// The entry stays that of the event that had the id first.
 		in.proveCurrent()

@@ -29,7 +29,7 @@ func (in *Inbox) putOffUpgrade(since time.Time) { in.upgradeAt = since.Add(upgra
 // timeout would have spared. It reports whether work has to wait, and then that wakes the session.
 func (in *Inbox) upgrading() bool {
 	r := in.runner
-	quiet := len(r.jobs) == 0 && r.upload == nil && r.ending == nil && len(in.record.Stops) == 0
+	quiet := r.adopted && len(r.jobs) == 0 && r.upload == nil && r.ending == nil && len(in.record.Stops) == 0
 	if !r.outdated || !quiet || in.record.Ephemeral || len(in.profile().Servers) > 0 || !in.due(in.upgradeAt) {
 		return false
 	}

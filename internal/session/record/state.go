@@ -32,6 +32,7 @@ func (e *Editor) WriteFence(now time.Time, waiting uint64) {
 		}
 		e.conclude(notice, waiting)
 	}
+	e.Transfer = nil
 	if e.Task.Kind == signals.Observe && e.Change.State.TakesWork() {
 		// A record that was restored from a backup may have missed a doze.
 		e.Shrunk = true
