@@ -52,6 +52,14 @@ services:
   worker:
     <<: *service
     command: [lullwake-worker, "--proxy-url=http://broker:8424"]
+    environment:
+      <<: *settings
+      LULLWAKE_SNAPSHOT_URL: s3://lullwake?endpoint=http://garage:3900&region=garage
+      AWS_ACCESS_KEY_ID: GK000000000000000000000001
+      AWS_SECRET_ACCESS_KEY: &garage-secret ${GARAGE_SECRET:?run sh deploy/compose/secrets.sh}
+    depends_on:
+      <<: *needs
+      garage-setup: {condition: service_healthy}
     # Reaps what sessions' commands leave behind.
     init: true
     volumes: [*profiles, "sandboxes:/var/lib/lullwake"]
@@ -90,6 +98,29 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+
+  # The S3 server for snapshots.
+  garage:
+    image: dxflrs/garage:v2.2.0
+    command: [/garage, server]
+    environment:
+      GARAGE_CONFIG_FILE: /etc/garage.toml
+      GARAGE_RPC_SECRET: *garage-secret
+      GARAGE_ADMIN_TOKEN: *garage-secret
+      RUST_LOG: warn
+    volumes: ["./deploy/kustomize/components/garage/garage.toml:/etc/garage.toml:ro", "garage:/var/lib/garage"]
+    healthcheck:
+      <<: *health
+      test: [CMD, /garage, status]
+
+  garage-setup:
+    <<: *service
+    command: [lullwake-worker, garage-setup, "--garage-admin=garage:3903"]
+    environment:
+      AWS_SECRET_ACCESS_KEY: *garage-secret
+      LULLWAKE_MONITOR_LISTEN: ":8425"
+    depends_on:
+      garage: {condition: service_started}
 
   postgres:
     image: postgres:17.10-alpine
@@ -163,6 +194,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:16686/"]
 
 volumes:
+  garage:
   nats:
   postgres:
   sandboxes:

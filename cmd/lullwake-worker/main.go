@@ -1,5 +1,6 @@
 // Command lullwake-worker runs the sessions' workflows and their sandboxes. With the argument
-// reap, it makes one pass of the reaper and exits. With nats-password, it gives the manifests' NATS one.
+// reap, it makes one pass of the reaper and exits. With nats-password, garage-key or garage-setup,
+// it readies the servers that come with the manifests.
 package main
 
 import (
@@ -24,7 +25,9 @@ import (
 	"github.com/lullwake/lullwake/services/worker"
 )
 
-var subcommands = map[string]func(*service.Flags) service.Run{"reap": declareReap, "nats-password": declareNATSPassword}
+var subcommands = map[string]func(*service.Flags) service.Run{
+	"reap": declareReap, "nats-password": declareNATSPassword, "garage-key": declareGarageKey, "garage-setup": declareGarageSetup,
+}
 
 func main() {
 	name, declare := "worker", declare

@@ -3,13 +3,14 @@
 set -eu
 cd "$(dirname "$0")/../.."
 
-random() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
+random() { od -An -N32 -tx1 /dev/urandom | tr -d ' \n'; }
 
 # Each starts with a letter, since NATS would read a leading digit as a number.
 (umask 077 && touch .env)
 for name in NATS_PASSWORD POSTGRES_PASSWORD; do
 	grep -q "^$name=" .env || printf '\n%s=lw_%s\n' "$name" "$(random)" >>.env
 done
+grep -q '^GARAGE_SECRET=' .env || printf '\nGARAGE_SECRET=%s\n' "$(random)" >>.env
 
 # The containers' user is not you, so it has to be able to read these two.
 umask 022

@@ -56,7 +56,8 @@ func (a *app) doctorCommand() *cobra.Command {
 With no flags it checks a running lullwake dev, or else the cluster of your kubeconfig.
 It gets, lists and asks for access reviews in Kubernetes. To see that NetworkPolicy holds, it
 uses pods/exec in an unclaimed member of each pool. In NATS it publishes to $JS.API.INFO,
-$JS.API.*.INFO.> and lullwake.api.*.status.*, and subscribes to _INBOX.>. It cannot see whether
+$JS.API.*.INFO.> and lullwake.api.*.status.*, and subscribes to _INBOX.>. On lullwake.sys.trial it
+asks a worker to write, read, list and delete a small object in the store for snapshots. It cannot see whether
 a pool of no replicas could start a pod, nor a watcher outside the cluster. It sees a dead worker
 there after two minutes, and a controller with no Deployment only once something waits for it.
 
@@ -194,6 +195,7 @@ func (v *visit) examineNATS(ctx context.Context, catalog *catalog.Catalog) {
 		if catalog != nil {
 			v.Spares(ctx, conn, catalog, v.reportOn(partNATS))
 		}
+		v.Snapshots(ctx, conn, catalog, v.reportOn(partNATS))
 		return nil
 	})
 	if err != nil {

@@ -5,6 +5,8 @@ package garage
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,7 +23,14 @@ const (
 	capacity = 1 << 40
 )
 
-// Admin is a server's admin API. Secret, 64 hex digits, is its token and also becomes the key's secret.
+// NewSecret returns a random one, in the form that Garage requires.
+func NewSecret() string {
+	secret := make([]byte, 32)
+	rand.Read(secret)
+	return hex.EncodeToString(secret)
+}
+
+// Admin is a server's admin API. Secret is its token and also becomes the key's secret.
 type Admin struct{ Address, Secret string }
 
 type object = map[string]any

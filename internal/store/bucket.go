@@ -24,7 +24,7 @@ func formatOf(v value) int {
 	case *spares.Stock:
 		return formatVersion
 	case *record.Record:
-		if v.Open && (v.Spare != "" || v.Change.State == events.StateDozing) {
+		if v.Open && (v.Spare != "" || v.Seed != "" || v.Change.State == events.StateDozing) {
 			return formatVersion
 		}
 	}

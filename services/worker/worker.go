@@ -143,6 +143,9 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer stopRelay()
+	if err := streams.OnTrial(ctx, w.tryBucket); err != nil {
+		return err
+	}
 
 	fatal := make(chan error, 1)
 	poller := sdkworker.New(config.Temporal, config.TaskQueue, sdkworker.Options{

@@ -59,6 +59,7 @@ func Deploy(t testing.TB, opts ...Option) *Stack {
 	s.Ingest, s.Worker, s.Watcher = inPods("lullwake-ingest"), inPods("lullwake-worker"), inPods("lullwake-watcher")
 	s.Gateway, s.NATS, s.Temporal = inPods("lullwake-gateway"), inPods("nats"), inPods("temporal")
 	inPods("lullwake-broker")
+	inPods("garage")
 	t.Cleanup(s.stop)
 	t.Cleanup(func() { d.checkPods(t) })
 	d.Apply(t)

@@ -23,6 +23,14 @@ spec:
       containers:
         - name: lullwake
           image: ghcr.io/lullwake/lullwake-worker:v0.2.0
+          env:
+            # The key of the store for snapshots, unless the pod has an identity that may use it.
+            - name: AWS_ACCESS_KEY_ID
+              valueFrom:
+                secretKeyRef: {name: lullwake-snapshots, key: AWS_ACCESS_KEY_ID, optional: true}
+            - name: AWS_SECRET_ACCESS_KEY
+              valueFrom:
+                secretKeyRef: {name: lullwake-snapshots, key: AWS_SECRET_ACCESS_KEY, optional: true}
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 1Gi}

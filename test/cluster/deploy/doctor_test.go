@@ -16,7 +16,7 @@ func (s site) doctor(t *testing.T) {
 	report, err := s.Pods.Command(t, harness.Binary(t, "lullwake"), "doctor", "--timeout=60s",
 		"--nats-url", s.NATSURL, "--temporal-address", s.TemporalAddress).CombinedOutput()
 	require.NoError(t, err, "%s", report)
-	for _, check := range []string{"deployment lullwake-broker", "rbac broker in the cluster", "rbac worker in " + tenantNamespace, "stream OBJ_LULLWAKE_OBJ_acme", "pollers", "network " + tenantNamespace + "/lullwake-identity"} {
+	for _, check := range []string{"deployment lullwake-broker", "rbac broker in the cluster", "rbac worker in " + tenantNamespace, "stream OBJ_LULLWAKE_OBJ_acme", "pollers", "snapshots: a worker wrote", "network " + tenantNamespace + "/lullwake-identity"} {
 		require.Contains(t, string(report), "ok    "+check)
 	}
 	require.Regexp(t, "ok    runner-link "+tenantNamespace+"/lullwake-default.*direct", string(report))

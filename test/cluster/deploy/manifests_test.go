@@ -56,10 +56,14 @@ func TestGrantsAreNarrow(t *testing.T) {
 		t.Run(overlay, func(t *testing.T) {
 			rendered := render(t, overlay)
 			roles := all[rbacv1.Role](t, rendered, "Role")
-			if overlay == "dev" {
-				at := slices.IndexFunc(roles, func(role rbacv1.Role) bool { return role.Name == "lullwake-nats-password" })
+			filled := map[string]string{"lullwake-nats-password": "lullwake-nats", "lullwake-garage-key": "lullwake-snapshots"}
+			if overlay != "dev" {
+				clear(filled)
+			}
+			for name, secret := range filled {
+				at := slices.IndexFunc(roles, func(role rbacv1.Role) bool { return role.Name == name })
 				require.Equal(t, []rbacv1.PolicyRule{{
-					APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{"lullwake-nats"}, Verbs: []string{"get", "update"},
+					APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{secret}, Verbs: []string{"get", "update"},
 				}}, roles[at].Rules)
 				roles = slices.Delete(roles, at, at+1)
 			}
@@ -71,7 +75,7 @@ func TestGrantsAreNarrow(t *testing.T) {
 			}
 			for _, binding := range all[rbacv1.RoleBinding](t, rendered, "RoleBinding") {
 				require.Equal(t, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: binding.Name}, binding.RoleRef)
-				account := strings.Replace(binding.Name, "nats-password", "worker", 1)
+				account := strings.NewReplacer("nats-password", "worker", "garage-key", "worker").Replace(binding.Name)
 				require.Equal(t, []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "lullwake", Name: account}}, binding.Subjects)
 			}
 			for _, deployment := range all[appsv1.Deployment](t, rendered, "Deployment") {

@@ -39,6 +39,7 @@ func (s site) networkPolicies(t *testing.T) {
 		"runner":   podspec.RunnerAddress(attested),
 		"nats":     s.Pods.Address(t, "nats", 4222),
 		"temporal": s.Pods.Address(t, "temporal", 7233),
+		"garage":   s.Pods.Address(t, "garage", 3900),
 		"gateway":  s.Pods.Address(t, "lullwake-gateway", 8422),
 		"proxy":    s.Pods.Address(t, "lullwake-broker", 8424),
 		"metrics":  net.JoinHostPort(s.Pods.Serving(t, "lullwake-ingest")[0].Status.PodIP, "8425"),
@@ -62,7 +63,7 @@ func (s site) networkPolicies(t *testing.T) {
 		}, harness.Patience, 100*time.Millisecond, who)
 	}
 	service := func(name string) string { return string(s.Pods.Serving(t, "lullwake-"+name)[0].UID) }
-	check("the worker", service("worker"), "nats", "temporal", "runner")
+	check("the worker", service("worker"), "nats", "temporal", "runner", "garage")
 	check("the watcher", service("watcher"), "temporal")
 	check("the gateway", service("gateway"), "nats", "gateway")
 

@@ -12,7 +12,7 @@ import (
 )
 
 // LoadServiceImages gives the node the services of the checkout at root, and stand-ins for the
-// images of NATS and Temporal that hold the real servers. It returns the name of each by the
+// images of NATS, Temporal and Garage that hold the real servers. It returns the name of each by the
 // repository that the manifests name.
 func (Node) LoadServiceImages(ctx context.Context, root, natsServer string) (map[string]string, error) {
 	tools, err := userToolbox()
@@ -20,6 +20,7 @@ func (Node) LoadServiceImages(ctx context.Context, root, natsServer string) (map
 		return nil, err
 	}
 	builds := map[string]func() (image, error){"nats": func() (image, error) { return serverImage(natsServer, "nats") }}
+	builds["dxflrs/garage"] = func() (image, error) { return garageImage(ctx) }
 	for _, service := range []string{"ingest", "worker", "watcher", "gateway", "broker"} {
 		program := "lullwake-" + service
 		builds[release.Repository(release.Registry, program)] = func() (image, error) { return programImage(ctx, root, program) }

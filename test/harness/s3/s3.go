@@ -3,7 +3,6 @@ package s3
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -50,9 +49,7 @@ type Server struct {
 
 // Open prepares a server that keeps its data and its log in dir.
 func Open(ctx context.Context, dir string) (_ *Server, err error) {
-	secret := make([]byte, 32)
-	rand.Read(secret)
-	s := &Server{Bucket: garage.Bucket, KeyID: garage.KeyID, Secret: fmt.Sprintf("%x", secret), dir: dir}
+	s := &Server{Bucket: garage.Bucket, KeyID: garage.KeyID, Secret: garage.NewSecret(), dir: dir}
 	if s.program, err = cluster.Garage(ctx); err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func TestTheComposeFileIsPinnedCheckedAndOnLoopback(t *testing.T) {
 			require.NotEmpty(t, images, name)
 		}
 		for _, image := range images {
-			assert.Regexp(t, `(:\d+\.\d+\.\d+|^postgres:\d+\.\d+)(-alpine)?$`, image, name)
+			assert.Regexp(t, `(:v?\d+\.\d+\.\d+|^postgres:\d+\.\d+)(-alpine)?$`, image, name)
 		}
 		for _, port := range s.Ports {
 			assert.Equal(t, "127.0.0.1", port.HostIP, name)
@@ -118,7 +118,7 @@ func TestTheComposeFileIsPinnedCheckedAndOnLoopback(t *testing.T) {
 func TestNoTwoCheckoutsShareASecret(t *testing.T) {
 	t.Parallel()
 	one, other := composeFile(t).secrets, composeFile(t).secrets
-	require.Len(t, one, 4)
+	require.Len(t, one, 5)
 	for name, secret := range one {
 		assert.NotEqual(t, other[name], secret, name)
 	}
@@ -143,6 +143,9 @@ func TestTheComposeFileRunsASession(t *testing.T) {
 		e.down()
 		e.up()
 	})
+
+	report, _ := cli("doctor", "nats", "--provider=local").Output() // Other findings are not this test's.
+	assert.Contains(t, string(report), "ok    snapshots: a worker wrote")
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+e.published("8422")+"/v1/sessions/demo", nil)
 	require.NoError(t, err)

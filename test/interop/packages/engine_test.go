@@ -20,6 +20,7 @@ import (
 	"github.com/lullwake/lullwake/internal/dev/child"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/cluster"
 	"github.com/lullwake/lullwake/test/release"
 )
 
@@ -49,7 +50,10 @@ func newEngine(t *testing.T, p project) *engine {
 	}
 	server, err := temporal.Pinned(t.Context(), os.Stderr)
 	require.NoError(t, err)
+	garage, err := cluster.Garage(t.Context())
+	require.NoError(t, err)
 	programs := map[string]string{
+		"garage":            garage,
 		"temporal-server":   server,
 		"temporal-sql-tool": harness.TemporalSQLTool(t),
 		"temporal":          harness.CondaProgram(t, "temporal", "temporalio-cli=1.7.0"),
@@ -111,7 +115,7 @@ func (e *engine) localize(name, setting string) string {
 		}
 	}
 	for _, host := range e.names() {
-		setting = regexp.MustCompile(`^`+host+`$|(^|@|//)`+host+`(:\d)`).ReplaceAllString(setting, "${1}"+e.address(host)+"${2}")
+		setting = regexp.MustCompile(`^`+host+`$|(^|@|//|=)`+host+`(:\d)`).ReplaceAllString(setting, "${1}"+e.address(host)+"${2}")
 	}
 	return anyInterface.ReplaceAllString(setting, "${1}"+e.address(name)+"${2}")
 }
@@ -134,6 +138,10 @@ func (e *engine) main(name string) *exec.Cmd {
 	switch name {
 	case "temporal":
 		return e.inside(name, []string{"temporal-server", "start"})
+	case "garage":
+		config := e.localize(name, "/etc/garage.toml")
+		here := strings.NewReplacer(`"/var/lib/garage`, `"`+e.folders["garage"], "0.0.0.0", e.address(name), "127.0.0.1:", e.address(name)+":")
+		write(e.t, config, here.Replace(read(e.t, config)), 0o644)
 	case "postgres":
 		settings, data := e.Services[name].Environment, e.localize(name, "/var/lib/postgresql/data")
 		if _, err := os.Stat(filepath.Join(data, "PG_VERSION")); err != nil {

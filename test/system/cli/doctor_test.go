@@ -66,7 +66,7 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	stack.Worker.Start()
 	before = everything(t, stack)
 	assert.Contains(t, all.isWell(), "1 worker has polled")
-	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n19 ok, 1 to look into, 0 failed.\n$`,
+	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n20 ok, 1 to look into, 0 failed.\n$`,
 		u.command(append([]string{"doctor", "--timeout=60s"}, all.args...)...).ok())
 	assert.Equal(t, before, everything(t, stack), "doctor changes nothing")
 
@@ -150,7 +150,7 @@ accounts {
   plain: {users: [{user: plain, password: pw}]}
   main: {jetstream: {max_file: 20000000, max_mem: 0}, users: [
     {user: services, password: pw}
-    {user: reader, password: pw, permissions: {publish: ["$JS.API.INFO", "$JS.API.*.INFO.>", "lullwake.api.*.status.*"]}}
+    {user: reader, password: pw, permissions: {publish: ["$JS.API.INFO", "$JS.API.*.INFO.>", "lullwake.api.*.status.*", "lullwake.sys.trial"]}}
     {user: tenant, password: pw, permissions: {publish: "lullwake.in.acme.*", subscribe: "_INBOX_acme.>"}}
   ]}
 }`, t.TempDir()))

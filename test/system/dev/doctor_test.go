@@ -30,6 +30,7 @@ func TestDoctorFindsDevByItself(t *testing.T) {
 	require.NoError(t, err, report)
 	require.Contains(t, report, "ok    stream OBJ_LULLWAKE_OBJ_acme")
 	require.Contains(t, report, "ok    pollers")
+	require.Regexp(t, "ok    snapshots: a worker wrote, .* in file://.*/snapshots", report)
 	if harness.OnKubernetes {
 		require.Contains(t, report, "pool lullwake-sandboxes/lullwake-default")
 	} else {

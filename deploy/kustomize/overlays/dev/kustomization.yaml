@@ -1,4 +1,4 @@
-# One of everything, NATS and Temporal too. It needs no setting, and makes its own password.
+# One of everything, NATS, Temporal and an S3 server too. It needs no setting, and makes its own secrets.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -6,3 +6,4 @@ resources:
 components:
   - ../../components/nats
   - ../../components/temporal
+  - ../../components/garage
