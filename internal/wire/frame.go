@@ -53,6 +53,9 @@ func bulkFields(message any) (fields []*[]byte) {
 		if m.Outcome != nil && m.Outcome.File != nil {
 			fields = append(fields, &m.Outcome.File.Content)
 		}
+		if m.Outcome != nil && m.Outcome.Code != nil {
+			fields = append(fields, &m.Outcome.Code.Results)
+		}
 		switch {
 		case m.Outcome != nil:
 			fields = append(fields, &m.Outcome.Reply)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -65,19 +66,21 @@ func isCode(s string) bool   { return spelled(s, lower+"_", 1, 40) }
 
 // clip makes a message valid UTF-8 of at most MaxMessage bytes. It cuts the middle, since a
 // cause tends to come last, after a path of any length.
-func clip(s string) string {
+func clip(s string) string { return clipTo(s, MaxMessage) }
+
+func clipTo(s string, size int) string {
 	s = strings.ToValidUTF8(s, "\uFFFD")
-	if len(s) <= MaxMessage {
+	if len(s) <= size {
 		return s
 	}
-	const keep = MaxMessage/2 - 2
+	keep := size/2 - 2
 	return strings.ToValidUTF8(s[:keep]+"…"+s[len(s)-keep:], "")
 }
 
 // Cost is an upper bound on the bytes that e takes in a JSON event, which also holds its name.
 func (e Entry) Cost() int {
-	const otherFields = 150
-	return otherFields + escapedSize(e.Path) + escapedSize(path.Base(e.Path)) + escapedSize(e.Target)
+	const otherFields = 175
+	return otherFields + escapedSize(e.Path) + escapedSize(path.Base(e.Path)) + escapedSize(e.Target) + escapedSize(e.Owner) + escapedSize(e.Group)
 }
 
 func escapedSize(s string) (size int) {
@@ -106,7 +109,7 @@ func count(conditions ...bool) (n int) {
 func (w *Work) validate() error {
 	var fault string
 	switch {
-	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil, w.Capture != nil, w.Restore != nil, w.Steer != nil) != 1:
+	case w == nil || count(w.Exec != nil, w.File != nil, w.Turn != nil, w.Capture != nil, w.Restore != nil, w.Steer != nil, w.Code != nil) != 1:
 		fault = "work must be of exactly one kind"
 	case !isKey(w.Key):
 		fault = "a key must be 32 lower-case hex digits"
@@ -116,6 +119,8 @@ func (w *Work) validate() error {
 		fault = "the turn has no event"
 	case w.Exec != nil && (w.Exec.Timeout < 0 || w.Exec.MaxOutput < 0), w.Turn != nil && (w.Turn.Timeout < 0 || w.Turn.MaxOutput < 0):
 		fault = "the timeout and the output cap must not be negative"
+	case w.Code != nil && !w.Code.valid():
+		fault = "code needs a known language, and limits that are not negative"
 	case w.File != nil && (w.File.Offset < 0 || w.File.MaxSize < 0 || w.File.Length != nil && *w.File.Length < 0):
 		fault = "the offset, the length and the size limit must not be negative"
 	default:
@@ -145,8 +150,10 @@ func (r OutboxItem) Validate() error {
 	switch {
 	case !isKey(r.Key) && (r.Key != "" || r.Event == nil):
 		return fmt.Errorf("the key %.40q", r.Key)
-	case count(r.Output != nil, r.Outcome != nil, r.Event != nil) != 1:
-		return errors.New("an item that is not one of output, an outcome and an event")
+	case count(r.Output != nil, r.Outcome != nil, r.Event != nil, r.Change != nil) != 1:
+		return errors.New("an item that is not one of output, an outcome, an event and a change")
+	case r.Change != nil:
+		return validateChange(r.Change)
 	case r.Event != nil && (len(r.Event) == 0 || len(r.Event) > MaxEvent):
 		return fmt.Errorf("an event of %d bytes", len(r.Event))
 	case r.Event != nil:
@@ -171,6 +178,10 @@ func (o *Outcome) validate() error {
 		return fmt.Errorf("a message of %d bytes", len(o.Message))
 	case count(o.Command != nil, o.File != nil, o.Reply != nil, o.Table != nil) > 1:
 		return errors.New("an outcome of more than one of a command, a file, a reply and a table")
+	case o.Code != nil && o.Command == nil:
+		return errors.New("an outcome of code without its output")
+	case o.Code != nil:
+		return cmp.Or(o.Command.validate(), o.Code.validate())
 	case o.Table != nil:
 		return o.Table.validate()
 	case o.Reply != nil:
@@ -207,9 +218,19 @@ func (f *FileOutcome) validate() error {
 		return fmt.Errorf("content of %d bytes", len(f.Content))
 	case len(f.Content) > 0 && f.Download, len(f.Entries) > 0 && (len(f.Content) > 0 || f.Download):
 		return errors.New("more than one of content, a download and a listing")
+	case f.Entry == nil:
+	case len(f.Entries)+len(f.Content) > 0 || f.Entry.Cost() > MaxListing:
+		return errors.New("an entry that is too long, or is not alone")
+	case f.Entry.Path != "/" && (!path.IsAbs(f.Entry.Path) || !isInside(f.Entry.Path[1:])):
+		return fmt.Errorf("an entry with the path %.80q", f.Entry.Path)
+	default:
+		return f.Entry.validate()
 	}
 	cost := 0
 	for _, e := range f.Entries {
+		if !isInside(e.Path) {
+			return fmt.Errorf("an entry with the path %.80q", e.Path)
+		}
 		if err := e.validate(); err != nil {
 			return err
 		}
@@ -220,12 +241,17 @@ func (f *FileOutcome) validate() error {
 	return nil
 }
 
-func (e Entry) validate() error {
-	for name := range strings.SplitSeq(e.Path, "/") {
+// isInside reports whether a relative path is clean, and leads below its folder.
+func isInside(relative string) bool {
+	for name := range strings.SplitSeq(relative, "/") {
 		if name == "" || name == "." || name == ".." || strings.ContainsRune(name, 0) {
-			return fmt.Errorf("an entry with the path %.80q", e.Path)
+			return false
 		}
 	}
+	return true
+}
+
+func (e Entry) validate() error {
 	switch {
 	case !slices.Contains([]string{"file", "dir", "symlink", "other"}, e.Type):
 		return fmt.Errorf("an entry of type %.40q", e.Type)

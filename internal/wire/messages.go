@@ -157,6 +157,7 @@ type File struct {
 	Op   FileOp `json:"op"`
 	Path string `json:"path"`
 	// MaxSize is the largest file that may be written, or range that may be read. Zero is no cap.
+	// For a watch it caps the sum of each [ChangeCost].
 	MaxSize int64 `json:"maxSize"`
 
 	// Content is what to write, unless Uploaded says that it was sent ahead under Work.Key.
@@ -250,6 +251,8 @@ type FileOutcome struct {
 	Modified time.Time `json:"modified,omitzero"`
 	// Entry, whose path is absolute, is that of a stat, a mkdir or a move.
 	Entry *Entry `json:"entry,omitempty"`
+	// Existed says that a mkdir found its folder there.
+	Existed bool `json:"existed,omitempty"`
 	// Content is what was read, unless Download says that it is too large for an item and
 	// is to be fetched under the work's key before this outcome is acknowledged.
 	Content  []byte `json:"-"`

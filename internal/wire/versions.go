@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 // tooNew refuses what a runner of version 1 would ignore or misread.
 func (w *Work) tooNew() error {
 	var what string
@@ -12,6 +14,10 @@ func (w *Work) tooNew() error {
 		what = "open input and terminals"
 	case w.Steer != nil:
 		what = "input, signals and the list of processes"
+	case w.Code != nil:
+		what = "the interpreter"
+	case w.File != nil && slices.Contains([]FileOp{FileStat, FileMkdir, FileMove, FileWatch}, w.File.Op):
+		what = "file." + string(w.File.Op)
 	default:
 		return nil
 	}

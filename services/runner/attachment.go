@@ -165,6 +165,8 @@ func (a *attachment) permit(ctx context.Context, w wire.Work) (err error) {
 		if c := a.command(w.Steer.Target); c != nil {
 			err = checkCommand(p, c.exec)
 		}
+	case w.Code != nil:
+		err = permitCode(p, w.Code)
 	case w.File != nil:
 		a.mu.Lock()
 		upload := a.uploads[w.Key]
@@ -242,7 +244,7 @@ func (r *runner) record(w wire.Work) error {
 	if w.Steer != nil {
 		return r.journal.BeginLight(w.Key)
 	}
-	return r.journal.Begin(w.Key, w.Exec != nil)
+	return r.journal.Begin(w.Key, w.Exec != nil || w.Code != nil)
 }
 
 func (a *attachment) Cancel(key string, retire bool) error {

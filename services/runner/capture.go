@@ -106,13 +106,19 @@ func (c *capture) linger(busy func() bool) {
 // finish stores all that was written before the command ended, without waiting for children
 // that still hold the pipes.
 func (c *capture) finish() *wire.CommandOutcome {
+	o := c.stop()
+	go discard(c.stdout.pipe)
+	go discard(c.stderr.pipe)
+	return o
+}
+
+// stop is finish that hands the pipes back.
+func (c *capture) stop() *wire.CommandOutcome {
 	c.end()
 	for _, pipe := range []*os.File{c.stdout.pipe, c.stderr.pipe} {
 		_ = pipe.SetReadDeadline(time.Now())
 	}
 	<-c.pumped
-	go discard(c.stdout.pipe)
-	go discard(c.stderr.pipe)
 	stdout, stderr := c.stdout.lastBytes(), c.stderr.lastBytes()
 	return &wire.CommandOutcome{
 		StdoutTail: stdout, StdoutOmitted: c.stdout.written - int64(len(stdout)), StdoutBytes: c.stdout.stored,

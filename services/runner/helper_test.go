@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/wire"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner"
 )
 
@@ -78,6 +79,7 @@ type result struct {
 	wire.Outcome
 	stdout, stderr []byte
 	outputs        []wire.Output
+	changes        []events.FileChange
 	offset         uint64
 }
 
@@ -206,6 +208,11 @@ func (s *sandbox) next() wire.OutboxItem {
 		r.offset = record.Offset
 		if record.Event != nil {
 			s.emitted = append(s.emitted, record)
+			return record
+		}
+		if record.Change != nil {
+			require.EqualValues(s.t, len(r.changes), record.Change.Index)
+			r.changes = append(r.changes, *record.Change)
 			return record
 		}
 		if record.Outcome != nil {

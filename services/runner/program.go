@@ -27,10 +27,9 @@ const maxArgument = 128<<10 - 1
 
 // prepare finds a command's folder, environment and program.
 func (r *runner) prepare(e wire.Exec) (c process.Command, err error) {
-	c = process.Command{Argv: e.Argv, Dir: r.files.Resolve(e.Dir)}
-	// The "/." fails unless it is a folder that may be entered.
-	if _, err := os.Stat(c.Dir + "/."); err != nil {
-		return c, files.Explain(err, "cannot work in "+files.Quote(e.Dir))
+	c.Argv = e.Argv
+	if c.Dir, err = r.workingFolder(e.Dir); err != nil {
+		return c, err
 	}
 	env := r.environment(c.Dir, e.Env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -44,6 +43,15 @@ func (r *runner) prepare(e wire.Exec) (c process.Command, err error) {
 	c.Argv = splitLongLine(c.Argv)
 	c.Path, err = lookPath(c.Argv[0], env["PATH"], c.Dir)
 	return c, err
+}
+
+func (r *runner) workingFolder(spelled string) (string, error) {
+	dir := r.files.Resolve(spelled)
+	// The "/." fails unless it is a folder that may be entered.
+	if _, err := os.Stat(dir + "/."); err != nil {
+		return dir, files.Explain(err, "cannot work in "+files.Quote(spelled))
+	}
+	return dir, nil
 }
 
 // splitLongLine hands a shell a line that is too long for one argument in several, which it joins.

@@ -38,6 +38,7 @@ type runner struct {
 	journal    *journal.Journal
 	files      *files.Workspace
 	processes  *process.Supervisor
+	contexts   contexts
 	sink       *sink.Sink
 	tunnels    *tunnel.Server
 	// direct is nil if workers have no port to come in by.

@@ -38,6 +38,10 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 	case w.Turn != nil:
 		started()
 		outcome = a.runTurn(ctx, w)
+	case w.Code != nil:
+		outcome, download = r.runCode(ctx, w, started)
+	case w.File != nil && w.File.Op == wire.FileWatch:
+		outcome = r.runWatch(ctx, w.Key, w.File, started)
 	default:
 		started()
 		outcome, download = a.runFile(ctx, w.File, upload)
@@ -107,6 +111,8 @@ func (r *runner) finish(key string, o wire.Outcome, download *files.Download) {
 			return
 		case errors.Is(err, journal.ErrNoRoom) && (o.File != nil || o.Reply != nil || o.Table != nil):
 			o, note = failed(wire.Failf("disk_full", "%v; remove some files, or ask for less", err)), nil
+			continue
+		case errors.Is(err, journal.ErrNoRoom) && o.Code != nil && o.Code.Lighten():
 			continue
 		case r.ctx.Err() != nil:
 			return

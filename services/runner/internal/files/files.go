@@ -12,6 +12,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/lullwake/lullwake/internal/tree"
@@ -24,6 +25,8 @@ type Workspace struct {
 	// private is the runner's own folder, on the same volume.
 	private string
 	writing chan struct{}
+	watches atomic.Int32
+	watched watchTotals
 }
 
 // New returns the workspace at dir, and clears what an earlier runner left in staging.
@@ -61,7 +64,7 @@ func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wir
 		f.MaxSize = math.MaxInt64
 	}
 	path, err := w.locate(f.Path)
-	if err == nil && f.Op != wire.FileWrite && namesFolder(f.Path) {
+	if err == nil && f.Op != wire.FileWrite && f.Op != wire.FileMkdir && namesFolder(f.Path) {
 		if err = mustBeFolder(path); errors.Is(err, fs.ErrPermission) {
 			err = nil // Not every operation has to enter it.
 		}
@@ -80,6 +83,12 @@ func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wir
 		o, err = list(ctx, path, f.Recursive)
 	case wire.FileRemove:
 		o, err = &wire.FileOutcome{}, w.remove(ctx, path, f)
+	case wire.FileStat:
+		o, err = stat(path, namesFolder(f.Path))
+	case wire.FileMkdir:
+		o, err = mkdir(path)
+	case wire.FileMove:
+		o, err = w.move(ctx, path, f)
 	default:
 		err = wire.Failf("unsupported", "this runner does not know that operation")
 	}
@@ -109,6 +118,37 @@ func openRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
 
 func openFolder(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+}
+
+// eachEntry reads a folder of any size in bounded memory.
+func eachEntry(ctx context.Context, dir string, visit func(fs.DirEntry) error) error {
+	folder, err := openFolder(dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	for ctx.Err() == nil {
+		entries, err := folder.ReadDir(1024)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if err := visit(entry); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// syncFolder makes a change to a folder durable. It stands whatever comes of this, and not every
+// folder can be synced.
+func syncFolder(dir string) {
+	if folder, err := openFolder(dir); err == nil {
+		_, _ = folder.Sync(), folder.Close()
+	}
 }
 
 // copyAll is io.Copy that stops when ctx ends.

@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -27,8 +29,13 @@ func (w *Workspace) Permit(ctx context.Context, p policy.Policy, f wire.File, up
 	switch {
 	case f.Op == wire.FileRead && f.Archive:
 		return permitTree(ctx, reads, at)
-	case f.Op == wire.FileRead, f.Op == wire.FileList:
+	case f.Op == wire.FileStat && !namesFolder(f.Path):
+		return reads.Check(unfollowed(name, nil))
+	case f.Op == wire.FileRead, f.Op == wire.FileList, f.Op == wire.FileStat, f.Op == wire.FileWatch:
 		return reads.Check(at)
+	case f.Op == wire.FileMove:
+		to, _ := w.destination(name, f.To)
+		return permitMove(ctx, reads, writes, unfollowed(name, nil), unfollowed(to, nil))
 	case f.Op == wire.FileEdit:
 		// Whether the old text matches tells what is in the file.
 		return cmp.Or(writes.Check(at), reads.Check(at))
@@ -62,27 +69,34 @@ func unfollowed(name string, planned map[string]string) policy.Place {
 
 // permitTree checks a place and all that is below it.
 func permitTree(ctx context.Context, rule *policy.Paths, at policy.Place) error {
+	return permitAs(ctx, rule, at.Real, at, rule.Check)
+}
+
+// permitMove keeps a move from showing what is hidden, and from changing what may not be at either end.
+func permitMove(ctx context.Context, reads, writes *policy.Paths, from, to policy.Place) error {
+	return cmp.Or(
+		permitAs(ctx, writes, from.Real, from, writes.CheckLink),
+		permitAs(ctx, reads, from.Real, from, reads.CheckLink),
+		permitAs(ctx, writes, from.Real, to, writes.CheckLink),
+	)
+}
+
+// permitAs checks the tree at source as if it were at a place, and its symlinks with checkLink.
+func permitAs(ctx context.Context, rule *policy.Paths, source string, at policy.Place, checkLink func(policy.Place) error) error {
 	if err := cmp.Or(rule.Check(at), ctx.Err()); err != nil || !rule.MayDenyBelow(at) {
 		return err
 	}
-	if info, err := os.Lstat(at.Real); err != nil || !info.IsDir() {
+	switch info, err := os.Lstat(source); {
+	case err == nil && info.Mode().Type() == fs.ModeSymlink:
+		return checkLink(at)
+	case err != nil || !info.IsDir():
 		return nil
 	}
-	folder, err := openFolder(at.Real)
-	if err == nil {
-		defer folder.Close()
-	}
-	for err == nil {
-		var names []string
-		names, err = folder.Readdirnames(1024)
-		for _, name := range names {
-			if err := permitTree(ctx, rule, at.Join(name)); err != nil {
-				return err
-			}
-		}
-	}
-	if err == io.EOF { //nolint:errorlint // Only the bare value is a clean end.
-		return nil
+	err := eachEntry(ctx, source, func(entry fs.DirEntry) error {
+		return permitAs(ctx, rule, path.Join(source, entry.Name()), at.Join(entry.Name()), checkLink)
+	})
+	if _, denied := errors.AsType[policy.Denial](err); err == nil || denied || ctx.Err() != nil {
+		return err
 	}
 	// A removal would get into a folder that this cannot.
 	return policy.Denial(fmt.Sprintf("the folder %.500q is denied, because the profile's tools cannot see what is in it", at.Named))

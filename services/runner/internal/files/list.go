@@ -5,13 +5,10 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -22,7 +19,7 @@ var maxNames = wire.MaxListing/wire.Entry{}.Cost() + 1
 // not the depths of its first folder.
 func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, error) {
 	o := &wire.FileOutcome{}
-	room := wire.MaxListing
+	room, known := wire.MaxListing, accounts{}
 	for folders := []string{"."}; len(folders) > 0 && room >= 0; folders = folders[1:] {
 		names, err := firstNames(ctx, path.Join(dir, folders[0]))
 		if err != nil && (folders[0] == "." || ctx.Err() != nil) {
@@ -30,7 +27,7 @@ func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, e
 		}
 		o.Truncated = o.Truncated || leavesGap(err)
 		for _, name := range names {
-			e, err := entry(dir, path.Join(folders[0], name))
+			e, err := known.entry(path.Join(dir, folders[0], name), path.Join(folders[0], name))
 			if err != nil {
 				o.Truncated = o.Truncated || leavesGap(err)
 				continue
@@ -71,27 +68,4 @@ func firstNames(ctx context.Context, dir string) (names []string, err error) {
 		names = names[:min(len(names), maxNames)]
 	}
 	return nil, ctx.Err()
-}
-
-func entry(dir, name string) (wire.Entry, error) {
-	info, err := os.Lstat(path.Join(dir, name))
-	if err != nil {
-		return wire.Entry{}, err
-	}
-	e := wire.Entry{Path: filename.Spell(name), Type: "other", Size: info.Size(), Mode: modeBits(info), Modified: info.ModTime().UTC()}
-	// Some file systems store times that RFC 3339 cannot express.
-	if year := e.Modified.Year(); year < 0 || year > 9999 {
-		e.Modified = time.Time{}
-	}
-	switch info.Mode().Type() {
-	case 0:
-		e.Type = "file"
-	case fs.ModeDir:
-		e.Type = "dir"
-	case fs.ModeSymlink:
-		e.Type = "symlink"
-		e.Target, err = os.Readlink(path.Join(dir, name))
-		e.Target = filename.Spell(e.Target)
-	}
-	return e, err
 }

@@ -45,7 +45,7 @@ func read(ctx context.Context, path string, f wire.File) (*wire.FileOutcome, *Do
 	if err != nil {
 		return nil, nil, err
 	}
-	o := &wire.FileOutcome{Size: info.Size(), Mode: modeBits(info)}
+	o := &wire.FileOutcome{Size: info.Size(), Mode: modeBits(info), Modified: modified(info)}
 	wanted := math.MaxInt64 - f.Offset
 	if f.Length != nil {
 		wanted = min(wanted, *f.Length)

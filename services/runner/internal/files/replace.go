@@ -91,10 +91,7 @@ func rename(from, path string) error {
 	if err := os.Rename(from, path); err != nil {
 		return err
 	}
-	// It is in place whatever comes of this, and not every folder can be synced.
-	if folder, err := openFolder(filepath.Dir(path)); err == nil {
-		_, _ = folder.Sync(), folder.Close()
-	}
+	syncFolder(filepath.Dir(path))
 	return nil
 }
 

@@ -148,7 +148,7 @@ func (j *Journal) put(r wire.OutboxItem, note []byte, room uint64) (err error) {
 func (j *Journal) index(r wire.OutboxItem, note []byte, end place) {
 	w, e := j.state.Work[r.Key], entry{end: end}
 	switch o := r.Output; {
-	case r.Event != nil:
+	case r.Event != nil, r.Change != nil:
 	case o == nil:
 		w.finished, w.note, e.finishes = true, bytes.Clone(note), r.Key
 		*j.tally(w)--
