@@ -96,7 +96,7 @@ func (in *Inbox) payOwed() {
 }
 
 func (in *Inbox) setResult(entry *record.Entry, result events.Result) {
-	if entry.Type == events.TypeExec && result.Outcome != events.OutcomeRejected && result.Stdout == nil {
+	if (entry.Type == events.TypeExec || entry.Type == events.TypeCodeRun) && result.Outcome != events.OutcomeRejected && result.Stdout == nil {
 		result.Stdout, result.Stderr, result.Truncated = new(""), new(""), new(result.Outcome == events.OutcomeLost)
 	}
 	entry.Result, entry.SettledAt = new(owningUpTo(entry.Dropped, result)), in.now.UTC()

@@ -65,8 +65,10 @@ func (in *Inbox) suspendInstead(cause string) {
 
 // endsByItself reports whether a freeze would not hold a job up: it is cancelled, or waits for no process.
 func (j *job) endsByItself() bool {
-	return j.told || j.entry.Type != events.TypeExec && j.entry.Type != events.TypePrompt && j.entry.Type != events.TypeProcessInput
+	return j.told || !slices.Contains(waitsForProcesses, j.entry.Type)
 }
+
+var waitsForProcesses = []string{events.TypeExec, events.TypePrompt, events.TypeProcessInput, events.TypeCodeRun, events.TypeFileWatch}
 
 // dozeLength is how long a doze may last, or nil for no limit. One that is asked of a session with
 // no dozeFor lasts for as long as the session could have kept its pod by staying awake.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -67,14 +68,8 @@ func (in *Inbox) start(c *candidate) {
 	in.begin(c)
 	entry := c.entry
 	entry.Journal, entry.Pod, entry.HandedAt, entry.Span = in.record.Journal, in.record.Pod, in.now.UTC(), span
-	if exec, ok := c.Request.(*events.Exec); ok {
-		start.Timeout, entry.MaxOutput, entry.Background = profile.CommandTimeout, profile.MaxOutput, exec.Background
-		if exec.Timeout != nil {
-			start.Timeout = time.Duration(*exec.Timeout)
-		}
-		entry.Command = record.ClipTo(cmp.Or(exec.Command.Line, strings.Join(exec.Command.Argv, " ")), maxCommandShown)
-		entry.LetSleep = exec.Background && exec.KeepAwake != nil && !*exec.KeepAwake
-	} else if start.Turn != nil {
+	start.Timeout = setTerms(entry, c.Request, profile)
+	if start.Turn != nil {
 		start.Timeout, entry.MaxOutput, entry.Type = profile.TurnTimeout, profile.MaxOutput, events.TypePrompt
 	}
 	entry.Snapshot = in.snapshotWork(c)
@@ -94,6 +89,28 @@ func (in *Inbox) start(c *candidate) {
 	in.runner.remove(c.key)
 	in.addJob(entry)
 	in.runner.starting = c
+}
+
+// setTerms notes how a request's work is to run, and returns its timeout.
+func setTerms(entry *record.Entry, request events.Request, profile catalog.Profile) time.Duration {
+	var text string
+	var timeout *events.Duration
+	switch request := request.(type) {
+	case *events.Exec:
+		text, timeout = cmp.Or(request.Command.Line, strings.Join(request.Command.Argv, " ")), request.Timeout
+		entry.Background, entry.LetSleep = request.Background, request.Background && request.KeepAwake != nil && !*request.KeepAwake
+	case *events.CodeRun:
+		text, timeout = request.Code, request.Timeout
+	case *events.FileWatch:
+		timeout, entry.Background, entry.LetSleep = new(events.Duration), true, !request.KeepAwake
+	default:
+		return 0
+	}
+	entry.Command, entry.MaxOutput = record.ClipTo(text, maxCommandShown), profile.MaxOutput
+	if timeout == nil {
+		return profile.CommandTimeout
+	}
+	return time.Duration(*timeout)
 }
 
 // Started answers a [Start] that the runner has taken.

@@ -30,6 +30,8 @@ func (in *Inbox) judgeRequest(c *candidate, profile catalog.Profile) *events.Ref
 			return tooLarge("the input", object.Size, profile.MaxFileSize)
 		}
 		return tooLong("timeout", request.Timeout, profile.Limits.CommandTimeout)
+	case *events.CodeRun:
+		return tooLong("timeout", request.Timeout, profile.Limits.CommandTimeout)
 	case *events.ProcessInput:
 		if request.Object != nil {
 			return tooLarge("the input", request.Object.Size, profile.MaxFileSize)

@@ -39,6 +39,8 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 		return err
 	}
 	switch e := effect.(type) {
+	case inbox.PublishChange:
+		return s.publishChange(ctx, e)
 	case inbox.Attach:
 		return s.attach(ctx, e.KeepFrozen)
 	case inbox.Start:
@@ -176,6 +178,11 @@ func (s *server) receive(ctx context.Context, item wire.OutboxItem) error {
 	case item.Output != nil:
 		exhausted := s.hold.Store.Exhausted(ctx, s.hold.Address.Tenant)
 		s.inbox.Output(time.Now(), item.Key, outputOf(item.Output), int64(len(item.Output.Data)), exhausted)
+	case item.Change != nil:
+		s.inbox.Changed(time.Now(), item.Key, *item.Change, wire.ChangeCost(*item.Change), s.hold.Store.Exhausted(ctx, s.hold.Address.Tenant))
+	case item.Outcome.Code != nil && item.Outcome.Code.Download && entry.Type == events.TypeCodeRun && entry.Result == nil:
+		s.downloadResults(ctx, entry, *item.Outcome)
+		s.inbox.Fetching(item.Key, item.Offset)
 	case item.Outcome.File != nil && item.Outcome.File.Download && entry.Type == events.TypeFileRead && entry.Result == nil:
 		s.download(ctx, entry, resultOf(entry.Type, item.Outcome))
 		s.inbox.Fetching(item.Key, item.Offset)

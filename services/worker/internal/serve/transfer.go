@@ -59,20 +59,10 @@ func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 // download fetches the content that belongs in the result of a file.read.
 func (s *server) download(ctx context.Context, entry *record.Entry, result events.Result) {
 	key, limit := entry.Key, s.hold.Resolve().MaxFileSize
-	work := api.Work{Source: entry.Cause.Source, ID: entry.Cause.ID}
-	// The fence keeps a superseded task from replacing the object that a result names.
-	name := fmt.Sprintf("%s/%s-%d", s.hold.Address.Session, key, s.hold.Task.Fence)
-	move := func(ctx context.Context) error {
-		content, err := s.runner.Download(ctx, key)
-		if err != nil {
-			return hold.OfSandbox(err)
-		}
-		defer content.Close()
-		source := source{Reader: content, limit: limit}
-		result.Object, err = s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source, func(w *blob.Writer) {
-			w.Offer(ctx, s.hold.Address, blob.Reading{Work: work, Size: *result.Size, Mode: *result.Mode, Modified: result.Modified})
-		})
-		return cmp.Or(hold.OfSandbox(source.failure()), err)
+	reading := blob.Reading{Work: api.Work{Source: entry.Cause.Source, ID: entry.Cause.ID}, Size: *result.Size, Mode: *result.Mode, Modified: result.Modified}
+	move := func(ctx context.Context) (err error) {
+		result.Object, err = s.fetch(ctx, key, limit, func(w *blob.Writer) { w.Offer(ctx, s.hold.Address, reading) })
+		return err
 	}
 	s.beside.run(ctx, key, move, func(err error) error {
 		switch failure, refused := errors.AsType[*wire.Failure](err); {
@@ -90,6 +80,20 @@ func (s *server) download(ctx context.Context, entry *record.Entry, result event
 		s.inbox.Ended(time.Now(), key, result)
 		return nil
 	})
+}
+
+// fetch stores the content that an outcome has promised.
+func (s *server) fetch(ctx context.Context, key string, limit int64, begin ...func(*blob.Writer)) (*events.Object, error) {
+	content, err := s.runner.Download(ctx, key)
+	if err != nil {
+		return nil, hold.OfSandbox(err)
+	}
+	defer content.Close()
+	// The fence keeps a superseded task from replacing the object that a result names.
+	name := fmt.Sprintf("%s/%s-%d", s.hold.Address.Session, key, s.hold.Task.Fence)
+	source := source{Reader: content, limit: limit}
+	object, err := s.hold.Store.PutObject(ctx, s.hold.Address.Tenant, name, &source, begin...)
+	return object, cmp.Or(hold.OfSandbox(source.failure()), err)
 }
 
 // source is one end of a copy. It remembers why it failed, to tell that from a failure of the other,

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"encoding/json"
 	"path"
 	"slices"
@@ -67,7 +68,7 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 	case *events.FileMove:
 		file = wire.File{Op: wire.FileMove, Path: request.Path, To: filename.ExpandHome(request.To, s.hold.Env["HOME"])}
 	case *events.FileWatch:
-		file = wire.File{Op: wire.FileWatch, Path: request.Path, Recursive: request.Recursive}
+		file = wire.File{Op: wire.FileWatch, Path: request.Path, Recursive: request.Recursive, MaxSize: start.MaxOutput}
 	case *events.CodeRun:
 		work.Code = s.codeFor(start, request)
 		return work, true
@@ -78,7 +79,7 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 	default:
 		return work, false
 	}
-	file.Path, file.MaxSize = filename.ExpandHome(file.Path, s.hold.Env["HOME"]), s.hold.Resolve().MaxFileSize
+	file.Path, file.MaxSize = filename.ExpandHome(file.Path, s.hold.Env["HOME"]), cmp.Or(file.MaxSize, s.hold.Resolve().MaxFileSize)
 	work.File = &file
 	return work, true
 }
@@ -131,6 +132,9 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	case events.TypeFileStat, events.TypeFileMkdir, events.TypeFileMove:
 		if file.Entry != nil {
 			result.Entry = new(entryOf(*file.Entry))
+		}
+		if file.Existed {
+			result.Reason = events.ReasonAlreadyExists
 		}
 	}
 	return result

@@ -28,6 +28,6 @@ func TestTheRunnerIsGivenEachTypeOfWorkAndNoOther(t *testing.T) {
 		}
 		work, handled := s.workFor(start)
 		require.Equal(t, traits.Work, handled, "workFor and the table of types disagree on %s", eventType)
-		require.Equal(t, handled, work.Exec != nil || work.File != nil || work.Turn != nil, eventType)
+		require.Equal(t, handled, work.Exec != nil || work.Code != nil || work.Steer != nil || work.File != nil || work.Turn != nil, eventType)
 	}
 }
