@@ -79,7 +79,7 @@ func TestFlagsOfOpenAndWake(t *testing.T) {
 
 func TestAPipedPromptIsDecoded(t *testing.T) {
 	for _, piped := range []string{"é", "\ufeffé", "\xff\xfe\xe9\x00"} {
-		text, err := (&app{stdin: strings.NewReader(piped)}).readPrompt(nil)
+		text, err := (&app{stdin: strings.NewReader(piped)}).readText("the prompt", nil)
 		require.NoError(t, err)
 		assert.Equal(t, "é", string(text), "%q", piped)
 	}

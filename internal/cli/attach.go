@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -103,7 +104,7 @@ func (a *app) finish(s session, work *client.Work, result client.Result, err err
 	}
 	if a.format == formatJSON {
 		err = a.printJSON(s.report(work, &result.Result))
-	} else if err = a.printReply(result.ReplyText()); err == nil {
+	} else if err = cmp.Or(a.printReply(result.ReplyText()), a.printExecution(result.Execution)); err == nil {
 		a.remarkOn(result)
 	}
 	if err != nil {
@@ -117,7 +118,7 @@ func (a *app) remarkOn(result client.Result) {
 		a.notef("output was truncated after %d bytes; send it to a file and fetch that with 'lullwake cp'", result.StdoutBytes+result.StderrBytes)
 	}
 	plainExit := result.Outcome == events.OutcomeFailed && result.ExitCode != nil && result.Signal == "" && result.Reason == ""
-	if err := result.Err(); err != nil && !plainExit {
+	if err := result.Err(); err != nil && !plainExit && result.Reason != events.ReasonException {
 		a.notef("%s", explain(err))
 	} else if result.Message != "" && (err == nil || result.Capped) {
 		a.notef("%s", printable(result.Message))

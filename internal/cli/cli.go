@@ -85,7 +85,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.AddFlagSet(a.natsFlags.FlagSet)
 
 	for _, cmd := range []*cobra.Command{
-		a.execCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.sendCommand(),
+		a.execCommand(), a.codeCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.watchCommand(), a.sendCommand(),
 		a.listCommand(), a.statusCommand(), a.eventsCommand(),
 		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.rollbackCommand(), a.forkCommand(), a.tokenCommand(),
 		a.doctorCommand(), a.versionCommand(),

@@ -44,6 +44,8 @@ func exitCodeOf(result events.Result) int {
 	case fixed:
 		return code
 	case result.Outcome != events.OutcomeFailed:
+	case result.Reason == events.ReasonException:
+		return exitError
 	case result.ExitCode == nil:
 		return exitNotStarted
 	case *result.ExitCode > 0 && *result.ExitCode < 256: // Any other could wrap round to success.

@@ -101,6 +101,7 @@ func (a *app) describe(e event.Event) (events.Kind, string) {
 		change events.StateChange
 		output events.Output
 		result events.Result
+		file   events.FileChange
 	)
 	holds := func(eventType string, data any) bool {
 		return e.Type() == eventType && json.Unmarshal(e.Data(), data) == nil
@@ -111,6 +112,8 @@ func (a *app) describe(e event.Event) (events.Kind, string) {
 		return events.KindState, a.paint(change.State) + printable(unlessEmpty(" (%s)", change.Reason)+unlessEmpty(": %s", change.Message))
 	case holds(events.TypeOutput, &output):
 		return events.KindOutput, fmt.Sprintf("%s  %s %q", work, printable(string(output.Stream)), output.Bytes())
+	case holds(events.TypeFileChange, &file):
+		return events.KindOutput, work + "  " + changeLine(file)
 	case holds(events.TypeResult, &result):
 		return events.KindResult, work + "  " + summary(result)
 	}

@@ -47,7 +47,7 @@ waiting. The exit codes are those of exec.`,
 				return err
 			}
 			defer s.client.Close()
-			text, err := a.readPrompt(args[1:])
+			text, err := a.readText("the prompt", args[1:])
 			if err != nil {
 				return err
 			}
@@ -68,16 +68,16 @@ waiting. The exit codes are those of exec.`,
 	return cmd
 }
 
-func (a *app) readPrompt(args []string) ([]byte, error) {
+func (a *app) readText(what string, args []string) ([]byte, error) {
 	if len(args) > 0 && args[0] != "-" {
 		return []byte(args[0]), nil
 	}
-	text, err := io.ReadAll(io.LimitReader(textfile.Reader(a.stdinFor("the prompt")), maxPrompt+1))
+	text, err := io.ReadAll(io.LimitReader(textfile.Reader(a.stdinFor(what)), maxPrompt+1))
 	if err != nil {
 		return nil, fmt.Errorf("read standard input: %w", err)
 	}
 	if len(text) > maxPrompt {
-		return nil, fmt.Errorf("%w: the prompt is over %d bytes", client.ErrTooLarge, maxPrompt)
+		return nil, fmt.Errorf("%w: %s is over %d bytes", client.ErrTooLarge, what, maxPrompt)
 	}
 	return text, nil
 }

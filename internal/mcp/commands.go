@@ -9,6 +9,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -56,6 +57,7 @@ type commandResult struct {
 	StderrOffset int64  `json:"stderr_offset" jsonschema:"What to give the output tool to go on from here"`
 	Note         string `json:"note,omitempty" jsonschema:"What happened and what to do next"`
 
+	result                 *client.Result
 	inOrder                string
 	isError, timeoutDenied bool
 }
@@ -81,27 +83,32 @@ func (r commandResult) render() *sdk.CallToolResult {
 
 func bash(ctx context.Context, c *call, in bashInput) (commandResult, error) {
 	request := &events.Exec{Command: events.Command{Line: in.Command}, PreferBash: true, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, Background: in.Background}
-	if in.Timeout > 0 {
-		request.Timeout = new(events.Duration(time.Duration(in.Timeout) * time.Second))
-	} else if !in.Background {
-		request.Timeout = new(events.Duration(defaultTimeout))
-		report, err := c.exec(ctx, request)
-		if err != nil || !report.timeoutDenied {
-			return report, err
-		}
-		// It never started, and the profile's own timeout is shorter still.
-		request.Timeout = nil
+	run := func() (commandResult, error) { return c.exec(ctx, request, in.Background) }
+	if in.Background && in.Timeout == 0 {
+		return run()
 	}
-	return c.exec(ctx, request)
+	return withTimeout(&request.Timeout, in.Timeout, run)
 }
 
-func (c *call) exec(ctx context.Context, request *events.Exec) (commandResult, error) {
+// withTimeout runs a request with its timeout set to so many seconds, or for zero to the default.
+func withTimeout(timeout **events.Duration, seconds uint32, run func() (commandResult, error)) (commandResult, error) {
+	*timeout = new(events.Duration(cmp.Or(time.Duration(seconds)*time.Second, defaultTimeout)))
+	report, err := run()
+	if err != nil || seconds > 0 || !report.timeoutDenied {
+		return report, err
+	}
+	// It never started, and the profile's own timeout is shorter still.
+	*timeout = nil
+	return run()
+}
+
+func (c *call) exec(ctx context.Context, request events.Request, background bool) (commandResult, error) {
 	work, err := c.start(ctx, request)
 	if err != nil {
 		return commandResult{}, err
 	}
 	watching := ctx
-	if request.Background {
+	if background {
 		var cancel context.CancelFunc
 		watching, cancel = context.WithTimeout(ctx, firstLook)
 		defer cancel()
@@ -113,7 +120,7 @@ func (c *call) exec(ctx context.Context, request *events.Exec) (commandResult, e
 	}
 	report := run.report()
 	if result := run.result; result != nil {
-		report.isError = result.Err() != nil
+		report.result, report.isError = result, result.Err() != nil
 		report.timeoutDenied = result.Reason == events.ReasonDenied && strings.HasPrefix(result.Message, "timeout ")
 	}
 	return report, nil

@@ -53,7 +53,7 @@ const (
 		`(the default folder, and $HOME) last until the session is closed; processes are frozen while it dozes, and end when it suspends. ` +
 		`Calls on a session run one at a time, so start long commands in the background.`
 	aboutMany = `These tools work in remote sandboxes, one for each named session, and not on the user's machine. ` +
-		`The first bash or write call on a new name makes its sandbox. `
+		`The first bash, run_code or write call on a new name makes its sandbox. `
 	aboutOne = `These tools work in one remote sandbox, and not on the user's machine. `
 )
 
@@ -73,6 +73,7 @@ func newServer(narrowed bool) server {
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})}
 	add(s, bashTool, bash)
+	add(s, runCodeTool, runCode)
 	add(s, outputTool, output)
 	add(s, cancelTool, ifExists(cancelCommand))
 	add(s, readTool, ifExists(read))

@@ -113,7 +113,7 @@ func shellOf(result events.Result) string {
 	switch {
 	case result.Bash:
 		return "bash"
-	case result.ExitCode != nil && (result.Reason == "" || result.Signal != ""):
+	case result.ExitCode != nil && !result.ContextEnded && (result.Reason == "" || result.Signal != ""):
 		return "sh"
 	}
 	return ""

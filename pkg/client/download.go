@@ -21,6 +21,8 @@ import (
 // minFollowed is the least that is worth reading before its result has come.
 const minFollowed = 4 << 20
 
+var errChecksum = errors.New("download: the content does not match its checksum")
+
 // A download reads what a file.read returns, checks it against the result, and deletes it on Close.
 type download struct {
 	ctx     context.Context
@@ -174,7 +176,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 	case !errors.Is(err, io.EOF):
 		err = downloadError(err)
 	case hex.EncodeToString(d.sum.Sum(nil)) != d.result.Object.SHA256:
-		err = errors.New("download: the content does not match its checksum")
+		err = errChecksum
 	}
 	return n, err
 }

@@ -34,6 +34,8 @@ type reader struct {
 	// taking is the output that is being written, and sequence that of the last stored event.
 	taking   api.Answer
 	sequence uint64
+	// changes is the index of a watch's next event.
+	changes int64
 	// behind says that the stored stream may hold something that no replay has been asked for.
 	behind bool
 	// replay is the one under way. final says that the result was known before it was asked for, so
@@ -206,7 +208,7 @@ func (r *reader) take(answer api.Answer, stored bool) error {
 	default:
 		if r.onEvent != nil && r.result == nil && (cause.Digest == "" || r.work.answeredBy(cause, nil)) {
 			r.rejection = nil
-			return r.onEvent(answer.Event)
+			return r.takeEvent(answer.Event)
 		}
 	}
 	return nil

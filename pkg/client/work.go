@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -29,8 +30,8 @@ type Output struct {
 	Stdout, Stderr io.Writer
 	// StdoutOffset and StderrOffset are the numbers of bytes that the reader already has.
 	StdoutOffset, StderrOffset int64
-	// Events, if set, is called with each event that the agent emits for the work before it ends,
-	// in order with the output. An error from it ends the reading.
+	// Events, if set, is called with each event that the agent or a watch emits for the work before it
+	// ends, in order with the output. An error from it ends the reading.
 	Events func(event.Event) error
 }
 
@@ -63,7 +64,11 @@ func (w *Work) readWith(ctx context.Context, r *reader) (Result, error) {
 		}
 	}
 	defer client.stopListening(address, w.name, in)
-	return r.read(ctx, in)
+	result, err := r.read(ctx, in)
+	if result.ResultsObject != nil {
+		err = cmp.Or(client.loadResults(ctx, &result), err)
+	}
+	return result, err
 }
 
 // Peek is [Work.Stream] without the waiting: it writes what is stored by now. The result is nil
@@ -80,7 +85,7 @@ func (w *Work) Peek(ctx context.Context, out Output) (*Result, error) {
 			return nil, errors.Join(err, r.expiry())
 		}
 	}
-	return r.result, r.expiry()
+	return r.result, cmp.Or(w.session.client.loadResults(ctx, r.result), r.expiry())
 }
 
 // Cancel asks the session to stop the work, queued or running, which then ends as cancelled.

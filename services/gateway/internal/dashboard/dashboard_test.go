@@ -54,7 +54,7 @@ func TestThePageIsGivenEveryState(t *testing.T) {
 }
 
 func TestThePageNamesOnlyStatesAndTypesThatExist(t *testing.T) {
-	known := append(events.Types(), events.TypeState, events.TypeOutput, events.TypeResult)
+	known := append(events.Types(), events.TypeState, events.TypeOutput, events.TypeResult, events.TypeFileChange)
 	for _, state := range events.States() {
 		known = append(known, string(state))
 	}

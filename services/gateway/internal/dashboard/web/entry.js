@@ -41,6 +41,9 @@ export function entryOf(sequence, event) {
   if (event.type === "dev.lullwake.output") {
     return { ...common, kind: "output", title: data.stream, tone: "", summary: "", body: data.text ?? decode(data.base64 ?? "") };
   }
+  if (event.type === "dev.lullwake.file.change") {
+    return { ...common, kind: "output", title: "stdout", tone: "", summary: "", body: `${visible(`${data.kind} ${data.path ?? ""}`)}\n` };
+  }
   const { kind, title, tone, summary } = describe(event);
   return {
     ...common, kind, tone,
@@ -67,7 +70,8 @@ function describe({ type, data }) {
       kind: "result", title: data.outcome,
       tone: data.outcome === "ok" ? "running" : data.outcome === "cancelled" ? "closed" : "failed",
       summary: joined(data.reason, data.message, data.exitCode !== undefined && `exit ${data.exitCode}`, took,
-        data.capped ? "output capped" : data.truncated && "truncated", gist(data.reply)),
+        data.capped ? "output capped" : data.truncated && "truncated", gist(data.reply),
+        data.results?.length > 0 && `${data.results.length} displayed`, data.newContext && "new context"),
     };
   }
   return { kind: "agent", title: type, tone: "", summary: gist(data) };

@@ -1,0 +1,63 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+var errLeftLoop = errors.New("the loop has ended")
+
+// Watch starts a watch, and yields each change once and in order. The first is
+// [events.ChangeReady]. The watch is cancelled when the loop or ctx ends. If it ends by itself, as
+// at a suspend, the last error is a [*ResultError].
+func (s *Session) Watch(ctx context.Context, request events.FileWatch) iter.Seq2[events.FileChange, error] {
+	return func(yield func(events.FileChange, error) bool) {
+		work, err := s.Start(ctx, &request)
+		if err != nil {
+			yield(events.FileChange{}, err)
+			return
+		}
+		result, err := work.Stream(ctx, Output{Events: func(e event.Event) error {
+			var change events.FileChange
+			if e.Type() == events.TypeFileChange && json.Unmarshal(e.Data(), &change) == nil && !yield(change, nil) {
+				return errLeftLoop
+			}
+			return nil
+		}})
+		if err == nil {
+			err = &ResultError{Result: result.Result}
+		} else {
+			work.abandon(ctx)
+		}
+		if !errors.Is(err, errLeftLoop) {
+			yield(events.FileChange{}, err)
+		}
+	}
+}
+
+// abandon sends a cancel if that can be done soon, though ctx may have ended.
+func (w *Work) abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
+	defer cancel()
+	if sent, err := w.session.Start(ctx, &events.Cancel{ID: w.name.ID, Source: w.name.Source}); err == nil {
+		sent.Close()
+	}
+}
+
+// takeEvent drops the repeat of a change, which a crash can store.
+func (r *reader) takeEvent(e event.Event) error {
+	var change events.FileChange
+	if e.Type() == events.TypeFileChange && json.Unmarshal(e.Data(), &change) == nil {
+		if change.Index < r.changes {
+			return nil
+		}
+		r.changes = change.Index + 1
+	}
+	return r.onEvent(e)
+}
