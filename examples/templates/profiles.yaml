@@ -6,6 +6,7 @@ tenants:
 profiles:
   default: {}
   python: {pool: lullwake-python, dozeFor: 1h, limits: {resources: {cpu: 4, memory: 8Gi}}}
+  jupyter: {pool: lullwake-jupyter, dozeFor: 1h, limits: {resources: {cpu: 4, memory: 8Gi}}}
   node: {pool: lullwake-node, dozeFor: 1h, limits: {resources: {cpu: 4, memory: 8Gi}}}
   offline: {pool: lullwake-offline}
   ephemeral: {pool: lullwake-ephemeral, ephemeral: true, reopen: true}
