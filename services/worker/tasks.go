@@ -74,7 +74,7 @@ func (w *worker) facts(h *hold.Hold) signals.Facts {
 // read does the tasks that read the session's events. Queue goes on doing so while it waits for a slot.
 func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
 	reader, err := serve.NewReader(ctx, h, serve.Config{
-		NATS: w.NATS, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping,
+		NATS: w.NATS, Vault: w.vault, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping,
 		Facts: func() signals.Facts { return w.facts(h) }, ServeFor: w.serveFor(ctx, h.Task), Tell: w.tell, RoomOn: w.roomOn,
 	})
 	if err != nil {

@@ -153,7 +153,7 @@ func (s *Sandbox) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire
 	defer cancel()
 	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
 		Owner: fmt.Sprintf("%s/%d", s.hold.Address, s.hold.Incarnation), PodUID: s.hold.Task.Sandbox.PodUID, Fence: s.hold.Task.Fence, Setup: setup,
-		KeepFrozen: s.keepFrozen, LargestOutput: s.hold.Store.LargestOutput(),
+		KeepFrozen: s.keepFrozen, Restoring: s.hold.Seed != "", LargestOutput: s.hold.Store.LargestOutput(),
 	})
 	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)

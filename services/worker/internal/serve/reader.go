@@ -19,12 +19,15 @@ import (
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/telemetry"
+	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Config is what reading a session's events takes.
 type Config struct {
 	NATS *nats.Conn
+	// Vault is nil if there is no store for snapshots.
+	Vault *vault.Vault
 	// Admit takes a slot of the tenant's quota of open sessions, which has limit of them.
 	Admit func(context.Context, *hold.Hold) (admitted bool, limit int, err error)
 	// Facts are the record's as it is now. Tell gives them to the workflow of a Triage that goes on as Serve.
@@ -61,7 +64,7 @@ func NewReader(ctx context.Context, h *hold.Hold, config Config) (*Reader, error
 	return &Reader{
 		config: config, hold: h, logs: map[bool]*store.Log{false: input, true: control},
 		inbox: inbox.New(h.Editor, inbox.Config{
-			Catalog: h.Catalog, MaxPayload: config.NATS.MaxPayload(), ReserveSpan: telemetry.Reserve,
+			Catalog: h.Catalog, MaxPayload: config.NATS.MaxPayload(), ReserveSpan: telemetry.Reserve, Snapshots: config.Vault != nil,
 			Input: inbox.Log{ID: input.ID, MaxQueued: input.MaxQueued}, Control: inbox.Log{ID: control.ID, MaxQueued: control.MaxQueued},
 		}),
 	}, nil
@@ -131,6 +134,12 @@ func (r *Reader) carryOut(ctx context.Context, effect record.Effect) (err error)
 		e.Shortage = streams.Shortage(ctx, address.Tenant, e.Brought)
 	case *inbox.Admit:
 		e.Admitted, e.Limit, err = r.config.Admit(ctx, r.hold)
+	case *inbox.FindSnapshot:
+		err = r.findSnapshot(ctx, e)
+	case *inbox.PinSnapshot:
+		e.Refusal, err = refusalOf(r.config.Vault.Pin(ctx, address, e.ID))
+	case *inbox.CopySnapshot:
+		err = r.copySnapshot(ctx, e)
 	case inbox.SaveEntry:
 		err = r.saveEntry(ctx, &e.Entry, e.Stamp)
 	case inbox.Settle:

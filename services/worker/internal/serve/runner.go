@@ -47,6 +47,12 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 		s.start(ctx, e)
 	case inbox.Upload:
 		s.upload(ctx, e)
+	case inbox.Convey:
+		s.convey(ctx, e)
+	case inbox.Fill:
+		return s.fill(ctx, e.ID)
+	case *inbox.Compare:
+		e.Likeness = s.compare(ctx, e.ID)
 	case inbox.Abort:
 		s.beside.aborts[e.Key](errAborted)
 	case inbox.Cancel:
@@ -95,7 +101,7 @@ func (s *server) attach(ctx context.Context, keepFrozen bool) (err error) {
 	}
 	s.runner.LimitSilence(s.config.StreamTimeout)
 	s.inbox.Attached(inbox.Attachment{
-		Journal: welcome.Journal, Process: welcome.Process, WorkspaceEmpty: welcome.WorkspaceEmpty, Known: welcome.Known,
+		Journal: welcome.Journal, Process: welcome.Process, WorkspaceEmpty: welcome.WorkspaceEmpty, Used: welcome.Used, Known: welcome.Known,
 		Capacity: wire.MaxRunning, GracePeriod: s.setup.GracePeriod,
 	})
 	if s.runner.Outdated() {
@@ -183,6 +189,8 @@ func (s *server) receive(ctx context.Context, item wire.OutboxItem) error {
 	case item.Outcome.Code != nil && item.Outcome.Code.Download && entry.Type == events.TypeCodeRun && entry.Result == nil:
 		s.downloadResults(ctx, entry, *item.Outcome)
 		s.inbox.Fetching(item.Key, item.Offset)
+	case entry.Snapshot != nil:
+		s.conclude(ctx, entry, item)
 	case item.Outcome.File != nil && item.Outcome.File.Download && entry.Type == events.TypeFileRead && entry.Result == nil:
 		s.download(ctx, entry, resultOf(entry.Type, item.Outcome))
 		s.inbox.Fetching(item.Key, item.Offset)

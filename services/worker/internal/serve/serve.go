@@ -69,6 +69,7 @@ type server struct {
 	// headStart is the upload that has no event yet.
 	headStart *headStart
 	restoring restoring
+	conveying conveying
 	// nudge is the one that is yet to be answered.
 	nudge *nats.Msg
 }
@@ -77,7 +78,7 @@ type server struct {
 // to decide. None of it involves Temporal.
 func Serve(ctx context.Context, r *Reader, box Sandbox) (signals.TaskDone, error) {
 	beside := background{ended: make(chan func() error), aborts: map[string]context.CancelCauseFunc{}}
-	s := &server{Reader: r, sandbox: box, began: time.Now(), beside: beside}
+	s := &server{Reader: r, sandbox: box, began: time.Now(), beside: beside, conveying: conveying{works: map[string]*conveyance{}}}
 	defer s.close()
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
@@ -157,6 +158,7 @@ func (s *server) loop(ctx context.Context) (err error) {
 			s.settle(ctx)
 		case <-poll:
 			s.countTouch()
+			s.showProgress()
 			s.inbox.Poll(time.Now())
 			if s.sandbox.FoundDirect() {
 				s.inbox.Yield()

@@ -48,6 +48,12 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 			work.Exec.Stdin = []byte(request.Stdin)
 		}
 		return work, true
+	case *events.SnapshotCreate:
+		work.Capture = &wire.Capture{}
+		return work, true
+	case *events.SnapshotRestore:
+		work.Restore = &wire.Restore{}
+		return work, true
 	case *events.FileWrite:
 		file = wire.File{
 			Op: wire.FileWrite, Path: request.Path, Content: request.Bytes(), Uploaded: request.Object != nil,
