@@ -135,6 +135,27 @@ channels:
       session: {$ref: '#/components/parameters/session'}
     messages:
       replayRequest: {$ref: '#/components/messages/replayRequest'}
+  snapshotList:
+    address: lullwake.api.{tenant}.snapshots.list
+    description: Asks for a page of snapshots. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      snapshotListRequest: {$ref: '#/components/messages/snapshotListRequest'}
+  snapshotDescribe:
+    address: lullwake.api.{tenant}.snapshots.describe
+    description: Asks about a snapshot. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      snapshotRequest: {$ref: '#/components/messages/snapshotRequest'}
+  snapshotDelete:
+    address: lullwake.api.{tenant}.snapshots.delete
+    description: Deletes a snapshot. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      snapshotRequest: {$ref: '#/components/messages/snapshotRequest'}
   statusReply:
     address: null
     description: The request's reply subject.
@@ -150,6 +171,16 @@ channels:
     description: The request's reply subject.
     messages:
       replayReply: {$ref: '#/components/messages/replayReply'}
+  snapshotListReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      snapshotListReply: {$ref: '#/components/messages/snapshotListReply'}
+  snapshotReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      snapshotReply: {$ref: '#/components/messages/snapshotReply'}
 
 operations:
   takeEvent:
@@ -188,6 +219,21 @@ operations:
     channel: {$ref: '#/channels/replay'}
     reply:
       channel: {$ref: '#/channels/replayReply'}
+  listSnapshots:
+    action: receive
+    channel: {$ref: '#/channels/snapshotList'}
+    reply:
+      channel: {$ref: '#/channels/snapshotListReply'}
+  describeSnapshot:
+    action: receive
+    channel: {$ref: '#/channels/snapshotDescribe'}
+    reply:
+      channel: {$ref: '#/channels/snapshotReply'}
+  deleteSnapshot:
+    action: receive
+    channel: {$ref: '#/channels/snapshotDelete'}
+    reply:
+      channel: {$ref: '#/channels/snapshotReply'}
 
 components:
   parameters:
@@ -512,3 +558,15 @@ components:
     replayReply:
       contentType: application/json
       payload: {$ref: 'schemas/api.replay.json#/definitions/reply'}
+    snapshotListRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.snapshots.json#/definitions/listRequest'}
+    snapshotListReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.snapshots.json#/definitions/listReply'}
+    snapshotRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.snapshots.json#/definitions/request'}
+    snapshotReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.snapshots.json#/definitions/reply'}

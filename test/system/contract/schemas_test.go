@@ -172,6 +172,10 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 		"api.list.json#/definitions/reply/properties/result":          api.ListPage{},
 		"api.replay.json#/definitions/request":                        api.ReplayRequest{},
 		"api.replay.json#/definitions/reply/properties/result":        api.ReplayPage{},
+		"common.json#/definitions/snapshot":                           events.Snapshot{},
+		"api.snapshots.json#/definitions/listRequest":                 api.SnapshotListRequest{},
+		"api.snapshots.json#/definitions/listReply/properties/result": api.SnapshotPage{},
+		"api.snapshots.json#/definitions/request":                     api.SnapshotRequest{},
 	}
 	for shortType, data := range goodData {
 		e, err := events.Decode(nil, []byte(with(t, envelope("1", shortType), "data", data[0])))

@@ -1,7 +1,7 @@
 // Reduces an event to the bounded, harmless text that is shown of it.
 
 import { groupOf } from "./session.js";
-import { clip, duration, joined, visible } from "./text.js";
+import { clip, counted, duration, joined, size, visible } from "./text.js";
 
 /** @import { CloudEvent } from "./api.js" */
 
@@ -70,11 +70,17 @@ function describe({ type, data }) {
       kind: "result", title: data.outcome,
       tone: data.outcome === "ok" ? "running" : data.outcome === "cancelled" ? "closed" : "failed",
       summary: joined(data.reason, data.message, data.exitCode !== undefined && `exit ${data.exitCode}`, took,
-        data.capped ? "output capped" : data.truncated && "truncated", gist(data.reply),
+        data.capped ? "output capped" : data.truncated && "truncated", gist(data.reply), data.snapshot && snapshotText(data),
         data.results?.length > 0 && `${data.results.length} displayed`, data.newContext && "new context"),
     };
   }
   return { kind: "agent", title: type, tone: "", summary: gist(data) };
+}
+
+/** @param {{snapshot: string, files?: number, size: number, added: number}} result A rollback's has only the id. */
+function snapshotText({ snapshot, files, size: bytes, added }) {
+  if (files === undefined) return `rolled back to ${snapshot}`;
+  return joined(`took ${snapshot}`, counted(files, "file"), size(bytes), `${size(added)} added`);
 }
 
 /** @param {unknown} data */
