@@ -48,7 +48,8 @@ func Volatile(pod corev1.PodSpec, claims ...string) bool {
 }
 
 // KeepsMore reports whether the persistent volumes of a pod, which claims name, may be anything but
-// one for the runner's root. The runner empties /tmp, so that may be on it too.
+// one for the runner's root, which no other container goes on writing to. The runner empties /tmp, so
+// that may be on it too.
 func KeepsMore(pod corev1.PodSpec, claims ...string) bool {
 	holdsRoot := false
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
@@ -61,7 +62,11 @@ func KeepsMore(pod corev1.PodSpec, claims ...string) bool {
 			}
 		}
 	}
-	return !holdsRoot || len(claims) > 1
+	lasting := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	writers := slices.DeleteFunc(append(lasting, pod.Containers...), func(c corev1.Container) bool {
+		return !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && slices.Contains(claims, m.Name) })
+	})
+	return !holdsRoot || len(claims) > 1 || len(writers) > 1
 }
 
 // NewerImages returns the images that would give pod the runner that template has, by their JSON

@@ -35,10 +35,11 @@ func TestVolatile(t *testing.T) {
 
 func TestKeepsMore(t *testing.T) {
 	mounting := func(pathsAndNames ...string) (pod corev1.PodSpec) {
+		var mounts []corev1.VolumeMount
 		for i := 0; i < len(pathsAndNames); i += 2 {
-			pod.Containers = append(pod.Containers, corev1.Container{VolumeMounts: []corev1.VolumeMount{{MountPath: pathsAndNames[i], Name: pathsAndNames[i+1]}}})
+			mounts = append(mounts, corev1.VolumeMount{MountPath: pathsAndNames[i], Name: pathsAndNames[i+1]})
 		}
-		return pod
+		return corev1.PodSpec{Containers: []corev1.Container{{VolumeMounts: mounts}}}
 	}
 	assert.False(t, KeepsMore(mounting("/sandbox/", "own", "/tmp", "own", "/datasets", "shared"), "own"))
 
@@ -46,4 +47,12 @@ func TestKeepsMore(t *testing.T) {
 	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/home", "own"), "own"))
 	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/sandbox/workspace/datasets", "shared"), "own"))
 	assert.True(t, KeepsMore(mounting("/sandbox", "shared")))
+
+	shared := mounting("/sandbox", "own")
+	shared.InitContainers = mounting("/sandbox", "own").Containers
+	assert.False(t, KeepsMore(shared, "own"), "an init container has ended")
+	shared.InitContainers[0].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	assert.True(t, KeepsMore(shared, "own"), "a sidecar could write after the snapshot")
+	shared.InitContainers[0].VolumeMounts[0].ReadOnly = true
+	assert.False(t, KeepsMore(shared, "own"))
 }

@@ -27,6 +27,8 @@ type cluster struct {
 	stalled, watcherDown  bool
 	// badTemplate has new sandboxes refused, and badPool has them fail the bind check.
 	badTemplate, badPool bool
+	// secondVolume says that sandboxes have one.
+	secondVolume bool
 	// newerRunner says that the template has one.
 	newerRunner bool
 	// nodeFull says that a shrunk pod cannot have its requests back, and noFreezer that runners cannot freeze.

@@ -164,6 +164,8 @@ func (w *world) set(condition, detail string, on bool) {
 		w.do("stop-worker", "")
 	case "no-store":
 		w.noStore = on
+	case "second-volume":
+		w.secondVolume = on
 	case "node-full":
 		w.nodeFull = on
 	case "pod-shrunk":

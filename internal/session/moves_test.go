@@ -70,7 +70,7 @@ var mishaps = []move{
 		w.note(planned, "# 5s pass")
 		w.now = w.now.Add(5 * time.Second)
 	},
-	sending(dozes), dozeAtWork, useSnapshots, useSnapshots,
+	sending(dozes), dozeAtWork, useSnapshots, useSnapshots, disturbStow,
 	func(w *world, _ int) { w.evictDozer() },
 	func(w *world, n int) { *pick(n, &w.nodeFull, &w.nodeFull, &w.noFreezer) = true },
 	ringOutOfOrder, ringAgain, reportAgain, timeOut, drift, overtake, goOnSuperseded, disturbRunner,

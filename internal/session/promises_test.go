@@ -70,7 +70,10 @@ func (w *world) checkStep(effects lifecycle.Effects) {
 // checkSave looks at a record that is about to replace the stored one.
 func (a *attempt) checkSave(save record.Save) {
 	a.promise(save.Record.Fence >= a.record.Fence, once, "a superseded task has written the record")
-	if save.Record.Incarnation == a.record.Incarnation && a.record.Workspace != "" {
+	switch {
+	case save.Record.Stowed && !a.record.Stowed:
+		a.checkStow(&save.Record)
+	case save.Record.Incarnation == a.record.Incarnation && a.record.Workspace != "":
 		a.promise(save.Record.Workspace == a.record.Workspace, workspaceSurvives, "the session has taken another workspace for its own")
 	}
 	a.checkDoze(save)
@@ -192,6 +195,7 @@ func (w *world) checkRecovery() {
 
 	r, status := &w.record, w.current()
 	w.checkSpares()
+	w.checkSleeps()
 	w.checkNothingWaits()
 	w.promise(w.awaited() == nil, asleepIsFree, "a task runs on in an idle session")
 	w.promise(!r.Change.State.HasPod() && r.Change.State != events.StateQueued && r.Change.State != events.StateClosing,

@@ -38,9 +38,13 @@ func TestSimulation(t *testing.T) {
 		variant := pick(rapid.IntRange(0, 6).Draw(t, "profile"), "", "", "", "", "ephemeral: true", "concurrent: true", "reopen: true")
 		dozeFor := pick(rapid.IntRange(0, 2).Draw(t, "doze"), "0s", "1m", "30m")
 		spares := pick(rapid.IntRange(0, 3).Draw(t, "spares"), 0, 0, 1, 3)
+		sleep := pick(rapid.IntRange(0, 2).Draw(t, "sleep"), "volume", "snapshot", "snapshot")
+		if variant == "ephemeral: true" {
+			sleep = "volume"
+		}
 		w := newWorld(parseCatalog(t, fmt.Sprintf(
-			`profiles: {default: {idleTimeout: %s, dozeFor: %s, spares: %d, startTimeout: %s, harness: {kind: command, command: cat}, types: {org.example.noise: activity}, %s}}`,
-			idleTimeout, dozeFor, spares, startTimeout, variant)))
+			`profiles: {default: {sleep: %s, idleTimeout: %s, dozeFor: %s, spares: %d, startTimeout: %s, harness: {kind: command, command: cat}, types: {org.example.noise: activity}, %s}}`,
+			sleep, idleTimeout, dozeFor, spares, startTimeout, variant)))
 		var story []note
 		tell := func(n note) { story = append(story, n) }
 		w.tick, w.tell = time.Millisecond, tell
@@ -99,7 +103,7 @@ func TestSimulation(t *testing.T) {
 		"loading: Triage", "queued: Queue", "starting: Start", "starting: Triage", "awake: Serve", "awake: Observe",
 		"suspending: Suspend", "suspending: Triage", "asleep: Triage", "asleep: Observe", "asleep: Update", "asleep: Alarm",
 		"dozing: Triage", "dozing: Shrink", "dozing: Observe", "dozing: Alarm", "the Triage says that it serves", "requests restored",
-		"cannot be marked", "does without its spare", "goes: it is",
+		"suspending: Stow", "cluster: shed", "sleeps on its volume", "cannot be marked", "does without its spare", "goes: it is",
 		"fill", "roll back to", "rolled_back", "snapshot e", "failed: Triage", "failed: Release", "closing: Delete", "closed: Triage",
 		"id_reused", "expired", "cancelled before it started", "cancelled on request", "goes off", "sandbox_died", errConflict.Error(),
 	} {

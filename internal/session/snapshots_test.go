@@ -21,6 +21,8 @@ const snapshotsHold = "snapshots hold"
 type vault struct {
 	// snapshots are by id. A deleted one stays, so that the audit can read it.
 	snapshots map[string]stored
+	// sleeps are those that it has been taken as to sleep, until they are discarded.
+	sleeps map[string]slept
 	// files are what the session's workspace has to hold.
 	files string
 	// rolledBack has the keys of the rollbacks that have taken effect.
@@ -39,7 +41,7 @@ type stored struct {
 
 // newVault has one snapshot, of another session.
 func newVault() vault {
-	v := vault{snapshots: map[string]stored{}, rolledBack: map[string]bool{}}
+	v := vault{snapshots: map[string]stored{}, sleeps: map[string]slept{}, rolledBack: map[string]bool{}}
 	v.plant("other/base", "default")
 	return v
 }
@@ -51,7 +53,7 @@ func (v *vault) plant(ref, profile string) {
 }
 
 func (v vault) afterCrash() vault {
-	v.snapshots, v.rolledBack = maps.Clone(v.snapshots), maps.Clone(v.rolledBack)
+	v.snapshots, v.sleeps, v.rolledBack = maps.Clone(v.snapshots), maps.Clone(v.sleeps), maps.Clone(v.rolledBack)
 	return v
 }
 
@@ -74,6 +76,9 @@ func (v *vault) deleteSnapshot(ref string) {
 
 // readable returns a snapshot that is not deleted, or is pinned for the session.
 func (v *vault) readable(id string) (stored, bool) {
+	if s, sleeps := v.sleeps[id]; sleeps {
+		return stored{files: s.files}, true
+	}
 	s, exists := v.snapshots[id]
 	return s, exists && (!s.deleted || s.pinned)
 }

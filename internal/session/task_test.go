@@ -94,7 +94,7 @@ func (a *attempt) settings() signals.Facts {
 	if err != nil {
 		profile = catalog.DefaultProfile()
 	}
-	return signals.Facts{FallbackRead: fallbackRead, StartTimeout: profile.StartTimeout}
+	return signals.Facts{FallbackRead: fallbackRead, StartTimeout: profile.StartTimeout, Stows: profile.SleepsAsSnapshot}
 }
 
 func (a *attempt) begin() bool {
@@ -120,6 +120,9 @@ func (a *attempt) begin() bool {
 	case signals.Alarm:
 		a.editor.WriteFence(a.now, 0)
 		return a.then((*attempt).doWhatIsDue)
+	case signals.Stow:
+		a.editor.WriteFence(a.now, 0)
+		return a.then((*attempt).stow)
 	}
 	a.editor.WriteFence(a.now, 0)
 	return a.then((*attempt).provision)
@@ -232,7 +235,7 @@ func (a *attempt) provision() bool {
 		return a.save()
 	case a.apiFault != "":
 		if a.apiFault == signals.FaultRefused {
-			a.refusedDelete = a.refusedDelete || a.Kind == signals.Delete || a.Kind == signals.Release
+			a.refusedDelete = a.refusedDelete || call == record.Shed || a.Kind == signals.Delete || a.Kind == signals.Release
 			a.missed = a.missed || (a.Kind == signals.Observe || a.Kind == signals.Shrink) && (e.Dozes() || !e.Change.State.HasPod())
 		}
 		return a.fail(sandboxError(a.apiFault))
@@ -253,7 +256,7 @@ func (a *attempt) provision() bool {
 	switch {
 	case call == record.Create && e.Unfit:
 		a.edit(e.Incarnation, (*box).remove)
-		e.Discarded()
+		e.Discarded(a.now)
 		return a.then((*attempt).provision)
 	case call == record.Create:
 		a.create(e.Incarnation, e.OnDemand)
@@ -265,11 +268,15 @@ func (a *attempt) provision() bool {
 		a.shrink()
 	case call == record.Suspend:
 		a.edit(e.Incarnation, (*box).suspend)
-	case call == record.Delete, call == record.Discard:
+	case call == record.Delete:
+		a.edit(e.Incarnation, (*box).remove)
+		a.discardOutgrown(e.Record)
+	case call == record.Shed, call == record.Discard:
+		a.checkShed()
 		a.edit(e.Incarnation, (*box).remove)
 	}
-	if a.done.Sandbox = a.status(e.Incarnation); call == record.Discard {
-		e.Discarded()
+	if a.done.Sandbox = a.status(e.Incarnation); call == record.Discard || call == record.Shed && a.done.Sandbox.Phase == sandbox.PhaseAbsent {
+		e.Discarded(a.now)
 	}
 	return a.save()
 }

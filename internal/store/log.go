@@ -68,6 +68,11 @@ func (l *Log) Next(ctx context.Context, address events.Address, from uint64) (*M
 	return l.store.get(ctx, l.name, query{From: from, Next: l.subject(address)})
 }
 
+// Last returns the session's newest message, or nil.
+func (l *Log) Last(ctx context.Context, address events.Address) (*Message, error) {
+	return l.store.get(ctx, l.name, query{Last: l.subject(address)})
+}
+
 // Append stores an event that a session sends to itself. A full queue is [Refused].
 func (l *Log) Append(ctx context.Context, address events.Address, e event.Event) error {
 	data, err := events.Encode(e)

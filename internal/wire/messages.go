@@ -23,6 +23,8 @@ type Hello struct {
 	LargestOutput int `json:"largestOutput,omitempty"`
 	// KeepFrozen leaves a frozen runner so, and its servers as they are. Any other Hello thaws it.
 	KeepFrozen bool `json:"keepFrozen,omitempty"`
+	// Parting thaws nothing, starts no server and lets in no event, for a session that is falling asleep.
+	Parting bool `json:"parting,omitempty"`
 	// Restoring keeps work and processes from starting until a restore has succeeded. A used sandbox ignores it.
 	Restoring bool `json:"restoring,omitempty"`
 }

@@ -96,7 +96,7 @@ type Status struct {
 	Storage string `json:"storage,omitempty"`
 	// Volatile reports that the workspace is on no persistent volume, and so goes with the pod.
 	Volatile bool `json:"volatile,omitempty"`
-	// KeepsMore reports that the sandbox's own volumes may hold more than its workspace, or not that.
+	// KeepsMore reports that the sandbox's own volumes may hold something that a snapshot of its workspace would not.
 	KeepsMore bool `json:"keepsMore,omitempty"`
 	// Hostname is the name of the sandbox's Service in the cluster's DNS, if it has one.
 	Hostname string `json:"hostname,omitempty"`

@@ -38,7 +38,11 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	welcome, err := r.journal.Bind(h.Owner, h.Fence)
+	bind := r.journal.Bind
+	if h.Parting {
+		bind = r.journal.BindAsleep
+	}
+	welcome, err := bind(h.Owner, h.Fence)
 	if err != nil {
 		return nil, wire.Welcome{}, err
 	}
@@ -48,7 +52,7 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
 	r.hello = h
 	r.secrets.Add(h.Setup.Secrets)
-	if !h.KeepFrozen || !r.processes.Frozen() {
+	if !h.Parting && (!h.KeepFrozen || !r.processes.Frozen()) {
 		r.processes.Thaw()
 		r.apply(h.Setup)
 	}

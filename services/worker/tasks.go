@@ -33,6 +33,8 @@ func timeLimit(task signals.Task) time.Duration {
 		return serve.TimeLimit
 	case task.Kind == signals.Triage, task.Kind == signals.Queue:
 		return reading
+	case task.Kind == signals.Stow:
+		return stowTimeLimit
 	default:
 		return time.Minute
 	}
@@ -53,8 +55,12 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 		done, err = w.read(ctx, h, box)
 	case signals.Alarm:
 		err = w.doWhatIsDue(ctx, h, box)
+	case signals.Stow:
+		done, err = w.stow(ctx, h, box)
 	default:
-		done.Sandbox, err = box.Perform(ctx)
+		if done.Sandbox, err = box.Perform(ctx); err == nil && task.Kind == signals.Delete && h.Seed+h.Base != "" {
+			w.discardOutgrown(ctx, h)
+		}
 	}
 	done.Facts = w.facts(h)
 	done.Why.Message, done.Sandbox.Message = record.Clip(done.Why.Message), record.Clip(done.Sandbox.Message)
@@ -66,9 +72,9 @@ func (w *worker) settings() signals.Facts {
 }
 
 func (w *worker) facts(h *hold.Hold) signals.Facts {
-	facts := h.Facts(w.settings())
-	facts.StartTimeout = h.Resolve().StartTimeout
-	return facts
+	settings, profile := w.settings(), h.Resolve()
+	settings.StartTimeout, settings.Stows = profile.StartTimeout, profile.SleepsAsSnapshot
+	return h.Facts(settings)
 }
 
 // read does the tasks that read the session's events. Queue goes on doing so while it waits for a slot.

@@ -53,6 +53,8 @@ var coreSabotages = map[string]sabotage{
 		record + "state.go", "e.Owed = append(e.Owed, Owed{Key: stop.Key, Result: result})", "_ = result",
 		"answered: ",
 	},
+	// The reaper takes for outgrown a sleep's snapshot that the record is about to name.
+	"stowing": {record + "stow.go", "r.Fence > fence &&", "r.Fence >= fence &&", "the workspace survives: "},
 	// A spare that is taken stays on offer.
 	"spare-twice": {stock, takeSpare, "", "spares hold: a spare is given out twice"},
 	// The stock forgets a spare at once, though its session may die before it has marked it.

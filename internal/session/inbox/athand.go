@@ -24,7 +24,10 @@ func (in *Inbox) ServeOn(now time.Time, status sandbox.Status) {
 	r := in.record
 	r.Task.Kind, r.Task.Sandbox, in.serving, in.done = signals.Serve, status, true, nil
 	r.Task.IdleTimeout, r.Task.CloseAt = r.IdleTimeout, r.LifetimeEnd()
-	if !r.Dozes() {
+	switch {
+	case r.Stowed:
+		r.Announce(now, events.StateResuming, signals.Why{})
+	case !r.Dozes():
 		r.Announce(now, events.StateStarting, signals.Why{})
 	}
 }

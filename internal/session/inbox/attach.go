@@ -129,7 +129,7 @@ func (in *Inbox) arrive(workWaits bool) {
 		r.Change.Epoch++
 		r.Change.Sandbox, r.Shrunk, r.Moving = target.Name, false, ""
 		switch {
-		case r.Workspace != "":
+		case r.HasFiles():
 			r.Change.Launch = events.LaunchResume
 		case target.Warm:
 			r.Change.Launch = events.LaunchWarm

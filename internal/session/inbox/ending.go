@@ -150,7 +150,7 @@ func (in *Inbox) windDown() {
 	over := in.due(r.ending.deadline)
 	if !over && len(r.jobs) == 0 {
 		quiesce := ask(in, nil, &Quiesce{})
-		over = quiesce != nil && quiesce.Agreed && (r.ending.done.Want == signals.WantClose || in.compared())
+		over = quiesce != nil && quiesce.Agreed && (r.ending.done.Want == signals.WantClose || in.profile().SleepsAsSnapshot || in.compared())
 	}
 	if over {
 		in.conclude(r.ending.done)

@@ -148,6 +148,7 @@ func (in *Inbox) readLogs() {
 func (in *Inbox) writeFence() {
 	if !in.fenced {
 		in.fenced, in.record.WaitingControl = true, in.control.Scouted
+		in.refit()
 		in.record.WriteFence(in.now, in.input.Scouted)
 	}
 }
@@ -165,7 +166,11 @@ func (in *Inbox) sendAlarm() {
 // concludeTriage says what is needed for the events that could not be answered.
 func (in *Inbox) concludeTriage() {
 	r, head := in.record, in.waiting()
-	done := signals.TaskDone{Drained: head == nil}
+	wakes, known := in.wakesAtOnce(head)
+	if !known {
+		return
+	}
+	done := signals.TaskDone{Drained: head == nil, Wakes: wakes}
 	done.Want, done.Why = in.stopWanted()
 	switch state := r.Change.State; {
 	case done.Want == signals.WantDoze && (state.TakesWork() || r.Dozes()):
@@ -188,7 +193,7 @@ func (in *Inbox) concludeTriage() {
 		done.Want, done.Why = signals.WantClose, signals.Why{Reason: signals.ReasonAsleep, Message: "the session slept for as long as its maxAsleep allows"}
 	case in.dozeOver() != nil:
 		done.Want, done.Why = signals.WantSuspend, *in.dozeOver()
-	case r.Open && (state == "" || state == events.StateClosed || state == events.StateQueued):
+	case r.Open && (state == "" || state == events.StateClosed || state == events.StateQueued || state == events.StateSuspended && r.Stowed && r.Spare != ""):
 		// What came was an alarm, or has been cancelled, and it still needs a state to rest in.
 		done.Want, done.Why = signals.WantSuspend, signals.Why{Reason: signals.ReasonIdle}
 	}

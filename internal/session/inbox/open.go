@@ -69,7 +69,7 @@ func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
 		return
 	}
 	// Its answer says that the session can be used, so it waits for a sandbox.
-	if (in.runner != nil || r.Workspace != "" && !failed) && in.resized(c, request.Resources) {
+	if (in.runner != nil || r.HasFiles() && !failed) && in.resized(c, request.Resources) {
 		in.applySettings(request)
 		in.answerActive(c)
 	}
@@ -77,7 +77,7 @@ func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
 
 // claimMayChange reports whether the session has no sandbox that is used or on its way.
 func (in *Inbox) claimMayChange() bool {
-	return in.record.Workspace == "" && !in.record.Change.State.HasPod()
+	return !in.record.HasFiles() && !in.record.Change.State.HasPod()
 }
 
 func (in *Inbox) changesClaim(request *events.SessionOpen) bool {

@@ -93,5 +93,5 @@ func (in *Inbox) sprout() {
 		r.ForkedBy = ""
 	}
 	r.Rebase(r.Seed)
-	r.Seed, r.Transfer = "", nil
+	r.Seed, r.Stowed, r.Transfer = "", false, nil
 }

@@ -54,7 +54,7 @@ func (m *machine) taskDone(result signals.TaskDone) {
 
 func (m *machine) logRead(result signals.TaskDone) {
 	m.Log.Behind, m.Log.Retry = !result.Drained, Attempts{}
-	m.stowUnlessWanted(result.Want)
+	m.stowUnlessWanted(result)
 	if m.Phase == Loading || m.Phase == Closed || m.Phase == Dozing && m.Facts.State != events.StateDozing {
 		m.followRecord()
 	}
@@ -129,7 +129,7 @@ func (m *machine) taskFailed(failure signals.TaskFailed) {
 		m.Act.At = m.now.Add(maxBackoff)
 		if failure.Fault == signals.FaultRefused {
 			// A pod that has been in use must not run on once the refusal is lifted.
-			m.Accepted, m.Act.At = m.Facts.Workspace == "", m.now.Add(refusedRetry)
+			m.Accepted, m.Act.At = m.Facts.Workspace == "" && !m.Facts.Stowed, m.now.Add(refusedRetry)
 		}
 	case failure.Fault == signals.FaultRefused:
 		m.becomeFailed(failure.Message)

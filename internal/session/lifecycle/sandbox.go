@@ -72,7 +72,7 @@ func (m *machine) endWait(status sandbox.Status) {
 }
 
 func (m *machine) observed(report sandbox.Status) {
-	if report.Ref != m.Facts.Ref || m.stale(report) {
+	if report.Ref != m.Facts.Ref || m.stale(report) || m.outlives(report) {
 		return
 	}
 	awaited := m.Phase.awaited()

@@ -121,8 +121,7 @@ func (m *machine) launch(kind signals.TaskKind) {
 		task.MayDoze, task.Evict = m.Version >= 2, m.Evict
 		m.armIdleTimer()
 	case signals.Stow:
-		task.MayYield = m.Stowing.Tries == 0
-		m.Stowing.Tries++
+		task.MayYield = m.Stowing.Pauses < maxStowPauses
 	case signals.Update, signals.Alarm:
 	default:
 		m.Early, m.Stirred = nil, false

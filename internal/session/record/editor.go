@@ -109,6 +109,7 @@ func (e *Editor) Facts(facts signals.Facts) signals.Facts {
 	facts.Storage, facts.Ephemeral, facts.Amended = e.Storage, e.Ephemeral, e.Amended && e.AmendAt.IsZero()
 	facts.IdleTimeout, facts.CloseAt = e.IdleTimeout, e.LifetimeEnd()
 	facts.SuspendAt, facts.Frozen = e.SuspendAt, e.Dozes() && len(e.Unfinished) > 0
+	facts.Stows, facts.Stowed, facts.Sheds = facts.Stows && !e.sheds(), e.Stowed, e.sheds()
 	facts.AlarmAt = Earliest(e.AlarmAt(), e.SleepEnd(), e.NextAmend())
 	return facts
 }

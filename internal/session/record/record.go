@@ -73,10 +73,11 @@ type Life struct {
 	// Resources are those that the sandbox has been granted. Resizing says that it may have others.
 	Resources events.Resources `json:"resources,omitzero"`
 	Resizing  bool             `json:"resizing,omitempty"`
-	// Unfit says that the sandbox failed the bind check and is to be deleted, and OnDemand that
-	// the next is not to come from the pool.
-	Unfit    bool `json:"unfit,omitempty"`
-	OnDemand bool `json:"onDemand,omitempty"`
+	// Unfit says that the sandbox is to be deleted, as one is that failed the bind check, and OnDemand
+	// that the next is not to come from the pool. DiscardedAt is when the last was.
+	Unfit       bool      `json:"unfit,omitempty"`
+	OnDemand    bool      `json:"onDemand,omitempty"`
+	DiscardedAt time.Time `json:"discardedAt,omitzero"`
 	// Amended says that the claim may lack the session's present labels or lifetime.
 	Amended bool `json:"amended,omitempty"`
 	// AmendAt is when to try again to give it them, AmendPause after the last failure.
@@ -87,6 +88,8 @@ type Life struct {
 	// sees it. ForkedBy names the event that asked for that, if one did.
 	Seed     string `json:"seed,omitempty"`
 	ForkedBy string `json:"forkedBy,omitempty"`
+	// Stowed says that the seed is the session's own workspace, as it fell asleep.
+	Stowed bool `json:"stowed,omitempty"`
 	// Base is the id of the snapshot that the workspace was last taken as or restored from, and
 	// Likeness what is known of how they compare.
 	Base     string   `json:"base,omitempty"`

@@ -32,7 +32,9 @@ const (
 	Delete  Call = "delete"
 	// Discard deletes a sandbox that was never used. [Editor.Discarded] answers it.
 	Discard Call = "discard"
-	Get     Call = "get"
+	// Shed is Discard for a suspend, which waits: it is answered so once the sandbox has gone.
+	Shed Call = "shed"
+	Get  Call = "get"
 	// Amend gives the claim the session's labels and expiry.
 	Amend Call = "amend"
 )
@@ -47,6 +49,8 @@ func (e *Editor) Call() Call {
 		return Create
 	case kind == signals.Shrink:
 		return Shrink
+	case kind == signals.Suspend && e.sheds():
+		return Shed
 	case kind == signals.Suspend, kind == signals.Release && used:
 		return Suspend
 	case kind == signals.Release:
@@ -68,11 +72,10 @@ func (r *Record) Ref(address events.Address) sandbox.Ref {
 
 // Created takes note of the provider's answer to a [Create].
 func (e *Editor) Created(status sandbox.Status) {
-	older := func(t time.Time) bool { return !status.Created.IsZero() && status.Created.Before(t.Add(-clockSkew)) }
-	lost := older(e.OpenedAt)
+	lost := predates(status, e.OpenedAt) || e.Stowed && predates(status, e.ChangedAt)
 	if status.Ref.Spare != "" {
 		// A record names its spare before the mark, which comes as the session begins to start.
-		lost = lost || e.Spare != status.Ref.Spare || older(e.ChangedAt)
+		lost = lost || e.Spare != status.Ref.Spare || predates(status, e.ChangedAt)
 		// Its pod may still have a spare's labels.
 		e.Spare = status.Ref.Spare
 		e.SetAmended(true)
@@ -83,12 +86,16 @@ func (e *Editor) Created(status sandbox.Status) {
 	}
 }
 
+func predates(status sandbox.Status, t time.Time) bool {
+	return !status.Created.IsZero() && status.Created.Before(t.Add(-clockSkew))
+}
+
 // Discarded gives the next sandbox another name, which no late delete can hit. The one that is
 // gone kept the template that it was made from, so the next may do better.
-func (e *Editor) Discarded() {
+func (e *Editor) Discarded(now time.Time) {
 	e.Unfit, e.OnDemand = false, e.OnDemand && e.Task.Kind != signals.Release
 	e.Incarnation++
-	e.Spare = ""
+	e.Spare, e.DiscardedAt = "", now.UTC()
 	e.Save()
 }
 

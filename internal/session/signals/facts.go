@@ -46,10 +46,11 @@ type Facts struct {
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Amended says that the sandbox has yet to be given the session's new labels or lifetime.
 	Amended bool `json:"amended,omitempty"`
-	// Stows says that the workspace is to be taken as a snapshot at the next suspend, and Stowed that
-	// such a snapshot is all that there is of it.
+	// Stows says that the next suspend is to begin with a Stow task, Stowed that a snapshot is all that
+	// there is of the workspace, and Sheds that a suspend deletes the sandbox.
 	Stows  bool `json:"stows,omitempty"`
 	Stowed bool `json:"stowed,omitempty"`
+	Sheds  bool `json:"sheds,omitempty"`
 	// Frozen says that the session dozes with work that has no result.
 	Frozen bool `json:"frozen,omitempty"`
 

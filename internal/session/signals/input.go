@@ -79,6 +79,8 @@ type TaskDone struct {
 	Why  Why  `json:"cause,omitzero"`
 	// Drained says that every event in the log is settled.
 	Drained bool `json:"drained,omitempty"`
+	// Wakes says that one which is not will wake the session, as soon as it has fallen asleep.
+	Wakes bool `json:"wakes,omitempty"`
 	// Sandbox comes from the other tasks, and was read from the source. From a Triage, it is the one
 	// that it went on to serve.
 	Sandbox sandbox.Status `json:"sandbox,omitzero"`

@@ -135,10 +135,11 @@ func (s *Stock) index(ref sandbox.Ref) int {
 
 // Serves reports whether a session may have a spare of an order. What goes into a claim as it is
 // made cannot be added later, and a session keeps the namespace and container that it opened with.
-// One that has had any state since it opened may have a sandbox already, even if it has never used it.
+// One that has had any state since it opened may have a sandbox already, even if it has never used it,
+// unless it sleeps as a snapshot.
 func (o Order) Serves(r *record.Record) bool {
 	justOpened := r.Change.State == "" || r.Change.State == events.StateClosed
-	return o.Count > 0 && justOpened && r.Spare == "" && !r.Unfit && len(r.ContainerEnv)+len(r.Volumes) == 0 &&
+	return o.Count > 0 && (justOpened || r.Bare()) && r.Spare == "" && !r.Unfit && len(r.ContainerEnv)+len(r.Volumes) == 0 &&
 		r.Namespace == o.Profile.Namespace && r.Container == o.Profile.Container
 }
 

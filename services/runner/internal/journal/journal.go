@@ -170,6 +170,15 @@ func (j *Journal) ID() string { return j.state.ID }
 
 // Bind durably accepts an attachment, or returns [wire.ErrWrongOwner] or [wire.ErrFenced].
 func (j *Journal) Bind(owner string, fence uint64) (wire.Welcome, error) {
+	return j.bind(owner, fence, nil)
+}
+
+// BindAsleep is Bind after which no event is taken.
+func (j *Journal) BindAsleep(owner string, fence uint64) (wire.Welcome, error) {
+	return j.bind(owner, fence, ErrAsleep)
+}
+
+func (j *Journal) bind(owner string, fence uint64, bar error) (wire.Welcome, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := &j.state
@@ -185,7 +194,7 @@ func (j *Journal) Bind(owner string, fence uint64) (wire.Welcome, error) {
 		s.Owner, s.Fence = oldOwner, oldFence
 		return wire.Welcome{}, err
 	}
-	j.bar(nil)
+	j.bar(bar)
 	return wire.Welcome{Journal: s.ID, WorkspaceEmpty: s.WorkspaceEmpty, Known: slices.Sorted(maps.Keys(s.Work))}, nil
 }
 

@@ -60,7 +60,7 @@ func (s *Sandbox) Connect(ctx context.Context, setup wire.Setup, keepFrozen bool
 	if h.Pooled(h.Task.Sandbox) {
 		return s.bind(ctx, setup)
 	}
-	if err := s.identify(ctx); err != nil {
+	if err := s.prepare(ctx); err != nil {
 		return nil, welcome, err
 	}
 	conn, err := s.dial(ctx, connectTimeout)
@@ -71,6 +71,14 @@ func (s *Sandbox) Connect(ctx context.Context, setup wire.Setup, keepFrozen bool
 		s.explainRestart(ctx)
 	}
 	return client, welcome, err
+}
+
+// prepare gives the pod what it must have before its runner hears of the session.
+func (s *Sandbox) prepare(ctx context.Context) error {
+	if err := s.regainResources(ctx); err != nil {
+		return err
+	}
+	return s.identify(ctx)
 }
 
 // explainRestart waits for the cluster to catch up with a runner that is already back in its pod.
@@ -110,7 +118,7 @@ func (s *Sandbox) bind(ctx context.Context, setup wire.Setup) (client *wire.Clie
 		conn, unfit = s.dial(ctx, bindTimeout)
 	}
 	if err == nil && unfit == nil && !outdated {
-		err = s.identify(ctx)
+		err = s.prepare(ctx)
 	}
 	if conn != nil && (err != nil || outdated) {
 		_ = conn.Close() // it gets neither the session's env nor its harness
@@ -153,7 +161,7 @@ func (s *Sandbox) greet(ctx context.Context, conn io.ReadWriteCloser, setup wire
 	defer cancel()
 	client, welcome, err := wire.Attach(ctx, conn, wire.Hello{
 		Owner: fmt.Sprintf("%s/%d", s.hold.Address, s.hold.Incarnation), PodUID: s.hold.Task.Sandbox.PodUID, Fence: s.hold.Task.Fence, Setup: setup,
-		KeepFrozen: s.keepFrozen, Restoring: s.hold.Seed != "", LargestOutput: s.hold.Store.LargestOutput(),
+		KeepFrozen: s.keepFrozen, Parting: s.parting, Restoring: s.hold.Seed != "", LargestOutput: s.hold.Store.LargestOutput(),
 	})
 	if errors.Is(err, wire.ErrWrongOwner) || errors.Is(err, wire.ErrVersion) {
 		err = fmt.Errorf("%w: %w", sandbox.ErrRefused, err)

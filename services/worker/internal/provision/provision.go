@@ -41,8 +41,9 @@ type Sandbox struct {
 	lateFrom time.Time
 	// resizing keeps apart the task's calls to a [sandbox.Resizer], which share its fence.
 	resizing sync.Mutex
-	// keepFrozen says that the task attaches to a dozer without thawing it.
-	keepFrozen bool
+	// keepFrozen says that the task attaches to a dozer without thawing it, and parting that it
+	// attaches only to take the last snapshot.
+	keepFrozen, parting bool
 	// marked gives the outcome of marking the spare that this task has taken.
 	marked <-chan error
 }
@@ -104,6 +105,8 @@ func (s *Sandbox) call(ctx context.Context) (sandbox.Status, error) {
 		return provided(s.Provider.Suspend(ctx, s.ref(), task.Fence))
 	case record.Discard:
 		return s.discard(ctx)
+	case record.Shed:
+		return s.shed(ctx)
 	case record.Delete:
 		return provided(s.Provider.Delete(ctx, s.ref()))
 	case record.Get:
@@ -191,7 +194,7 @@ func (s *Sandbox) discard(ctx context.Context) (sandbox.Status, error) {
 	if err != nil {
 		return status, err
 	}
-	s.hold.Discarded()
+	s.hold.Discarded(time.Now())
 	return status, s.hold.Flush(ctx)
 }
 

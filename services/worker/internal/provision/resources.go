@@ -11,6 +11,10 @@ import (
 
 // Resize gives the sandbox the session's own resources, or says why it cannot have them.
 func (s *Sandbox) Resize(ctx context.Context, resources events.Resources) (*events.Refusal, error) {
+	return s.resizePod(ctx, s.hold.Pod, resources)
+}
+
+func (s *Sandbox) resizePod(ctx context.Context, pod string, resources events.Resources) (*events.Refusal, error) {
 	resizer, resizes := s.Provider.(sandbox.Resizer)
 	if !resizes {
 		return &events.Refusal{Reason: events.ReasonUnsupported, Message: "it is not a pod, and only the Kubernetes provider can bound CPU and memory"}, nil
@@ -19,7 +23,7 @@ func (s *Sandbox) Resize(ctx context.Context, resources events.Resources) (*even
 	defer s.resizing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
-	switch err := resizer.Resize(ctx, s.ref(), s.hold.Pod, s.hold.Task.Fence, s.sizeOf(resources)); {
+	switch err := resizer.Resize(ctx, s.ref(), pod, s.hold.Task.Fence, s.sizeOf(resources)); {
 	case errors.Is(err, sandbox.ErrNoRoom):
 		return &events.Refusal{Reason: events.ReasonNoRoom, Message: err.Error()}, nil
 	case errors.Is(err, sandbox.ErrNoResize):

@@ -1,6 +1,7 @@
 package reaper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,7 +120,7 @@ func (p *pass) judge(ctx context.Context, address events.Address, ref sandbox.Re
 // record restored from before that can seem to have passed a sandbox that it never knew. The
 // sandbox's age tells.
 func evidence(status sandbox.Status, rec *record.Record) (orphan bool, why string) {
-	doneAt, why := rec.OpenedAt, fmt.Sprintf("the session has gone on to sandbox %d", rec.Incarnation)
+	doneAt, why := cmp.Or(rec.DiscardedAt, rec.OpenedAt), fmt.Sprintf("the session has gone on to sandbox %d", rec.Incarnation)
 	switch ref := status.Ref; {
 	case rec.Incarnation == 0:
 		return false, "there is no record of the session having been opened"

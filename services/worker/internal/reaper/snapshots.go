@@ -1,11 +1,9 @@
 package reaper
 
 import (
-	"cmp"
 	"context"
 	"time"
 
-	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -23,30 +21,16 @@ func (p *pass) collectSnapshots(ctx context.Context) {
 	})
 }
 
-func names(rec *record.Record, id string) bool { return rec.Open && (rec.Seed == id || rec.Base == id) }
-
 func (p *pass) unpinned(ctx context.Context, address events.Address, pin vault.Pin) (bool, error) {
 	rec, err := p.Store.Record(ctx, address)
-	if err != nil || names(rec, pin.Snapshot) {
+	if err != nil || rec.NeedsSnapshot(pin.Snapshot) {
 		return false, err
 	}
 	movedOn := rec.Revision > pin.Revision && rec.ChangedAt.After(pin.At)
 	return movedOn || p.Now.After(pin.At.Add(pinGrace)), nil
 }
 
-// outgrown wants evidence, since a sleep snapshot may be the only copy of a workspace. That the record
-// does not name it is none: it may be about to, or be from an older backup.
 func (p *pass) outgrown(ctx context.Context, address events.Address, slept vault.Entry) (bool, error) {
 	rec, err := p.Store.Record(ctx, address)
-	if err != nil || rec.Incarnation == 0 || names(rec, slept.ID) {
-		return false, err
-	}
-	if !rec.Open {
-		return true, nil
-	}
-	latest, err := p.Vault.Get(ctx, address, cmp.Or(rec.Seed, rec.Base))
-	if vault.IsNotFound(err) {
-		return false, nil
-	}
-	return latest.Session == address.Session && latest.Fence > slept.Fence, err
+	return err == nil && rec.Outgrew(slept.ID, slept.Fence), err
 }
