@@ -55,7 +55,7 @@ type part struct {
 var parts = []part{
 	{name: "busy", withRig: busyExec}, {name: "idle", withRig: idleExec},
 	{name: "warm", withRig: warmStart}, {name: "burst", withRig: burst},
-	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake},
+	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake}, {name: "stowed", withRig: snapshotWake},
 	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText},
 	{name: "throughput", withRig: throughput},
 	{name: "dev", alone: devStart}, {name: "scale", alone: scale},

@@ -3,6 +3,8 @@
 package compare
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,17 +97,38 @@ func dozeWake(b *testing.B, in *installation) {
 	s.report("doze_wake", "A dozing session's first result", 0.05)
 }
 
+func snapshotWake(b *testing.B, in *installation) {
+	const files, size = 200, 10 << 20
+	s := newStarts(newRig(b, in, stock{pool: 2, spares: 2}, "sleep: snapshot"))
+	must(b, s.first, command(fmt.Sprintf("head -c %d /dev/urandom | split -b %d -a 3", size, size/files+1)))
+	digest := func() string { return *must(b, s.first, command("ls | wc -l; cat * | md5sum")).Stdout }
+	before := digest()
+	require.Equal(b, fmt.Sprint(files), strings.Fields(before)[0])
+	s.besideResumes(func(round int) {
+		must(b, s.first, &events.SessionSuspend{})
+		require.Empty(b, s.status(s.first).Sandbox, "it has kept its sandbox")
+		s.fromStock(func() { s.timeOurs(round, s.first) })
+		s.awaitStock() // or the baseline's pod would start beside the refill
+	})
+	require.Equal(b, before, digest())
+	s.report("snapshot_wake", "The first result after sleeping as a snapshot", 0.35)
+}
+
 // wakes times a session that was put to sleep, beside a Sandbox that was suspended.
 func (s *starts) wakes(sleep *events.SessionSuspend, asleep events.State) {
-	sandbox := s.bare.awake(1)[0]
-	interleave(s.rounds, func(round int) {
+	s.besideResumes(func(round int) {
 		must(s.B, s.first, sleep)
 		require.Equal(s, asleep, s.status(s.first).State)
 		if asleep == events.StateDozing {
 			time.Sleep(2 * time.Second) // until the pod has been shrunk
 		}
 		s.timeOurs(round, s.first)
-	}, func(round int) {
+	})
+}
+
+func (s *starts) besideResumes(ours func(round int)) {
+	sandbox := s.bare.awake(1)[0]
+	interleave(s.rounds, ours, func(round int) {
 		require.NoError(s, s.bare.setMode(sandbox, sandboxapi.SandboxOperatingModeSuspended))
 		s.timeTheirs(round, func() (string, error) {
 			if err := s.bare.setMode(sandbox, sandboxapi.SandboxOperatingModeRunning); err != nil {

@@ -14,9 +14,10 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
+const memoryLimit = "cat /sys/fs/cgroup/memory.max 2>/dev/null || cat /sys/fs/cgroup/memory/memory.limit_in_bytes"
+
 func TestASessionHasItsOwnResourcesInEveryPod(t *testing.T) {
 	t.Parallel()
-	const limit = "cat /sys/fs/cgroup/memory.max 2>/dev/null || cat /sys/fs/cgroup/memory/memory.limit_in_bytes"
 	ns := harness.DefaultNamespace(t)
 	tenant := addPoolTenant(t, ns, "{spares: 1, dozeFor: 1h, limits: {resources: {cpu: 2, memory: 1000000Gi}}, pool: "+ns.NewPool(1)+"}")
 	tenant.session().Run("true") // A tenant has spares once it uses the profile.
@@ -26,7 +27,7 @@ func TestASessionHasItsOwnResourcesInEveryPod(t *testing.T) {
 		return p.Send(&events.SessionOpen{Resources: &events.Resources{Memory: memory}})
 	}
 
-	opening, behind := open("1Gi"), p.Exec(limit)
+	opening, behind := open("1Gi"), p.Exec(memoryLimit)
 	p.OK(opening)
 	require.Equal(t, "1073741824\n", *p.OK(behind).Stdout)
 	require.Equal(t, spare.Name, p.firstLaunch().Sandbox)
@@ -35,9 +36,9 @@ func TestASessionHasItsOwnResourcesInEveryPod(t *testing.T) {
 	p.Run("sleep 600 >/dev/null 2>&1 & echo $! > pid")
 	p.doze(false)
 	p.OK(open("768Mi"))
-	require.Equal(t, "805306368\n", p.Run("kill -0 $(cat pid) && { "+limit+"; }"))
+	require.Equal(t, "805306368\n", p.Run("kill -0 $(cat pid) && { "+memoryLimit+"; }"))
 	p.OK(p.Send(&events.SessionSuspend{}))
-	require.Equal(t, "805306368\n", p.Run(limit))
+	require.Equal(t, "805306368\n", p.Run(memoryLimit))
 }
 
 func TestASessionThatIsTooLargeToWakeCanAskForLess(t *testing.T) {
