@@ -28,7 +28,7 @@ func Fill(ctx context.Context, f *os.File, content io.Reader) (total int64, err 
 			return total, err
 		}
 		if total-begun >= stride {
-			beginSync(f, begun, total-begun)
+			BeginSync(f, begun, total-begun)
 			begun = total
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func beginSync(*os.File, int64, int64) {}
+// BeginSync does nothing, since macOS has no such call.
+func BeginSync(*os.File, int64, int64) {}
 
 // SyncVolume makes all that was written to f's file system durable.
 func SyncVolume(f *os.File) error {

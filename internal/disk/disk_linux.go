@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// beginSync promises nothing: the Sync that follows reports any failure.
-func beginSync(f *os.File, offset, length int64) {
+// BeginSync sets the disk to work on a part of f. It promises nothing: the Sync that follows reports any failure.
+func BeginSync(f *os.File, offset, length int64) {
 	_ = unix.SyncFileRange(int(f.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
 }
 
