@@ -17,7 +17,7 @@ import (
 	"github.com/lullwake/lullwake/services/runner/internal/process"
 )
 
-// backlogPatience is how long new work waits for earlier outcomes to be acknowledged.
+// backlogPatience is how long new work waits for earlier outcomes to be acknowledged, or for a transfer to end.
 const backlogPatience = 30 * time.Second
 
 // attachment implements [wire.Attachment]. Its fields are guarded by the runner's lock.
@@ -38,11 +38,7 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	bind := r.journal.Bind
-	if h.Parting {
-		bind = r.journal.BindAsleep
-	}
-	welcome, err := bind(h.Owner, h.Fence)
+	welcome, err := r.journal.Bind(h)
 	if err != nil {
 		return nil, wire.Welcome{}, err
 	}
@@ -52,7 +48,9 @@ func (r *runner) attach(h wire.Hello) (*attachment, wire.Welcome, error) {
 	r.current = &attachment{runner: r, fence: h.Fence, setup: h.Setup, superseded: make(chan struct{}), uploads: map[string]*files.Upload{}}
 	r.hello = h
 	r.secrets.Add(h.Setup.Secrets)
-	if !h.Parting && (!h.KeepFrozen || !r.processes.Frozen()) {
+	if r.unfilled = h.Restoring && !welcome.Used; r.unfilled {
+		r.processes.Bar()
+	} else if !h.Parting && (!h.KeepFrozen || !r.processes.Frozen()) {
 		r.processes.Thaw()
 		r.apply(h.Setup)
 	}
@@ -132,7 +130,14 @@ func (a *attachment) Start(ctx context.Context, w wire.Work) error {
 	patience := time.After(backlogPatience)
 	for {
 		changed := a.journal.Changed()
-		switch err := a.whileCurrent(func() error { return a.begin(w, started) }); {
+		err := a.whileCurrent(func() error {
+			err := a.begin(w, started)
+			if errors.Is(err, errTransferring) {
+				changed = a.transferred
+			}
+			return err
+		})
+		switch {
 		case err == nil:
 			select {
 			case <-started:
@@ -144,13 +149,13 @@ func (a *attachment) Start(ctx context.Context, w wire.Work) error {
 			return wire.Failf("busy", "%v in the sandbox; wait for some of it to end, or cancel it", err)
 		case errors.Is(err, syscall.ENOSPC):
 			return files.Explain(err, "cannot journal the work")
-		case !errors.Is(err, journal.ErrBacklog):
+		case !errors.Is(err, journal.ErrBacklog) && !errors.Is(err, errTransferring):
 			return err
 		}
 		select {
 		case <-changed:
 		case <-patience:
-			return wire.Failf("busy", "%v", journal.ErrBacklog)
+			return wire.Failf("busy", "%v", err)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -210,6 +215,11 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 		return process.ErrClosed
 	case a.quiesced || a.processes.Frozen():
 		return wire.ErrQuiesced
+	case inert(w):
+	case a.unfilled:
+		return wire.Failf("busy", "%v", errUnfilled)
+	case len(a.transferring) > 0:
+		return errTransferring
 	}
 	var t *turn
 	if w.Turn != nil {
@@ -232,8 +242,13 @@ func (a *attachment) begin(w wire.Work, started chan<- struct{}) error {
 	if a.running[w.Key] = cancel; t != nil {
 		a.turns[w.Key] = t
 	}
-	// Work that a freeze caught before its start could not be cancelled.
-	launched := a.processes.Excuse()
+	launched := func() {}
+	if conveys(w) {
+		a.waiting[w.Key] = &waiter{calls: make(chan func(context.Context) error), ended: make(chan struct{})}
+	} else if !inert(w) {
+		// Work that a freeze caught before its start could not be cancelled.
+		launched = a.processes.Excuse()
+	}
 	a.work.Go(func() {
 		defer cancel(nil)
 		a.do(ctx, w, upload, sync.OnceFunc(func() {

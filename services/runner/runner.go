@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/direct"
+	"github.com/lullwake/lullwake/internal/snapshot/volume"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
@@ -57,6 +58,7 @@ type runner struct {
 	// hello opened the latest attachment to this process. It is zero before the first.
 	hello wire.Hello
 	agents
+	transfers
 }
 
 func newRunner(ctx context.Context, root string, c config) (*runner, error) {
@@ -76,9 +78,13 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 		commands:   map[string]*launched{},
 		downloads:  map[string]*files.Download{},
 		lastSeen:   time.Now(),
+		transfers:  newTransfers(volume.Volume{Dir: workspace, State: filepath.Join(private, snapshotsFolder)}),
 	}
 	if err := process.Sweep(root); err != nil {
 		r.log.Warn().Err(err).Msg("an earlier runner's processes are still there")
+	}
+	if err := r.volume.Recover(ctx); err != nil {
+		r.log.Error().Err(err).Msg("an earlier runner's restore could not be finished")
 	}
 	r.clearTemp()
 	r.login = loginEnvironment(r.temp)

@@ -33,6 +33,8 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 	switch {
 	case w.Exec != nil:
 		outcome = r.runCommand(ctx, w, upload, started)
+	case conveys(w):
+		outcome = r.awaitCalls(ctx, w.Key, started)
 	case w.Steer != nil:
 		outcome = a.steer(ctx, w.Steer, upload, started)
 	case w.Turn != nil:
@@ -48,6 +50,10 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 	}
 	started()
 	upload.Discard()
+	// Its process may have been seen to die before its context was seen to end.
+	if cause := context.Cause(ctx); errors.Is(cause, errRolledBack) && outcome.Outcome != wire.OK {
+		outcome.Outcome, outcome.Reason, outcome.Message = wire.Cancelled, "rolled_back", "the workspace was rolled back"
+	}
 
 	// This comes first, because the key may be used again as soon as it is acknowledged.
 	r.mu.Lock()

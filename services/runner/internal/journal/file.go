@@ -45,6 +45,8 @@ type checkpoint struct {
 	Ring           uint64           `json:"ring"`
 	Head           place            `json:"head"`
 	Work           map[string]*work `json:"work"`
+	// Unfilled says that every attachment so far has come to restore the workspace, and none has.
+	Unfilled bool `json:"unfilled,omitempty"`
 }
 
 // place is a point between two entries.

@@ -28,9 +28,9 @@ func TestStoredFormats(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, content, 0o600))
 
 		j := opened(t, path, fullRing)
-		_, err = j.Bind("t/s/1", 7)
+		_, err = j.Bind(wire.Hello{Owner: "t/s/1", Fence: 7})
 		require.ErrorIs(t, err, wire.ErrFenced)
-		welcome, err := j.Bind("t/s/1", 8)
+		welcome, err := j.Bind(wire.Hello{Owner: "t/s/1", Fence: 8})
 		require.NoError(t, err)
 		require.Equal(t, []string{key(1), key(2)}, welcome.Known)
 		require.Equal(t, "note", string(j.Note(key(1))))
@@ -47,7 +47,7 @@ func TestStoredFormats(t *testing.T) {
 func killedJournal(t *testing.T) []byte {
 	path := filepath.Join(t.TempDir(), "log")
 	j := opened(t, path, 4*leastRing)
-	_, err := j.Bind("t/s/1", 7)
+	_, err := j.Bind(wire.Hello{Owner: "t/s/1", Fence: 7})
 	require.NoError(t, err)
 	require.NoError(t, j.Begin(key(1), true))
 	require.NoError(t, j.Output(t.Context(), key(1), wire.Output{Data: []byte("output")}))

@@ -169,33 +169,39 @@ func (j *Journal) sync() error {
 func (j *Journal) ID() string { return j.state.ID }
 
 // Bind durably accepts an attachment, or returns [wire.ErrWrongOwner] or [wire.ErrFenced].
-func (j *Journal) Bind(owner string, fence uint64) (wire.Welcome, error) {
-	return j.bind(owner, fence, nil)
-}
-
-// BindAsleep is Bind after which no event is taken.
-func (j *Journal) BindAsleep(owner string, fence uint64) (wire.Welcome, error) {
-	return j.bind(owner, fence, ErrAsleep)
-}
-
-func (j *Journal) bind(owner string, fence uint64, bar error) (wire.Welcome, error) {
+// After one that is parting, no event is taken.
+func (j *Journal) Bind(h wire.Hello) (wire.Welcome, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := &j.state
-	oldOwner, oldFence := s.Owner, s.Fence
+	owner, fence := h.Owner, h.Fence
+	oldOwner, oldFence, wasUnfilled := s.Owner, s.Fence, s.Unfilled
+	used := oldOwner != "" && !wasUnfilled
 	switch {
 	case oldOwner != "" && owner != oldOwner:
 		return wire.Welcome{}, wire.ErrWrongOwner
 	case oldOwner != "" && fence <= oldFence:
 		return wire.Welcome{}, fmt.Errorf("%w: fence %d is not above %d", wire.ErrFenced, fence, oldFence)
 	}
-	s.Owner, s.Fence = owner, fence
+	s.Owner, s.Fence, s.Unfilled = owner, fence, h.Restoring && !used
 	if err := j.sync(); err != nil {
-		s.Owner, s.Fence = oldOwner, oldFence
+		s.Owner, s.Fence, s.Unfilled = oldOwner, oldFence, wasUnfilled
 		return wire.Welcome{}, err
 	}
-	j.bar(bar)
-	return wire.Welcome{Journal: s.ID, WorkspaceEmpty: s.WorkspaceEmpty, Known: slices.Sorted(maps.Keys(s.Work))}, nil
+	if h.Parting {
+		j.bar(ErrAsleep)
+	} else {
+		j.bar(nil)
+	}
+	return wire.Welcome{Journal: s.ID, WorkspaceEmpty: s.WorkspaceEmpty, Used: used, Known: slices.Sorted(maps.Keys(s.Work))}, nil
+}
+
+// Filled durably notes that the workspace has been restored.
+func (j *Journal) Filled() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.state.Unfilled = false
+	return j.sync()
 }
 
 // Has reports whether key has begun and its outcome is not acknowledged.

@@ -193,7 +193,7 @@ func TestEntryAfterATornOneStaysDead(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	j := opened(t, filepath.Join(t.TempDir(), "log"), fullRing)
-	_, err := j.Bind(strings.Repeat("\x00", wire.MaxOwner), math.MaxUint64)
+	_, err := j.Bind(wire.Hello{Owner: strings.Repeat("\x00", wire.MaxOwner), Fence: math.MaxUint64})
 	require.NoError(t, err)
 	for n := range wire.MaxKnown - wire.MaxRunning {
 		j.state.Work[key(1000+n)] = &work{Command: true, Stdout: 1 << 50, Stderr: 1 << 50, finished: true}

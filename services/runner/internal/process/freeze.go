@@ -30,15 +30,27 @@ const (
 // Frozen reports whether the supervisor is between Freeze and Thaw.
 func (s *Supervisor) Frozen() bool { return s.frozen.Load() }
 
-// Freeze stops the clock and holds back new processes. [Supervisor.Settle] stops those that there are.
-func (s *Supervisor) Freeze() {
+// change calls do under the lock, and then stops or continues what that calls for.
+func (s *Supervisor) change(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.closed {
-		s.frozen.Store(true)
+	if s.closed {
+		return
+	}
+	do()
+	if still := s.Frozen() || s.holding; s.still.Swap(still) && !still {
+		resume(s.stopped)
+		s.stopped = nil
+		s.Clock.Run()
+		noteFrozen(s.root, nil)
+	} else if still {
 		s.Clock.Stop()
 	}
+	s.changed.Broadcast()
 }
+
+// Freeze stops the clock and holds back new processes. [Supervisor.Settle] stops those that there are.
+func (s *Supervisor) Freeze() { s.change(func() { s.frozen.Store(true) }) }
 
 // Settle returns once all processes stand still. It first waits until none is excused.
 func (s *Supervisor) Settle(ctx context.Context) error {
@@ -71,7 +83,7 @@ var errExcused = errors.New("some processes have to run")
 func (s *Supervisor) stopNext(asked map[identity]time.Time) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.Frozen() {
+	if !s.still.Load() {
 		return 0, errors.New("the processes were thawed meanwhile")
 	} else if s.excused.Load() > 0 {
 		return 0, errExcused
@@ -126,25 +138,25 @@ func firstToStop(running []info) []identity {
 	return first
 }
 
-// Thaw undoes Freeze.
+// Thaw undoes Freeze and Bar.
 func (s *Supervisor) Thaw() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.frozen.Swap(false) {
-		resume(s.stopped)
-		s.stopped = nil
-		s.Clock.Run()
-		s.changed.Broadcast()
-		noteFrozen(s.root, nil)
-	}
+	s.change(func() {
+		s.frozen.Store(false)
+		s.barred = false
+	})
 }
 
 // Excuse is for starting or ending a process: until done is called, any may start and no more are
-// stopped. If the supervisor is frozen by then, whatever runs is stopped again.
+// stopped. If the supervisor is frozen by then, whatever runs is stopped again. It waits for the end of a hold.
 func (s *Supervisor) Excuse() (done func()) {
-	if s.excused.Add(1); s.Frozen() {
+	if s.excused.Add(1); s.still.Load() {
 		// This also waits for the signals of a scan that is under way.
 		s.mu.Lock()
+		for s.held {
+			s.excused.Add(-1)
+			s.changed.Wait()
+			s.excused.Add(1)
+		}
 		s.changed.Broadcast()
 		s.mu.Unlock()
 	}
@@ -161,7 +173,7 @@ func (p *Process) Rouse() (done func()) {
 	done = s.Excuse()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.Frozen() {
+	if !s.still.Load() {
 		return done
 	}
 	all, _ := list() // What it could read will do.

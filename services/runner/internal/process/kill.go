@@ -15,6 +15,9 @@ import (
 // Grace is how long a process usually has between SIGTERM and SIGKILL.
 const Grace = 2 * time.Second
 
+// NoGrace is SIGKILL with no SIGTERM.
+const NoGrace time.Duration = -1
+
 // killPatience is how long a process may outlive SIGKILL, as one stuck in the kernel or owned
 // by another user will, before it is given up on.
 const killPatience = 10 * time.Second
@@ -79,6 +82,8 @@ func (s *Supervisor) Close(grace time.Duration) error {
 	s.closed = true
 	// Frozen processes go on only once they have their SIGTERM.
 	s.frozen.Store(false)
+	s.still.Store(false)
+	s.held, s.barred = false, false
 	s.changed.Broadcast()
 	s.mu.Unlock()
 	defer resumeNoted(s.root)
@@ -107,7 +112,7 @@ func kill(ctx context.Context, grace time.Duration, matches func(info) bool) err
 		emptyScans = 0
 		var signal syscall.Signal
 		switch now := time.Now(); {
-		case killAt.IsZero():
+		case killAt.IsZero() && grace != NoGrace:
 			// Only once: what a process starts in order to clean up is left to finish.
 			signal, killAt = syscall.SIGTERM, now.Add(grace)
 		case now.Before(killAt):

@@ -46,15 +46,18 @@ type Supervisor struct {
 	root   string
 	family mark
 	oom    oomCounter
-	// frozen changes only under mu. excused counts the calls of Excuse that are not done.
-	frozen  atomic.Bool
-	excused atomic.Int32
+	// frozen and still, which is that or holding, change only under mu. excused counts the calls of
+	// Excuse that are not done.
+	frozen, still atomic.Bool
+	excused       atomic.Int32
 
 	// mu keeps the reaper from collecting a child that is not yet in children.
 	mu       sync.Mutex
 	children map[int]*Process
 	count    mark
 	closed   bool
+	// holding is from the start of a hold, and held from when it has outwaited all excuses.
+	holding, held, barred bool
 	// childless says that nothing runs, not even an orphan.
 	childless bool
 	// stopped are the processes that freezing has stopped, in that order.
@@ -141,7 +144,7 @@ func (s *Supervisor) Start(c Command, files [3]*os.File) (*Process, error) {
 	p := &Process{supervisor: s, oom: s.oom, oomBefore: s.oom.kills(), exited: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.Frozen() && s.excused.Load() == 0 {
+	for s.held || s.barred || s.still.Load() && s.excused.Load() == 0 {
 		s.changed.Wait()
 	}
 	if s.closed {

@@ -67,3 +67,5 @@ func unread(fd int) (int, error) {
 	const fionread = 0x4004667f
 	return unix.IoctlGetInt(fd, fionread)
 }
+
+func noteMapped(int, map[uint64]bool) {}

@@ -98,3 +98,12 @@ func unread(fd int) (int, error) {
 	n, err := unix.IoctlGetUint32(fd, unix.TIOCINQ)
 	return int(n), err
 }
+
+func noteMapped(pid int, inodes map[uint64]bool) {
+	const permissions, inode = 1, 4
+	for line := range strings.Lines(readText("/proc/" + strconv.Itoa(pid) + "/maps")) {
+		if fields := strings.Fields(line); len(fields) > inode && strings.Contains(fields[permissions], "w") && strings.HasSuffix(fields[permissions], "s") {
+			inodes[numberAfter(fields[inode], "")] = true
+		}
+	}
+}
