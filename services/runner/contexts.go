@@ -139,8 +139,8 @@ func (in *liveInterpreter) stopDiscarding() {
 }
 
 func noKernel(cause any) *wire.Failure {
-	return wire.Failf(events.ReasonNoKernel, "the sandbox has no Python kernel (%v): put python3 and the package ipykernel in its image, "+
-		"as the example template jupyter does, or run python3 -m pip install ipykernel there", cause)
+	return wire.Failf(events.ReasonNoKernel, "the sandbox has no Python kernel (%v): pip install ipykernel in its image, as the example "+
+		"template jupyter has it, or in a virtual environment that comes first on the session's PATH", cause)
 }
 
 // startInterpreter returns once it is ready for code.

@@ -1,22 +1,19 @@
 """Runs the runner's code on ipykernel, whose messages it takes in place of ZeroMQ.
 
-So the kernel listens nowhere. interpreter.go describes what passes over the socket on standard input.
+So the kernel listens nowhere. interpreter.go describes what passes over standard input.
 """
 
 from __future__ import annotations
 
-import sys
-
-# As ipykernel's launcher does, so that a user's random.py cannot break the start.
-user_path = [entry for entry in sys.path if not entry]
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import asyncio
 import base64
+import io
 import json
+import logging
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Coroutine
@@ -81,7 +78,7 @@ def encode(value: object) -> bytes:
     return text.encode(errors="replace")
 
 
-class Publisher(Session):  # type: ignore[misc,unused-ignore]
+class Publisher(Session):
     """Takes what the kernel publishes."""
 
     def begin(self) -> None:
@@ -89,7 +86,7 @@ class Publisher(Session):  # type: ignore[misc,unused-ignore]
         # A display with an id may be updated, so only its last form is passed on.
         self.held: dict[str, bytes] = {}
 
-    def send(self, stream: Any, message: Any, content: Any = None, *_: Any, **__: Any) -> None:  # type: ignore[override,unused-ignore]
+    def send(self, stream: Any, message: Any, content: Any = None, *_: Any, **__: Any) -> None:  # type: ignore[override]
         kind = message
         if not isinstance(message, str):
             kind, content = message["header"]["msg_type"], message["content"]
@@ -105,7 +102,7 @@ class Publisher(Session):  # type: ignore[misc,unused-ignore]
 
 
 class Kernel:
-    """The kernel, and an event loop that runs only between runs and for await, so that asyncio.run works."""
+    """Its event loop runs only between runs and for await, so that asyncio.run works."""
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
@@ -117,10 +114,18 @@ class Kernel:
         environment = dict(os.environ)
         os.environ.setdefault("IPYTHONDIR", os.path.join(tempfile.gettempdir(), "ipython"))
         os.makedirs(os.environ["IPYTHONDIR"], exist_ok=True)
-        self.kernel = IPythonKernel.instance(config=config, session=self.publisher)
+        # Not from getLogger, so that the code's own logging never shows the kernel's.
+        log = logging.Logger("kernel", logging.CRITICAL)
+        self.kernel: Any = IPythonKernel.instance(config=config, session=self.publisher, log=log)
         # It asks every program for colours.
         os.environ.clear()
-        os.environ.update({"PAGER": "cat", "MPLBACKEND": "module://matplotlib_inline.backend_inline", **environment})
+        os.environ.update(
+            {
+                "PAGER": "cat",
+                "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+                **environment,
+            }
+        )
         self.shell: Any = self.kernel.shell
         self.shell.loop_runner = self.complete
 
@@ -158,7 +163,12 @@ class Kernel:
             return dict(done.value)
         except (KeyboardInterrupt, OSError) as error:
             channel.running = False
-            return {"status": "error", "ename": type(error).__name__, "evalue": str(error), "traceback": []}
+            return {
+                "status": "error",
+                "ename": type(error).__name__,
+                "evalue": str(error),
+                "traceback": [],
+            }
 
     def run(self, request: dict[str, Any]) -> None:
         os.environ.update(request["env"] or {})
@@ -177,18 +187,35 @@ class Kernel:
         flush()
         if os.getpid() != channel.pid:
             os._exit(0)
-        pages = [encode(page["data"]) for page in reply.get("payload", []) if page["source"] == "page"]
+        pages = [
+            encode(page["data"]) for page in reply.get("payload", []) if page["source"] == "page"
+        ]
         for display in [*self.publisher.held.values(), *pages]:
             channel.send("display", display)
         if reply["status"] != "ok":
             failure = failure or reply
-            parts = {"name": failure["ename"], "value": failure["evalue"], "traceback": "\n".join(failure["traceback"])}
-            channel.send("error", encode({name: text[:LONGEST_ERROR] for name, text in parts.items()}))
+            parts = {
+                "name": failure["ename"],
+                "value": failure["evalue"],
+                "traceback": "\n".join(failure["traceback"]),
+            }
+            channel.send(
+                "error", encode({name: text[:LONGEST_ERROR] for name, text in parts.items()})
+            )
         # IPython would keep all that was ever printed.
         getattr(self.shell.history_manager, "outputs", {}).clear()
         if self.shell.exit_now:
             sys.exit(0)
         channel.send("done")
+
+
+class Eager(io.TextIOWrapper):
+    """Passes on half a line at once. python -u would too, but loses what a signal cuts off."""
+
+    def write(self, text: str) -> int:
+        written = super().write(text)
+        self.flush()
+        return written
 
 
 def flush() -> None:
@@ -202,9 +229,11 @@ def flush() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, channel.interrupt)
-    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = (
+        Eager(stream.buffer, "utf-8", "backslashreplace") for stream in (sys.stdout, sys.stderr)
+    )
     kernel = Kernel()
-    sys.path[:0] = user_path
+    sys.path.insert(0, "")
     channel.send("ready")
     while line := kernel.next_request():
         kernel.run(json.loads(line))

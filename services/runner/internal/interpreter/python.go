@@ -14,7 +14,8 @@ type Python struct{}
 
 // Program passes the source in a variable, which needs no room on the volume and stays out of ps.
 func (Python) Program() (argv []string, env map[string]string) {
-	const start = `import os; exec(compile(os.environ.pop("LULLWAKE_KERNEL"), "<lullwake>", "exec"))`
+	// The workspace is off the path until the kernel has started, which a user's random.py would prevent.
+	const start = `import os, sys; sys.path = [p for p in sys.path if p]; exec(compile(os.environ.pop("LULLWAKE_KERNEL"), "<lullwake>", "exec"))`
 	return []string{"python3", "-c", start}, map[string]string{"LULLWAKE_KERNEL": kernelSource}
 }
 
