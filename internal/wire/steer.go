@@ -26,6 +26,7 @@ type Steer struct {
 	// all of it is written, and a command must be given no more until then.
 	Data     []byte      `json:"-"`
 	Uploaded bool        `json:"uploaded,omitempty"`
+	Offset   *int64      `json:"offset,omitempty"`
 	Close    bool        `json:"close,omitempty"`
 	TTY      *events.TTY `json:"tty,omitempty"`
 

@@ -9,8 +9,13 @@ import (
 	"time"
 )
 
-// ReasonInputClosed says that a command takes no input: it never did, or that has been closed.
-const ReasonInputClosed = "input_closed"
+// The reasons for which a [ProcessInput] fails, besides those of a [Cancel].
+const (
+	// ReasonInputClosed says that a command takes no input: it never did, or that has been closed.
+	ReasonInputClosed = "input_closed"
+	// ReasonWrongOffset says that the input would leave a gap, or end before what has been written.
+	ReasonWrongOffset = "wrong_offset"
+)
 
 // TTY is the size of a terminal, in characters.
 type TTY struct {
@@ -26,6 +31,9 @@ type ProcessInput struct {
 	Source string `json:"source,omitempty"`
 	// Content may be left out.
 	Content
+	// Offset, if set, counts the bytes of earlier such events. Those that the command has had are
+	// skipped, and if any before them are missing, nothing is written.
+	Offset *int64 `json:"offset,omitempty"`
 	// Close ends the input after the content. On a terminal it is Ctrl-D.
 	Close bool `json:"close,omitempty"`
 	// TTY resizes the command's terminal before the content.
@@ -105,6 +113,9 @@ func checkTarget(source, id string) error {
 }
 
 func (r *ProcessInput) validate() error {
+	if r.Offset != nil && *r.Offset < 0 {
+		return fmt.Errorf("offset %w", errNegative)
+	}
 	return cmp.Or(checkTarget(r.Source, r.ID), checkGiven("id", r.ID), r.check(), r.TTY.validate())
 }
 

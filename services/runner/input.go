@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
 	"github.com/lullwake/lullwake/services/runner/internal/pty"
@@ -77,6 +78,8 @@ type input struct {
 	// turn is full while someone writes, and guards the rest.
 	turn            chan struct{}
 	closed, midLine bool
+	// fed counts what feed has written.
+	fed int64
 }
 
 func newInput(file *os.File, terminal bool) *input {
@@ -98,29 +101,26 @@ func (in *input) begin(content io.ReadCloser, last bool) {
 	}()
 }
 
-// feed writes all of content, which may be nil, unless ctx or the command ends first.
-func (in *input) feed(ctx context.Context, content io.Reader, last bool) (written int64, err error) {
+// feed writes all of content, unless ctx or the command ends first. offset, if set, is where it belongs.
+func (in *input) feed(ctx context.Context, content io.Reader, offset *int64, last bool) (written int64, err error) {
 	select {
 	case in.turn <- struct{}{}:
 		defer func() { <-in.turn }()
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	switch {
-	case in.closed && content != nil:
-		return 0, errInputClosed
-	case in.closed:
-		return 0, nil
+	if offset != nil {
+		if err := in.skip(content, *offset, last); err != nil {
+			return 0, err
+		}
 	}
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		_ = in.file.SetWriteDeadline(time.Now())
 		close(interrupted)
 	})
-	if content != nil {
-		written, err = io.Copy(in, content)
-	}
-	if err == nil && last {
+	written, err = io.Copy(in, content)
+	if in.fed += written; err == nil && last && !in.closed {
 		err = in.close()
 	}
 	if !stop() {
@@ -130,7 +130,22 @@ func (in *input) feed(ctx context.Context, content io.Reader, last bool) (writte
 	return written, err
 }
 
+// skip reads past as much of content as the command has had.
+func (in *input) skip(content io.Reader, offset int64, last bool) error {
+	if offset > in.fed {
+		return wire.Failf(events.ReasonWrongOffset, "the command has had %d bytes of input, and this starts at %d", in.fed, offset)
+	}
+	n, err := io.Copy(io.Discard, io.LimitReader(content, in.fed-offset))
+	if err == nil && last && offset+n < in.fed {
+		return wire.Failf(events.ReasonWrongOffset, "the command has had %d bytes of input, and this ends it at %d", in.fed, offset+n)
+	}
+	return err
+}
+
 func (in *input) Write(b []byte) (int, error) {
+	if in.closed {
+		return 0, errInputClosed
+	}
 	n, err := in.file.Write(b)
 	if n > 0 {
 		in.midLine = b[n-1] != '\n' && b[n-1] != '\r'
@@ -139,7 +154,8 @@ func (in *input) Write(b []byte) (int, error) {
 }
 
 func (in *input) close() error {
-	if in.closed = true; !in.terminal {
+	if !in.terminal {
+		in.closed = true
 		return in.file.Close()
 	}
 	keys := []byte{endOfFile}
@@ -147,6 +163,7 @@ func (in *input) close() error {
 		// The first only passes on the line.
 		keys = append(keys, endOfFile)
 	}
+	in.midLine = false
 	_, err := in.file.Write(keys)
 	return err
 }

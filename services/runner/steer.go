@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"syscall"
 
@@ -103,10 +104,11 @@ func (c *launched) write(ctx context.Context, s *wire.Steer, upload *files.Uploa
 	content, err := openContent(s.Data, s.Uploaded, upload)
 	if err != nil {
 		return failed(files.Explain(err, "cannot write"))
-	} else if content != nil {
-		defer content.Close()
+	} else if content == nil {
+		content = io.NopCloser(strings.NewReader(""))
 	}
-	written, err := c.stdin.feed(ctx, content, s.Close)
+	defer content.Close()
+	written, err := c.stdin.feed(ctx, content, s.Offset, s.Close)
 	var o wire.Outcome
 	switch {
 	case err == nil:
@@ -157,8 +159,10 @@ func (r *runner) shown(argv []string, limit int) (args []string) {
 		if limit <= 0 {
 			break
 		}
-		arg = arg[:min(len(arg), limit)]
-		args, limit = append(args, strings.ToValidUTF8(string(r.secrets.Hide([]byte(arg))), "")), limit-len(arg)-1
+		// The cut comes second, or it could leave part of a secret.
+		hidden := r.secrets.Hide([]byte(arg))
+		hidden = hidden[:min(len(hidden), limit)]
+		args, limit = append(args, strings.ToValidUTF8(string(hidden), "")), limit-len(hidden)-1
 	}
 	return args
 }

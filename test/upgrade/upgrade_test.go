@@ -96,6 +96,11 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	// A new pod would cost these two their files or their terminal, so they keep the old runner, which says what it cannot do.
 	for _, s := range []veteran{ephemeral, typing} {
 		assert.Equal(t, "unsupported", s.Result(s.sendLargeInput()).Reason, s.Address)
+		for _, request := range []events.Request{&events.Exec{Command: events.Command{Line: "cat"}, StdinOpen: true}, &events.ProcessList{}} {
+			refusal := s.Result(s.Send(request))
+			assert.Equal(t, events.OutcomeRejected, refusal.Outcome, s.Address)
+			assert.Contains(t, refusal.Message, "runner is too old", s.Address)
+		}
 	}
 	ephemeral.requireKept(1)
 	_, err = io.WriteString(terminal, "echo got $((6*7)); exit\n")

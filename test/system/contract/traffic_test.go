@@ -120,6 +120,12 @@ func TestRealTrafficFitsTheAsyncAPIFile(t *testing.T) {
 		expect(running, "cancelled")
 		expect(send(subject, "cancel", `{"id":"`+running+`"}`), "ok already_finished")
 	}
+	reading := send(session.InSubject(), "exec", `{"command":"cat","tty":{"rows":24,"cols":80},"queue":false}`)
+	do("process.input", `{"id":"`+reading+`","text":"a","offset":0}`, "ok")
+	do("process.input", `{"id":"`+reading+`","text":"c","offset":2}`, "failed wrong_offset")
+	assert.Len(t, do("process.list", "", "ok").Processes, 1)
+	do("process.signal", `{"id":"`+reading+`","signal":"HUP"}`, "ok")
+	expect(reading, "failed signal")
 	do("cancel", `{"id":"unknown"}`, "failed not_found")
 
 	do("prompt", `"hello"`, "rejected no_harness")

@@ -153,7 +153,12 @@ func (s *server) start(ctx context.Context, start inbox.Start) {
 	s.beside.run(ctx, "", handOver, func(err error) error {
 		s.starting = false
 		if failure, ok := errors.AsType[*wire.Failure](err); ok {
-			s.inbox.Declined(time.Now(), failed(failure))
+			result := failed(failure)
+			if failure.Reason == events.ReasonUnsupported && s.runner.Outdated() {
+				// Its id can be used again, with a newer runner or for less.
+				result.Outcome = events.OutcomeRejected
+			}
+			s.inbox.Declined(time.Now(), result)
 			return nil
 		}
 		if err == nil {

@@ -11,7 +11,9 @@ func (s *server) steeringFor(request events.Request) *wire.Steer {
 	var steer wire.Steer
 	switch request := request.(type) {
 	case *events.ProcessInput:
-		steer = wire.Steer{Op: wire.SteerInput, Data: request.Bytes(), Uploaded: request.Object != nil, Close: request.Close, TTY: request.TTY}
+		steer = wire.Steer{
+			Op: wire.SteerInput, Data: request.Bytes(), Uploaded: request.Object != nil, Offset: request.Offset, Close: request.Close, TTY: request.TTY,
+		}
 	case *events.ProcessSignal:
 		steer = wire.Steer{Op: wire.SteerSignal, Signal: request.Signal}
 	case *events.ProcessList:
