@@ -18,7 +18,7 @@ type audit struct {
 	sent      []sent
 	// fates are by the key of a source and id.
 	fates map[string]fate
-	// lastStarted is the sequence of the last work to start.
+	// lastStarted is the sequence of the last work to start in its turn.
 	lastStarted uint64
 	// lastFence is the highest that any workflow has given out.
 	lastFence uint64
@@ -82,11 +82,12 @@ func (w *world) checkResult(entry *record.Entry, log string, cause events.Cause)
 	w.promise(s.Refusal == nil || result.Outcome != events.OutcomeOK, judged, "an invalid event is answered ok")
 	w.promise(result.Reason != events.ReasonExpired || w.reached(s.Expires), judged, "an event is rejected before it expires")
 	w.checkSnapshotResult(s, result)
+	w.checkSteered(s, result)
 	if !rejected && result.Reason != events.ReasonUnprocessable {
 		w.promise(f.result == nil || reflect.DeepEqual(f.result, result), once, "a duplicate has a result of its own")
 		f.result = result
 	}
-	if s.Request != nil && events.TraitsOf(s.Request.Type()).Work && s.Request.Type() != events.TypeSnapshotCreate {
+	if s.Request != nil && events.TraitsOf(s.Request.Type()).Work && s.Request.Type() != events.TypeSnapshotCreate && s.Request.Type() != events.TypeProcessList {
 		w.promise(result.Outcome != events.OutcomeOK || f.started, answered, "work that never started is answered ok")
 	}
 	s.result, w.fates[s.key] = result, f
@@ -109,6 +110,7 @@ func (w *world) checkResult(entry *record.Entry, log string, cause events.Cause)
 
 func (a *attempt) checkStart(r *runner, entry *record.Entry) {
 	s, f := a.find(entry.Log, entry.Cause.Sequence), a.fates[entry.Key]
+	a.checkInput(r, s)
 	a.promise(!f.started, once, "work has started twice")
 	// A superseded task may still reach the runner with what it had decided, until its successor does.
 	if !a.abandoned {
@@ -117,13 +119,17 @@ func (a *attempt) checkStart(r *runner, entry *record.Entry) {
 	}
 	a.promise(s.result == nil || s.result.Outcome != events.OutcomeRejected, judged, "work starts after it was rejected")
 	a.promise(s.Expires.IsZero() || !entry.HandedAt.After(s.Expires), judged, "work is handed over after it expired")
-	a.promise(entry.Cause.Sequence > a.lastStarted, inOrder, "work starts after later work")
-	if profile, _ := a.Resolve(address.Tenant, a.record.Profile); !profile.Concurrent {
+	takesTurn := !events.Overtakes(s.Request)
+	if takesTurn {
+		a.promise(entry.Cause.Sequence > a.lastStarted, inOrder, "work starts after later work")
+		a.lastStarted = entry.Cause.Sequence
+	}
+	if profile, _ := a.Resolve(address.Tenant, a.record.Profile); takesTurn && !profile.Concurrent {
 		holds := func(work work) bool { return !work.background && a.fates[work.key].result == nil }
 		a.promise(!slices.ContainsFunc(r.running, holds), inOrder, "work starts before the one ahead of it has ended")
 	}
 	a.promise(a.holdsFiles(a.boxes[a.editor.Incarnation]), workspaceSurvives, "work runs in a workspace that is not the session's")
-	s.started, f.started, a.lastStarted = true, true, entry.Cause.Sequence
+	s.started, f.started = true, true
 	a.fates[entry.Key] = f
 }
 

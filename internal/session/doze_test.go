@@ -95,7 +95,7 @@ func (w *world) checkDozer() {
 		w.promise(runner.frozen, asleepIsFree, "a dozer's processes run")
 		for _, key := range r.Unfinished {
 			w.promise(!w.fates[key].cancelled, cancelsHold, "cancelled work stays frozen")
-			w.promise(w.ledger[key].Type == events.TypeExec, answered, "work that has ended has no result")
+			w.promise(w.ledger[key].Type == events.TypeExec || w.ledger[key].Type == events.TypeProcessInput, answered, "work that has ended has no result")
 		}
 	}
 }

@@ -15,6 +15,8 @@ type move func(w *world, n int)
 
 func pick[T any](n int, choices ...T) T { return choices[n%len(choices)] }
 
+var anObject = `"object":{"name":"o","size":1,"sha256":"` + strings.Repeat("0", 64) + `"}`
+
 // The events of a run. Each is a type and what follows it in a transcript's send.
 var (
 	commands = []string{`exec {"command":"true"}`, `exec {"command":"make"}`}
@@ -22,7 +24,7 @@ var (
 	oddWork  = []string{
 		`exec {"command":"serve","background":true}`, `exec {"command":"serve","background":true,"keepAwake":false}`,
 		`exec {"command":"true"} expirytime=SOON`, `exec {"command":"make"} expirytime=SOON`, `exec {"comand":"true"}`,
-		`file.write {"path":"f","object":{"name":"o","size":1,"sha256":"` + strings.Repeat("0", 64) + `"}}`, `file.read {"path":"f"}`,
+		`file.write {"path":"f",` + anObject + `}`, `file.read {"path":"f"}`,
 		`prompt {}`, `org.example.noise {}`, `session.wake {}`, `session.open {"maxAsleep":"2h","env":{"A":"ID"}}`,
 	}
 	alarms   = []string{`session.wake {"after":"20m","event":{"type":"dev.lullwake.prompt"}}`, `session.wake {"after":"3s"}`}
@@ -70,6 +72,7 @@ var mishaps = []move{
 		w.note(planned, "# 5s pass")
 		w.now = w.now.Add(5 * time.Second)
 	},
+	steerOne, steerOne, sending(besideWork),
 	sending(dozes), dozeAtWork, useSnapshots, useSnapshots, disturbStow,
 	func(w *world, _ int) { w.evictDozer() },
 	func(w *world, n int) { *pick(n, &w.nodeFull, &w.nodeFull, &w.noFreezer) = true },

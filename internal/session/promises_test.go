@@ -137,6 +137,7 @@ func (w *world) progress() bool {
 		goesOn := func(work work) bool { return w.fates[work.key].cancelled }
 		w.promise(!slices.ContainsFunc(a.stream().running, goesOn), cancelsHold, "cancelled work goes on")
 		w.promise(!a.stream().frozen || a.inbox.Ending(), neverAsleepAtWork, "processes are left frozen in a session that is awake")
+		a.checkNothingIsHeldUp()
 	}
 	if w.finishWork() {
 		return true
@@ -166,7 +167,7 @@ func (w *world) finishWork() bool {
 		w.note(seen, "%s ends", first.name)
 		return r.end(first.key, ok)
 	}
-	return false
+	return w.readInput()
 }
 
 // settle lets everything happen that is going to.

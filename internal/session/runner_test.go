@@ -40,6 +40,9 @@ type work struct {
 	background, keepsAwake bool
 	// snapshot says that it ends only once its bytes have been conveyed.
 	snapshot bool
+	// reads says that a command takes input at once. writesTo is the command of input that has to wait.
+	reads    bool
+	writesTo string
 }
 
 type item struct {
@@ -114,6 +117,9 @@ func (r *runner) end(key string, outcome events.Result) bool {
 	if i >= 0 {
 		r.running = slices.Delete(r.running, i, i+1)
 		r.put(item{key: key, outcome: &outcome})
+		if input := r.writing(key); input != nil {
+			r.end(input.key, tooLate)
+		}
 	}
 	return i >= 0
 }
@@ -136,6 +142,10 @@ func (a *attempt) start(r *runner, start inbox.Start, entry *record.Entry) (decl
 	a.note(seen, "start %s%s", a.nameOf(entry.Cause), shownTurn(start.Turn))
 	a.checkStart(r, entry)
 	a.checkFiles(r)
+	if events.TraitsOf(entry.Type).Steers {
+		r.steer(start, entry.Target)
+		return nil
+	}
 	if start.Snapshot != nil {
 		r.running = append(r.running, work{key: start.Key, name: entry.Cause.ID, keepsAwake: true, snapshot: true})
 		return nil
@@ -149,7 +159,9 @@ func (a *attempt) start(r *runner, start inbox.Start, entry *record.Entry) (decl
 		r.put(item{key: start.Key, outcome: &ok, content: read})
 		return nil
 	}
-	r.running = append(r.running, work{key: start.Key, name: entry.Cause.ID, background: entry.Background, keepsAwake: !entry.LetSleep})
+	r.running = append(r.running, work{
+		key: start.Key, name: entry.Cause.ID, background: entry.Background, keepsAwake: !entry.LetSleep, reads: exec.Command.Line == readsAtOnce,
+	})
 	return nil
 }
 

@@ -105,6 +105,7 @@ func TestSimulation(t *testing.T) {
 		"dozing: Triage", "dozing: Shrink", "dozing: Observe", "dozing: Alarm", "the Triage says that it serves", "requests restored",
 		"suspending: Stow", "cluster: shed", "sleeps on its volume", "cannot be marked", "does without its spare", "goes: it is",
 		"fill", "roll back to", "rolled_back", "snapshot e", "failed: Triage", "failed: Release", "closing: Delete", "closed: Triage",
+		" is read", "failed, signal", "the command has ended",
 		"id_reused", "expired", "cancelled before it started", "cancelled on request", "goes off", "sandbox_died", errConflict.Error(),
 	} {
 		require.True(t, strings.Contains(all, visit), "the simulation no longer gets to %q", visit)

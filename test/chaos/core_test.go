@@ -38,6 +38,17 @@ var coreSabotages = map[string]sabotage{
 		inbox + "cancel.go", "return succeeded, in.cancelQueued(queued)", "return succeeded, true",
 		"cancels hold: ",
 	},
+	// Input joins its line at the front.
+	"input-order": {
+		inbox + "beside.go", "for at > 0 && it.before(line[at-1]) {", "for at > 0 {",
+		"input holds: input is written after later input",
+	},
+	// Input that is sent again, or read again after a crash, is written again.
+	"input-twice": {
+		inbox + "take.go", "func (in *Inbox) repeat(c *candidate) (seen bool) {\n",
+		"func (in *Inbox) repeat(c *candidate) (seen bool) {\n\tif c.track.steers == events.TypeProcessInput && c.entry.Journal != \"\" && c.entry.Result != nil && in.runner.job(c.track.target) != nil {\n\t\treturn false\n\t}\n",
+		"input holds: input is written twice",
+	},
 	// An alarm goes off up to an hour too soon.
 	"alarms": {
 		record + "alarms.go", "e.Reached(now, e.AlarmAt())", "e.Reached(now.Add(time.Hour), e.AlarmAt())",

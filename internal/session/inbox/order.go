@@ -24,6 +24,10 @@ func (in *Inbox) advance() {
 				}
 			}
 		}
+		// As with work in turn, what is to open the session does so before a later close is judged.
+		if next == nil && control != nil && !in.record.Open && in.takeBeside(control) {
+			continue
+		}
 		if urgent := first(&in.input.urgent); urgent != nil {
 			if in.takeEarly(urgent); len(in.asked) == 0 && !urgent.done {
 				in.input.urgent = in.input.urgent[1:]
