@@ -38,6 +38,8 @@ type session struct {
 	*client.Session
 	client *client.Client
 	name   string
+	// queue is what cp gives the requests that it makes.
+	queue *bool
 }
 
 func (a *app) connectSession(tenant, name string) (session, error) {

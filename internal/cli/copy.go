@@ -38,6 +38,7 @@ type copied struct {
 }
 
 func (a *app) copyCommand() *cobra.Command {
+	var queue *bool
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE DESTINATION",
 		Short: "Copy a file or folder to or from a session",
@@ -68,6 +69,7 @@ copies what is in a folder. Start a local path with ./ if it has a colon.`,
 			}
 			return a.withSession(func(ctx context.Context, s session, _ []string) error {
 				defer a.explainWaiting(ctx, s)()
+				s.queue = queue
 				done, err := transfer(ctx, s, from.path, to.path)
 				if err != nil || a.format != formatJSON {
 					return err
@@ -76,6 +78,7 @@ copies what is in a folder. Start a local path with ./ if it has a colon.`,
 			})(cmd, []string{name})
 		},
 	}
+	noQueueFlag(cmd, &queue)
 	cmd.Flags().BoolP("recursive", "r", false, "accepted out of habit: folders are always copied whole")
 	cmd.Flags().Lookup("recursive").Hidden = true
 	return cmd

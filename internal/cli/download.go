@@ -22,11 +22,11 @@ func (a *app) download(ctx context.Context, s session, from, to string) (copied,
 	if err := s.mustExist(ctx); err != nil {
 		return copied{}, err
 	}
-	file, err := s.ReadFile(ctx, events.FileRead{Path: from})
+	file, err := s.ReadFile(ctx, events.FileRead{Path: from, Queue: s.queue})
 	failure, failed := errors.AsType[*client.ResultError](err)
 	isFolder := failed && failure.Result.Reason == reasonIsDirectory
 	if isFolder {
-		file, err = s.ReadFile(ctx, events.FileRead{Path: from, Archive: true})
+		file, err = s.ReadFile(ctx, events.FileRead{Path: from, Archive: true, Queue: s.queue})
 	}
 	if err != nil {
 		return copied{}, fmt.Errorf("read %s:%s: %w", s.name, from, err)

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/pkg/events"
@@ -16,21 +17,25 @@ import (
 func (a *app) execCommand() *cobra.Command {
 	var request events.Exec
 	var o workOptions
-	var keepAwake, noStdin bool
+	var keepAwake bool
 	cmd := &cobra.Command{
 		Use:   "exec SESSION -- COMMAND [ARG...]",
 		Short: "Run a command in a session",
 		Long: `Run a command in a session, opening or waking it if need be.
 
-One argument is a line for sh -c; several are a program and its arguments. Piped input is read
-to its end before the command starts, for as long as --timeout allows.
+One argument is a line for sh -c; several are a program and its arguments.
 Ctrl-C cancels the command; a second one stops waiting.
+
+Piped input is passed on as it comes. A command whose input has not ended when it is sent, or that
+has a terminal, waits its turn and then leaves the queue free.
 
 The exit code is the command's, or 122 rejected, 123 lost, 124 timed out, 125 an error of
 lullwake's own, 126 could not start, 130 cancelled.`,
 		Example: `  lullwake exec demo -- 'ls | wc -l'
   lullwake exec demo --timeout 10m -- make test
-  lullwake exec demo -- sort < names.txt`,
+  lullwake exec demo -- sort < names.txt
+  lullwake exec demo -t -- python3
+  lullwake exec demo --no-queue -- tail build.log`,
 		Annotations: map[string]string{passesExitCode: "yes"},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash > 1 {
@@ -49,9 +54,14 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 			if !keepAwake {
 				request.KeepAwake = &keepAwake
 			}
-			o.id, o.stdin = cmp.Or(o.id, uuid.NewString()), !noStdin && !isTerminal(a.stdin)
+			if o.tty {
+				request.TTY = (&screen{app: a}).tty()
+				if term := os.Getenv("TERM"); term != "" && request.Env["TERM"] == "" {
+					_ = pairsFlag(&request.Env).Set("TERM=" + term) // It has a name.
+				}
+			}
 			// Find a bad request before its input is read and uploaded.
-			if _, err := events.New(source, o.id, &request); err != nil {
+			if _, err := events.New(source, cmp.Or(o.id, "any"), &request); err != nil {
 				return err
 			}
 			s, err := a.connectSession(a.tenantName(), args[0])
@@ -71,7 +81,11 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 	flags.Var(durationFlag(&request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's)")
 	flags.BoolVarP(&o.background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
 	flags.BoolVar(&keepAwake, "keep-awake", true, "whether a background command keeps the session from sleeping")
-	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read standard input")
+	flags.BoolVarP(&o.noStdin, "no-stdin", "n", false, "do not read standard input")
+	flags.BoolVar(&o.wholeStdin, "whole-stdin", false, "read piped input to its end before the command is sent, as --background does")
+	flags.BoolVarP(&o.tty, "tty", "t", false, "run it on a terminal, which gets what you type")
+	cmd.MarkFlagsMutuallyExclusive("whole-stdin", "tty")
+	noQueueFlag(cmd, &request.Queue)
 	flags.StringVar(&o.id, "id", "", "name the work; sent again, it is not run again (default a new id)")
 	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")
 	return cmd
@@ -83,4 +97,15 @@ func commandOf(args []string) events.Command {
 		return events.Command{Line: args[0]}
 	}
 	return events.Command{Argv: args}
+}
+
+// noQueueFlag leaves queue nil unless it is given.
+func noQueueFlag(cmd *cobra.Command, queue **bool) {
+	cmd.Flags().BoolFunc("no-queue", "go now, beside whatever holds the session's queue", func(text string) error {
+		now, err := strconv.ParseBool(text)
+		if *queue = nil; now {
+			*queue = new(false)
+		}
+		return err
+	})
 }

@@ -100,7 +100,7 @@ func (a *app) transfer(ctx context.Context, s session, request events.Request, d
 	if err != nil {
 		return err
 	}
-	result, err := a.supervise(ctx, s, work, client.Output{}, interrupts)
+	result, err := a.supervise(ctx, s, work, client.Output{}, interrupts, func() {})
 	if stop(); err != nil {
 		return err
 	}

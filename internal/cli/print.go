@@ -104,6 +104,9 @@ func summary(r events.Result) string {
 	if r.ExitCode != nil {
 		text += fmt.Sprintf(", exit code %d", *r.ExitCode)
 	}
+	if r.Processes != nil {
+		text += fmt.Sprintf(", %d running", len(r.Processes))
+	}
 	return printable(text + unlessEmpty(": %s", r.Message) + unlessEmpty(", reply %.200s", string(r.Reply)))
 }
 

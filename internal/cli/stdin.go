@@ -16,12 +16,25 @@ const passNoStdin = "pass -n if the command needs none"
 
 var errInputLate = errors.New("standard input did not end")
 
-// giveStdin puts standard input in the request. Call discard once the command has its result.
-func (a *app) giveStdin(ctx context.Context, s session, request *events.Exec, interrupts <-chan os.Signal) (discard func(), err error) {
+// withWholeInput runs a command once it has read input to its end.
+func (j *job) withWholeInput(ctx context.Context, request events.Exec, input io.Reader) ending {
+	discard, err := j.giveStdin(ctx, j.s, &request, input, j.interrupts)
+	if err != nil {
+		return ending{err: err}
+	}
+	end := j.perform(ctx, &request, nil)
+	if end.result.Outcome != "" {
+		discard()
+	}
+	return end
+}
+
+// giveStdin puts input in the request. Call discard once the command has its result.
+func (a *app) giveStdin(ctx context.Context, s session, request *events.Exec, input io.Reader, interrupts <-chan os.Signal) (discard func(), err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	var stdin io.Reader = watchedReader{a.stdin, sync.OnceFunc(func() { a.notef("waiting for standard input to end; %s", passNoStdin) })}
-	if timeout := request.Timeout; timeout != nil && *timeout > 0 && !isRegularFile(a.stdin) {
+	var stdin io.Reader = watchedReader{input, sync.OnceFunc(func() { a.notef("waiting for standard input to end; %s", passNoStdin) })}
+	if timeout := request.Timeout; timeout != nil && *timeout > 0 && !isRegularFile(input) {
 		stdin = &timedReader{Reader: stdin, left: time.Duration(*timeout), late: func() { cancel(errInputLate) }}
 	}
 	given := inBackground(func() (func(), error) { return s.SetStdin(ctx, request, readUntilDone(ctx, stdin)) })

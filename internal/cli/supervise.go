@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,48 +19,88 @@ import (
 
 // workOptions say how exec and prompt run their work.
 type workOptions struct {
-	id, profile                    string
-	background, stdin, agentEvents bool
+	id, profile             string
+	background, agentEvents bool
+	// These are for a command.
+	noStdin, wholeStdin, tty bool
+}
+
+// A job is one piece of work that this run sends and follows.
+type job struct {
+	*app
+	workOptions
+	s session
+	// named says that the user chose the id.
+	named      bool
+	interrupts chan os.Signal
+}
+
+// An ending is how far a job got. It has no work if that was never sent.
+type ending struct {
+	work   *client.Work
+	result client.Result
+	err    error
+}
+
+func (e ending) rejectedAs(reasons ...string) bool {
+	return e.result.Outcome == events.OutcomeRejected && slices.Contains(reasons, e.result.Reason)
 }
 
 // run sends work, and follows it to its end unless it is for the background.
-func (a *app) run(ctx context.Context, s session, request events.Request, o workOptions) (err error) {
+func (a *app) run(ctx context.Context, s session, request events.Request, o workOptions) error {
+	j := &job{app: a, workOptions: o, s: s, named: o.id != "", interrupts: make(chan os.Signal, 2)}
+	j.id = cmp.Or(o.id, uuid.NewString())
 	// This comes before sending, so that no signal can strand work that has just started.
-	interrupts := make(chan os.Signal, 2)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(interrupts)
+	signal.Notify(j.interrupts, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(j.interrupts)
 
-	discardStdin := func() {}
-	if exec, ok := request.(*events.Exec); ok && o.stdin {
-		if discardStdin, err = a.giveStdin(ctx, s, exec, interrupts); err != nil {
-			return err
-		}
+	var end ending
+	switch exec, isCommand := request.(*events.Exec); {
+	case isCommand && o.tty && !o.background:
+		end = j.onTerminal(ctx, *exec)
+	case !isCommand || o.noStdin || isTerminal(a.stdin):
+		end = j.perform(ctx, request, nil)
+	case o.background || o.wholeStdin || isRegularFile(a.stdin):
+		end = j.withWholeInput(ctx, *exec, a.stdin)
+	default:
+		end = j.withPipe(ctx, *exec)
 	}
-	e, err := events.New(source, cmp.Or(o.id, uuid.NewString()), request)
+	switch {
+	case end.work == nil:
+		return end.err
+	case o.background:
+		return a.show(s.report(end.work, nil), printable(end.work.ID()))
+	}
+	return a.finish(s, end.work, end.result, end.err)
+}
+
+// perform sends a request, and follows it unless it is for the background. feed may be nil.
+func (j *job) perform(ctx context.Context, request events.Request, feed feeder) (end ending) {
+	e, err := events.New(source, j.id, request)
 	if err != nil {
-		return err
+		return ending{err: err}
 	}
-	if o.profile != "" {
-		e.SetExtension("profile", o.profile)
+	if j.profile != "" {
+		e.SetExtension("profile", j.profile)
 	}
-	defer a.explainWaiting(ctx, s)()
-	work, err := a.start(ctx, s, e, interrupts)
-	if err != nil {
-		return err
+	defer j.explainWaiting(ctx, j.s)()
+	if end.work, end.err = j.start(ctx, j.s, e, j.interrupts); end.err != nil {
+		return end
 	}
-	if o.background {
-		work.Close()
-		return a.show(s.report(work, nil), printable(work.ID()))
+	if j.background {
+		end.work.Close()
+		return end
 	}
-	out := a.output()
-	if o.agentEvents {
-		out.Events = a.showAgentEvent
+	out := j.output()
+	if j.agentEvents {
+		out.Events = j.showAgentEvent
 	}
-	result, err := a.supervise(ctx, s, work, out, interrupts)
-	if result.Outcome != "" {
-		discardStdin()
+	stopFeeding := feed.start(ctx, j.s, end.work)
+	end.result, end.err = j.supervise(ctx, j.s, end.work, out, j.interrupts, func() { _ = stopFeeding() })
+	if err := stopFeeding(); err != nil && end.result.Outcome == events.OutcomeCancelled {
+		end.err = err
 	}
-	return a.finish(s, work, result, err)
+	return end
 }
 
 // start sends work. A signal gives the sending a moment to finish, and is then left in
@@ -86,7 +127,7 @@ func (a *app) start(ctx context.Context, s session, e event.Event, interrupts ch
 
 // supervise streams work that is ours to stop. What is left running with nobody to
 // read it would hold up the session's queue.
-func (a *app) supervise(ctx context.Context, s session, work *client.Work, out client.Output, interrupts <-chan os.Signal) (client.Result, error) {
+func (a *app) supervise(ctx context.Context, s session, work *client.Work, out client.Output, interrupts <-chan os.Signal, stopFeeding func()) (client.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer surviveBrokenPipe()()
@@ -109,6 +150,8 @@ func (a *app) supervise(ctx context.Context, s session, work *client.Work, out c
 		if stopStored != nil {
 			break
 		}
+		// Ctrl-C also ends what writes the input, and the command must not take that for its end.
+		stopFeeding()
 		stopStored = make(chan struct{})
 		go func() {
 			if sent, err := s.Start(ctx, stop); err == nil {

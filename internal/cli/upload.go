@@ -67,7 +67,7 @@ func leastSize(path string, info fs.FileInfo) (size int64) {
 // remoteTarget puts the copy inside the destination if that is a folder, or is written as one.
 func remoteTarget(ctx context.Context, s session, from, to string) (string, error) {
 	if to != "." && !strings.HasSuffix(to, "/") {
-		probe, err := s.Do(ctx, &events.FileRead{Path: to, Length: new(int64(0))})
+		probe, err := s.Do(ctx, &events.FileRead{Path: to, Length: new(int64(0)), Queue: s.queue})
 		switch {
 		case err != nil:
 			return "", err
@@ -88,6 +88,7 @@ func remoteTarget(ctx context.Context, s session, from, to string) (string, erro
 
 func (a *app) write(ctx context.Context, s session, request events.FileWrite, content io.Reader, size int64) (copied, error) {
 	bar := a.newProgress(content, size)
+	request.Queue = s.queue
 	err := s.WriteFile(ctx, request, bar)
 	bar.clear()
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -28,21 +29,24 @@ var bashTool = sdk.Tool{
 	Title: "Run a command",
 	Description: `Run a shell command in the sandbox and return its exit code and output. ` +
 		`The shell is bash; where the sandbox has none it is POSIX sh, and the result says so. ` +
-		`Each call is a fresh process with no terminal, so cd and export do not carry over. ` +
+		`Each call is a fresh process, so cd and export do not carry over. ` +
 		`Add 2>&1 if the order of quick writes to stdout and stderr matters. ` +
 		`Of long output you get the start and the end, and the output tool has the rest. ` +
-		`For a server or anything slow, set background rather than using & or nohup.`,
+		`For a server or anything slow, set background rather than using & or nohup. ` +
+		`For a program that asks questions, or a debugger, set interactive or tty, and answer with the input tool.`,
 	Annotations: &sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(true)},
 }
 
 type bashInput struct {
 	target
-	Command    string            `json:"command" jsonschema:"The command line"`
-	Cwd        string            `json:"cwd,omitempty" jsonschema:"The folder to run in. Default: the workspace"`
-	Env        map[string]string `json:"env,omitempty" jsonschema:"Variables for this command. They are logged, so not for secrets"`
-	Stdin      string            `json:"stdin,omitempty" jsonschema:"Its standard input"`
-	Timeout    uint32            `json:"timeout,omitempty" jsonschema:"Seconds after which it is stopped. Default: 120, or in the background the operator's limit"`
-	Background bool              `json:"background,omitempty" jsonschema:"Return at once with an id for the output and cancel tools. The sandbox stays awake while it runs"`
+	Command     string            `json:"command" jsonschema:"The command line"`
+	Cwd         string            `json:"cwd,omitempty" jsonschema:"The folder to run in. Default: the workspace"`
+	Env         map[string]string `json:"env,omitempty" jsonschema:"Variables for this command. They are logged, so not for secrets"`
+	Stdin       string            `json:"stdin,omitempty" jsonschema:"Its standard input"`
+	Timeout     uint32            `json:"timeout,omitempty" jsonschema:"Seconds after which it is stopped. Default: 120, or in the background the operator's limit"`
+	Background  bool              `json:"background,omitempty" jsonschema:"Return at once with an id for the output and cancel tools. The sandbox stays awake while it runs"`
+	Interactive bool              `json:"interactive,omitempty" jsonschema:"Run in the background, with its standard input kept open for the input tool"`
+	TTY         bool              `json:"tty,omitempty" jsonschema:"The same on a terminal, which prompts and line editors may need. All output is then stdout"`
 }
 
 type commandResult struct {
@@ -82,7 +86,15 @@ func (r commandResult) render() *sdk.CallToolResult {
 }
 
 func bash(ctx context.Context, c *call, in bashInput) (commandResult, error) {
-	request := &events.Exec{Command: events.Command{Line: in.Command}, PreferBash: true, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, Background: in.Background}
+	in.Background = in.Background || in.Interactive || in.TTY
+	request := &events.Exec{
+		Command: events.Command{Line: in.Command}, PreferBash: true, Cwd: in.Cwd, Env: in.Env, Stdin: in.Stdin, StdinOpen: in.Interactive, Background: in.Background,
+	}
+	if in.TTY {
+		// A model reads text, and no escapes.
+		request.TTY, request.Env = &modelsTerminal, map[string]string{"TERM": "dumb"}
+		maps.Copy(request.Env, in.Env)
+	}
 	run := func() (commandResult, error) { return c.exec(ctx, request, in.Background) }
 	if in.Background && in.Timeout == 0 {
 		return run()

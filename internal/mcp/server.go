@@ -75,6 +75,8 @@ func newServer(narrowed bool) server {
 	add(s, bashTool, bash)
 	add(s, runCodeTool, runCode)
 	add(s, outputTool, output)
+	add(s, inputTool, ifExists(input))
+	add(s, processesTool, ifExists(processes))
 	add(s, cancelTool, ifExists(cancelCommand))
 	add(s, readTool, ifExists(read))
 	add(s, writeTool, write)

@@ -16,6 +16,10 @@ var (
 	ErrDenied = errors.New("denied")
 	// ErrInputFull means that the event was not stored because too many are waiting.
 	ErrInputFull = errors.New("the session's input is full")
+	// ErrEnded means that the command has ended, or never started.
+	ErrEnded = errors.New("the command has ended")
+	// ErrInputClosed means that the command takes no input, or no more.
+	ErrInputClosed = errors.New("the command's input is closed")
 	// ErrTooLarge means that the event was not stored because of its size.
 	ErrTooLarge = errors.New("the event is too large")
 	// ErrOutputExpired comes with a valid result: some output was no longer stored, and what
@@ -31,12 +35,15 @@ type ResultError struct {
 	Result events.Result
 }
 
-// Is makes a rejection match [ErrSessionClosed] or [ErrDenied].
+// Is makes a rejection match [ErrSessionClosed] or [ErrDenied], and a failure [ErrEnded] or [ErrInputClosed].
 func (e *ResultError) Is(target error) bool {
-	return e.Result.Outcome == events.OutcomeRejected && target == errorsByReason[e.Result.Reason]
+	return target == errorsByReason[e.Result.Outcome][e.Result.Reason]
 }
 
-var errorsByReason = map[string]error{events.ReasonSessionClosed: ErrSessionClosed, events.ReasonDenied: ErrDenied}
+var errorsByReason = map[events.Outcome]map[string]error{
+	events.OutcomeRejected: {events.ReasonSessionClosed: ErrSessionClosed, events.ReasonDenied: ErrDenied},
+	events.OutcomeFailed:   {events.ReasonAlreadyFinished: ErrEnded, events.ReasonInputClosed: ErrInputClosed},
+}
 
 func (e *ResultError) Error() string {
 	text := string(e.Result.Outcome)

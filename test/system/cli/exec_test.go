@@ -43,13 +43,13 @@ func TestSplitCharacter(t *testing.T) {
 
 func TestExecPassesInputOfAnySize(t *testing.T) {
 	u := newUser(t)
-	for _, size := range []int64{0, 10, 128 << 10, 128<<10 + 1, 3 << 20} {
+	for _, size := range []int64{0, 10, 128 << 10, 128<<10 + 1, 3 << 20, 9 << 20} {
 		echoed := u.exec("--", "cat", "-").with(noise(size)).exits(0)
 		assert.Equal(t, checksum(t, noise(size)), checksum(t, strings.NewReader(echoed.stdout.String())), "%d bytes", size)
 		assert.Empty(t, echoed.stderr.String())
 	}
 	for range 2 {
-		assert.Equal(t, "1048576", strings.TrimSpace(u.exec("--id", "count", "--", "wc -c").with(noise(1<<20)).ok()))
+		assert.Equal(t, "1048576", strings.TrimSpace(u.exec("--id", "count", "--whole-stdin", "--", "wc -c").with(noise(1<<20)).ok()))
 	}
 	assert.Contains(t, u.exec("--id", "count", "--", "wc -c").with(noise(1<<20+1)).fails(122), "id_reused")
 	assert.Empty(t, u.sh("ls -A"), "input leaves no file behind")
@@ -70,7 +70,7 @@ func TestTheTimeoutBoundsTheWaitForInput(t *testing.T) {
 	for _, size := range []int64{0, 1 << 20} {
 		pipe, holder := u.pipe()
 		go func() { _, _ = io.Copy(holder, noise(size)) }()
-		said := u.exec("--timeout", "300ms", "--", "touch ran").with(pipe).fails(124)
+		said := u.exec("--timeout", "300ms", "--whole-stdin", "--", "touch ran").with(pipe).fails(124)
 		assert.Contains(t, said, "standard input")
 		assert.Contains(t, said, "-n")
 	}
@@ -82,7 +82,7 @@ func TestExecSaysThatItWaitsForAnOpenPipe(t *testing.T) {
 	pipe, holder := u.pipe()
 	assert.Equal(t, "hi\n", u.exec("-n", "--", "echo hi").with(pipe).ok())
 
-	waiting := u.exec("--", "cat").with(pipe).start().awaitStderr("pass -n")
+	waiting := u.exec("--whole-stdin", "--", "cat").with(pipe).start().awaitStderr("pass -n")
 	_, err := holder.WriteString("late")
 	require.NoError(t, err)
 	require.NoError(t, holder.Close())

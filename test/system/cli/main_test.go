@@ -28,6 +28,9 @@ profiles:
   default: {}
   terse:
     maxOutput: 1000
+  cramped:
+    maxEventSize: 16Ki
+    maxFileSize: 1Ki
   hasty:
     limits: {commandTimeout: 100s}
   blind:

@@ -222,7 +222,7 @@ func TestMCPNarrowedToOneSession(t *testing.T) {
 	other := u.name + "-other"
 	listed, err := m.peer.ListTools(u.ctx, nil)
 	require.NoError(t, err)
-	require.Len(t, listed.Tools, 11)
+	require.Len(t, listed.Tools, 18)
 	for _, tool := range listed.Tools {
 		schema, err := json.Marshal(tool.InputSchema)
 		require.NoError(t, err)

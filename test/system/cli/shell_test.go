@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 )
 
-// A seat is a run of lullwake shell on a real terminal, whose screen is the run's stdout.
+// A seat is a run of lullwake on a real terminal, whose screen is the run's stdout.
 type seat struct {
 	*run
 	keyboard, tty *os.File
@@ -21,10 +21,14 @@ type seat struct {
 }
 
 func (u *user) shell(args ...string) *seat {
+	return u.seated(u.command(append([]string{"shell", u.name}, args...)...))
+}
+
+func (u *user) seated(r *run) *seat {
 	keyboard, tty, err := pty.Open()
 	require.NoError(u, err)
 	u.Cleanup(func() { _, _ = tty.Close(), keyboard.Close() })
-	s := &seat{run: u.command(append([]string{"shell", u.name}, args...)...), keyboard: keyboard, tty: tty}
+	s := &seat{run: r, keyboard: keyboard, tty: tty}
 	s.resize(30, 100)
 	s.before = s.mode()
 	s.Stdin, s.Stdout, s.Stderr = tty, tty, tty

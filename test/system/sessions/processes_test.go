@@ -22,18 +22,22 @@ func TestInputArrivesOnceAndInOrderThoughTheWorkerIsKilled(t *testing.T) {
 	p := newProbe(t, stack)
 	gate := p.block()
 	cat := p.Send(&events.Exec{Command: shell("cat"), StdinOpen: true})
-	send := func(n int) { p.SendAs(fmt.Sprint("line-", n), inputFor(cat, fmt.Sprintln(n)), nil) }
-	for n := 1; n <= count; n++ {
-		send(n)
-		send(1 + n/2)
+	// Each line is followed by a repeat of an earlier one.
+	send := func(from, to int) {
+		for line := from; line < to; line++ {
+			for _, n := range []int{line, line / 2} {
+				p.SendAs(fmt.Sprint("line-", n), inputFor(cat, fmt.Sprintln(n)), nil)
+			}
+		}
 	}
-	p.Send(&events.ProcessInput{ID: cat, Close: true})
-	require.Empty(t, p.Results("line-1"), "it is held while its command is queued")
+	send(0, count*2/3)
+	require.Empty(t, p.Results("line-0"), "it is held while its command is queued")
 
 	p.Send(&events.Cancel{ID: gate})
 	p.AwaitOutput(cat, "\n3\n")
 	stack.Worker.Kill()
-	require.Empty(t, p.Results(cat), "the worker was to die in mid-input")
+	send(count*2/3, count)
+	p.Send(&events.ProcessInput{ID: cat, Close: true})
 	stack.Worker.Start()
 	p.OK(cat)
 	require.Equal(t, numbers(count), string(p.Output(cat, events.Stdout)))

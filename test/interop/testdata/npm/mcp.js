@@ -45,6 +45,10 @@ const { id } = await ok("bash", { command: "sleep 600", background: true });
 await ok("cancel", { id });
 assert.equal((await ok("output", { id, wait: 50 })).outcome, "cancelled");
 
+const { id: cat } = await ok("bash", { command: "cat", interactive: true });
+assert.ok((await ok("processes")).processes.some((process) => process.id === cat));
+assert.equal((await ok("input", { id: cat, text: "hi", close: true, wait: 50 })).stdout, "hi");
+
 // Over HTTP this client cancels with a second request, and leaves the first one open.
 const abort = new AbortController();
 const onprogress = ({ message }) => message === "ready" && abort.abort();

@@ -1,0 +1,97 @@
+// Package readahead reads a pipe or a terminal in the background, up to a limit. So a caller can
+// take all that has come, and can stop waiting for more.
+package readahead
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/lullwake/lullwake/internal/await"
+)
+
+const (
+	// MaxPeek is the most that a caller may wait for. As much again is read while it deals with that.
+	MaxPeek  = 4 << 20
+	readSize = 64 << 10
+)
+
+// Reader is for one goroutine at a time.
+type Reader struct {
+	ctx             context.Context
+	filled, drained await.Flag
+
+	mu      sync.Mutex
+	pending []byte
+	err     error
+}
+
+// New reads source until ctx ends, though a Read that has begun goes on. A Reader is returned as it is.
+func New(ctx context.Context, source io.Reader) *Reader {
+	r, is := source.(*Reader)
+	if !is {
+		r = &Reader{ctx: ctx, filled: make(await.Flag, 1), drained: make(await.Flag, 1)}
+		go r.fill(source)
+	}
+	return r
+}
+
+func (r *Reader) fill(source io.Reader) {
+	for buffer := make([]byte, readSize); r.ctx.Err() == nil; {
+		if pending, _ := r.buffered(); len(pending) > 2*MaxPeek-readSize {
+			select {
+			case <-r.drained:
+			case <-r.ctx.Done():
+			}
+			continue
+		}
+		n, err := source.Read(buffer)
+		r.mu.Lock()
+		r.pending, r.err = append(r.pending, buffer[:n]...), err
+		r.mu.Unlock()
+		if r.filled.Raise(); err != nil {
+			return
+		}
+	}
+}
+
+func (r *Reader) buffered() ([]byte, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.pending, r.err
+}
+
+// Peek waits for n bytes, and returns all that there are. The error is the source's if no more will
+// come, as io.EOF is, or else that of ctx.
+func (r *Reader) Peek(ctx context.Context, n int) ([]byte, error) {
+	for {
+		pending, err := r.buffered()
+		switch {
+		case err != nil || len(pending) >= n:
+			return pending, err
+		case ctx.Err() != nil:
+			return pending, ctx.Err()
+		}
+		select {
+		case <-r.filled:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Discard drops n bytes that Peek has returned.
+func (r *Reader) Discard(n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending = r.pending[n:]
+	r.drained.Raise()
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	pending, err := r.Peek(r.ctx, 1)
+	n := copy(p, pending)
+	if r.Discard(n); n < len(pending) {
+		return n, nil
+	}
+	return n, err
+}
