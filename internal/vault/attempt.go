@@ -24,7 +24,8 @@ type Draft struct {
 	Labels, Env   map[string]string
 	TTL           time.Duration
 	Sleep         bool
-	Fence         uint64
+	// Fence is that of the task, and rises with each try.
+	Fence uint64
 }
 
 // register writes a pending record for a new attempt, or returns the id's if that is stored.
@@ -41,10 +42,12 @@ func (v *Vault) register(ctx context.Context, d Draft, base keep.Record) (r keep
 		next.Family, next.Base = base.Family, base.ID
 	}
 	err = uncontested(func() error {
-		if r, err = v.record(ctx, d.Tenant, d.ID); err == nil && r.State == keep.Pending {
-			if r.Fence > d.Fence {
-				return wire.Failf(wire.ReasonSnapshotStore, "a later task is taking the snapshot")
-			}
+		switch r, err = v.record(ctx, d.Tenant, d.ID); {
+		case err != nil || r.Stored():
+		case r.Fence > d.Fence:
+			// It must neither void its successor's attempt, nor bring back what has been deleted since.
+			err = wire.Failf(wire.ReasonSnapshotStore, "a later task has taken the snapshot over")
+		case r.State == keep.Pending:
 			r, err = v.settle(ctx, d.Tenant, r)
 		}
 		if err != nil || r.Stored() {

@@ -48,8 +48,8 @@ func (v *Vault) Open(ctx context.Context, address events.Address, id string) (_ 
 		defer cancel()
 		_ = v.drop(ctx, holdKey, hold.Revision) // One that stays lapses.
 	}
-	// What is kept for the session itself stays for as long as it waits for this, so a wake writes nothing.
-	if own := pin.Revision != 0 || r.Sleep && r.Session == address.Session && !r.Deleted; !own {
+	// A sleeper's own stays for as long as it waits for this, so a wake writes nothing.
+	if own := r.Sleep && r.Session == address.Session && !r.Deleted; !own {
 		if r, err = v.hold(ctx, address.Tenant, holdKey, &hold); err != nil {
 			return nil, err
 		}

@@ -64,6 +64,8 @@ func (v *Vault) Take(ctx context.Context, d Draft, capture func(context.Context,
 
 // Copy commits the tree of the draft's base under a new id, and stores no chunk.
 func (v *Vault) Copy(ctx context.Context, d Draft) (Entry, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, keep.Transfer, errTooLong)
+	defer cancel()
 	w := &writer{Vault: v, draft: d}
 	base, err := v.record(ctx, d.Tenant, d.Base)
 	var m keep.Manifest

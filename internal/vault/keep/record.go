@@ -88,7 +88,7 @@ func (r Record) Admits(h Hold) bool {
 // Voided is what remains of a record, for as long as a writer of it could still be at work.
 func (r Record) Voided(now time.Time) Record {
 	r.State, r.Until, r.Base = Void, now.Add(Lapse), ""
-	r.Entry = Entry{Snapshot: events.Snapshot{ID: r.ID, Session: r.Session}}
+	r.Entry = Entry{Snapshot: events.Snapshot{ID: r.ID, Session: r.Session}, Fence: r.Fence}
 	return r
 }
 
