@@ -58,7 +58,7 @@ func within[T any](ctx context.Context, b *bounded, action string, size int64, c
 		return none, context.Cause(ctx)
 	}
 	if timed.Err() != nil {
-		err = fmt.Errorf("no answer within %s", limit)
+		err = fmt.Errorf("%w within %s", ErrNoAnswer, limit)
 	}
 	return none, &Error{Store: b.String(), Action: action, Cause: err}
 }

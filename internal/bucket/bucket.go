@@ -21,6 +21,9 @@ const Help = "file:///FOLDER, or s3://BUCKET/PREFIX with any of ?endpoint=URL&re
 // ErrNotFound means that the store answered, and has no such object.
 var ErrNotFound = errors.New("no such object")
 
+// ErrNoAnswer means that a call ran out of time.
+var ErrNoAnswer = errors.New("no answer")
+
 // Bucket is safe for concurrent use. Keys are paths with slashes.
 type Bucket interface {
 	// Put writes an object whole or not at all. After an error it may yet appear, and data may still be read.

@@ -160,6 +160,9 @@ func explain(err error) error {
 	switch {
 	case !refused:
 		return err
+	case refusal.Code == minio.NoSuchKey && refusal.XMLName.Local == "":
+		// The library makes that code up for any 404, such as a proxy's for a store that is down.
+		return fmt.Errorf("something other than the store answers (status %d)", refusal.StatusCode)
 	case refusal.Code == minio.NoSuchKey:
 		return ErrNotFound
 	case refusal.Region != "" && refusal.Code == minio.AuthorizationHeaderMalformed:
