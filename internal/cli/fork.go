@@ -110,9 +110,13 @@ func (a *app) transfer(ctx context.Context, s session, request events.Request, d
 	return cmp.Or(err, result.Err())
 }
 
-// showTransfers shows how far a session and its forks are with their snapshots: on a terminal as a
-// bar, and elsewhere as a line now and then.
+// showTransfers shows how far a session and its forks are with their snapshots.
 func (a *app) showTransfers(ctx context.Context, s session, forks ...string) (stop func()) {
+	return a.showTransfer(ctx, func(ctx context.Context) *events.Transfer { return firstTransfer(ctx, s, forks) })
+}
+
+// showTransfer draws a bar on a terminal, and elsewhere prints a line now and then.
+func (a *app) showTransfer(ctx context.Context, current func(context.Context) *events.Transfer) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var showing sync.WaitGroup
 	showing.Go(func() {
@@ -122,7 +126,7 @@ func (a *app) showTransfers(ctx context.Context, s session, forks ...string) (st
 		}
 		drawn := false
 		for await.Sleep(ctx, period) {
-			switch text := transferText(firstTransfer(ctx, s, forks)); {
+			switch text := transferText(current(ctx)); {
 			case text == "":
 			case bar:
 				drawn = true

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -21,7 +22,7 @@ const aboutSnapshotRefs = "SNAPSHOT is an id, SESSION/NAME, or a name that only 
 func (a *app) snapshotCommand() *cobra.Command {
 	snapshot := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Take, list, describe and delete snapshots of workspaces",
+		Short: "Take, list, describe, delete and extract snapshots of workspaces",
 		Long: `Take, list, describe and delete snapshots. A snapshot is a workspace at one instant, with its
 session's env and profile name. It is kept until it is deleted or its --ttl ends, even if the
 session is closed. 'lullwake rollback' and 'lullwake open --from' use one.
@@ -31,7 +32,7 @@ session is closed. 'lullwake rollback' and 'lullwake open --from' use one.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	for _, cmd := range []*cobra.Command{a.snapshotCreateCommand(), a.snapshotListCommand(), a.snapshotShowCommand(), a.snapshotRemoveCommand()} {
+	for _, cmd := range []*cobra.Command{a.snapshotCreateCommand(), a.snapshotListCommand(), a.snapshotShowCommand(), a.snapshotRemoveCommand(), a.snapshotExtractCommand()} {
 		a.outputFlag(cmd)
 		snapshot.AddCommand(cmd)
 	}
@@ -80,7 +81,7 @@ func (a *app) snapshotListCommand() *cobra.Command {
 		Args: takes(0, 1), ValidArgsFunction: a.completeSession,
 	}
 	cmd.Flags().VarP(pairsFlag(&filter.Labels), "label", "l", "list only snapshots with this label; may be repeated")
-	return a.withSnapshots(cmd, func(ctx context.Context, snapshots client.Snapshots, args []string) error {
+	a.withSnapshots(cmd, func(ctx context.Context, snapshots client.Snapshots, args []string) error {
 		filter.Session = strings.Join(args, "")
 		all := []events.Snapshot{}
 		for s, err := range snapshots.List(ctx, filter) {
@@ -89,43 +90,64 @@ func (a *app) snapshotListCommand() *cobra.Command {
 			}
 			all = append(all, s)
 		}
-		slices.SortStableFunc(all, func(a, b events.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
-		rows := []string{"ID\tSESSION\tNAME\tAGE\tEXPIRES\tSIZE\tFILES\tLABELS"}
-		for _, s := range all {
-			rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s", printable(s.ID), printable(s.Session), cmp.Or(printable(s.Name), "-"),
-				age(s.CreatedAt), cmp.Or(expiryText(s), "-"), budget.FormatSize(s.Size), s.Files, labelList(s.Labels)))
-		}
-		return a.show(all, table(3, rows))
+		return a.showSnapshots(all)
 	})
+	return a.orFromStore(cmd, func(ctx context.Context, store snapshotStore, args []string) error {
+		return store.list(ctx, api.SnapshotListRequest{Session: strings.Join(args, ""), Labels: filter.Labels})
+	})
+}
+
+func (a *app) showSnapshots(all []events.Snapshot) error {
+	slices.SortStableFunc(all, func(a, b events.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	rows := []string{"ID\tSESSION\tNAME\tAGE\tEXPIRES\tSIZE\tFILES\tLABELS"}
+	for _, s := range all {
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s", printable(s.ID), printable(s.Session), cmp.Or(printable(s.Name), "-"),
+			age(s.CreatedAt), cmp.Or(expiryText(s), "-"), budget.FormatSize(s.Size), s.Files, labelList(s.Labels)))
+	}
+	return a.show(all, table(3, rows))
 }
 
 func expiryText(s events.Snapshot) string {
 	if s.ExpiresAt.IsZero() {
 		return ""
 	}
+	if time.Now().After(s.ExpiresAt) {
+		return "expired"
+	}
 	return "in " + roughly(time.Until(s.ExpiresAt))
 }
 
 func (a *app) snapshotShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show SNAPSHOT", Short: "Describe a snapshot", Args: takes(1, 1), ValidArgsFunction: a.completeSnapshot}
-	return a.withSnapshots(cmd, func(ctx context.Context, snapshots client.Snapshots, args []string) error {
+	a.withSnapshots(cmd, func(ctx context.Context, snapshots client.Snapshots, args []string) error {
 		s, err := snapshots.Get(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		return a.show(s, fields(
-			"Snapshot:\t"+printable(s.ID),
-			"Name:\t"+printable(s.Name),
-			"Session:\t"+printable(s.Session),
-			"Profile:\t"+printable(s.Profile),
-			"Created:\t"+s.CreatedAt.Local().Format(time.RFC3339),
-			"Expires:\t"+expiryText(s),
-			"Files:\t"+fmt.Sprint(s.Files),
-			"Size:\t"+budget.FormatSize(s.Size),
-			"Added:\t"+budget.FormatSize(s.Added),
-			"Labels:\t"+labelList(s.Labels),
-		))
+		return a.showSnapshot(s)
 	})
+	return a.orFromStore(cmd, func(ctx context.Context, store snapshotStore, args []string) error {
+		found, err := store.find(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.showSnapshot(found.Snapshot)
+	})
+}
+
+func (a *app) showSnapshot(s events.Snapshot) error {
+	return a.show(s, fields(
+		"Snapshot:\t"+printable(s.ID),
+		"Name:\t"+printable(s.Name),
+		"Session:\t"+printable(s.Session),
+		"Profile:\t"+printable(s.Profile),
+		"Created:\t"+s.CreatedAt.Local().Format(time.RFC3339),
+		"Expires:\t"+expiryText(s),
+		"Files:\t"+fmt.Sprint(s.Files),
+		"Size:\t"+budget.FormatSize(s.Size),
+		"Added:\t"+budget.FormatSize(s.Added),
+		"Labels:\t"+labelList(s.Labels),
+	))
 }
 
 func (a *app) snapshotRemoveCommand() *cobra.Command {

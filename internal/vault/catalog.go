@@ -30,6 +30,10 @@ func notFound(ref string) error {
 	return wire.Failf(events.ReasonNotFound, "there is no snapshot %.300s", ref)
 }
 
+func ambiguous(name, one, another string) error {
+	return wire.Failf(events.ReasonConflict, "several sessions have a snapshot %[1]s: say which, as in %[2]s/%[1]s or %[3]s/%[1]s", name, one, another)
+}
+
 // IsNotFound reports whether an error says that there is no such snapshot.
 func IsNotFound(err error) bool { return hasReason(err, events.ReasonNotFound) }
 
@@ -91,8 +95,7 @@ func (c *Catalog) onlyNamed(ctx context.Context, tenant, name string) (Entry, er
 	case len(found) == 0:
 		return Entry{}, notFound(name)
 	case len(found) > 1:
-		return Entry{}, wire.Failf(events.ReasonConflict, "several sessions have a snapshot %[1]s: say which, as in %[2]s/%[1]s or %[3]s/%[1]s",
-			name, found[0].Session, found[1].Session)
+		return Entry{}, ambiguous(name, found[0].Session, found[1].Session)
 	}
 	return found[0], nil
 }
