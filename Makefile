@@ -133,10 +133,11 @@ bench-docs: ## Put the last measurements' table and chart in docs/performance.md
 test-load: temporal test-binaries ## The tests of test-floods at full size
 	$(GO_TEST) -v -timeout=3h $(PICK) ./test/bench/load -full
 
-simulate: ## Take the core through a million random steps; SEED=n repeats a run
+simulate: ## Take the core and the vault through millions of random steps; SEED=n repeats a run
 	go test -v -count=1 -timeout=1h -run Simulation ./internal/session -rapid.checks=11500 -rapid.seed=$(or $(SEED),0)
+	go test -v -count=1 -timeout=1h -run Simulation ./internal/vault -runs=2000 -seed=$(or $(SEED),0)
 
-sabotage: ## Plant faults in the core, each of which the simulation must catch
+sabotage: ## Plant faults in the core and the vault, each of which a simulation must catch
 	$(GO_TEST) -run TestTheSimulationCatchesSabotage ./test/chaos -plant
 
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks

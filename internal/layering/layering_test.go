@@ -65,7 +65,7 @@ func TestImports(t *testing.T) {
 	}
 
 	// Only direct imports count here: every package reaches os through fmt.
-	for _, name := range graph.packagesIn(t, "./internal/session") {
+	for _, name := range append(graph.packagesIn(t, "./internal/session"), graph.packagesIn(t, "./internal/vault/keep")...) {
 		for _, imported := range graph[name] {
 			for _, impure := range []string{"os", "io", "net", "syscall", "log", "context", "math/rand", "crypto/rand", "github.com/rs/zerolog"} {
 				assert.False(t, within(imported, impure), "%s must stay pure, and imports %s", name, imported)
@@ -78,6 +78,9 @@ func TestTheCoreReadsNoClockAndStartsNoGoroutine(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(root, "internal/session/*/*.go"))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
+	rules, err := filepath.Glob(filepath.Join(root, "internal/vault/keep/*.go"))
+	require.NoError(t, err)
+	files = append(files, rules...)
 	impure := regexp.MustCompile(`\btime\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer|NewTicker|Tick)\(|\bcatalog\.Load\(|(?m)^\s*go \w`)
 	for _, file := range files {
 		source, err := os.ReadFile(file)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/vault/keep"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -57,12 +58,19 @@ type collector struct {
 	Collection
 	vault  *Vault
 	survey *survey
+	// failures counts calls that timed out. Too many end the pass, so that a store that hangs does not hold the reaper up.
+	failures int
+	giveUp   context.CancelFunc
 }
+
+const mostFailures = 5
 
 // Collect gives back the space of what is deleted, expired, replaced or abandoned. Any number of
 // passes may run beside each other and beside writers and readers, and may die at any point.
 func (v *Vault) Collect(ctx context.Context, options Collection) {
-	c := &collector{options, v, v.survey(cmp.Or(options.Tenant, "*"))}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	c := &collector{Collection: options, vault: v, survey: v.survey(cmp.Or(options.Tenant, "*")), giveUp: cancel}
 	if !c.check(ctx, "the catalog of snapshots", c.survey.readOn(ctx)) {
 		return
 	}
@@ -87,6 +95,11 @@ func (c *collector) check(ctx context.Context, what string, err error) (ok bool)
 	default:
 		countFailure(ctx, "collect", err)
 		c.Report(Finding{Skip, what, err.Error()})
+		if errors.Is(err, bucket.ErrNoAnswer) {
+			if c.failures++; c.failures == mostFailures {
+				c.giveUp()
+			}
+		}
 	}
 	return err == nil
 }

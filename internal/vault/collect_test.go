@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -89,6 +90,37 @@ func TestTheCatalogIsMadeAgainFromTheBucket(t *testing.T) {
 	require.NoError(t, err, "a sleeper's workspace has become an ordinary snapshot")
 	r.holds(found, files{"a": "first", "b": "second"})
 }
+
+func TestJunkInTheCatalogIsMadeUpFor(t *testing.T) {
+	r := newRig(t)
+	e := r.named("s", "name")
+	for key, junk := range map[string]string{key("t", kindRecord, e.ID): `{"error":{}}`, key("t", kindUsage): "junk", key("other", kindRecord): ""} {
+		_, err := r.js.Publish(r.ctx, "$KV.LULLWAKE_SESSIONS."+key, []byte(junk))
+		require.NoError(t, err)
+	}
+	r.collect()
+	r.holds(e, files{"a": "s"})
+	assert.Equal(t, r.size(), r.used())
+}
+
+func TestAPassGivesUpOnAStoreThatHangs(t *testing.T) {
+	r := newRig(t)
+	for range 2 * mostFailures {
+		r.remove(r.take(r.draft("s", ""), files{}))
+	}
+	working := r.bucket
+	r.bucket = hungDeletes{working}
+	skipped := slices.DeleteFunc(r.collect(), func(finding string) bool { return finding != "skip: no answer" })
+	assert.Len(t, skipped, mostFailures)
+
+	r.bucket = working
+	r.collect()
+	assert.Zero(t, r.size())
+}
+
+type hungDeletes struct{ bucket.Bucket }
+
+func (hungDeletes) Delete(context.Context, string) error { return bucket.ErrNoAnswer }
 
 func TestAnotherBucketCostsNoRecord(t *testing.T) {
 	r := newRig(t)

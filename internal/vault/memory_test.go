@@ -120,8 +120,9 @@ type object struct {
 }
 
 type memoryBucket struct {
-	objects map[string]object
-	pass    gate
+	objects  map[string]object
+	pass     gate
+	pageSize int
 }
 
 func (memoryBucket) String() string { return "memory" }
@@ -145,14 +146,13 @@ func (m memoryBucket) Delete(ctx context.Context, key string) error {
 	return m.pass(ctx, "bucket delete "+key, func() { delete(m.objects, key) })
 }
 
-// List has small pages, between which the objects may change.
+// List has pages, between which the objects may change.
 func (m memoryBucket) List(ctx context.Context, prefix string) iter.Seq2[bucket.Object, error] {
-	const pageSize = 4
 	return func(yield func(bucket.Object, error) bool) {
 		for after := ""; ; {
 			page, err := answered(ctx, m.pass, "bucket list "+prefix, func() (page []bucket.Object, _ error) {
 				for _, key := range slices.Sorted(maps.Keys(m.objects)) {
-					if o := m.objects[key]; key > after && strings.HasPrefix(key, prefix) && len(page) < pageSize {
+					if o := m.objects[key]; key > after && strings.HasPrefix(key, prefix) && len(page) < m.pageSize {
 						page = append(page, bucket.Object{Key: key, Size: int64(len(o.data)), Modified: o.modified})
 					}
 				}
@@ -166,7 +166,7 @@ func (m memoryBucket) List(ctx context.Context, prefix string) iter.Seq2[bucket.
 					return
 				}
 			}
-			if len(page) < pageSize {
+			if len(page) < m.pageSize {
 				return
 			}
 		}

@@ -93,7 +93,7 @@ func newWorld(seed uint64, seen map[string]int) *world {
 	w.random = rand.New(rand.NewPCG(seed, 0))
 	w.backup, w.faults, w.forgetful = w.rows.clone(), []int{0, 3, 10}[seed%3], seed%2 == 0
 	through := func(pass gate) *Vault {
-		v := New(NewCatalog(memoryTable{&w.rows, pass}), memoryBucket{w.objects, pass}, Options{})
+		v := New(NewCatalog(memoryTable{&w.rows, pass}), memoryBucket{w.objects, pass, 4}, Options{})
 		v.packSize = 2500
 		return v
 	}

@@ -43,14 +43,11 @@ func (s *survey) readOn(ctx context.Context) error {
 }
 
 func (s *survey) note(row store.Row) (err error) {
-	if len(row.Data) == 0 {
-		// The marker that `nats kv del` leaves.
-		return nil
-	}
 	tokens := strings.Split(row.Key, ".")
 	switch view := s.view(tokens[0]); tokens[2] {
 	case kindRecord:
 		r := keep.Record{Revision: row.Revision}
+		r.ID = tokens[len(tokens)-1]
 		if err = decode(row, &r); err == nil {
 			view.Note(r)
 		}

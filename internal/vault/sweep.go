@@ -65,6 +65,8 @@ type sweep struct {
 	kept int64
 	// undone says that something has to be tried again.
 	undone bool
+	// swept takes the family's fingerprint, if nothing is left to do.
+	swept map[string]uint64
 }
 
 func (c *collector) sweepAll(ctx context.Context) error {
@@ -76,14 +78,13 @@ func (c *collector) sweepAll(ctx context.Context) error {
 	}
 	swept := map[string]uint64{}
 	for l, err := range families(ctx, c.vault.bucket, c.Tenant) {
-		if err == nil {
-			err = c.survey.readOn(ctx)
-		}
 		if err != nil {
 			return err
 		}
-		s := &sweep{collector: c, listed: l, view: c.survey.view(l.tenant)}
-		s.run(ctx, swept)
+		s := &sweep{collector: c, listed: l, view: c.survey.view(l.tenant), swept: swept}
+		if err := s.run(ctx); err != nil {
+			return err
+		}
 		if kept[l.tenant] += s.kept; s.undone {
 			undone[l.key("")] = true
 		}
@@ -112,42 +113,67 @@ func (c *collector) sweepAll(ctx context.Context) error {
 	return nil
 }
 
-// run notes in swept if it leaves nothing to do.
-func (s *sweep) run(ctx context.Context, swept map[string]uint64) {
+func (s *sweep) run(ctx context.Context) error {
 	for _, o := range s.objects {
 		if s.kept += o.Size; o.Attempt == "" && s.Now.After(o.Modified.Add(keep.Lapse)) {
 			s.delete(ctx, "its writer is gone", o)
 		}
+	}
+	// An old view is enough to leave a family alone, as most are.
+	if f := s.view.Judge(s.family, s.objects, s.Now); len(f.Strays)+len(f.Void) == 0 && s.tidy(f) {
+		return nil
+	}
+	if err := s.survey.readOn(ctx); err != nil {
+		return err
 	}
 	f := s.view.Judge(s.family, s.objects, s.Now)
 	for _, o := range f.Strays {
 		s.adopt(ctx, o)
 	}
 	// A manifest must never outlast its packs, or a catalog that had lost its record would adopt it.
-	if s.delete(ctx, "its snapshot is gone", f.Void...); s.undone || !f.Orphaned {
-		return
+	if s.delete(ctx, "its snapshot is gone", f.Void...); !s.undone && !s.tidy(f) {
+		s.sweepPacks(ctx, f)
 	}
-	fingerprint := fnv.New64a()
+	return nil
+}
+
+func fingerprint(f keep.Family) uint64 {
+	sum := fnv.New64a()
 	for _, o := range slices.Concat(f.Roots, slices.Concat(f.Packs...)) {
-		fingerprint.Write([]byte(o.Name))
+		sum.Write([]byte(o.Name))
+	}
+	return sum.Sum64()
+}
+
+// tidy reports whether the packs are known to need no sweep.
+func (s *sweep) tidy(f keep.Family) bool {
+	if !f.Orphaned {
+		return true
 	}
 	s.vault.mu.Lock()
-	known := s.vault.swept[s.key("")] == fingerprint.Sum64()
+	last := s.vault.swept[s.key("")]
 	s.vault.mu.Unlock()
-	if !known {
-		marks, err := s.mark(ctx, f.Roots)
-		if !s.check(ctx, "the packs in "+s.key(""), err) {
-			return
-		}
-		for _, copies := range f.Packs {
-			dead, sparse := marks.Sweep(copies)
-			if s.delete(ctx, "no snapshot needs it", dead...); sparse {
-				s.undone = !s.check(ctx, "pack "+s.key(copies[0].Name), s.compact(ctx, copies[0], marks[copies[0].Pack].Chunks)) || s.undone
-			}
+	if last != fingerprint(f) {
+		return false
+	}
+	s.swept[s.key("")] = last
+	return true
+}
+
+func (s *sweep) sweepPacks(ctx context.Context, f keep.Family) {
+	marks, err := s.mark(ctx, f.Roots)
+	if !s.check(ctx, "the packs in "+s.key(""), err) {
+		return
+	}
+	for _, copies := range f.Packs {
+		dead, sparse := marks.Sweep(copies)
+		s.delete(ctx, "no snapshot needs it", dead...)
+		if sparse && !s.check(ctx, "pack "+s.key(copies[0].Name), s.compact(ctx, copies[0], marks[copies[0].Pack].Chunks)) {
+			s.undone = true
 		}
 	}
 	if !s.undone {
-		swept[s.key("")] = fingerprint.Sum64()
+		s.swept[s.key("")] = fingerprint(f)
 	}
 }
 

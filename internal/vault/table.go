@@ -56,22 +56,21 @@ func pinKey(address events.Address, id string) string {
 }
 
 // envelope is a stored value.
-type envelope struct {
+type envelope[T any] struct {
 	Format int `json:"format"`
-	Value  any `json:"value"`
+	Value  T   `json:"value"`
 }
 
-// decode fills v, and leaves it as it is if there is no row.
+// decode fills v. It takes a row that no release wrote for none, so that the bucket can make up for it.
 func decode(row store.Row, v any) error {
-	if len(row.Data) == 0 {
+	var stored envelope[json.RawMessage]
+	switch _ = json.Unmarshal(row.Data, &stored); {
+	case stored.Format < 1:
 		return nil
-	}
-	stored := envelope{Value: v}
-	err := json.Unmarshal(row.Data, &stored)
-	if stored.Format > keep.Format {
+	case stored.Format > keep.Format:
 		return newerFormat(row.Key, stored.Format)
 	}
-	if err != nil {
+	if err := json.Unmarshal(stored.Value, v); err != nil {
 		return fmt.Errorf("%s: %w", row.Key, err)
 	}
 	return nil
@@ -91,7 +90,7 @@ func (c *Catalog) load(ctx context.Context, key string, v any, revision *uint64)
 
 // save writes by compare-and-set, and advances the revision.
 func (c *Catalog) save(ctx context.Context, key string, v any, revision *uint64) error {
-	data, err := events.Marshal(envelope{keep.Format, v})
+	data, err := events.Marshal(envelope[any]{keep.Format, v})
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -112,7 +111,7 @@ func TestTheWriterBelievesNothing(t *testing.T) {
 	r.holds(honest, files{"a": "content"})
 	packs, _ := r.stored(".pack")
 	assert.Len(t, packs, 1, "what the others wrote is collected")
-	assert.Less(t, r.take(r.draft("s", honest.ID), files{"a": "content"}).Added, int64(1), "and the base is still good to build on")
+	assert.Zero(t, r.take(r.draft("s", honest.ID), files{"a": "content"}).Added, "and the base is still good to build on")
 }
 
 func TestARunnerLearnsOnlyOfWhatItsBaseCites(t *testing.T) {
@@ -163,7 +162,7 @@ func TestDamageIsNamedAndNotBuiltOn(t *testing.T) {
 		"other content than its id": {".pack", rewrite(func(b []byte) []byte { return bytes.Replace(b, []byte("some"), []byte("same"), 1) })},
 		"is damaged":                {".pack", rewrite(func(b []byte) []byte { b[len(b)-9]++; return b })},
 		"is cut short":              {".pack", rewrite(func(b []byte) []byte { return b[:len(b)-1] })},
-		"pack is not in the store":  {".pack", os.Remove},
+		".pack is not in the store": {".pack", os.Remove},
 		"is no manifest":            {".json", rewrite(func(b []byte) []byte { return b[:20] })},
 		"manifest is not in":        {".json", os.Remove},
 	} {
@@ -172,9 +171,6 @@ func TestDamageIsNamedAndNotBuiltOn(t *testing.T) {
 			e := r.take(r.draft("s", ""), content)
 			names, _ := r.stored(c.suffix)
 			require.NoError(t, c.harm(names[0]))
-			if says == "pack is not in the store" {
-				says = filepath.Base(names[0]) + " is not in the store"
-			}
 			_, err := r.read(at("s"), e.ID)
 			failsAs(t, wire.ReasonSnapshotCorrupt, says, err)
 

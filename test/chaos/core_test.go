@@ -72,19 +72,42 @@ var coreSabotages = map[string]sabotage{
 	"spare-leak": {stock, takeSpare, "s.Spares = slices.Delete(s.Spares, i, i+1)", "nothing leaks, nothing sticks: a spare has leaked"},
 }
 
+const vault, unreadable = "internal/vault/", "readable: "
+
+// vaultSabotages are for the simulation of the vault.
+var vaultSabotages = map[string]sabotage{
+	// A collector takes the packs of a snapshot that is being written.
+	"vault-pending": {vault + "keep/sweep.go", `if state == Pending || state == ""`, `if state == ""`, unreadable},
+	// A writer's base may be collected under it.
+	"vault-base": {vault + "keep/view.go", "held[r.Base] = true", "", unreadable},
+	// A collector removes what it has retired, and does not look again for who needs it.
+	"vault-retired": {vault + "keep/view.go", "r.State == Retired && !held[r.ID]", "r.State == Retired && len(held) >= 0", unreadable},
+	// A leaner copy of a pack has only what the last manifest cites.
+	"vault-repack": {vault + "keep/sweep.go", "all.Chunks.Join(use.Chunks)", "all.Chunks = use.Chunks", unreadable},
+	// What the catalog does not know is taken for garbage.
+	"vault-stray": {vault + "keep/sweep.go", "f.Strays, roots[o.Name] = append(f.Strays, o), o", "f.Void = append(f.Void, o)", unreadable},
+	// No pack is ever deleted.
+	"vault-leak": {vault + "keep/sweep.go", "return copies, false", "return nil, false", "nothing leaks: "},
+}
+
 // TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant.
 func TestTheSimulationCatchesSabotage(t *testing.T) {
+	catches(t, coreSabotages, "./internal/session", "-rapid.seed=1", "-rapid.checks=1000", "-rapid.shrinktime=0")
+	catches(t, vaultSabotages, "./internal/vault", "-runs=2000")
+}
+
+func catches(t *testing.T, planted map[string]sabotage, simulationArgs ...string) {
 	root, err := filepath.Abs("../..")
 	require.NoError(t, err)
-	for name, s := range coreSabotages {
+	for name, s := range planted {
 		t.Run(name, func(t *testing.T) {
 			path, err := overlay(root, t.TempDir(), s)
 			require.NoError(t, err)
 			if !*plant {
 				return
 			}
-			simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", path, "./internal/session",
-				"-run", "^TestSimulation$", "-rapid.seed=1", "-rapid.checks=1000", "-rapid.shrinktime=0")
+			args := append([]string{"test", "-vet=off", "-overlay", path, "-run", "^TestSimulation$"}, simulationArgs...)
+			simulation := exec.CommandContext(t.Context(), "go", args...)
 			simulation.Dir = root
 			output, err := simulation.CombinedOutput()
 			require.Error(t, err, "the simulation found nothing wrong")

@@ -28,6 +28,7 @@ func (s *tenancy) foreignSubjects() []string {
 	subjects := []string{
 		"lullwake.in.acme_2.s", "lullwake.ctl.acme_2.s", "lullwake.in.*.s", "lullwake.in.>",
 		"lullwake.api.acme_2.list", "lullwake.api.acme_2.status.s", "lullwake.api.acme_2.replay.s", "lullwake.api.*.list",
+		"lullwake.api.acme_2.snapshots.list", "lullwake.api.acme_2.snapshots.delete", "$KV.LULLWAKE_SESSIONS.acme.snapshots.usage",
 		"lullwake.tunnel.acme_2.s.id.open", "lullwake.tunnel.acme_2.s.id.up", "lullwake.tunnel.acme_2.s.id.down",
 		"lullwake.out.acme_2.s.result", "lullwake.out.acme.s.result", "lullwake.dead.acme.s", "lullwake.sys.nudge.acme.s.1",
 		"_INBOX_acme_2.x", "_INBOX.x", "$O." + neighboursBucket + ".C.x", "$O." + neighboursBucket + ".M.x",
