@@ -58,6 +58,9 @@ var parts = []part{
 	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake}, {name: "stowed", withRig: snapshotWake},
 	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText},
 	{name: "throughput", withRig: throughput},
+	{name: "sdk-python", withRig: throughSDK("python", "Python", python("sync"))},
+	{name: "sdk-asyncio", withRig: throughSDK("asyncio", "Asyncio", python("async"))},
+	{name: "sdk-typescript", withRig: throughSDK("typescript", "TypeScript", node)},
 	{name: "dev", alone: devStart}, {name: "scale", alone: scale},
 }
 

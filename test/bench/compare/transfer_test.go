@@ -27,11 +27,33 @@ type transfer struct {
 }
 
 func newTransfer(b *testing.B, in *installation, create func(path string) error) *transfer {
-	t := &transfer{rig: newRig(b, in, stock{}, ""), source: filepath.Join(b.TempDir(), "source"), copied: filepath.Join(b.TempDir(), "copy")}
+	t := newRig(b, in, stock{}, "").transferOf(create)
 	t.pod = t.bare.awake(1)[0]
-	require.NoError(b, create(t.source))
-	t.digest, t.size = digest(b, t.source)
 	return t
+}
+
+func (r *rig) transferOf(create func(path string) error) *transfer {
+	t := &transfer{rig: r, source: filepath.Join(r.TempDir(), "source"), copied: filepath.Join(r.TempDir(), "copy")}
+	require.NoError(r, create(t.source))
+	t.digest, t.size = digest(r.B, t.source)
+	return t
+}
+
+// rates completes a row from both sides' times.
+func (t *transfer) rates(row report.Row, ours, theirs report.Samples) report.Row {
+	rate := func(took report.Samples) *report.Summary {
+		var rates report.Samples
+		for _, ms := range took {
+			rates = append(rates, float64(t.size)/(1<<20)/(ms/1000))
+		}
+		return rates.Summary()
+	}
+	row.Unit, row.Lullwake, row.Baseline, row.Parts = "MiB/s", rate(ours), rate(theirs), []report.Row{timesOf("time", ours, theirs)}
+	return row
+}
+
+func timesOf(key string, ours, theirs report.Samples) report.Row {
+	return report.Row{Key: key, Unit: "ms", Lullwake: ours.Summary(), Baseline: theirs.Summary()}
 }
 
 func (t *transfer) kubectl(stdout io.Writer, verb string, args ...string) error {
@@ -40,20 +62,16 @@ func (t *transfer) kubectl(stdout io.Writer, verb string, args ...string) error 
 
 // compare gives both sides' rates. Each run finds nothing that another has left to be synced.
 func (t *transfer) compare(row report.Row, ours, theirs func(name string) error, check func()) {
-	var rates, times [2]report.Samples
+	var times [2]report.Samples
 	side := func(side int, run func(name string) error) func(int) {
 		return func(round int) {
 			syscall.Sync()
-			took := timed(t.B, func() error { return run(fmt.Sprint("copy", round)) })
-			rates[side] = append(rates[side], float64(t.size)/(1<<20)/took.Seconds())
-			times[side].Add(took)
+			times[side].Add(timed(t.B, func() error { return run(fmt.Sprint("copy", round)) }))
 			check()
 		}
 	}
 	interleave(runs(5), side(0, ours), side(1, theirs))
-	row.Unit, row.Lullwake, row.Baseline = "MiB/s", rates[0].Summary(), rates[1].Summary()
-	row.Parts = []report.Row{{Key: "time", Unit: "ms", Lullwake: times[0].Summary(), Baseline: times[1].Summary()}}
-	t.record(row)
+	t.record(t.rates(row, times[0], times[1]))
 }
 
 // checkCopy also checks the write that the copy was read from.

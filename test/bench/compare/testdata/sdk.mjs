@@ -1,0 +1,27 @@
+// What sdk.py does, through the TypeScript SDK. Its argument is the session.
+import assert from "node:assert/strict";
+import { createInterface } from "node:readline";
+import { Lullwake } from "../../../../sdk/typescript/dist/index.js";
+
+const box = new Lullwake().session(process.argv[2]);
+const echo = async (queue) => assert.equal((await box.run("echo hi", { queue })).stdout, "hi\n");
+const driver = {
+  echo,
+  upload: (local, path) => box.files.upload(local, path),
+  download: (path, local) => box.files.download(path, local),
+  together: (count) => Promise.all(Array.from({ length: count }, () => echo(false))),
+  async write_each(folder, count, text) {
+    for (let n = 0; n < count; n++) await box.files.write(`${folder}/${n}`, text);
+  },
+};
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const [times, name, ...args] = JSON.parse(line);
+  const took = [];
+  while (took.length < times) {
+    const began = performance.now();
+    await driver[name](...args);
+    took.push(performance.now() - began);
+  }
+  console.log(JSON.stringify(took));
+}
