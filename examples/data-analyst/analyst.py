@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import os
 from pathlib import Path
 
 from anthropic import Anthropic
@@ -83,7 +84,9 @@ def main() -> None:
     parser.add_argument("--profile", default="", help="one whose sandbox has ipykernel")
     args = parser.parse_args()
 
-    with Lullwake() as lw, lw.temporary(profile=args.profile) as box:
+    # A sandbox of lullwake dev is on this machine, so it can use this Python's packages.
+    env = {} if os.environ.get("LULLWAKE_URL") else {"PATH": os.environ["PATH"]}
+    with Lullwake() as lw, lw.temporary(profile=args.profile, env=env) as box:
         box.files.upload(args.table, "data.csv")
         answer, charts = analyse(box, args.model, args.question)
     print(answer)

@@ -82,7 +82,8 @@ def lw(connect):
 @pytest.fixture(scope="session")
 def box(lw):
     """A session that many scenarios share, since a start costs more than most of them."""
-    return lw.session()
+    with lullwake.Lullwake() as opener:
+        return lw.session(opener.session().open(env={"PATH": os.environ["PATH"]}).name)
 
 
 @pytest.fixture(scope="session")

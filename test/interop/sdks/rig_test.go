@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,19 +27,21 @@ func inCheckout(t *testing.T, path string) string {
 	return absolute
 }
 
-// dev is a running lullwake dev, whose sandboxes have Python.
+// dev is a running lullwake dev.
 type dev struct {
 	connection.Info
-	dir string
+	// python is the folder of a Python that has a kernel.
+	dir, python string
 }
 
 func startDev(t *testing.T) dev {
-	d := dev{dir: t.TempDir()}
+	d := dev{dir: t.TempDir(), python: harness.PythonBin(t, "tools")}
 	t.Cleanup(func() { harness.StopRunners(t, filepath.Join(d.dir, "local")) })
-	// Without the rest of PATH there is no temporal CLI, so dev runs the pinned server.
-	path := "PATH=" + harness.PythonBin(t, "tools") + ":/usr/bin:/bin"
-	harness.Launch(t, []string{path}, "lullwake", "dev", "--nats-port=0", "--http-port=0", "--dir", d.dir,
-		"--config", inCheckout(t, "test/interop/sdks/testdata/profiles.yaml")).AwaitLog("Lullwake is ready")
+	config := filepath.Join(t.TempDir(), "profiles.yaml")
+	write(t, config, strings.ReplaceAll(read(t, "testdata/profiles.yaml"), "python3", filepath.Join(d.python, "python3")))
+	// With no temporal CLI to be found, dev runs the pinned server.
+	harness.Launch(t, []string{"PATH=" + d.dir}, "lullwake", "dev", "--nats-port=0", "--http-port=0", "--dir", d.dir, "--config", config).
+		AwaitLog("Lullwake is ready")
 	var err error
 	d.Info, err = connection.Read(d.dir)
 	require.NoError(t, err)
@@ -62,10 +65,10 @@ func (d dev) fragileGateway(t *testing.T) []string {
 	return []string{"LULLWAKE_TEST_GATEWAY=http://" + address, "LULLWAKE_TEST_RESTART=" + restart.URL}
 }
 
-// command prepares a program that finds the dev.
+// command prepares a program that finds the dev, and has a PATH to lend to sessions that run Python.
 func (d dev) command(t *testing.T, dir string, argv ...string) *exec.Cmd {
 	cmd := command(t, dir, argv...)
-	cmd.Env = append(cmd.Env, connection.DirVariable+"="+d.dir)
+	cmd.Env = append(cmd.Env, connection.DirVariable+"="+d.dir, "PATH="+d.python+":"+os.Getenv("PATH"))
 	return cmd
 }
 

@@ -1,5 +1,6 @@
 """Sends a session work, and reads the answers."""
 
+from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ class AsyncReader:
         self._request = request
         self.answers = Answers(id)
         self.stored = False
+        self._unseen: deque[Output | Event] = deque()
 
     @property
     def ended(self) -> bool:
@@ -55,6 +57,8 @@ class AsyncReader:
 
     async def read(self) -> AsyncGenerator[Output | Event]:
         """Yield what is left before the result."""
+        while self._unseen:
+            yield self._unseen.popleft()
         if self.ended:
             return
         events = self._transport.follow(
@@ -63,8 +67,9 @@ class AsyncReader:
         async with aclosing(events):
             # On past the result to the stream's end, which frees the connection for reuse.
             async for event in events:
-                for news in self.answers.take(event):
-                    yield news
+                self._unseen += self.answers.take(event)
+                while self._unseen:
+                    yield self._unseen.popleft()
 
     async def finish(self, listeners: Listeners) -> None:
         """Read to the end."""

@@ -89,10 +89,10 @@ class AsyncDownload:
                 async for chunk in chunks:
                     gathered.append(chunk)
                     if (size := size + len(chunk)) >= CHUNK:
-                        await runtime.blocking(lambda: file.write(b"".join(gathered)))
+                        await runtime.blocking(lambda: file.writelines(gathered))
                         gathered.clear()
                         size = 0
-            await runtime.blocking(lambda: file.write(b"".join(gathered)))
+            await runtime.blocking(lambda: file.writelines(gathered))
 
 
 def _cannot_resume() -> ConflictError:

@@ -88,10 +88,10 @@ class Download:
                 for chunk in chunks:
                     gathered.append(chunk)
                     if (size := size + len(chunk)) >= CHUNK:
-                        runtime.blocking(lambda: file.write(b"".join(gathered)))
+                        runtime.blocking(lambda: file.writelines(gathered))
                         gathered.clear()
                         size = 0
-            runtime.blocking(lambda: file.write(b"".join(gathered)))
+            runtime.blocking(lambda: file.writelines(gathered))
 
 
 def _cannot_resume() -> ConflictError:
