@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, TypeAlias
 from urllib.parse import quote, urlencode
 
@@ -82,11 +83,12 @@ def label_filter(labels: Mapping[str, str] | None) -> list[str]:
 
 def fields(**values: Any) -> dict[str, Any]:
     """Return an event's data, with its names in camel case and without what is None."""
-    return {
-        re.sub(r"_(.)", lambda match: match[1].upper(), name): value
-        for name, value in values.items()
-        if value is not None
-    }
+    return {_camel_case(name): value for name, value in values.items() if value is not None}
+
+
+@cache
+def _camel_case(name: str) -> str:
+    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 
 
 def as_bytes(content: str | bytes) -> bytes:

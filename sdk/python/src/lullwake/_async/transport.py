@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from .._connection import Connection, read_dev
+from .._connection import Connection, NoCookies, parse_url, read_dev
 from .._retry import PassingError, Patience, refusal
 from .._wire import EventParser, Request, query
 from ..errors import ConfigError, UnavailableError
@@ -130,7 +130,7 @@ class AsyncTransport:
         try:
             async with http.stream(
                 request.method,
-                connection.url + request.path,
+                parse_url(connection.url + request.path),
                 content=runtime.reading(body()) if callable(body) else body,
                 headers={
                     "Authorization": "Bearer " + connection.token,
@@ -176,8 +176,14 @@ class AsyncTransport:
         try:
             return self._idle.pop()
         except IndexError:
-            limits = httpx.Limits(keepalive_expiry=_SILENCE)
-            return httpx.AsyncClient(verify=self._tls, trust_env=self._proxied, limits=limits)
+            http = httpx.AsyncClient(
+                verify=self._tls,
+                trust_env=self._proxied,
+                limits=httpx.Limits(keepalive_expiry=_SILENCE),
+                cookies=NoCookies(),
+            )
+            http.headers = httpx.Headers({"User-Agent": "lullwake-python"})
+            return http
 
     def _unanswered(self, request: Request, cause: str) -> PassingError:
         message = self.connection.unanswered(cause)

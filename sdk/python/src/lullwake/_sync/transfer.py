@@ -8,7 +8,6 @@ from pathlib import Path
 import httpx
 
 from .._retry import PassingError
-from .._upload import CHUNK
 from .._wire import Request, query, work_id
 from ..errors import ConflictError, LimitError
 from . import runtime
@@ -17,6 +16,8 @@ from .channel import Channel
 _SILENCE = 330.0
 """After 5 minutes in which a transfer stands still, the gateway says so."""
 _MAX_RESTARTS = 3
+_GATHERED = 4 << 20
+"""How much goes to the disk at once. For asyncio each time costs a trip to a thread."""
 
 
 def put(
@@ -87,7 +88,7 @@ class Download:
             with closing(self.chunks()) as chunks:
                 for chunk in chunks:
                     gathered.append(chunk)
-                    if (size := size + len(chunk)) >= CHUNK:
+                    if (size := size + len(chunk)) >= _GATHERED:
                         runtime.blocking(lambda: file.writelines(gathered))
                         gathered.clear()
                         size = 0
