@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/session/lifecycle"
@@ -55,9 +56,14 @@ func (p *probe) workerConfig() worker.Config {
 	p.t.Helper()
 	catalog, err := catalog.Load("", catalog.DefaultProfile())
 	require.NoError(p.t, err)
+	var snapshots bucket.Bucket
+	if dir := p.stack.SnapshotDir; dir != "" {
+		snapshots, err = bucket.Open(bucket.FolderURL(dir))
+		require.NoError(p.t, err)
+	}
 	return worker.Config{
 		NATS: p.stack.Conn, Temporal: p.stack.TemporalClient, TaskQueue: ring.DefaultTaskQueue,
-		Provider: p.provider(), Catalog: catalog, Tuning: worker.DefaultTuning(),
+		Provider: p.provider(), Catalog: catalog, Tuning: worker.DefaultTuning(), Bucket: snapshots,
 	}
 }
 

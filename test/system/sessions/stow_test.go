@@ -47,7 +47,7 @@ func (p *probe) requireOnVolume(cause string) {
 }
 
 func TestASleeperThatIsOnlyASnapshot(t *testing.T) {
-	p := withProfile(t, `sleep: snapshot, spares: 1, servers: {saver: {command: "trap 'echo saved >> last; exit' TERM; touch up; sleep 600 & wait"}}`)
+	p := withProfile(t, `{sleep: snapshot, spares: 1, servers: {saver: {command: "trap 'echo saved >> last; exit' TERM; touch up; sleep 600 & wait"}}}`)
 	once := &events.Exec{Command: shell("echo ran >> ran; until [ -e up ]; do sleep 0.05; done; " + awkwardTree)}
 	p.OK(p.Send(&events.SessionOpen{Env: map[string]string{"KEPT": "a"}}))
 	p.SendAs("once", once, nil)
@@ -79,7 +79,7 @@ func TestASleeperThatIsOnlyASnapshot(t *testing.T) {
 }
 
 func TestADozeEndsInASnapshotAndMaxAsleepInItsDeletion(t *testing.T) {
-	p := withProfile(t, "sleep: snapshot, dozeFor: 1s")
+	p := withProfile(t, "{sleep: snapshot, dozeFor: 1s}")
 	p.Run(`sh -c "trap 'echo saved > last; exit' TERM; touch up; while :; do sleep 0.05; done" >/dev/null 2>&1 & until [ -e up ]; do sleep 0.05; done`)
 	name := p.lastState().Sandbox
 	p.doze(false)
