@@ -110,11 +110,11 @@ chaos: temporal cluster-up ## Work under faults, checked from outside; writes bu
 
 # Seed 3 begins with a mild fault, which leaves a sabotaged run its patience.
 chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged builds, which the checker must catch
-	go run ./test/cmd/chaos -seed $(or $(SEED),1) -commands 600 -faults 18 -sessions 8 -active 4
+	go run ./test/cmd/chaos -seed $(or $(SEED),1) -commands 600 -faults 21 -sessions 8 -active 4
 	for promise in once order cleanup; do \
 		go run ./test/cmd/chaos -seed 3 -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
 	done
-	for promises in doze,spare thaw; do \
+	for promises in doze,spare thaw collect stow; do \
 		go run ./test/cmd/chaos -seed 3 -sabotage $$promises -commands 400 -faults 1 -sessions 4 -active 4 -patience 20s || exit 1; \
 	done
 

@@ -52,6 +52,20 @@ var sabotages = map[string]sabotage{
 		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { if ref.IsSpare() { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil }",
 		spareLeaked,
 	},
+	// The collector deletes a pack of which a snapshot cites only a part.
+	"collect": {
+		"internal/vault/keep/sweep.go",
+		"if !cited {",
+		"if !cited || use.Chunks.Len() < copies[0].Count {",
+		unreadable,
+	},
+	// A session sleeps as the snapshot of its last sleep.
+	"stow": {
+		"internal/session/record/stow.go",
+		"func (e *Editor) Stow(id string) {",
+		`func (e *Editor) Stow(id string) { if e.Base != "" { id = e.Base }`,
+		workspaceLost,
+	},
 	// A thaw passes over the processes that commands have left behind.
 	"thaw": {
 		runnerFolder + "internal/process/freeze.go",

@@ -1,6 +1,6 @@
 // Package chaos runs Lullwake under a storm of faults, and checks its promises from outside.
 //
-// The checker shares no code with the product. It knows what the stream acknowledged, what came
+// Except to read snapshots, the checker shares no code with the product. It knows what the stream acknowledged, what came
 // out on the output subjects, and what the commands wrote in their workspaces, which it reads
 // from the node's disk. docs/guarantees.md describes a run.
 package chaos
@@ -87,6 +87,7 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	observers.Go(func() { fail(r.followOutput(ctx)) })
 	observers.Go(func() { fail(r.workspaces.follow(ctx)) })
 	observers.Go(func() { r.followPods(ctx) })
+	observers.Go(func() { r.followStore(ctx) })
 	observers.Go(func() { r.logProgress(ctx) })
 
 	began := time.Now()
@@ -137,6 +138,8 @@ func (r *run) windDown(ctx context.Context) (violations []Violation) {
 	if len(violations) == 0 {
 		violations = r.leftovers(ctx, stayedAwake, "pod ", "consumer ")
 	}
+
+	violations = append(violations, r.checkStore(ctx)...)
 
 	log.Print("closing every session")
 	var closing sync.WaitGroup

@@ -20,6 +20,8 @@ const (
 	lostByDoze    = "lost_by_doze"
 	givenTwice    = "given_twice"
 	spareLeaked   = "spare_leaked"
+	wrongFiles    = "wrong_files"
+	unreadable    = "unreadable"
 )
 
 // Violation is a broken promise.
@@ -36,7 +38,7 @@ func (v Violation) String() string { return fmt.Sprintf("%s: %s %s", v.Kind, v.S
 func (h *history) check() (violations []Violation) {
 	for _, s := range h.sessions {
 		for _, e := range s.events {
-			for _, check := range []func(*event) (kind, detail string){checkAnswered, checkOnce, checkAnswer, h.checkLost} {
+			for _, check := range []func(*event) (kind, detail string){checkAnswered, checkOnce, checkAnswer, h.checkLost, checkFiles, h.checkStoreFailure} {
 				if kind, detail := check(e); kind != "" {
 					violations = append(violations, Violation{kind, e.id, detail})
 				}
@@ -46,7 +48,7 @@ func (h *history) check() (violations []Violation) {
 	for _, stray := range h.strays {
 		violations = append(violations, Violation{wrongAnswer, stray, "belongs to nothing that was sent"})
 	}
-	return slices.Concat(violations, h.checkOrder(), h.checkWorkspaces(), h.checkSandboxes(), h.checkProcesses())
+	return slices.Concat(violations, h.noted, h.checkOrder(), h.checkWorkspaces(), h.checkSandboxes(), h.checkProcesses())
 }
 
 func checkAnswered(e *event) (kind, detail string) {
@@ -84,7 +86,7 @@ func checkAnswer(e *event) (kind, detail string) {
 		return wrongAnswer, fmt.Sprintf("was answered %q, and then %q", first, answers[i].result)
 	}
 	switch {
-	case first.Outcome == outcomeLost, first.Outcome == outcomeCancelled && (e.interrupted || e.frozen):
+	case first.Outcome == outcomeLost, first.Reason == reasonStore, first.Outcome == outcomeCancelled && (e.interrupted || e.frozen):
 	case first.Outcome != e.wants:
 		return wrongAnswer, fmt.Sprintf("(%s) was answered %q, not %s", e.kind, first, e.wants)
 	case e.isCommand() && !e.finished:

@@ -58,6 +58,38 @@ func (s story) probe(second int, pod, found string) *event {
 	return e
 }
 
+// wakeWith has a second command run on a volume that begins with some lines.
+func wakeWith(lines ...string) func(story) {
+	return func(s story) {
+		first, second := s.send(0, kindExec), s.send(0, kindExec)
+		for _, volume := range []struct {
+			name  string
+			lines []string
+		}{{"old", []string{"e0 pod", "e0 end"}}, {"new", append(lines, "e1 later", "e1 end")}} {
+			r := &reading{volume: volume.name}
+			for _, line := range volume.lines {
+				s.readLine(r, line, at(1))
+			}
+		}
+		s.answer(1, first, outcomeOK)
+		s.answer(1, second, outcomeOK)
+	}
+}
+
+func look(digest string, expected ...string) func(story) {
+	return func(s story) {
+		s.run(1, s.send(0, kindExec)).expected = expected
+		s.addLine("volume", "e0 digest "+digest, at(1))
+	}
+}
+
+func failSnapshot(part string) func(story) {
+	return func(s story) {
+		s.send(0, kindSnapshot).answers = []answer{{at(2), result{Outcome: outcomeFailed, Reason: reasonStore}}}
+		s.fault(1, faultKind{part: part}, nil)
+	}
+}
+
 func (s story) enter(second int, state string) {
 	s.sessions[0].states = append(s.sessions[0].states, stateChange{at: at(second), State: state, Sandbox: "box"})
 }
@@ -127,6 +159,12 @@ func TestTheCheckerFindsEachViolation(t *testing.T) {
 			s.addLine("another", e.id+" pod", at(2))
 			s.finish(2, e)
 		}},
+		{"a copy of the workspace on a new volume", "", wakeWith("e0 pod", "e0 end")},
+		{"a copy that lacks the last line", workspaceLost, wakeWith("e0 pod")},
+		{"the files that a rollback was for", "", look("a", "a", "b")},
+		{"files of neither before nor after", wrongFiles, look("c", "a", "b")},
+		{"a snapshot fails with its store", "", failSnapshot("store")},
+		{"a snapshot fails with another part", wrongAnswer, failSnapshot("ingest")},
 		{"one sandbox for two sessions", givenTwice, func(s story) {
 			s.enter(1, "idle")
 			s.sessions = append(s.sessions, &session{name: "other", states: s.sessions[0].states})
@@ -196,7 +234,7 @@ func TestAMissedThresholdFailsTheRun(t *testing.T) {
 	require.Equal(t, []string{
 		"a stuck session ended the run after 19 of 20 commands and 1 of 1 faults",
 		"only 1 of 2 sessions had work",
-		"some checks had nothing to look at: {Thaws:0 Spares:0 Direct:0 Exec:0}",
+		"some checks had nothing to look at: {Thaws:0 Spares:0 Direct:0 Exec:0 Stows:0 Rollbacks:0 Forks:0 Verified:0 Collected:0}",
 		"ok_share is 0.9473, below 0.95",
 		"only 0 of 1 faults hit running work",
 	}, report.Details.Shortfalls)
@@ -204,7 +242,7 @@ func TestAMissedThresholdFailsTheRun(t *testing.T) {
 }
 
 func TestTheShortestRunHasEveryKindOfFault(t *testing.T) {
-	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), 18))
+	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), 21))
 }
 
 func TestEverySabotageStillApplies(t *testing.T) {

@@ -67,7 +67,16 @@ func (s *session) wasIn(first, second *event, states ...string) bool {
 }
 
 func (h *history) met() Met {
-	met := Met{Direct: len(h.direct), Exec: len(h.exec)}
+	met := Met{Direct: len(h.direct), Exec: len(h.exec), Stows: h.copies, Verified: h.verified, Collected: h.collected}
+	for _, e := range h.events {
+		switch {
+		case !e.had(outcomeOK):
+		case e.kind == kindRollback:
+			met.Rollbacks++
+		case e.kind == kindFork:
+			met.Forks++
+		}
+	}
 	h.eachProbe(func(before, probe *event) {
 		if probe.found == "S" && probe.session.wasIn(before, probe, "dozing") {
 			met.Thaws++

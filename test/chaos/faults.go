@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,7 +21,7 @@ type fault struct {
 	target string
 	// dice settles the fault's own choices.
 	dice int
-	// victim is a command that was running as the fault began, or a dozer's last, in what the fault hit. It may be nil.
+	// victim is a command that was running as the fault began, or its session's last, in what the fault hit. It may be nil.
 	victim *mark
 	// pod is the UID of the pod that it hit, if any.
 	pod string
@@ -53,8 +54,8 @@ type faultKind struct {
 	part string
 	// killsWork says that the pod may lose its processes, and report work as lost.
 	killsWork bool
-	// onDozer says that its victim is a session that dozes.
-	onDozer bool
+	// victims are those that it is aimed at, if not the commands that are running.
+	victims func(*history) []*mark
 	// rest is the least time between two faults of this kind.
 	rest   time.Duration
 	inject func(context.Context, *run, *fault) error
@@ -90,10 +91,15 @@ var faultKinds = []*faultKind{
 	{name: "cut stream", share: 4, inject: cutStream},
 	{name: "stall stream", share: 1, inject: stallStream},
 	{name: "kill runner", share: 3, killsWork: true, inject: killRunner},
-	{name: "kill dozer's runner", share: 1, killsWork: true, onDozer: true, inject: killRunner},
+	{name: "kill dozer's runner", share: 1, killsWork: true, victims: (*history).dozing, inject: killRunner},
 	{name: "delete pod", share: 3, killsWork: true, inject: deletePod},
-	{name: "delete dozer's pod", share: 2, killsWork: true, onDozer: true, inject: deletePod},
+	{name: "delete dozer's pod", share: 2, killsWork: true, victims: (*history).dozing, inject: deletePod},
 	{name: "delete spare's pod", share: 2, part: "spares", killsWork: true, inject: deleteSparesPod},
+	{name: "kill store", share: 3, part: "store", victims: (*history).transferring, inject: func(ctx context.Context, r *run, f *fault) error {
+		return killProcess(ctx, f, r.store)
+	}},
+	{name: "kill worker in a transfer", share: 2, part: "worker", victims: (*history).transferring, inject: killWorker},
+	{name: "kill runner in a transfer", share: 2, killsWork: true, victims: (*history).transferring, inject: killRunner},
 	{name: "terminate workflow", share: 3, inject: terminateWorkflow},
 }
 
@@ -128,6 +134,9 @@ func freezeWorker(ctx context.Context, r *run, f *fault) error {
 	return worker.current().Signal(syscall.SIGCONT)
 }
 
+// attaching are the tasks that may hold a stream to a runner.
+var attaching = []string{"Serve", "Triage", "Stow"}
+
 // victimsWorker returns the worker that holds the stream to the victim's runner.
 func (r *run) victimsWorker(ctx context.Context, f *fault) (*process, error) {
 	if f.victim == nil {
@@ -142,7 +151,8 @@ func (r *run) victimsWorker(ctx context.Context, f *fault) (*process, error) {
 	for _, activity := range described.RawResponse.GetPendingActivities() {
 		for _, worker := range r.workers {
 			// A worker's identity is pid@host@queue.
-			if activity.GetActivityType().GetName() == "Serve" && strings.HasPrefix(activity.GetLastWorkerIdentity(), strconv.Itoa(worker.current().Pid())+"@") {
+			if slices.Contains(attaching, activity.GetActivityType().GetName()) &&
+				strings.HasPrefix(activity.GetLastWorkerIdentity(), strconv.Itoa(worker.current().Pid())+"@") {
 				return worker, nil
 			}
 		}

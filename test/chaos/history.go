@@ -21,6 +21,9 @@ const (
 	kindProbe      = "probe"
 	kindClose      = "close"
 	kindGarbage    = "garbage"
+	kindSnapshot   = "snapshot"
+	kindRollback   = "rollback"
+	kindFork       = "fork"
 )
 
 // The outcomes of the contract, and the checker's own for a dead letter.
@@ -31,6 +34,8 @@ const (
 	outcomeLost      = "lost"
 	outcomeRejected  = "rejected"
 	outcomeDead      = "dead letter"
+
+	reasonStore = "snapshot_store"
 )
 
 // history is all that the checker knows. Its lock covers everything that it points to.
@@ -46,10 +51,23 @@ type history struct {
 	strays []string
 	// These are sets of pods, by UID: those seen as spares, and with a stream of either kind.
 	spares, direct, exec map[string]bool
+	// logs are by their first lines. copies counts those that were met again on another volume.
+	logs   map[string]*logbook
+	copies int
+
+	kept []*kept
+	// objects are those that the store last listed. collected counts those that have gone, and verified
+	// the times that a snapshot was read whole.
+	objects             map[string]bool
+	collected, verified int
+	// noted are violations that were found on the way.
+	noted []Violation
 }
 
 type session struct {
 	name string
+	// stows says that it sleeps as a snapshot, and branches that it rolls back and forks.
+	stows, branches bool
 	// events are in stream order, since each is acknowledged before the next is sent.
 	events []*event
 	states []stateChange
@@ -81,6 +99,9 @@ type event struct {
 	finished bool
 	// found is the state in which a probe found the resident process.
 	found string
+	// digest is that of the files that it found, which is to be among those expected, if there are any.
+	digest   string
+	expected []string
 }
 
 type answer struct {
@@ -88,7 +109,7 @@ type answer struct {
 	result
 }
 
-type result struct{ Outcome, Reason, Message, Stdout string }
+type result struct{ Outcome, Reason, Message, Stdout, Snapshot string }
 
 type stateChange struct {
 	at                              time.Time
@@ -103,9 +124,9 @@ type mark struct {
 }
 
 func newHistory(sessions int) *history {
-	h := &history{events: map[string]*event{}, spares: map[string]bool{}, direct: map[string]bool{}, exec: map[string]bool{}}
+	h := &history{events: map[string]*event{}, logs: map[string]*logbook{}, spares: map[string]bool{}, direct: map[string]bool{}, exec: map[string]bool{}}
 	for i := range sessions {
-		h.sessions = append(h.sessions, &session{name: fmt.Sprintf("s%02d", i+1)})
+		h.sessions = append(h.sessions, &session{name: fmt.Sprintf("s%02d", i+1), stows: i%4 == 1, branches: i%4 == 3})
 	}
 	return h
 }
@@ -162,11 +183,27 @@ func (h *history) running() (marks []*mark) {
 }
 
 // dozing returns the last mark of each session that dozes.
-func (h *history) dozing() (marks []*mark) {
+func (h *history) dozing() []*mark {
+	return h.lastMarks(func(s *session) bool { return s.isIn("dozing") })
+}
+
+// transferring returns that of each whose files are likely to be on their way to the store, or from it.
+func (h *history) transferring() []*mark {
+	return h.lastMarks(func(s *session) bool {
+		n := len(s.events)
+		return s.stows && s.isIn("suspending", "resuming") || n > 0 && s.events[n-1].usesSnapshot() && s.events[n-1].waiting()
+	})
+}
+
+func (s *session) isIn(states ...string) bool {
+	return len(s.states) > 0 && slices.Contains(states, s.states[len(s.states)-1].State)
+}
+
+func (h *history) lastMarks(of func(*session) bool) (marks []*mark) {
 	h.Lock()
 	defer h.Unlock()
 	for _, s := range h.sessions {
-		if n := len(s.states); n == 0 || s.states[n-1].State != "dozing" {
+		if !of(s) {
 			continue
 		}
 		for _, e := range slices.Backward(s.events) {

@@ -22,13 +22,14 @@ func (r *run) leftovers(ctx context.Context, kind string, prefixes ...string) (v
 		objects, objectsErr := r.namespace.objects(ctx)
 		stored, storedErr := r.leftInNATS(ctx)
 		workflows, workflowsErr := r.runningWorkflows(ctx)
+		sleeps, sleepsErr := r.sleepsLeft(ctx)
 		violations = nil
-		for _, name := range slices.Concat(objects, stored, workflows) {
+		for _, name := range slices.Concat(objects, stored, workflows, sleeps) {
 			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 				violations = append(violations, Violation{kind, name, "is still there"})
 			}
 		}
-		if err := errors.Join(poolErr, objectsErr, storedErr, workflowsErr); err != nil {
+		if err := errors.Join(poolErr, objectsErr, storedErr, workflowsErr, sleepsErr); err != nil {
 			violations = append(violations, Violation{kind, "something", "may be left: " + err.Error()})
 		}
 		return len(violations) == 0 || !pause(ctx, time.Second)

@@ -14,7 +14,7 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-// process is a replica of a service, or Temporal.
+// process is a replica of a service, Temporal or the store.
 type process struct {
 	name, logPath string
 	// launch returns once the program serves.
@@ -24,7 +24,7 @@ type process struct {
 	running *child.Process
 }
 
-func newService(name, logPath string, argv []string) *process {
+func newService(name, logPath string, argv, env []string) *process {
 	return &process{name: name, logPath: logPath, launch: func(ctx context.Context) (*child.Process, error) {
 		log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
@@ -37,7 +37,7 @@ func newService(name, logPath string, argv []string) *process {
 		}
 		earlier := readyLines()
 		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Stdout, cmd.Stderr, cmd.Env = log, log, harness.Environ()
+		cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(harness.Environ(), env...)
 		running, err := child.Start(cmd)
 		if err != nil {
 			return nil, err

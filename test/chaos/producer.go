@@ -45,6 +45,13 @@ func (p *producer) produce(ctx, enough context.Context, turns chan struct{}) boo
 
 // burst sends a few dozen events without waiting for their answers, and reports whether all came.
 func (p *producer) burst(ctx context.Context) bool {
+	if p.session.branches {
+		return p.branch(ctx)
+	}
+	if p.session.stows && p.percent(30) {
+		// That of a sleeper is a copy, and outlives the one that it sleeps as.
+		p.send(ctx, event{kind: kindSnapshot}, "snapshot.create", object{"ttl": "20s"})
+	}
 	p.probe(ctx)
 	for range 15 + p.random.IntN(30) {
 		p.sendOne(ctx)
@@ -104,11 +111,19 @@ func (p *producer) script(takes time.Duration) string {
 	if takes > 0 {
 		work = fmt.Sprintf("sleep %.2f; ", takes.Seconds())
 	}
-	return commandScript(p.namespace.name, p.nextID(), work)
+	return commandScript(p.file(), p.nextID(), work)
+}
+
+// file is where the session's commands write their lines.
+func (p *producer) file() string {
+	if p.session.branches {
+		return "../" + p.namespace.name
+	}
+	return p.namespace.name
 }
 
 func (p *producer) probe(ctx context.Context) *event {
-	file, id := p.namespace.name, p.nextID()
+	file, id := p.file(), p.nextID()
 	return p.send(ctx, event{kind: kindProbe}, "exec", object{"command": commandScript(file, id, probeWork(file, id))})
 }
 
@@ -195,6 +210,9 @@ func (p *producer) nextID() string {
 
 func (p *producer) send(ctx context.Context, e event, eventType string, data any) *event {
 	envelope := object{"specversion": "1.0", "source": "chaos", "id": p.nextID(), "type": "dev.lullwake." + eventType}
+	if p.session.stows {
+		envelope["profile"] = "stowing"
+	}
 	if data != nil {
 		envelope["datacontenttype"], envelope["data"] = "application/json", data
 	}

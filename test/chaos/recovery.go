@@ -54,7 +54,7 @@ func (e *event) carriedOutAfter(t time.Time) bool {
 	switch {
 	case len(e.answers) == 0 || e.had(outcomeLost):
 		return false
-	case e.kind == kindSuspend || e.kind == kindDoze || e.kind == kindClose:
+	case e.kind == kindSuspend || e.kind == kindDoze || e.kind == kindClose || e.usesSnapshot():
 		return e.answers[0].at.After(t)
 	}
 	return len(e.starts) > 0 && e.starts[0].seenAt.After(t)

@@ -55,6 +55,13 @@ type Met struct {
 	// Direct and Exec are pods whose runner was seen with a stream of that kind.
 	Direct int `json:"direct"`
 	Exec   int `json:"exec"`
+	// Stows are sleeps after which a workspace was on another volume.
+	Stows     int `json:"stows"`
+	Rollbacks int `json:"rollbacks"`
+	Forks     int `json:"forks"`
+	// Verified counts the readings of a whole snapshot, and Collected the objects that left the store.
+	Verified  int `json:"verified"`
+	Collected int `json:"collected"`
 }
 
 // FaultStats sum up the faults of one kind.
@@ -125,7 +132,7 @@ func (r *Report) addWork(h *history) {
 
 func (r *Report) addFaults(h *history) {
 	for _, f := range h.faults {
-		if f.victim != nil && !f.kind.onDozer {
+		if f.victim != nil && f.kind.victims == nil {
 			r.FaultsDuringWork++
 		}
 		took, session, _ := h.recovery(f, time.Now())
@@ -149,7 +156,7 @@ func (r *Report) judge(config Config) {
 		"a stuck session ended the run after %d of %d commands and %d of %d faults", r.Commands, config.Commands, r.Faults, config.Faults)
 	require(r.Details.Sessions == config.Sessions, "only %d of %d sessions had work", r.Details.Sessions, config.Sessions)
 	met := r.Details.Met
-	require(min(met.Thaws, met.Spares, met.Direct, met.Exec) > 0, "some checks had nothing to look at: %+v", met)
+	require(min(met.Thaws, met.Spares, met.Direct, met.Exec, met.Stows, met.Rollbacks, met.Forks, met.Verified, met.Collected) > 0, "some checks had nothing to look at: %+v", met)
 	require(r.OKShare >= minOKShare, "ok_share is %v, below %v", r.OKShare, minOKShare)
 	require(2*r.FaultsDuringWork >= r.Faults, "only %d of %d faults hit running work", r.FaultsDuringWork, r.Faults)
 	require(r.RecoveryMax <= maxRecovery.Seconds(), "recovery took %v s, over %s: %s", r.RecoveryMax, maxRecovery, r.Details.SlowestRecovery)

@@ -91,8 +91,8 @@ func (r *run) inject(ctx context.Context, number int, planned *fault) (err error
 		}
 		f.victim, f.pod, f.start, err = nil, "", time.Now(), errMissed
 		candidates := r.history.running()
-		if f.kind.onDozer {
-			candidates = r.history.dozing()
+		if f.kind.victims != nil {
+			candidates = f.kind.victims(r.history)
 		}
 		if len(candidates) > 0 {
 			f.victim = candidates[f.dice%len(candidates)]

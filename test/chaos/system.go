@@ -16,8 +16,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/test/harness"
 	"github.com/lullwake/lullwake/test/harness/cluster"
 	"github.com/lullwake/lullwake/test/harness/natscluster"
@@ -25,7 +27,7 @@ import (
 
 const (
 	tenant = "chaos"
-	spares = 2
+	spares = 3
 
 	idleTimeout      = 2 * time.Second
 	dozeFor          = 4 * time.Second
@@ -38,11 +40,12 @@ const (
 	startTimeout = 3 * time.Minute
 )
 
-// profiles takes the namespace, the two quotas, the pool, the doze, the spares and the harness.
+// profiles takes the namespace, the two quotas, the pool, the doze, the harness and the spares of each.
 const profiles = `tenants:
-  chaos: {namespace: %q, quota: {open: %d, awake: %d}}
+  chaos: {namespace: %q, profiles: [default, stowing], quota: {open: %d, awake: %d}}
 profiles:
-  default: {pool: %q, dozeFor: %s, spares: %d, harness: {kind: command, command: %q}}
+  default: {pool: %[4]q, dozeFor: %[5]s, harness: {kind: command, command: %[6]q}, spares: %[7]d}
+  stowing: {pool: %[4]q, dozeFor: %[5]s, harness: {kind: command, command: %[6]q}, spares: %[8]d, sleep: snapshot}
 `
 
 // ownFlags give the workers different ways to the runners, so that sessions also pass from one to the other.
@@ -52,11 +55,14 @@ var ownFlags = map[string][]string{"worker-1": {"--runner-link=direct"}, "worker
 type system struct {
 	namespace                  *namespace
 	nats                       *natscluster.Cluster
-	temporal                   *process
+	temporal, store            *process
 	ingests, workers, watchers [2]*process
 
 	js        jetstream.JetStream
 	workflows client.Client
+	storeKeys []string
+	bucket    bucket.Bucket
+	vault     *vault.Vault
 
 	// undo is run backwards by stop.
 	undo []func() error
@@ -93,7 +99,14 @@ func (s *system) start(ctx context.Context, config Config) error {
 	if err := s.startTemporal(ctx, server); err != nil {
 		return err
 	}
-	return s.startServices(ctx, config, bin, server.Address())
+	storeURL, err := s.startStore(ctx, config.Dir)
+	if err != nil {
+		return err
+	}
+	if err := s.startServices(ctx, config, bin, server.Address(), storeURL); err != nil {
+		return err
+	}
+	return s.openVault(ctx)
 }
 
 func (s *system) startNATS(ctx context.Context, bin, dir string) (err error) {
@@ -130,11 +143,11 @@ func profilesFile(config Config) string { return filepath.Join(config.Dir, "prof
 func (s *system) writeProfiles(config Config, spares int) error {
 	// The quota of awake sessions is met now and then, since sessions stay awake after their turn.
 	file, name := profilesFile(config), s.namespace.name
-	text := fmt.Appendf(nil, profiles, name, config.Sessions, 2*config.Active, poolName, dozeFor, spares, turnScript(name))
+	text := fmt.Appendf(nil, profiles, name, config.Sessions, 2*config.Active, poolName, dozeFor, turnScript(name), spares-spares/2, spares/2)
 	return errors.Join(os.WriteFile(file+".next", text, 0o644), os.Rename(file+".next", file))
 }
 
-func (s *system) startServices(ctx context.Context, config Config, bin, temporalAddress string) error {
+func (s *system) startServices(ctx context.Context, config Config, bin, temporalAddress, storeURL string) error {
 	if err := s.writeProfiles(config, spares); err != nil {
 		return err
 	}
@@ -146,7 +159,7 @@ func (s *system) startServices(ctx context.Context, config Config, bin, temporal
 		argv := append([]string{filepath.Join(bin, "lullwake-"+service), "--temporal-address", temporalAddress}, slices.Concat(flags...)...)
 		for i := range pair {
 			name := fmt.Sprintf("%s-%d", service, i+1)
-			pair[i] = newService(name, filepath.Join(config.Dir, name+".log"), slices.Concat(argv, ownFlags[name]))
+			pair[i] = newService(name, filepath.Join(config.Dir, name+".log"), slices.Concat(argv, ownFlags[name]), s.storeKeys)
 			s.undo = append(s.undo, pair[i].kill)
 			group.Go(func() error { return pair[i].start(ctx) })
 		}
@@ -157,6 +170,7 @@ func (s *system) startServices(ctx context.Context, config Config, bin, temporal
 	s.workers = replicas("worker", bus, sandboxes, []string{
 		"--idle-timeout", idleTimeout.String(), "--heartbeat-timeout", heartbeatTimeout.String(),
 		"--reap-interval", reapInterval.String(), "--stream-timeout", streamTimeout.String(), "--spare-check", spareCheck.String(),
+		"--snapshot-url", storeURL,
 		"--continue-after", "100", // so that faults also meet workflows that are between two runs
 	})
 	return group.Wait()

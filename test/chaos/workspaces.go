@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -54,6 +55,20 @@ type workspace struct {
 	file *os.File
 	// partial is a line whose end has not been read.
 	partial string
+	reading
+}
+
+// logbook is a file's lines so far, on whichever volumes it has been. It is named after the first.
+type logbook struct {
+	name  string
+	lines []string
+}
+
+// reading is how far one volume's file has been read.
+type reading struct {
+	volume string
+	log    *logbook
+	next   int
 }
 
 func newWorkspaces(file string, h *history) *workspaces {
@@ -79,28 +94,74 @@ func (w *workspaces) read() error {
 		return err
 	}
 	for _, volume := range volumes {
-		if w.open[volume.Name()] != nil {
-			continue
-		}
-		file, err := os.Open(filepath.Join(cluster.VolumesDir(), volume.Name(), "workspace", w.file))
-		if err == nil {
-			w.open[volume.Name()] = &workspace{file: file}
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		if err := errors.Join(w.find(volume.Name(), "workspace"), w.find(volume.Name(), ".")); err != nil {
 			return err
 		}
 	}
-	for volume, open := range w.open {
-		more, err := io.ReadAll(open.file)
-		if err != nil {
+	for _, open := range w.open {
+		if err := w.readOn(open); err != nil {
 			return err
-		}
-		lines := strings.Split(open.partial+string(more), "\n")
-		open.partial = lines[len(lines)-1]
-		for _, line := range lines[:len(lines)-1] {
-			w.history.addLine(volume, line, time.Now())
 		}
 	}
 	return nil
+}
+
+// find opens the file in a folder of a volume, if it is new there. A restore that is repeated replaces it.
+func (w *workspaces) find(volume, folder string) error {
+	file, err := os.Open(filepath.Join(cluster.VolumesDir(), volume, folder, w.file))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if old := w.open[volume]; old != nil {
+		was, _ := old.file.Stat() // Both are open.
+		if is, _ := file.Stat(); os.SameFile(was, is) {
+			return file.Close()
+		}
+		if err := errors.Join(w.readOn(old), old.file.Close()); err != nil {
+			return err
+		}
+	}
+	w.open[volume] = &workspace{file: file, reading: reading{volume: volume}}
+	return nil
+}
+
+func (w *workspaces) readOn(open *workspace) error {
+	more, err := io.ReadAll(open.file)
+	lines := strings.Split(open.partial+string(more), "\n")
+	open.partial = lines[len(lines)-1]
+	for _, line := range lines[:len(lines)-1] {
+		w.history.readLine(&open.reading, line, time.Now())
+	}
+	return err
+}
+
+// readLine passes over the lines that a snapshot has brought from another volume. A file that departs
+// from those counts as another workspace from there on.
+func (h *history) readLine(r *reading, line string, now time.Time) {
+	isNew := false
+	h.locked(func() {
+		switch {
+		case r.log == nil && h.logs[line] != nil:
+			r.log = h.logs[line]
+			h.copies++
+		case r.log == nil:
+			r.log = &logbook{name: r.volume}
+			h.logs[line] = r.log
+		case r.next < len(r.log.lines) && r.log.lines[r.next] != line:
+			r.log = &logbook{name: r.volume, lines: slices.Clone(r.log.lines[:r.next])}
+			h.logs[r.log.lines[0]] = r.log
+		}
+		if isNew = r.next == len(r.log.lines); isNew {
+			r.log.lines = append(r.log.lines, line)
+		}
+		r.next++
+	})
+	if isNew {
+		h.addLine(r.log.name, line, now)
+	}
 }
 
 func (w *workspaces) close() {
@@ -118,6 +179,8 @@ func (h *history) addLine(workspace, line string, now time.Time) {
 		h.strays = append(h.strays, fmt.Sprintf("the line %q on %s", line, workspace))
 	case rest == "end":
 		e.finished = true
+	case strings.HasPrefix(rest, "digest "):
+		e.digest = strings.TrimPrefix(rest, "digest ")
 	case strings.HasPrefix(rest, "found "):
 		e.found = strings.TrimPrefix(rest, "found ")
 	default:

@@ -28,7 +28,7 @@ func main() {
 	var config chaos.Config
 	flag.Uint64Var(&config.Seed, "seed", 1, "fixes the events and the order of the faults")
 	flag.IntVar(&config.Commands, "commands", 10_000, "the least number of commands")
-	flag.IntVar(&config.Faults, "faults", 200, "the number of faults; the first 18 are one of each kind")
+	flag.IntVar(&config.Faults, "faults", 200, "the number of faults; the first 21 are one of each kind")
 	flag.IntVar(&config.Sessions, "sessions", 50, "the number of sessions")
 	flag.IntVar(&config.Active, "active", 5, "how many sessions are given work at a time")
 	flag.DurationVar(&config.Patience, "patience", 2*time.Minute, "how long to wait for an answer, or for leftovers to go")
