@@ -113,6 +113,8 @@ type ReplayRequest struct {
 	Kind events.Kind `json:"kind,omitempty"`
 	// Work, if set, narrows the replay to the answers to one event.
 	Work *Work `json:"work,omitempty"`
+	// MustExist makes it [CodeNotFound] if no event of the session is, or is remembered as, that Work.
+	MustExist bool `json:"mustExist,omitempty"`
 	// Wait is how long to hold the request while there is nothing to return. It is capped.
 	Wait events.Duration `json:"wait,omitempty"`
 }

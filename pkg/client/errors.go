@@ -10,6 +10,8 @@ import (
 var (
 	// ErrNotFound means that the session was never opened, or was closed long ago.
 	ErrNotFound = errors.New("no such session")
+	// ErrNoWork means that the session was never sent such an event, or has forgotten it.
+	ErrNoWork = errors.New("no such work")
 	// ErrSessionClosed means that the session is closed, or closing.
 	ErrSessionClosed = errors.New("the session is closed")
 	// ErrDenied means that the session's profile forbids it.

@@ -94,3 +94,13 @@ func (s *Session) AttachTo(source, id, attempt string) (*Work, error) {
 	}
 	return w, nil
 }
+
+// CheckSent fails with [ErrNoWork] for an event that is neither waiting nor remembered, and whose
+// answers a reader would so await in vain.
+func (w *Work) CheckSent(ctx context.Context) error {
+	_, err := w.session.replay(ctx, api.ReplayRequest{Work: &w.name, FromNow: true, MustExist: true})
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeNotFound {
+		return fmt.Errorf("%w: %s", ErrNoWork, refusal.Message)
+	}
+	return err
+}

@@ -104,10 +104,11 @@ func (g *gateway) request(c *call, eventType string) error {
 	return g.start(c, e, w)
 }
 
-// checkKey refuses an empty key too, which is a mistake after which a retry would run the work again.
+// checkKey refuses an empty key too, which is a mistake after which a retry would run the work again,
+// and the two that a receipt's URL could not hold.
 func (c *call) checkKey() error {
-	if keys := c.r.Header.Values(keyHeader); keys != nil && (len(keys) > 1 || !keyPattern.MatchString(keys[0])) {
-		return problem.BadRequest("give one Idempotency-Key, of 1 to 256 printable ASCII characters")
+	if keys := c.r.Header.Values(keyHeader); keys != nil && (len(keys) > 1 || !keyPattern.MatchString(keys[0]) || keys[0] == "." || keys[0] == "..") {
+		return problem.BadRequest("give one Idempotency-Key, of 1 to 256 printable ASCII characters, other than . or ..")
 	}
 	return nil
 }
@@ -150,9 +151,10 @@ func (g *gateway) followWork(c *call) error {
 	if err != nil {
 		return problem.BadRequest("%v", err)
 	}
+	// Whoever has a receipt knows that it was sent. If there is no telling, the reading says why.
 	if work.Attempt() == "" {
-		if err := g.mustExist(c); err != nil {
-			return err
+		if err := work.CheckSent(c.within(healthTimeout)); errors.Is(err, client.ErrNoWork) {
+			return cmp.Or(g.mustExist(c), error(problem.New(http.StatusNotFound, "not_found", "%v", err)))
 		}
 	}
 	if !w.streams && w.wait == 0 {

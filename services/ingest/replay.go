@@ -32,6 +32,12 @@ func (a *answerer) replay(ctx context.Context, address events.Address, request a
 		return page, badRequest(fmt.Errorf("last must be from 0 to %d, not %d", maxReplayed, request.Last))
 	}
 
+	if request.MustExist && request.Work != nil {
+		if err := a.checkSent(ctx, address, *request.Work); err != nil {
+			return page, err
+		}
+	}
+
 	// Listening starts before the first read, so that nothing can slip in between.
 	stored := make(await.Flag, 1)
 	if request.Wait > 0 {

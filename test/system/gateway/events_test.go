@@ -23,8 +23,9 @@ func TestEventsInEitherMode(t *testing.T) {
 	path += "/events"
 
 	stored := c.postEvent(path, "1", "exec", command("echo one")).is(http.StatusAccepted)
-	assert.JSONEq(t, fmt.Sprintf(`{"session":%q,"source":"web","id":"1"}`, s.Session), stored.body)
+	assert.JSONEq(t, fmt.Sprintf(`{"session":%q,"source":"web","id":"1","url":%q}`, s.Session, stored.field("url")), stored.body)
 	assert.Equal(t, "one\n", stdout(s.OK("1")))
+	assert.Equal(t, "one\n", stdout(c.get(stored.field("url")).data()))
 
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	answer := c.post(path+patiently, command("echo two; exit 3"),

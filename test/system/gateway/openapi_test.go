@@ -79,7 +79,7 @@ func split(pattern string) (method, path string) {
 var routes = func() map[string]bool {
 	public := map[string]bool{}
 	for path, item := range at(description(), "paths") {
-		if path = strings.Replace(path, "{path}", "{path...}", 1); path == "/" {
+		if path = strings.NewReplacer("{path}", "{path...}", "{snapshot}", "{snapshot...}").Replace(path); path == "/" {
 			path = "/{$}"
 		}
 		for method, operation := range at(item) {

@@ -70,6 +70,10 @@ func TestOneCallRunsACommandOnce(t *testing.T) {
 
 	receipt = c.post(path+"/exec?wait=10ms", command("sleep 600")).is(http.StatusAccepted)
 	c.get(receipt.field("url") + "&wait=0").is(http.StatusAccepted)
+	c.post(path+"/exec?wait=0", command("true"), key, "queued").is(http.StatusAccepted)
+	c.get(path + "/work/queued?wait=0").is(http.StatusAccepted)
+	c.get(path+"/work/queud").problem(http.StatusNotFound, "not_found", "queud")
+	c.get(path+"/work/queued?source=other").problem(http.StatusNotFound, "not_found", "other")
 	assert.Equal(t, events.OutcomeOK, c.post(path+"/cancel", fmt.Sprintf(`{"id":%q}`, receipt.field("id"))).data().Outcome)
 	assert.Equal(t, events.OutcomeCancelled, c.get(receipt.field("url")).data().Outcome)
 
@@ -84,7 +88,7 @@ func TestBadRequestsForWorkAreNeverStored(t *testing.T) {
 	for body, cause := range map[string]string{"": "command", "echo hi": "JSON", `{"comand":"ls"}`: "comand", `["ls"]`: "object"} {
 		c.post(path+"/exec", body).problem(http.StatusBadRequest, "invalid_event", cause)
 	}
-	for _, bad := range []string{"", "é", strings.Repeat("a", 257)} {
+	for _, bad := range []string{"", "..", "é", strings.Repeat("a", 257)} {
 		c.post(path+"/exec", command("true"), key, bad).problem(http.StatusBadRequest, "bad_request", key)
 		c.do(http.MethodPut, path+"/files/f", "", key, bad).problem(http.StatusBadRequest, "bad_request", key)
 	}
@@ -146,8 +150,9 @@ func TestAnyWorkStreams(t *testing.T) {
 	for route, body := range map[string]string{"/prompt": `"hello"`, "/events": structured("1", "prompt", `"hello"`)} {
 		turn := c.streamWork(http.MethodPost, path+route, body, "Content-Type", events.ContentType)
 		turn.rest()
-		_, result := printed(t, turn)
-		assert.Contains(t, string(result.Reply), "hello", route)
+		output, result := printed(t, turn)
+		assert.Equal(t, events.OutcomeOK, result.Outcome, route)
+		assert.Contains(t, output[events.Stdout], "hello", route)
 	}
 }
 
