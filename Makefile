@@ -38,6 +38,8 @@ SHELLCHECK ?= build/tools/shellcheck-0.11.0/bin/shellcheck
 WEB_TOOLS := .ci/web/node_modules/.bin
 PYTHON_TOOLS := build/tools/python-tools/installed
 PYTHON := $(CURDIR)/$(dir $(PYTHON_TOOLS))bin/python3
+TS_SDK := sdk/typescript/node_modules/.bin
+TS_EXAMPLE := examples/coding-agent/node_modules/.bin
 DIST ?= dist
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
@@ -56,8 +58,13 @@ dist: ## Build the CLI's archives and their checksums into dist/; takes VERSION 
 dist-python: $(PYTHON_TOOLS) ## Build the Python package into dist/
 	cd sdk/python && "$(PYTHON)" -m hatchling build --directory "$(abspath $(DIST))"
 
-generate: $(PYTHON_TOOLS) ## Write the SDKs' types from the OpenAPI file, and the synchronous Python client
+dist-typescript: $(TS_SDK) ## Build the npm package into dist/
+	mkdir -p "$(DIST)"
+	cd sdk/typescript && npm pack --loglevel=warn --pack-destination "$(abspath $(DIST))"
+
+generate: $(PYTHON_TOOLS) $(TS_SDK) ## Write the SDKs' types from the OpenAPI file, and the synchronous Python client
 	"$(PYTHON)" sdk/python/scripts/generate.py
+	node sdk/typescript/scripts/generate.js
 
 demo: ## Run a session that works, sleeps, wakes and closes
 	go build -o bin/ ./cmd/lullwake
@@ -120,10 +127,10 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged buil
 
 COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN"
 bench: export LULLWAKE_TEST_CLUSTER := bench
-bench: temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
+bench: typecheck-typescript temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
 	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" $(COMPARE) $(BENCH)
 
-bench-short: temporal test-binaries cluster-up ## The same with three runs of each, on the test cluster; BENCH=flags changes it
+bench-short: typecheck-typescript temporal test-binaries cluster-up ## The same with three runs of each, on the test cluster; BENCH=flags changes it
 	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(COMPARE) -runs 3 -share 0.25 -services node -over direct $(BENCH)
 
 bench-docs: ## Put the last measurements' table and chart in docs/performance.md
@@ -143,7 +150,7 @@ sabotage: ## Plant faults in the core and the vault, each of which a simulation 
 histories: temporal test-binaries ## Record the workflow histories that the current version lacks
 	$(GO_TEST) -v -run 'TestRecord$$' ./test/upgrade -record
 
-lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) $(PYTHON_TOOLS) ## Lint the Go, under each build tag, the Python, the JavaScript and the shell scripts
+lint: lint-typescript $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) $(PYTHON_TOOLS) ## Lint the Go, under each build tag, the Python, the TypeScript, the JavaScript and the shell scripts
 	"$(PYTHON)" -m ruff check .
 	"$(PYTHON)" -m ruff format --diff .
 	"$(PYTHON)" sdk/python/scripts/generate.py --check
@@ -154,7 +161,16 @@ lint: $(GOLANGCI_LINT) $(WORKFLOWCHECK) $(SHELLCHECK) $(WEB_TOOLS) $(PYTHON_TOOL
 	$(GOLANGCI_LINT) run --build-tags cluster,upgrade ./test/...
 	$(GOLANGCI_LINT) run --build-tags interop,upgrade ./test/...
 
-typecheck: $(WEB_TOOLS) $(PYTHON_TOOLS) ## Check the types of what ships: the Go, the Python and the JavaScript
+# The linter reads the types of the built package.
+lint-typescript: typecheck-typescript
+	node sdk/typescript/scripts/generate.js --check
+	$(TS_SDK)/prettier --log-level warn --check 'sdk/typescript/{.,scripts}/*.js' '{sdk/typescript/{src,test},examples/coding-agent/src}/**/*.ts'
+	$(TS_SDK)/eslint --config sdk/typescript/eslint.config.js --max-warnings 0 sdk/typescript examples/coding-agent
+
+typecheck-typescript: $(TS_SDK) $(TS_EXAMPLE)
+	$(TS_SDK)/tsc --build sdk/typescript/test examples/coding-agent
+
+typecheck: typecheck-typescript $(WEB_TOOLS) $(PYTHON_TOOLS) ## Check the types of what ships: the Go, the Python, the TypeScript and the JavaScript
 	GOWORK=off go build ./...
 	"$(PYTHON)" -m mypy
 	$(WEB_TOOLS)/tsc --project services/gateway/internal/dashboard
@@ -179,8 +195,8 @@ build/tools/golangci-lint-%/bin/golangci-lint:
 		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*; \
 	fi
 
-$(WEB_TOOLS): .ci/web/package-lock.json
-	npm ci --prefix .ci/web --no-audit --no-fund
+%/node_modules/.bin: %/package-lock.json
+	npm ci --prefix $* --no-audit --no-fund
 	touch $@
 
 build/tools/shellcheck-%/bin/shellcheck:

@@ -2,7 +2,8 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["bin/", "build/", "dist/"] },
+  // The TypeScript has a linter of its own.
+  { ignores: ["bin/", "build/", "dist/", "sdk/typescript/", "examples/coding-agent/"] },
   js.configs.recommended,
   // The browser's scenarios hand functions to the page.
   { files: ["services/**", "test/interop/browser/**"], languageOptions: { globals: globals.browser } },

@@ -20,6 +20,7 @@ func TestTheSDKs(t *testing.T) {
 	t.Parallel()
 	d := startDev(t)
 	t.Run("python", d.testPython)
+	t.Run("typescript", d.testTypeScript)
 }
 
 func (d dev) runScenarios(t *testing.T, report string, suite *exec.Cmd) {

@@ -1,0 +1,69 @@
+import type { Fetch } from "./attempt.js";
+import { type ConnectionOptions, finder } from "./connection.js";
+import type { CallOptions, OpenOptions } from "./options.js";
+import { Session, TemporarySession } from "./session.js";
+import { Snapshots } from "./snapshots.js";
+import { Transport } from "./transport.js";
+import type { SessionPage, Status } from "./types.js";
+import { labelFilter } from "./wire.js";
+
+export interface ClientOptions extends ConnectionOptions {
+  /**
+   * For how many seconds without progress a call tries again.
+   * @default 60
+   */
+  retryFor?: number | undefined;
+  /** Your own fetch, for a proxy or a private CA. */
+  fetch?: Fetch | undefined;
+}
+
+export interface SessionsOptions extends CallOptions {
+  states?: readonly string[] | undefined;
+  labels?: Readonly<Record<string, string>> | undefined;
+}
+
+/**
+ * A client of one tenant. Any number of calls may use it at once, and it needs no closing.
+ *
+ * With no options it reads LULLWAKE_URL and LULLWAKE_TOKEN, or else finds a running `lullwake dev`.
+ * With neither it throws ConfigError.
+ */
+export class Lullwake {
+  readonly snapshots: Snapshots;
+  readonly #transport: Transport;
+
+  constructor(options: ClientOptions = {}) {
+    // A URL here would otherwise be ignored, and the work go to another gateway.
+    if (typeof options !== "object") throw new TypeError("the client takes an object, such as { url, token }");
+    const { retryFor = 60, fetch = (url: string, init: RequestInit) => globalThis.fetch(url, init) } = options;
+    this.#transport = new Transport(finder(options), 1000 * retryFor, fetch);
+    this.snapshots = new Snapshots(this.#transport);
+  }
+
+  /** The gateway's address. */
+  get url(): string {
+    return this.#transport.url;
+  }
+
+  /** Returns the session of this name, or of a random one. Its first work opens it, with `profile` if given. */
+  session(name?: string, { profile }: { profile?: string | undefined } = {}): Session {
+    return new Session(this.#transport, name, profile);
+  }
+
+  /** Opens a new session for `await using`, whose end deletes it. Without that syntax, call its `close`. */
+  async temporary(options: OpenOptions = {}): Promise<TemporarySession> {
+    const session = new TemporarySession(this.#transport);
+    try {
+      return await session.open(options);
+    } catch (error) {
+      await session.abandon();
+      throw error;
+    }
+  }
+
+  /** Yields the sessions that are in one of these states and have all of these labels. */
+  async *sessions({ states, labels, signal, ...rest }: SessionsOptions = {}): AsyncGenerator<Status, void> {
+    const filter = { ...rest, state: states, label: labelFilter(labels) };
+    for await (const page of this.#transport.pages<SessionPage>("/v1/sessions", filter, signal)) yield* page.sessions;
+  }
+}

@@ -1,0 +1,28 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export { type ClientOptions, Lullwake, type SessionsOptions } from "./client.js";
+export * from "./errors.js";
+export { Files } from "./files.js";
+export type * from "./options.js";
+export { Process } from "./process.js";
+export { CodeResult, CommandResult, type Listing, type NewSnapshot, type Output } from "./results.js";
+export { Session, TemporarySession } from "./session.js";
+export { Snapshots } from "./snapshots.js";
+export type {
+  Alarm,
+  Answers,
+  CodeError,
+  Duration,
+  Entry,
+  FileChange,
+  Link,
+  ProcessInfo,
+  Requests,
+  ResultData,
+  SessionEvent,
+  Snapshot,
+  Status,
+  Token,
+} from "./types.js";
+export { isEvent } from "./types.js";
+export { Watch } from "./watch.js";
