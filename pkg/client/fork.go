@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -30,7 +32,15 @@ func (s *Session) Fork(ctx context.Context, open events.SessionOpen, names ...st
 			return nil, fmt.Errorf("the session %s is named twice", name)
 		}
 	}
-	work, err := s.Start(ctx, &events.SnapshotCreate{TTL: new(forkTTL)})
+	create, err := events.New(s.client.source, uuid.NewString(), &events.SnapshotCreate{TTL: new(forkTTL)})
+	if err != nil {
+		return nil, err
+	}
+	work, err := s.Send(ctx, create)
+	if err != nil && ctx.Err() != nil {
+		// It may have been stored all the same.
+		err = errors.Join(err, s.discard(ctx, s.Attach(create.Source(), create.ID()), Result{}))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +67,9 @@ func (s *Session) discard(ctx context.Context, work *Work, taken Result) (err er
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
 	if taken.Outcome == "" {
-		if err = work.Cancel(ctx); err == nil {
+		var stopped Result
+		stopped, err = s.Do(ctx, &events.Cancel{ID: work.ID()})
+		if err == nil && stopped.Reason != events.ReasonNotFound {
 			taken, err = work.Wait(ctx)
 		}
 	}
