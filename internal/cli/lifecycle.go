@@ -35,7 +35,7 @@ func openFlags(cmd *cobra.Command) *events.SessionOpen {
 		}
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's)")
+	flags.StringVar(&request.Profile, "profile", "", "`name` of the profile (default the tenant's, or for a fork its origin's)")
 	flags.Var(durationFlag(&request.IdleTimeout), "idle-timeout", "sleep after this long without work; 0 is never")
 	flags.Var(durationFlag(&request.DozeFor), "doze-for", "then doze this long, with processes frozen, before suspending; 0 suspends at once")
 	flags.Var(durationFlag(&request.MaxLifetime), "max-lifetime", "close this long after opening; 0 is never")

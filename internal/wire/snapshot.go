@@ -58,7 +58,7 @@ type Snapshots interface {
 	Restore(ctx context.Context, key string, r Restore, store Store) error
 }
 
-var errNoSnapshots = &Failure{Reason: "unsupported", Message: "this sandbox's runner is too old for snapshots; suspend the session first"}
+var errNoSnapshots = Failf("unsupported", "this sandbox's runner is too old for snapshots; it gets that of its template at each wake")
 
 // StoreFailure is the failure of work whose sink, source or snapshot gave err.
 func StoreFailure(err error) *Failure {

@@ -114,7 +114,7 @@ func (in *Inbox) judgeSnapshot(c *candidate, profile catalog.Profile) *events.Re
 	case restores && profile.Tools.Write.Off:
 		return refuse(events.ReasonDenied, "a rollback is denied by the profile's tools.write")
 	case !restores && r.Open && r.Seed != c.named.Found.ID:
-		return refuse(events.ReasonConflict, "the session exists, and from is for a new one; send %s to replace its files", events.TypeSnapshotRestore)
+		return refuse(events.ReasonConflict, "the session is already open, and only a new one can be a fork; a rollback would replace its files")
 	}
 	return in.judgeCrossing(c.named.Found.Profile, profile, restores)
 }
