@@ -96,7 +96,7 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 	// A new pod would cost these two their files or their terminal, so they keep the old runner, which says what it cannot do.
 	for _, s := range []veteran{ephemeral, typing} {
 		assert.Equal(t, "unsupported", s.Result(s.sendLargeInput()).Reason, s.Address)
-		for _, request := range []events.Request{&events.Exec{Command: events.Command{Line: "cat"}, StdinOpen: true}, &events.ProcessList{}} {
+		for _, request := range []events.Request{&events.Exec{Command: events.Command{Line: "cat"}, StdinOpen: true}, &events.ProcessList{}, &events.SnapshotCreate{}} {
 			refusal := s.Result(s.Send(request))
 			assert.Equal(t, events.OutcomeRejected, refusal.Outcome, s.Address)
 			assert.Contains(t, refusal.Message, "runner is too old", s.Address)
@@ -114,6 +114,7 @@ func TestSessionsOfTheReleaseCarryOn(t *testing.T) {
 		s.OK(s.Send(&events.SessionSuspend{Depth: events.DepthDoze}))
 		s.AwaitState(events.StateDozing)
 		assert.Equal(t, "ran\n", s.Run("cat count"), s.Address)
+		s.OK(s.Send(&events.SnapshotRestore{Snapshot: s.OK(s.Send(&events.SnapshotCreate{})).Snapshot}))
 		assert.EqualValues(t, 2, s.state().Epoch, s.Address)
 	}
 

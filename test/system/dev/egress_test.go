@@ -51,6 +51,15 @@ func TestEgressNeedsOnlyAProfile(t *testing.T) {
 	assert.Equal(t, http.StatusTeapot, status(allowed))
 	assert.Equal(t, http.StatusForbidden, status(other))
 
+	// A fork has a key of its own.
+	parent, fork := first.session("demo"), first.session("fork")
+	fork.OK(fork.Send(&events.SessionOpen{From: parent.OK(parent.Send(&events.SnapshotCreate{})).Snapshot}))
+	inherited, err := base64.StdEncoding.DecodeString(fork.Run(`{ env; grep -rs "" .; } | grep lwk1_ | base64`))
+	require.NoError(t, err)
+	key, _ := proxy.User.Password()
+	assert.Contains(t, string(inherited), "LULLWAKE_KEY=lwk1_")
+	assert.NotContains(t, string(inherited), key)
+
 	// What a process was told still holds after a restart, and until the session closes.
 	first.stop()
 	session := f.start("--config", profiles).session("demo")

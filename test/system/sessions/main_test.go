@@ -38,6 +38,7 @@ tenants:
   one-dozing: {profiles: default, quota: {awake: 1}}
   two-awake: {profiles: default, quota: {awake: 2}}
   impatient: {profiles: default, quota: {awake: 1, wait: 2s}}
+  few-snapshots: {profiles: default, quota: {snapshots: 2Mi}}
   terminating: {profiles: default, quota: {awake: 1}}
 `
 
