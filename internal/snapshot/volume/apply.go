@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
@@ -47,8 +46,15 @@ type applier struct {
 }
 
 // apply takes all out before it puts any in, since on macOS two names can be one.
-func (v Volume) apply(d direction) (err error) {
-	a := applier{direction: d}
+func (v Volume) apply(d direction) error {
+	if err := v.pass(d, false); err != nil {
+		return err
+	}
+	return v.pass(d, true)
+}
+
+func (v Volume) pass(d direction, placing bool) (err error) {
+	a := applier{direction: d, placing: placing}
 	if a.walker, err = v.walk(); err != nil {
 		return err
 	}
@@ -59,19 +65,13 @@ func (v Volume) apply(d direction) (err error) {
 	defer old.close()
 	staged, stagedErr := openFolder(v.staged(newFolder))
 	defer staged.close()
-	if a.out, a.in = old, staged; d == backward {
+	if err := cmp.Or(intentErr, oldErr, stagedErr); err != nil {
+		return err
+	}
+	if a.steps, a.out, a.in = json.NewDecoder(intent), old, staged; d == backward {
 		a.out, a.in = staged, old
 	}
-	err = cmp.Or(intentErr, oldErr, stagedErr)
-	for _, a.placing = range []bool{false, true} {
-		if err == nil {
-			_, err = intent.Seek(0, io.SeekStart)
-		}
-		if a.steps = json.NewDecoder(intent); err == nil {
-			err = a.takeSteps(a.above, true)
-		}
-	}
-	return err
+	return a.takeSteps(a.above, true)
 }
 
 // takeSteps takes those in one folder.
