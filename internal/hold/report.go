@@ -71,7 +71,12 @@ func (h *Hold) ReportResult(ctx context.Context, entry *record.Entry) {
 	cause, result := entry.Cause, entry.Result
 	outcome, reason := oneOf(outcomes, result.Outcome), record.Clip(result.Reason)
 	results.WithLabelValues(h.tenantLabel(), outcome).Inc()
-	zerolog.Ctx(ctx).Info().Ctx(telemetry.Within(ctx, cmp.Or(entry.Span, cause.TraceParent), "")).
+	level := zerolog.InfoLevel
+	if entry.Type == events.TypeProcessInput && result.Outcome == events.OutcomeOK {
+		// There may be one for each keystroke.
+		level = zerolog.DebugLevel
+	}
+	zerolog.Ctx(ctx).WithLevel(level).Ctx(telemetry.Within(ctx, cmp.Or(entry.Span, cause.TraceParent), "")).
 		Str("id", record.Clip(cause.ID)).Str("type", record.Clip(entry.Type)).Str("outcome", outcome).Str("reason", reason).Msg("result")
 
 	span := telemetry.Span{

@@ -2,8 +2,11 @@ package bench
 
 import (
 	"bytes"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -123,4 +126,46 @@ func BenchmarkOutput(b *testing.B) {
 	_, err := ended.Wait(b.Context())
 	require.NoError(b, err)
 	read("stored", func() *client.Work { return ended })
+}
+
+// BenchmarkInput passes lines one by one through cat, and then a stream through cat and wc.
+func BenchmarkInput(b *testing.B) {
+	const size = 64 << 20
+	d := startDurable(b, 1)
+	start := func(line string) *client.Work {
+		work, err := d.sessions[0].Start(b.Context(), &events.Exec{Command: events.Command{Line: line}, StdinOpen: true, Background: true})
+		require.NoError(b, err)
+		return work
+	}
+	b.Run("line", func(b *testing.B) {
+		cat := start("cat")
+		printed, stdout := io.Pipe()
+		defer printed.Close()
+		go func() {
+			_, err := cat.Stream(b.Context(), client.Output{Stdout: stdout})
+			stdout.CloseWithError(err)
+		}()
+		defer d.countCPU(b)()
+		for b.Loop() {
+			require.NoError(b, cat.Input(b.Context(), events.ProcessInput{Content: events.NewContent([]byte("\n"))}))
+			_, err := io.CopyN(io.Discard, printed, 1)
+			require.NoError(b, err)
+		}
+	})
+	content := make([]byte, size)
+	_, _ = rand.Read(content)
+	for name, want := range map[string][]byte{"cat": content, "wc -c": fmt.Appendln(nil, size)} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(size)
+			defer d.countCPU(b)()
+			for b.Loop() {
+				work, received := start(name), crc32.NewIEEE()
+				var feeding errgroup.Group
+				feeding.Go(func() error { return work.Feed(b.Context(), bytes.NewReader(content)) })
+				_, err := work.Stream(b.Context(), client.Output{Stdout: received})
+				require.NoError(b, errors.Join(err, feeding.Wait()))
+				require.Equal(b, crc32.ChecksumIEEE(want), received.Sum32())
+			}
+		})
+	}
 }

@@ -56,7 +56,7 @@ var parts = []part{
 	{name: "busy", withRig: busyExec}, {name: "idle", withRig: idleExec},
 	{name: "warm", withRig: warmStart}, {name: "burst", withRig: burst},
 	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake}, {name: "stowed", withRig: snapshotWake},
-	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText},
+	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText}, {name: "input", withRig: pipedInput},
 	{name: "throughput", withRig: throughput},
 	{name: "sdk-python", withRig: throughSDK("python", "Python", python("sync"))},
 	{name: "sdk-asyncio", withRig: throughSDK("asyncio", "Asyncio", python("async"))},

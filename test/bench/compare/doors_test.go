@@ -69,11 +69,15 @@ func (r *rig) lullwake(stdout io.Writer, args ...string) error {
 }
 
 func (r *rig) runProgram(stdout io.Writer, program string, args ...string) error {
+	return r.runFed(nil, stdout, program, args...)
+}
+
+func (r *rig) runFed(stdin io.Reader, stdout io.Writer, program string, args ...string) error {
 	ctx, cancel := patience(r.B)
 	defer cancel()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 	cmd.Env = append(harness.Environ(), "LULLWAKE_NATS_URL="+r.NATSURL, "KUBECONFIG="+harness.Kubeconfig(r))
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
