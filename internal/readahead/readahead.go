@@ -21,9 +21,11 @@ type Reader struct {
 	ctx             context.Context
 	filled, drained await.Flag
 
-	mu      sync.Mutex
-	pending []byte
-	err     error
+	mu sync.Mutex
+	// What comes after start in buffer has not been discarded.
+	buffer []byte
+	start  int
+	err    error
 }
 
 // New reads source until ctx ends, though a Read that has begun goes on. A Reader is returned as it is.
@@ -37,7 +39,7 @@ func New(ctx context.Context, source io.Reader) *Reader {
 }
 
 func (r *Reader) fill(source io.Reader) {
-	for buffer := make([]byte, readSize); r.ctx.Err() == nil; {
+	for piece := make([]byte, readSize); r.ctx.Err() == nil; {
 		if pending, _ := r.buffered(); len(pending) > 2*MaxPeek-readSize {
 			select {
 			case <-r.drained:
@@ -45,9 +47,9 @@ func (r *Reader) fill(source io.Reader) {
 			}
 			continue
 		}
-		n, err := source.Read(buffer)
+		n, err := source.Read(piece)
 		r.mu.Lock()
-		r.pending, r.err = append(r.pending, buffer[:n]...), err
+		r.buffer, r.err = append(r.buffer, piece[:n]...), err
 		r.mu.Unlock()
 		if r.filled.Raise(); err != nil {
 			return
@@ -58,7 +60,7 @@ func (r *Reader) fill(source io.Reader) {
 func (r *Reader) buffered() ([]byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.pending, r.err
+	return r.buffer[r.start:], r.err
 }
 
 // Peek waits for n bytes, and returns all that there are. The error is the source's if no more will
@@ -79,11 +81,13 @@ func (r *Reader) Peek(ctx context.Context, n int) ([]byte, error) {
 	}
 }
 
-// Discard drops n bytes that Peek has returned.
+// Discard drops n bytes that Peek has returned. What Peek returned must not be used after it.
 func (r *Reader) Discard(n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pending = r.pending[n:]
+	if r.start += n; r.start >= len(r.buffer)/2 {
+		r.buffer, r.start = r.buffer[:copy(r.buffer, r.buffer[r.start:])], 0
+	}
 	r.drained.Raise()
 }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -20,7 +21,7 @@ import (
 
 const (
 	// mergeWindow is the least time between two items of a stream, unless they are full.
-	// Output after a quiet spell goes out at once.
+	// Output after a quiet spell, or after input, goes out at once.
 	mergeWindow = 10 * time.Millisecond
 	// characterPatience is how long what may be the start of a UTF-8 character waits for its end,
 	// in output that is not text. In text it waits for good.
@@ -44,6 +45,8 @@ type capture struct {
 	stdout, stderr stream
 	// pumped is closed when both pumps have ended.
 	pumped chan struct{}
+	// prompted says that the command has been given input since it last printed.
+	prompted atomic.Bool
 
 	// mu is held by a pump except while it reads.
 	mu        sync.Mutex
@@ -175,7 +178,7 @@ func (s *stream) follow() (stillOpen bool) {
 		if timedOut && ready == 0 && s.binary && process.Unread(s.pipe) == 0 {
 			ready = len(s.pending)
 		}
-		if ready > 0 && (timedOut || len(s.pending) == cap(s.pending) || time.Since(flushed) >= mergeWindow) {
+		if ready > 0 && (s.prompted.Swap(false) || timedOut || len(s.pending) == cap(s.pending) || time.Since(flushed) >= mergeWindow) {
 			s.flush(ready)
 			flushed, ready = time.Now(), 0
 		}

@@ -108,6 +108,7 @@ func (c *launched) write(ctx context.Context, s *wire.Steer, upload *files.Uploa
 		content = io.NopCloser(strings.NewReader(""))
 	}
 	defer content.Close()
+	c.output.prompted.Store(true)
 	written, err := c.stdin.feed(ctx, content, s.Offset, s.Close)
 	var o wire.Outcome
 	switch {
