@@ -70,6 +70,7 @@ function describe({ type, data }) {
       kind: "result", title: data.outcome,
       tone: data.outcome === "ok" ? "running" : data.outcome === "cancelled" ? "closed" : "failed",
       summary: joined(data.reason, data.message, data.exitCode !== undefined && `exit ${data.exitCode}`, took,
+        data.processes && `${data.processes.length} running`,
         data.capped ? "output capped" : data.truncated && "truncated", gist(data.reply), data.snapshot && snapshotText(data),
         data.results?.length > 0 && `${data.results.length} displayed`, data.newContext && "new context"),
     };
