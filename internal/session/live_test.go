@@ -67,7 +67,7 @@ func (a *attempt) checkInput(r *runner, s *sent) {
 	if target == "" {
 		return
 	}
-	a.promise(!a.fates[s.key].started, inputHolds, "input is written twice")
+	a.promise(!a.fates[s.key].started, once, "input is written twice")
 	a.promise(r.writing(target) == nil || a.fates[r.writing(target).key].result != nil, inputHolds, "a command is given two inputs at once")
 	for i := range a.sent {
 		if other := &a.sent[i]; other.feeds() == target && other.storedAt.After(s.storedAt) && other.started {

@@ -47,7 +47,7 @@ var coreSabotages = map[string]sabotage{
 	"input-twice": {
 		inbox + "take.go", "func (in *Inbox) repeat(c *candidate) (seen bool) {\n",
 		"func (in *Inbox) repeat(c *candidate) (seen bool) {\n\tif c.track.steers == events.TypeProcessInput && c.entry.Journal != \"\" && c.entry.Result != nil && in.runner.job(c.track.target) != nil {\n\t\treturn false\n\t}\n",
-		"input holds: input is written twice",
+		"once: input is written twice",
 	},
 	// An alarm goes off up to an hour too soon.
 	"alarms": {
