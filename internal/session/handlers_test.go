@@ -23,7 +23,7 @@ func TestEveryTypeHasAHandler(t *testing.T) {
 		t.Run(eventType, func(t *testing.T) {
 			p := newPlayer(t)
 			p.play("profiles {default: {harness: {kind: command, command: cat}}} & send open session.open {}")
-			p.play(`send server exec {"command":"serve","background":true,"keepAwake":false}`)
+			p.play(`send server exec {"command":"cat","stdinOpen":true,"background":true,"keepAwake":false}`)
 			p.play("send a " + strconv.Quote(eventType) + " " + data[eventType])
 			p.settle()
 			require.Empty(t, p.violation)
