@@ -9,11 +9,15 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/heap"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/services/gateway"
 )
 
-func main() { service.Main("gateway", declare) }
+func main() {
+	heap.Relax()
+	service.Main("gateway", declare)
+}
 
 func declare(f *service.Flags) service.Run {
 	nats, tls := service.NATSFlags(f), service.TLSFlags(f)

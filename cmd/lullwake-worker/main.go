@@ -17,6 +17,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/heap"
 	"github.com/lullwake/lullwake/internal/reach"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
@@ -30,6 +31,7 @@ var subcommands = map[string]func(*service.Flags) service.Run{
 }
 
 func main() {
+	heap.Relax()
 	name, declare := "worker", declare
 	if len(os.Args) > 1 && subcommands[os.Args[1]] != nil {
 		name, declare = "worker "+os.Args[1], subcommands[os.Args[1]]

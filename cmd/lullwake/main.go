@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/lullwake/lullwake/internal/cli"
+	"github.com/lullwake/lullwake/internal/heap"
 	"github.com/lullwake/lullwake/services/runner"
 )
 
@@ -14,5 +15,6 @@ func main() {
 	if len(args) > 0 && args[0] == "runner" {
 		os.Exit(runner.Main(args[1:]))
 	}
+	heap.Relax()
 	os.Exit(cli.Main(args))
 }

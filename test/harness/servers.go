@@ -59,6 +59,7 @@ func (s *Stack) startNATS() (address string) {
 	s.NATS = s.program("nats", Binary(s.t, "nats-server"), "Server is ready", []string{
 		"--addr", "127.0.0.1", "--port", fmt.Sprint(block.Port(0)), "--config", s.path("nats.conf"),
 	})
+	s.NATS.env = []string{"GOGC=800", "GOMEMLIMIT=512MiB"} // as the component nats has
 	s.processes = append(s.processes, s.NATS)
 	s.NATS.Start()
 	return ports.Address(block.Port(0))

@@ -41,6 +41,9 @@ spec:
             - name: NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: lullwake-nats, key: password}
+            # It holds little and allocates every message, so by default it would mostly collect garbage.
+            - {name: GOGC, value: "800"}
+            - {name: GOMEMLIMIT, value: 512MiB}
           ports:
             - {name: client, containerPort: 4222}
             - {name: monitor, containerPort: 8222}

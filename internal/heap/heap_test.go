@@ -1,0 +1,29 @@
+package heap
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestOnlyASmallHeapIsGivenMoreRoom(t *testing.T) {
+	becomes := func(percent uint64) {
+		t.Helper()
+		require.Eventually(t, func() bool {
+			runtime.GC()
+			now := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+			metrics.Read(now)
+			return now[0].Value.Uint64() == percent
+		}, time.Minute, time.Millisecond)
+	}
+	t.Setenv("GOGC", "")
+	Relax()
+	becomes(800)
+	held := make([]byte, headroom)
+	becomes(100)
+	runtime.KeepAlive(held)
+	becomes(800)
+}
