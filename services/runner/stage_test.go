@@ -66,8 +66,25 @@ func TestANewFolderIsUnpackedAsItArrivesAndAppearsWhole(t *testing.T) {
 	require.ErrorIs(t, s.stageTree(newKey(), to("cut"), content, sum, func(string) error { return iotest.ErrTimeout }), iotest.ErrTimeout)
 	eventually(t, "a cut archive to go", func() bool { return len(s.staged()) == 0 })
 
+	key = newKey()
+	require.NoError(t, s.stageTree(key, to("other"), content, sum, func(string) error { return nil }))
+	s.wait(s.begin(wire.Work{Key: key, File: &wire.File{Op: wire.FileWrite, Path: "other", Uploaded: true}})).requireEnd(t, wire.Failed, "upload_missing")
+	require.Empty(t, s.staged())
+
 	bad := slices.Concat(content[:1024], tarOf(t, tar.Header{Typeflag: tar.TypeFifo, Name: "fifo"}))
 	s.uploadTo(to("bad"), bad).requireEnd(t, wire.Failed, "invalid_archive")
 	require.Equal(t, "new\ntaken\n", s.sh("ls -A"))
 	require.Empty(t, s.staged())
+}
+
+func TestANewFolderMayBeReadOnly(t *testing.T) {
+	s := attached(t)
+	t.Cleanup(func() { _ = os.Chmod(s.path("sealed"), 0o700) })
+	content := tarOf(t, tar.Header{Typeflag: tar.TypeDir, Name: "./", Mode: 0o555}, tar.Header{Name: "a", Mode: 0o644},
+		tar.Header{Typeflag: tar.TypeLink, Name: "b", Linkname: "a"})
+	s.uploadTo(wire.File{Op: wire.FileWrite, Path: "sealed", Archive: true}, content).requireEnd(t, wire.OK, "")
+	folder, err := os.Stat(s.path("sealed"))
+	require.NoError(t, err)
+	require.Equal(t, os.FileMode(0o555), folder.Mode().Perm())
+	require.Equal(t, "linked\n", s.sh("test sealed/a -ef sealed/b && echo linked"))
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -63,18 +64,19 @@ func traitsOfNew(dir string) (traits, error) {
 	return traitsOf(sample.Name(), info), nil
 }
 
-// traitsOfNewFolder is [traitsOfNew] for a folder, whose traits include what it hands down.
-func traitsOfNewFolder(dir string) (traits, error) {
-	sample := filepath.Join(dir, tempPrefix+rand.Text())
-	if err := os.MkdirAll(sample, 0o777); err != nil {
-		return traits{}, err
+// inheritance is what a folder gives to what is made in it.
+type inheritance struct {
+	setsGroup  bool
+	group      uint32
+	defaultACL string
+}
+
+func handsDown(dir string, info fs.FileInfo) inheritance {
+	l := inheritance{setsGroup: info.Mode()&fs.ModeSetgid != 0, defaultACL: string(traitsOf(dir, info).attributes["system.posix_acl_default"])}
+	if l.setsGroup || runtime.GOOS == "darwin" {
+		l.group = statOf(info).Gid
 	}
-	defer os.Remove(sample)
-	info, err := os.Stat(sample)
-	if err != nil {
-		return traits{}, err
-	}
-	return traitsOf(sample, info), nil
+	return l
 }
 
 func (t traits) withMode(mode *uint32) traits {

@@ -1,14 +1,16 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
-	"reflect"
+	"syscall"
 
 	"github.com/lullwake/lullwake/internal/archive"
 	"github.com/lullwake/lullwake/internal/disk"
@@ -34,37 +36,34 @@ func (w *Workspace) stageTree(ctx context.Context, content io.Reader, limit int6
 	return t, nil
 }
 
-// discard does nothing to a tree that is nil, or has been moved.
-func (t *stagedTree) discard() {
-	if t != nil {
-		_ = tree.RemoveAll(context.Background(), t.path)
+// discard does nothing to a tree that has been moved.
+func (t *stagedTree) discard() { _ = tree.RemoveAll(context.Background(), t.path) }
+
+// makesNewFolder reports whether a write, which may be nil, could take a tree from staging as things stand.
+func (w *Workspace) makesNewFolder(f *wire.File) bool {
+	if f == nil || !f.Archive {
+		return false
 	}
+	path, err := w.locate(f.Path)
+	return err == nil && w.isVacant(path)
 }
 
-// unpackAhead returns content, all of which is to be read, and then what gives its tree. That is nil
-// unless the write that is expected could use one.
-func (w *Workspace) unpackAhead(ctx context.Context, content io.Reader, expected *wire.File) (io.Reader, func() *stagedTree) {
-	none := func() *stagedTree { return nil }
-	if expected == nil || !expected.Archive {
-		return content, none
+// unpackAhead keeps only the tree, since writing the archive too would double the disk's work.
+func (w *Workspace) unpackAhead(ctx context.Context, content io.Reader, limit int64) (*Upload, error) {
+	counted := &cappedWriter{w: io.Discard, limit: math.MaxInt64}
+	t, err := w.stageTree(ctx, io.TeeReader(content, counted), limit)
+	if err != nil {
+		return nil, err
 	}
-	if path, err := w.locate(expected.Path); err != nil || !w.isVacant(path) {
-		return content, none
+	if _, err := io.Copy(counted, content); err != nil {
+		t.discard()
+		return nil, err
 	}
-	r, copied := io.Pipe()
-	unpacked := make(chan *stagedTree, 1)
-	go func() {
-		t, _ := w.stageTree(ctx, r, expected.MaxSize) // its write will find the fault again
-		_, _ = io.Copy(io.Discard, r)
-		unpacked <- t
-	}()
-	return io.TeeReader(content, copied), func() *stagedTree {
-		_ = copied.Close()
-		return <-unpacked
-	}
+	return &Upload{tree: t, size: counted.written}, nil
 }
 
-// isVacant reports whether nothing is at path, and that is on the volume of staging.
+// isVacant reports whether nothing is at path, and a folder that is moved there from staging is as if
+// it had been made there.
 func (w *Workspace) isVacant(path string) bool {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return false
@@ -75,34 +74,66 @@ func (w *Workspace) isVacant(path string) bool {
 		above, err = os.Stat(path)
 	}
 	staging, stagingErr := os.Stat(w.staging())
-	return err == nil && stagingErr == nil && statOf(above).Dev == statOf(staging).Dev
+	if err != nil || stagingErr != nil || statOf(above).Dev != statOf(staging).Dev {
+		return false
+	}
+	// Two mounts may share a device. Linux refuses to move between them before it looks for the name.
+	absent := tempPrefix + rand.Text()
+	return errors.Is(syscall.Rename(filepath.Join(w.staging(), absent), filepath.Join(path, absent)), fs.ErrNotExist) &&
+		handsDown(path, above) == handsDown(w.staging(), staging)
 }
 
-// handsDownAlike reports whether what is made in dir gets the group and ACL that it gets in staging.
-func (w *Workspace) handsDownAlike(dir string) bool {
-	there, err := traitsOfNewFolder(dir)
-	here, hereErr := traitsOfNewFolder(w.staging())
-	return err == nil && hereErr == nil && reflect.DeepEqual(here, there)
+func (w *Workspace) unpack(ctx context.Context, path string, content io.Reader, limit int64) (*wire.FileOutcome, error) {
+	if !w.isVacant(path) {
+		return merge(ctx, path, content, limit)
+	}
+	t, err := w.stageTree(ctx, content, limit)
+	if err != nil {
+		return nil, err
+	}
+	defer t.discard()
+	return w.place(ctx, t, path, limit)
 }
 
-// unpack takes the archive's tree from upload, if that has one.
-func (w *Workspace) unpack(ctx context.Context, path string, content *io.SectionReader, upload *Upload, limit int64) (*wire.FileOutcome, error) {
-	if w.isVacant(path) && w.handsDownAlike(filepath.Dir(path)) {
-		var err error
-		t := upload.treeWithin(limit)
-		if t == nil {
-			if t, err = w.stageTree(ctx, io.NewSectionReader(content, 0, content.Size()), limit); err != nil {
-				return nil, err
-			}
-		}
-		if err = syncVolume(w.staging()); err == nil && rename(t.path, path) == nil {
-			return describeFolder(path)
-		}
-		// A folder that is read-only cannot be moved, nor any to another mount.
-		if t.discard(); err != nil {
+// place moves the tree to path, or copies it if that has been taken since it was unpacked.
+func (w *Workspace) place(ctx context.Context, t *stagedTree, path string, limit int64) (*wire.FileOutcome, error) {
+	if cmp.Or(t.limit, math.MaxInt64) <= limit && w.isVacant(path) {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return nil, err
 		}
+		if err := syncVolume(w.staging()); err != nil {
+			return nil, err
+		}
+		if moveFolder(t.path, path) == nil {
+			return describeFolder(path)
+		}
 	}
+	packed, packer := io.Pipe()
+	defer packed.Close()
+	go func() { packer.CloseWithError(archive.Pack(ctx, packer, t.path)) }()
+	return merge(ctx, path, packed, limit)
+}
+
+// moveFolder opens a read-only folder for the move, which has to write its "..".
+func moveFolder(from, path string) error {
+	info, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	if info.Mode()&0o200 != 0 {
+		return rename(from, path)
+	}
+	if err := os.Chmod(from, info.Mode()|0o200); err != nil {
+		return err
+	}
+	if err := rename(from, path); err != nil {
+		return errors.Join(err, os.Chmod(from, info.Mode()))
+	}
+	return os.Chmod(path, info.Mode())
+}
+
+// merge unpacks an archive over what is at path.
+func merge(ctx context.Context, path string, content io.Reader, limit int64) (*wire.FileOutcome, error) {
 	if err := archive.Unpack(ctx, content, path, limit); err != nil {
 		return nil, archiveError{err}
 	}

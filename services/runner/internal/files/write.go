@@ -2,14 +2,12 @@ package files
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"syscall"
 
@@ -23,20 +21,20 @@ const tempPrefix = ".lullwake-"
 type Upload struct {
 	path string
 	size int64
-	// tree is set if it is an archive that has been unpacked ahead.
+	// tree, in place of path, is set if it is an archive that has been unpacked ahead.
 	tree *stagedTree
 }
 
-// Stage stores content, and returns its checksum. expected, if known, is the write that it is for.
+// Stage stores content, and returns its checksum. expected, if known, is the write that it is for, and
+// may then be the only one that it is good for.
 func (w *Workspace) Stage(ctx context.Context, content io.Reader, expected *wire.File) (u *Upload, sha256hex string, err error) {
 	hash := sha256.New()
-	content, unpacked := w.unpackAhead(ctx, io.TeeReader(content, hash), expected)
-	if u, err = stage(ctx, w.staging(), content); err != nil {
-		unpacked().discard()
-		return nil, "", err
+	if content = io.TeeReader(content, hash); w.makesNewFolder(expected) {
+		u, err = w.unpackAhead(ctx, content, expected.MaxSize)
+	} else {
+		u, err = stage(ctx, w.staging(), content)
 	}
-	u.tree = unpacked()
-	return u, hex.EncodeToString(hash.Sum(nil)), nil
+	return u, hex.EncodeToString(hash.Sum(nil)), err
 }
 
 func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) {
@@ -55,7 +53,7 @@ func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) 
 
 // Open returns the content, which stays readable after Discard.
 func (u *Upload) Open() (*os.File, error) {
-	if u == nil {
+	if u == nil || u.tree != nil {
 		return nil, wire.Failf("upload_missing", "its content has not been uploaded")
 	}
 	return os.Open(u.path)
@@ -63,21 +61,22 @@ func (u *Upload) Open() (*os.File, error) {
 
 // Discard frees the upload's room, unless a write has taken it. A nil Upload has none.
 func (u *Upload) Discard() {
-	if u != nil {
-		_ = os.Remove(u.path)
+	switch {
+	case u == nil:
+	case u.tree != nil:
 		u.tree.discard()
+	default:
+		_ = os.Remove(u.path)
 	}
-}
-
-// treeWithin returns nil unless the upload has a tree that is known to keep to limit.
-func (u *Upload) treeWithin(limit int64) *stagedTree {
-	if u == nil || u.tree == nil || cmp.Or(u.tree.limit, math.MaxInt64) > limit {
-		return nil
-	}
-	return u.tree
 }
 
 func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload *Upload) (*wire.FileOutcome, error) {
+	if f.Uploaded && f.Archive && upload != nil && upload.tree != nil {
+		if upload.size > f.MaxSize {
+			return nil, tooLarge(f.MaxSize)
+		}
+		return w.place(ctx, upload.tree, path, f.MaxSize)
+	}
 	content := io.NewSectionReader(bytes.NewReader(f.Content), 0, int64(len(f.Content)))
 	if f.Uploaded {
 		staged, err := upload.Open()
@@ -93,7 +92,7 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 	case content.Size() > f.MaxSize:
 		return nil, tooLarge(f.MaxSize)
 	case f.Archive:
-		return w.unpack(ctx, path, content, upload, f.MaxSize)
+		return w.unpack(ctx, path, content, f.MaxSize)
 	case namesFolder(f.Path):
 		return nil, syscall.EISDIR
 	case isDevNull(path):
