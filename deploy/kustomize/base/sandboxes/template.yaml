@@ -75,7 +75,8 @@ spec:
               drop: [ALL]
           resources:
             requests: {cpu: 1m, memory: 8Mi}
-            limits: {cpu: 500m, memory: 64Mi}
+            # With less than a core, the start of each pod would wait out its throttling.
+            limits: {cpu: "1", memory: 64Mi}
           volumeMounts:
             - {name: runner, mountPath: /lullwake}
         # No readiness probe, which would delay every start: attaching waits
