@@ -120,9 +120,11 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(w.chunkSize())}},
 		Bucket:     w.bucket.name(), NUID: w.ID,
 	}
-	sum := sha256.New()
+	sum, fingerprint := sha256.New(), NewFingerprint()
 	err := inChunks(content, w.chunkSize, func(chunk []byte) error {
-		sum.Write(chunk)
+		if sum.Write(chunk); w.offered {
+			fingerprint.Write(chunk)
+		}
 		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk, Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
 		info.Chunks++
 		info.Size += uint64(len(chunk))
@@ -134,7 +136,9 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 	if err != nil {
 		return events.Object{}, err
 	}
-	info.Digest = jetstream.GetObjectDigestValue(sum)
+	if info.Digest = jetstream.GetObjectDigestValue(sum); w.offered {
+		info.Metadata = map[string]string{fingerprintKey: hex.EncodeToString(fingerprint.Sum(nil))}
+	}
 	entry, _ := json.Marshal(info) // an ObjectInfo always encodes
 	header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	if err := w.send(ctx, 0, &nats.Msg{Subject: w.bucket.entrySubject(w.Name), Header: header, Data: entry}); err != nil {

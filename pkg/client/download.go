@@ -39,8 +39,9 @@ type download struct {
 	following    bool
 	content      io.Reader
 	length, read int64
-	sum          hash.Hash
-	failure      error
+	// sum is a fingerprint, until open makes it SHA-256.
+	sum     hash.Hash
+	failure error
 }
 
 // ReadFile opens a file, a range of it or a folder's archive, to be read in constant memory
@@ -86,7 +87,7 @@ func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File,
 }
 
 func (s *Session) newDownload(ctx context.Context, work *Work) *download {
-	d := &download{objects: s.client.objects(), work: work, ended: make(chan struct{}), sum: sha256.New()}
+	d := &download{objects: s.client.objects(), work: work, ended: make(chan struct{}), sum: blob.NewFingerprint()}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(d.ended)
@@ -117,8 +118,13 @@ func (d *download) file() (*File, error) {
 
 // open goes on with the result's object, from where the reading has got to.
 func (d *download) open() (err error) {
+	followed, again := d.sum, blob.NewFingerprint()
+	d.sum = sha256.New()
 	if d.content, err = d.objects.Open(d.ctx, *d.result.Object); err == nil {
-		_, err = io.CopyN(io.Discard, d.content, d.read)
+		_, err = io.CopyN(io.MultiWriter(d.sum, again), d.content, d.read)
+	}
+	if err == nil && !bytes.Equal(followed.Sum(nil), again.Sum(nil)) {
+		return errChecksum
 	}
 	return downloadError(err)
 }
@@ -152,7 +158,7 @@ func (d *download) catchUp() error {
 	case object == nil || object.Size != d.length:
 		return errors.New("download: the content does not have the length that the sandbox announced")
 	case object.Name != d.draft.Name:
-		// Another worker has taken over. The checksum will tell if its content is other than what was read.
+		// Another worker has taken over.
 		return d.open()
 	}
 	return nil
@@ -171,14 +177,24 @@ func (d *download) Read(p []byte) (n int, err error) {
 	if n > 0 || d.failure != nil {
 		return n, d.failure
 	}
-	n, err = d.take(p)
-	switch {
-	case !errors.Is(err, io.EOF):
-		err = downloadError(err)
-	case hex.EncodeToString(d.sum.Sum(nil)) != d.result.Object.SHA256:
-		err = errChecksum
+	if n, err = d.take(p); errors.Is(err, io.EOF) {
+		d.failure = cmp.Or(d.check(), io.EOF)
+		return n, d.failure
 	}
-	return n, err
+	return n, downloadError(err)
+}
+
+func (d *download) check() (err error) {
+	var matches bool
+	if d.sum.Size() == sha256.Size {
+		matches = hex.EncodeToString(d.sum.Sum(nil)) == d.result.Object.SHA256
+	} else {
+		matches, err = d.objects.HasFingerprint(d.ctx, *d.result.Object, d.sum)
+	}
+	if err == nil && !matches {
+		return errChecksum
+	}
+	return downloadError(err)
 }
 
 func (d *download) take(p []byte) (int, error) {

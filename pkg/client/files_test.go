@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"io"
+	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,6 +21,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/leader"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -233,6 +237,28 @@ func TestAFileIsReadWhileItIsStillSent(t *testing.T) {
 	require.True(t, bytes.Equal(f.content[followedHalf:], rest))
 	require.NoError(t, f.file.Close())
 	f.untilEmpty()
+}
+
+func TestAFollowedFileMustMatchItsResultAndItsEntry(t *testing.T) {
+	for name, spoil := range map[string]func(*follower){
+		"another checksum": func(f *follower) { f.object.SHA256 = strings.Repeat("0", 64) },
+		"another fingerprint": func(f *follower) {
+			subject := "$O." + events.ObjectBucket(f.bucket().Tenant) + ".M." + base64.URLEncoding.EncodeToString([]byte(f.object.Name))
+			entry, err := leader.Get(f.ctx, f.bucket().Conn, blob.Stream(f.bucket().Tenant), leader.Query{Last: subject})
+			require.NoError(f, err)
+			_, err = f.bucket().Conn.Request(subject, bytes.Replace(entry.Data, []byte(`xxh64":"`), []byte(`xxh64":"0`), 1), time.Minute)
+			require.NoError(f, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newRig(t).follow()
+			f.finish(nil)
+			spoil(f)
+			f.succeed(f.object)
+			_, err := io.ReadAll(f.file)
+			require.ErrorContains(t, err, "checksum")
+		})
+	}
 }
 
 func TestAFollowedFileThatFailsNeverGivesItsLastByte(t *testing.T) {
