@@ -66,28 +66,34 @@ var coreSabotages = map[string]sabotage{
 	},
 	// The reaper takes for outgrown a sleep's snapshot that the record is about to name.
 	"stowing": {record + "stow.go", "r.Fence > fence &&", "r.Fence >= fence &&", "the workspace survives: "},
+	// A fork is put to use with an empty workspace.
+	"forking": {inbox + "attach.go", `r.Seed != "" && !a.Used && !a.filled`, "false", "snapshots hold: "},
+	// Work starts beside a snapshot or a rollback.
+	"rolling-back": {inbox + "handover.go", ".Alone && r.unsettled()", ".Alone && false", "in order: "},
+	// A sleeper's snapshot still counts as current once the session has woken.
+	"stale-copy": {inbox + "attach.go", "in.doubtLikeness()", "", "snapshots hold: a snapshot lacks"},
 	// A spare that is taken stays on offer.
 	"spare-twice": {stock, takeSpare, "", "spares hold: a spare is given out twice"},
 	// The stock forgets a spare at once, though its session may die before it has marked it.
 	"spare-leak": {stock, takeSpare, "s.Spares = slices.Delete(s.Spares, i, i+1)", "nothing leaks, nothing sticks: a spare has leaked"},
 }
 
-const vault, unreadable = "internal/vault/", "readable: "
+const vaultPath, readable = "internal/vault/", "readable: "
 
 // vaultSabotages are for the simulation of the vault.
 var vaultSabotages = map[string]sabotage{
 	// A collector takes the packs of a snapshot that is being written.
-	"vault-pending": {vault + "keep/sweep.go", `if state == Pending || state == ""`, `if state == ""`, unreadable},
+	"vault-pending": {vaultPath + "keep/sweep.go", `if state == Pending || state == ""`, `if state == ""`, readable},
 	// A writer's base may be collected under it.
-	"vault-base": {vault + "keep/view.go", "held[r.Base] = true", "", unreadable},
+	"vault-base": {vaultPath + "keep/view.go", "held[r.Base] = true", "", readable},
 	// A collector removes what it has retired, and does not look again for who needs it.
-	"vault-retired": {vault + "keep/view.go", "r.State == Retired && !held[r.ID]", "r.State == Retired && len(held) >= 0", unreadable},
+	"vault-retired": {vaultPath + "keep/view.go", "r.State == Retired && !held[r.ID]", "r.State == Retired && len(held) >= 0", readable},
 	// A leaner copy of a pack has only what the last manifest cites.
-	"vault-repack": {vault + "keep/sweep.go", "all.Chunks.Join(use.Chunks)", "all.Chunks = use.Chunks", unreadable},
+	"vault-repack": {vaultPath + "keep/sweep.go", "all.Chunks.Join(use.Chunks)", "all.Chunks = use.Chunks", readable},
 	// What the catalog does not know is taken for garbage.
-	"vault-stray": {vault + "keep/sweep.go", "f.Strays, roots[o.Name] = append(f.Strays, o), o", "f.Void = append(f.Void, o)", unreadable},
+	"vault-stray": {vaultPath + "keep/sweep.go", "f.Strays, roots[o.Name] = append(f.Strays, o), o", "f.Void = append(f.Void, o)", readable},
 	// No pack is ever deleted.
-	"vault-leak": {vault + "keep/sweep.go", "return copies, false", "return nil, false", "nothing leaks: "},
+	"vault-leak": {vaultPath + "keep/sweep.go", "return copies, false", "return nil, false", "nothing leaks: "},
 }
 
 // TestTheSimulationCatchesSabotage only checks that each still applies, unless it is given -plant.
