@@ -5,6 +5,7 @@ package readahead
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/lullwake/lullwake/internal/await"
@@ -14,6 +15,8 @@ const (
 	// MaxPeek is the most that a caller may wait for. As much again is read while it deals with that.
 	MaxPeek  = 4 << 20
 	readSize = 64 << 10
+	// slack is how much may be discarded before the rest is moved up.
+	slack = 1 << 20
 )
 
 // Reader is for one goroutine at a time.
@@ -49,6 +52,10 @@ func (r *Reader) fill(source io.Reader) {
 		}
 		n, err := source.Read(piece)
 		r.mu.Lock()
+		if len(r.buffer) > slack {
+			// Growing bit by bit would leave several times as much garbage.
+			r.buffer = slices.Grow(r.buffer, 2*MaxPeek+slack-len(r.buffer))
+		}
 		r.buffer, r.err = append(r.buffer, piece[:n]...), err
 		r.mu.Unlock()
 		if r.filled.Raise(); err != nil {
@@ -85,7 +92,7 @@ func (r *Reader) Peek(ctx context.Context, n int) ([]byte, error) {
 func (r *Reader) Discard(n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.start += n; r.start >= len(r.buffer)/2 {
+	if r.start += n; r.start >= slack || r.start == len(r.buffer) {
 		r.buffer, r.start = r.buffer[:copy(r.buffer, r.buffer[r.start:])], 0
 	}
 	r.drained.Raise()
