@@ -11,24 +11,28 @@ import (
 )
 
 func busyExec(b *testing.B, in *installation) {
-	const backToBack = 25
 	r := newRig(b, in, stock{}, "")
 	pod := r.bare.awake(1)[0]
-	var ours, theirs report.Samples
+	ours, theirs := backToBack(b, func() error { return r.echo(r.first) }, func() error { return r.bare.echo(pod) })
+	r.record(report.Row{
+		Key: "busy_exec_ratio", Title: "A command, back to back", Unit: "ms",
+		Lullwake: ours, Baseline: theirs, Target: report.Target{AtMost: 0.1},
+	})
+}
+
+// backToBack times both sides in alternating batches.
+func backToBack(b *testing.B, runOurs, runTheirs func() error) (ours, theirs *report.Summary) {
+	const batchSize = 25
+	var samples [2]report.Samples
 	batch := func(samples *report.Samples, run func() error) func(int) {
 		return func(int) {
-			for range backToBack {
+			for range batchSize {
 				samples.Add(timed(b, run))
 			}
 		}
 	}
-	interleave(runs(20),
-		batch(&ours, func() error { return r.echo(r.first) }),
-		batch(&theirs, func() error { return r.bare.echo(pod) }))
-	r.record(report.Row{
-		Key: "busy_exec_ratio", Title: "A command, back to back", Unit: "ms",
-		Lullwake: ours.Summary(), Baseline: theirs.Summary(), Target: report.Target{AtMost: 0.1},
-	})
+	interleave(runs(20), batch(&samples[0], runOurs), batch(&samples[1], runTheirs))
+	return samples[0].Summary(), samples[1].Summary()
 }
 
 // idleExec takes turns among its pods, each of which is left alone for the whole quiet time.

@@ -48,13 +48,13 @@ type rig struct {
 	first *client.Session
 }
 
-// newRig takes any further keys of the profile.
-func newRig(b *testing.B, in *installation, ready stock, profile string) *rig {
+// newRig takes any further keys of the profile, and changes to Lullwake's template.
+func newRig(b *testing.B, in *installation, ready stock, profile string, edits ...func(*harness.Template)) *rig {
 	r, namespace := &rig{B: b, installation: in, stock: ready, tenant: harness.UniqueName()}, harness.DefaultNamespace(b)
 	clearAway(b, namespace)
 	b.Cleanup(func() { clearAway(b, namespace) })
 	letPodsStart(b, namespace, true)
-	r.pool = newPool(namespace, ready.pool)
+	r.pool = newPool(namespace, ready.pool, edits...)
 	r.bare = newBare(b, in.REST, namespace, ready.pool+ready.spares)
 	in.SetConfig(fmt.Sprintf("tenants: {%s: {namespace: %q}}\nprofiles: {default: {pool: %q, spares: %d, %s}}",
 		r.tenant, namespace.Name, r.pool, ready.spares, profile))

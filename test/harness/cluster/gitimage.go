@@ -17,6 +17,14 @@ var libraryPath = regexp.MustCompile(`/\S+`)
 
 // LoadGitImage gives the node [WorkloadImage] with this machine's git added, and returns its name.
 func (n Node) LoadGitImage(ctx context.Context) (string, error) {
+	files, err := gitFiles(ctx)
+	if err != nil {
+		return "", err
+	}
+	return loadWorkloadWith(ctx, files, "lullwake-git")
+}
+
+func loadWorkloadWith(ctx context.Context, files []release.File, repository string) (string, error) {
 	tools, err := userToolbox()
 	if err != nil {
 		return "", err
@@ -25,15 +33,11 @@ func (n Node) LoadGitImage(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	files, err := gitFiles(ctx)
+	added, err := assemble(files)
 	if err != nil {
 		return "", err
 	}
-	git, err := assemble(files)
-	if err != nil {
-		return "", err
-	}
-	layers, err := git.Layers()
+	layers, err := added.Layers()
 	if err != nil {
 		return "", err
 	}
@@ -41,7 +45,7 @@ func (n Node) LoadGitImage(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	img, err := tagByContent(both, "lullwake-git")
+	img, err := tagByContent(both, repository)
 	if err != nil {
 		return "", err
 	}
