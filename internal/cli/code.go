@@ -56,6 +56,7 @@ The exit codes are those of exec, and 1 for an exception.`,
 	flags.StringVarP(&request.Cwd, "cwd", "C", "", "`folder` to change to first")
 	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable for this run; may be repeated")
 	flags.Var(durationFlag(&request.Timeout), "timeout", "interrupt the code after this long; 0 is never (default the profile's)")
+	noQueueFlag(cmd, &request.Queue)
 	flags.StringVar(&o.id, "id", "", "name the work; sent again, it is not run again (default a new id)")
 	flags.StringVar(&o.profile, "profile", "", "`name` of the profile, if this opens the session")
 	return cmd

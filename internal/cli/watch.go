@@ -37,6 +37,7 @@ The first line is "ready". A line "missed" says that changes were lost there.`,
 	}
 	cmd.Flags().BoolVarP(&request.Recursive, "recursive", "r", false, "watch the folders inside too")
 	cmd.Flags().BoolVar(&request.KeepAwake, "keep-awake", false, "keep the session from sleeping meanwhile")
+	noQueueFlag(cmd, &request.Queue)
 	return cmd
 }
 

@@ -74,6 +74,9 @@ func (w *world) do(verb, rest string) {
 	case "print":
 		words := strings.Fields(tail)
 		r.put(item{key: key, output: new(events.NewOutput(events.Stream(words[0]), int64(must(strconv.Atoi(words[1]))), []byte(words[2])))})
+	case "change":
+		index, path, _ := strings.Cut(tail, " ")
+		r.put(item{key: key, change: &events.FileChange{Index: int64(must(strconv.Atoi(index))), Kind: events.ChangeWrite, Path: path}})
 	case "emit":
 		encoded, _ := compose(tail)
 		r.put(item{key: key, emitted: []byte(encoded)})

@@ -50,6 +50,7 @@ type item struct {
 	key    string
 	// It has one of these. An outcome may have content to fetch.
 	output  *events.Output
+	change  *events.FileChange
 	emitted []byte
 	outcome *events.Result
 	content bool
@@ -130,8 +131,7 @@ func (r *runner) busy() bool {
 
 var ok = events.Result{Outcome: events.OutcomeOK}
 
-// start runs work unless the journal has it, or returns why it will not. All ends at once, but for
-// a command other than "true".
+// start runs work unless the journal has it, or returns why it will not.
 func (a *attempt) start(r *runner, start inbox.Start, entry *record.Entry) (declined *events.Result) {
 	switch {
 	case slices.Contains(r.known(), start.Key):
@@ -154,15 +154,28 @@ func (a *attempt) start(r *runner, start inbox.Start, entry *record.Entry) (decl
 	if exec != nil {
 		a.write(r, r.files+" "+entry.Cause.ID)
 	}
-	if exec == nil || exec.Command.Line == "true" {
+	if !lasts(start.Request) {
 		_, read := start.Request.(*events.FileRead)
 		r.put(item{key: start.Key, outcome: &ok, content: read})
 		return nil
 	}
 	r.running = append(r.running, work{
-		key: start.Key, name: entry.Cause.ID, background: entry.Background, keepsAwake: !entry.LetSleep, reads: exec.Command.Line == readsAtOnce,
+		key: start.Key, name: entry.Cause.ID, background: entry.Background, keepsAwake: !entry.LetSleep, reads: exec != nil && exec.Command.Line == readsAtOnce,
 	})
 	return nil
+}
+
+// lasts reports whether work runs until it is ended. All other ends at once.
+func lasts(request events.Request) bool {
+	switch request := request.(type) {
+	case *events.Exec:
+		return request.Command.Line != "true"
+	case *events.CodeRun:
+		return request.Code != "1"
+	case *events.FileWatch:
+		return request.Path != ""
+	}
+	return false
 }
 
 type shownTurn []byte

@@ -115,6 +115,8 @@ func (a *attempt) hearOutbox() bool {
 	case it.emitted != nil:
 		a.forward(it)
 	case entry == nil:
+	case it.change != nil:
+		a.inbox.Changed(a.now, it.key, *it.change, int64(len(it.change.Path)), a.storageFull)
 	case it.output != nil:
 		a.inbox.Output(a.now, it.key, *it.output, int64(len(it.output.Bytes())), a.storageFull)
 	case entry.Snapshot != nil && entry.Snapshot.Create != nil:

@@ -335,6 +335,10 @@ func (a *attempt) carryOut(effect record.Effect) (err error) {
 		if a.emit(fmt.Sprint(e.Output.Stream, e.Entry.Key, e.Output.Offset)) {
 			a.note(seen, "output %s: %s at %d", e.Entry.Cause.ID, e.Output.Stream, e.Output.Offset)
 		}
+	case inbox.PublishChange:
+		if a.emit(fmt.Sprint("change", e.Entry.Key, e.Change.Index)) {
+			a.note(seen, "change %s: %s", e.Entry.Cause.ID, e.Change.Path)
+		}
 	case inbox.CopyToAgent:
 		if a.emit(e.Event.ID()) {
 			a.note(seen, "agent: %s %s, caused by %s", e.Event.Type(), e.Event.Data(), a.nameOf(events.CauseOf(e.Event)))

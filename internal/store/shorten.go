@@ -107,6 +107,12 @@ func withoutBody(result events.Result) *events.Result {
 		// The body was the whole answer, and an ok without it would pass for an empty one.
 		result.Outcome, result.Reason = events.OutcomeFailed, events.ReasonExpired
 	}
+	if len(result.Results) > 0 {
+		result.Results, result.MainResult, result.ResultsOmitted = []events.Display{}, nil, result.ResultsOmitted+len(result.Results)
+	}
+	if result.Error != nil {
+		result.Error = &events.CodeError{Name: result.Error.Name}
+	}
 	result.Content, result.Entries, result.Reply, result.Message = events.Content{}, nil, nil, bodyGone
 	return &result
 }

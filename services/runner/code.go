@@ -203,7 +203,7 @@ func (r *runner) interpreterEnded(ctx context.Context, in *liveInterpreter, caus
 		o = failed(wire.Failf("signal", "the interpreter was killed by %s; %s", signalName(exit.Signal), stateLost))
 	default:
 		o = failed(wire.Failf(events.ReasonInterpreterExited, "the interpreter exited with code %d; %s", exit.Code, stateLost))
-		if in.shell && exit.Code == 0 {
+		if exit.Code == 0 {
 			// That is how a script says that it has succeeded.
 			o.Outcome, o.Reason = wire.OK, ""
 		}

@@ -113,10 +113,10 @@ func (c *codeContext) dropInterpreter() {
 // liveInterpreter is an interpreter with the pipes of its output.
 type liveInterpreter struct {
 	*interpreter.Interpreter
-	pipes       [2]*os.File
-	discarding  sync.WaitGroup
-	shell, bash bool
-	runs        int
+	pipes      [2]*os.File
+	discarding sync.WaitGroup
+	bash       bool
+	runs       int
 }
 
 // startDiscarding keeps what goes on between runs from blocking on a full pipe.
@@ -174,7 +174,7 @@ func (r *runner) spawnInterpreter(w wire.Work) (*liveInterpreter, error) {
 	var dialect interpreter.Dialect = interpreter.Python{}
 	if w.Code.Language == events.LanguageBash {
 		_, err := lookPath("bash", r.environment(r.workspace, w.Code.Env)["PATH"], r.workspace)
-		in.shell, in.bash = true, err == nil
+		in.bash = err == nil
 		dialect = interpreter.Shell{Bash: in.bash}
 	}
 	argv, own := dialect.Program()

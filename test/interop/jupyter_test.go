@@ -136,8 +136,10 @@ func TestAnInterruptKeepsPythonsState(t *testing.T) {
 			require.Equal(t, events.OutcomeCancelled, n.Result(id).Outcome, endless)
 			require.Equal(t, fmt.Sprint(i), n.value("x"), endless)
 		}
-		brief := new(events.Duration(100 * time.Millisecond))
-		require.Equal(t, events.OutcomeTimeout, n.do(&events.CodeRun{Code: "time.sleep(600)", Timeout: brief}).Outcome)
+		brief := new(events.Duration(time.Second))
+		late := n.do(&events.CodeRun{Code: "time.sleep(600)", Timeout: brief})
+		require.Equal(t, events.OutcomeTimeout, late.Outcome)
+		require.Regexp(t, `time.sleep\(600\)\s+KeyboardInterrupt`, late.Error.Traceback)
 		n.OK(n.Send(&events.SessionSuspend{Depth: events.DepthDoze}))
 		require.Equal(t, "4", n.value("x"))
 
@@ -171,7 +173,7 @@ func TestPythonReturnsPlotsAndTablesOfAnySize(t *testing.T) {
 		require.Len(t, result.Results, 1, size)
 		assert.Len(t, result.Results[0].Text("text/html"), size)
 	}
-	result = n.cell("show(40_000_000); 'small'")
+	result = n.cell("show(17_000_000); 'small'")
 	assert.Equal(t, 1, result.ResultsOmitted)
 	assert.Equal(t, "'small'", result.Results[*result.MainResult].Text("text/plain"))
 }

@@ -45,6 +45,14 @@ func TestAContextLastsUntilItsProcessesEnd(t *testing.T) {
 	p.openIdling(time.Hour)
 	requireCount("4", false)
 
+	watch := p.Send(&events.FileWatch{})
+	snapshot := p.OK(p.Send(&events.SnapshotCreate{})).Snapshot
+	requireCount("5", false)
+	require.Empty(t, p.Results(watch))
+	p.OK(p.Send(&events.SnapshotRestore{Snapshot: snapshot}))
+	p.requireResult(watch, events.OutcomeCancelled, "")
+	requireCount("1", true)
+
 	p.OK(p.Send(&events.SessionSuspend{}))
 	requireCount("1", true)
 }

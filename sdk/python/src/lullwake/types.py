@@ -217,7 +217,7 @@ class ResultData:
     """Holds results as JSON, in their place, if they are over 256 KiB. Whoever waits for the result
     through the Go client or HTTP gets them as results all the same."""
     results_omitted: int | None = None
-    """How many results were left out, as together they may have 32 MiB, and no more than the
+    """How many results were left out, as together they may have 16 MiB, and no more than the
     profile's cap on output. Absent if none."""
     main_result: int | None = None
     """The index in results of the last expression's value, if it had one."""

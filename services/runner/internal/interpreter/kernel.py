@@ -20,6 +20,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 LONGEST_ERROR = 1 << 20
+OWN_FRAME = "File <lullwake>"
 
 
 class Channel:
@@ -194,10 +195,11 @@ class Kernel:
             channel.send("display", display)
         if reply["status"] != "ok":
             failure = failure or reply
+            frames = (frame for frame in failure["traceback"] if not frame.startswith(OWN_FRAME))
             parts = {
                 "name": failure["ename"],
                 "value": failure["evalue"],
-                "traceback": "\n".join(failure["traceback"]),
+                "traceback": "\n".join(frames),
             }
             channel.send(
                 "error", encode({name: text[:LONGEST_ERROR] for name, text in parts.items()})

@@ -17,7 +17,7 @@ import (
 )
 
 // maxResults is the most that one run may display, since a client holds it all in memory.
-const maxResults = 32 << 20
+const maxResults = 16 << 20
 
 func (s *server) codeFor(start inbox.Start, request *events.CodeRun) *wire.Code {
 	named, lasting := request.WithDefaults(), s.env("")
