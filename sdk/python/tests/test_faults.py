@@ -19,8 +19,10 @@ from lullwake import (
     WorkLostError,
 )
 
+RECEIPT = b'{"url": "/work"}'
 
-def scripted(*responses):
+
+def scripted(*responses, retry_for=60):
     """Return a session whose gateway answers in turn, and the requests that it gets."""
     requests, script = [], iter(responses)
 
@@ -29,7 +31,9 @@ def scripted(*responses):
         return next(script)
 
     http = httpx.Client(transport=httpx.MockTransport(answer))
-    return Lullwake("http://127.0.0.1", "token", http=http).session("s"), requests
+    return Lullwake("http://127.0.0.1", "token", http=http, retry_for=retry_for).session(
+        "s"
+    ), requests
 
 
 def event(cursor, type, **data):
@@ -105,6 +109,26 @@ def test_a_final_answer_is_not_tried_again():
         box.run("x")
     assert len(requests) == 2
     assert pickle.loads(pickle.dumps(caught.value)).result.stdout == "a"
+
+
+@pytest.mark.parametrize(
+    ("call", "first_answer"),
+    [
+        (lambda box, id: box.start("x", id=id), RECEIPT),
+        (lambda box, id: box.run("x", stdin=bytes(300_000), id=id), RECEIPT),
+        (lambda box, id: box.attach("x").write(bytes(300_000), id=id), result()),
+    ],
+)
+def test_a_call_that_gives_up_halfway_can_be_repeated_with_the_errors_id(call, first_answer):
+    def keys(id):
+        box, requests = scripted(stream(first_answer), problem(503, "unavailable"), retry_for=0)
+        with pytest.raises(UnavailableError) as caught:
+            call(box, id)
+        assert len(requests) == 2
+        return caught.value.id, requests[0].headers["Idempotency-Key"]
+
+    id, key = keys(None)
+    assert keys(id) == (id, key)
 
 
 def test_an_upload_starts_again_where_the_file_stood():

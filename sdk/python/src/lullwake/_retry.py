@@ -2,6 +2,8 @@
 
 import random
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import httpx
 
@@ -44,6 +46,16 @@ def refusal(response: httpx.Response, id: str | None) -> LullwakeError | Passing
         error = class_for(code)(message, code=code, status=status, id=id)
     wait = response.headers.get("Retry-After", "")
     return PassingError(error, int(wait) if wait.isdecimal() else 0) if passing else error
+
+
+@contextmanager
+def repeatable_as(id: str) -> Iterator[None]:
+    """If a call of several requests gives up, name the id with which it can be repeated."""
+    try:
+        yield
+    except UnavailableError as error:
+        error.id = id
+        raise
 
 
 class Patience:

@@ -19,7 +19,7 @@ class Event:
     attributes: Mapping[str, Any]
     """The whole event, with extensions such as causationid."""
     cursor: str
-    """Give this as `after` to go on behind the event."""
+    """For one from `Session.events`: give this as `after` to go on behind it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, Self, Unpack
 
+from .._retry import repeatable_as
 from .._wire import (
     MAX_INPUT,
     PREFIX,
@@ -92,8 +93,9 @@ class AsyncSession:
             request = await self._channel.store("exec", data | {"stdinOpen": True}, id)
             process = AsyncProcess(self._channel, request, id)
             try:
-                await process.write(stdin, id=f"{id}.input")
-                await process.close_stdin(id=f"{id}.input")
+                with repeatable_as(id):
+                    await process.write(stdin, id=f"{id}.input")
+                    await process.close_stdin(id=f"{id}.input")
             except (ConflictError, NotFoundError) as error:
                 # A command need not read all of its input, and its result says if it never started.
                 if error.code == "id_reused":
@@ -139,11 +141,10 @@ class AsyncSession:
         id = work_id(id)
         async with self._channel.cancelling(id):
             process = AsyncProcess(self._channel, await self._channel.store("exec", data, id), id)
-            with suppress(NotFoundError):
+            with suppress(NotFoundError), repeatable_as(id):
                 # This is answered once the command has started.
-                for running in (
-                    await self._channel.do_data("process.list", {"id": id})
-                ).processes or []:
+                listed = await self._channel.do_data("process.list", {"id": id})
+                for running in listed.processes or []:
                     process.pid = running.pid
             if process.pid is None:
                 await process.wait()

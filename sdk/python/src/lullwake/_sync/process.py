@@ -5,7 +5,8 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any, Self
 
-from .._wire import MAX_INPUT, PREFIX, Request, as_bytes, fields
+from .._retry import repeatable_as
+from .._wire import MAX_INPUT, PREFIX, Request, as_bytes, fields, work_id
 from ..errors import ConflictError, WorkCancelledError
 from ..results import CommandResult, Event, Output
 from ..types import FileChange
@@ -71,11 +72,12 @@ class Process:
 
         The command needs `stdin_open` or a terminal.
         """
-        data = as_bytes(data)
+        data, id = as_bytes(data), work_id(id)
         with self._writing:
-            for n, start in enumerate(range(0, len(data), MAX_INPUT)):
-                piece_id = id and f"{id}.{n}"
-                self._send("process.input", piece_id, base64=data[start : start + MAX_INPUT])
+            with repeatable_as(id):
+                for start in range(0, len(data), MAX_INPUT):
+                    piece = data[start : start + MAX_INPUT]
+                    self._send("process.input", f"{id}.{start // MAX_INPUT}", base64=piece)
 
     def close_stdin(self, *, id: str | None = None) -> None:
         """End the command's input. On a terminal, that is Ctrl-D."""

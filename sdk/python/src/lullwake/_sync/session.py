@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, Self, Unpack
 
+from .._retry import repeatable_as
 from .._wire import (
     MAX_INPUT,
     PREFIX,
@@ -93,8 +94,9 @@ class Session:
             request = self._channel.store("exec", data | {"stdinOpen": True}, id)
             process = Process(self._channel, request, id)
             try:
-                process.write(stdin, id=f"{id}.input")
-                process.close_stdin(id=f"{id}.input")
+                with repeatable_as(id):
+                    process.write(stdin, id=f"{id}.input")
+                    process.close_stdin(id=f"{id}.input")
             except (ConflictError, NotFoundError) as error:
                 # A command need not read all of its input, and its result says if it never started.
                 if error.code == "id_reused":
@@ -140,9 +142,10 @@ class Session:
         id = work_id(id)
         with self._channel.cancelling(id):
             process = Process(self._channel, self._channel.store("exec", data, id), id)
-            with suppress(NotFoundError):
+            with suppress(NotFoundError), repeatable_as(id):
                 # This is answered once the command has started.
-                for running in (self._channel.do_data("process.list", {"id": id})).processes or []:
+                listed = self._channel.do_data("process.list", {"id": id})
+                for running in listed.processes or []:
                     process.pid = running.pid
             if process.pid is None:
                 process.wait()
