@@ -67,7 +67,11 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
-      - run: make dist images
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          generate-run-shell: false
+      - run: make dist dist-python dist-typescript images
 
   release:
     if: github.ref_type == 'tag'
@@ -91,7 +95,17 @@ jobs:
       - name: The manifests must name this release's images
         run: |
           if git grep -E 'ghcr.io/lullwake/[a-z-]+:' deploy examples | grep -v ":$VERSION$"; then exit 1; fi
+      - name: The SDKs must have this release's version
+        run: |
+          grep -xF "version = \"${VERSION#v}\"" sdk/python/pyproject.toml
+          test "$(jq -r .version sdk/typescript/package.json)" = "${VERSION#v}"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          generate-run-shell: false
       - run: make dist
+      - run: make dist-python
+      - run: make dist-typescript
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
         env:
           GH_TOKEN: ${{ github.token }}

@@ -45,6 +45,6 @@ func TestTheWorkflowCallsTheTargetsOfCI(t *testing.T) {
 			released = append(released, words[1])
 		}
 	}
-	assert.ElementsMatch(t, []string{"dist", "images"}, released)
+	assert.ElementsMatch(t, []string{"dist", "dist-python", "dist-typescript", "images"}, released)
 	assert.Contains(t, workflow.Jobs["release"].Needs, "check")
 }
