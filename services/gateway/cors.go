@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
 const (
@@ -39,16 +41,22 @@ func (o *Origins) String() string { return strings.Join(*o, ",") }
 // a preflight, which it has answered. The page brings a token, so it is never allowed cookies.
 func (g *gateway) shareWithOrigin(w http.ResponseWriter, r *http.Request, pattern string) (answered bool) {
 	// What a sandbox's server answers is for that server to share.
-	if len(g.CORSOrigins) == 0 || !strings.HasPrefix(r.URL.Path, "/v1/") || strings.Contains(pattern, "/ports/") {
+	if !strings.HasPrefix(r.URL.Path, "/v1/") || strings.Contains(pattern, "/ports/") {
 		return false
 	}
 	header, origin := w.Header(), r.Header.Get("Origin")
-	header.Add("Vary", "Origin")
+	preflight := r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != ""
+	if len(g.CORSOrigins) > 0 {
+		header.Add("Vary", "Origin")
+	}
 	if !slices.Contains(g.CORSOrigins, origin) {
-		return false
+		if preflight {
+			problem.Write(w, unnamedOrigin(origin))
+		}
+		return preflight
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
-	if r.Method != http.MethodOptions || r.Header.Get("Access-Control-Request-Method") == "" {
+	if !preflight {
 		header.Set("Access-Control-Expose-Headers", corsExposed)
 		return false
 	}
@@ -57,4 +65,8 @@ func (g *gateway) shareWithOrigin(w http.ResponseWriter, r *http.Request, patter
 	header.Set("Access-Control-Max-Age", corsSeconds)
 	w.WriteHeader(http.StatusNoContent)
 	return true
+}
+
+func unnamedOrigin(origin string) error {
+	return problem.Forbidden("the origin %.200q is not among the gateway's --cors-origins", origin)
 }

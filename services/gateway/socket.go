@@ -72,7 +72,7 @@ func (g *gateway) serveSocket(c *call, connect func(context.Context) (peer, erro
 	}
 	if origin := c.r.Header.Get("Origin"); origin != "" && !slices.Contains(g.CORSOrigins, origin) {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, c.r.Host) {
-			return problem.Forbidden("the origin %.200q is not among the gateway's --cors-origins", origin)
+			return unnamedOrigin(origin)
 		}
 	}
 	g.sockets.Add(1)

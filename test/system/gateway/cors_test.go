@@ -39,5 +39,7 @@ func TestCORSIsForNamedOriginsAndTheAPIAlone(t *testing.T) {
 		assert.Empty(t, got.header.Get(allowed), name)
 	}
 	assert.Empty(t, preflight(c, app.path, origin).header.Get(allowed))
-	assert.Empty(t, preflight(c, path+"/exec", "https://other.example").header.Get(allowed))
+	for _, refused := range []reply{preflight(c, path+"/exec", "https://other.example"), preflight(callerOf(t, c.stack), path+"/exec", origin)} {
+		assert.Equal(t, []any{http.StatusForbidden, ""}, []any{refused.status, refused.header.Get(allowed)})
+	}
 }
