@@ -36,8 +36,9 @@ export function workId(given?: string): string {
   throw new InvalidError(`an id must be visible ASCII with no spaces, not ${quote(given)}`, { code: "bad_request" });
 }
 
+/** A page that is not served securely has no randomUUID. */
 export function randomName(): string {
-  return crypto.randomUUID();
+  return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 /** Keeps a name to one element of a URL's path. A URL has no way to hold `.` or `..` as one. */

@@ -1,6 +1,6 @@
 /** Unpacks a folder that comes from a sandbox, and so cannot be trusted. */
 
-import { link, mkdir, symlink, utimes } from "node:fs/promises";
+import { linkSync, mkdirSync, symlinkSync, utimesSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 
 import { createTarDecoder } from "modern-tar";
@@ -8,7 +8,7 @@ import { createTarDecoder } from "modern-tar";
 import { streamOf } from "../bytes.js";
 import { UnsafeArchiveError } from "../errors.js";
 import { quote } from "../wire.js";
-import { errno, writeNew } from "./disk.js";
+import { errno, pacer, writeNew } from "./disk.js";
 
 const MAX_ENTRIES = 1 << 20;
 const MAX_DEPTH = 256;
@@ -18,34 +18,36 @@ const MISFITS = new Set(["EEXIST", "ENOENT", "ENOTDIR"]);
 
 /** Makes a new folder from a tar archive. Its files hold no more than the archive does. */
 export async function unpack(archive: AsyncIterable<Uint8Array>, into: string, keepLinks: boolean): Promise<void> {
-  await mkdir(into);
+  mkdirSync(into);
   const folders = new Set([into]);
   const links: { name: string; target: string; path: string }[] = [];
   const failures = new Set<unknown>();
+  const pace = pacer();
   let [name, count] = [".", 0];
   try {
     const entries = streamOf(archive, (error) => failures.add(error)).pipeThrough(createTarDecoder({ strict: true }));
     for await (const { header, body } of entries) {
+      await pace();
       name = header.name;
       if (++count > MAX_ENTRIES) throw unsafe(name, "is one entry too many");
       const { type, mode = 0o644, mtime, linkname: target = "" } = header;
       const parts = partsOf(name);
       const path = join(into, ...parts);
       if (parts.length > 0 && !folders.has(dirname(path))) {
-        await mkdir(dirname(path), { recursive: true });
+        mkdirSync(dirname(path), { recursive: true });
         folders.add(dirname(path));
       }
       if (type === "file") {
         await writeNew(path, body, mode & 0o777);
-        if (mtime) await utimes(path, mtime, mtime);
+        if (mtime) utimesSync(path, mtime, mtime);
         continue;
       }
       await body.cancel();
       if (type === "directory") {
-        await mkdir(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
+        mkdirSync(path, { recursive: true, mode: (mode & 0o777) | 0o700 });
         folders.add(path);
       } else if (type === "link") {
-        await link(join(into, ...partsOf(target)), path);
+        linkSync(join(into, ...partsOf(target)), path);
       } else if (type !== "symlink" || target.length > MAX_NAME) {
         throw unsafe(name, "is not a file, a folder or a link");
       } else if (keepLinks || staysInside(target, parts.length - 1)) {
@@ -56,8 +58,9 @@ export async function unpack(archive: AsyncIterable<Uint8Array>, into: string, k
     }
     // Last, when every folder is made, so that nothing is written through one.
     for (const each of links) {
+      await pace();
       name = each.name;
-      await symlink(each.target, each.path);
+      symlinkSync(each.target, each.path);
     }
   } catch (error) {
     const code = errno(error);

@@ -1,7 +1,8 @@
 /** The bodies of uploads, each of which can be made again for another try. */
 
-import type { Stats } from "node:fs";
-import { lstat, open, readdir, readlink, stat } from "node:fs/promises";
+import { Buffer } from "node:buffer";
+import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -11,7 +12,7 @@ import { asBytes } from "../bytes.js";
 import { InvalidError } from "../errors.js";
 import type { Content, LocalContent } from "../platform.js";
 import { quote } from "../wire.js";
-import { gathered, readChunks, withScratch, writeNew } from "./disk.js";
+import { batches, pacer, readChunks, withScratch, writeNew } from "./disk.js";
 
 export async function withLocal(path: string, use: (content: LocalContent) => Promise<void>): Promise<void> {
   const info = await stat(path);
@@ -24,13 +25,7 @@ export async function withLocal(path: string, use: (content: LocalContent) => Pr
       code: "invalid_path",
     });
   }
-  const file = await open(path);
-  try {
-    const { size, mode } = await file.stat();
-    await use({ body: () => readChunks(file, size, path), size, mode: mode & 0o777 });
-  } finally {
-    await file.close();
-  }
+  await use({ body: () => readChunks(path, info.size), size: info.size, mode: info.mode & 0o777 });
 }
 
 export async function spool(
@@ -53,31 +48,33 @@ export async function spool(
 }
 
 /** Yields a tar archive. It follows no symlink, and leaves out sockets, FIFOs and devices. */
-function archive(folder: string, info: Stats): AsyncIterable<Uint8Array> {
+async function* archive(folder: string, info: Stats): AsyncGenerator<Uint8Array, void> {
   const { readable, controller } = createTarPacker();
-  pack(controller, folder, ".", info)
+  pack(controller, folder, ".", info, pacer())
     .then(() => controller.finalize())
     .catch((error: unknown) => controller.error(error));
-  return gathered(readable);
+  for await (const { chunks } of batches(readable)) yield Buffer.concat(chunks);
 }
 
-async function pack(tar: TarPackController, path: string, name: string, info: Stats): Promise<void> {
+async function pack(
+  tar: TarPackController,
+  path: string,
+  name: string,
+  info: Stats,
+  pace: () => Promise<void>,
+): Promise<void> {
   const header = { name, size: 0, mode: info.mode & 0o777, mtime: info.mtime };
   if (info.isDirectory()) {
     await tar.add({ ...header, name: `${name}/`, type: "directory" }).close();
     for (const child of (await readdir(path)).sort()) {
-      await pack(tar, join(path, child), `${name}/${child}`, await lstat(join(path, child)));
+      await pace();
+      await pack(tar, join(path, child), `${name}/${child}`, lstatSync(join(path, child)), pace);
     }
   } else if (info.isSymbolicLink()) {
-    await tar.add({ ...header, type: "symlink", linkname: await readlink(path) }).close();
+    await tar.add({ ...header, type: "symlink", linkname: readlinkSync(path) }).close();
   } else if (info.isFile()) {
-    const file = await open(path);
-    try {
-      const entry = tar.add({ ...header, size: info.size }).getWriter();
-      for await (const chunk of readChunks(file, info.size, path)) await entry.write(chunk);
-      await entry.close();
-    } finally {
-      await file.close();
-    }
+    const entry = tar.add({ ...header, size: info.size }).getWriter();
+    for await (const chunk of readChunks(path, info.size)) await entry.write(chunk);
+    await entry.close();
   }
 }
