@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/snapshot/volume"
 	"github.com/lullwake/lullwake/internal/wire"
@@ -124,6 +125,8 @@ func (a *attachment) transfer(ctx context.Context, what string, do func(context.
 		return err
 	}
 	defer cores.UseAll()()
+	// Not at once, since a command may be waiting.
+	defer func() { time.AfterFunc(time.Second, releaseMemory) }()
 	a.mendWorkspace()
 	switch err := do(ctx); {
 	case err == nil, errors.Is(err, wire.ErrFenced):
