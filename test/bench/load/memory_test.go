@@ -27,9 +27,9 @@ func memoryCap() int {
 
 var heapPattern = regexp.MustCompile(`RssAnon:\s*(\d+) kB`)
 
-// watchMemory samples what a process holds, less its program file, and kills it at the cap.
-// check ends that. At full size it requires the second half of the run to need little more than the first.
-func watchMemory(t *testing.T, name string, pid int) (check func()) {
+// sampleMemory samples what a process holds, less its program file, and kills it above most. end
+// returns the samples. All are in MiB.
+func sampleMemory(t *testing.T, name string, pid, most int) (end func() []int) {
 	var samples []int
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -41,7 +41,7 @@ func watchMemory(t *testing.T, name string, pid int) (check func()) {
 				return
 			}
 			kib, _ := strconv.Atoi(string(match[1]))
-			if samples = append(samples, kib>>10); !assert.LessOrEqual(t, kib>>10, memoryCap(), "MiB of %s", name) {
+			if samples = append(samples, kib>>10); !assert.LessOrEqual(t, kib>>10, most, "MiB of %s", name) {
 				assert.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
 				return
 			}
@@ -52,9 +52,30 @@ func watchMemory(t *testing.T, name string, pid int) (check func()) {
 			}
 		}
 	}()
-	check = sync.OnceFunc(func() {
+	end = sync.OnceValue(func() []int {
 		close(stop)
 		<-stopped
+		return samples
+	})
+	t.Cleanup(func() { end() })
+	return end
+}
+
+// watchPeak holds a process to most MiB until check is called.
+func watchPeak(t *testing.T, name string, pid, most int) (check func()) {
+	end := sampleMemory(t, name, pid, most)
+	return func() {
+		if samples := end(); assert.NotEmpty(t, samples, "%s was not running", name) {
+			t.Logf("%s held at most %d MiB", name, slices.Max(samples))
+		}
+	}
+}
+
+// watchMemory holds it to the cap. At full size it requires the second half of the run to need little more than the first.
+func watchMemory(t *testing.T, name string, pid int) (check func()) {
+	end := sampleMemory(t, name, pid, memoryCap())
+	check = sync.OnceFunc(func() {
+		samples := end()
 		if !assert.Greater(t, len(samples), 1, "%s was not running", name) {
 			return
 		}
