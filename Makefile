@@ -41,6 +41,7 @@ PYTHON := $(CURDIR)/$(dir $(PYTHON_TOOLS))bin/python3
 TS_SDK := sdk/typescript/node_modules/.bin
 TS_EXAMPLE := examples/coding-agent/node_modules/.bin
 DIST ?= dist
+RESTIC := build/tools/restic-0.18.1/bin/restic
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
 help: ## List the targets
@@ -125,7 +126,9 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged buil
 		go run ./test/cmd/chaos -seed 3 -sabotage $$promises -commands 400 -faults 1 -sessions 4 -active 4 -patience 20s || exit 1; \
 	done
 
-COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN"
+COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN" -restic "$(CURDIR)/$(RESTIC)"
+# The benchmark runs in the node's network, from which nothing can be fetched.
+bench bench-short: $(RESTIC) $(WEB_TOOLS)
 bench: export LULLWAKE_TEST_CLUSTER := bench
 bench: typecheck-typescript temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
 	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" $(COMPARE) $(BENCH)
@@ -202,6 +205,10 @@ build/tools/golangci-lint-%/bin/golangci-lint:
 build/tools/shellcheck-%/bin/shellcheck:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or give make SHELLCHECK=/path/to/shellcheck." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/shellcheck-$*" --channel conda-forge shellcheck=$*
+
+build/tools/restic-%/bin/restic:
+	@command -v micromamba >/dev/null || { echo "The benchmark needs micromamba, with which to install restic." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/restic-$*" --channel conda-forge restic=$*
 
 # An environment cannot be moved into place, so a copy of its list says that it is whole.
 build/tools/python-%/installed: .ci/python/%.txt

@@ -42,6 +42,7 @@ var (
 	over     = flag.String("over", direct+","+overExec, "the worker's ways to the runner: direct, exec or both")
 	through  = flag.String("through", "", "http or mcp, in place of the Go client and the CLI; it has no targets")
 	fileKiB  = flag.Int64("file-kib", usualFileKiB, "the size of the part file; another size has no target")
+	restic   = flag.String("restic", "restic", "the `program` that snapshots are compared with")
 	adding   = flag.Bool("add", false, "keep the other rows that the report has")
 )
 
@@ -57,6 +58,7 @@ var parts = []part{
 	{name: "warm", withRig: warmStart}, {name: "burst", withRig: burst}, {name: "fork", withRig: fork},
 	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake}, {name: "stowed", withRig: snapshotWake},
 	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText}, {name: "input", withRig: pipedInput},
+	{name: "snapshot", withRig: snapshotTree}, {name: "modules", withRig: snapshotModules}, {name: "checkout", withRig: snapshotCheckout},
 	{name: "throughput", withRig: throughput},
 	{name: "sdk-python", withRig: throughSDK("python", "Python", python("sync"))},
 	{name: "sdk-asyncio", withRig: throughSDK("asyncio", "Asyncio", python("async"))},

@@ -72,6 +72,43 @@ func sourceTree(files int) func(path string) error {
 	}
 }
 
+// mixedTree is two copies of a source tree, with a line that makes each file unique, and then random
+// files and logs in equal parts.
+func mixedTree(files int, size int64) func(path string) error {
+	return func(path string) error {
+		large := 2 * max(1, files/800)
+		half := (files - large) / 2
+		if err := errors.Join(os.Mkdir(path, 0o755), sourceTree(half)(filepath.Join(path, "a")), sourceTree(files-large-half)(filepath.Join(path, "b"))); err != nil {
+			return err
+		}
+		left := size
+		if err := filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := os.ReadFile(name)
+			content = append(fmt.Appendln(nil, "//", strings.TrimPrefix(name, path)), content...)
+			left -= int64(len(content))
+			return errors.Join(err, os.WriteFile(name, content, 0o644))
+		}); err != nil {
+			return err
+		}
+		if left < int64(large) {
+			return fmt.Errorf("the source alone has more than %d bytes", size)
+		}
+		for kind, content := range map[string]func(int64) func(string) error{"random": randomFile, "log": logFile} {
+			whole := filepath.Join(path, kind)
+			if err := content(left / 2)(whole); err != nil {
+				return err
+			}
+			if err := errors.Join(exec.Command("split", "-n", fmt.Sprint(large/2), whole, whole+"-").Run(), os.Remove(whole)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
 // digest covers the names and content of a file, or of all that is in a folder.
 func digest(b *testing.B, root string) (sum string, size int64) {
 	hash := sha256.New()

@@ -9,26 +9,42 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lullwake/lullwake/internal/garage"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/bench/report"
 	"github.com/lullwake/lullwake/test/harness"
+	"github.com/lullwake/lullwake/test/harness/s3"
 )
 
 // installation is a Lullwake whose worker has one way to the runners. The parts share it.
 type installation struct {
 	*harness.Stack
-	way string
+	way   string
+	store objectStore
+}
+
+// objectStore is the S3 server that has the snapshots. env has its key.
+type objectStore struct {
+	address, region, bucket string
+	env                     []string
 }
 
 func install(b *testing.B, way string) *installation {
 	options := []harness.Option{harness.Durable(), harness.WithGateway(), harness.WithFlags(harness.Worker, "--runner-link="+way)}
 	if *services == inPods {
-		return &installation{harness.Deploy(b, options...), way}
+		stack := harness.Deploy(b, options...)
+		key, err := harness.DefaultNamespace(b).Core.Secrets(harness.ServiceNamespace).Get(b.Context(), "lullwake-snapshots", metav1.GetOptions{})
+		require.NoError(b, err)
+		server := s3.Server{KeyID: garage.KeyID, Secret: string(key.Data["AWS_SECRET_ACCESS_KEY"])}
+		return &installation{stack, way, objectStore{stack.Pods.Address(b, "garage", 3900), "garage", garage.Bucket, server.Env()}}
 	}
-	return &installation{harness.Start(b, options...), way}
+	server := harness.StartS3(b)
+	stack := harness.Start(b, append(options, harness.WithSnapshots(server.URL("lullwake"), server.Env()...))...)
+	return &installation{stack, way, objectStore{server.Address, s3.Region, server.Bucket, server.Env()}}
 }
 
 // stock is the sandboxes that Lullwake has ready. The baseline's pool has as many as both together.
