@@ -63,7 +63,9 @@ func explain(err error) string {
 	if failure, ok := errors.AsType[*client.ResultError](err); ok {
 		// A message may end in a harness's log. The bar keeps its lines from passing for ours.
 		text := strings.ReplaceAll(printableLines(strings.TrimSpace(err.Error())), "\n", "\n  | ")
-		if advice := adviceByReason[failure.Result.Reason]; advice != "" {
+		// Only a snapshot fails for its quota once it has started, and its message says what to do.
+		overBudget := failure.Result.Outcome == events.OutcomeFailed && failure.Result.Reason == events.ReasonQuota
+		if advice := adviceByReason[failure.Result.Reason]; advice != "" && !overBudget {
 			text += "\n" + advice
 		}
 		if failure.Result.Outcome == events.OutcomeRejected && failure.Result.Reason == events.ReasonNotFound {

@@ -32,7 +32,7 @@ func (w *writer) charge(ctx context.Context, size int64) error {
 			w.charged += size
 			return nil
 		case reclaimed:
-			return wire.Failf(events.ReasonQuota, "the tenant's snapshots take %s, and this one needs more than the rest of their budget of %s: "+
+			return wire.Failf(events.ReasonQuota, "the tenant's snapshots, with its sleepers', take %s, and this one needs more than the rest of their budget of %s: "+
 				"delete some, or raise quota.snapshots", budget.FormatSize(max(0, usage.Bytes()-w.charged)), budget.FormatSize(limit))
 		}
 		// A count must see this writer's packs, or it would forget that they were charged.

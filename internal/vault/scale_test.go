@@ -16,22 +16,23 @@ import (
 	"github.com/lullwake/lullwake/internal/snapshot"
 )
 
+func liveHeap() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 // reportHeap reports by how much the live heap grows while run does.
 func reportHeap(b *testing.B, unit string, run func()) {
 	defer debug.SetGCPercent(debug.SetGCPercent(25))
-	live := func() uint64 {
-		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(sample)
-		return sample[0].Value.Uint64()
-	}
 	runtime.GC()
-	before, peak := live(), make(chan uint64)
+	before, peak := liveHeap(), make(chan uint64)
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
 	go func() {
 		most := before
 		for range await.Ticks(ctx, time.Millisecond) {
-			most = max(most, live())
+			most = max(most, liveHeap())
 		}
 		peak <- most
 	}()
@@ -78,9 +79,16 @@ func BenchmarkCollect(b *testing.B) {
 		d.Sleep = true
 		r.take(d, files{"a": "content"})
 	}
-	stored := float64(r.records().CachedInfo().State.Bytes) / sleepers
 	for b.Loop() {
-		reportHeap(b, "MiB/pass", func() { require.Empty(b, r.collect()) })
+		require.Empty(b, r.collect())
 	}
-	b.ReportMetric(stored, "NATS-B/sleeper")
+	b.ReportMetric(float64(r.records().CachedInfo().State.Bytes)/sleepers, "NATS-B/sleeper")
+	// The second empties the pools.
+	runtime.GC()
+	runtime.GC()
+	before, s := liveHeap(), r.survey("*")
+	require.NoError(b, s.readOn(r.ctx))
+	runtime.GC()
+	b.ReportMetric(float64(liveHeap()-before)/sleepers, "heap-B/sleeper")
+	runtime.KeepAlive(s)
 }

@@ -36,7 +36,10 @@ func TestSimulation(t *testing.T) {
 			w := newWorld(seed, seen)
 			w.run()
 			if w.broken != "" {
-				t.Errorf("%s\nbroken promise: %s\nrepeat it with -seed %d", strings.Join(w.trace[max(0, w.brokenAt-400):w.brokenAt], "\n"), w.broken, seed)
+				if *runs == 1 {
+					t.Log(strings.Join(w.trace[:w.brokenAt], "\n"))
+				}
+				t.Errorf("broken promise: %s\nfor each step, give -seed %d -runs 1", w.broken, seed)
 			}
 		})
 	}
@@ -229,6 +232,11 @@ func (w *world) fork(v *Vault, s *session, from *promised) {
 	w.start("fork of "+from.ID[33:], func(ctx context.Context, a *actor) {
 		if s.busy = a; v.Pin(ctx, s.Address, from.ID) == nil && !a.dead {
 			s.base, s.files, s.pinHolds = from.ID, from.files, true
+			if from.deleted {
+				// A try that was cut off before the deletion may have taken it again.
+				r, _ := w.direct.record(ctx, s.Tenant, from.ID)
+				from.manifest = w.manifestOf(r)
+			}
 			w.seen["forked"]++
 		}
 	})
@@ -250,7 +258,8 @@ func (w *world) read(v *Vault, s *session, p *promised) {
 			}
 			w.seen["read"]++
 		}
-		if damaged(err) && !w.undead[p.manifest] && time.Since(began) < keep.Transfer {
+		undead := slices.ContainsFunc(slices.Collect(maps.Keys(w.undead)), func(name string) bool { return strings.Contains(name, p.ID) })
+		if damaged(err) && !undead && time.Since(began) < keep.Transfer {
 			w.breaks("readable: a reader of %s is told %v", p.ID, err)
 		}
 	})

@@ -2,7 +2,6 @@ package vault
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/lullwake/lullwake/internal/bucket"
 	"github.com/lullwake/lullwake/internal/store"
-	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/internal/vault/keep"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -211,76 +209,4 @@ func (s *sweep) mark(ctx context.Context, roots []keep.Object) (keep.Marks, erro
 		})
 	}
 	return marks, reads.Wait()
-}
-
-// compact replaces a pack that is mostly dead with a copy of its cited chunks. Manifests stay as they are.
-func (s *sweep) compact(ctx context.Context, pack keep.Object, cited keep.Set) error {
-	rows, err := s.rows(ctx, pack)
-	rows = slices.DeleteFunc(rows, func(r row) bool { return !cited.Has(int(r.ordinal)) })
-	var size int64
-	for _, r := range rows {
-		size += int64(r.length) + int64(rowSize)
-	}
-	if err != nil || !keep.MostlyDead(size, pack.Size) || len(rows) == pack.Count || len(rows) == 0 {
-		return unlessGone(err)
-	}
-	finding := Finding{Trim, "pack " + s.key(pack.Name), fmt.Sprintf("only %s of its %s is needed", budget.FormatSize(size), budget.FormatSize(pack.Size))}
-	if s.DryRun {
-		s.Report(finding)
-		return nil
-	}
-	data, err := s.read(ctx, pack, 0, pack.Size)
-	if err != nil {
-		return unlessGone(err)
-	}
-	var lean packer
-	for _, r := range rows {
-		if _, err := check(r.id, data[r.offset:r.end()]); err != nil {
-			return err
-		}
-		lean.add(r, data[r.offset:r.end()], int(size)+len(packMagic)+4)
-	}
-	data = lean.seal()
-	if err := s.bucket.Put(ctx, s.key(keep.CopyName(pack.Pack, len(rows), newToken())), data); err != nil {
-		return err
-	}
-	s.kept += int64(len(data))
-	s.delete(ctx, finding.Why, pack)
-	return nil
-}
-
-// unlessGone takes a missing pack for another collector's work.
-func unlessGone(err error) error {
-	if errors.Is(err, bucket.ErrNotFound) {
-		return store.ErrConflict
-	}
-	return err
-}
-
-// adopt enters a stray manifest into the catalog. A sleeper's becomes an ordinary snapshot, since
-// the session's record is lost with it, and only a person can tell whether it is wanted.
-func (s *sweep) adopt(ctx context.Context, stray keep.Object) {
-	what, id := "snapshot "+s.key(stray.Name), stray.Snapshot
-	if s.view.Records[id].Stored() {
-		// The same work was done again after its record was lost.
-		id = fmt.Sprintf("%s%.16x", events.SnapshotPrefix, sha256.Sum256([]byte(stray.Name)))
-	}
-	old := s.view.Records[id]
-	if old.State != "" && old.State != keep.Void {
-		return
-	}
-	m, err := s.whole(ctx, stray.Name)
-	if errors.Is(err, errNoManifest) || !s.check(ctx, what, err) || (events.Address{Tenant: s.tenant, Session: m.Session}).Validate() != nil {
-		return
-	}
-	s.do(ctx, Finding{Adopt, what, "it is in the store, and was not in the catalog"}, func() error {
-		r := keep.Record{State: keep.Pending, Family: s.family, Attempt: stray.Attempt, Manifest: stray.Name, Until: s.Now}.Succeeding(old)
-		r.ID, r.Session = id, m.Session
-		// Settling reads the manifest again, which another collector may have removed before this record was there.
-		err := s.vault.saveRecord(ctx, s.tenant, &r)
-		if err == nil {
-			_, err = s.vault.settle(ctx, s.tenant, r)
-		}
-		return err
-	})
 }

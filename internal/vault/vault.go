@@ -36,8 +36,8 @@ const (
 	fillingRoom   = 32 << 20
 	uploadingRoom = 48 << 20
 	readingRoom   = 48 << 20
-	// An index takes about 45 bytes for each chunk.
-	fewChunks, indexRoom = 1 << 18, 4 << 20
+	// An index takes about 45 bytes for each chunk. Beside the largest writer, any snapshot can be read.
+	fewChunks, indexRoom = 1 << 18, 3 * maxChunks
 )
 
 const (

@@ -72,7 +72,7 @@ var (
 func TestPrometheusFindsAllThatTheRulesAndTheDashboardAskFor(t *testing.T) {
 	t.Parallel()
 	stack := shared.Stack(t)
-	stack.NewSession(t).Run("true")
+	useEveryMetric(t, stack)
 	var targets []string
 	for _, p := range []*harness.Process{stack.Ingest, stack.Worker, stack.Watcher, stack.Gateway} {
 		promtool(t, "", exposition(t, p), "check", "metrics")

@@ -9,6 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/test/harness"
 )
 
 const (
@@ -62,13 +65,22 @@ func TestEveryAlertLinksToWhatToDo(t *testing.T) {
 	}
 }
 
+// useEveryMetric does what some series need to exist.
+func useEveryMetric(t *testing.T, stack *harness.Stack) {
+	session := stack.NewSession(t)
+	session.Run("true")
+	session.OK(session.Send(&events.SnapshotCreate{}))
+}
+
 func TestEveryMetricIsDocumentedAndUsed(t *testing.T) {
 	t.Parallel()
 	stack := shared.Stack(t)
-	stack.NewSession(t).Run("true")
+	useEveryMetric(t, stack)
 	manual, uses := string(readFile(t, "../../../docs/telemetry.md")), strings.Join(panelQueries(t), " ")+string(readFile(t, rulesFile))
 	exposed := scrape(t, stack.Ingest, stack.Worker, stack.Watcher, stack.Gateway)
 	require.Contains(t, exposed, "lullwake_sessions")
+	assert.Positive(t, exposed.sum("lullwake_snapshot_stored_bytes", "tenant=default"))
+	assert.Positive(t, exposed.sum("lullwake_snapshot_moved_bytes_total", "operation=write"))
 	for name := range exposed {
 		if strings.HasPrefix(name, "lullwake_") {
 			assert.True(t, strings.Contains(manual, "`"+name+"`"), "docs/telemetry.md lacks %s", name)

@@ -94,3 +94,12 @@ spec:
           annotations:
             summary: "{{ $labels.task }} tasks keep failing ({{ $labels.fault }})."
             runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwaketasksfailing
+        # A hostile runner can make its own writes corrupt, so those do not count.
+        - alert: LullwakeSnapshotsFailing
+          expr: >-
+            sum by (reason) (increase(lullwake_snapshot_failures_total{reason="snapshot_store"}[30m])) > 3
+            or sum by (reason) (increase(lullwake_snapshot_failures_total{reason="snapshot_corrupt", operation="read"}[30m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "Snapshots fail as {{ $labels.reason }}."
+            runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwakesnapshotsfailing

@@ -140,3 +140,16 @@ tests:
       - expr: count by (task) (ALERTS{alertname="LullwakeTasksFailing", alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: '{task="Delete"}', value: 1}]
+  - name: one damaged snapshot counts, and one failure of the store does not
+    interval: 1m
+    input_series:
+      - {series: 'lullwake_snapshot_failures_total{operation="read", reason="snapshot_corrupt"}', values: 0+0x5 1+0x60}
+      - {series: 'lullwake_snapshot_failures_total{operation="write", reason="snapshot_corrupt"}', values: 0+5x65}
+      - {series: 'lullwake_snapshot_failures_total{operation="write", reason="snapshot_store"}', values: 0+0x5 1+0x40 2+1x20}
+    promql_expr_test:
+      - expr: count by (reason) (ALERTS{alertname="LullwakeSnapshotsFailing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{reason="snapshot_corrupt"}', value: 1}]
+      - expr: count by (reason) (ALERTS{alertname="LullwakeSnapshotsFailing", alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{reason="snapshot_store"}', value: 1}]
