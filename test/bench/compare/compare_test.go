@@ -54,7 +54,7 @@ type part struct {
 }
 
 var parts = []part{
-	{name: "busy", withRig: busyExec}, {name: "idle", withRig: idleExec},
+	{name: "busy", withRig: busyExec}, {name: "idle", withRig: idleExec}, {name: "code", withRig: liveCode},
 	{name: "warm", withRig: warmStart}, {name: "burst", withRig: burst}, {name: "fork", withRig: fork},
 	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake}, {name: "stowed", withRig: snapshotWake},
 	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText}, {name: "input", withRig: pipedInput},

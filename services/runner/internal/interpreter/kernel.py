@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, cast
 
 LONGEST_ERROR = 1 << 20
 OWN_FRAME = "File <lullwake>"
@@ -127,7 +127,7 @@ class Kernel:
                 **environment,
             }
         )
-        self.shell: Any = self.kernel.shell
+        self.shell = cast(Any, self.kernel.shell)
         self.shell.loop_runner = self.complete
 
     def complete(self, cell: Coroutine[Any, Any, Any]) -> Any:
