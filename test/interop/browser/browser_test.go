@@ -4,6 +4,9 @@ package browser
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -17,7 +20,7 @@ import (
 )
 
 // Each file of scenarios has a tenant of its own, so that it can count sessions.
-var shared = harness.Share(harness.WithGateway(), harness.WithConfig("tenants: {flows: {}, hostile: {}, connection: {}, flood: {}, scale: {}, ports: {}}"))
+var shared = harness.Share(harness.WithGateway(), harness.WithConfig("tenants: {flows: {}, hostile: {}, connection: {}, flood: {}, scale: {}, ports: {}, sdk: {}}"))
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -34,6 +37,17 @@ func TestConnection(t *testing.T) {
 func TestPorts(t *testing.T) {
 	t.Parallel()
 	play(t, "ports")
+}
+
+func TestTheSDKOnAnotherOrigin(t *testing.T) {
+	const sdk = "../../../sdk/typescript"
+	site := httptest.NewServer(http.FileServer(http.Dir(sdk)))
+	t.Cleanup(site.Close)
+	_, gateway := shared.Stack(t).AddGateway("--cors-origins", site.URL)
+	t.Parallel()
+	output, err := exec.CommandContext(t.Context(), "make", "-C", "../../..", "typecheck-typescript").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	play(t, "sdk", "SITE="+site.URL, "SHARING_GATEWAY="+gateway)
 }
 
 func TestFlood(t *testing.T) {

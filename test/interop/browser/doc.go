@@ -1,3 +1,3 @@
-// Package browser tests the dashboard in Chromium against a real stack, and type-checks it. Its
+// Package browser tests the dashboard and the TypeScript SDK in Chromium against a real stack. Its
 // tests need the build tag "interop" and Node.js with npm. The scenarios are in testdata.
 package browser

@@ -13,14 +13,15 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-// play runs the scenarios in testdata/TENANT.js as that tenant.
-func play(t *testing.T, tenant string) {
+// play runs the scenarios in testdata/TENANT.js as that tenant, with any further variables.
+func play(t *testing.T, tenant string, env ...string) {
 	t.Helper()
 	browser := harness.DebianProgram(t, "chromium", "chromium", "fonts-dejavu-core")
 	project := harness.NodeProject(t, "testdata")
 	cmd := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", tenant+".js")
 	cmd.Dir = project
 	cmd.Env = append(os.Environ(), "CHROMIUM="+browser, "GATEWAY="+shared.Stack(t).HTTPURL, "TOKEN="+harness.TokenFor(tenant))
+	cmd.Env = append(cmd.Env, env...)
 	output, err := cmd.CombinedOutput()
 	t.Logf("\n%s", output)
 	require.NoError(t, err)
