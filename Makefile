@@ -105,7 +105,7 @@ test-cluster: export LULLWAKE_TEST_PODS := $(if $(KUBECONFIG),,1)
 test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## The tests that need pods, on the test cluster or that of $KUBECONFIG
 	@KUBECONFIG="$(if $(filter /%,$(KUBECONFIG)),,$(CURDIR)/)$(or $(KUBECONFIG),build/kubeconfig)" $(GO_TEST) -v -p 1 $(shell .ci/tagged cluster) $(PICK)
 
-test-interop: temporal test-binaries ## Tests against other people's tools, which it installs
+test-interop: typecheck-typescript temporal test-binaries ## Tests against other people's tools, which it installs
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
 	@PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -p 2 $(shell .ci/tagged interop) $(PICK)
 

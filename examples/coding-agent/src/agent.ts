@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 
@@ -19,6 +20,10 @@ if (positionals.length !== 2) {
 }
 const [folder, task] = positionals;
 const changed = `${resolve(folder)}.changed`;
+if (existsSync(changed)) {
+  console.error(`${changed} is in the way`);
+  process.exit(1);
+}
 
 // Ctrl-C stops the command that is running, and the session is still deleted.
 const interrupt = new AbortController();
@@ -36,5 +41,6 @@ const { text } = await generateText({
   stopWhen: stepCountIs(MAX_STEPS),
   abortSignal: signal,
 });
-await box.files.download(".", changed, { signal });
+// A virtual environment's links lead outside, and must not cost all the work.
+await box.files.download(".", changed, { keepLinks: true, signal });
 console.log(`${text || `It was stopped after ${MAX_STEPS} steps.`}\nThe project is in ${changed}.`);

@@ -1,7 +1,7 @@
 /** One try at a request. */
 
 import { onAbort } from "./abort.js";
-import { readAll, streamOf } from "./bytes.js";
+import { type Bytes, readAll, streamOf } from "./bytes.js";
 import { ADVICE, unusable } from "./codes.js";
 import type { Connection } from "./connection.js";
 import { UnavailableError } from "./errors.js";
@@ -29,7 +29,7 @@ export class Attempt {
   ) {}
 
   /** Yields the body of a success, once `opened` has seen it. What may pass throws PassingError. */
-  async *make(fetch: Fetch, opened: (response: Response) => void): AsyncGenerator<Uint8Array, void> {
+  async *make(fetch: Fetch, opened: (response: Response) => void): AsyncGenerator<Bytes, void> {
     let inFlight = this.request.method === "POST" && this.request.id !== undefined;
     let grace: ReturnType<typeof setTimeout> | undefined;
     let ended = false;
@@ -77,8 +77,8 @@ export class Attempt {
     };
   }
 
-  async *#read(response: Response): AsyncGenerator<Uint8Array, void> {
-    const reader = (response.body as ReadableStream<Uint8Array> | null)?.getReader();
+  async *#read(response: Response): AsyncGenerator<Bytes, void> {
+    const reader = (response.body as ReadableStream<Bytes> | null)?.getReader();
     while (reader) {
       const next = await this.#await(reader.read());
       if (next.done) return;

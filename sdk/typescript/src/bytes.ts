@@ -1,3 +1,6 @@
+/** A Uint8Array that is not shared between threads, as a Blob or a Response needs. Any version of TypeScript reads this. */
+export type Bytes = ReturnType<Uint8Array["slice"]>;
+
 const encoder = new TextEncoder();
 
 /** Returns text as UTF-8. */
@@ -8,7 +11,7 @@ export function asBytes(content: string | Uint8Array): Uint8Array {
   return new Uint8Array(content.buffer, content.byteOffset, content.byteLength);
 }
 
-export function join(chunks: readonly Uint8Array[]): Uint8Array {
+export function join(chunks: readonly Uint8Array[]): Bytes {
   const whole = new Uint8Array(chunks.reduce((size, chunk) => size + chunk.length, 0));
   let offset = 0;
   for (const chunk of chunks) {
@@ -18,7 +21,7 @@ export function join(chunks: readonly Uint8Array[]): Uint8Array {
   return whole;
 }
 
-export async function readAll(source: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
+export async function readAll(source: AsyncIterable<Uint8Array>): Promise<Bytes> {
   const chunks = [];
   for await (const chunk of source) chunks.push(chunk);
   return join(chunks);

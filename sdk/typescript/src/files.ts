@@ -2,7 +2,7 @@ import { packTar } from "modern-tar";
 
 import { platform } from "#platform";
 
-import { asBytes, readAll } from "./bytes.js";
+import { asBytes, type Bytes, readAll } from "./bytes.js";
 import type { Channel } from "./channel.js";
 import { ignoring } from "./codes.js";
 import { InvalidError } from "./errors.js";
@@ -34,12 +34,12 @@ export class Files {
   }
 
   /** Returns a file's content. */
-  readBytes(path: string, options: QueueOptions = {}): Promise<Uint8Array> {
+  readBytes(path: string, options: QueueOptions = {}): Promise<Bytes> {
     return readAll(this.readStream(path, options));
   }
 
   /** Yields a file's content, in constant memory. */
-  readStream(path: string, options: QueueOptions = {}): AsyncGenerator<Uint8Array, void> {
+  readStream(path: string, options: QueueOptions = {}): AsyncGenerator<Bytes, void> {
     return new Download(this.#channel, { path }, options)[Symbol.asyncIterator]();
   }
 

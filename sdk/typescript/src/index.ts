@@ -1,5 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+export type { Bytes } from "./bytes.js";
 export { type ClientOptions, Lullwake, type SessionsOptions } from "./client.js";
 export * from "./errors.js";
 export { Files } from "./files.js";

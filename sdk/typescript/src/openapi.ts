@@ -631,7 +631,7 @@ export interface components {
       }[];
       /** @description Holds results as JSON, in their place, if they are over 256 KiB. Whoever waits for the result through the Go client or HTTP gets them as results all the same. */
       resultsObject?: components["schemas"]["StoredObject"];
-      /** @description How many results were left out, as together they may have 32 MiB, and no more than the profile's cap on output. Absent if none. */
+      /** @description How many results were left out, as together they may have 16 MiB, and no more than the profile's cap on output. Absent if none. */
       resultsOmitted?: number;
       /** @description The index in results of the last expression's value, if it had one. */
       mainResult?: number;

@@ -1,3 +1,4 @@
+import type { Bytes } from "./bytes.js";
 import type { DownloadOptions } from "./options.js";
 
 /** Content that can be read again for another try. */
@@ -25,7 +26,7 @@ export interface Platform {
   /** Reads how to reach the `lullwake dev` that uses a folder, or the default one. */
   readDev(dir: string | undefined): { url: string; token: string; dir: string };
   toBase64(bytes: Uint8Array): string;
-  fromBase64(text: string): Uint8Array;
+  fromBase64(text: string): Bytes;
   /** Keeps what can be read only once, for as long as `use` takes. */
   spool(
     stream: AsyncIterable<Uint8Array>,

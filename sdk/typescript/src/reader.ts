@@ -2,7 +2,7 @@
 
 import { platform } from "#platform";
 
-import { asBytes } from "./bytes.js";
+import type { Bytes } from "./bytes.js";
 import { classFor } from "./codes.js";
 import { CommandError } from "./errors.js";
 import type { PromptOptions } from "./options.js";
@@ -10,6 +10,8 @@ import { CommandResult, type Output } from "./results.js";
 import type { Transport } from "./transport.js";
 import { isEvent, type ResultData, type SessionEvent } from "./types.js";
 import type { Request } from "./wire.js";
+
+const encoder = new TextEncoder();
 
 /** Standard output or standard error. */
 class Stream {
@@ -19,7 +21,7 @@ class Stream {
 
   constructor(private readonly name: Output["stream"]) {}
 
-  *add(offset: number, run: Uint8Array): Generator<Output, void> {
+  *add(offset: number, run: Bytes): Generator<Output, void> {
     this.whole &&= offset <= this.#offset;
     const data = run.subarray(Math.max(0, this.#offset - offset));
     if (data.length === 0) return;
@@ -29,7 +31,8 @@ class Stream {
 
   *end(result: ResultData): Generator<Output, void> {
     // Output events expire before a result does, and that has the last 16 KiB.
-    if (this.#offset === 0) yield* this.add(result[`${this.name}Omitted`] ?? 0, asBytes(result[this.name] ?? ""));
+    if (this.#offset === 0)
+      yield* this.add(result[`${this.name}Omitted`] ?? 0, encoder.encode(result[this.name] ?? ""));
     this.whole &&= this.#offset >= (result[`${this.name}Bytes`] ?? 0);
     const text = this.#decoder.decode();
     if (text) yield { stream: this.name, text, data: new Uint8Array() };
@@ -100,7 +103,7 @@ export class Reader {
     this.#cursor = event.cursor;
     if (isEvent(event, "dev.lullwake.output")) {
       const { stream, offset, text = "", base64 } = event.data;
-      this.#keep(this.#streams[stream].add(offset, base64 ? platform.fromBase64(base64) : asBytes(text)));
+      this.#keep(this.#streams[stream].add(offset, base64 ? platform.fromBase64(base64) : encoder.encode(text)));
     } else if (isEvent(event, "dev.lullwake.result")) {
       this.#result = event.data;
       for (const stream of Object.values(this.#streams)) this.#keep(stream.end(event.data));

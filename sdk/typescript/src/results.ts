@@ -2,7 +2,7 @@
 
 import { platform } from "#platform";
 
-import { join } from "./bytes.js";
+import { type Bytes, join } from "./bytes.js";
 import type { CodeError, Entry, ResultData } from "./types.js";
 
 /** A run of a command's output. */
@@ -10,7 +10,7 @@ export interface Output {
   readonly stream: "stdout" | "stderr";
   /** A character that is split between two runs comes with the second. */
   readonly text: string;
-  readonly data: Uint8Array;
+  readonly data: Bytes;
 }
 
 /** A folder's entries, in path order. If `truncated` is set, some are missing. */
@@ -50,7 +50,7 @@ export class CommandResult {
   readonly durationMs: number;
   readonly #data: ResultData;
   readonly #output: readonly Output[];
-  readonly #bytes: { stdout?: Uint8Array; stderr?: Uint8Array } = {};
+  readonly #bytes: { stdout?: Bytes; stderr?: Bytes } = {};
 
   /** @internal */
   constructor(id: string, data: ResultData, output: readonly Output[], whole: boolean) {
@@ -78,11 +78,11 @@ export class CommandResult {
     return this.#data;
   }
 
-  get stdoutBytes(): Uint8Array {
+  get stdoutBytes(): Bytes {
     return (this.#bytes.stdout ??= join(this.#runs("stdout").map((run) => run.data)));
   }
 
-  get stderrBytes(): Uint8Array {
+  get stderrBytes(): Bytes {
     return (this.#bytes.stderr ??= join(this.#runs("stderr").map((run) => run.data)));
   }
 
@@ -103,7 +103,7 @@ export class CodeResult extends CommandResult {
   readonly newContext: boolean = this.data.newContext ?? false;
 
   /** Each plot, as a PNG file. */
-  get images(): Uint8Array[] {
+  get images(): Bytes[] {
     const encoded = this.results.map((result) => result["image/png"]);
     return encoded.filter((image) => typeof image === "string").map((image) => platform.fromBase64(image));
   }

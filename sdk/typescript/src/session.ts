@@ -232,13 +232,13 @@ export class Session {
     );
     const fromSnapshot = await this.snapshot({ ttl: FORK_SNAPSHOT_TTL, signal });
     const openings = await Promise.allSettled(forks.map((fork) => fork.open({ fromSnapshot, signal })));
+    await new Snapshots(this.#transport).delete(fromSnapshot, { signal }).catch(() => undefined);
     const failure = openings.find((opening) => opening.status === "rejected");
     if (failure) {
       // Nobody else knows the random names.
       if (isCount) await Promise.all(forks.map((fork) => fork.abandon()));
       throw failure.reason;
     }
-    await new Snapshots(this.#transport).delete(fromSnapshot, { signal }).catch(() => undefined);
     return forks;
   }
 

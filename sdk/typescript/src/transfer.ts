@@ -1,11 +1,12 @@
 /** Moves a file's content to and from the gateway. */
 
+import type { Bytes } from "./bytes.js";
 import type { Channel } from "./channel.js";
 import { ConflictError, LimitError } from "./errors.js";
 import type { DownloadOptions, WriteOptions } from "./options.js";
 import type { LocalContent, RemoteContent } from "./platform.js";
 import { Patience } from "./retry.js";
-import { query, workId } from "./wire.js";
+import { query, required, workId } from "./wire.js";
 
 /** The gateway says that a transfer stands still before fetch would give up on it, at 5 minutes. */
 const WAIT = "4m";
@@ -21,7 +22,7 @@ export async function put(
   const id = workId(given);
   const parameters = {
     ...flags,
-    path,
+    path: required(path, "a path"),
     mode: mode?.toString(8).padStart(4, "0"),
     archive: local.archive,
     profile: channel.profile,
@@ -49,10 +50,10 @@ export class Download implements RemoteContent {
     private readonly options: DownloadOptions,
   ) {}
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<Uint8Array, void> {
+  async *[Symbol.asyncIterator](): AsyncGenerator<Bytes, void> {
     const { transport } = this.channel;
     const { signal, queue, maxSize = Infinity } = this.options;
-    const path = `${this.channel.path}/files/${query({ ...this.target, queue, wait: WAIT })}`;
+    const path = `${this.channel.path}/files/${query({ ...this.target, path: required(this.target.path, "a path"), queue, wait: WAIT })}`;
     let [received, version] = [0, ""];
     const opened = ({ status, headers }: Response): void => {
       if (received > 0 && status !== 206) throw cannotResume();

@@ -2,7 +2,7 @@
 
 import { sleep } from "./abort.js";
 import { Attempt, type Fetch } from "./attempt.js";
-import { readAll } from "./bytes.js";
+import { type Bytes, readAll } from "./bytes.js";
 import { hasCode } from "./codes.js";
 import type { Connection } from "./connection.js";
 import { PassingError, Patience } from "./retry.js";
@@ -42,7 +42,7 @@ export class Transport {
     request: Request,
     signal: AbortSignal | undefined,
     opened: (response: Response) => void = () => undefined,
-  ): AsyncGenerator<Uint8Array, void> {
+  ): AsyncGenerator<Bytes, void> {
     return new Attempt(this.#connection, request, signal).make(this.#fetch, opened);
   }
 

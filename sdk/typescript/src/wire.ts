@@ -29,10 +29,16 @@ export function posting(path: string, data: unknown, headers?: Record<string, st
   };
 }
 
+/** Refuses what untyped code gives in place of text, which a URL or a header would take for "null". */
+export function required(text: string, what: string): string {
+  if (typeof text !== "string") throw new TypeError(`${what} must be a string`);
+  return text;
+}
+
 /** Checks the caller's id, or makes one. */
 export function workId(given?: string): string {
   if (given === undefined) return randomName();
-  if (/^[!-~]+$/.test(given)) return given;
+  if (/^[!-~]+$/.test(required(given, "an id"))) return given;
   throw new InvalidError(`an id must be visible ASCII with no spaces, not ${quote(given)}`, { code: "bad_request" });
 }
 
@@ -43,7 +49,7 @@ export function randomName(): string {
 
 /** Keeps a name to one element of a URL's path. A URL has no way to hold `.` or `..` as one. */
 export function segment(name: string): string {
-  if (/^\.{0,2}$/.test(name))
+  if (/^\.{0,2}$/.test(required(name, "a name or an id")))
     throw new InvalidError(`a name or an id cannot be ${quote(name)}`, { code: "bad_request" });
   return encodeURIComponent(name);
 }

@@ -159,6 +159,12 @@ test("what untyped code gets wrong is refused", async () => {
     await caught(TypeError, box.files.write("a", content as never));
   for (const name of ["", "/a", "..", "a/../b", "a/", "a/."])
     await caught(InvalidError, box.files.writeMany({ [name]: "" }));
+  await caught(TypeError, box.files.read(undefined as never));
+  await caught(TypeError, box.run("x", { id: null as never }));
+  await caught(
+    TypeError,
+    new Lullwake({ url: "http://127.0.0.1", token: "t", fetch: () => assert.fail() }).session(null as never).run("x"),
+  );
   await caught(TypeError, box.setAlarm({ name: "when?" } as never));
   assert.throws(() => new Lullwake("http://127.0.0.1" as never), TypeError);
 });

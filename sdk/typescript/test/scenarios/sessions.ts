@@ -4,7 +4,16 @@ import { get, type IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 
-import { AuthError, InvalidError, isEvent, Lullwake, NotFoundError, type Session, SessionClosedError } from "lullwake";
+import {
+  AuthError,
+  ConflictError,
+  InvalidError,
+  isEvent,
+  Lullwake,
+  NotFoundError,
+  type Session,
+  SessionClosedError,
+} from "lullwake";
 
 import { all, caught } from "../helpers.js";
 import { box, lw, scenario } from "./rig.js";
@@ -160,5 +169,6 @@ scenario("fork", async () => {
   );
   assert.equal(forks[2]?.name, `${box.name}-named`);
   assert.equal(await box.files.read("note"), "shared ");
+  await caught(ConflictError, box.fork(`${box.name}-named`));
   assert.deepEqual(await all(lw.snapshots.list({ session: box.name })), []);
 });
