@@ -21,8 +21,8 @@ func AppendOutput(b []byte, envelope event.Event, output events.Output) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	text := output.Text
-	output.Text = ""
+	text, binary := output.Text, output.Base64
+	output.Text, output.Base64 = "", nil
 	data, err := Marshal(output)
 	if err != nil {
 		return nil, err
@@ -30,6 +30,9 @@ func AppendOutput(b []byte, envelope event.Event, output events.Output) ([]byte,
 	b = append(append(append(b, head[:len(head)-len("}")]...), `,"data":`...), data[:len(data)-len("}")]...)
 	if text != "" {
 		b = escape.AppendQuote(append(b, `,"text":`...), text)
+	}
+	if len(binary) > 0 {
+		b = append(base64.StdEncoding.AppendEncode(append(b, `,"base64":"`...), binary), '"')
 	}
 	return append(b, "}}"...), nil
 }

@@ -11,13 +11,16 @@ import (
 // takes six bytes for each, would more than double it. Colours and progress bars do not.
 func isText(b []byte) bool {
 	const escaping, negligible = len(`\u0000`) - 1, 512
+	if !utf8.Valid(b) {
+		return false
+	}
 	growth := 0
 	for i := escape.Index(b); i < len(b) && growth <= len(b)+negligible; i += 1 + escape.Index(b[i+1:]) {
 		if c := b[i]; c < ' ' && c != '\n' && c != '\r' && c != '\t' {
 			growth += escaping
 		}
 	}
-	return growth <= len(b)+negligible && utf8.Valid(b)
+	return growth <= len(b)+negligible
 }
 
 // NewOutput holds a copy of b, as text if it is text and else as base64.
