@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -142,8 +141,10 @@ func (f feeder) start(ctx context.Context, s session, work *client.Work) (stop f
 
 // takesNoMore reports whether input failed because of its command, whose own result will say why.
 func takesNoMore(err error) bool {
-	if failure, is := errors.AsType[*client.ResultError](err); is && slices.Contains([]events.Outcome{events.OutcomeCancelled, events.OutcomeLost}, failure.Result.Outcome) {
-		return true
+	if failure, is := errors.AsType[*client.ResultError](err); is {
+		if r := failure.Result; r.Outcome == events.OutcomeCancelled || r.Outcome == events.OutcomeLost || r.Reason == events.ReasonIDReused {
+			return true
+		}
 	}
 	return errors.Is(err, client.ErrEnded) || errors.Is(err, client.ErrInputClosed) || errors.Is(err, client.ErrSessionClosed)
 }

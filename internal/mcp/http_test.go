@@ -68,5 +68,5 @@ func TestHints(t *testing.T) {
 			harmless = append(harmless, tool.Name)
 		}
 	}
-	assert.ElementsMatch(t, []string{"list", "output", "read", "session_list", "session_status"}, harmless)
+	assert.ElementsMatch(t, []string{"list", "output", "processes", "read", "session_list", "session_status", "snapshot", "snapshot_list"}, harmless)
 }

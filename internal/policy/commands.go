@@ -136,6 +136,8 @@ func (j *judge) command(words []word, direct bool) error {
 	switch program := path.Base(words[0].text); {
 	case program == "eval":
 		return j.inner(words[1:])
+	case j.openInput && (program == "." || program == "source") && len(words) > 1 && isOpenFile(words[1].text):
+		return errReadsCommands
 	case IsShell(program):
 		isOption := func(w word) bool { return strings.HasPrefix(w.text, "-") }
 		option := slices.IndexFunc(words, func(w word) bool {
@@ -158,8 +160,12 @@ func (j *judge) command(words []word, direct bool) error {
 func namesScript(args []word) bool {
 	for i := 0; i < len(args); i++ {
 		switch text := args[i].text; {
+		case !args[i].known:
+			return false
 		case !strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "+"):
-			return text != "/dev/stdin"
+			return !isOpenFile(text)
+		case text == "--rcfile", text == "--init-file":
+			i++
 		case strings.HasPrefix(text, "--"):
 		case strings.Contains(text, "s"):
 			return false
@@ -168,6 +174,12 @@ func namesScript(args []word) bool {
 		}
 	}
 	return false
+}
+
+// isOpenFile reports whether a path may be a name for standard input, as /dev/fd/0 is.
+func isOpenFile(name string) bool {
+	name = path.Clean(name)
+	return strings.HasPrefix(name, "/dev/") || strings.HasPrefix(name, "/proc/")
 }
 
 // inner judges words that a shell joins and reads as a line.

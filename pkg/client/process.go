@@ -46,9 +46,9 @@ func (w *Work) Signal(ctx context.Context, name string) error {
 }
 
 // Input writes to a command that has StdinOpen or a TTY, closes its input, or resizes its terminal.
-// It returns once all is written. The request's ID and Source are ignored.
+// It returns once all is written. The request's ID, Source and Digest are ignored.
 func (w *Work) Input(ctx context.Context, request events.ProcessInput) error {
-	request.ID, request.Source = w.ID(), w.Source()
+	request.ID, request.Source, request.Digest = w.ID(), w.Source(), w.digest
 	_, err := w.session.succeed(ctx, &request)
 	return err
 }

@@ -29,6 +29,8 @@ type ProcessInput struct {
 	// ID and Source are the command's. Source defaults to the source of this event.
 	ID     string `json:"id"`
 	Source string `json:"source,omitempty"`
+	// Digest, if set, is the command's [Cause.Digest], and keeps the input from another that has its id.
+	Digest string `json:"digest,omitempty"`
 	// Content may be left out.
 	Content
 	// Offset, if set, counts the bytes of earlier such events. Those that the command has had are

@@ -60,6 +60,8 @@ func (in *Inbox) steer(c *candidate) {
 	switch j := in.runner.job(target); {
 	case j != nil && j.entry.Type != events.TypeExec:
 		in.answer(c, notCommand)
+	case j != nil && meantForAnother(c.Request, j):
+		in.answer(c, events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonIDReused, Message: "another command has that source and id"})
 	case j != nil, c.uploaded, target == "" && in.runner != nil:
 		in.handOver(c)
 	case target != "":
@@ -67,6 +69,11 @@ func (in *Inbox) steer(c *candidate) {
 	case !in.expectsRunner(c.Item):
 		in.answer(c, events.Result{Outcome: events.OutcomeOK, Processes: []events.Process{}})
 	}
+}
+
+func meantForAnother(request events.Request, command *job) bool {
+	input, is := request.(*events.ProcessInput)
+	return is && input.Digest != "" && input.Digest != command.entry.Cause.Digest
 }
 
 var notCommand = events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotFound, Message: "the event with that source and id is not a command"}

@@ -460,6 +460,8 @@ export interface components {
       id: string & (string | boolean | number | null);
       /** @description The command's source. The default is this event's own. */
       source?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
+      /** @description The causationdigest of the command's answers. If another command has that id, the input fails as id_reused. */
+      digest?: string | null;
       /** @description The input as text. */
       text?: string | null;
       /** @description The input as bytes. */

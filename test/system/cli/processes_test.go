@@ -60,6 +60,24 @@ func TestARepeatGoesOnWithInputThatWasCutOff(t *testing.T) {
 	}
 }
 
+func TestInputDoesNotReachAnotherCommandWithItsID(t *testing.T) {
+	u := newUser(t)
+	start := func(line string) *client.Work {
+		e, err := events.New("me", "same", &events.Exec{Command: events.Command{Line: line}, StdinOpen: true})
+		require.NoError(t, err)
+		work, err := u.session.Send(u.ctx, e)
+		require.NoError(t, err)
+		t.Cleanup(work.Close)
+		return work
+	}
+	first, second := start("cat"), start("wc")
+	assert.ErrorContains(t, second.Feed(u.ctx, strings.NewReader("stray")), events.ReasonIDReused)
+	require.NoError(t, first.Feed(u.ctx, strings.NewReader("own")))
+	result, err := first.Wait(u.ctx)
+	require.NoError(t, err)
+	assert.Equal(t, "own", *result.Stdout)
+}
+
 // late starts a run whose input is written only once an id has had its nth result.
 func (u *user) late(r *run, id string, n int, text string) *run {
 	pipe, holder := u.pipe()
