@@ -119,13 +119,36 @@ func TestRealTrafficFitsTheAsyncAPIFile(t *testing.T) {
 		expect(send(subject, "cancel", `{"id":"`+running+`"}`), "ok")
 		expect(running, "cancelled")
 		expect(send(subject, "cancel", `{"id":"`+running+`"}`), "ok already_finished")
+
+		now := func(shortType, fields string) string { return send(subject, shortType, `{`+fields+`,"queue":false}`) }
+		reading := `"id":"` + now("exec", `"command":"cat","tty":{"rows":24,"cols":80}`) + `"`
+		expect(send(subject, "process.input", `{`+reading+`,"text":"a","offset":0}`), "ok")
+		expect(send(subject, "process.input", `{`+reading+`,"text":"c","offset":2}`), "failed wrong_offset")
+		assert.Len(t, expect(send(subject, "process.list", `{`+reading+`}`), "ok").Processes, 1)
+		expect(send(subject, "process.signal", `{`+reading+`,"signal":"HUP"}`), "ok")
+
+		for _, call := range [][2]string{
+			{"file.mkdir", `"path":"w"`}, {"file.write", `"path":"w/a","text":"a"`}, {"file.edit", `"path":"w/a","old":"a","new":"b"`},
+			{"file.move", `"path":"w/a","to":"w/b"`}, {"file.stat", `"path":"w/b"`}, {"file.read", `"path":"w/b"`}, {"file.list", `"path":"w"`},
+			{"code.run", `"code":"echo hi","language":"bash"`}, {"code.end", `"language":"bash"`},
+		} {
+			expect(now(call[0], call[1]), "ok")
+		}
+		watch := now("file.watch", `"path":"w"`)
+		do("file.write", `{"path":"w/c","text":""}`, "ok")
+		session.Await("a change", func() bool {
+			r.drain()
+			return r.seen["output/fileChange"]
+		})
+		expect(now("file.remove", `"path":"w","recursive":true`), "ok")
+		expect(watch, "failed not_found")
 	}
-	reading := send(session.InSubject(), "exec", `{"command":"cat","tty":{"rows":24,"cols":80},"queue":false}`)
-	do("process.input", `{"id":"`+reading+`","text":"a","offset":0}`, "ok")
-	do("process.input", `{"id":"`+reading+`","text":"c","offset":2}`, "failed wrong_offset")
-	assert.Len(t, do("process.list", "", "ok").Processes, 1)
-	do("process.signal", `{"id":"`+reading+`","signal":"HUP"}`, "ok")
-	expect(reading, "failed signal")
+	snapshot := `{"snapshot":"` + do("snapshot.create", `{"name":"traffic"}`, "ok").Snapshot + `"}`
+	do("snapshot.restore", snapshot, "ok")
+	assert.NotNil(t, ask[api.SnapshotPage](r, api.SnapshotsSubject(session.Tenant, api.OpSnapshotList), `{}`).Result)
+	for _, operation := range []string{api.OpSnapshotDescribe, api.OpSnapshotDelete} {
+		assert.NotNil(t, ask[events.Snapshot](r, api.SnapshotsSubject(session.Tenant, operation), snapshot).Result)
+	}
 	do("cancel", `{"id":"unknown"}`, "failed not_found")
 
 	do("prompt", `"hello"`, "rejected no_harness")
