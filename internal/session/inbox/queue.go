@@ -72,6 +72,8 @@ type Item struct {
 	startsBefore      int
 	// command is the queued one that it was last found to wait for.
 	command *Item
+	// unwritten says that it is input that is known to be new, and has had to wait for earlier input.
+	unwritten bool
 }
 
 func newQueue(log Log, cursor *record.Cursor, control bool, siding *siding) *Queue {

@@ -40,7 +40,8 @@ func (in *Inbox) maySteer(it *Item) bool {
 	if r != nil && len(r.jobs)+r.unacknowledged >= 4*r.Capacity {
 		return false
 	}
-	return !in.awaitsCommand(it) && (it.track.steers != events.TypeProcessInput || r.inputFor(it.track.target) == nil)
+	// What has been written already need not wait for later input, and only the ledger can tell.
+	return !in.awaitsCommand(it) && (!it.unwritten || r.inputFor(it.track.target) == nil)
 }
 
 // awaitsCommand reports whether an event is for a command that is still queued.
@@ -62,6 +63,8 @@ func (in *Inbox) steer(c *candidate) {
 		in.answer(c, notCommand)
 	case j != nil && meantForAnother(c.Request, j):
 		in.answer(c, events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonIDReused, Message: "another command has that source and id"})
+	case c.track.steers == events.TypeProcessInput && in.runner.inputFor(target) != nil:
+		c.unwritten = true
 	case j != nil, c.uploaded, target == "" && in.runner != nil:
 		in.handOver(c)
 	case target != "":

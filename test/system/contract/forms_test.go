@@ -63,7 +63,7 @@ func TestEveryFormGivesTheSameResult(t *testing.T) {
 	for n := range count {
 		session.SendRaw(forms(n)[n].header, []byte(forms(n)[n].body))
 		result := session.OK(formID(n))
-		result.DurationMs = nil
+		result.DurationMs, result.PID = nil, 0
 		if n == 0 {
 			clean = result
 			require.Equal(t, new("é+<&>\n"), clean.Stdout)
