@@ -33,8 +33,9 @@ const profiles = `
 profiles:
   default: {}
   brief: {startTimeout: 10s}
+  stowing: {sleep: snapshot}
 tenants:
-  default: {profiles: [default, brief]}
+  default: {profiles: [default, brief, stowing]}
   crowded: {profiles: default, quota: {awake: 1}}
   dozy: {profiles: default, quota: {awake: 1}}
   impatient: {profiles: default, quota: {awake: 1, wait: 1s}}
@@ -97,6 +98,15 @@ var stories = map[string]func(*story){
 		s.AwaitState(events.StateDozing)
 		s.Run("sleep 0.5")
 		s.AwaitState(events.StateSuspended)
+		s.close()
+	},
+	"sleep-as-snapshot": func(s *story) {
+		s.OK(s.Send(&events.SessionOpen{Profile: "stowing"}))
+		s.suspend()
+		s.Send(&events.SessionWake{})
+		s.Send(&events.SessionSuspend{})
+		s.Run("true")
+		s.suspend()
 		s.close()
 	},
 	"frozen-work": func(s *story) {

@@ -26,7 +26,8 @@ func (p *probe) stow() {
 func (p *probe) requireStowed(sandbox string) {
 	p.t.Helper()
 	state := p.lastState()
-	require.Equal(p.t, []string{"suspended", "", ""}, []string{string(state.State), state.Message, state.Sandbox})
+	require.Equal(p.t, events.StateSuspended, state.State)
+	require.Empty(p.t, state.Sandbox, state.Message)
 	p.requireNothingLeft(sandbox)
 	require.Len(p.t, p.sleeps(), 1)
 }
@@ -91,6 +92,21 @@ func TestADozeEndsInASnapshotAndMaxAsleepInItsDeletion(t *testing.T) {
 	p.OK(p.Send(&events.SessionSuspend{}))
 	assert.Equal(t, "asleep", p.AwaitState(events.StateClosed).Reason)
 	assert.Empty(t, p.sleeps())
+}
+
+func TestASessionThatKeepsEmittingSleepsAsASnapshotToMakeRoom(t *testing.T) {
+	t.Parallel()
+	stack := harness.Start(t, harness.WithConfig(`
+tenants: {default: {profiles: default, quota: {awake: 1}}}
+profiles: {default: {sleep: snapshot, servers: {talker: {command: "while :; do lullwake-runner emit org.example.tick; sleep 0.02; done"}}}}`))
+	p, other := newProbe(t, stack), newProbe(t, stack)
+	p.Run("echo kept > f")
+	p.agentEvent("org.example.tick")
+	name := p.lastState().Sandbox
+	other.Run("true")
+	assert.Equal(t, events.ReasonQuota, p.AwaitState(events.StateSuspended).Reason)
+	p.requireStowed(name)
+	assert.Equal(t, "kept\n", p.Run("cat f"))
 }
 
 func TestNoFaultOfTheStoreCostsASleeperItsFiles(t *testing.T) {
