@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -65,9 +64,7 @@ func costs(b *testing.B, stack *harness.Stack) map[string]float64 {
 	began := time.Now()
 	output, err := reap.CombinedOutput()
 	require.NoError(b, err, "%s", output)
-	costs := map[string]float64{
-		"reaper-ms": time.Since(began).Seconds() * 1000, "reaper-KiB": float64(reap.ProcessState.SysUsage().(*syscall.Rusage).Maxrss),
-	}
+	costs := map[string]float64{"reaper-ms": time.Since(began).Seconds() * 1000}
 
 	js, err := jetstream.New(stack.Conn)
 	require.NoError(b, err)

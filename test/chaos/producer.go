@@ -58,7 +58,7 @@ func (p *producer) burst(ctx context.Context) bool {
 		pause(ctx, p.between(0, 40*time.Millisecond))
 	}
 	switch roll := p.random.IntN(100); {
-	case roll < 8:
+	case roll < 8, p.session.stows && roll >= 60:
 		p.send(ctx, event{kind: kindSuspend}, "session.suspend", nil)
 	case roll < 16:
 		p.reopen(ctx, false)
