@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
-import { createHash, randomBytes, randomUUID } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
 
-import { box, fragile, readUntil, restart, scenario, until } from "./rig.js";
+import { Lullwake } from "lullwake";
+
+import { box, fragile, fragileUrl, readUntil, restart, scenario, token, until } from "./rig.js";
 
 scenario("gateway_restart", async () => {
   let streamed = "";
@@ -34,15 +37,29 @@ scenario("gateway_restart_input", async () => {
 });
 
 scenario("gateway_restart_download", async () => {
-  // More than the sockets' buffers hold.
-  const made = await box.run("head -c 24000000 /dev/urandom | tee cut | sha256sum");
-  const hash = createHash("sha256");
+  // More than the sockets' buffers hold. Its upload is cut too, half way, and must be appended once.
+  const content = randomBytes(24_000_000);
+  let sent = 0;
+  const cutting = (url: string, init: RequestInit) => {
+    const cut = new TransformStream<Uint8Array>({
+      async transform(chunk, out) {
+        if (++sent === 12) await restart();
+        out.enqueue(chunk);
+      },
+    });
+    return fetch(url, { ...init, body: (init.body as ReadableStream).pipeThrough(cut) });
+  };
+  const { files } = new Lullwake({ url: fragileUrl, token, fetch: cutting }).session(box.name);
+  await files.write("cut", Readable.from([content]), { append: true });
+  assert.ok(sent > 12);
+
+  const chunks = [];
   let restarting;
   for await (const chunk of fragile.files.readStream("cut")) {
-    hash.update(chunk);
+    chunks.push(chunk);
     await (restarting ??= restart());
   }
-  assert.equal(hash.digest("hex"), made.stdout.slice(0, 64));
+  assert.ok(content.equals(Buffer.concat(chunks)));
   await box.files.remove("cut");
 });
 
