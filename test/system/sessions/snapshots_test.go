@@ -22,7 +22,7 @@ const (
 head -c 300000 /dev/urandom > random; printf 'odd' > "$(printf 'name-\377')"; echo '#!/bin/sh' > script; chmod 751 script
 ln random hard; ln -s ../nowhere dangling; echo kept > locked/file; chmod 555 locked
 dd if=/dev/zero of=sparse bs=1 count=1 seek=20000000 2>/dev/null; touch -d '2001-02-03 04:05:06' random empty`
-	describeTree = `cd t; find . | sort | while read -r p; do stat -c '%N %F %a %Y' "$p"; [ ! -f "$p" ] || { stat -c '%h %s' "$p"; md5sum < "$p"; }; done
+	describeTree = `cd t; find . | sort | while read -r p; do stat -c '%N %F %a %Y' "$p"; [ ! -f "$p" ] || { stat -c '%h %s' "$p"; md5sum < "$p"; }; done | LC_ALL=C tr '\377' '~'
 [ hard -ef random ] && [ "$(du -k sparse | cut -f1)" -lt 2000 ]`
 )
 
