@@ -173,8 +173,9 @@ func readRange(header http.Header, request *events.FileRead) bool {
 // copyChecked holds the last byte back until content has ended well, which is when its checksum
 // is known. A client that has every byte would not notice the connection being broken.
 func copyChecked(w io.Writer, content io.Reader, length int64) error {
-	if _, err := io.CopyN(w, content, max(0, length-1)); err != nil {
-		return err
+	buffer := make([]byte, min(length+1, 128<<10))
+	if n, err := io.CopyBuffer(w, io.LimitReader(content, length-1), buffer); err != nil || n < length-1 {
+		return cmp.Or(err, io.ErrUnexpectedEOF)
 	}
 	last, err := io.ReadAll(io.LimitReader(content, 2))
 	if err == nil {

@@ -39,6 +39,7 @@ type Writer struct {
 	Status  int
 	control *http.ResponseController
 	usual   time.Duration
+	sent    int64
 
 	mu       sync.Mutex
 	patience time.Duration
@@ -97,6 +98,7 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 	for part := range slices.Chunk(p, w.writeSize()) {
 		w.allow()
 		n, err := w.ResponseWriter.Write(part)
+		w.sent += int64(n)
 		if written += n; err != nil {
 			return written, err
 		}
@@ -104,12 +106,13 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
-// writeSize spares a download most of its system calls, where the client has been given time for so many strides.
+// writeSize spares a download most of its system calls, where the client has been given time for so many
+// strides, or so much has been sent that the kernel's buffer has grown, and makes room in larger steps anyway.
 func (w *Writer) writeSize() int {
-	const most = 8
+	const most, bulk = 8, 4 << 20
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.patience >= most*w.usual {
+	if w.patience >= most*w.usual || w.sent >= bulk {
 		return most * stride
 	}
 	return stride
