@@ -1,5 +1,6 @@
 import hashlib
 import random
+import signal
 import uuid
 from datetime import timedelta
 from functools import partial
@@ -143,8 +144,9 @@ async def test_signal(box, lw):
     process = await box.start("trap 'echo got' USR1; echo on; while :; do sleep 0.02; done")
     assert (process.id, process.pid) in [(each.id, each.pid) for each in await box.processes()]
     await read_until(process, "on")
-    await process.signal("USR1")
-    await read_until(process, "got")
+    for name in "USR1", signal.SIGUSR1:
+        await process.signal(name)
+        await read_until(process, "got")
     await process.kill()
     assert (await process.wait()).signal == "SIGKILL"
     await process.kill()

@@ -160,6 +160,16 @@ def test_a_dev_that_was_killed_is_reported_soon(tmp_path):
             Lullwake(dir=tmp_path, retry_for=3600).session().run("x")
 
 
+def test_https_to_a_server_without_it_is_reported_at_once():
+    with Lullwake() as dev, pytest.raises(ConfigError, match="https://"):
+        Lullwake(dev.url.replace("http", "https"), "token").session().run("x")
+
+
+def test_a_number_is_not_content():
+    with pytest.raises(TypeError):
+        scripted()[0].run("x", stdin=5)
+
+
 def test_a_forked_process_has_connections_of_its_own():
     with Lullwake() as lw:
         list(lw.sessions(states=["failed"]))

@@ -4,8 +4,6 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
-from http.cookiejar import CookieJar
 from pathlib import Path
 
 import httpx
@@ -13,17 +11,6 @@ import httpx
 from .errors import ConfigError
 
 _ADVICE = "Start it with 'lullwake dev', or set LULLWAKE_URL and LULLWAKE_TOKEN."
-
-
-# These two spare each request a tenth of the client's time.
-parse_url = lru_cache(256)(httpx.URL)
-
-
-class NoCookies(CookieJar):
-    """The API sets none."""
-
-    def extract_cookies(self, *_: object, **__: object) -> None:
-        pass
 
 
 @dataclass(frozen=True)

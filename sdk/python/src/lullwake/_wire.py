@@ -93,7 +93,10 @@ def _camel_case(name: str) -> str:
 
 def as_bytes(content: str | bytes) -> bytes:
     """Return text as UTF-8."""
-    return content.encode() if isinstance(content, str) else bytes(content)
+    if isinstance(content, str):
+        return content.encode()
+    # Unlike bytes(), this refuses a number.
+    return content if isinstance(content, bytes) else memoryview(content).tobytes()
 
 
 def encode(data: Any) -> bytes:

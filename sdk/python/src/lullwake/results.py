@@ -114,8 +114,8 @@ class CommandResult:
         return self.stderr_bytes.decode(errors="replace")
 
     def __repr__(self) -> str:
-        names = ("outcome", "reason", "exit_code", "stdout", "stderr", "truncated", "reply")
-        values = ((name, getattr(self, name, None)) for name in (*names, "text", "error"))
+        names = ("outcome", "reason", "message", "exit_code", "stdout", "stderr", "truncated")
+        values = ((name, getattr(self, name, None)) for name in (*names, "reply", "text", "error"))
         shown = (f"{name}={_short(value)}" for name, value in values if value)
         return f"{type(self).__name__}({', '.join(shown)})"
 

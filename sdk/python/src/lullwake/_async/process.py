@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from signal import Signals
 from typing import Any, Self
 
 from .._retry import repeatable_as
@@ -88,9 +89,10 @@ class AsyncProcess:
         async with self._writing:
             await self._send("process.input", None, tty={"rows": rows, "cols": cols})
 
-    async def signal(self, name: str = "TERM", *, id: str | None = None) -> None:
+    async def signal(self, name: str | Signals = "TERM", *, id: str | None = None) -> None:
         """Send a signal, such as INT, to the command's process group."""
-        await self._send("process.signal", id, signal=name)
+        name = name.name if isinstance(name, Signals) else name
+        await self._send("process.signal", id, signal=name.removeprefix("SIG"))
 
     async def kill(self) -> None:
         """Send SIGKILL. It is no error if the command has ended."""

@@ -1,5 +1,6 @@
 """Makes requests, and makes them again until they are answered."""
 
+import re
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -8,8 +9,9 @@ from typing import Any
 
 import httpx
 
-from .._connection import Connection, NoCookies, parse_url, read_dev
+from .._connection import Connection, read_dev
 from .._retry import PassingError, Patience, refusal
+from .._tuning import NoCookies, parse_url
 from .._wire import EventParser, Request, query
 from ..errors import ConfigError, UnavailableError
 from ..results import Event
@@ -22,6 +24,8 @@ _SETTLED = 5.0
 _DEAD_DEV = 2.0
 """A dev that was killed leaves its file behind, which should not cost a whole retry_for."""
 _MAX_IDLE = 128
+_WRONG_TLS = re.compile("CERTIFICATE|WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE")
+"""OpenSSL's words for what no other try will mend. The last two mean that the server has no TLS."""
 
 
 class AsyncTransport:
@@ -154,7 +158,7 @@ class AsyncTransport:
             httpx.RemoteProtocolError,
             httpx.ProxyError,
         ) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            if isinstance(error, httpx.ConnectError) and _WRONG_TLS.search(str(error)):
                 raise ConfigError(f"{connection.url}: {error}", code="no_connection") from error
             raise self._unanswered(request, str(error) or type(error).__name__) from error
         finally:

@@ -3,6 +3,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from signal import Signals
 from typing import Any, Self
 
 from .._retry import repeatable_as
@@ -89,9 +90,10 @@ class Process:
         with self._writing:
             self._send("process.input", None, tty={"rows": rows, "cols": cols})
 
-    def signal(self, name: str = "TERM", *, id: str | None = None) -> None:
+    def signal(self, name: str | Signals = "TERM", *, id: str | None = None) -> None:
         """Send a signal, such as INT, to the command's process group."""
-        self._send("process.signal", id, signal=name)
+        name = name.name if isinstance(name, Signals) else name
+        self._send("process.signal", id, signal=name.removeprefix("SIG"))
 
     def kill(self) -> None:
         """Send SIGKILL. It is no error if the command has ended."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 
 from .._retry import PassingError
+from .._tuning import large_reads
 from .._wire import Request, query, work_id
 from ..errors import ConflictError, LimitError
 from . import runtime
@@ -58,13 +59,14 @@ class Download:
                         raise _cannot_resume()
                     version = response.headers.get("ETag", "")
                     self.mode = int(response.headers.get("Lullwake-Mode", "600"), 8) & 0o777
-                    for chunk in response.iter_bytes():
-                        received += len(chunk)
-                        if self._max_size is not None and received > self._max_size:
-                            message = f"the download is over max_size, {self._max_size} bytes"
-                            raise LimitError(message, code="too_large")
-                        patience.progress()
-                        yield chunk
+                    with large_reads(response):
+                        for chunk in response.iter_bytes():
+                            received += len(chunk)
+                            if self._max_size is not None and received > self._max_size:
+                                message = f"the download is over max_size, {self._max_size} bytes"
+                                raise LimitError(message, code="too_large")
+                            patience.progress()
+                            yield chunk
                 return
             except PassingError as failure:
                 self._transport.pause(patience, failure)
