@@ -17,7 +17,7 @@ import (
 
 const (
 	// A window is the chunks that are read together. A fetch holds two: the next is read while one is delivered.
-	widestWindow, narrowestWindow = 4 << 20, 256 << 10
+	widestWindow, narrowestWindow = 8 << 20, 256 << 10
 	// widestGap is how much that is not wanted is read to save a request.
 	widestGap = 128 << 10
 )

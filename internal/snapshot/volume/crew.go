@@ -9,16 +9,20 @@ import (
 	"github.com/lullwake/lullwake/internal/snapshot"
 )
 
-// These bound what a restore holds, in memory and in open folders, whatever the size of the tree.
 const (
-	fetchLanes = 4
-	loadSize   = 4 * snapshot.MaxChunk
-	loadParts  = 512
+	// An order is one fetch. It is large, since a store reads long runs best, but is never held whole.
+	// Its files keep their folders open.
+	ordersAtOnce = 2
+	orderSize    = 64 << 20
+	orderFolders = 512
+	// A load is what has come of an order, and is written by one goroutine. These bound a restore's memory.
+	loadsAtOnce = 6
+	loadSize    = snapshot.MaxEncoded
 	// syncAhead is the least size of a part that the disk is set to work on at once.
 	syncAhead = 64 << 10
 )
 
-// crew fetches, checks and writes the content of files, several loads at once. One goroutine gives it work.
+// crew fetches, checks and writes the content of files. One goroutine gives it work.
 type crew struct {
 	// ctx ends at the first failure, which is its cause.
 	ctx    context.Context
@@ -26,49 +30,52 @@ type crew struct {
 	source snapshot.Source
 	meter  *meter
 
-	parts   []part
-	size    int
-	lanes   chan *lane
-	working sync.WaitGroup
+	order         []part
+	size, folders int
+	ordering      chan struct{}
+	free          chan *load
+	working       sync.WaitGroup
 }
 
 type part struct {
 	snapshot.Extent
 	file *newFile
+	// length is that of its encoded chunk, once that is in a load.
+	length int
 }
 
-type lane struct{ encoded, content []byte }
+type load struct {
+	parts            []part
+	encoded, content []byte
+}
 
 func newCrew(ctx context.Context, source snapshot.Source, meter *meter) *crew {
-	c := &crew{source: source, meter: meter, lanes: make(chan *lane, fetchLanes)}
+	c := &crew{source: source, meter: meter, ordering: make(chan struct{}, ordersAtOnce), free: make(chan *load, loadsAtOnce)}
 	c.ctx, c.fail = context.WithCancelCause(ctx)
-	for range fetchLanes {
-		c.lanes <- &lane{}
+	for range loadsAtOnce {
+		c.free <- &load{}
 	}
 	return c
 }
 
 func (c *crew) assign(f *newFile, x snapshot.Extent) {
-	if c.size+x.Size > loadSize || len(c.parts) == loadParts {
+	if c.size >= orderSize || c.folders == orderFolders || len(c.order) == snapshot.MaxBatch {
 		c.dispatch()
 	}
+	if len(c.order) == 0 || c.order[len(c.order)-1].file.in != f.in {
+		c.folders++
+	}
 	f.users.Add(1)
-	c.parts, c.size = append(c.parts, part{x, f}), c.size+x.Size
+	c.order, c.size = append(c.order, part{Extent: x, file: f}), c.size+x.Size
 }
 
 func (c *crew) dispatch() {
-	parts, l := c.parts, <-c.lanes
-	c.parts, c.size = nil, 0
+	order := c.order
+	c.order, c.size, c.folders = nil, 0, 0
+	c.ordering <- struct{}{}
 	c.working.Go(func() {
-		defer func() { c.lanes <- l }()
-		chunks, err := c.fetch(l, parts)
-		c.note(err)
-		for i, p := range parts {
-			if c.ctx.Err() == nil {
-				c.note(at(p.file.path, c.write(l, p, chunks[i])))
-			}
-			c.note(p.file.release(c.ctx))
-		}
+		defer func() { <-c.ordering }()
+		c.fetch(order)
 	})
 }
 
@@ -80,7 +87,7 @@ func (c *crew) note(err error) {
 
 // finish is the last call, after the giver's own work has ended with err. It returns the first failure.
 func (c *crew) finish(err error) error {
-	if c.note(err); len(c.parts) > 0 {
+	if c.note(err); len(c.order) > 0 {
 		c.dispatch()
 	}
 	c.working.Wait()
@@ -88,39 +95,48 @@ func (c *crew) finish(err error) error {
 	return context.Cause(c.ctx)
 }
 
-// fetch takes a whole load before any is written, since the next cannot come until then.
-func (c *crew) fetch(l *lane, parts []part) (chunks [][]byte, err error) {
-	if err := c.ctx.Err(); err != nil {
-		return nil, err
+func (c *crew) fetch(order []part) {
+	ids := make([]snapshot.ID, len(order))
+	for i, p := range order {
+		ids[i] = p.Chunk
 	}
-	ids, most := make([]snapshot.ID, len(parts)), len(parts)
-	for i, p := range parts {
-		ids[i], most = p.Chunk, most+p.Size
+	l := <-c.free
+	if c.ctx.Err() == nil {
+		c.note(c.source.Fetch(c.ctx, ids, func(encoded []byte) error {
+			if len(l.encoded)+len(encoded) > loadSize {
+				c.unload(l)
+				l = <-c.free
+			}
+			order[0].length = len(encoded)
+			l.parts, l.encoded, order = append(l.parts, order[0]), append(l.encoded, encoded...), order[1:]
+			return nil
+		}))
 	}
-	if l.encoded = l.encoded[:0]; cap(l.encoded) < most {
-		l.encoded = make([]byte, 0, min(2*most, loadSize+loadParts))
-	}
-	err = c.source.Fetch(c.ctx, ids, func(encoded []byte) error {
-		// A chunk is stored as it is unless that is larger, so this keeps a load to its size.
-		if p := parts[len(chunks)]; len(encoded) > p.Size+1 {
-			return at(p.file.path, wrongSize(p))
+	// After a failure, the rest only have to let go of their files.
+	l.parts = append(l.parts, order...)
+	c.unload(l)
+}
+
+func (c *crew) unload(l *load) {
+	c.working.Go(func() {
+		encoded := l.encoded
+		for _, p := range l.parts {
+			if c.ctx.Err() == nil {
+				c.note(at(p.file.path, c.write(l, p, encoded[:p.length])))
+			}
+			c.note(p.file.release(c.ctx))
+			encoded = encoded[p.length:]
 		}
-		l.encoded = append(l.encoded, encoded...)
-		chunks = append(chunks, l.encoded[len(l.encoded)-len(encoded):])
-		return nil
+		l.parts, l.encoded = nil, l.encoded[:0]
+		c.free <- l
 	})
-	return chunks, err
 }
 
-func wrongSize(p part) error {
-	return fmt.Errorf("%w: chunk %s does not have the %d bytes that the tree says", snapshot.ErrCorrupt, p.Chunk, p.Size)
-}
-
-func (c *crew) write(l *lane, p part, encoded []byte) (err error) {
+func (c *crew) write(l *load, p part, encoded []byte) (err error) {
 	if l.content, err = snapshot.Decode(l.content, p.Chunk, encoded); err != nil {
 		return err
 	} else if len(l.content) != p.Size {
-		return wrongSize(p)
+		return fmt.Errorf("%w: chunk %s does not have the %d bytes that the tree says", snapshot.ErrCorrupt, p.Chunk, p.Size)
 	}
 	if err := p.file.create(); err != nil {
 		return err
