@@ -98,9 +98,9 @@ func (a *attempt) checkNothingIsHeldUp() {
 	}
 	for i := range a.sent {
 		switch s := &a.sent[i]; {
-		case s.result != nil:
+		case s.result != nil && (s.log != a.input.id || s.Cause.Sequence <= a.editor.Input.Sequence):
 		case s.Request != nil && (events.TraitsOf(s.Request.Type()).Replaces || events.TraitsOf(s.Request.Type()).Alone):
-			// Even a duplicate is not known for one until its turn.
+			// A duplicate, or one that is read again after a crash, is not known for one until its turn.
 			return
 		case !a.waits(s) || !events.Overtakes(s.Request):
 		case !s.steers():
