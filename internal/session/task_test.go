@@ -398,6 +398,14 @@ func (a *attempt) sendAlarm(due events.Alarm) error {
 	if err != nil {
 		return err
 	}
+	if entry.Alarm == nil {
+		// A task set it and was cut off, and the next did not accept its event.
+		a.promise(slices.ContainsFunc(a.sent, func(s sent) bool {
+			return s.key == entry.Key && s.result != nil && s.result.Outcome != events.OutcomeOK
+		}), alarmsRing, "an alarm has no event")
+		a.editor.AlarmSent(a.now, false)
+		return nil
+	}
 	wake := decode(string(entry.Alarm))
 	stored := a.publish(false, wake)
 	if stored {
