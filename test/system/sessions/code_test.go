@@ -50,7 +50,7 @@ func TestAContextLastsUntilItsProcessesEnd(t *testing.T) {
 	requireCount("5", false)
 	require.Empty(t, p.Results(watch))
 	p.OK(p.Send(&events.SnapshotRestore{Snapshot: snapshot}))
-	p.requireResult(watch, events.OutcomeCancelled, "")
+	p.requireResult(watch, events.OutcomeCancelled, "rolled_back")
 	requireCount("1", true)
 
 	p.OK(p.Send(&events.SessionSuspend{}))
