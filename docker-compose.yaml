@@ -59,7 +59,7 @@ services:
       AWS_SECRET_ACCESS_KEY: &garage-secret ${GARAGE_SECRET:?run sh deploy/compose/secrets.sh}
     depends_on:
       <<: *needs
-      garage-setup: {condition: service_healthy}
+      garage-bucket: {condition: service_healthy}
     # Reaps what sessions' commands leave behind.
     init: true
     volumes: [*profiles, "sandboxes:/var/lib/lullwake"]
@@ -113,7 +113,7 @@ services:
       <<: *health
       test: [CMD, /garage, status]
 
-  garage-setup:
+  garage-bucket:
     <<: *service
     command: [lullwake-worker, garage-setup, "--garage-admin=garage:3903"]
     environment:

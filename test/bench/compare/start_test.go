@@ -100,7 +100,7 @@ func dozeWake(b *testing.B, in *installation) {
 func snapshotWake(b *testing.B, in *installation) {
 	const files, size = 200, 10 << 20
 	s := newStarts(newRig(b, in, stock{pool: 2, spares: 2}, "sleep: snapshot"))
-	must(b, s.first, command(fmt.Sprintf("head -c %d /dev/urandom | split -b %d -a 3", size, size/files+1)))
+	must(b, s.first, command(fmt.Sprintf("for i in $(seq %d); do head -c %d /dev/urandom > $i || exit; done", files, size/files+1)))
 	digest := func() string { return *must(b, s.first, command("ls | wc -l; cat * | md5sum")).Stdout }
 	before := digest()
 	require.Equal(b, fmt.Sprint(files), strings.Fields(before)[0])

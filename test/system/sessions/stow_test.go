@@ -68,7 +68,7 @@ func TestASleeperThatIsOnlyASnapshot(t *testing.T) {
 	assert.Equal(t, "a\nran\nsaved\n", p.Run("echo $KEPT; cat ran last"))
 	assert.Equal(t, tree, p.Run(describeTree))
 	status := p.status()
-	assert.Equal(t, []any{spare.Name, events.LaunchResume, uint64(2)}, []any{status.Sandbox, status.Launch, uint64(status.Epoch)})
+	assert.Equal(t, []any{spare.Name, events.LaunchResume, uint64(2)}, []any{status.Sandbox, status.Launch, status.Epoch})
 
 	p.Run("echo since > f")
 	p.stow()
