@@ -134,7 +134,7 @@ func (d *Decoder) peek() (byte, bool) {
 	if err == nil {
 		return b[0], true
 	}
-	if err != io.EOF { //nolint:errorlint // Only the bare value is a clean end.
+	if err != io.EOF {
 		d.fail(err)
 	}
 	return 0, false
@@ -146,7 +146,7 @@ func (d *Decoder) take(n int) []byte {
 		return nil
 	}
 	b, err := d.r.Peek(n)
-	if err == io.EOF { //nolint:errorlint // As above.
+	if err == io.EOF { //nolint:errorlint // Only the bare value is the stream's end.
 		err = corrupt("the tree is cut short")
 	}
 	if d.fail(err); err != nil {

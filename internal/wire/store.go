@@ -31,20 +31,21 @@ func (s *server) serveSnapshot(ctx context.Context, req request, stream io.ReadW
 	if req.Op == opCapture {
 		store := newRemoteStore(ctx, stream, w.Capture.Patience)
 		defer store.close()
-		return snapshots.Capture(store.ctx, w.Key, *w.Capture, store)
+		return snapshots.Capture(store.call, w.Key, *w.Capture, store)
 	}
 	store := newRemoteStore(ctx, stream, w.Restore.Patience)
 	defer store.close()
-	return snapshots.Restore(store.ctx, w.Key, *w.Restore, store)
+	return snapshots.Restore(store.call, w.Key, *w.Restore, store)
 }
 
 // remoteStore implements [Store]. Goroutines of its own use the stream, so that no call is stuck in it
 // once its context has ended, and no packet is cut.
 type remoteStore struct {
-	// ctx ends at the first failure.
-	ctx      context.Context
-	fail     context.CancelCauseFunc
-	patience time.Duration
+	// call ends when the worker leaves or gives up. ctx also ends at the runner's own first failure,
+	// which must not pass for either.
+	call, ctx context.Context
+	end, fail context.CancelCauseFunc
+	patience  time.Duration
 
 	in         chan packet
 	out, spare chan []byte
@@ -60,15 +61,20 @@ func newRemoteStore(ctx context.Context, stream io.ReadWriter, patience time.Dur
 		patience: cmp.Or(patience, defaultPatience),
 		in:       make(chan packet), out: make(chan []byte), spare: make(chan []byte, 2), written: make(chan struct{}),
 	}
-	s.ctx, s.fail = context.WithCancelCause(ctx)
-	go func() { s.fail(s.readAll(stream)) }()
+	s.call, s.end = context.WithCancelCause(ctx)
+	s.ctx, s.fail = context.WithCancelCause(s.call)
+	go func() {
+		if err := s.readAll(stream); err != nil {
+			s.end(err)
+		}
+	}()
 	go func() {
 		defer close(s.written)
 		for b := range s.out {
 			if s.ctx.Err() != nil {
 				continue
 			} else if writeChunks(stream, b) != nil {
-				s.fail(errWorkerLeft)
+				s.end(errWorkerLeft)
 				continue
 			}
 			select {
@@ -82,7 +88,7 @@ func newRemoteStore(ctx context.Context, stream io.ReadWriter, patience time.Dur
 
 // close comes after all other calls, and leaves the stream to the reply.
 func (s *remoteStore) close() {
-	s.fail(ErrClosed)
+	s.end(ErrClosed)
 	close(s.out)
 	<-s.written
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -74,7 +75,7 @@ func (r *runner) awaitCalls(ctx context.Context, key string, started func()) wir
 // convey runs do for a call, as part of key's work unless that is empty.
 func (a *attachment) convey(call context.Context, key, what string, do func(context.Context) error) error {
 	if key == "" {
-		return a.transfer(call, what, do)
+		return a.transfer(call, a.ctx, what, do)
 	}
 	notRunning := wire.Failf(wire.ReasonNotRunning, "cannot %s: the work has ended", what)
 	a.mu.Lock()
@@ -90,10 +91,7 @@ func (a *attachment) convey(call context.Context, key, what string, do func(cont
 	case <-w.ended:
 		return notRunning
 	case w.calls <- func(work context.Context) error {
-		ctx, cancel := context.WithCancelCause(call)
-		defer cancel(nil)
-		defer context.AfterFunc(work, func() { cancel(context.Cause(work)) })()
-		err := a.transfer(ctx, what, do)
+		err := a.transfer(call, work, what, do)
 		if _, isFailure := errors.AsType[*wire.Failure](err); err != nil && !isFailure && work.Err() != nil {
 			result <- notRunning
 		} else {
@@ -105,9 +103,12 @@ func (a *attachment) convey(call context.Context, key, what string, do func(cont
 	}
 }
 
-// transfer runs a capture or a restore, and no two at once. Its error is a [*wire.Failure] unless ctx
-// has ended or the attachment is superseded.
-func (a *attachment) transfer(ctx context.Context, what string, do func(context.Context) error) error {
+// transfer runs a capture or a restore, and no two at once. Its error is a [*wire.Failure] unless one
+// of the contexts has ended or the attachment is superseded.
+func (a *attachment) transfer(call, work context.Context, what string, do func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(call)
+	defer cancel(nil)
+	defer context.AfterFunc(work, func() { cancel(context.Cause(work)) })()
 	select {
 	case a.transferring <- struct{}{}:
 	case <-ctx.Done():
@@ -128,11 +129,12 @@ func (a *attachment) transfer(ctx context.Context, what string, do func(context.
 	// Not at once, since a command may be waiting.
 	defer func() { time.AfterFunc(time.Second, releaseMemory) }()
 	a.mendWorkspace()
-	switch err := do(ctx); {
+	err := do(ctx)
+	switch cause := cmp.Or(context.Cause(call), context.Cause(work)); {
 	case err == nil, errors.Is(err, wire.ErrFenced):
 		return err
-	case ctx.Err() != nil && !errors.Is(err, volume.ErrPartial):
-		return context.Cause(ctx)
+	case cause != nil && !errors.Is(err, volume.ErrPartial):
+		return cause
 	default:
 		return explainTransfer(err, what)
 	}

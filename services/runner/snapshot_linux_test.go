@@ -250,6 +250,18 @@ func TestARollbackEndsProcessesOnlyIfItSucceeds(t *testing.T) {
 	require.Equal(t, journal, s.welcome.Journal)
 }
 
+func TestAFaultThatTheRunnerFindsInMidFetchEndsTheWork(t *testing.T) {
+	s, store := attached(t), chunks.New()
+	s.sh("echo first >a; " + bulk)
+	root := s.snap(store)
+	s.sh("rm *")
+	store.Set(snapshot.Sum([]byte("first\n")), snapshot.Encode(nil, []byte("FIRST\n")))
+	key := s.begin(wire.Work{Restore: &wire.Restore{}})
+	requireFailure(t, wire.ReasonSnapshotCorrupt, s.Restore(t.Context(), key, wire.Restore{Root: root}, store, nil))
+	require.Contains(t, s.wait(key).requireEnd(t, wire.Failed, wire.ReasonSnapshotCorrupt).Message, `"a"`)
+	require.Empty(t, s.sh("ls"))
+}
+
 func TestTheLastCaptureHasWhatProcessesSaved(t *testing.T) {
 	line := "trap 'echo saved >>state; exit' TERM; echo $$ >>../pids; while :; do sleep 0.01; done"
 	s, store := attachedWith(t, wire.Setup{GracePeriod: patience, Servers: []wire.Server{{Name: "s", Argv: shell(line).Argv}}}), chunks.New()

@@ -59,13 +59,16 @@ func (v Volume) pass(d direction, placing bool) (err error) {
 		return err
 	}
 	defer a.close()
-	intent, intentErr := os.Open(v.staged(intentFile))
+	intent, err := os.Open(v.staged(intentFile))
+	if err != nil {
+		return err
+	}
 	defer intent.Close()
 	old, oldErr := openFolder(v.staged(oldFolder))
 	defer old.close()
 	staged, stagedErr := openFolder(v.staged(newFolder))
 	defer staged.close()
-	if err := cmp.Or(intentErr, oldErr, stagedErr); err != nil {
+	if err := cmp.Or(oldErr, stagedErr); err != nil {
 		return err
 	}
 	if a.steps, a.out, a.in = json.NewDecoder(intent), old, staged; d == backward {
