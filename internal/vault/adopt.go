@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/vault/keep"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -14,11 +15,11 @@ import (
 // the session's record is lost with it, and only a person can tell whether it is wanted.
 func (s *sweep) adopt(ctx context.Context, stray keep.Object) {
 	what, id := "snapshot "+s.key(stray.Name), stray.Snapshot
-	if s.view.Records[id].Stored() {
+	if s.view.Record(id).Stored() {
 		// The same work was done again after its record was lost.
 		id = fmt.Sprintf("%s%.16x", events.SnapshotPrefix, sha256.Sum256([]byte(stray.Name)))
 	}
-	old := s.view.Records[id]
+	old := s.view.Record(id)
 	if old.State != "" && old.State != keep.Void {
 		return
 	}
@@ -33,6 +34,26 @@ func (s *sweep) adopt(ctx context.Context, stray keep.Object) {
 		err := s.vault.saveRecord(ctx, s.tenant, &r)
 		if err == nil {
 			_, err = s.vault.settle(ctx, s.tenant, r)
+		}
+		return err
+	})
+}
+
+// Salvage makes an ordinary snapshot of one that a session was to sleep as, and does nothing to any other.
+func (v *Vault) Salvage(ctx context.Context, tenant, id string) error {
+	return uncontested(func() error {
+		r, err := v.record(ctx, tenant, id)
+		if err != nil || !r.Sleep || r.State != keep.Pending && !r.Wanted(time.Now()) {
+			return err
+		}
+		r.Sleep = false
+		if err = v.link(ctx, tenant, r.Entry, false); err == nil {
+			err = v.saveRecord(ctx, tenant, &r)
+		}
+		if err == nil && r.State == keep.Pending {
+			ctx, cancel := tidying(ctx)
+			defer cancel()
+			_, _ = v.settle(ctx, tenant, r) // If the store is down, a collector does it.
 		}
 		return err
 	})

@@ -144,7 +144,7 @@ func (v *Vault) chooseBase(ctx context.Context, d Draft) (keep.Record, error) {
 	if err == nil && !base.Stored() {
 		base, err = v.lastLinked(ctx, d.Tenant, key(d.Tenant, kindTaken, d.Session, "*"))
 	}
-	if err != nil || base.Damaged {
+	if err != nil {
 		return keep.Record{}, err
 	}
 	if budget := v.options.Budget(d.Tenant); budget > 0 && !base.Sleep && !base.Wanted(time.Now()) {

@@ -71,7 +71,7 @@ func (v *Vault) Collect(ctx context.Context, options Collection) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c := &collector{Collection: options, vault: v, survey: v.survey(cmp.Or(options.Tenant, "*")), giveUp: cancel}
-	if !c.check(ctx, "the catalog of snapshots", c.survey.readOn(ctx)) {
+	if !c.check(ctx, "the catalog of snapshots", c.survey.read(ctx, func(tenant string, r keep.Record) { c.discard(ctx, tenant, r) })) {
 		return
 	}
 	// Each step acts on what the one before has written.
@@ -127,7 +127,7 @@ func (c *collector) change(ctx context.Context, tenant string, seen keep.Record,
 	return c.vault.saveRecord(ctx, tenant, &r)
 }
 
-// release ends the attempts, holds and sleep snapshots that nobody has a use for.
+// release ends the attempts and holds that nobody has a use for.
 func (c *collector) release(ctx context.Context, tenant string, view *keep.View) {
 	for _, r := range view.Lapsed(keep.Pending, c.Now) {
 		c.do(ctx, Finding{Trim, describe(tenant, r), "its writer is gone"}, func() error {
@@ -147,16 +147,18 @@ func (c *collector) release(ctx context.Context, tenant string, view *keep.View)
 			delete(view.Holds, key)
 		}
 	}
-	if c.Outgrown == nil {
+}
+
+// discard deletes a sleep snapshot that its session is done with.
+func (c *collector) discard(ctx context.Context, tenant string, r keep.Record) {
+	if c.Outgrown == nil || !r.Sleep || !r.Wanted(c.Now) {
 		return
 	}
-	for _, r := range view.Sleeps(c.Now) {
-		outgrown, err := c.Outgrown(ctx, events.Address{Tenant: tenant, Session: r.Session}, r.Entry)
-		if c.check(ctx, describe(tenant, r), err) && outgrown {
-			c.do(ctx, Finding{Trim, describe(tenant, r), "its session has slept again since, or is closed"}, func() error {
-				return c.change(ctx, tenant, r, func(r *keep.Record) { r.Deleted = true })
-			})
-		}
+	outgrown, err := c.Outgrown(ctx, events.Address{Tenant: tenant, Session: r.Session}, r.Entry)
+	if c.check(ctx, describe(tenant, r), err) && outgrown {
+		c.do(ctx, Finding{Trim, describe(tenant, r), "its session has slept again since, or is closed"}, func() error {
+			return c.change(ctx, tenant, r, func(r *keep.Record) { r.Deleted = true })
+		})
 	}
 }
 
@@ -179,9 +181,16 @@ func (c *collector) remove(ctx context.Context, tenant string, view *keep.View) 
 	for _, r := range view.Removable() {
 		c.check(ctx, describe(tenant, r), c.change(ctx, tenant, r, func(r *keep.Record) { *r = r.Voided(time.Now()) }))
 	}
-	for _, key := range slices.Sorted(maps.Keys(view.Links)) {
-		if l := view.Links[key]; view.Dangles(l, c.Now) {
-			c.check(ctx, "the name of snapshot "+l.Snapshot, c.vault.drop(ctx, key, l.Revision))
+	for _, revision := range view.Dangling(c.Now) {
+		row, err := c.vault.table.Next(ctx, key(tenant, ">"), revision-1)
+		if err == nil && row.Revision == revision {
+			err = c.vault.drop(ctx, row.Key, revision)
+		}
+		c.check(ctx, "the name of a snapshot of tenant "+tenant, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(view.Damage)) {
+		if d := view.Damage[key]; view.Extinct(d.Family) {
+			c.check(ctx, "a note of damage in "+tenant+"/"+d.Family, c.vault.drop(ctx, key, d.Revision))
 		}
 	}
 }

@@ -155,3 +155,28 @@ func TestNoPackGoesWhileAManifestCannotBeRead(t *testing.T) {
 	r.collect()
 	assert.Zero(t, r.size())
 }
+
+func TestASleepersSnapshotIsSalvagedHoweverFarItsRecordHadCome(t *testing.T) {
+	r := newRig(t)
+	for _, state := range []keep.State{keep.Pending, keep.Committed} {
+		d, content := r.draft("s", ""), files{"a": string(state)}
+		d.Sleep = true
+		r.take(d, content)
+		_, err := r.edit(r.ctx, "t", d.ID, func(r *keep.Record) bool {
+			r.State = state
+			return true
+		})
+		require.NoError(t, err)
+
+		require.NoError(t, r.Salvage(r.ctx, "t", d.ID))
+		r.collect(func(c *Collection) {
+			c.Outgrown = func(context.Context, events.Address, Entry) (bool, error) { return true, nil }
+		})
+		listed, err := r.IDs(r.ctx, at("s"))
+		require.NoError(t, err)
+		assert.Contains(t, listed, d.ID)
+		found, err := r.Find(r.ctx, at(""), d.ID, false)
+		require.NoError(t, err)
+		r.holds(found, content)
+	}
+}

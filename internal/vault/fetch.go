@@ -48,6 +48,9 @@ func check(id snapshot.ID, encoded []byte) (size int, err error) {
 
 // Fetch makes an index a [snapshot.Source].
 func (x *index) Fetch(ctx context.Context, ids []snapshot.ID, deliver func([]byte) error) error {
+	if err := x.cites(ids); err != nil {
+		return err
+	}
 	return x.fetch(ctx, ids, widestWindow, deliver)
 }
 
@@ -119,7 +122,7 @@ func (x *index) window(ctx context.Context, ids []snapshot.ID, width int) ([][]b
 						continue
 					}
 					if _, err := check(ids[i], chunks[i]); err != nil {
-						return fmt.Errorf("%w, in pack %s", err, s.copy.Name)
+						return &mismatchError{s.copy, ids[i], err}
 					}
 				}
 				return nil

@@ -20,7 +20,6 @@ var errTooLong = wire.Failf(wire.ReasonSnapshotStore, "the snapshot's transfer h
 type Reader struct {
 	Entry
 	vault  *Vault
-	tenant string
 	shared *sharedIndex
 	until  time.Time
 	close  func()
@@ -56,7 +55,7 @@ func (v *Vault) Open(ctx context.Context, address events.Address, id string) (_ 
 	}
 	shared, leave := v.share(ctx, v.folder(address.Tenant, r.Family), r.Manifest)
 	v.readers.Add(1)
-	reader := &Reader{Entry: r.Entry, vault: v, tenant: address.Tenant, shared: shared, until: time.Now().Add(keep.Transfer)}
+	reader := &Reader{Entry: r.Entry, vault: v, shared: shared, until: time.Now().Add(keep.Transfer)}
 	reader.close = sync.OnceFunc(func() {
 		v.readers.Add(-1)
 		leave()
@@ -64,7 +63,8 @@ func (v *Vault) Open(ctx context.Context, address events.Address, id string) (_ 
 	})
 	select {
 	case <-shared.loaded:
-		err = reader.noted(ctx, shared.err)
+		err = shared.err
+		countFailure(ctx, "read", err)
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
@@ -145,13 +145,7 @@ func (r *Reader) Fetch(ctx context.Context, ids []snapshot.ID, deliver func([]by
 	if refusal != nil {
 		return refusal
 	}
-	return r.noted(ctx, err)
-}
-
-func (r *Reader) noted(ctx context.Context, err error) error {
-	if damaged(err) {
-		r.vault.condemn(ctx, r.tenant, r.ID)
-	}
+	r.vault.condemn(ctx, r.shared.folder, err)
 	countFailure(ctx, "read", err)
 	return err
 }
@@ -161,21 +155,22 @@ func (r *Reader) Close() { r.close() }
 
 // Verify reads every committed snapshot whole, and counts those that are sound. The error names the others.
 func (v *Vault) Verify(ctx context.Context) (sound int, err error) {
-	s := v.survey("*")
-	if err := s.readOn(ctx); err != nil {
-		return 0, err
+	// Each reading adds a hold to the catalog, so they wait until that has been read.
+	sessions := map[[2]string]string{}
+	unread := v.survey("*").read(ctx, func(tenant string, r keep.Record) {
+		if r.State == keep.Committed {
+			sessions[[2]string{tenant, r.ID}] = r.Session
+		}
+	})
+	if unread != nil {
+		return 0, unread
 	}
-	for tenant, view := range s.views {
-		for id, r := range view.Records {
-			if r.State != keep.Committed {
-				continue
-			}
-			switch failed := v.verify(ctx, tenant, id); {
-			case failed == nil:
-				sound++
-			case !IsNotFound(failed):
-				err = errors.Join(err, fmt.Errorf("snapshot %s of %s/%s: %w", id, tenant, r.Session, failed))
-			}
+	for name, session := range sessions {
+		switch failed := v.verify(ctx, name[0], name[1]); {
+		case failed == nil:
+			sound++
+		case !IsNotFound(failed):
+			err = errors.Join(err, fmt.Errorf("snapshot %s of %s/%s: %w", name[1], name[0], session, failed))
 		}
 	}
 	return sound, err

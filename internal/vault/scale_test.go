@@ -83,12 +83,4 @@ func BenchmarkCollect(b *testing.B) {
 		require.Empty(b, r.collect())
 	}
 	b.ReportMetric(float64(r.records().CachedInfo().State.Bytes)/sleepers, "NATS-B/sleeper")
-	// The second empties the pools.
-	runtime.GC()
-	runtime.GC()
-	before, s := liveHeap(), r.survey("*")
-	require.NoError(b, s.readOn(r.ctx))
-	runtime.GC()
-	b.ReportMetric(float64(liveHeap()-before)/sleepers, "heap-B/sleeper")
-	runtime.KeepAlive(s)
 }

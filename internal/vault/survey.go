@@ -14,6 +14,8 @@ type survey struct {
 	filter  string
 	through uint64
 	views   map[string]*keep.View
+	// visit is set only during the first reading.
+	visit func(tenant string, r keep.Record)
 }
 
 // survey takes a tenant, or * for all.
@@ -23,9 +25,22 @@ func (c *Catalog) survey(tenant string) *survey {
 
 func (s *survey) view(tenant string) *keep.View {
 	if s.views[tenant] == nil {
-		s.views[tenant] = keep.NewView()
+		if s.views[tenant] = keep.NewView(); s.visit == nil {
+			s.views[tenant].Seal()
+		}
 	}
 	return s.views[tenant]
+}
+
+// read is the first reading. It shows each record to visit, since the views keep little of most.
+func (s *survey) read(ctx context.Context, visit func(tenant string, r keep.Record)) error {
+	s.visit = visit
+	err := s.readOn(ctx)
+	s.visit = nil
+	for _, view := range s.views {
+		view.Seal()
+	}
+	return err
 }
 
 // readOn catches up with the catalog. It stops at a value that it cannot read, which might hold anything.
@@ -48,17 +63,24 @@ func (s *survey) note(row store.Row) (err error) {
 	case kindRecord:
 		r := keep.Record{Revision: row.Revision}
 		r.ID = tokens[len(tokens)-1]
-		if err = decode(row, &r); err == nil {
-			view.Note(r)
+		if err = decode(row, &r); err != nil {
+			break
+		}
+		if view.Note(r); s.visit != nil {
+			s.visit(tokens[0], r)
 		}
 	case kindHold:
 		h := keep.Hold{Revision: row.Revision}
 		err = decode(row, &h)
 		view.Holds[row.Key] = h
 	case kindName, kindTaken, kindSleep:
-		l := keep.Link{Revision: row.Revision}
+		var l keep.Link
 		err = decode(row, &l)
-		view.Links[row.Key] = l
+		view.NoteLink(l, row.Revision)
+	case kindDamage:
+		d := keep.Damage{Revision: row.Revision, Family: tokens[len(tokens)-2]}
+		err = decode(row, &d)
+		view.Damage[row.Key] = d
 	case kindUsage:
 		err = decode(row, &view.Usage)
 	default:

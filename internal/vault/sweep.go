@@ -64,7 +64,7 @@ type sweep struct {
 	// undone says that something has to be tried again.
 	undone bool
 	// swept takes the family's fingerprint, if nothing is left to do.
-	swept map[string]uint64
+	swept map[uint64]struct{}
 }
 
 func (c *collector) sweepAll(ctx context.Context) error {
@@ -74,7 +74,7 @@ func (c *collector) sweepAll(ctx context.Context) error {
 	for tenant, view := range c.survey.views {
 		charged[tenant], forgettable[tenant] = view.Usage.Charged, view.Lapsed(keep.Void, c.Now)
 	}
-	swept := map[string]uint64{}
+	swept := map[uint64]struct{}{}
 	for l, err := range families(ctx, c.vault.bucket, c.Tenant) {
 		if err != nil {
 			return err
@@ -135,8 +135,9 @@ func (s *sweep) run(ctx context.Context) error {
 	return nil
 }
 
-func fingerprint(f keep.Family) uint64 {
+func (s *sweep) fingerprint(f keep.Family) uint64 {
 	sum := fnv.New64a()
+	sum.Write([]byte(s.key("")))
 	for _, o := range slices.Concat(f.Roots, slices.Concat(f.Packs...)) {
 		sum.Write([]byte(o.Name))
 	}
@@ -148,14 +149,14 @@ func (s *sweep) tidy(f keep.Family) bool {
 	if !f.Orphaned {
 		return true
 	}
+	fingerprint := s.fingerprint(f)
 	s.vault.mu.Lock()
-	last := s.vault.swept[s.key("")]
+	_, unchanged := s.vault.swept[fingerprint]
 	s.vault.mu.Unlock()
-	if last != fingerprint(f) {
-		return false
+	if unchanged {
+		s.swept[fingerprint] = struct{}{}
 	}
-	s.swept[s.key("")] = last
-	return true
+	return unchanged
 }
 
 func (s *sweep) sweepPacks(ctx context.Context, f keep.Family) {
@@ -171,7 +172,7 @@ func (s *sweep) sweepPacks(ctx context.Context, f keep.Family) {
 		}
 	}
 	if !s.undone {
-		s.swept[s.key("")] = fingerprint(f)
+		s.swept[s.fingerprint(f)] = struct{}{}
 	}
 }
 

@@ -24,11 +24,12 @@ type Table interface {
 
 // A key is a tenant, the word snapshots, a kind, and what follows here.
 const (
-	kindRecord = "id"    // id
-	kindName   = "name"  // session, a name's hash
-	kindTaken  = "taken" // session, id
-	kindSleep  = "sleep" // session, id
-	kindHold   = "hold"  // id, and a session or else a reader's token
+	kindRecord = "id"     // id
+	kindName   = "name"   // session, a name's hash
+	kindTaken  = "taken"  // session, id
+	kindSleep  = "sleep"  // session, id
+	kindHold   = "hold"   // id, and a session or else a reader's token
+	kindDamage = "damage" // family, pack
 	kindUsage  = "usage"
 )
 

@@ -67,7 +67,7 @@ type Vault struct {
 	// opened has the index of each snapshot that is being read, by its manifest's key.
 	opened map[string]*sharedIndex
 	// swept has the fingerprint of each family in which the last sweep left nothing to do.
-	swept map[string]uint64
+	swept map[uint64]struct{}
 	// reclaims has each tenant's latest.
 	reclaims map[string]*reclaim
 }
@@ -80,7 +80,7 @@ func New(catalog *Catalog, b bucket.Bucket, options Options) *Vault {
 	return &Vault{
 		Catalog: catalog, bucket: b, options: options, packSize: packSize,
 		uploading: semaphore.NewWeighted(uploadingRoom), indexed: semaphore.NewWeighted(indexRoom),
-		opened: map[string]*sharedIndex{}, swept: map[string]uint64{}, reclaims: map[string]*reclaim{},
+		opened: map[string]*sharedIndex{}, reclaims: map[string]*reclaim{},
 	}
 }
 
@@ -119,25 +119,8 @@ func (f folder) manifest(ctx context.Context, name string) (m keep.Manifest, err
 	return m, nil
 }
 
-// damaged reports whether an error is in what is stored, so that another try would meet it too.
-func damaged(err error) bool {
-	return errors.Is(err, snapshot.ErrCorrupt) || errors.Is(err, snapshot.ErrMissing)
-}
-
-// condemn keeps later snapshots from building on one in which damage was found.
-func (v *Vault) condemn(ctx context.Context, tenant, id string) {
-	ctx, cancel := tidying(ctx)
-	defer cancel()
-	// If this fails, the next to meet the damage tries again.
-	_, _ = v.edit(ctx, tenant, id, func(r *keep.Record) bool {
-		was := r.Damaged
-		r.Damaged = true
-		return r.State == keep.Committed && !was
-	})
-}
-
 func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), tidyTime)
 }
 
-func newToken() string { return strings.ToLower(rand.Text()[:20]) }
+func newToken() string { return strings.ToLower(rand.Text()[:keep.TokenSize]) }

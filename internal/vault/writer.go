@@ -115,11 +115,16 @@ func (w *writer) begin(ctx context.Context) error {
 	if err != nil || w.own.Stored() {
 		return err
 	}
-	uses := withoutScraps(m.Packs)
+	f := w.folder(w.draft.Tenant, w.own.Family)
+	condemned, err := w.condemned(ctx, f)
+	if err != nil {
+		return err
+	}
+	uses := withoutScraps(slices.DeleteFunc(m.Packs, condemned))
 	if err := w.reserve(cited(uses)); err != nil {
 		return err
 	}
-	w.index, err = w.folder(w.draft.Tenant, w.own.Family).index(ctx, uses, true)
+	w.index, err = f.index(ctx, uses, true)
 	w.inherited = len(uses)
 	return err
 }
@@ -233,31 +238,17 @@ func (w *writer) Finish(ctx context.Context, root snapshot.ID) error {
 		}
 		uses, summary, err := w.walk(ctx, root)
 		if err != nil {
+			// If the base's tree is damaged, every later try would fail too.
+			w.condemn(ctx, w.index.folder, err)
 			return err
 		}
 		return w.commit(ctx, root, summary, uses)
 	})
 }
 
-// Fetch is for the walk. It finds a base whose tree is damaged, on which every later try would fail too.
-func (w *writer) Fetch(ctx context.Context, ids []snapshot.ID, deliver func([]byte) error) error {
-	if err := w.index.cites(ids); err != nil {
-		return err
-	}
-	var refusal error
-	err := w.index.Fetch(ctx, ids, func(chunk []byte) error {
-		refusal = deliver(chunk)
-		return refusal
-	})
-	if refusal == nil && damaged(err) {
-		w.condemn(ctx, w.draft.Tenant, w.own.Base)
-	}
-	return err
-}
-
 func (w *writer) walk(ctx context.Context, root snapshot.ID) ([]keep.Use, snapshot.Summary, error) {
 	uses, chunks, total := make([]keep.Use, len(w.index.packs)), 0, int64(0)
-	summary, err := snapshot.Walk(ctx, w, root, func(id snapshot.ID, size int) error {
+	summary, err := snapshot.Walk(ctx, w.index, root, func(id snapshot.ID, size int) error {
 		p, has := w.index.places[short(id)]
 		switch total += int64(size); {
 		case !has:
@@ -282,6 +273,9 @@ func (w *writer) walk(ctx context.Context, root snapshot.ID) ([]keep.Use, snapsh
 }
 
 func (w *writer) commit(ctx context.Context, root snapshot.ID, summary snapshot.Summary, uses []keep.Use) error {
+	if err := w.checkInherited(ctx, uses); err != nil {
+		return err
+	}
 	d, e := w.draft, w.own.Entry
 	e.Root, e.Files, e.Size, e.Added = root, summary.Files, summary.Size, w.added
 	e.Profile, e.Labels, e.Env = d.Profile, d.Labels, d.Env

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/snapshot"
+	"github.com/lullwake/lullwake/internal/vault/keep"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -230,4 +231,65 @@ func TestManySnapshotsInARowLeaveFewPacksToRead(t *testing.T) {
 	defer reader.Close()
 	assert.LessOrEqual(t, len(reader.shared.packs), manyScraps+1)
 	r.holds(last, content)
+}
+
+func TestNothingIsCommittedOnAPackThatHasGone(t *testing.T) {
+	r := newRig(t)
+	content := files{"a": "content"}
+	base := r.take(r.draft("s", ""), content)
+	packs, _ := r.stored(".pack")
+	more := content.with("b", "more")
+	_, err := r.Take(r.ctx, r.draft("s", base.ID), func(ctx context.Context, sink snapshot.Sink) error {
+		require.NoError(t, os.Remove(packs[0]))
+		return more.capture(ctx, sink)
+	})
+	failsAs(t, wire.ReasonSnapshotCorrupt, "is not in the store", err)
+	_, err = r.Copy(r.ctx, r.draft("s", base.ID))
+	failsAs(t, wire.ReasonSnapshotCorrupt, "is not in the store", err)
+
+	r.holds(r.take(r.draft("s", base.ID), more), more)
+}
+
+func TestDamageThatOneSnapshotShowsIsNotInheritedFromAnother(t *testing.T) {
+	r := newRig(t)
+	content := files{"a": "some content"}
+	first := r.take(r.draft("s", ""), content)
+	packs, _ := r.stored(".pack")
+	content = content.with("b", "more")
+	second := r.take(r.draft("s", first.ID), content)
+	data, err := os.ReadFile(packs[0])
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(packs[0], bytes.Replace(data, []byte("some"), []byte("same"), 1), 0o600))
+	_, err = r.read(at("s"), first.ID)
+	require.ErrorIs(t, err, snapshot.ErrCorrupt)
+	r.remove(first)
+	r.collect()
+
+	third := r.take(r.draft("s", second.ID), content)
+	r.holds(third, content)
+	_, err = r.Copy(r.ctx, r.draft("s", second.ID))
+	failsAs(t, wire.ReasonSnapshotCorrupt, "has been found damaged", err)
+
+	r.remove(second)
+	r.remove(third)
+	for range 3 {
+		r.collect(later(2 * keep.Lapse))
+	}
+	assert.EqualValues(t, 1, r.records().CachedInfo().State.Msgs, "only the tenant's usage is left")
+}
+
+func TestARunnerCannotHaveASoundBaseCondemned(t *testing.T) {
+	r := newRig(t)
+	content := files{"a": "content"}
+	base := r.take(r.draft("parent", ""), content)
+	madeUp := base.Root
+	madeUp[len(madeUp)-1]++
+	reader, err := r.Open(r.ctx, at("fork"), base.ID)
+	require.NoError(t, err)
+	defer reader.Close()
+	require.Error(t, reader.Fetch(r.ctx, []snapshot.ID{madeUp}, func([]byte) error { return nil }))
+	_, err = r.Take(r.ctx, r.draft("fork", base.ID), func(ctx context.Context, sink snapshot.Sink) error { return sink.Finish(ctx, madeUp) })
+	require.Error(t, err)
+
+	assert.Zero(t, r.take(r.draft("sibling", base.ID), content).Added)
 }

@@ -36,6 +36,8 @@ type CopySnapshot struct {
 	Work      record.SnapshotWork
 
 	Result events.Result
+	// Damaged says that it has failed because From cannot be read.
+	Damaged bool
 }
 
 // Convey moves the bytes of work that has started. Its outcome comes through the outbox.
@@ -151,8 +153,8 @@ func (in *Inbox) copyCurrent(c *candidate) {
 	}
 	switch copied := ask(in, c.Item, &CopySnapshot{Key: c.key, From: r.CurrentSnapshot(), Work: *work}); {
 	case copied == nil:
-	case copied.Result.Reason == events.ReasonNotFound && r.Seed == "":
-		// It has been deleted.
+	case (copied.Result.Reason == events.ReasonNotFound || copied.Damaged) && r.Seed == "":
+		// The volume still has the files.
 		r.Rebase("")
 	default:
 		// One with a ttl, such as a fork's, is likely to go before the other.

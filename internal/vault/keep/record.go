@@ -65,8 +65,6 @@ type Record struct {
 	Until time.Time `json:"until,omitzero"`
 	// Deleted hides it from users at once. Its data stays while it is held.
 	Deleted bool `json:"deleted,omitempty"`
-	// Damaged says that some of it could not be read, so that no snapshot builds on it.
-	Damaged bool `json:"damaged,omitempty"`
 }
 
 // Stored reports whether it was committed, and has not been removed.
@@ -128,8 +126,14 @@ func (h Hold) Lapsed(now time.Time) bool { return h.Pinner == "" && now.After(h.
 
 // Link leads from a session, and perhaps a name, to a snapshot. It counts only while that does.
 type Link struct {
-	Revision uint64 `json:"-"`
 	Snapshot string `json:"snapshot"`
+}
+
+// Damage marks a pack in which a chunk has changed. It stays for as long as the pack's family.
+type Damage struct {
+	Revision uint64    `json:"-"`
+	Family   string    `json:"-"`
+	At       time.Time `json:"at"`
 }
 
 // Usage counts a tenant's bytes. Charged only grows, so that a count which takes a while can be

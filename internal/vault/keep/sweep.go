@@ -1,6 +1,7 @@
 package keep
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -23,15 +24,16 @@ type Family struct {
 // Judge sorts a family's objects. The view must have been read on since they were listed: every
 // writer of those is then in it, and every later snapshot builds on one of the roots.
 func (v *View) Judge(family string, objects []Object, now time.Time) (f Family) {
-	roots := map[string]Object{}
-	for _, id := range v.families[family] {
-		if r := v.Records[id]; r.Family == family && r.Stored() {
-			roots[r.Manifest] = Parse(r.Manifest, 0)
+	roots, states := map[string]Object{}, map[string]State{}
+	for _, r := range v.family(family) {
+		if r.Stored() {
+			roots[r.Manifest], states[r.Attempt] = Parse(r.Manifest, 0), r.State
 		}
 	}
+	stateOf := func(attempt string) State { return cmp.Or(states[attempt], v.stateOf(attempt)) }
 	copies := map[string][]Object{}
 	for _, o := range objects {
-		switch state := v.StateOf(o.Attempt); {
+		switch state := stateOf(o.Attempt); {
 		case o.Pack != "":
 			copies[o.Pack] = append(copies[o.Pack], o)
 		case o.Snapshot == "":
@@ -48,7 +50,7 @@ func (v *View) Judge(family string, objects []Object, now time.Time) (f Family) 
 	}
 	for _, pack := range slices.Sorted(maps.Keys(copies)) {
 		all := slices.SortedFunc(slices.Values(copies[pack]), Leaner)
-		state := v.StateOf(all[0].Attempt)
+		state := stateOf(all[0].Attempt)
 		// A writer that the catalog has forgotten may still be at work.
 		if state == Pending || state == "" && now.Before(all[0].Modified.Add(Lapse)) {
 			continue

@@ -8,6 +8,7 @@ import (
 	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/vault"
+	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -35,7 +36,7 @@ func (r *Reader) copySnapshot(ctx context.Context, question *inbox.CopySnapshot)
 	draft.Base = question.From
 	entry, err := r.config.Vault.Copy(ctx, draft)
 	if failure := convey.Failure(convey.OfVault(ctx, err)); failure != nil {
-		question.Result = failed(failure)
+		question.Result, question.Damaged = failed(failure), failure.Reason == wire.ReasonSnapshotCorrupt
 		return nil
 	}
 	question.Result = inbox.Taken(entry.Snapshot)
