@@ -80,7 +80,7 @@ func (a *attempt) takeLast() bool {
 
 func (a *attempt) endStow(obstacle string) bool {
 	a.done.Why.Message, a.transfers = obstacle, nil
-	a.editor.SaveChanges()
+	a.editor.EndStow()
 	return a.then(func(a *attempt) bool {
 		a.discardOutgrown(a.editor.Record)
 		return a.finish()
@@ -124,7 +124,11 @@ func (w *world) checkSleeps() {
 	w.discardOutgrown(r)
 	_, stored := w.sleeps[r.Seed]
 	w.promise(!r.Open || stored == r.Stowed, workspaceSurvives, "the snapshot that the session sleeps as is gone")
-	w.promise(len(w.sleeps) == 0 || r.Open && len(w.sleeps) == 1, nothingSticks, "a snapshot outlives the sleep that it was for")
+	kept := len(w.sleeps)
+	if _, cutOff := w.sleeps[r.Stowing]; cutOff && r.Open && !r.Change.State.TakesWork() {
+		kept--
+	}
+	w.promise(kept == 0 || r.Open && kept == 1, nothingSticks, "a snapshot outlives the sleep that it was for")
 	if r.Open && r.Stowed && r.Change.State == events.StateSuspended {
 		w.promise(w.current().Phase == sandbox.PhaseAbsent, asleepIsFree, "a session sleeps as a snapshot and has a sandbox")
 	}

@@ -270,6 +270,7 @@ func (a *attempt) provision() bool {
 		a.edit(e.Incarnation, (*box).suspend)
 	case call == record.Delete:
 		a.edit(e.Incarnation, (*box).remove)
+		delete(a.sleeps, e.AbandonStow())
 		a.discardOutgrown(e.Record)
 	case call == record.Shed, call == record.Discard:
 		a.checkShed()

@@ -45,7 +45,7 @@ func (w *worker) stow(ctx context.Context, h *hold.Hold, box *provision.Sandbox)
 	if done.Why.Message != "" {
 		zerolog.Ctx(ctx).Warn().Str("cause", record.Clip(done.Why.Message)).Msg("the session is to sleep on its volume")
 	}
-	h.SaveChanges()
+	h.EndStow()
 	if err := h.Flush(ctx); err != nil {
 		return done, err
 	}
@@ -132,6 +132,26 @@ func makeWay(ctx context.Context, h *hold.Hold) error {
 			return errEventCame
 		}
 	}
+	return nil
+}
+
+// dropSleeps deletes what a closing session has slept as, but for what may be left of a lost workspace.
+func (w *worker) dropSleeps(ctx context.Context, h *hold.Hold) error {
+	if w.vault == nil || h.Seed+h.Base+h.Stowing == "" {
+		return nil
+	}
+	h.WriteFence(time.Now(), 0)
+	if err := h.Flush(ctx); err != nil {
+		return err
+	}
+	if err := w.vault.Salvage(ctx, h.Address.Tenant, h.AbandonStow()); err != nil {
+		return err
+	}
+	h.SaveChanges()
+	if err := h.Flush(ctx); err != nil {
+		return err
+	}
+	w.discardOutgrown(ctx, h)
 	return nil
 }
 

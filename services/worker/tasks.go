@@ -57,10 +57,13 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 		err = w.doWhatIsDue(ctx, h, box)
 	case signals.Stow:
 		done, err = w.stow(ctx, h, box)
-	default:
-		if done.Sandbox, err = box.Perform(ctx); err == nil && task.Kind == signals.Delete && h.Seed+h.Base != "" {
-			w.discardOutgrown(ctx, h)
+	case signals.Delete:
+		// The session closes even if its sandbox cannot be deleted.
+		if err = w.dropSleeps(ctx, h); err == nil {
+			done.Sandbox, err = box.Perform(ctx)
 		}
+	default:
+		done.Sandbox, err = box.Perform(ctx)
 	}
 	done.Facts = w.facts(h)
 	done.Why.Message, done.Sandbox.Message = record.Clip(done.Why.Message), record.Clip(done.Sandbox.Message)

@@ -82,10 +82,10 @@ func (in *Inbox) abandonFill() {
 	in.conclude(done)
 }
 
-// sprout clears the seed, for the write that names the workspace.
+// sprout clears the snapshots that stand in for the workspace, for the write that names it.
 func (in *Inbox) sprout() {
 	r := in.record
-	if r.Seed == "" {
+	if r.Stowing = ""; r.Seed == "" {
 		return
 	}
 	if r.Workspace != "" && !in.runner.filled {

@@ -90,6 +90,9 @@ type Life struct {
 	ForkedBy string `json:"forkedBy,omitempty"`
 	// Stowed says that the seed is the session's own workspace, as it fell asleep.
 	Stowed bool `json:"stowed,omitempty"`
+	// Stowing is the id of a snapshot to sleep as, from before it is begun until the workspace is known
+	// to have outlasted it. In a record from a backup, it may be all that is left of that.
+	Stowing string `json:"stowing,omitempty"`
 	// Base is the id of the snapshot that the workspace was last taken as or restored from, and
 	// Likeness what is known of how they compare.
 	Base     string   `json:"base,omitempty"`

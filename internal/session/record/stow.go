@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 
+	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/pkg/sandbox"
 )
@@ -35,9 +36,30 @@ func (e *Editor) WeighStow(status sandbox.Status) (take bool, obstacle string) {
 	if e.Likeness == Same {
 		// The runner is about to be reached.
 		e.Likeness = ""
-		e.Save()
 	}
+	e.Stowing = e.SleepID()
+	e.Save()
 	return true, ""
+}
+
+// EndStow ends a Stow task. The snapshot that it has not made the seed, if any, is of no more use.
+func (e *Editor) EndStow() {
+	if e.Stowing == e.SleepID() {
+		e.Stowing, e.unsaved = "", true
+	}
+	e.SaveChanges()
+}
+
+// AbandonStow is for a Delete task. It returns the id of a snapshot that has to outlive the session,
+// since the workspace that it may hold is lost. That must be seen to before the record is saved.
+func (e *Editor) AbandonStow() (salvage string) {
+	if e.Change.Reason == signals.ReasonWorkspaceLost {
+		salvage = e.Stowing
+	}
+	if e.Stowing != "" {
+		e.Stowing, e.unsaved = "", true
+	}
+	return salvage
 }
 
 const unfinishedWork = "work in it has yet to end, or to be reported"
@@ -57,7 +79,7 @@ func (r *Record) JournalObstacle(journal string, drained bool) string {
 
 // Stow makes a committed snapshot all that there is of the workspace.
 func (e *Editor) Stow(id string) {
-	e.Seed, e.Stowed, e.Unfit, e.OnDemand = id, true, true, false
+	e.Seed, e.Stowed, e.Stowing, e.Unfit, e.OnDemand = id, true, "", true, false
 	e.Rebase("")
 	e.Workspace, e.Pod, e.Journal, e.Storage, e.Runner, e.Restarts, e.Pin = "", "", "", "", "", 0, Pin{}
 	e.Change.Sandbox, e.Hostname, e.Node, e.Shrunk, e.Transfer = "", "", "", false, nil
@@ -84,5 +106,5 @@ func (r *Record) NeedsSnapshot(id string) bool {
 // Outgrew reports whether the session is done with a snapshot that the task with a fence took for it
 // to sleep as. Until a later task holds the record, that one may yet name it there.
 func (r *Record) Outgrew(id string, fence uint64) bool {
-	return r.Fence > fence && !r.NeedsSnapshot(id)
+	return r.Fence > fence && id != r.Stowing && !r.NeedsSnapshot(id)
 }
