@@ -128,7 +128,7 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged buil
 
 COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN" -restic "$(CURDIR)/$(RESTIC)"
 # The benchmark runs in the node's network, from which nothing can be fetched.
-bench bench-short: build/tools/python-kernel/installed $(RESTIC) $(WEB_TOOLS)
+bench bench-short: build/tools/python-kernel/installed $(PYTHON_TOOLS) $(RESTIC) $(WEB_TOOLS)
 bench: export LULLWAKE_TEST_CLUSTER := bench
 bench: typecheck-typescript temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
 	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" $(COMPARE) $(BENCH)
