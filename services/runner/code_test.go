@@ -230,3 +230,16 @@ func TestThePolicyJudgesCode(t *testing.T) {
 	require.Equal(t, "allowed\n", s.lasting("echo allowed"))
 	require.NoFileExists(t, s.path("marker"))
 }
+
+func TestCodeWhoseTurnComesInADozeCanBeEnded(t *testing.T) {
+	s := attached(t)
+	first := s.begin(wire.Work{Code: bashCode("echo started; sleep 100")})
+	s.awaitOutput(first, "started")
+	second := s.begin(wire.Work{Code: bashCode("sleep 100")})
+	_, err := s.Freeze(t.Context())
+	require.NoError(t, err)
+	for _, key := range []string{first, second} {
+		require.NoError(t, s.Retire(t.Context(), key))
+		s.wait(key).requireEnd(t, wire.Cancelled, "")
+	}
+}

@@ -190,6 +190,8 @@ func (r *runner) spawnInterpreter(w wire.Work) (*liveInterpreter, error) {
 	defer closeAll(theirs[:])
 	if err = errors.Join(errs[:]...); err == nil {
 		in.Interpreter, err = interpreter.Start(dialect, w.Code.Env, r.Clock().Now, func(stdin *os.File) (*process.Process, error) {
+			// Its turn may have come in a freeze, and while it waited for the thaw it could not be cancelled.
+			defer r.processes.Excuse()()
 			return r.spawn(c, [3]*os.File{stdin, theirs[0], theirs[1]})
 		})
 	}
