@@ -96,7 +96,11 @@ func (in *Inbox) Received(offset uint64) {
 // giveUpOverdue ends the jobs that the runner should have stopped long ago, so that a stuck or
 // tampered runner cannot hold the queue.
 func (in *Inbox) giveUpOverdue() {
+	frozen := in.runner.conveying()
 	for _, j := range slices.Clone(in.runner.jobs) {
+		if frozen && j.entry.Snapshot == nil {
+			continue
+		}
 		late := in.now.Sub(j.due)
 		overdue := min(late, in.now.Sub(j.heardAt)) > overdueAfter || min(late, in.now.Sub(j.takenAt)) > hopelessAfter
 		if !j.fetching && !j.due.IsZero() && overdue {

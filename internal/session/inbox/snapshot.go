@@ -186,9 +186,27 @@ func (in *Inbox) conveyed(j *job, result *events.Result) {
 	if j.entry.Snapshot == nil {
 		return
 	}
+	in.allowForFreeze(j)
 	if in.record.Transfer = nil; result.Outcome == events.OutcomeOK {
 		result.Snapshot = j.entry.Snapshot.ID
 		in.record.Rebase(result.Snapshot)
+	}
+}
+
+// allowForFreeze gives other jobs the time for which one for a snapshot may have stopped the runner's clock.
+func (in *Inbox) allowForFreeze(ended *job) {
+	frozen := in.now.Sub(ended.entry.HandedAt)
+	if frozen <= 0 || ended.entry.Result != nil {
+		return
+	}
+	for _, j := range in.runner.jobs {
+		if j == ended || j.due.IsZero() {
+			continue
+		}
+		if j.due = j.due.Add(frozen); !j.entry.Deadline.IsZero() && j.entry.Result == nil {
+			j.entry.Deadline = j.entry.Deadline.Add(frozen)
+			in.record.Do(saving(j.entry))
+		}
 	}
 }
 

@@ -41,6 +41,7 @@ type Entry struct {
 	HandedAt time.Time `json:"handedAt,omitzero"`
 	Span     string    `json:"span,omitempty"`
 	// Deadline is when the command's timeout runs out, if the session dozes no more than it had, which is Dozed.
+	// A snapshot puts it off.
 	Deadline time.Time     `json:"deadline,omitzero"`
 	Dozed    time.Duration `json:"dozed,omitempty"`
 	// LetSleep marks background work that a suspend may end.
