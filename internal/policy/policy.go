@@ -56,6 +56,9 @@ func (p Policy) Restricts() bool {
 	return p.Exec.restricts() || p.Read.restricts() || p.Write.restricts() || p.Terminals.restricts() || p.Ports.restricts()
 }
 
+// HoldsPaths reports whether there are path rules, and no command to get round them.
+func (p Policy) HoldsPaths() bool { return p.Exec.Off && (p.Read.restricts() || p.Write.restricts()) }
+
 // Validate names the first pattern that is malformed.
 func (p Policy) Validate() error {
 	return cmp.Or(

@@ -3,6 +3,7 @@ package inbox
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -39,6 +40,8 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		return refuse(events.ReasonExpired, "the event expired at %s, before it could start", c.Expires.UTC().Format(time.RFC3339))
 	case in.record.Open && c.Profile != "" && c.Profile != in.record.Profile:
 		return refuse(events.ReasonConflict, "the session has the profile %q, not %q; close it to change that", in.record.Profile, c.Profile)
+	case c.beside && profile.Tools.HoldsPaths() && racesPathRules(c.Request):
+		return refuse(events.ReasonDenied, "queue: false is denied, because the profile's path rules hold only for file events that take turns")
 	}
 	if handed := forAgent(c.Input); handed != nil {
 		if meant := events.MeantType(handed.Type()); meant != "" && !takesAsItIs(profile, handed.Type(), meant) {
@@ -49,6 +52,11 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		}
 	}
 	return in.judgeRequest(c, profile)
+}
+
+// racesPathRules reports whether work could swap a symlink in, or meet one, between another's check and its use.
+func racesPathRules(request events.Request) bool {
+	return strings.HasPrefix(request.Type(), events.TypePrefix+"file.") && request.Type() != events.TypeFileWatch
 }
 
 // takesAsItIs reports whether a type that looks like a slip has a use under a profile.
