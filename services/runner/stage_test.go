@@ -55,9 +55,8 @@ func TestANewFolderIsUnpackedAsItArrivesAndAppearsWhole(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, os.SameFile(ahead, written), "it is unpacked only once")
 
-	key = newKey()
-	require.NoError(t, s.stageTree(key, to("taken"), content, sum, func(string) error { return os.MkdirAll(s.path("taken/own"), 0o755) }))
-	s.wait(s.begin(wire.Work{Key: key, File: new(to("taken"))})).requireEnd(t, wire.OK, "")
+	requireFailure(t, "changed", s.stageTree(newKey(), to("taken"), content, sum, func(string) error { return os.MkdirAll(s.path("taken/own"), 0o755) }))
+	s.uploadTo(to("taken"), content).requireEnd(t, wire.OK, "")
 	require.Equal(t, "closed\nown\n", s.sh("ls taken"))
 	require.Empty(t, s.staged())
 

@@ -48,14 +48,21 @@ func (w *Workspace) makesNewFolder(f *wire.File) bool {
 	return err == nil && w.isVacant(path)
 }
 
+var errTaken = wire.Failf("changed", "something else has made it meanwhile")
+
 // unpackAhead keeps only the tree, since writing the archive too would double the disk's work.
-func (w *Workspace) unpackAhead(ctx context.Context, content io.Reader, limit int64) (*Upload, error) {
+// If it fails, the worker sends the archive again, to be kept.
+func (w *Workspace) unpackAhead(ctx context.Context, content io.Reader, expected *wire.File) (*Upload, error) {
 	counted := &cappedWriter{w: io.Discard, limit: math.MaxInt64}
-	t, err := w.stageTree(ctx, io.TeeReader(content, counted), limit)
+	t, err := w.stageTree(ctx, io.TeeReader(content, counted), expected.MaxSize)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := io.Copy(counted, content); err != nil {
+	// The content ends only once its write is due.
+	if _, err = io.Copy(counted, content); err == nil && !w.makesNewFolder(expected) {
+		err = errTaken
+	}
+	if err != nil {
 		t.discard()
 		return nil, err
 	}
@@ -83,35 +90,38 @@ func (w *Workspace) isVacant(path string) bool {
 		handsDown(path, above) == handsDown(w.staging(), staging)
 }
 
-func (w *Workspace) unpack(ctx context.Context, path string, content io.Reader, limit int64) (*wire.FileOutcome, error) {
-	if !w.isVacant(path) {
-		return merge(ctx, path, content, limit)
+func (w *Workspace) unpack(ctx context.Context, path string, content *io.SectionReader, limit int64) (*wire.FileOutcome, error) {
+	if w.isVacant(path) {
+		t, err := w.stageTree(ctx, io.NewSectionReader(content, 0, content.Size()), limit)
+		if err != nil {
+			return nil, err
+		}
+		o, err := w.place(t, path, limit)
+		if t.discard(); !errors.Is(err, errTaken) {
+			return o, err
+		}
 	}
-	t, err := w.stageTree(ctx, content, limit)
-	if err != nil {
-		return nil, err
-	}
-	defer t.discard()
-	return w.place(ctx, t, path, limit)
+	return merge(ctx, path, content, limit)
 }
 
-// place moves the tree to path, or copies it if that has been taken since it was unpacked.
-func (w *Workspace) place(ctx context.Context, t *stagedTree, path string, limit int64) (*wire.FileOutcome, error) {
-	if cmp.Or(t.limit, math.MaxInt64) <= limit && w.isVacant(path) {
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-			return nil, err
-		}
-		if err := syncVolume(w.staging()); err != nil {
-			return nil, err
-		}
-		if moveFolder(t.path, path) == nil {
-			return describeFolder(path)
-		}
+// place moves the tree to path, if that is still vacant.
+func (w *Workspace) place(t *stagedTree, path string, limit int64) (*wire.FileOutcome, error) {
+	if cmp.Or(t.limit, math.MaxInt64) > limit {
+		return nil, wire.Failf("changed", "the limit on its size has been lowered meanwhile")
 	}
-	packed, packer := io.Pipe()
-	defer packed.Close()
-	go func() { packer.CloseWithError(archive.Pack(ctx, packer, t.path)) }()
-	return merge(ctx, path, packed, limit)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	if err := syncVolume(w.staging()); err != nil {
+		return nil, err
+	}
+	if !w.isVacant(path) {
+		return nil, errTaken
+	}
+	if err := moveFolder(t.path, path); err != nil {
+		return nil, err
+	}
+	return describeFolder(path)
 }
 
 // moveFolder opens a read-only folder for the move, which has to write its "..".

@@ -30,7 +30,7 @@ type Upload struct {
 func (w *Workspace) Stage(ctx context.Context, content io.Reader, expected *wire.File) (u *Upload, sha256hex string, err error) {
 	hash := sha256.New()
 	if content = io.TeeReader(content, hash); w.makesNewFolder(expected) {
-		u, err = w.unpackAhead(ctx, content, expected.MaxSize)
+		u, err = w.unpackAhead(ctx, content, expected)
 	} else {
 		u, err = stage(ctx, w.staging(), content)
 	}
@@ -75,7 +75,7 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 		if upload.size > f.MaxSize {
 			return nil, tooLarge(f.MaxSize)
 		}
-		return w.place(ctx, upload.tree, path, f.MaxSize)
+		return w.place(upload.tree, path, f.MaxSize)
 	}
 	content := io.NewSectionReader(bytes.NewReader(f.Content), 0, int64(len(f.Content)))
 	if f.Uploaded {
