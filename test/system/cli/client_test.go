@@ -70,7 +70,9 @@ func TestEveryFileOperation(t *testing.T) {
 	entries := u.do(&events.FileList{Path: "a", Recursive: true}).Entries
 	require.Len(t, entries, 2)
 	assert.Equal(t, "dir", entries[0].Type)
-	assert.Equal(t, events.Entry{Path: "b/f", Name: "f", Type: "file", Size: 11, Mode: 0o600, Modified: entries[1].Modified}, entries[1])
+	file := entries[1]
+	assert.Equal(t, events.Entry{Path: "b/f", Name: "f", Type: "file", Size: 11, Mode: 0o600, Modified: file.Modified, Owner: file.Owner, Group: file.Group}, file)
+	assert.NotEmpty(t, file.Owner)
 
 	_, err := u.session.ReadFile(u.ctx, events.FileRead{Path: "a"})
 	var failure *client.ResultError

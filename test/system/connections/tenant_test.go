@@ -76,6 +76,7 @@ func newTenancy(t *testing.T, config string) *tenancy {
 	}
 	s.server = s.startNATS(config)
 	s.set("NATS_URL=" + s.url("lullwake"))
+	s.set("SNAPSHOT_URL=file://" + s.Path("snapshots"))
 	s.start(temporalUsers...)
 	s.admin = s.dial("lullwake")
 	var err error
@@ -253,7 +254,7 @@ func (s *tenancy) useTunnels(session *client.Session) {
 func (s *tenancy) useCLI() {
 	// These either need no server, or are the operator's.
 	tried := map[string]bool{"completion": true, "dead": true, "dev": true, "doctor": true, "help": true, "token": true, "version": true}
-	asTenant := []string{"NATS_URL=" + s.url(tenant), "TENANT=" + tenant}
+	asTenant := []string{"NATS_URL=" + s.url(tenant), "TENANT=" + tenant, "SNAPSHOT_URL="}
 	run := func(want string, args ...string) string {
 		s.Helper()
 		tried[args[0]] = true
@@ -269,6 +270,18 @@ func (s *tenancy) useCLI() {
 	run("heard", "prompt", name, "hello")
 	run("", "send", name, s.Write("event.json", `{"specversion":"1.0","source":"lullwake-cli","id":"nap","type":"`+events.TypeExec+`","data":{"command":"sleep 600"}}`))
 	run("", "cancel", name, "nap")
+	run("", "exec", name, "--background", "--id", "sleeper", "--", "sleep 600")
+	run("sleep 600", "ps", name)
+	run("", "kill", name, "sleeper")
+	run("42", "code", name, "--language", "bash", "echo $((6*7))")
+	tried["watch"] = true
+	refusal, _ := s.command(asTenant, "watch", name, "absent").CombinedOutput()
+	assert.Contains(s, string(refusal), "not_found")
+	run("", "snapshot", "create", name, "--name", "kept")
+	run("kept", "snapshot", "ls")
+	run("", "rollback", name, "kept")
+	run("", "fork", name, name+"-fork")
+	run("", "snapshot", "rm", "kept")
 	run("", "cp", s.Write("up", string(content)), name+":large")
 	run("", "cp", name+":large", s.Path("down"))
 	down, err := os.ReadFile(s.Path("down"))

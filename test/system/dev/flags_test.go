@@ -29,7 +29,7 @@ func TestHelpExplainsEveryFlagThatTheDocsName(t *testing.T) {
 	var known []string
 	for _, command := range []string{
 		"lullwake-ingest", "lullwake-worker", "lullwake-worker reap", "lullwake-watcher", "lullwake-gateway", "lullwake-broker",
-		"lullwake", "lullwake dev", "lullwake doctor", "lullwake exec", "lullwake mcp",
+		"lullwake", "lullwake dev", "lullwake doctor", "lullwake exec", "lullwake mcp", "lullwake open", "lullwake snapshot create",
 	} {
 		words := strings.Fields(command + " --help")
 		output, err := exec.Command(harness.Binary(t, words[0]), words[1:]...).CombinedOutput()
