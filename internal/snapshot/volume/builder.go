@@ -134,10 +134,10 @@ func (b *builder) buildFIFO(in *site, name string, e snapshot.Entry) error {
 
 func (b *builder) buildFile(in *site, name string, e snapshot.Entry) (err error) {
 	e.Mode &^= b.dropped
-	f := &newFile{in: in, name: name, path: slices.Clone(b.tree.Path()), traits: traitsOf(e), size: e.Size}
+	f := &newFile{in: in, name: name, path: slices.Clone(b.tree.Path()), traits: traitsOf(e), size: e.Size, linked: e.Inode != 0}
 	in.users.Add(1)
 	f.users.Add(1)
-	if e.Inode != 0 {
+	if f.linked {
 		err = f.create()
 	}
 	for x := range b.tree.extents {
@@ -158,6 +158,8 @@ type newFile struct {
 	traits        traits
 	size, covered int64
 	users         atomic.Int32
+	// linked says that it has other names, for which it is made at once.
+	linked bool
 
 	once sync.Once
 	file *os.File

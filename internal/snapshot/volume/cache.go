@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash"
 	"hash/crc32"
 	"io"
@@ -52,10 +53,17 @@ type cache struct {
 	cursor *cursor
 	// unstored has a bit for each entry with a chunk that the sink lacks.
 	unstored big.Int
+	mapped   map[uint64]bool
 }
+
+// cacheable is false in memory, where a write through a mapping, which may be gone by now, can change no time.
+func (v Volume) cacheable() bool { return v.cacheInMemory || !inMemory(v.Dir) }
 
 // openCache returns nil if there is none that is whole.
 func (v Volume) openCache() *cache {
+	if !v.cacheable() {
+		return nil
+	}
 	file, err := os.Open(v.state(cacheFile))
 	if err != nil {
 		return nil
@@ -78,6 +86,13 @@ func (c *cache) stream() io.Reader { return io.NewSectionReader(c.file, 0, c.siz
 func (c *cache) close() {
 	if c != nil {
 		_ = c.file.Close()
+	}
+}
+
+// forgetMapped drops the files that may have changed through a mapping.
+func (c *cache) forgetMapped(inodes map[uint64]bool) {
+	if c != nil {
+		c.mapped = inodes
 	}
 }
 
@@ -118,7 +133,7 @@ func (c *cache) forgetUnstored(ctx context.Context, sink snapshot.Sink) error {
 
 // find returns a cursor at the extents of the file n, or nil. Paths must come in the order of a tree.
 func (c *cache) find(path []string, n node) *cursor {
-	if c == nil {
+	if c == nil || c.mapped[n.inode] {
 		return nil
 	}
 	t := c.cursor
@@ -147,7 +162,9 @@ type cacheWriter struct {
 func (v Volume) newCacheWriter(mapped map[uint64]bool) *cacheWriter {
 	w := &cacheWriter{path: v.state(cacheFile), sum: newChecksum(), mapped: mapped}
 	_ = os.Remove(w.path + ".new")
-	if w.file, w.err = os.OpenFile(w.path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); w.err == nil {
+	if !v.cacheable() {
+		w.err = errors.ErrUnsupported
+	} else if w.file, w.err = os.OpenFile(w.path+".new", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); w.err == nil {
 		var s unix.Stat_t
 		w.err = unix.Fstat(int(w.file.Fd()), &s)
 		w.began = nodeOf(&s).changed
@@ -188,6 +205,9 @@ func (w *cacheWriter) close(whole bool) {
 
 // prime makes the cache that of t, which has just been restored.
 func (w *walker) prime(t *cursor) {
+	if !w.cacheable() {
+		return
+	}
 	next := w.newCacheWriter(nil)
 	var visit func(parent folder, name string) error
 	visit = func(parent folder, name string) error {

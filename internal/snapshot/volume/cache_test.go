@@ -2,6 +2,7 @@ package volume
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -70,6 +71,47 @@ func TestTheCacheTrustsOnlyWhatCannotHaveChanged(t *testing.T) {
 	cache[len(cache)-9]++
 	require.NoError(t, os.WriteFile(r.state(cacheFile), cache, 0o600))
 	require.Empty(t, r.trusted())
+}
+
+func TestAFileThatWasMappedAfterItWasCachedIsRead(t *testing.T) {
+	t.Parallel()
+	for _, stillMapped := range []bool{true, false} {
+		for _, rollback := range []bool{true, false} {
+			r := newRig(t)
+			if !stillMapped && !inMemory(r.Dir) {
+				continue
+			}
+			r.write("file", []byte("old"))
+			r.awaitTick()
+			first := r.capture()
+			require.Equal(t, []string{"file"}, r.trusted())
+
+			f, err := os.OpenFile(r.path("file"), os.O_RDWR, 0)
+			require.NoError(t, err)
+			page, err := unix.Mmap(int(f.Fd()), 0, 3, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+			require.NoError(t, err)
+			require.Equal(t, "old", string(page)) // After a read, a write to tmpfs does not fault.
+			copy(page, "new")
+			var s unix.Stat_t
+			require.NoError(t, errors.Join(unix.Fstat(int(f.Fd()), &s), unix.Munmap(page), f.Close()))
+
+			// Each of the two guards is tried without the other.
+			r.cacheInMemory = stillMapped
+			hold := func(context.Context) (Options, func(), error) {
+				return Options{Mapped: map[uint64]bool{s.Ino: stillMapped}}, func() {}, nil
+			}
+			if rollback {
+				require.NoError(t, r.Restore(t.Context(), r.store, first, hold, agree))
+				r.sh("grep old file")
+				continue
+			}
+			second, err := r.Capture(t.Context(), r.store, hold)
+			require.NoError(t, err)
+			fork := r.fork()
+			fork.restore(second)
+			fork.sh("grep new file")
+		}
+	}
 }
 
 func TestWhatIsCachedIsSentToAStoreThatLacksIt(t *testing.T) {

@@ -33,6 +33,7 @@ func (v Volume) Capture(ctx context.Context, sink snapshot.Sink, hold Hold) (sna
 	if err != nil {
 		return snapshot.ID{}, err
 	}
+	known.forgetMapped(o.Mapped)
 	group, ctx := errgroup.WithContext(ctx)
 	next := v.newCacheWriter(o.Mapped)
 	c := capture{walker: w, ctx: ctx, known: known, sender: startSender(ctx, group, sink, next, newMeter(o.Progress)), links: map[uint64]link{}}

@@ -11,10 +11,10 @@ import (
 
 const (
 	// An order is one fetch. It is large, since a store reads long runs best, but is never held whole.
-	// Its files keep their folders open.
-	ordersAtOnce = 2
-	orderSize    = 64 << 20
-	orderFolders = 512
+	// Its files keep their folders open, and those with hard links are open themselves.
+	ordersAtOnce     = 2
+	orderSize        = 64 << 20
+	orderDescriptors = 512
 	// A load is what has come of an order, and is written by one goroutine. These bound a restore's memory.
 	loadsAtOnce = 6
 	loadSize    = snapshot.MaxEncoded
@@ -30,11 +30,11 @@ type crew struct {
 	source snapshot.Source
 	meter  *meter
 
-	order         []part
-	size, folders int
-	ordering      chan struct{}
-	free          chan *load
-	working       sync.WaitGroup
+	order             []part
+	size, descriptors int
+	ordering          chan struct{}
+	free              chan *load
+	working           sync.WaitGroup
 }
 
 type part struct {
@@ -59,11 +59,14 @@ func newCrew(ctx context.Context, source snapshot.Source, meter *meter) *crew {
 }
 
 func (c *crew) assign(f *newFile, x snapshot.Extent) {
-	if c.size >= orderSize || c.folders == orderFolders || len(c.order) == snapshot.MaxBatch {
+	if c.size >= orderSize || c.descriptors >= orderDescriptors || len(c.order) == snapshot.MaxBatch {
 		c.dispatch()
 	}
 	if len(c.order) == 0 || c.order[len(c.order)-1].file.in != f.in {
-		c.folders++
+		c.descriptors++
+	}
+	if f.linked && (len(c.order) == 0 || c.order[len(c.order)-1].file != f) {
+		c.descriptors++
 	}
 	f.users.Add(1)
 	c.order, c.size = append(c.order, part{Extent: x, file: f}), c.size+x.Size
@@ -71,7 +74,7 @@ func (c *crew) assign(f *newFile, x snapshot.Extent) {
 
 func (c *crew) dispatch() {
 	order := c.order
-	c.order, c.size, c.folders = nil, 0, 0
+	c.order, c.size, c.descriptors = nil, 0, 0
 	c.ordering <- struct{}{}
 	c.working.Go(func() {
 		defer func() { <-c.ordering }()

@@ -13,6 +13,7 @@ var ErrPartial = errors.New("the files are only partly restored")
 
 var (
 	errChanged = errors.New("it changed while it was read")
+	errIntent  = errors.New("the stage has files of a restore that did not finish")
 	errMounted = errors.New("another volume is mounted there")
 )
 

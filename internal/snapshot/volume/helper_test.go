@@ -32,7 +32,7 @@ type rig struct {
 }
 
 func rigAt(t require.TestingT, root string, store *chunks.Store) *rig {
-	r := &rig{Volume: Volume{Dir: filepath.Join(root, "workspace"), State: filepath.Join(root, "state")}, t: t, root: root, store: store}
+	r := &rig{Volume: Volume{Dir: filepath.Join(root, "workspace"), State: filepath.Join(root, "state"), cacheInMemory: true}, t: t, root: root, store: store}
 	require.NoError(t, os.MkdirAll(r.Dir, 0o755))
 	return r
 }

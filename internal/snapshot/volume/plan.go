@@ -32,9 +32,10 @@ type planner struct {
 }
 
 // plan returns how many steps it has written.
-func (v Volume) plan(c *crew, open func() *cursor) (steps int, err error) {
+func (v Volume) plan(c *crew, open func() *cursor, mapped map[uint64]bool) (steps int, err error) {
 	p := &planner{builder: &builder{crew: c, tree: open()}, scout: open(), known: v.openCache(), kept: map[uint64]bool{}}
 	defer p.known.close()
+	p.known.forgetMapped(mapped)
 	if p.walker, err = v.walk(); err != nil {
 		return 0, c.finish(err)
 	}

@@ -10,11 +10,9 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/lullwake/lullwake/internal/disk"
 	"github.com/lullwake/lullwake/internal/snapshot"
-	"github.com/lullwake/lullwake/internal/tree"
 )
 
 // A restore first makes all that differs in the stage, beside a plan of moves. Once those are durable,
@@ -29,17 +27,16 @@ const (
 
 func (v Volume) staged(name string) string { return filepath.Join(v.State, stageFolder, name) }
 
-func (v Volume) clearStage(ctx context.Context) error {
-	if _, err := os.Lstat(v.state(stageFolder)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return tree.RemoveAll(ctx, v.state(stageFolder))
-}
-
 // Restore makes the folder that of a snapshot, and writes only the files that differ. commit is called
 // once nothing is left to fetch or write, and may call it off. After any error but [ErrPartial] the
 // folder is as it was.
 func (v Volume) Restore(ctx context.Context, source snapshot.Source, root snapshot.ID, hold Hold, commit func() error) error {
+	if v.hasIntent() {
+		if _, err := v.keepStage(); err != nil {
+			return fmt.Errorf("%w: %w", errIntent, err)
+		}
+	}
+	v.emptyTrash(ctx)
 	if err := v.clearStage(ctx); err != nil {
 		return err
 	}
@@ -61,7 +58,7 @@ func (v Volume) Restore(ctx context.Context, source snapshot.Source, root snapsh
 		return err
 	}
 	defer release()
-	steps, err := v.plan(newCrew(ctx, source, newMeter(o.Progress)), open)
+	steps, err := v.plan(newCrew(ctx, source, newMeter(o.Progress)), open, o.Mapped)
 	if err == nil && steps > 0 {
 		err = disk.SyncVolume(stage.file)
 	}
@@ -103,13 +100,16 @@ func (v Volume) copyTree(ctx context.Context, source snapshot.Source, root snaps
 
 // resume carries out the intent that a killed process has left.
 func (v Volume) resume() error {
-	if _, err := os.Lstat(v.staged(intentFile)); errors.Is(err, fs.ErrNotExist) {
+	switch info, err := os.Lstat(v.staged(intentFile)); {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
+	case err == nil && info.Mode() == abandoned:
+		return v.setAside(errIntent)
 	}
 	return v.carryOut()
 }
 
-// carryOut ends with no intent, for that must never be applied to files that have been used since.
+// carryOut ends with no intent but an abandoned one, for it must never be applied to files that have been used since.
 func (v Volume) carryOut() error {
 	stage, err := openFolder(v.state(stageFolder))
 	if err != nil {
@@ -131,10 +131,4 @@ func (v Volume) carryOut() error {
 		return v.setAside(stuck)
 	}
 	return err
-}
-
-// setAside keeps a stage that may have the only copy of some files.
-func (v Volume) setAside(cause error) error {
-	kept := v.state(fmt.Sprint("unfinished-", time.Now().UnixNano()))
-	return fmt.Errorf("%w, and the rest are in %s: %w", ErrPartial, kept, errors.Join(cause, os.Rename(v.state(stageFolder), kept)))
 }

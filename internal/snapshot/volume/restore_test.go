@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/snapshot"
@@ -157,6 +158,31 @@ func TestModesThatAKilledWalkHadOpenedAreShutAgain(t *testing.T) {
 	}
 	_ = descend(w.above, w.top, "a b", "c") // It finds itself shut out.
 	require.NoFileExists(t, r.state(loansFile))
+}
+
+// watched reports the length of each fetch.
+type watched struct {
+	snapshot.Source
+	fetching func(chunks int)
+}
+
+func (w watched) Fetch(ctx context.Context, ids []snapshot.ID, deliver func([]byte) error) error {
+	w.fetching(len(ids))
+	return w.Source.Fetch(ctx, ids, deliver)
+}
+
+func TestAnOrderKeepsFewHardLinkedFilesOpen(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for i := range orderDescriptors + 50 {
+		name := fmt.Sprint("store/", i)
+		r.write(name, []byte(name))
+		require.NoError(t, os.Link(r.path(name), r.path(name+"-link")))
+	}
+	fork := r.fork()
+	source := watched{r.store, func(files int) { assert.LessOrEqual(t, files, orderDescriptors) }}
+	require.NoError(t, fork.Restore(t.Context(), source, r.capture(), free, agree))
+	require.Equal(t, r.describe(), fork.describe())
 }
 
 // plant stores a tree that no capture would make.

@@ -7,6 +7,11 @@ func bootID() []byte {
 	return id
 }
 
+func inMemory(path string) bool {
+	var s unix.Statfs_t
+	return unix.Statfs(path, &s) == nil && unix.ByteSliceToString(s.Fstypename[:]) == "tmpfs"
+}
+
 func mountPoints() (paths []string, err error) {
 	count, err := unix.Getfsstat(nil, unix.MNT_NOWAIT)
 	if err != nil {

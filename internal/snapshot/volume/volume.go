@@ -20,6 +20,8 @@ type Volume struct {
 	Dir string
 	// State is outside Dir, on the same mount.
 	State string
+	// cacheInMemory is for tests, which run in memory and map nothing.
+	cacheInMemory bool
 }
 
 // Options are for one capture or restore.
@@ -35,6 +37,7 @@ func (v Volume) state(name string) string { return filepath.Join(v.State, name) 
 // Recover puts right what a killed process has left. It comes before any other use of the folder.
 func (v Volume) Recover(ctx context.Context) error {
 	v.recallLoans()
+	v.emptyTrash(ctx)
 	return errors.Join(v.resume(), v.clearStage(ctx))
 }
 
