@@ -51,7 +51,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [kubernetes|nats|temporal]...",
 		Short: "Check an installation, and say how to fix it; changes nothing",
-		Long: `Check an installation, or the parts that are named, and say how to fix it. Nothing is changed.
+		Long: `Check an installation, or the parts that are named, and say how to fix it. It leaves nothing changed.
 
 With no flags it checks a running lullwake dev, or else the cluster of your kubeconfig.
 It gets, lists and asks for access reviews in Kubernetes. To see that NetworkPolicy holds, it

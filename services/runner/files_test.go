@@ -236,7 +236,9 @@ func TestListAndRemove(t *testing.T) {
 	require.Equal(t, []string{"f file"}, listing(wire.File{Path: "a/link"}))
 	info, err := os.Stat(s.path("a.txt"))
 	require.NoError(t, err)
-	require.Equal(t, wire.Entry{Path: "a.txt", Type: "file", Size: 3, Mode: 0o640, Modified: info.ModTime().UTC()}, s.file(wire.File{Op: wire.FileList}).File.Entries[1])
+	owner, group, _ := strings.Cut(s.sh(`printf %s:%s "$(id -un)" "$(id -gn)"`), ":")
+	require.Equal(t, wire.Entry{Path: "a.txt", Type: "file", Size: 3, Mode: 0o640, Modified: info.ModTime().UTC(), Owner: owner, Group: group},
+		s.file(wire.File{Op: wire.FileList}).File.Entries[1])
 
 	for _, f := range []wire.File{{Path: "a.txt"}, {Path: "a/empty"}, {Path: "a", Recursive: true}} {
 		f.Op = wire.FileRemove

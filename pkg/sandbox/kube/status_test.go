@@ -48,6 +48,7 @@ func readyObjects() *objects {
 	o.volume = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "workspace-pool-x", UID: "volume", OwnerReferences: ownedBy("box")}}
 	o.box.Spec.VolumeClaimTemplates = make([]sandboxapi.PersistentVolumeClaimTemplate, 1)
 	o.box.Spec.VolumeClaimTemplates[0].Name = "workspace"
+	o.box.Spec.PodTemplate.Spec.Containers = []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "workspace", MountPath: "/sandbox"}}}}
 	o.box.Status.ServiceFQDN = "pool-x.sandboxes.svc.cluster.local"
 	o.box.Status.PodIPs = []string{"10.0.0.2"}
 	o.say("Ready", metav1.ConditionTrue, "DependenciesReady", "Pod is Ready")

@@ -28,6 +28,7 @@ func TestTheRunnerIsGivenEachTypeOfWorkAndNoOther(t *testing.T) {
 		}
 		work, handled := s.workFor(start)
 		require.Equal(t, traits.Work, handled, "workFor and the table of types disagree on %s", eventType)
-		require.Equal(t, handled, work.Exec != nil || work.Code != nil || work.Steer != nil || work.File != nil || work.Turn != nil, eventType)
+		runs := work.Exec != nil || work.Code != nil || work.Steer != nil || work.File != nil || work.Turn != nil
+		require.Equal(t, handled, runs || work.Capture != nil || work.Restore != nil, eventType)
 	}
 }
