@@ -27,7 +27,7 @@ What they have started in turn is left out. It thaws a dozing session, and wakes
 		Args: takes(1, 1),
 		RunE: a.withSession(func(ctx context.Context, s session, _ []string) error {
 			defer a.explainWaiting(ctx, s)()
-			processes, err := listProcesses(ctx, s)
+			processes, err := a.listProcesses(ctx, s)
 			if err != nil {
 				return err
 			}
@@ -40,11 +40,15 @@ What they have started in turn is left out. It thaws a dozing session, and wakes
 	}
 }
 
-func listProcesses(ctx context.Context, s session) ([]events.Process, error) {
+func (a *app) listProcesses(ctx context.Context, s session) ([]events.Process, error) {
 	if err := s.mustExist(ctx); err != nil {
 		return nil, err
 	}
-	return s.Processes(ctx)
+	processes, truncated, err := s.Processes(ctx)
+	if truncated {
+		a.notef("the list of processes was truncated after %d; more are running", len(processes))
+	}
+	return processes, err
 }
 
 func (a *app) killCommand() *cobra.Command {
@@ -65,7 +69,7 @@ every process that it started, use 'lullwake cancel'.`,
 		}),
 		RunE: a.withSession(func(ctx context.Context, s session, _ []string) error {
 			stop := a.explainWaiting(ctx, s)
-			processes, err := listProcesses(ctx, s)
+			processes, err := a.listProcesses(ctx, s)
 			if stop(); err != nil {
 				return err
 			}

@@ -95,6 +95,7 @@ type processInfo struct {
 
 type processesResult struct {
 	Processes []processInfo `json:"processes"`
+	Truncated bool          `json:"truncated,omitempty" jsonschema:"More are running than are listed"`
 }
 
 func processes(ctx context.Context, c *call, _ target) (processesResult, error) {
@@ -106,5 +107,5 @@ func processes(ctx context.Context, c *call, _ target) (processesResult, error) 
 			listed[i].ID = p.ID
 		}
 	}
-	return processesResult{listed}, err
+	return processesResult{listed, result.Truncated != nil && *result.Truncated}, err
 }

@@ -21,10 +21,10 @@ const minPiece = 1 << 10
 var lacksRoom = []string{events.ReasonTooLarge, events.ReasonQuota, "disk_full"}
 
 // Processes lists what the session's runner has started and still runs. It thaws a dozer, and
-// starts no sandbox.
-func (s *Session) Processes(ctx context.Context) ([]events.Process, error) {
+// starts no sandbox. A list that is too long for an event is truncated.
+func (s *Session) Processes(ctx context.Context) (processes []events.Process, truncated bool, err error) {
 	result, err := s.succeed(ctx, &events.ProcessList{})
-	return result.Processes, err
+	return result.Processes, result.Truncated != nil && *result.Truncated, err
 }
 
 // Process waits for a command to start, and describes it. The error is [ErrEnded] if it is too late.

@@ -188,3 +188,18 @@ func TestEventsResumeBySequenceAndFollow(t *testing.T) {
 	}
 	t.Fatal("following ended before the new event")
 }
+
+func TestAListOfProcessesSaysWhetherItIsWhole(t *testing.T) {
+	r := newRig(t)
+	r.serveReplay()
+	for i, cut := range []bool{false, true} {
+		listing := async(func() (bool, error) {
+			_, truncated, err := r.session.Processes(r.ctx)
+			return truncated, err
+		})
+		r.answer(events.KindResult, r.input(uint64(i+1)).Cause, events.Result{Outcome: events.OutcomeOK, Truncated: &cut})
+		truncated, err := listing()
+		require.NoError(t, err)
+		assert.Equal(t, cut, truncated)
+	}
+}

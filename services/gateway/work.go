@@ -158,7 +158,7 @@ func (g *gateway) followWork(c *call) error {
 		}
 	}
 	if !w.streams && w.wait == 0 {
-		if result, err := work.Peek(c.within(backendTimeout), client.Output{}); err != nil {
+		if result, err := work.Peek(c.within(backendTimeout), client.Output{}); exceptExpiry(err) != nil {
 			return err
 		} else if result != nil {
 			return c.replyResult(*result, w)
@@ -179,13 +179,13 @@ func (g *gateway) report(c *call, work *client.Work, w wish) error {
 		}))
 	case w.wait == untilDone:
 		result, err := work.Wait(c.r.Context())
-		if err != nil {
+		if exceptExpiry(err) != nil {
 			return err
 		}
 		return c.replyResult(result, w)
 	case w.wait > 0:
 		// However the wait fails, the event is stored, and the client must be told that.
-		if result, err := work.Wait(c.within(w.wait)); err == nil {
+		if result, err := work.Wait(c.within(w.wait)); exceptExpiry(err) == nil {
 			return c.replyResult(result, w)
 		}
 	}
@@ -198,6 +198,14 @@ func (g *gateway) report(c *call, work *client.Work, w wish) error {
 		receipt
 		URL string `json:"url"`
 	}{receipt{session, work.Source(), work.ID()}, path})
+}
+
+// exceptExpiry drops the error that comes with a valid result, whose resultsObject then shows what is gone.
+func exceptExpiry(err error) error {
+	if errors.Is(err, client.ErrOutputExpired) {
+		return nil
+	}
+	return err
 }
 
 func (c *call) replyResult(result client.Result, w wish) error {

@@ -101,6 +101,24 @@ async def test_own_id(box):
     assert caught.value.code == "id_reused"
 
 
+async def test_reused_id(box):
+    first = await box.start("cat", stdin_open=True, id="taken")
+    sent = await box.send("dev.lullwake.exec", {"command": "wc"}, id="taken")
+    for call in (
+        partial(box.start, "wc", stdin_open=True, id="taken"),
+        partial(box.run, "wc", stdin=bytes(300_000), id="taken"),
+        partial(sent.write, "theirs"),
+        sent.wait,
+    ):
+        with pytest.raises(ConflictError) as caught:
+            await call()
+        assert caught.value.code == "id_reused"
+    assert (await box.start("cat", stdin_open=True, id="taken")).pid == first.pid
+    await first.write("mine")
+    await first.close_stdin()
+    assert (await first.wait()).stdout == "mine"
+
+
 async def test_attach(box, connect):
     process = await box.start(f"echo one; {until('go3')}; echo two")
     await read_until(process, "one")

@@ -16,6 +16,7 @@ from lullwake import (
     LimitError,
     Lullwake,
     UnavailableError,
+    WorkCancelledError,
     WorkLostError,
 )
 
@@ -98,6 +99,28 @@ def test_each_try_has_the_same_id_and_a_half_event_is_not_taken():
 def test_output_that_has_expired_is_owned_up_to(answers, stdout, truncated):
     done = scripted(stream(*answers))[0].run("x")
     assert (done.stdout, done.truncated) == (stdout, truncated)
+
+
+def test_results_that_have_expired_are_owned_up_to():
+    gone = result(mainResult=0, resultsObject={"name": "gone", "size": 1, "sha256": "0"})
+    done = scripted(stream(gone))[0].run_code("x")
+    assert (done.results, done.text, done.truncated) == ([], None, True)
+    assert "truncated=True" in repr(done)
+
+
+@pytest.mark.parametrize("outcome", ["lost", "cancelled"])
+def test_input_that_ends_with_its_command_gives_way_to_that_result(outcome):
+    ended = result(outcome=outcome)
+    box, _ = scripted(stream(RECEIPT), stream(ended), stream(out(0, "a"), ended))
+    with pytest.raises((WorkLostError, WorkCancelledError)) as caught:
+        box.run("x", stdin=bytes(300_000), id="mine")
+    assert (caught.value.id, caught.value.result.stdout) == ("mine", "a")
+
+
+@pytest.mark.parametrize("truncated", [False, True])
+def test_a_list_of_processes_says_whether_it_is_whole(truncated):
+    box, _ = scripted(stream(result(processes=[], truncated=truncated)))
+    assert box.processes().truncated is truncated
 
 
 def test_a_final_answer_is_not_tried_again():

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from lullwake import ConflictError, UnsafeArchiveError
-from lullwake._place import move_in, place_file
+from lullwake._place import move_in, place_file, scratch_for
 from lullwake._unpack import unpack
 
 
@@ -88,6 +88,13 @@ def test_a_link_from_an_earlier_download_is_not_written_through(tmp_path):
         with pytest.raises(ConflictError):
             move_in(new, target)
     assert (os.listdir(outside), os.listdir(copy)) == ([], ["z"])
+
+
+def test_a_download_is_not_staged_through_a_link(tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "copy").symlink_to("outside")
+    assert scratch_for(tmp_path / "copy").parent == tmp_path
+    assert os.listdir(tmp_path / "outside") == []
 
 
 def test_a_file_does_not_replace_a_pipe(tmp_path):

@@ -50,6 +50,15 @@ export class Channel {
     return { method: "GET", path: receipt.url, id };
   }
 
+  /** Says, without waiting, whether the event of a receipt has been rejected. */
+  async isRejected(answers: Request, signal: AbortSignal | undefined): Promise<boolean> {
+    const answer = await this.transport.call<Receipt | ResultData>(
+      { ...answers, path: `${answers.path}&wait=0` },
+      signal,
+    );
+    return "outcome" in answer && answer.outcome === "rejected";
+  }
+
   /** Returns the request for the answers to an event that anyone has sent. */
   earlier(id: string, source: string | undefined): Request {
     return { method: "GET", path: `${this.path}/work/${segment(id)}${query({ source })}`, id };

@@ -87,7 +87,7 @@ export class Files {
     await platform.save(local, (archive) => new Download(this.#channel, { path, archive }, options), options);
   }
 
-  /** Returns a folder's entries. A listing of over 768 KiB is `truncated`. */
+  /** Returns a folder's entries, in path order. A listing of over 768 KiB is `truncated`. */
   async list(path = ".", { signal, ...data }: Options<"file.list"> = {}): Promise<Listing> {
     const { entries = [], truncated = false } = await this.#channel.do("file.list", { ...data, path }, { signal });
     return Object.assign(entries, { truncated });

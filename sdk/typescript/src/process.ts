@@ -9,9 +9,9 @@ import { Reader } from "./reader.js";
 import { CommandResult, type Output } from "./results.js";
 import { repeatableAs } from "./retry.js";
 import type { Requests } from "./types.js";
-import { MAX_INPUT, type Request, workId } from "./wire.js";
+import { digestIn, MAX_INPUT, type Request, workId } from "./wire.js";
 
-type Input = Omit<Requests["process.input"], "id" | "source">;
+type Input = Omit<Requests["process.input"], "id" | "source" | "digest">;
 
 /**
  * A command that has been started. Loop over it for its output.
@@ -110,7 +110,7 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
   }
 
   #input(input: Input, options: WorkOptions): Promise<unknown> {
-    return this.#channel.do("process.input", { ...this.#name, ...input }, options);
+    return this.#channel.do("process.input", { ...this.#name, digest: digestIn(this.#answers), ...input }, options);
   }
 
   /** What waits behind a write that fails, fails with it, and so leaves no hole in the input. */

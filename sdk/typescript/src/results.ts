@@ -13,8 +13,8 @@ export interface Output {
   readonly data: Bytes;
 }
 
-/** A folder's entries, in path order. If `truncated` is set, some are missing. */
-export type Listing = Entry[] & { readonly truncated: boolean };
+/** Files or processes. If `truncated` is set, some are missing. */
+export type Listing<Item = Entry> = Item[] & { readonly truncated: boolean };
 
 /** A snapshot that has just been taken. */
 export interface NewSnapshot {

@@ -2,7 +2,8 @@ import { platform } from "#platform";
 
 import { asBytes } from "./bytes.js";
 import { Channel } from "./channel.js";
-import { ignoring } from "./codes.js";
+import { hasCode, ignoring } from "./codes.js";
+import { type ConflictError, WorkCancelledError, WorkLostError } from "./errors.js";
 import { Files } from "./files.js";
 import type {
   AlarmOptions,
@@ -21,7 +22,7 @@ import type {
   WorkOptions,
 } from "./options.js";
 import { Process } from "./process.js";
-import { CodeResult, CommandResult, type NewSnapshot } from "./results.js";
+import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./results.js";
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
 import type { Duration, Link, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
@@ -62,10 +63,11 @@ export class Session {
         id,
       );
       const named = { id: `${id}.input`, signal };
-      // A command need not read all of its input, and its result says if it never started.
-      await Promise.all([process.write(input, named), process.closeStdin(named)]).catch(
-        ignoring("already_finished", "input_closed", "not_found"),
-      );
+      await Promise.all([process.write(input, named), process.closeStdin(named)]).catch((error: unknown) => {
+        // The command is another call's, and must not be cancelled.
+        if (hasCode(error, "id_reused")) throw Object.assign(error as ConflictError, { id });
+        if (!takesNoMore(error)) throw error;
+      });
       return await process.wait({ signal, onStdout, onStderr, check });
     });
   }
@@ -74,11 +76,14 @@ export class Session {
   async start(command: Command, { id: given, signal, stdin = "", ...data }: StartOptions = {}): Promise<Process> {
     const [channel, id, request] = [this.#channel, workId(given), exec(command, stdin, { ...data, background: true })];
     return await channel.cancelling(id, signal, async () => {
-      const process = new Process(channel, await channel.store("exec", request, id, signal), id);
+      const answers = await channel.store("exec", request, id, signal);
+      const process = new Process(channel, answers, id);
       // This is answered once the command has started.
       const running = await channel.do("process.list", { id }, { signal }).catch(ignoring("not_found"));
       process.pid = running?.processes?.[0]?.pid;
-      if (process.pid === undefined) await process.wait({ signal });
+      // The list goes by id, so the pid may be that of another command that has it.
+      if (process.pid === undefined || (given && (await channel.isRejected(answers, signal))))
+        await process.wait({ signal });
       return process;
     });
   }
@@ -97,9 +102,10 @@ export class Session {
     return new Process(this.#channel, this.#channel.earlier(id, source), id, source);
   }
 
-  /** Returns the commands, terminals, servers and interpreters that are running. */
-  async processes({ signal }: CallOptions = {}): Promise<ProcessInfo[]> {
-    return (await this.#channel.do("process.list", {}, { signal })).processes ?? [];
+  /** Returns the commands, terminals, servers and interpreters that are running. A very long list is `truncated`. */
+  async processes({ signal }: CallOptions = {}): Promise<Listing<ProcessInfo>> {
+    const { processes = [], truncated = false } = await this.#channel.do("process.list", {}, { signal });
+    return Object.assign(processes, { truncated });
   }
 
   /** Stops work that is queued or running, or removes an alarm. */
@@ -253,6 +259,12 @@ export class TemporarySession extends Session implements AsyncDisposable {
   async [Symbol.asyncDispose](): Promise<void> {
     await this.close({ force: true }).catch(ignoring("session_closed"));
   }
+}
+
+/** Says whether input failed because of its command, whose own result says why. */
+function takesNoMore(error: unknown): boolean {
+  const stopped = error instanceof WorkLostError || error instanceof WorkCancelledError;
+  return stopped || hasCode(error, "already_finished", "input_closed", "not_found", "session_closed");
 }
 
 function exec(command: Command, stdin: string | Uint8Array, data: Omit<Requests["exec"], "command">): Requests["exec"] {

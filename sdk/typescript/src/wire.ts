@@ -105,3 +105,8 @@ export class MessageParser {
     this.#line += rest;
   }
 }
+
+/** Returns what tells an event from others with its id, if the request is a receipt's. */
+export function digestIn(answers: Request): string | undefined {
+  return new URLSearchParams(answers.path.split("?")[1]).get("attempt")?.split("-")[1];
+}

@@ -11,6 +11,7 @@ import {
   LimitError,
   Lullwake,
   UnavailableError,
+  WorkCancelledError,
   WorkLostError,
 } from "lullwake";
 
@@ -61,6 +62,25 @@ test("output that has expired is owned up to", async () => {
   ] as const) {
     const { stdout, truncated } = await scripted(trickle(answers)).box.run("x");
     assert.deepEqual([stdout, truncated], expected, answers);
+  }
+});
+
+test("input that ends with its command gives way to that result", async () => {
+  for (const [outcome, type] of [
+    ["lost", WorkLostError],
+    ["cancelled", WorkCancelledError],
+  ] as const) {
+    const ended = result({ outcome });
+    const { box } = scripted(Response.json({ url: "/work" }), trickle(ended), trickle(out(0, "a") + ended));
+    const error = await caught(type, box.run("x", { stdin: new Uint8Array(300_000), id: "mine" }));
+    assert.deepEqual([error.id, error.result?.stdout], ["mine", "a"]);
+  }
+});
+
+test("a list of processes says whether it is whole", async () => {
+  for (const truncated of [false, true]) {
+    const { box } = scripted(trickle(result({ processes: [], truncated })));
+    assert.equal((await box.processes()).truncated, truncated);
   }
 });
 

@@ -3,9 +3,12 @@ package gateway
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -80,6 +83,30 @@ func TestOneCallRunsACommandOnce(t *testing.T) {
 	assert.Equal(t, events.OutcomeOK, c.post(path+"/session.close", "").data().Outcome)
 	s.AwaitState(events.StateClosed)
 	assert.Equal(t, events.ReasonSessionClosed, c.get(c.post(path+"/exec?wait=0", count).field("url")).data().Reason)
+}
+
+func TestAResultIsGivenThoughWhatItDisplayedHasExpired(t *testing.T) {
+	c := calling(t)
+	s, path := c.newSession()
+	receipt := c.post(path+"/exec?wait=0", command("sleep 600")).is(http.StatusAccepted)
+	address := receipt.field("url")
+	require.Len(t, c.post(path+"/process.list", fmt.Sprintf(`{"id":%q}`, receipt.field("id"))).data().Processes, 1)
+	// Only a kernel displays anything, so the test plays the worker.
+	cause := events.Cause{ID: receipt.field("id"), Source: receipt.field("source")}
+	parsed, err := url.Parse(address)
+	require.NoError(t, err)
+	_, cause.Digest, _ = strings.Cut(parsed.Query().Get("attempt"), "-")
+	expired := events.Result{Outcome: events.OutcomeOK}
+	expired.ResultsObject = &events.Object{Name: s.Session + "/gone", Size: 1, SHA256: strings.Repeat("0", 64)}
+	e, err := events.NewAnswer(s.Address, "expired", events.TypeResult, time.Now(), &cause, expired)
+	require.NoError(t, err)
+	body, err := events.Encode(e)
+	require.NoError(t, err)
+	require.NoError(t, s.Publish(&nats.Msg{Subject: s.OutSubject(events.KindResult), Data: body}))
+
+	for _, wait := range []string{"", "&wait=0", "&wait=30s"} {
+		assert.Equal(t, expired.ResultsObject, c.get(address+wait).data().ResultsObject, wait)
+	}
 }
 
 func TestBadRequestsForWorkAreNeverStored(t *testing.T) {

@@ -81,7 +81,7 @@ class Answers:
 
     def _result(self, kind: type[ResultT], data: ResultData) -> ResultT:
         whole = self._stdout.whole and self._stderr.whole and data.outcome != "lost"
-        truncated = bool(data.capped or data.results_omitted) or not whole
+        truncated = bool(data.capped or data.results_omitted or data.results_object) or not whole
         stdout, stderr = bytes(self._stdout.content), bytes(self._stderr.content)
         return kind(self.id, data, stdout, stderr, truncated)
 

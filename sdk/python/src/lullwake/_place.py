@@ -10,7 +10,7 @@ from .errors import ConflictError
 
 def scratch_for(target: Path) -> Path:
     """Make a private folder on the target's file system."""
-    home = target if target.is_dir() else target.parent
+    home = target if _is_folder(target) else target.parent
     home.mkdir(parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=".lullwake-", dir=home))
 

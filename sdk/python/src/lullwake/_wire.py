@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, TypeAlias
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from .errors import InvalidError
 
@@ -47,6 +47,12 @@ def sending(path: str, data: Any, id: str) -> Request:
 def posting(path: str, /, **values: Any) -> Request:
     """Make a request that is not work."""
     return Request("POST", path, encode(fields(**values)), {"Content-Type": "application/json"})
+
+
+def digest_in(answers: Request) -> str | None:
+    """Return what tells an event from others with its id, if the request is a receipt's."""
+    attempt = parse_qs(urlsplit(answers.path).query).get("attempt")
+    return attempt[0].partition("-")[2] if attempt else None
 
 
 def work_id(given: str | None) -> str:

@@ -4,9 +4,11 @@ import base64
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from .types import CodeError, Entry, ResultData
+from .types import CodeError, ResultData
+
+ItemT = TypeVar("ItemT")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +34,11 @@ class Output:
     data: bytes
 
 
-class Listing(list[Entry]):
-    """A folder's entries, in path order. If `truncated` is set, some are missing."""
+class Listing(list[ItemT]):
+    """Files or processes. If `truncated` is set, some are missing."""
 
-    def __init__(self, entries: Iterable[Entry], *, truncated: bool) -> None:
-        super().__init__(entries)
+    def __init__(self, items: Iterable[ItemT], *, truncated: bool) -> None:
+        super().__init__(items)
         self.truncated = truncated
 
 
@@ -121,7 +123,7 @@ class CommandResult:
 
 
 class CodeResult(CommandResult):
-    """How code in an interpreter ended. It is also `truncated` if results were left out."""
+    """How code in an interpreter ended. It is also `truncated` if results are missing."""
 
     @property
     def results(self) -> list[dict[str, Any]]:
@@ -142,7 +144,7 @@ class CodeResult(CommandResult):
     def text(self) -> str | None:
         """The value of the last expression as plain text, if it had one."""
         index = self.data.main_result
-        return None if index is None else self.results[index].get("text/plain")
+        return None if index is None or not self.results else self.results[index].get("text/plain")
 
     @property
     def images(self) -> list[bytes]:

@@ -92,6 +92,24 @@ scenario("own_id", async () => {
   assert.equal((await caught(ConflictError, box.run("true", { id }))).code, "id_reused");
 });
 
+scenario("reused_id", async () => {
+  const id = "taken";
+  const first = await box.start("cat", { stdinOpen: true, id });
+  const sent = await box.send("dev.lullwake.exec", { command: "wc" }, { id });
+  for (const call of [
+    () => box.start("wc", { stdinOpen: true, id }),
+    () => box.run("wc", { stdin: new Uint8Array(300_000), id }),
+    () => sent.write("theirs"),
+    () => sent.wait(),
+  ]) {
+    assert.equal((await caught(ConflictError, call())).code, "id_reused");
+  }
+  assert.equal((await box.start("cat", { stdinOpen: true, id })).pid, first.pid);
+  await first.write("mine");
+  await first.closeStdin();
+  assert.equal((await first.wait()).stdout, "mine");
+});
+
 scenario("attach", async () => {
   const process = await box.start(`echo one; ${until("go3")}; echo two`);
   await readUntil(process, "one");

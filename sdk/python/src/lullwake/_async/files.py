@@ -140,8 +140,8 @@ class AsyncFiles:
 
     async def list(
         self, path: StrPath = ".", *, recursive: bool = False, queue: bool | None = None
-    ) -> Listing:
-        """Return a folder's entries. A listing of over 768 KiB is `truncated`."""
+    ) -> Listing[Entry]:
+        """Return a folder's entries, in path order. A listing of over 768 KiB is `truncated`."""
         data = await self._channel.do("file.list", path=path, recursive=recursive, queue=queue)
         return Listing(data.entries or [], truncated=bool(data.truncated))
 

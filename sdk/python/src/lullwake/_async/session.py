@@ -23,9 +23,16 @@ from .._wire import (
     query,
     work_id,
 )
-from ..errors import ConflictError, LullwakeError, NotFoundError
+from ..errors import (
+    ConflictError,
+    LullwakeError,
+    NotFoundError,
+    SessionClosedError,
+    WorkCancelledError,
+    WorkLostError,
+)
 from ..options import OpenOptions
-from ..results import CodeResult, CommandResult, Event, NewSnapshot
+from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
 from ..types import Link, ProcessInfo, Snapshot, Status, TerminalSize, Token
 from .channel import AsyncChannel, Listeners, OnText
 from .files import AsyncFiles
@@ -35,6 +42,14 @@ from .transport import AsyncTransport
 
 _FORK_SNAPSHOT_TTL = "1h"
 """Removes a fork's snapshot if this program dies before it has."""
+_TAKES_NO_MORE = (
+    ConflictError,
+    NotFoundError,
+    SessionClosedError,
+    WorkCancelledError,
+    WorkLostError,
+)
+"""Input fails so because of its command, whose own result says why."""
 
 
 class AsyncSession:
@@ -96,9 +111,10 @@ class AsyncSession:
                 with repeatable_as(id):
                     await process.write(stdin, id=f"{id}.input")
                     await process.close_stdin(id=f"{id}.input")
-            except (ConflictError, NotFoundError) as error:
-                # A command need not read all of its input, and its result says if it never started.
+            except _TAKES_NO_MORE as error:
                 if error.code == "id_reused":
+                    # The command is another call's, and must not be cancelled.
+                    error.id = id
                     raise
             return await process.wait(on_stdout=on_stdout, on_stderr=on_stderr, check=check)
 
@@ -138,15 +154,17 @@ class AsyncSession:
             prefer_bash=prefer_bash,
             background=True,
         )
-        id = work_id(id)
+        named, id = id is not None, work_id(id)
         async with self._channel.cancelling(id):
-            process = AsyncProcess(self._channel, await self._channel.store("exec", data, id), id)
+            answers = await self._channel.store("exec", data, id)
+            process = AsyncProcess(self._channel, answers, id)
             with suppress(NotFoundError), repeatable_as(id):
                 # This is answered once the command has started.
                 listed = await self._channel.do_data("process.list", {"id": id})
                 for running in listed.processes or []:
                     process.pid = running.pid
-            if process.pid is None:
+            # The list goes by id, so the pid may be that of another command that has it.
+            if process.pid is None or (named and await self._channel.is_rejected(answers)):
                 await process.wait()
         return process
 
@@ -176,9 +194,10 @@ class AsyncSession:
         """Return to earlier work, running or ended, whose output comes from its first byte."""
         return AsyncProcess(self._channel, self._channel.earlier(id, source), id, source)
 
-    async def processes(self) -> list[ProcessInfo]:
-        """Return the commands, terminals, servers and interpreters that are running."""
-        return (await self._channel.do("process.list")).processes or []
+    async def processes(self) -> Listing[ProcessInfo]:
+        """Return the commands, terminals, servers and interpreters that run. See `truncated`."""
+        data = await self._channel.do("process.list")
+        return Listing(data.processes or [], truncated=bool(data.truncated))
 
     async def cancel(self, id: str, *, source: str | None = None) -> None:
         """Stop work that is queued or running, or remove an alarm."""
@@ -263,8 +282,8 @@ class AsyncSession:
         )
         headers = {"Content-Type": "application/cloudevents+json"}
         path = self._channel.path + "/events"
-        await self._transport.call(Request("POST", path, encode(event), headers, id))
-        return self.attach(id)
+        answers = await self._channel.post(Request("POST", path, encode(event), headers, id))
+        return AsyncProcess(self._channel, answers, id)
 
     def events(
         self,

@@ -4,7 +4,7 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from .._answers import Answers
@@ -113,8 +113,17 @@ class Channel:
 
     def store(self, verb: str, data: Any, id: str) -> Request:
         """Send an event, and as soon as it is stored return the request for its answers."""
-        receipt = self.transport.call(self._request(verb, data, id, wait=0))
-        return Request("GET", receipt["url"], id=id)
+        return self.post(self._request(verb, data, id, wait=0))
+
+    def post(self, request: Request) -> Request:
+        """Do the same with a request that is answered with a receipt."""
+        receipt = self.transport.call(request)
+        return Request("GET", receipt["url"], id=request.id)
+
+    def is_rejected(self, answers: Request) -> bool:
+        """Say, without waiting, whether the event of a receipt has been rejected."""
+        answer = self.transport.call(replace(answers, path=answers.path + "&wait=0"))
+        return bool(answer.get("outcome") == "rejected")
 
     def earlier(self, id: str, source: str | None) -> Request:
         """Return the request for the answers to an event that anyone has sent."""

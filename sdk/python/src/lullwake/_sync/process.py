@@ -7,7 +7,7 @@ from signal import Signals
 from typing import Any, Self
 
 from .._retry import repeatable_as
-from .._wire import MAX_INPUT, PREFIX, Request, as_bytes, fields, work_id
+from .._wire import MAX_INPUT, PREFIX, Request, as_bytes, digest_in, fields, work_id
 from ..errors import ConflictError, WorkCancelledError
 from ..results import CommandResult, Event, Output
 from ..types import FileChange
@@ -78,17 +78,17 @@ class Process:
             with repeatable_as(id):
                 for start in range(0, len(data), MAX_INPUT):
                     piece = data[start : start + MAX_INPUT]
-                    self._send("process.input", f"{id}.{start // MAX_INPUT}", base64=piece)
+                    self._input(f"{id}.{start // MAX_INPUT}", base64=piece)
 
     def close_stdin(self, *, id: str | None = None) -> None:
         """End the command's input. On a terminal, that is Ctrl-D."""
         with self._writing:
-            self._send("process.input", id, close=True)
+            self._input(id, close=True)
 
     def resize(self, rows: int, cols: int) -> None:
         """Change the size of the command's terminal."""
         with self._writing:
-            self._send("process.input", None, tty={"rows": rows, "cols": cols})
+            self._input(None, tty={"rows": rows, "cols": cols})
 
     def signal(self, name: str | Signals = "TERM", *, id: str | None = None) -> None:
         """Send a signal, such as INT, to the command's process group."""
@@ -106,6 +106,9 @@ class Process:
     def cancel(self) -> None:
         """Stop the command and all that it started. `wait` then raises WorkCancelledError."""
         self._send("cancel", None)
+
+    def _input(self, id: str | None, **values: Any) -> None:
+        self._send("process.input", id, digest=digest_in(self._answers), **values)
 
     def _send(self, verb: str, id: str | None, **values: Any) -> None:
         self._channel.do_data(verb, fields(id=self.id, source=self.source, **values), id)

@@ -24,9 +24,16 @@ from .._wire import (
     query,
     work_id,
 )
-from ..errors import ConflictError, LullwakeError, NotFoundError
+from ..errors import (
+    ConflictError,
+    LullwakeError,
+    NotFoundError,
+    SessionClosedError,
+    WorkCancelledError,
+    WorkLostError,
+)
 from ..options import OpenOptions
-from ..results import CodeResult, CommandResult, Event, NewSnapshot
+from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
 from ..types import Link, ProcessInfo, Snapshot, Status, TerminalSize, Token
 from .channel import Channel, Listeners, OnText
 from .files import Files
@@ -36,6 +43,14 @@ from .transport import Transport
 
 _FORK_SNAPSHOT_TTL = "1h"
 """Removes a fork's snapshot if this program dies before it has."""
+_TAKES_NO_MORE = (
+    ConflictError,
+    NotFoundError,
+    SessionClosedError,
+    WorkCancelledError,
+    WorkLostError,
+)
+"""Input fails so because of its command, whose own result says why."""
 
 
 class Session:
@@ -97,9 +112,10 @@ class Session:
                 with repeatable_as(id):
                     process.write(stdin, id=f"{id}.input")
                     process.close_stdin(id=f"{id}.input")
-            except (ConflictError, NotFoundError) as error:
-                # A command need not read all of its input, and its result says if it never started.
+            except _TAKES_NO_MORE as error:
                 if error.code == "id_reused":
+                    # The command is another call's, and must not be cancelled.
+                    error.id = id
                     raise
             return process.wait(on_stdout=on_stdout, on_stderr=on_stderr, check=check)
 
@@ -139,15 +155,17 @@ class Session:
             prefer_bash=prefer_bash,
             background=True,
         )
-        id = work_id(id)
+        named, id = id is not None, work_id(id)
         with self._channel.cancelling(id):
-            process = Process(self._channel, self._channel.store("exec", data, id), id)
+            answers = self._channel.store("exec", data, id)
+            process = Process(self._channel, answers, id)
             with suppress(NotFoundError), repeatable_as(id):
                 # This is answered once the command has started.
                 listed = self._channel.do_data("process.list", {"id": id})
                 for running in listed.processes or []:
                     process.pid = running.pid
-            if process.pid is None:
+            # The list goes by id, so the pid may be that of another command that has it.
+            if process.pid is None or (named and self._channel.is_rejected(answers)):
                 process.wait()
         return process
 
@@ -177,9 +195,10 @@ class Session:
         """Return to earlier work, running or ended, whose output comes from its first byte."""
         return Process(self._channel, self._channel.earlier(id, source), id, source)
 
-    def processes(self) -> list[ProcessInfo]:
-        """Return the commands, terminals, servers and interpreters that are running."""
-        return (self._channel.do("process.list")).processes or []
+    def processes(self) -> Listing[ProcessInfo]:
+        """Return the commands, terminals, servers and interpreters that run. See `truncated`."""
+        data = self._channel.do("process.list")
+        return Listing(data.processes or [], truncated=bool(data.truncated))
 
     def cancel(self, id: str, *, source: str | None = None) -> None:
         """Stop work that is queued or running, or remove an alarm."""
@@ -264,8 +283,8 @@ class Session:
         )
         headers = {"Content-Type": "application/cloudevents+json"}
         path = self._channel.path + "/events"
-        self._transport.call(Request("POST", path, encode(event), headers, id))
-        return self.attach(id)
+        answers = self._channel.post(Request("POST", path, encode(event), headers, id))
+        return Process(self._channel, answers, id)
 
     def events(
         self,
