@@ -89,3 +89,8 @@ func (p *probe) emitted() string {
 }
 
 func lines(each ...string) string { return strings.Join(each, "\n") + "\n" }
+
+func (p *probe) agentEvent(eventType string) harness.Answer {
+	p.t.Helper()
+	return p.answer("an event of type "+eventType, func(a harness.Answer) bool { return a.Event.Type() == eventType })
+}

@@ -146,8 +146,3 @@ func TestTheWorkerBelievesARunnerOnlyAboutWorkItHandedOver(t *testing.T) {
 		require.NotContains(t, string(a.Event.Data()), "forged")
 	}
 }
-
-func (p *probe) agentEvent(eventType string) harness.Answer {
-	p.t.Helper()
-	return p.answer("an event of type "+eventType, func(a harness.Answer) bool { return a.Event.Type() == eventType })
-}
