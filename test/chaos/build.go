@@ -34,8 +34,8 @@ var sabotages = map[string]sabotage{
 	// An event that joins a queue of three changes places with the one before it.
 	"order": {
 		"internal/session/inbox/queue.go",
-		"q.items = append(q.items, it)",
-		"if q.items = append(q.items, it); len(q.items) == 4 { q.items[2], q.items[3] = q.items[3], q.items[2] }",
+		"q.turns = append(q.turns, it)",
+		"if q.turns = append(q.turns, it); len(q.turns) == 4 { q.turns[2], q.turns[3] = q.turns[3], q.turns[2] }",
 		outOfOrder,
 	},
 	// Deleting a sandbox only says that it is gone.
