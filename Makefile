@@ -122,7 +122,7 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged buil
 	for promise in once order cleanup; do \
 		go run ./test/cmd/chaos -seed 11 -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
 	done
-	for promises in doze,spare thaw collect,stow; do \
+	for promises in doze,spare thaw collect stow; do \
 		go run ./test/cmd/chaos -seed 11 -sabotage $$promises -commands 400 -faults 1 -sessions 4 -active 4 -patience 20s || exit 1; \
 	done
 
