@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing/synctest"
+	"time"
 )
 
 var errFault = errors.New("a planted fault")
@@ -63,8 +64,19 @@ func (s *scheduler) start(name string, act func(context.Context, *actor)) {
 	s.actors, s.trace = append(s.actors, a), append(s.trace, "start "+name)
 	go func() {
 		act(context.WithValue(context.Background(), actorKey{}, a), a)
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		a.done = true
 	}()
+	s.settle()
+}
+
+// pass lets time go by. An actor that a timer wakes has not heard from the scheduler, so the lock orders them.
+func (s *scheduler) pass(d time.Duration) {
+	s.mu.Lock()
+	s.trace = append(s.trace, "time passes")
+	s.mu.Unlock()
+	time.Sleep(d)
 	s.settle()
 }
 

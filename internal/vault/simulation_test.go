@@ -156,9 +156,7 @@ func (w *world) disturb() {
 	case n < 3:
 		// No request is on its way for hours.
 		w.landLate()
-		w.trace = append(w.trace, "time passes")
-		time.Sleep(pick(w, []time.Duration{time.Hour, keep.Lapse + time.Minute}))
-		w.settle()
+		w.pass(pick(w, []time.Duration{time.Hour, keep.Lapse + time.Minute}))
 	case n < 6 && w.faults > 0, n < 60 && w.storeDown:
 		w.storeDown = !w.storeDown
 	case n < 63 && n >= 60:
