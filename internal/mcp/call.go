@@ -57,12 +57,18 @@ func (c *call) status(ctx context.Context) (events.Status, error) {
 func ifExists[In, Out any](run action[In, Out]) action[In, Out] {
 	return func(ctx context.Context, c *call, in In) (none Out, _ error) {
 		if c.scope.Session == "" {
-			if _, err := c.status(ctx); err != nil {
+			if _, err := c.status(ctx); err != nil && !c.hasSent(ctx, in) {
 				return none, err
 			}
 		}
 		return run(ctx, c, in)
 	}
+}
+
+// hasSent reports whether a tool is aimed at a command that was sent, and so may be about to open the session.
+func (c *call) hasSent(ctx context.Context, in any) bool {
+	aimed, ok := in.(interface{ commandID() string })
+	return ok && c.session.Attach(source, aimed.commandID()).CheckSent(ctx) == nil
 }
 
 // start sends a request. Cancelling the call does not cut the sending short, which would leave it

@@ -196,6 +196,8 @@ type cancelResult struct {
 	AlreadyEnded bool `json:"already_ended"`
 }
 
+func (in cancelInput) commandID() string { return in.ID }
+
 func cancelCommand(ctx context.Context, c *call, in cancelInput) (cancelResult, error) {
 	result, err := c.do(ctx, &events.Cancel{ID: in.ID})
 	return cancelResult{AlreadyEnded: result.Reason == events.ReasonAlreadyFinished}, err

@@ -37,6 +37,8 @@ type inputInput struct {
 	Wait         uint32 `json:"wait,omitempty" jsonschema:"Seconds to wait for output, unless the command ends first, at most 50. Default: 1"`
 }
 
+func (in inputInput) commandID() string { return in.ID }
+
 func input(ctx context.Context, c *call, in inputInput) (commandResult, error) {
 	var requests []events.Request
 	if in.Text != "" || in.Close {

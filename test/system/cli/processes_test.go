@@ -172,13 +172,20 @@ func TestPsAndKill(t *testing.T) {
 
 func TestMCPInput(t *testing.T) {
 	m := newUser(t).modelOverHTTP()
-	id := m.ok("bash", arguments{"command": "read name; echo hello $name; cat", "interactive": true}).fields["id"].(string)
+	id := m.ok("bash", arguments{"command": "echo asking; read name; echo hello $name; cat", "interactive": true}).fields["id"].(string)
 	assert.Contains(t, m.fails("input", arguments{"id": id, "text": "lost\n", "signal": "NINE"}), "must be one of")
+	m.probe.AwaitOutput(id, "asking")
 	assert.Contains(t, m.ok("processes", nil).text, id)
-	assert.Subset(t, m.ok("input", arguments{"id": id, "text": "you\nbye", "close": true, "wait": 50}).fields, arguments{"outcome": "ok", "stdout": "hello you\nbye"})
+	assert.Subset(t, m.ok("input", arguments{"id": id, "text": "you\nbye", "close": true, "wait": 50}).fields, arguments{"outcome": "ok", "stdout": "asking\nhello you\nbye"})
 	assert.Contains(t, m.fails("input", arguments{"id": id, "text": "late"}), "has ended")
 
 	id = m.ok("bash", arguments{"command": "test -t 0 && echo $TERM; sleep 600", "tty": true}).fields["id"].(string)
 	m.probe.AwaitOutput(id, "dumb")
 	assert.Contains(t, m.ok("input", arguments{"id": id, "signal": "int", "wait": 50}).text, "SIGINT")
+}
+
+func TestMCPOpensNoSessionForACommandThatWasNeverSent(t *testing.T) {
+	m := newUser(t).modelOverHTTP()
+	assert.Contains(t, m.fails("input", arguments{"id": "unsent", "text": "x"}), "no such session")
+	assert.Contains(t, m.fails("cancel", arguments{"id": "unsent"}), "no such session")
 }
