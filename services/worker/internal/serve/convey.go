@@ -33,6 +33,8 @@ type conveying struct {
 
 type conveyance struct {
 	stop context.CancelFunc
+	// cut, for a snapshot that is being taken, stops its bytes and leaves the runner to report the end.
+	cut context.CancelFunc
 	// over is closed once the bytes have stopped. taken is then the snapshot, if this has committed one.
 	over  chan struct{}
 	taken events.Snapshot
@@ -55,9 +57,15 @@ func (s *server) convey(ctx context.Context, e inbox.Convey) {
 	move := func(ctx context.Context) error { return route.Restore(ctx, e.Key, address, e.Work.ID) }
 	if e.Work.Create != nil {
 		draft := s.draft(e.Work)
-		move = func(ctx context.Context) error {
+		wanted, cut := context.WithCancel(context.Background())
+		c.cut, move = cut, func(ctx context.Context) error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(wanted, cancel)()
 			entry, err := route.Take(ctx, e.Key, draft, wire.Capture{})
-			c.taken = entry.Snapshot
+			if c.taken = entry.Snapshot; wanted.Err() != nil {
+				return nil //nolint:nilerr // It was cut on purpose.
+			}
 			return err
 		}
 	}
@@ -81,6 +89,13 @@ func (s *server) convey(ctx context.Context, e inbox.Convey) {
 		}
 		return err
 	})
+}
+
+// cutShort follows a cancel. The runner waits out a commit that it has asked for, however slow the store is.
+func (s *server) cutShort(key string) {
+	if c := s.conveying.works[key]; c != nil && c.cut != nil {
+		c.cut()
+	}
 }
 
 // conclude takes the outcome of such work. Whether there is a snapshot is for the vault to say.

@@ -60,6 +60,7 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 		if e.Retire {
 			stop = s.runner.Retire
 		}
+		defer s.cutShort(e.Key)
 		return call(ctx, "cancel work", func(ctx context.Context) error { return stop(ctx, e.Key) })
 	case *inbox.Quiesce:
 		return call(ctx, "quiesce", func(ctx context.Context) (err error) {

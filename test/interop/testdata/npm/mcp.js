@@ -55,6 +55,9 @@ const onprogress = ({ message }) => message === "ready" && abort.abort();
 await assert.rejects(call("bash", { command: "echo ready; sleep 600", timeout: 600 }, { onprogress, signal: abort.signal }), /abort/i);
 await ok("bash", { command: "true" }); // It is queued behind the sleep.
 
+await ok("run_code", { code: "x=42", language: "bash" });
+assert.equal((await ok("run_code", { code: "echo $x", language: "bash" })).stdout, "42\n");
+
 const { snapshot } = await ok("snapshot");
 assert.equal((await ok("rollback", { snapshot })).snapshot, snapshot);
 assert.deepEqual((await ok("snapshot_list")).snapshots, [await ok("snapshot_delete", { snapshot })]);
