@@ -131,6 +131,16 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
+// takesText is for a session and, unless it comes on standard input, one text.
+func takesText(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 2 {
+			return fmt.Errorf("put %s in quotes, as one argument", what)
+		}
+		return takes(1, 2)(cmd, args)
+	}
+}
+
 func (a *app) tokenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "token",

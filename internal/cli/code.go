@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,12 +27,7 @@ The exit codes are those of exec, and 1 for an exception.`,
   lullwake code demo 'x * 2'
   lullwake code demo --language bash 'cd repo'`,
 		Annotations: map[string]string{passesExitCode: "yes"},
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 2 {
-				return errors.New("put the code in quotes, as one argument")
-			}
-			return takes(1, 2)(cmd, args)
-		},
+		Args:        takesText("the code"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.connectSession(a.tenantName(), args[0])
 			if err != nil {

@@ -35,12 +35,7 @@ waiting. The exit codes are those of exec.`,
   git diff | lullwake prompt demo
   lullwake prompt demo --json '{"task":"review","pr":42}'`,
 		Annotations: map[string]string{passesExitCode: "yes"},
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 2 {
-				return errors.New("put the prompt in quotes, as one argument")
-			}
-			return takes(1, 2)(cmd, args)
-		},
+		Args:        takesText("the prompt"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.connectSession(a.tenantName(), args[0])
 			if err != nil {
