@@ -14,6 +14,8 @@ var (
 	ErrNoWork = errors.New("no such work")
 	// ErrSessionClosed means that the session is closed, or closing.
 	ErrSessionClosed = errors.New("the session is closed")
+	// ErrPaused means that the session takes no work until it is resumed.
+	ErrPaused = errors.New("the session is paused")
 	// ErrDenied means that the session's profile forbids it.
 	ErrDenied = errors.New("denied")
 	// ErrInputFull means that the event was not stored because too many are waiting.
@@ -37,13 +39,13 @@ type ResultError struct {
 	Result events.Result
 }
 
-// Is makes a rejection match [ErrSessionClosed] or [ErrDenied], and a failure [ErrEnded] or [ErrInputClosed].
+// Is makes a rejection match [ErrSessionClosed], [ErrPaused] or [ErrDenied], and a failure [ErrEnded] or [ErrInputClosed].
 func (e *ResultError) Is(target error) bool {
 	return target == errorsByReason[e.Result.Outcome][e.Result.Reason]
 }
 
 var errorsByReason = map[events.Outcome]map[string]error{
-	events.OutcomeRejected: {events.ReasonSessionClosed: ErrSessionClosed, events.ReasonDenied: ErrDenied},
+	events.OutcomeRejected: {events.ReasonSessionClosed: ErrSessionClosed, events.ReasonDenied: ErrDenied, events.ReasonPaused: ErrPaused},
 	events.OutcomeFailed:   {events.ReasonAlreadyFinished: ErrEnded, events.ReasonInputClosed: ErrInputClosed},
 }
 

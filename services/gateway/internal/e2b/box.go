@@ -1,0 +1,65 @@
+// Package e2b serves the control plane of E2B's API, as a translation onto the Go client. A sandbox
+// is a session, and a template is a profile or a snapshot.
+package e2b
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/gateway/internal/problem"
+)
+
+// The ports at which E2B's SDKs expect its own servers, for which the gateway stands in.
+const (
+	EnvdPort        = 49983
+	InterpreterPort = 49999
+)
+
+// EnvdVersion tells an SDK which of envd's features it may use.
+const EnvdVersion = "0.6.4"
+
+// Box is the sandbox that a request's token is for.
+type Box struct {
+	// Session is confined, and pinned to the life that the token was made for. So its events need no
+	// check first: the session rejects them once that life is over, and while it is paused.
+	Session *client.Session
+	Client  *client.Client
+	// Port is [EnvdPort] or [InterpreterPort].
+	Port int
+	// Explain gives an error of the client its status.
+	Explain func(error) error
+	// Stopping ends when the gateway is told to stop.
+	Stopping context.Context
+}
+
+// Check is for a request that sends no event. It fails if one would be rejected, and wakes nothing.
+func (b Box) Check(ctx context.Context) (events.Status, error) {
+	status, err := b.Session.Status(ctx)
+	if err == nil && status.State.Ends() {
+		err = client.ErrSessionClosed
+	}
+	return status, b.Explain(err)
+}
+
+// Running reports whether E2B would call a session's sandbox that.
+func Running(status events.Status) bool { return !status.State.Ends() }
+
+// WriteError sends a problem in E2B's form. The SDKs go by the code in the body.
+func WriteError(w http.ResponseWriter, p *problem.Problem) {
+	header := w.Header()
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if p.Status == http.StatusBadGateway {
+		header.Set("Should-Retry", "false")
+	}
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(failure{p.Status, p.Detail}) // It fails only if the client has gone.
+}
+
+type failure struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
