@@ -11,6 +11,10 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // Token is what the file says of a bearer token, of which it holds only the hash.
@@ -20,6 +24,7 @@ type Token struct {
 	Session string
 	// Expires is zero for never.
 	Expires time.Time
+	Scopes  events.Scopes
 }
 
 // Issuer is a signer of JWTs that the gateway believes.
@@ -32,6 +37,8 @@ type Issuer struct {
 	// Tenants are those that its tokens may name.
 	Tenants                   []string
 	TenantClaim, SessionClaim string
+	// ScopesClaim, if set, is a claim that every token must have. If not, scopes is read where it is there.
+	ScopesClaim string
 }
 
 // Only algorithms with public keys: the gateway must not be able to forge what it verifies.
@@ -62,11 +69,12 @@ func (c *Catalog) Issuer(iss string) (Issuer, bool) {
 
 func (c *content) tokensOf(tenant string) decoder {
 	return eachNamed(func(e entry) error {
-		token, hash := Token{Name: e.key.Value, Tenant: tenant}, ""
+		token, hash := Token{Name: e.key.Value, Tenant: tenant, Scopes: events.AllScopes}, ""
 		if err := decodeFields(e.value, fields{
 			"sha256":  tokenHash(&hash),
 			"session": name(&token.Session),
 			"expires": instant(&token.Expires),
+			"scopes":  scopes(&token.Scopes),
 		}); err != nil {
 			return err
 		}
@@ -94,6 +102,16 @@ func tokenHash(into *string) decoder {
 	})
 }
 
+func scopes(into *events.Scopes) decoder {
+	return func(n *yaml.Node) (err error) {
+		var names []string
+		if err = listOf(&names, func(into *string) decoder { return choice(into, events.AllScopes.Names()...) })(n); err == nil {
+			*into, err = events.ParseScopes(names...)
+		}
+		return err
+	}
+}
+
 func instant(into *time.Time) decoder {
 	return scalar(into, func(text string) (time.Time, error) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", time.DateOnly} {
@@ -116,6 +134,7 @@ func (c *content) decodeIssuer(e entry, tenants []string) error {
 		"tenants":      someOf(tenants, &i.Tenants),
 		"tenantClaim":  word(&i.TenantClaim),
 		"sessionClaim": word(&i.SessionClaim),
+		"scopesClaim":  word(&i.ScopesClaim),
 	}); err != nil {
 		return err
 	}

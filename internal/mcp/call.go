@@ -40,9 +40,9 @@ type call struct {
 func newCall(scope Scope, arguments any) *call {
 	c := &call{scope: scope}
 	if scope.Session != "" {
-		c.session = scope.Client.Session(scope.Session).Confined()
+		c.session = scope.Client.Session(scope.Session).Limited(scope.scopes()).Confined()
 	} else if named, ok := arguments.(interface{ sessionName() string }); ok {
-		c.session = scope.Client.Session(named.sessionName())
+		c.session = scope.Client.Session(named.sessionName()).Limited(scope.scopes())
 	}
 	return c
 }

@@ -23,7 +23,11 @@ type Scope struct {
 	Client *client.Client
 	// Session, if set, is the only session that the tools know of.
 	Session string
+	// Lacks has the scopes that the caller's token does not. Their tools are neither listed nor run.
+	Lacks events.Scopes
 }
+
+func (s Scope) scopes() events.Scopes { return events.AllScopes &^ s.Lacks }
 
 // ServeStdio serves one client until its input or ctx ends, and cancels the calls then in progress.
 func ServeStdio(ctx context.Context, scope Scope, in io.ReadCloser, out io.Writer) error {
@@ -60,6 +64,8 @@ const (
 type server struct {
 	*sdk.Server
 	narrowed bool
+	// needs has, for each tool, the scopes of which any one may use it.
+	needs map[string]events.Scopes
 }
 
 func newServer(narrowed bool) server {
@@ -68,32 +74,45 @@ func newServer(narrowed bool) server {
 		instructions = aboutOne + aboutSandboxes
 	}
 	about := &sdk.Implementation{Name: "lullwake", Title: "Lullwake", Version: version.String()}
-	s := server{narrowed: narrowed, Server: sdk.NewServer(about, &sdk.ServerOptions{
+	s := server{narrowed: narrowed, needs: map[string]events.Scopes{}, Server: sdk.NewServer(about, &sdk.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})}
-	add(s, bashTool, bash)
-	add(s, runCodeTool, runCode)
-	add(s, outputTool, output)
-	add(s, inputTool, ifExists(input))
-	add(s, processesTool, ifExists(processes))
-	add(s, cancelTool, ifExists(cancelCommand))
-	add(s, readTool, ifExists(read))
-	add(s, writeTool, write)
-	add(s, editTool, ifExists(edit))
-	add(s, listTool, ifExists(list))
-	add(s, sessionStatusTool, sessionStatus)
-	add(s, sessionOpenTool, sessionOpen)
-	add(s, sessionSuspendTool, sessionSuspend)
-	add(s, sessionCloseTool, sessionClose)
-	add(s, snapshotTool, ifExists(takeSnapshot))
-	add(s, rollbackTool, ifExists(rollback))
-	add(s, snapshotListTool, snapshotList)
-	add(s, snapshotDeleteTool, snapshotDelete)
+	add(s, bashTool, events.ScopeExec, bash)
+	add(s, runCodeTool, events.ScopeExec, runCode)
+	add(s, outputTool, events.ScopeExec|events.ScopeRead, output)
+	add(s, inputTool, events.ScopeExec, ifExists(input))
+	add(s, processesTool, events.ScopeExec, ifExists(processes))
+	add(s, cancelTool, events.ScopeExec, ifExists(cancelCommand))
+	add(s, readTool, events.ScopeFiles, ifExists(read))
+	add(s, writeTool, events.ScopeFiles, write)
+	add(s, editTool, events.ScopeFiles, ifExists(edit))
+	add(s, listTool, events.ScopeFiles, ifExists(list))
+	add(s, sessionStatusTool, events.ScopeRead, sessionStatus)
+	add(s, sessionOpenTool, events.ScopeManage, sessionOpen)
+	add(s, sessionSuspendTool, events.ScopeManage, sessionSuspend)
+	add(s, sessionCloseTool, events.ScopeManage, sessionClose)
+	add(s, snapshotTool, events.ScopeManage, ifExists(takeSnapshot))
+	add(s, rollbackTool, events.ScopeManage, ifExists(rollback))
+	add(s, snapshotListTool, events.ScopeRead, snapshotList)
+	add(s, snapshotDeleteTool, events.ScopeManage, snapshotDelete)
 	if !narrowed {
-		add(s, sessionListTool, sessionList)
+		add(s, sessionListTool, events.ScopeRead, sessionList)
 	}
+	s.AddReceivingMiddleware(s.listUsable)
 	return s
+}
+
+// listUsable keeps a model from trying tools that its token would refuse.
+func (s server) listUsable(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		result, err := next(ctx, method, request)
+		if listed, ok := result.(*sdk.ListToolsResult); ok && err == nil {
+			scopes := ctx.Value(callerKey{}).(caller).scopes()
+			listed.Tools = slices.DeleteFunc(slices.Clone(listed.Tools), func(tool *sdk.Tool) bool { return !scopes.HasAny(s.needs[tool.Name]) })
+		}
+		return result, err
+	}
 }
 
 // target is part of the arguments of each tool that works on a session.
@@ -107,10 +126,15 @@ func (t target) sessionName() string { return t.Session }
 // model one or the other, so each is complete.
 type renderer interface{ render() *sdk.CallToolResult }
 
-func add[In, Out any](s server, tool sdk.Tool, run action[In, Out]) {
+func add[In, Out any](s server, tool sdk.Tool, needs events.Scopes, run action[In, Out]) {
+	s.needs[tool.Name] = needs
 	tool.InputSchema, tool.OutputSchema = inputSchema[In](s.narrowed), schemaFor[Out]()
 	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		from := ctx.Value(callerKey{}).(caller)
+		if err := from.scopes().NeedAny("the tool "+tool.Name, needs); err != nil {
+			var none Out
+			return nil, none, err
+		}
 		var reporting sync.WaitGroup
 		defer reporting.Wait()
 		ctx, cancel := context.WithCancelCause(ctx)

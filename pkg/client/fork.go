@@ -56,7 +56,7 @@ func (s *Session) Fork(ctx context.Context, open events.SessionOpen, names ...st
 	results, failures := make([]Result, len(names)), make([]error, len(names))
 	var opening sync.WaitGroup
 	for i, name := range names {
-		opening.Go(func() { results[i], failures[i] = s.client.Session(name).Do(ctx, &open) })
+		opening.Go(func() { results[i], failures[i] = s.client.Session(name).Limited(s.scopes()).Do(ctx, &open) })
 	}
 	opening.Wait()
 	return results, errors.Join(failures...)

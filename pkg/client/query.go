@@ -108,7 +108,7 @@ func (s *Session) Events(ctx context.Context, query Query) iter.Seq2[StoredEvent
 					yield(StoredEvent{}, fmt.Errorf("stored event %d: %w", stored.Sequence, err))
 					return
 				}
-				if !yield(StoredEvent{Sequence: stored.Sequence, Event: e}, nil) {
+				if e, shown := s.scopes().Redact(e); shown && !yield(StoredEvent{Sequence: stored.Sequence, Event: e}, nil) {
 					return
 				}
 			}

@@ -184,6 +184,10 @@ func (r *reader) takeStored(page api.ReplayPage) error {
 }
 
 func (r *reader) take(answer api.Answer, stored bool) error {
+	var shown bool
+	if answer.Event, shown = r.work.session.scopes().Redact(answer.Event); !shown {
+		return nil
+	}
 	cause := events.CauseOf(answer.Event)
 	switch answer.Type() {
 	case events.TypeOutput:

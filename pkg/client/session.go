@@ -24,6 +24,8 @@ type Session struct {
 	address events.Address
 	// confined is set by [Session.Confined].
 	confined bool
+	// lacks is set by [Session.Limited].
+	lacks events.Scopes
 }
 
 // Address names the session.
@@ -118,7 +120,7 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 	if err := s.address.Validate(); err != nil {
 		return nil, err
 	}
-	body, err := events.Encode(s.confine(withTrace(ctx, e)))
+	body, err := events.Encode(s.limit(s.confine(withTrace(ctx, e))))
 	if err != nil {
 		return nil, err
 	}
@@ -127,6 +129,9 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 		return nil, fmt.Errorf("invalid event: %w", err)
 	}
 	input := events.Parse(e)
+	if err := s.scopes().Permit(input); err != nil {
+		return nil, err
+	}
 
 	work := &Work{session: s, name: api.Work{Source: e.Source(), ID: e.ID()}, digest: input.Cause.Digest}
 	// Listening first saves a round trip: the server sees the subscription before the event.

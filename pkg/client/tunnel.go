@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ const (
 // may be queued behind a long command.
 func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profile string) (*tunnel.Stream, error) {
 	request.Version = tunnel.Version
-	if err := errors.Join(s.address.Validate(), request.Validate()); err != nil {
+	if err := errors.Join(s.address.Validate(), request.Validate(), s.permitTunnel(request, profile)); err != nil {
 		return nil, err
 	}
 	resumes := request.Terminal != nil && request.Terminal.Resume
@@ -81,6 +82,13 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 	}
 }
 
+func (s *Session) permitTunnel(request tunnel.Request, profile string) error {
+	if request.Terminal == nil {
+		return s.scopes().Need("a port", events.ScopePorts)
+	}
+	return cmp.Or(s.scopes().Need("a terminal", events.ScopeExec), s.scopes().PermitProfile(profile))
+}
+
 // within shortens a wait for a port so that its answer can come before ctx ends.
 func within(ctx context.Context, wait time.Duration) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
@@ -97,7 +105,8 @@ func (s *Session) wake(profile string) <-chan singleflight.Result {
 	return wakes.DoChan(fmt.Sprintf("%p %s %s", s.client, s.address, profile), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), wakeTimeout)
 		defer cancel()
-		result, err := s.doAs(ctx, uuid.NewString(), profile, &events.SessionWake{})
+		// Whoever may open the tunnel may wake the session for it.
+		result, err := s.Limited(events.AllScopes).doAs(ctx, uuid.NewString(), profile, &events.SessionWake{})
 		switch {
 		case errors.Is(err, ErrInputFull), ctx.Err() != nil:
 			// What is waiting will wake it.

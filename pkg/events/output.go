@@ -127,6 +127,8 @@ type Result struct {
 	Outcome Outcome `json:"outcome"`
 	Reason  string  `json:"reason,omitempty"`
 	Message string  `json:"message,omitempty"`
+	// Withheld says that fields were left out, which the reader's scopes do not see.
+	Withheld bool `json:"withheld,omitempty"`
 
 	// ExitCode is 128 plus the signal's number after a signal, and nil if none is known.
 	ExitCode *int   `json:"exitCode,omitempty"`

@@ -55,6 +55,13 @@ func (in *Input) readExtensions() error {
 		in.Profile = profile
 	}
 	_, in.Confined = extension(in.Event, AttrConfined)
+	if names, ok := extension(in.Event, AttrScopes); ok && in.Event.Type() == TypeCancel {
+		scopes, err := ParseScopes(strings.Fields(names)...)
+		if err != nil {
+			return fmt.Errorf("the scopes attribute: %w", err)
+		}
+		in.Lacks = AllScopes &^ scopes
+	}
 	if expiry, ok := extension(in.Event, attrExpiryTime); ok {
 		t, err := parseTime(expiry)
 		if err != nil {

@@ -59,36 +59,38 @@ type Traits struct {
 	Stops bool
 	// FromAgent says that the session's own agent may send it.
 	FromAgent bool
+	// Scope has the scopes of which a token needs one to send it.
+	Scope Scopes
 
 	data reflect.Type
 }
 
 // typeTable says what each type that a session takes means. Code asks it rather than naming types.
 var typeTable = map[string]Traits{
-	TypeSessionOpen:    {data: reflect.TypeFor[SessionOpen](), Wakes: true},
-	TypeSessionWake:    {data: reflect.TypeFor[SessionWake](), Wakes: true, FromAgent: true},
-	TypeSessionSuspend: {data: reflect.TypeFor[SessionSuspend](), Stops: true, Overtakes: true, FromAgent: true},
-	TypeSessionClose:   {data: reflect.TypeFor[SessionClose](), Stops: true, Replaces: true, Overtakes: true, FromAgent: true},
-	TypeCancel:         {data: reflect.TypeFor[Cancel](), Overtakes: true},
-	TypeExec:           {data: reflect.TypeFor[Exec](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileWrite:      {data: reflect.TypeFor[FileWrite](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileRead:       {data: reflect.TypeFor[FileRead](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileEdit:       {data: reflect.TypeFor[FileEdit](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileList:       {data: reflect.TypeFor[FileList](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileRemove:     {data: reflect.TypeFor[FileRemove](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileStat:       {data: reflect.TypeFor[FileStat](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileMkdir:      {data: reflect.TypeFor[FileMkdir](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileMove:       {data: reflect.TypeFor[FileMove](), Work: true, Wakes: true, Overtakes: true},
-	TypeFileWatch:      {data: reflect.TypeFor[FileWatch](), Work: true, Wakes: true, Overtakes: true},
-	TypeCodeRun:        {data: reflect.TypeFor[CodeRun](), Work: true, Wakes: true, Overtakes: true},
-	TypeCodeEnd:        {data: reflect.TypeFor[CodeEnd](), Work: true, Wakes: true, Overtakes: true},
-	TypeProcessInput:   {data: reflect.TypeFor[ProcessInput](), Work: true, Overtakes: true, Steers: true},
-	TypeProcessSignal:  {data: reflect.TypeFor[ProcessSignal](), Work: true, Overtakes: true, Steers: true},
-	TypeProcessList:    {data: reflect.TypeFor[ProcessList](), Work: true, Overtakes: true, Steers: true},
-	TypePrompt:         {data: reflect.TypeFor[Prompt](), Work: true, Wakes: true},
+	TypeSessionOpen:    {data: reflect.TypeFor[SessionOpen](), Scope: ScopeManage, Wakes: true},
+	TypeSessionWake:    {data: reflect.TypeFor[SessionWake](), Scope: ScopeManage, Wakes: true, FromAgent: true},
+	TypeSessionSuspend: {data: reflect.TypeFor[SessionSuspend](), Scope: ScopeManage, Stops: true, Overtakes: true, FromAgent: true},
+	TypeSessionClose:   {data: reflect.TypeFor[SessionClose](), Scope: ScopeManage, Stops: true, Replaces: true, Overtakes: true, FromAgent: true},
+	TypeCancel:         {data: reflect.TypeFor[Cancel](), Scope: ScopeExec | ScopeFiles | ScopeManage, Overtakes: true},
+	TypeExec:           {data: reflect.TypeFor[Exec](), Scope: ScopeExec, Work: true, Wakes: true, Overtakes: true},
+	TypeFileWrite:      {data: reflect.TypeFor[FileWrite](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileRead:       {data: reflect.TypeFor[FileRead](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileEdit:       {data: reflect.TypeFor[FileEdit](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileList:       {data: reflect.TypeFor[FileList](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileRemove:     {data: reflect.TypeFor[FileRemove](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileStat:       {data: reflect.TypeFor[FileStat](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileMkdir:      {data: reflect.TypeFor[FileMkdir](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileMove:       {data: reflect.TypeFor[FileMove](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeFileWatch:      {data: reflect.TypeFor[FileWatch](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},
+	TypeCodeRun:        {data: reflect.TypeFor[CodeRun](), Scope: ScopeExec, Work: true, Wakes: true, Overtakes: true},
+	TypeCodeEnd:        {data: reflect.TypeFor[CodeEnd](), Scope: ScopeExec, Work: true, Wakes: true, Overtakes: true},
+	TypeProcessInput:   {data: reflect.TypeFor[ProcessInput](), Scope: ScopeExec, Work: true, Overtakes: true, Steers: true},
+	TypeProcessSignal:  {data: reflect.TypeFor[ProcessSignal](), Scope: ScopeExec, Work: true, Overtakes: true, Steers: true},
+	TypeProcessList:    {data: reflect.TypeFor[ProcessList](), Scope: ScopeExec, Work: true, Overtakes: true, Steers: true},
+	TypePrompt:         {data: reflect.TypeFor[Prompt](), Scope: ScopeExec, Work: true, Wakes: true},
 
-	TypeSnapshotCreate:  {data: reflect.TypeFor[SnapshotCreate](), Work: true, Wakes: true, Alone: true},
-	TypeSnapshotRestore: {data: reflect.TypeFor[SnapshotRestore](), Work: true, Wakes: true, Alone: true, Replaces: true},
+	TypeSnapshotCreate:  {data: reflect.TypeFor[SnapshotCreate](), Scope: ScopeManage, Work: true, Wakes: true, Alone: true},
+	TypeSnapshotRestore: {data: reflect.TypeFor[SnapshotRestore](), Scope: ScopeManage, Work: true, Wakes: true, Alone: true, Replaces: true},
 }
 
 // Types returns every type that a session takes, sorted.

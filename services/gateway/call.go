@@ -87,6 +87,9 @@ func (c *call) explain(err error) error {
 	if p, ok := errors.AsType[*problem.Problem](errors.Join(err, context.Cause(c.r.Context()))); ok {
 		return p
 	}
+	if refusal, ok := errors.AsType[*events.ScopeError](err); ok {
+		return problem.InsufficientScope(refusal)
+	}
 	if failed, ok := errors.AsType[*client.ResultError](err); ok {
 		return resultProblem(failed.Result)
 	}
@@ -114,9 +117,7 @@ func (c *call) reach(name string) error {
 	if !c.grant.Reaches(name) {
 		return problem.Forbidden("the token is for the session %s only", c.grant.Session)
 	}
-	if c.session = c.client.Session(name); c.grant.Session != "" {
-		c.session = c.session.Confined()
-	}
+	c.session = c.sessionNamed(name)
 	return nil
 }
 

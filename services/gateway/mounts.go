@@ -8,6 +8,7 @@ import (
 
 	"github.com/lullwake/lullwake/api"
 	"github.com/lullwake/lullwake/internal/mcp"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/dashboard"
 	"github.com/lullwake/lullwake/services/gateway/internal/ports"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
@@ -33,7 +34,7 @@ func (g *gateway) servePort(c *call) error {
 }
 
 func (g *gateway) serveMCP(c *call) error {
-	g.mcp.Serve(c.w, c.r, mcp.Scope{Client: c.client, Session: c.grant.Session})
+	g.mcp.Serve(c.w, c.r, mcp.Scope{Client: c.client, Session: c.grant.Session, Lacks: events.AllScopes &^ c.grant.Scopes})
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/dashboard"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
@@ -19,6 +20,9 @@ type route struct {
 	pattern string
 	// public routes take no bearer token.
 	public bool
+	// needs has the scopes of which any other route's token must have one. The session's handle
+	// then judges each event, and what its answers show.
+	needs events.Scopes
 	// query lists the parameters that a route with a token takes.
 	query []string
 	serve func(*gateway, *call) error
@@ -37,28 +41,28 @@ func routes() []route {
 	const session = "/v1/sessions/{session}"
 	const file = session + "/files/{path...}"
 	return []route{
-		{pattern: "GET /v1/sessions", serve: (*gateway).list, query: []string{"state", "label", "after", "limit"}},
-		{pattern: "GET /v1/states", serve: (*gateway).streamStates, stream: true},
-		{pattern: "GET " + session, serve: (*gateway).status},
-		{pattern: "POST " + session + "/exec", serve: (*gateway).exec, query: []string{"wait", "profile"}},
-		{pattern: "POST " + session + "/{type}", serve: (*gateway).anyRequest, query: []string{"wait", "profile"}},
-		{pattern: "GET " + session + "/work/{id}", serve: (*gateway).followWork, stream: true, query: []string{"wait", "source", "attempt", "outputOnly"}},
-		{pattern: "POST " + session + "/events", serve: (*gateway).send, query: []string{"wait"}},
-		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, stream: true, query: []string{"kind", "after", "last", "follow", "id", "source"}},
-		{pattern: "GET " + file, serve: (*gateway).getFile, stream: true, query: []string{"archive", "recursive", "path", "queue", "wait"}},
-		{pattern: "PUT " + file, serve: (*gateway).putFile, stream: true, query: []string{"archive", "append", "mode", "profile", "path", "queue", "wait"}},
-		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, stream: true, query: []string{"recursive", "path", "queue", "wait"}},
-		{pattern: "GET " + session + "/terminal", serve: (*gateway).serveTerminal, stream: true, socket: true, query: []string{"name", "rows", "cols", "command", "cwd", "profile"}},
-		{pattern: "GET " + session + "/tcp/{port}", serve: (*gateway).serveTCP, stream: true, socket: true, port: true},
-		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, stream: true, foreign: true, port: true},
-		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, stream: true, foreign: true, port: true},
-		{pattern: "POST " + session + "/links", serve: (*gateway).makeLink},
-		{pattern: "GET /v1/snapshots", serve: (*gateway).listSnapshots, query: []string{"session", "label", "after", "limit"}},
-		{pattern: "GET /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot},
-		{pattern: "DELETE /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot},
-		{pattern: "GET /v1/token", serve: (*gateway).describeToken},
-		{pattern: "POST /v1/tokens", serve: (*gateway).narrowToken},
-		{pattern: "/mcp", serve: (*gateway).serveMCP, stream: true, foreign: true},
+		{pattern: "GET /v1/sessions", serve: (*gateway).list, needs: events.ScopeRead, query: []string{"state", "label", "after", "limit"}},
+		{pattern: "GET /v1/states", serve: (*gateway).streamStates, needs: events.ScopeRead, stream: true},
+		{pattern: "GET " + session, serve: (*gateway).status, needs: events.ScopeRead},
+		{pattern: "POST " + session + "/exec", serve: (*gateway).exec, needs: events.ScopeExec, query: []string{"wait", "profile"}},
+		{pattern: "POST " + session + "/{type}", serve: (*gateway).anyRequest, needs: anyScope, query: []string{"wait", "profile"}},
+		{pattern: "GET " + session + "/work/{id}", serve: (*gateway).followWork, needs: anyScope &^ events.ScopePorts, stream: true, query: []string{"wait", "source", "attempt", "outputOnly"}},
+		{pattern: "POST " + session + "/events", serve: (*gateway).send, needs: anyScope, query: []string{"wait"}},
+		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, needs: events.ScopeRead, stream: true, query: []string{"kind", "after", "last", "follow", "id", "source"}},
+		{pattern: "GET " + file, serve: (*gateway).getFile, needs: events.ScopeFiles, stream: true, query: []string{"archive", "recursive", "path", "queue", "wait"}},
+		{pattern: "PUT " + file, serve: (*gateway).putFile, needs: events.ScopeFiles, stream: true, query: []string{"archive", "append", "mode", "profile", "path", "queue", "wait"}},
+		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, needs: events.ScopeFiles, stream: true, query: []string{"recursive", "path", "queue", "wait"}},
+		{pattern: "GET " + session + "/terminal", serve: (*gateway).serveTerminal, needs: events.ScopeExec, stream: true, socket: true, query: []string{"name", "rows", "cols", "command", "cwd", "profile"}},
+		{pattern: "GET " + session + "/tcp/{port}", serve: (*gateway).serveTCP, needs: events.ScopePorts, stream: true, socket: true, port: true},
+		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, needs: events.ScopePorts, stream: true, foreign: true, port: true},
+		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, needs: events.ScopePorts, stream: true, foreign: true, port: true},
+		{pattern: "POST " + session + "/links", serve: (*gateway).makeLink, needs: events.ScopePorts},
+		{pattern: "GET /v1/snapshots", serve: (*gateway).listSnapshots, needs: events.ScopeRead, query: []string{"session", "label", "after", "limit"}},
+		{pattern: "GET /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeRead},
+		{pattern: "DELETE /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeManage},
+		{pattern: "GET /v1/token", serve: (*gateway).describeToken, needs: anyScope},
+		{pattern: "POST /v1/tokens", serve: (*gateway).narrowToken, needs: anyScope},
+		{pattern: "/mcp", serve: (*gateway).serveMCP, needs: anyScope, stream: true, foreign: true},
 
 		{pattern: "POST /v1/hooks/{route}", serve: (*gateway).hook, public: true},
 		{pattern: "GET /openapi.json", serve: (*gateway).serveOpenAPI, public: true},
@@ -151,6 +155,9 @@ func (g *gateway) serveRoute(c *call, route route) error {
 		rates = g.gate.portCalls
 	}
 	if err := g.admit(c, grant, rates); err != nil {
+		return err
+	}
+	if err := grant.Scopes.NeedAny(route.pattern, route.needs); err != nil {
 		return err
 	}
 	if strings.Contains(route.pattern, "{session}") {

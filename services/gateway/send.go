@@ -50,14 +50,17 @@ func asStored(e event.Event) (event.Event, error) {
 	return e, nil
 }
 
-// checkObject keeps a narrowed token to its session's part of the object store, which the whole
-// tenant shares. Writing another session's object to a file would be a way to read it.
+// checkObject guards the object store, which the whole tenant shares. Writing an object to a file
+// or a command is a way to read it, and it may hold any session's file or results.
 func (c *call) checkObject(e event.Event) error {
-	if c.grant.Session == "" {
+	if c.grant.Session == "" && c.grant.Scopes == events.AllScopes {
 		return nil
 	}
-	if object := events.ObjectOf(events.Parse(e).Request); object != nil && !strings.HasPrefix(object.Name, c.grant.Session+"/") {
+	switch object := events.ObjectOf(events.Parse(e).Request); {
+	case object == nil:
+		return nil
+	case c.grant.Session != "" && !strings.HasPrefix(object.Name, c.grant.Session+"/"):
 		return problem.Forbidden("the token may name only objects that its own session has made; PUT the file instead")
 	}
-	return nil
+	return c.grant.Scopes.Need("naming an object", events.ScopeRead|events.ScopeFiles)
 }

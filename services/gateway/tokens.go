@@ -21,8 +21,13 @@ func (g *gateway) narrowToken(c *call) error {
 	var request struct {
 		Session string           `json:"session"`
 		TTL     *events.Duration `json:"ttl"`
+		Scopes  events.Scopes    `json:"scopes"`
 	}
-	if err := c.readJSON(&request, `{"session": "demo", "ttl": "1h"}`); err != nil {
+	request.Scopes = c.grant.Scopes
+	if err := c.readJSON(&request, `{"session": "demo", "ttl": "1h", "scopes": ["read"]}`); err != nil {
+		return err
+	}
+	if err := c.grant.Scopes.Need("the token that was asked for", request.Scopes); err != nil {
 		return err
 	}
 	if err := c.reach(cmp.Or(request.Session, c.grant.Session)); err != nil {
@@ -32,6 +37,7 @@ func (g *gateway) narrowToken(c *call) error {
 	if err != nil {
 		return err
 	}
+	grant.Scopes = request.Scopes
 	token, err := g.authority.Seal(auth.Bearer, grant)
 	if err != nil {
 		return err

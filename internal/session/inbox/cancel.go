@@ -8,13 +8,18 @@ import (
 
 const cancelledOnRequest = "cancelled on request"
 
+var beyondScopes = events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotCancellable, Message: "a cancel needs the scope of the work that it names, or manage"}
+
 // cancel stops the work with a key, and returns the result of the cancel itself.
 func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known bool) {
 	if j := in.runner.job(key); j != nil {
+		if !c.MayCancel(j.entry.Type) {
+			return beyondScopes, true
+		}
 		in.cancelJob(j, cancelledOnRequest)
 		return succeeded, true
 	}
-	if in.record.CancelAlarm(key) {
+	if c.MayCancel(events.TypeSessionWake) && in.record.CancelAlarm(key) {
 		return succeeded, true
 	}
 	read := in.readEntry(key)
@@ -27,6 +32,8 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 		queued = cmp.Or(in.input.find(key), queued)
 	}
 	switch entry := read.Entry; {
+	case entry.Exists() && !entry.Rejected() && !c.MayCancel(entry.Type):
+		return beyondScopes, true
 	case entry.Result == nil && entry.Journal != "":
 		// The next attachment acts on the mark.
 		entry.Cancel = cancelledOnRequest
@@ -37,7 +44,7 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 		}
 		return succeeded, true
 	case queued != nil && (!entry.Exists() || entry.Rejected()):
-		return succeeded, in.cancelQueued(queued)
+		return in.cancelQueued(c, queued)
 	case entry.Result != nil:
 		return events.Result{Outcome: events.OutcomeOK, Reason: events.ReasonAlreadyFinished, Message: "the event already has its result"}, true
 	case entry.Exists():
@@ -47,15 +54,18 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 }
 
 // cancelQueued answers a waiting event now, rather than when its turn would have come.
-func (in *Inbox) cancelQueued(it *Item) (known bool) {
+func (in *Inbox) cancelQueued(by *candidate, it *Item) (result events.Result, known bool) {
 	c, known := in.look(it, false)
+	if c != nil && !by.MayCancel(c.Event.Type()) {
+		return beyondScopes, known
+	}
 	if c != nil && !in.repeat(c) {
 		if in.runner != nil && in.runner.upload == it {
 			in.abortUpload()
 		}
 		in.answer(c, cancelled("cancelled before it started"))
 	}
-	return known && len(in.asked) == 0
+	return succeeded, known && len(in.asked) == 0
 }
 
 // cancelJob marks the entry first, so that the cancel holds across a crash.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -20,7 +21,8 @@ type Grant struct {
 	// Session, if set, is the only session that it reaches.
 	Session string `json:"session,omitempty"`
 	// Expires is zero for never.
-	Expires time.Time `json:"expiresAt,omitzero"`
+	Expires time.Time     `json:"expiresAt,omitzero"`
+	Scopes  events.Scopes `json:"scopes"`
 
 	// It lasts only while the profile file has the token or the issuer that it goes back to.
 	hash, issuer string
@@ -53,7 +55,7 @@ type Authority struct {
 func New(tenants *catalog.Catalog, fixed map[string]string, secrets []string) *Authority {
 	a := &Authority{catalog: tenants, fixed: map[string]catalog.Token{}}
 	for token, tenant := range fixed {
-		a.fixed[catalog.HashToken(token)] = catalog.Token{Tenant: tenant}
+		a.fixed[catalog.HashToken(token)] = catalog.Token{Tenant: tenant, Scopes: events.AllScopes}
 	}
 	for _, secret := range secrets {
 		a.keys = append(a.keys, sealingKey(secret))
@@ -67,7 +69,7 @@ func (a *Authority) Verify(ctx context.Context, token string) (g Grant, err erro
 	// The time that a look-up takes can tell of a hash at most, which leads back to no token.
 	switch listed, ok := a.listed(hash); {
 	case ok:
-		g = Grant{Tenant: listed.Tenant, Session: listed.Session, Expires: listed.Expires, hash: hash}
+		g = Grant{Tenant: listed.Tenant, Session: listed.Session, Expires: listed.Expires, Scopes: listed.Scopes, hash: hash}
 	case strings.HasPrefix(token, sealedPrefix):
 		g, err = a.Open(Bearer, token)
 	case strings.Count(token, ".") == 2:
@@ -105,6 +107,9 @@ func (a *Authority) check(g Grant) (end time.Time, err error) {
 		root, ok := a.listed(g.hash)
 		if !ok || root.Tenant != g.Tenant || root.Session != "" && root.Session != g.Session {
 			return end, refuse("the token has been revoked")
+		}
+		if !root.Scopes.Has(g.Scopes) {
+			return end, refuse("the token has lost a scope")
 		}
 		if end.IsZero() || !root.Expires.IsZero() && root.Expires.Before(end) {
 			end = root.Expires

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func authority(t *testing.T, file string, secrets ...string) *Authority {
@@ -52,7 +53,7 @@ func listing(tenant, more string) string {
 
 func TestListedTokens(t *testing.T) {
 	g := granted(t, authority(t, listing("t", "session: s, expires: 2200-01-02")), "root")
-	assert.Equal(t, Grant{Tenant: "t", Session: "s", Expires: time.Date(2200, 1, 2, 0, 0, 0, 0, time.UTC), hash: catalog.HashToken("root")}, g)
+	assert.Equal(t, Grant{Tenant: "t", Session: "s", Expires: time.Date(2200, 1, 2, 0, 0, 0, 0, time.UTC), Scopes: events.AllScopes, hash: catalog.HashToken("root")}, g)
 	assert.Equal(t, "the token expired at 2020-01-02T01:00:00Z", refusal(t, authority(t, listing("t", "expires: '2020-01-02T03:00:00+02:00'")), "root"))
 }
 

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -82,5 +83,29 @@ func grantOf(issuer catalog.Issuer, claims map[string]any, expires time.Time) (G
 			return g, refuse("the token's claim %q is not the name of a session", issuer.SessionClaim)
 		}
 	}
+	name := cmp.Or(issuer.ScopesClaim, "scopes")
+	// An issuer may leave the claim out when it grants nothing, so one that the operator has named must be there.
+	if claim, there := claims[name]; !there && issuer.ScopesClaim == "" {
+		g.Scopes = events.AllScopes
+	} else if g.Scopes = scopesIn(claim); g.Scopes == 0 {
+		return g, refuse("the token's claim %q names none of the scopes %s", name, events.AllScopes)
+	}
 	return g, nil
+}
+
+// scopesIn reads a list, or OAuth's text with spaces. It passes over other services' scopes, such as openid.
+func scopesIn(claim any) (scopes events.Scopes) {
+	names, _ := claim.([]any)
+	if text, ok := claim.(string); ok {
+		for name := range strings.FieldsSeq(text) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		text, _ := name.(string)
+		if scope, err := events.ParseScopes(text); err == nil {
+			scopes |= scope
+		}
+	}
+	return scopes
 }

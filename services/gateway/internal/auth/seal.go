@@ -1,13 +1,17 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
+	"errors"
 	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // sealedPrefix tells the gateway's own credentials from an issuer's JWTs.
@@ -23,6 +27,16 @@ type sealed struct {
 	Session string `json:"session"`
 	Hash    string `json:"fromToken,omitempty"`
 	Issuer  string `json:"fromIssuer,omitempty"`
+	// Scopes is left out for all of them.
+	Scopes events.Scopes `json:"scopes,omitempty"`
+}
+
+// audience differs for a grant that lacks a scope, so that a release that knows of none refuses it.
+func (s sealed) audience(purpose string) string {
+	if s.Scopes != 0 {
+		return "scoped " + purpose
+	}
+	return purpose
 }
 
 func sealingKey(secret string) []byte {
@@ -37,7 +51,14 @@ func (a *Authority) Seal(purpose string, g Grant) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := jwt.Signed(signer).Claims(sealed{purpose, g.Expires.Unix(), g.Tenant, g.Session, g.hash, g.issuer}).Serialize()
+	s := sealed{Expires: g.Expires.Unix(), Tenant: g.Tenant, Session: g.Session, Hash: g.hash, Issuer: g.issuer}
+	if g.Scopes == 0 {
+		return "", errors.New("a grant has no scope")
+	} else if g.Scopes != events.AllScopes {
+		s.Scopes = g.Scopes
+	}
+	s.Purpose = s.audience(purpose)
+	text, err := jwt.Signed(signer).Claims(s).Serialize()
 	return sealedPrefix + text, err
 }
 
@@ -52,10 +73,15 @@ func (a *Authority) Open(purpose, credential string) (Grant, error) {
 		if token.Claims(key, &s) != nil {
 			continue
 		}
-		if s.Purpose != purpose {
+		if s.Purpose != s.audience(purpose) {
 			return Grant{}, refuse("the token is for another use")
 		}
 		g := Grant{Tenant: s.Tenant, Session: s.Session, Expires: time.Unix(s.Expires, 0).UTC(), hash: s.Hash, issuer: s.Issuer}
+		g.Scopes = cmp.Or(s.Scopes, events.AllScopes)
+		// It loses what its root has lost.
+		if root, ok := a.listed(g.hash); ok && root.Scopes.HasAny(g.Scopes) {
+			g.Scopes &= root.Scopes
+		}
 		_, err = a.check(g)
 		return g, err
 	}

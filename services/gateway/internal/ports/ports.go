@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -162,6 +163,9 @@ func Explain(err error) *problem.Problem {
 		if errors.Is(err, p.cause) {
 			return problem.New(p.status, p.code, "%v", err)
 		}
+	}
+	if refusal, ok := errors.AsType[*events.ScopeError](err); ok {
+		return problem.InsufficientScope(refusal)
 	}
 	if refusal, ok := errors.AsType[*client.ResultError](err); ok {
 		return problem.New(http.StatusServiceUnavailable, refusal.Result.Reason, "the session did not wake: %v", err)

@@ -36,6 +36,11 @@ func Forbidden(format string, args ...any) *Problem {
 	return New(http.StatusForbidden, "forbidden", format, args...)
 }
 
+// InsufficientScope is a request that the token's scopes do not allow.
+func InsufficientScope(cause error) *Problem {
+	return New(http.StatusForbidden, "insufficient_scope", "%v", cause)
+}
+
 func (p *Problem) Error() string { return p.Detail }
 
 // Write sends err. One that is no Problem may name internal things, so its text stays out.
