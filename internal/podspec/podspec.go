@@ -13,10 +13,24 @@ import (
 // RunnerPath is where a template's installer puts the runner.
 const RunnerPath = "/lullwake/lullwake-runner"
 
-const (
-	root      = "/sandbox"
-	workspace = root + "/workspace/"
-)
+// folders returns the runner's root, and its workspace with a slash at the end.
+func folders(runner corev1.Container) (root, workspace string) {
+	argv := slices.Concat(runner.Command, runner.Args)
+	flag := func(name, value string) string {
+		for i, arg := range argv {
+			switch given, attached, has := strings.Cut(arg, "="); {
+			case given != "-"+name && given != "--"+name:
+			case has:
+				value = attached
+			case i+1 < len(argv):
+				value = argv[i+1]
+			}
+		}
+		return value
+	}
+	root = path.Clean(flag("root", "/sandbox"))
+	return root, path.Join(root, flag("workspace", "workspace")) + "/"
+}
 
 // Runner returns the container that holds the runner, or the zero one.
 func Runner(pod corev1.PodSpec) corev1.Container {
@@ -32,8 +46,9 @@ func Runner(pod corev1.PodSpec) corev1.Container {
 // persistent volume, which takes the place of the pod's own of that name.
 func Volatile(pod corev1.PodSpec, claims ...string) bool {
 	runner := Runner(pod)
-	movesRoot := func(arg string) bool { return strings.HasPrefix(strings.TrimLeft(arg, "-"), "root") }
-	if runner.Name == "" || slices.ContainsFunc(slices.Concat(runner.Command, runner.Args), movesRoot) {
+	root, workspace := folders(runner)
+	// A root that is relative, or comes from a variable, could be anywhere.
+	if runner.Name == "" || !path.IsAbs(root) || strings.Contains(workspace, "$(") {
 		return false
 	}
 	var name, nearest string
@@ -49,22 +64,25 @@ func Volatile(pod corev1.PodSpec, claims ...string) bool {
 
 // KeepsMore reports whether the persistent volumes of a pod, which claims name, may be anything but
 // one for the runner's root, which no other container goes on writing to. The runner empties /tmp, so
-// that may be on it too.
+// that may be on it too, and so may a folder of the workspace.
 func KeepsMore(pod corev1.PodSpec, claims ...string) bool {
+	root, workspace := folders(Runner(pod))
 	holdsRoot := false
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, mount := range container.VolumeMounts {
 			switch at, own := path.Clean(mount.MountPath), slices.Contains(claims, mount.Name); {
 			case own && at == root:
 				holdsRoot = true
-			case own && at != "/tmp", strings.HasPrefix(at+"/", workspace):
+			case strings.HasPrefix(at+"/", workspace):
+				return true
+			case own && at != "/tmp" && !strings.HasPrefix(path.Join(root, mount.SubPath), workspace):
 				return true
 			}
 		}
 	}
 	lasting := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
 	writers := slices.DeleteFunc(append(lasting, pod.Containers...), func(c corev1.Container) bool {
-		return !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && slices.Contains(claims, m.Name) })
+		return Stays(c) || !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && slices.Contains(claims, m.Name) })
 	})
 	return !holdsRoot || len(claims) > 1 || len(writers) > 1
 }

@@ -31,6 +31,10 @@ func TestVolatile(t *testing.T) {
 	elsewhere := mounting("/data", "kept")
 	elsewhere.Containers[1].Args = []string{"--root=/data"}
 	assert.False(t, Volatile(elsewhere))
+	elsewhere.Containers[1].Args = []string{"--root", "$(ROOT)"}
+	assert.False(t, Volatile(elsewhere), "nothing is known")
+	elsewhere.Containers[1].Args = []string{"--root", "/home", "--workspace=user"}
+	assert.True(t, Volatile(elsewhere))
 }
 
 func TestKeepsMore(t *testing.T) {
@@ -47,6 +51,17 @@ func TestKeepsMore(t *testing.T) {
 	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/home", "own"), "own"))
 	assert.True(t, KeepsMore(mounting("/sandbox", "own", "/sandbox/workspace/datasets", "shared"), "own"))
 	assert.True(t, KeepsMore(mounting("/sandbox", "shared")))
+
+	home := mounting("/home", "own", "/tmp", "own")
+	home.Containers[0].Command = []string{RunnerPath, "serve", "--root=/home", "--workspace=user"}
+	assert.False(t, KeepsMore(home, "own"))
+	home.Containers = append(home.Containers, mounting("/home", "own").Containers...)
+	home.Containers[1].Command = []string{"lullwake-runner", "stay"}
+	assert.False(t, KeepsMore(home, "own"), "the installer has done its work")
+	home.Containers[0].VolumeMounts[1] = corev1.VolumeMount{MountPath: "/workspace", Name: "own", SubPath: "user/.workspace"}
+	assert.False(t, KeepsMore(home, "own"), "a snapshot has that folder")
+	home.Containers[0].VolumeMounts[1] = corev1.VolumeMount{MountPath: "/home/user/data", Name: "shared"}
+	assert.True(t, KeepsMore(home, "own"))
 
 	shared := mounting("/sandbox", "own")
 	shared.InitContainers = mounting("/sandbox", "own").Containers

@@ -17,7 +17,21 @@ type Place struct{ Named, Real string }
 
 // Join returns the place of an entry in a folder, without following it.
 func (p Place) Join(name string) Place {
-	return Place{path.Join(p.Named, name), path.Join(p.Real, name)}
+	return Place{path.Join(p.Named, name), unmounted(path.Join(p.Real, name))}
+}
+
+// secondPath is a folder that this process also finds at another path, which no symlink tells of.
+var secondPath struct{ folder, at string }
+
+// NoteMount makes the rules for a folder hold at the path where it is mounted too, and the other
+// way round. Call it before any path is judged.
+func NoteMount(folder, at string) { secondPath.folder, secondPath.at = folder, at }
+
+func unmounted(name string) string {
+	if rest, under := strings.CutPrefix(name+"/", secondPath.at+"/"); under && secondPath.at != "" {
+		return path.Join(secondPath.folder, rest)
+	}
+	return name
 }
 
 // RealPath follows the symlinks in an absolute path as the kernel does, but goes on past what
@@ -29,7 +43,7 @@ func RealPath(name string, planned map[string]string) string {
 	for links := 0; len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
 		rest = rest[1:]
-		target, isPlanned := planned[next]
+		target, isPlanned := planned[unmounted(next)]
 		if !isPlanned {
 			target, _ = os.Readlink(next)
 		}
@@ -38,14 +52,14 @@ func RealPath(name string, planned map[string]string) string {
 			continue
 		}
 		if links++; links > maxLinks {
-			return next
+			return unmounted(next)
 		}
 		if path.IsAbs(target) {
 			resolved = "/"
 		}
 		rest = append(segments(target), rest...)
 	}
-	return resolved
+	return unmounted(resolved)
 }
 
 func segments(name string) []string {
@@ -140,7 +154,7 @@ func newPaths(tool string, r Rule, workspace string) *Paths {
 	}
 	// Symlinks in these are not followed, or one could be made to allow anything.
 	for _, pattern := range r.Allow {
-		p.allow[pattern] = newGlob(base(pattern, p.workspace), segments(filename.Bytes(pattern)))
+		p.allow[pattern] = newGlob(base(pattern, p.workspace), segments(unmounted(filename.Bytes(pattern))))
 	}
 	for _, pattern := range r.Deny {
 		folder, rest := base(pattern, workspace), segments(filename.Bytes(pattern))

@@ -11,7 +11,11 @@ import (
 )
 
 // install copies this program into dir, replacing even a copy that is running.
-func install(dir, users string) error {
+func install(dir, users, folder string) error {
+	if folder != "" {
+		// The kubelet makes do without it, and a full volume must not keep the pod from starting.
+		_ = os.MkdirAll(folder, 0o755)
+	}
 	if users != "" {
 		if err := writeUsers(users); err != nil {
 			return err

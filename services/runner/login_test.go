@@ -137,3 +137,27 @@ func TestProcessesGetTheGracePeriodWhenTheRunnerStops(t *testing.T) {
 	require.NoError(t, s.awaitExit())
 	require.FileExists(t, s.path("saved"))
 }
+
+func TestANamedWorkspaceWithAFolderThatIsMountedElsewhere(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	at := filepath.Join(s.dir, "mount")
+	require.NoError(t, os.MkdirAll(filepath.Join(s.root, "user", ".second"), 0o755))
+	s.flags = []string{"--workspace", "user", "--mounted", ".second:" + at}
+	s.setup.Policy.Write.Deny = []string{"**/.env", at + "/secret"}
+	s.serve()
+	s.attach()
+	require.True(t, s.welcome.WorkspaceEmpty)
+	for range 2 {
+		require.Equal(t, "user user .second", s.sh(`printf '%s %s %s' "${HOME##*/}" "${PWD##*/}" "$(ls -A)"; rm -r "$HOME"`))
+	}
+	for _, path := range []string{at + "/.env", at + "/secret", ".second/secret"} {
+		s.requireDenied(newKey(), wire.File{Op: wire.FileWrite, Path: path})
+	}
+
+	for _, flag := range []string{"--workspace=tmp", "--workspace=journal", "--workspace=", "--workspace=/home/user", "--mounted=../up:/at", "--mounted=a"} {
+		out, err := runnerCommand("serve", "--root", s.root, flag).CombinedOutput()
+		require.Error(t, err)
+		require.Contains(t, string(out), "takes a folder's name", flag)
+	}
+}

@@ -32,14 +32,14 @@ const (
 )
 
 const usage = `Usage:
-  lullwake-runner serve [--root DIR] [--socket PATH] [--pod-uid UID] [--abandon-after DURATION] [--harness LINE]
+  lullwake-runner serve [--root DIR] [--workspace NAME] [--mounted NAME:PATH] [--socket PATH] [--pod-uid UID] [--abandon-after DURATION] [--harness LINE]
   lullwake-runner emit [--id ID] [--source SOURCE] [--subject SUBJECT] [--cause ID] [--text] TYPE [DATA | -]
   lullwake-runner emit (--after DURATION | --at TIME) [--name NAME] [TYPE [DATA | -]]
   lullwake-runner attach [--socket PATH]
   lullwake-runner sidecar [--socket PATH] [--token-file PATH]
   lullwake-runner sweep [--root DIR]
   lullwake-runner probe (--listen | ADDRESS...)
-  lullwake-runner install [--users DIR] DIR
+  lullwake-runner install [--users DIR] [--mkdir DIR] DIR
   lullwake-runner stay
 `
 
@@ -59,6 +59,8 @@ func Main(args []string) int {
 	switch args[0] {
 	case "serve":
 		flags.StringVar(&c.root, "root", defaultRoot, "the `folder` that holds the workspace and the journal")
+		flags.StringVar(&c.workspace, "workspace", workspaceFolder, "the `name` of the workspace in that folder")
+		flags.Func("mounted", "`NAME:PATH` says that the pod mounts the workspace's folder NAME at PATH too", c.setMounted)
 		flags.StringVar(&c.socket, "socket", defaultSocket, "the `path` to listen on; may be relative")
 		flags.StringVar(&c.podUID, "pod-uid", os.Getenv(podUIDVariable), "refuse workers that look for a pod with another `UID` (default $"+podUIDVariable+")")
 		flags.DurationVar(&c.abandonAfter, "abandon-after", 0, "outside a container: stop after this long with no worker, and when the root is deleted, and give the harness a port of its own")
@@ -84,7 +86,8 @@ func Main(args []string) int {
 		run, operands = func() error { return probe(*listen, flags.Args()) }, anyNumber
 	case "install":
 		users := flags.String("users", "", "also write a passwd and a group file, which name this user, to the `folder`")
-		run, operands = func() error { return install(flags.Arg(0), *users) }, 1
+		folder := flags.String("mkdir", "", "also make a `folder` for a later container to mount, which the kubelet would make as root")
+		run, operands = func() error { return install(flags.Arg(0), *users, *folder) }, 1
 	case "stay":
 		run = stay
 	case "help", "-h", "--help":

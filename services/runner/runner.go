@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/internal/direct"
+	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/snapshot/volume"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
@@ -31,6 +32,8 @@ type runner struct {
 	workspace string
 	private   string
 	temp      string
+	// mounted names a folder of the workspace that the pod mounts elsewhere too, or is empty.
+	mounted string
 	// login is the environment that every process starts from.
 	login   map[string]string
 	secrets mask.Secrets
@@ -62,13 +65,14 @@ type runner struct {
 }
 
 func newRunner(ctx context.Context, root string, c config) (*runner, error) {
-	workspace, private := filepath.Join(root, workspaceFolder), filepath.Join(root, privateFolder)
+	workspace, private := filepath.Join(root, c.workspace), filepath.Join(root, privateFolder)
 	r := &runner{
 		ctx:     ctx,
 		log:     zerolog.New(os.Stderr).With().Timestamp().Str("service", "runner").Logger(),
 		podUID:  c.podUID,
 		private: private,
 		temp:    filepath.Join(root, tempFolder),
+		mounted: c.mounted,
 		// Only a runner outside a container has to look out for being abandoned.
 		sharedHost: c.abandonAfter > 0,
 		turns:      map[string]*turn{},
@@ -86,6 +90,9 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 	if err := r.volume.Recover(ctx); err != nil {
 		r.log.Error().Err(err).Msg("an earlier runner's restore could not be finished")
 	}
+	if c.mounted != "" {
+		policy.NoteMount(filepath.Join(workspace, c.mounted), c.mountedAt)
+	}
 	r.clearTemp()
 	r.login = loginEnvironment(r.temp)
 	// If a command has put something else there, only another command can mend that.
@@ -94,7 +101,7 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 	if r.files, err = files.New(workspace, private); err != nil {
 		return nil, err
 	}
-	if r.journal, err = journal.Open(filepath.Join(private, "log"), isEmpty(workspace)); err != nil {
+	if r.journal, err = journal.Open(filepath.Join(private, "log"), isEmpty(workspace, c.mounted)); err != nil {
 		return nil, err
 	}
 	if err := linkSelf(private, c.prefix); err != nil {
@@ -107,12 +114,13 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 	return r, nil
 }
 
-func isEmpty(dir string) bool {
+// isEmpty overlooks one folder by its name, if that is empty too.
+func isEmpty(dir, but string) bool {
 	f, err := os.Open(dir)
 	if err != nil {
 		return false
 	}
 	defer f.Close()
-	_, err = f.Readdirnames(1)
-	return errors.Is(err, io.EOF)
+	names, err := f.Readdirnames(2)
+	return errors.Is(err, io.EOF) || len(names) == 1 && names[0] == but && isEmpty(filepath.Join(dir, but), "")
 }

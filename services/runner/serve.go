@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -38,12 +39,29 @@ type config struct {
 	root, socket, podUID string
 	abandonAfter         time.Duration
 	harness              string
+	// workspace names a folder in the root, and mounted one in that which is also at mountedAt.
+	workspace, mounted, mountedAt string
 	// prefix is the arguments that lead to Main.
 	prefix []string
 }
 
+func isName(name string) bool {
+	return filepath.IsLocal(name) && name != "." && name == filepath.Base(name)
+}
+
+func (c *config) setMounted(value string) error {
+	name, at, _ := strings.Cut(value, ":")
+	if c.mounted, c.mountedAt = name, filepath.Clean(at); !isName(name) || !filepath.IsAbs(at) || c.mountedAt == "/" {
+		return errors.New("it takes a folder's name, a colon and an absolute path")
+	}
+	return nil
+}
+
 // serve runs the daemon until it is signalled or abandoned.
 func serve(c config) error {
+	if !isName(c.workspace) || c.workspace == privateFolder || c.workspace == tempFolder {
+		return fmt.Errorf("--workspace takes a folder's name, other than %s and %s, and not %q", privateFolder, tempFolder, c.workspace)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 	disinherit()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/await"
@@ -71,7 +72,13 @@ func (a *attachment) do(ctx context.Context, w wire.Work, upload *files.Upload, 
 
 // mendWorkspace makes the workspace and the temporary folder again if a command has removed them.
 // If that fails, whatever needs them will say why.
-func (r *runner) mendWorkspace() { _, _ = os.Mkdir(r.workspace, 0o755), os.Mkdir(r.temp, 0o700) }
+func (r *runner) mendWorkspace() {
+	_, _ = os.Mkdir(r.workspace, 0o755), os.Mkdir(r.temp, 0o700)
+	if r.mounted != "" {
+		// A restore of a snapshot without it would take it from under its mount.
+		_ = os.Mkdir(filepath.Join(r.workspace, r.mounted), 0o755)
+	}
+}
 
 // withTimeout takes zero for none. It does not count the time for which the runner is frozen.
 func (r *runner) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {

@@ -32,7 +32,7 @@ var (
 )
 
 // Up starts the cluster unless it is running, writes build/kubeconfig, and
-// returns when the default pool is ready with the checkout's runner.
+// returns when the default pool and that of examples/e2b are ready with the checkout's runner.
 func Up(ctx context.Context, root string) error {
 	lock, err := takeTurn(ctx)
 	if err != nil {
@@ -45,6 +45,9 @@ func Up(ctx context.Context, root string) error {
 		return err
 	}
 	if err := tools.ensure(ctx, allBundles...); err != nil {
+		return err
+	}
+	if err := tools.ensure(ctx, e2bBundles...); err != nil {
 		return err
 	}
 	api, err := ensureCluster(ctx, tools)
@@ -64,7 +67,12 @@ func Up(ctx context.Context, root string) error {
 	if err := runner.load(ctx, tools); err != nil {
 		return err
 	}
-	if err := api.applyPool(ctx, tools.path(kubernetesBundle, "bin/kubectl"), root, runner.name); err != nil {
+	e2bImage, err := loadE2BImage(ctx, tools, root)
+	if err != nil {
+		return err
+	}
+	e2bPool := pool{e2bName, "examples/e2b", e2bRepository, e2bImage}
+	if err := api.applyPools(ctx, tools.path(kubernetesBundle, "bin/kubectl"), root, runner.name, defaultPool, e2bPool); err != nil {
 		return withNodeLog(err)
 	}
 	log.Printf("the cluster is ready: export KUBECONFIG=%s", kubeconfigOf(root))

@@ -56,5 +56,5 @@ func Apply(ctx context.Context, root, kubeconfig string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	return api.applyPool(ctx, "kubectl", root, runner.name)
+	return api.applyPools(ctx, "kubectl", root, runner.name, defaultPool)
 }

@@ -22,33 +22,45 @@ const (
 	defaultName      = "lullwake-default" // of the template and of the pool
 )
 
-// overlay is the shipped kustomization with nothing changed but its images.
-const overlay = `apiVersion: kustomize.config.k8s.io/v1beta1
-kind: Kustomization
-resources:
-  - ../../deploy/kustomize/base/sandboxes
-images:
-`
+// A pool is a shipped kustomization of a template and a pool, which share a name, and the image
+// that stands in for its sandbox's.
+type pool struct{ name, folder, image, standIn string }
 
-// applyPool applies the default template and pool, and waits for the pool to
-// be full of ready members that match the template.
-func (c *clients) applyPool(ctx context.Context, kubectl, root, runnerImage string) error {
+var defaultPool = pool{defaultName, "deploy/kustomize/base/sandboxes", "busybox", WorkloadImage}
+
+// applyPools applies pools with nothing changed but their images, and waits for each to
+// be full of ready members that match its template.
+func (c *clients) applyPools(ctx context.Context, kubectl, root, runnerImage string, pools ...pool) error {
+	resources := "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n"
+	images := "images:\n" + replaceImage(release.Repository(release.Registry, runnerProgram), runnerImage)
+	for _, p := range pools {
+		resources += "  - ../../" + p.folder + "\n"
+		images += replaceImage(p.image, p.standIn)
+	}
 	dir := filepath.Join(root, "build", "cluster")
-	text := overlay + replaceImage(release.Repository(release.Registry, runnerProgram), runnerImage) + replaceImage("busybox", WorkloadImage)
-	if err := os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(text), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(resources+images), 0o644); err != nil {
 		return err
 	}
 	if err := c.apply(ctx, kubectl, "--kustomize", dir); err != nil {
 		return err
 	}
-	log.Printf("waiting for the pool %s/%s", sandboxNamespace, defaultName)
+	for _, p := range pools {
+		if err := c.awaitPool(ctx, p.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *clients) awaitPool(ctx context.Context, name string) error {
+	log.Printf("waiting for the pool %s/%s", sandboxNamespace, name)
 	return await(ctx, "the pool", func() error {
 		api := c.extensions.ExtensionsV1beta1()
-		template, err := api.SandboxTemplates(sandboxNamespace).Get(ctx, defaultName, metav1.GetOptions{})
+		template, err := api.SandboxTemplates(sandboxNamespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		pool, err := api.SandboxWarmPools(sandboxNamespace).Get(ctx, defaultName, metav1.GetOptions{})
+		pool, err := api.SandboxWarmPools(sandboxNamespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -113,6 +114,11 @@ func (t toolbox) matching(b bundle, patterns ...string) string {
 // lacks, without installing them: an installation would start etcd and
 // containerd as services, and could remove Docker's containerd.
 func unpackDebian(ctx context.Context, dir string, packages []string) error {
+	return unpackDebianWith(ctx, dir, packages)
+}
+
+// unpackDebianWith gives apt-get further options.
+func unpackDebianWith(ctx context.Context, dir string, packages []string, options ...string) error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		return fmt.Errorf("%s must come from Debian's packages: %w", strings.Join(packages, ", "), err)
 	}
@@ -127,7 +133,7 @@ func unpackDebian(ctx context.Context, dir string, packages []string) error {
 		return run(command(ctx, nil, "apt-get", append([]string{
 			"--quiet", "--yes", "-o", "Debug::NoLocking=true",
 			"-o", "Dir::State::Lists=" + lists, "-o", "Dir::Cache=" + apt, "-o", "Dir::Cache::Archives=" + archives,
-		}, args...)...))
+		}, slices.Concat(options, args)...)...))
 	}
 	if err := aptGet("update"); err != nil {
 		return err
