@@ -135,6 +135,14 @@ channels:
       session: {$ref: '#/components/parameters/session'}
     messages:
       replayRequest: {$ref: '#/components/messages/replayRequest'}
+  history:
+    address: lullwake.api.{tenant}.history.{session}
+    description: Asks what a session runs, has queued and has done. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+      session: {$ref: '#/components/parameters/session'}
+    messages:
+      historyRequest: {$ref: '#/components/messages/historyRequest'}
   snapshotList:
     address: lullwake.api.{tenant}.snapshots.list
     description: Asks for a page of snapshots. Wakes nothing.
@@ -171,6 +179,11 @@ channels:
     description: The request's reply subject.
     messages:
       replayReply: {$ref: '#/components/messages/replayReply'}
+  historyReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      historyReply: {$ref: '#/components/messages/historyReply'}
   snapshotListReply:
     address: null
     description: The request's reply subject.
@@ -219,6 +232,11 @@ operations:
     channel: {$ref: '#/channels/replay'}
     reply:
       channel: {$ref: '#/channels/replayReply'}
+  answerHistory:
+    action: receive
+    channel: {$ref: '#/channels/history'}
+    reply:
+      channel: {$ref: '#/channels/historyReply'}
   listSnapshots:
     action: receive
     channel: {$ref: '#/channels/snapshotList'}
@@ -558,6 +576,12 @@ components:
     replayReply:
       contentType: application/json
       payload: {$ref: 'schemas/api.replay.json#/definitions/reply'}
+    historyRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.history.json#/definitions/request'}
+    historyReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.history.json#/definitions/reply'}
     snapshotListRequest:
       contentType: application/json
       payload: {$ref: 'schemas/api.snapshots.json#/definitions/listRequest'}

@@ -28,6 +28,8 @@ const (
 
 // named has the parts of schemas that become components, besides each type of event's data.
 var named = map[string]string{
+	"api.history.json#/definitions/history":                       "History",
+	"api.history.json#/definitions/item":                          "HistoryItem",
 	"api.status.json#/definitions/status":                         "Status",
 	"api.status.json#/definitions/status/properties/alarms/items": "Alarm",
 	"common.json#/definitions/base64":                             "Base64",

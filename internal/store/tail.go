@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"iter"
 
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -9,45 +10,57 @@ import (
 // OutputTail returns the sequence after which the last n messages on an output subject lie.
 // It is zero if there are fewer. What it reads does not grow with the number of earlier ones.
 func (s *Store) OutputTail(ctx context.Context, subject string, n int) (after uint64, err error) {
-	last, err := s.get(ctx, events.OutStream, query{Last: subject})
-	if err != nil || last == nil {
-		return 0, err
-	}
-	next := func(from uint64) (uint64, error) {
-		msg, err := s.NextOutput(ctx, subject, from)
-		if err != nil || msg == nil {
+	for msg, err := range s.OutputBackwards(ctx, subject, 0, 0) {
+		if err != nil {
 			return 0, err
 		}
-		return msg.Sequence, nil
-	}
-	first, err := next(1)
-	if err != nil || first == 0 {
-		return 0, err
-	}
-	at := last.Sequence
-	for range n - 1 {
-		if at <= first {
-			return 0, nil
-		}
-		if at, err = previous(next, first, at); err != nil {
-			return 0, err
+		if n--; n <= 0 {
+			return msg.Sequence - 1, nil
 		}
 	}
-	return at - 1, nil
+	return 0, nil
+}
+
+// OutputBackwards yields the messages on an output subject that lie between two sequences, newest
+// first. A before of zero is the end. An error ends the sequence.
+func (s *Store) OutputBackwards(ctx context.Context, subject string, after, before uint64) iter.Seq2[*Message, error] {
+	next := func(from uint64) (*Message, error) { return s.NextOutput(ctx, subject, from) }
+	return func(yield func(*Message, error) bool) {
+		msg, err := s.get(ctx, events.OutStream, query{Last: subject})
+		var first *Message
+		if err == nil && msg != nil && msg.Sequence > after {
+			first, err = next(after + 1)
+		}
+		if first != nil && before != 0 && before <= msg.Sequence {
+			if first.Sequence >= before {
+				return
+			}
+			msg, err = previous(next, first, before)
+		}
+		for err == nil && first != nil {
+			if !yield(msg, nil) || msg.Sequence <= first.Sequence {
+				return
+			}
+			msg, err = previous(next, first, msg.Sequence)
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
 }
 
 // previous finds the last message below a sequence, given a lower one. JetStream searches only
 // forwards, so it steps back by doubling strides and then bisects.
-func previous(next func(from uint64) (uint64, error), found, below uint64) (uint64, error) {
-	for stride := uint64(1); found+1 < below; stride *= 2 {
-		stride = min(stride, (below-found)/2)
+func previous(next func(from uint64) (*Message, error), found *Message, below uint64) (*Message, error) {
+	for stride := uint64(1); found.Sequence+1 < below; stride *= 2 {
+		stride = min(stride, (below-found.Sequence)/2)
 		from := below - stride
-		sequence, err := next(from)
+		msg, err := next(from)
 		switch {
 		case err != nil:
-			return 0, err
-		case sequence != 0 && sequence < below:
-			found = sequence
+			return nil, err
+		case msg != nil && msg.Sequence < below:
+			found = msg
 		default:
 			below = from
 		}

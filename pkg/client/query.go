@@ -70,14 +70,19 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[events.Statu
 
 // Status describes the session without waking it, or fails with [ErrNotFound].
 func (s *Session) Status(ctx context.Context) (events.Status, error) {
+	return askAbout[events.Status](ctx, s, api.StatusSubject(s.address), nil)
+}
+
+// askAbout makes a request that needs the session to exist.
+func askAbout[T any](ctx context.Context, s *Session, subject string, request any) (result T, err error) {
 	if err := s.address.Validate(); err != nil {
-		return events.Status{}, err
+		return result, err
 	}
-	status, err := ask[events.Status](ctx, s.client, api.StatusSubject(s.address), nil, 0)
+	result, err = ask[T](ctx, s.client, subject, request, 0)
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeNotFound {
 		err = fmt.Errorf("%w: %s", ErrNotFound, s.address)
 	}
-	return status, err
+	return result, err
 }
 
 // Events yields the session's events, oldest first, without waking it. An error ends the sequence.

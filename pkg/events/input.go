@@ -25,6 +25,8 @@ type Input struct {
 	Expires time.Time
 	// Confined says that the event has [AttrConfined].
 	Confined bool
+	// Passive says that it has [AttrPassive].
+	Passive bool
 	// Lacks has the scopes that the event's [AttrScopes] leaves out.
 	Lacks Scopes
 	// Request is nil if the event is refused or its type is outside [TypePrefix].

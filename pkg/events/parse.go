@@ -72,7 +72,7 @@ func (in *Input) readExtensions() error {
 		}
 		in.Expires = t
 	}
-	return nil
+	return in.readPassive()
 }
 
 func (in *Input) readRequest(data value, dataErr error) (err error) {

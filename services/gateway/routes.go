@@ -42,13 +42,14 @@ func routes() []route {
 	const file = session + "/files/{path...}"
 	return []route{
 		{pattern: "GET /v1/sessions", serve: (*gateway).list, needs: events.ScopeRead, query: []string{"state", "label", "after", "limit"}},
-		{pattern: "GET /v1/states", serve: (*gateway).streamStates, needs: events.ScopeRead, stream: true},
+		{pattern: "GET /v1/states", serve: (*gateway).streamStates, needs: events.ScopeRead, stream: true, socket: true},
 		{pattern: "GET " + session, serve: (*gateway).status, needs: events.ScopeRead},
+		{pattern: "GET " + session + "/history", serve: (*gateway).history, needs: events.ScopeRead, query: []string{"before", "after", "limit"}},
 		{pattern: "POST " + session + "/exec", serve: (*gateway).exec, needs: events.ScopeExec, query: []string{"wait", "profile"}},
 		{pattern: "POST " + session + "/{type}", serve: (*gateway).anyRequest, needs: anyScope, query: []string{"wait", "profile"}},
 		{pattern: "GET " + session + "/work/{id}", serve: (*gateway).followWork, needs: anyScope &^ events.ScopePorts, stream: true, query: []string{"wait", "source", "attempt", "outputOnly"}},
 		{pattern: "POST " + session + "/events", serve: (*gateway).send, needs: anyScope, query: []string{"wait"}},
-		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, needs: events.ScopeRead, stream: true, query: []string{"kind", "after", "last", "follow", "id", "source"}},
+		{pattern: "GET " + session + "/events", serve: (*gateway).streamEvents, needs: events.ScopeRead, stream: true, socket: true, query: []string{"kind", "after", "last", "follow", "id", "source"}},
 		{pattern: "GET " + file, serve: (*gateway).getFile, needs: events.ScopeFiles, stream: true, query: []string{"archive", "recursive", "path", "queue", "wait"}},
 		{pattern: "PUT " + file, serve: (*gateway).putFile, needs: events.ScopeFiles, stream: true, query: []string{"archive", "append", "mode", "profile", "path", "queue", "wait"}},
 		{pattern: "DELETE " + file, serve: (*gateway).deleteFile, needs: events.ScopeFiles, stream: true, query: []string{"recursive", "path", "queue", "wait"}},

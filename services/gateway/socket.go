@@ -52,6 +52,10 @@ type peer interface {
 	farewell() (last control, halfOpen bool)
 }
 
+func asksForSocket(r *http.Request) bool {
+	return strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
+}
+
 // socketToken returns the token among a WebSocket's subprotocols, if there is one.
 func socketToken(r *http.Request) string {
 	for protocol := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
@@ -66,7 +70,7 @@ func socketToken(r *http.Request) string {
 // serveSocket joins a WebSocket to a peer. A browser is not told why a handshake failed, so the
 // handshake comes first, and a failure to connect is a message.
 func (g *gateway) serveSocket(c *call, connect func(context.Context) (peer, error)) error {
-	if !strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket") {
+	if !asksForSocket(c.r) {
 		c.w.Header().Set("Upgrade", "websocket")
 		return problem.New(http.StatusUpgradeRequired, "upgrade_required", "this path takes a WebSocket")
 	}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -18,8 +19,9 @@ const (
 
 // eventWriter writes server-sent events. It is safe for concurrent use.
 type eventWriter struct {
-	mu sync.Mutex
-	w  http.ResponseWriter
+	mu    sync.Mutex
+	w     io.Writer
+	flush func() error
 }
 
 // send takes data of one line. An event without an id cannot be resumed from.
@@ -39,7 +41,7 @@ func (out *eventWriter) write(parts ...[]byte) error {
 			return err
 		}
 	}
-	return http.NewResponseController(out.w).Flush()
+	return out.flush()
 }
 
 // stream answers with the server-sent events that produce sends, after opening.
@@ -49,7 +51,10 @@ func (c *call) stream(opening string, produce func(*eventWriter) error) error {
 	if c.r.Method == http.MethodHead {
 		return nil
 	}
-	out := &eventWriter{w: c.w}
+	return (&eventWriter{w: c.w, flush: http.NewResponseController(c.w).Flush}).run(opening, produce)
+}
+
+func (out *eventWriter) run(opening string, produce func(*eventWriter) error) error {
 	if err := out.write([]byte(": open\n\n" + opening)); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (g *gateway) streamEvents(c *call) error {
 		return problem.BadRequest("after and Last-Event-ID must be the id of an event in this stream, or now, not %.40q", after)
 	}
 	g.endOnStopping(c)
-	err = c.stream(opening, sendAll(c.session.Events(c.r.Context(), query)))
+	err = g.streamLive(c, opening, sendAll(c.session.Events(c.r.Context(), query)))
 	if query.Follow {
 		return endOfLive(c, err)
 	}
@@ -60,7 +60,7 @@ func (g *gateway) streamStates(c *call) error {
 	defer watch.Close()
 	only := events.Address{Tenant: c.grant.Tenant, Session: c.grant.Session}
 	g.endOnStopping(c)
-	return endOfLive(c, c.stream("", sendAll(func(yield func(client.StoredEvent, error) bool) {
+	return endOfLive(c, g.streamLive(c, "", sendAll(func(yield func(client.StoredEvent, error) bool) {
 		for {
 			e, err := watch.Next(c.r.Context())
 			if (err != nil || only.Session == "" || e.Source() == only.Source()) && !yield(client.StoredEvent{Event: e}, err) {

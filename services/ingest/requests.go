@@ -107,8 +107,8 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, body []
 	}
 
 	operation, name, _ := strings.Cut(operation, ".")
-	if operation != api.OpStatus && operation != api.OpReplay {
-		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, status.<session> or replay.<session>", operation))
+	if operation != api.OpStatus && operation != api.OpReplay && operation != api.OpHistory {
+		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, status.<session>, history.<session> or replay.<session>", operation))
 	}
 	address := events.Address{Tenant: tenant, Session: name}
 	if err := address.Validate(); err != nil {
@@ -116,6 +116,13 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, body []
 	}
 	if operation == api.OpStatus {
 		return a.status(ctx, address)
+	}
+	if operation == api.OpHistory {
+		var request api.HistoryRequest
+		if err := decode(body, &request); err != nil {
+			return nil, badRequest(err)
+		}
+		return a.history(ctx, address, request)
 	}
 	var request api.ReplayRequest
 	if err := decode(body, &request); err != nil {

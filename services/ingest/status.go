@@ -15,9 +15,13 @@ func (a *answerer) status(ctx context.Context, address events.Address) (events.S
 	}
 	status, exists := record.Status(address)
 	if !exists {
-		return status, &api.Error{Code: api.CodeNotFound, Message: fmt.Sprintf("tenant %s has no session %s", address.Tenant, address.Session)}
+		return status, noSession(address)
 	}
 	return status, nil
+}
+
+func noSession(address events.Address) error {
+	return &api.Error{Code: api.CodeNotFound, Message: fmt.Sprintf("tenant %s has no session %s", address.Tenant, address.Session)}
 }
 
 func (a *answerer) list(ctx context.Context, tenant string, request api.ListRequest) (page api.ListPage, err error) {

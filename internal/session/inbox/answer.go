@@ -28,6 +28,7 @@ func (in *Inbox) begin(c *candidate) {
 	}
 	*c.entry = record.Entry{
 		Stamp: c.entry.Stamp, Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), OutputAfter: c.outputSeen,
+		Command: record.Clip(c.Text()), Passive: c.Passive,
 	}
 }
 

@@ -2,15 +2,12 @@ package inbox
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
-
-const maxCommandShown = 200
 
 // A Hindrance keeps work from starting, as a pod's lack of an identity does.
 type Hindrance struct {
@@ -74,6 +71,7 @@ func (in *Inbox) start(c *candidate) {
 	}
 	entry.Snapshot = in.snapshotWork(c)
 	start.Snapshot = entry.Snapshot
+	entry.LetSleep = entry.LetSleep || c.Passive
 	if c.beside {
 		// What steers keeps the session no more awake than its command does.
 		entry.Background, entry.LetSleep, entry.Target = true, entry.LetSleep || c.track.steers != "", c.track.target
@@ -93,20 +91,19 @@ func (in *Inbox) start(c *candidate) {
 
 // setTerms notes how a request's work is to run, and returns its timeout.
 func setTerms(entry *record.Entry, request events.Request, profile catalog.Profile) time.Duration {
-	var text string
 	var timeout *events.Duration
 	switch request := request.(type) {
 	case *events.Exec:
-		text, timeout = cmp.Or(request.Command.Line, strings.Join(request.Command.Argv, " ")), request.Timeout
+		timeout = request.Timeout
 		entry.Background, entry.LetSleep = request.Background, request.Background && request.KeepAwake != nil && !*request.KeepAwake
 	case *events.CodeRun:
-		text, timeout = request.Code, request.Timeout
+		timeout = request.Timeout
 	case *events.FileWatch:
 		timeout, entry.Background, entry.LetSleep = new(events.Duration), true, !request.KeepAwake
 	default:
 		return 0
 	}
-	entry.Command, entry.MaxOutput = record.ClipTo(text, maxCommandShown), profile.MaxOutput
+	entry.MaxOutput = profile.MaxOutput
 	if timeout == nil {
 		return profile.CommandTimeout
 	}
@@ -122,7 +119,7 @@ func (in *Inbox) Started(now time.Time) {
 	}
 	in.finish(c.Item)
 	// Watching what runs is no use of the session.
-	if r.starting, r.progressed = nil, true; c.track.steers != events.TypeProcessList {
+	if r.starting, r.progressed = nil, true; c.track.steers != events.TypeProcessList && !c.Passive {
 		in.record.ActiveAt = now.UTC()
 	}
 }

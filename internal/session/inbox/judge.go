@@ -32,6 +32,8 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		return refuse(events.ReasonInvalidEvent, "the control subject takes only events that overtake the queue; send this to %s", in.address.InSubject())
 	case in.standingRefusal(c) != nil:
 		return in.standingRefusal(c)
+	case c.Passive && !in.record.Change.State.TakesWork():
+		return refuse(events.ReasonAsleep, "the session is not awake, and a passive event wakes nothing")
 	case in.record.Incarnation > 0 && !in.record.Open && !in.reopens(c):
 		return refuse(events.ReasonSessionClosed, "the session is closed; send %s with a new id to start it afresh", events.TypeSessionOpen)
 	case c.Cause.Source == in.address.Source() && c.queue == in.input && c.sequence <= in.record.Inherited:

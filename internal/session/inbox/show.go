@@ -6,14 +6,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const (
 	// quietFor merges quick flips between running and idle.
-	quietFor     = 100 * time.Millisecond
-	maxWaitedFor = 3
+	quietFor        = 100 * time.Millisecond
+	maxWaitedFor    = 3
+	maxCommandShown = 200
 )
 
 // working reports whether anything is queued, or running that keeps the session awake.
@@ -65,7 +67,7 @@ func (in *Inbox) describeWait() *events.Wait {
 	var work []events.Work
 	for _, j := range in.runner.jobs {
 		if e := j.entry; !e.LetSleep {
-			work = append(work, events.Work{Type: e.Type, Source: e.Cause.Source, ID: e.Cause.ID, Command: e.Command, StartedAt: e.HandedAt})
+			work = append(work, events.Work{Type: e.Type, Source: e.Cause.Source, ID: e.Cause.ID, Command: commandOf(e), StartedAt: e.HandedAt})
 		}
 	}
 	if len(work) == 0 {
@@ -76,6 +78,13 @@ func (in *Inbox) describeWait() *events.Wait {
 	wait.Work = work[:min(len(work), maxWaitedFor)]
 	wait.More = len(work) - len(wait.Work)
 	return &wait
+}
+
+func commandOf(e *record.Entry) string {
+	if e.Type != events.TypeExec && e.Type != events.TypeCodeRun {
+		return ""
+	}
+	return record.ClipTo(e.Command, maxCommandShown)
 }
 
 // Touched restarts the idle period from a time of use, such as traffic on a port or terminal.

@@ -25,8 +25,10 @@ type Entry struct {
 	Cause events.Cause `json:"cause"`
 	Log   string       `json:"log"`
 	Type  string       `json:"type"`
-	// Command is the start of a command's text.
+	// Command is the start of [events.Input.Text].
 	Command string `json:"command,omitempty"`
+	// Passive says that the event has [events.AttrPassive].
+	Passive bool `json:"passive,omitempty"`
 	// Target is the key of the command that it steers.
 	Target string `json:"target,omitempty"`
 	// OutputAfter is a sequence of the output stream that precedes all its answers.
@@ -77,7 +79,7 @@ func (e *Entry) Rejected() bool {
 // Expendable reports whether its result records no work, and is one that a producer can have any
 // number of.
 func (e *Entry) Expendable() bool {
-	return e.Rejected() || e.Result != nil && slices.Contains(expendable, e.Type)
+	return e.Rejected() || e.Result != nil && (e.Passive || slices.Contains(expendable, e.Type))
 }
 
 var expendable = []string{events.TypeCancel, events.TypeSessionSuspend, events.TypeSessionOpen, events.TypeProcessSignal, events.TypeProcessList}

@@ -16,6 +16,8 @@ export type {
   Duration,
   Entry,
   FileChange,
+  History,
+  HistoryItem,
   Link,
   ProcessInfo,
   Requests,

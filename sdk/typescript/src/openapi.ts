@@ -415,6 +415,55 @@ export interface components {
        */
       queue?: boolean | null;
     };
+    /** @description A page of what a session has been sent. */
+    History: {
+      /** @description What runs, and then what is queued, in order. Only the first page has any. */
+      pending: components["schemas"]["HistoryItem"][];
+      /** @description The queue goes on. */
+      morePending?: boolean;
+      /** @description Newest first. It may be short, or empty, and still have a next. */
+      ended: components["schemas"]["HistoryItem"][];
+      /** @description The highest sequence that the page has covered. */
+      latest: number;
+      /** @description The before of the page behind this one. Absent on the last. */
+      next?: number;
+    };
+    /** @description An event that a session was sent, and what has come of it. */
+    HistoryItem: {
+      /** @description Absent once the event is forgotten. A turn that has started has that of a prompt. */
+      type?: string;
+      source: string;
+      id: string;
+      /** @description The causationsequence of its answers. */
+      attempt: number;
+      /** @description The first 2,000 bytes of its command, code, prompt, paths or snapshot's name. */
+      text?: string;
+      /** @enum {unknown} */
+      stage: "queued" | "running" | "ended";
+      /** @description It holds up no other event, and waits for none. */
+      beside?: boolean;
+      /**
+       * Format: date-time
+       * @description Set while it is queued.
+       */
+      queuedAt?: string;
+      /**
+       * Format: date-time
+       * @description Set if it was given to a sandbox.
+       */
+      startedAt?: string;
+      /** @description Its result's place in the output stream. */
+      sequence?: number;
+      /** Format: date-time */
+      endedAt?: string;
+      /** @description As in its result, like reason, message and exitCode. */
+      outcome?: string;
+      reason?: string;
+      message?: string;
+      exitCode?: number;
+      /** @description How many were sent as output events. */
+      outputBytes?: number;
+    };
     Labels: {
       [key: string]: string;
     } | null;

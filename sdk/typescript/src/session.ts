@@ -25,7 +25,7 @@ import { Process } from "./process.js";
 import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./results.js";
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
-import type { Duration, Link, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
+import type { Duration, History, Link, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
 import { MAX_INPUT, posting, query, randomName, reference, workId } from "./wire.js";
 
 /** The source that the gateway gives to what it is sent as plain JSON. */
@@ -181,6 +181,11 @@ export class Session {
   /** Describes the session without waking it. */
   async status({ signal }: CallOptions = {}): Promise<Status> {
     return await this.#transport.call({ method: "GET", path: this.#channel.path }, signal);
+  }
+
+  /** Lists what the session runs, has queued and has done, without waking it. For more, give `next` as `before`. */
+  async history({ signal, ...page }: CallOptions & { before?: number; limit?: number } = {}): Promise<History> {
+    return await this.#transport.call({ method: "GET", path: `${this.#channel.path}/history${query(page)}` }, signal);
   }
 
   /** Opens the session with options, changes those of an open one, or starts a closed one afresh. */

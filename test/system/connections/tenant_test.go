@@ -272,6 +272,7 @@ func (s *tenancy) useCLI() {
 	run("", "cancel", name, "nap")
 	run("", "exec", name, "--background", "--id", "sleeper", "--", "sleep 600")
 	run("sleep 600", "ps", name)
+	run("echo hi", "history", name)
 	run("", "kill", name, "sleeper")
 	run("42", "code", name, "--language", "bash", "echo $((6*7))")
 	tried["watch"] = true

@@ -36,7 +36,18 @@ from .errors import (
 )
 from .options import OpenOptions
 from .results import CodeResult, CommandResult, Event, Listing, NewSnapshot, Output
-from .types import CodeError, Entry, FileChange, Link, ProcessInfo, Snapshot, Status, Token
+from .types import (
+    CodeError,
+    Entry,
+    FileChange,
+    History,
+    HistoryItem,
+    Link,
+    ProcessInfo,
+    Snapshot,
+    Status,
+    Token,
+)
 
 __all__ = [
     "AsyncFiles",
@@ -60,6 +71,8 @@ __all__ = [
     "Files",
     "InvalidError",
     "LimitError",
+    "History",
+    "HistoryItem",
     "Link",
     "Listing",
     "Lullwake",

@@ -32,6 +32,90 @@ class FileChange:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class HistoryItem:
+    """An event that a session was sent, and what has come of it."""
+
+    type: str | None = None
+    """Absent once the event is forgotten. A turn that has started has that of a prompt."""
+    source: str
+    id: str
+    attempt: int
+    """The causationsequence of its answers."""
+    text: str | None = None
+    """The first 2,000 bytes of its command, code, prompt, paths or snapshot's name."""
+    stage: Literal["queued", "running", "ended"]
+    beside: bool | None = None
+    """It holds up no other event, and waits for none."""
+    queued_at: datetime | None = None
+    """Set while it is queued."""
+    started_at: datetime | None = None
+    """Set if it was given to a sandbox."""
+    sequence: int | None = None
+    """Its result's place in the output stream."""
+    ended_at: datetime | None = None
+    outcome: str | None = None
+    """As in its result, like reason, message and exitCode."""
+    reason: str | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    output_bytes: int | None = None
+    """How many were sent as output events."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            type=data.get("type"),
+            source=data["source"],
+            id=data["id"],
+            attempt=data["attempt"],
+            text=data.get("text"),
+            stage=data["stage"],
+            beside=data.get("beside"),
+            queued_at=None
+            if data.get("queuedAt") is None
+            else datetime.fromisoformat(data["queuedAt"]),
+            started_at=None
+            if data.get("startedAt") is None
+            else datetime.fromisoformat(data["startedAt"]),
+            sequence=data.get("sequence"),
+            ended_at=None
+            if data.get("endedAt") is None
+            else datetime.fromisoformat(data["endedAt"]),
+            outcome=data.get("outcome"),
+            reason=data.get("reason"),
+            message=data.get("message"),
+            exit_code=data.get("exitCode"),
+            output_bytes=data.get("outputBytes"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class History:
+    """A page of what a session has been sent."""
+
+    pending: list[HistoryItem]
+    """What runs, and then what is queued, in order. Only the first page has any."""
+    more_pending: bool | None = None
+    """The queue goes on."""
+    ended: list[HistoryItem]
+    """Newest first. It may be short, or empty, and still have a next."""
+    latest: int
+    """The highest sequence that the page has covered."""
+    next: int | None = None
+    """The before of the page behind this one. Absent on the last."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            pending=[HistoryItem.from_json(item) for item in data["pending"]],
+            more_pending=data.get("morePending"),
+            ended=[HistoryItem.from_json(item) for item in data["ended"]],
+            latest=data["latest"],
+            next=data.get("next"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Link:
     url: str
     origin: str

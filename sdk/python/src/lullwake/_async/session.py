@@ -33,7 +33,7 @@ from ..errors import (
 )
 from ..options import OpenOptions
 from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
-from ..types import Link, ProcessInfo, Snapshot, Status, TerminalSize, Token
+from ..types import History, Link, ProcessInfo, Snapshot, Status, TerminalSize, Token
 from .channel import AsyncChannel, Listeners, OnText
 from .files import AsyncFiles
 from .process import AsyncProcess
@@ -347,6 +347,14 @@ class AsyncSession:
     async def status(self) -> Status:
         """Describe the session without waking it."""
         return Status.from_json(await self._transport.call(Request("GET", self._channel.path)))
+
+    async def history(self, *, before: int | None = None, limit: int | None = None) -> History:
+        """List what the session runs, has queued and has done, without waking it.
+
+        For earlier work, give the answer's `next` as `before`.
+        """
+        path = f"{self._channel.path}/history{query(before=before, limit=limit)}"
+        return History.from_json(await self._transport.call(Request("GET", path)))
 
     async def open(self, *, id: str | None = None, **options: Unpack[OpenOptions]) -> Self:
         """Open the session with options, change an open one's, or start a closed one afresh."""
