@@ -32,7 +32,9 @@ func share(stream string, storage int64) int64 {
 		return storage / 4
 	case events.InStream, ledger.stream():
 		return storage / 8
-	case ControlStream, events.DeadStream, records.stream():
+	case events.DeadStream:
+		return max(storage/32-storage/auditPart, budget.MinCap)
+	case ControlStream, records.stream():
 		return max(storage/32, budget.MinCap)
 	}
 	return storage / 256

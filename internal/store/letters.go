@@ -37,7 +37,7 @@ type Letters struct {
 
 // OpenLetters does not wait for the stream, as [Open] does.
 func OpenLetters(ctx context.Context, conn *nats.Conn) (*Letters, error) {
-	s := newStore(conn)
+	s := New(conn)
 	stream, err := s.stream(ctx, events.DeadStream)
 	return &Letters{store: s, stream: stream}, err
 }

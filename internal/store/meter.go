@@ -128,7 +128,7 @@ func (m *Meter) share(storage int64) map[string]Tenant {
 }
 
 func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
-	out, stores, err := m.store.objectStores(ctx)
+	out, stores, err := m.store.streamsNamed(ctx, blob.Stream(""))
 	if err != nil {
 		return false, err
 	}

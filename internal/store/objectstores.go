@@ -62,7 +62,7 @@ func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
 // FitObjects gives each tenant an object store with its share of the storage, and takes back the
 // shares of tenants that have been removed. It goes on past a tenant for which that fails.
 func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error {
-	like, stores, err := s.objectStores(ctx)
+	like, stores, err := s.streamsNamed(ctx, blob.Stream(""))
 	if err != nil {
 		return err
 	}
@@ -106,30 +106,13 @@ func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error
 // OutdatedObjects returns the tenants, present or removed, whose objects have not followed a
 // change in the retention of output. [Store.EnsureObjects] corrects that.
 func (s *Store) OutdatedObjects(ctx context.Context) (tenants []string, err error) {
-	like, stores, err := s.objectStores(ctx)
+	like, stores, err := s.streamsNamed(ctx, blob.Stream(""))
 	for _, tenant := range slices.Sorted(maps.Keys(stores)) {
 		if old := stores[tenant].Config; following(old, like).MaxAge != old.MaxAge {
 			tenants = append(tenants, tenant)
 		}
 	}
 	return tenants, err
-}
-
-// objectStores returns the config of the output stream, and the object stores by tenant.
-func (s *Store) objectStores(ctx context.Context) (out jetstream.StreamConfig, stores map[string]*jetstream.StreamInfo, err error) {
-	output, err := s.info(ctx, events.OutStream)
-	if err != nil {
-		return out, nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stores, all := map[string]*jetstream.StreamInfo{}, s.js.ListStreams(ctx)
-	for info := range all.Info() {
-		if tenant, ok := strings.CutPrefix(info.Config.Name, blob.Stream("")); ok {
-			stores[tenant] = info
-		}
-	}
-	return output.Config, stores, errors.Join(all.Err(), ctx.Err())
 }
 
 func (s *Store) createObjects(ctx context.Context, tenant string, like jetstream.StreamConfig, size int64, files api.FileSizes) error {

@@ -11,12 +11,14 @@ import (
 )
 
 // Settings are what an operator may choose about the streams. What is not given, which is zero
-// but for Retention, stays as the streams have it. New streams then get the default.
+// but for a retention, stays as the streams have it. New streams then get the default.
 type Settings struct {
 	Replicas int
 	// Retention is how long output, dead letters and objects are kept. Zero is for ever, and
 	// [KeepRetention] is not given.
 	Retention time.Duration
+	// AuditRetention is the same for the audit record.
+	AuditRetention time.Duration
 	// MaxQueued is how many events one session may hold before the stream refuses more.
 	MaxQueued int64
 	// Storage is how many bytes of JetStream's each replica may use. The default is a part of
@@ -36,7 +38,7 @@ const (
 
 // DefaultSettings returns settings that change no stream.
 func DefaultSettings() Settings {
-	return Settings{Retention: KeepRetention, AckWait: 10 * time.Second}
+	return Settings{Retention: KeepRetention, AuditRetention: KeepRetention, AckWait: 10 * time.Second}
 }
 
 // completed returns the settings for new streams, which take after those that exist. Storage is
@@ -82,6 +84,9 @@ func (settings Settings) revised(old, wanted jetstream.StreamConfig) jetstream.S
 	}
 	if settings.Storage > 0 || StorageOf(old) == 0 {
 		config.Metadata = withMetadata(old.Metadata, storageKey, wanted.Metadata[storageKey])
+	}
+	if retention := wanted.Metadata[auditRetentionKey]; retention != "" {
+		config.Metadata = withMetadata(config.Metadata, auditRetentionKey, retention)
 	}
 	return config
 }

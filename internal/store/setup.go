@@ -46,7 +46,7 @@ const (
 // Setup creates the streams and buckets, or brings them in line with settings. It waits for
 // JetStream, and is safe to repeat and to run from several processes at once.
 func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, error) {
-	s := newStore(conn)
+	s := New(conn)
 	s.ackWait = settings.AckWait
 	// For a second after the room has been measured, a cluster may still take it for reserved.
 	doubts := 30
@@ -85,6 +85,9 @@ func (s *Store) setUp(ctx context.Context, given Settings) error {
 		config.MaxBytes = share(config.Name, settings.Storage)
 		config.Metadata = newStreamID()
 		config.Metadata[storageKey] = strconv.FormatInt(settings.Storage, 10)
+		if config.Name == events.OutStream && given.AuditRetention != KeepRetention {
+			config.Metadata[auditRetentionKey] = strconv.FormatInt(int64(given.AuditRetention), 10)
+		}
 		if config.Name == events.OutStream && slices.ContainsFunc(existing, wasUsed) {
 			// Ledger entries and readers hold sequences of the stream that was lost. Below them,
 			// new answers would never be found.

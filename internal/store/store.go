@@ -46,16 +46,19 @@ type Store struct {
 	meter *Meter
 	// stockTurns has a mutex for each stock of spares.
 	stockTurns sync.Map
+	actorKey   heldKey
+	audited    auditedKeys
 }
 
-func newStore(conn *nats.Conn) *Store {
+// New returns a handle at once, whether or not there are streams yet.
+func New(conn *nats.Conn) *Store {
 	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout)) // It fails only for a bad option.
 	return &Store{conn: conn, js: js}
 }
 
 // Open waits until [Setup] has been run, by this process or another.
 func Open(ctx context.Context, conn *nats.Conn) (*Store, error) {
-	s := newStore(conn)
+	s := New(conn)
 	return s, Await(ctx, "the streams, which ingest creates", func() error {
 		// Setup creates the input stream last.
 		if _, err := s.stream(ctx, events.InStream); err != nil {

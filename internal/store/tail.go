@@ -24,9 +24,26 @@ func (s *Store) OutputTail(ctx context.Context, subject string, n int) (after ui
 // OutputBackwards yields the messages on an output subject that lie between two sequences, newest
 // first. A before of zero is the end. An error ends the sequence.
 func (s *Store) OutputBackwards(ctx context.Context, subject string, after, before uint64) iter.Seq2[*Message, error] {
-	next := func(from uint64) (*Message, error) { return s.NextOutput(ctx, subject, from) }
+	return s.backwards(ctx, events.OutStream, subject, after, before)
+}
+
+// forwards yields a stream's messages on a subject from a sequence on. An error ends the sequence.
+func (s *Store) forwards(ctx context.Context, stream, subject string, from uint64) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
-		msg, err := s.get(ctx, events.OutStream, query{Last: subject})
+		for from := max(from, 1); ; {
+			msg, err := s.get(ctx, stream, query{From: from, Next: subject})
+			if msg == nil && err == nil || !yield(msg, err) || err != nil {
+				return
+			}
+			from = msg.Sequence + 1
+		}
+	}
+}
+
+func (s *Store) backwards(ctx context.Context, stream, subject string, after, before uint64) iter.Seq2[*Message, error] {
+	next := func(from uint64) (*Message, error) { return s.get(ctx, stream, query{From: from, Next: subject}) }
+	return func(yield func(*Message, error) bool) {
+		msg, err := s.get(ctx, stream, query{Last: subject})
 		var first *Message
 		if err == nil && msg != nil && msg.Sequence > after {
 			first, err = next(after + 1)

@@ -13,6 +13,7 @@
 package client
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
@@ -24,6 +25,12 @@ import (
 
 // Client is one tenant's connection. It is safe for concurrent use.
 type Client struct {
+	*connection
+	// stamp is set by [Client.Stamping].
+	stamp func(context.Context, *nats.Msg) error
+}
+
+type connection struct {
 	tenant string
 	source string
 	nc     *nats.Conn
@@ -70,7 +77,7 @@ func Connect(natsURL, tenant string, opts ...Option) (*Client, error) {
 	for _, opt := range opts {
 		opt(&s)
 	}
-	c := &Client{tenant: tenant, source: s.source, feeds: map[string]*feed{}}
+	c := &Client{connection: &connection{tenant: tenant, source: s.source, feeds: map[string]*feed{}}}
 	var err error
 	if c.nc, err = nats.Connect(natsURL, append(s.nats, c.watchConnection)...); err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
@@ -92,6 +99,20 @@ func (c *Client) watchConnection(o *nats.Options) error {
 		}
 	}
 	return nil
+}
+
+// Stamping returns a client on the same connection that lets stamp set the headers of each event,
+// request and opening of a tunnel, such as [events.ClientHeader].
+func (c *Client) Stamping(stamp func(context.Context, *nats.Msg) error) *Client {
+	return &Client{connection: c.connection, stamp: stamp}
+}
+
+func (c *Client) message(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
+	m := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: body}
+	if c.stamp == nil {
+		return m, nil
+	}
+	return m, c.stamp(ctx, m)
 }
 
 // Close ends the connection, and with it every call in progress. Work goes on in its sandbox.

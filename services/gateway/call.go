@@ -39,6 +39,13 @@ type call struct {
 	r     *http.Request
 	query url.Values
 
+	// via, name and credential may be set before the call is admitted, which makes the actor of them.
+	via              events.Via
+	name, credential string
+	actor            events.Actor
+	// refused is set with the actor.
+	refused func(error)
+
 	grant   auth.Grant
 	client  *client.Client
 	session *client.Session
@@ -60,6 +67,9 @@ func answer(w http.ResponseWriter, r *http.Request, serve func(*call) error) {
 	err := serve(c)
 	begun, level := paced.Status != 0, zerolog.DebugLevel
 	if err != nil && !begun {
+		if c.refused != nil {
+			c.refused(err)
+		}
 		problem.Write(w, c.explain(err))
 		if paced.Status >= http.StatusInternalServerError && r.Context().Err() == nil {
 			level = zerolog.WarnLevel

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/nats-io/nats.go"
 	"k8s.io/utils/lru"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -58,13 +59,21 @@ func newGate(l Limits) *gate {
 
 var errTooManyFailures = problem.New(http.StatusTooManyRequests, "too_many_failures", "too many bad credentials have come from this address")
 
-func (g *gateway) authenticate(r *http.Request, socket bool) (auth.Grant, error) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// A browser may add an Authorization of its own, for a proxy.
-	if socket && !strings.EqualFold(scheme, "Bearer") {
-		scheme, token = "Bearer", socketToken(r)
+// bearerToken is empty if the request has none.
+func bearerToken(r *http.Request, socket bool) string {
+	switch scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
+	case strings.EqualFold(scheme, "Bearer"):
+		return strings.TrimSpace(token)
+	case socket:
+		// A browser may add an Authorization of its own, for a proxy.
+		return strings.TrimSpace(socketToken(r))
 	}
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+	return ""
+}
+
+func (g *gateway) authenticate(r *http.Request, socket bool) (auth.Grant, error) {
+	token := bearerToken(r, socket)
+	if token == "" {
 		return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "send a token in the header Authorization: Bearer")
 	}
 	address, hash := g.clientAddress(r), catalog.HashToken(token)
@@ -126,7 +135,7 @@ func (g *gateway) admit(c *call, grant auth.Grant, rates rates) error {
 
 // enter counts a call against its tenant's limits in place of the lobby's, and gives it the tenant's client.
 func (g *gateway) enter(c *call, grant auth.Grant, rates rates) (err error) {
-	c.grant = grant
+	g.identify(c, grant)
 	if grant.Session != "" && !rates.session.Take(grant.Tenant+"/"+grant.Session) || !rates.tenant.Take(grant.Tenant) {
 		return problem.New(http.StatusTooManyRequests, "rate_limited",
 			"a tenant may make %d requests a second, and one session's tokens half of that", rates.perSecond)
@@ -138,7 +147,10 @@ func (g *gateway) enter(c *call, grant auth.Grant, rates rates) (err error) {
 	}
 	c.guest().Leave()
 	c.cleanups = append(c.cleanups, lobby.Admit(c.r.Context()))
-	c.client, err = g.clients.of(grant.Tenant)
+	tenant, err := g.clients.of(grant.Tenant)
+	if err == nil {
+		c.client = tenant.Stamping(func(ctx context.Context, m *nats.Msg) error { return g.store.Vouch(ctx, m, c.actor) })
+	}
 	return err
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/lobby"
 	"github.com/lullwake/lullwake/internal/mcp"
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/limit"
 	"github.com/lullwake/lullwake/services/gateway/internal/ports"
@@ -99,6 +100,7 @@ type gateway struct {
 	stopping context.Context
 
 	js        jetstream.JetStream
+	store     *store.Store
 	authority *auth.Authority
 	gate      *gate
 	clients   *clients
@@ -125,7 +127,7 @@ func Run(ctx context.Context, c Config) error {
 		c.Secrets = []string{rand.Text()}
 	}
 	g := &gateway{
-		Config: c, stopping: ctx, js: js,
+		Config: c, stopping: ctx, js: js, store: store.New(c.NATS),
 		authority: auth.New(c.Catalog, c.Tokens, c.Secrets),
 		gate:      newGate(c.Limits),
 		clients:   &clients{url: c.NATSURL, options: c.NATSOptions},

@@ -43,6 +43,7 @@ func (g *gateway) hook(c *call) error {
 	if err != nil {
 		return err
 	}
+	c.via, c.name = events.ViaWebhook, "hook:"+hook.Name
 	if err := g.enter(c, auth.Grant{Tenant: hook.Tenant}, g.gate.calls); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/gateway/internal/auth"
 	"github.com/lullwake/lullwake/services/gateway/internal/dashboard"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
@@ -34,6 +35,8 @@ type route struct {
 	port bool
 	// socket routes may have their token among a WebSocket's subprotocols.
 	socket bool
+	// via is what the audit record says of a route that is not plain HTTP.
+	via events.Via
 }
 
 // routes returns every route on the gateway's own origin.
@@ -61,9 +64,10 @@ func routes() []route {
 		{pattern: "GET /v1/snapshots", serve: (*gateway).listSnapshots, needs: events.ScopeRead, query: []string{"session", "label", "after", "limit"}},
 		{pattern: "GET /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeRead},
 		{pattern: "DELETE /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeManage},
+		{pattern: "GET /v1/audit", serve: (*gateway).listAudit, needs: events.ScopeRead, query: []string{"session", "action", "actor", "via", "outcome", "id", "since", "until", "order", "after", "limit"}},
 		{pattern: "GET /v1/token", serve: (*gateway).describeToken, needs: anyScope},
 		{pattern: "POST /v1/tokens", serve: (*gateway).narrowToken, needs: anyScope},
-		{pattern: "/mcp", serve: (*gateway).serveMCP, needs: anyScope, stream: true, foreign: true},
+		{pattern: "/mcp", serve: (*gateway).serveMCP, needs: anyScope, via: events.ViaMCP, stream: true, foreign: true},
 
 		{pattern: "POST /v1/hooks/{route}", serve: (*gateway).hook, public: true},
 		{pattern: "GET /openapi.json", serve: (*gateway).serveOpenAPI, public: true},
@@ -151,6 +155,7 @@ func (g *gateway) serveRoute(c *call, route route) error {
 	if err != nil {
 		return err
 	}
+	c.via, c.credential = route.via, auth.CredentialID(bearerToken(c.r, route.socket))
 	rates := g.gate.calls
 	if route.port {
 		rates = g.gate.portCalls

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -40,6 +41,10 @@ func (g *gateway) narrowToken(c *call) error {
 	grant.Scopes = request.Scopes
 	token, err := g.authority.Seal(auth.Bearer, grant)
 	if err != nil {
+		return err
+	}
+	terms := fmt.Sprintf("%s until %s", grant.Scopes, grant.Expires.Format(time.RFC3339))
+	if err := g.record(c, events.AuditEntry{Action: events.ActionTokenCreate, ID: auth.CredentialID(token), Text: terms}); err != nil {
 		return err
 	}
 	return c.reply(http.StatusOK, struct {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -47,7 +48,7 @@ func TestNoWildcardInARequestReachesTheCatalog(t *testing.T) {
 		{"t", api.OpSnapshotDelete, ``},
 		{"t", "snapshots.create", ``},
 	} {
-		_, err := new(answerer).answer(t.Context(), c[0], c[1], []byte(c[2]))
+		_, err := new(answerer).answer(t.Context(), c[0], c[1], &nats.Msg{Data: []byte(c[2])})
 		var refusal *api.Error
 		require.ErrorAs(t, err, &refusal, c)
 		assert.Equal(t, api.CodeBadRequest, refusal.Code, c)

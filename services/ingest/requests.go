@@ -82,7 +82,7 @@ func (a *answerer) accept(ctx context.Context, msg *nats.Msg) {
 	a.running.Go(func() {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		result, err := a.answer(ctx, tenant, operation, msg.Data)
+		result, err := a.answer(ctx, tenant, operation, msg)
 		respond(ctx, msg, result, err)
 
 		a.mu.Lock()
@@ -93,7 +93,11 @@ func (a *answerer) accept(ctx context.Context, msg *nats.Msg) {
 	})
 }
 
-func (a *answerer) answer(ctx context.Context, tenant, operation string, body []byte) (any, error) {
+func (a *answerer) answer(ctx context.Context, tenant, operation string, msg *nats.Msg) (any, error) {
+	body := msg.Data
+	if operation == api.OpAudit {
+		return a.audit(ctx, tenant, body)
+	}
 	if operation == api.OpList {
 		var request api.ListRequest
 		if err := errors.Join(checkScope(tenant, ""), decode(body, &request)); err != nil {
@@ -103,7 +107,7 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, body []
 	}
 
 	if strings.HasPrefix(operation, "snapshots.") {
-		return a.snapshots(ctx, tenant, operation, body)
+		return a.snapshots(ctx, tenant, operation, msg)
 	}
 
 	operation, name, _ := strings.Cut(operation, ".")

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/internal/wire"
@@ -13,7 +15,8 @@ import (
 )
 
 // snapshots answers from the catalog alone, so ingest needs no key to the snapshot store.
-func (a *answerer) snapshots(ctx context.Context, tenant, operation string, body []byte) (any, error) {
+func (a *answerer) snapshots(ctx context.Context, tenant, operation string, msg *nats.Msg) (any, error) {
+	body := msg.Data
 	switch operation {
 	case api.OpSnapshotList:
 		var request api.SnapshotListRequest
@@ -24,7 +27,7 @@ func (a *answerer) snapshots(ctx context.Context, tenant, operation string, body
 	case api.OpSnapshotDescribe:
 		return onSnapshot(ctx, tenant, body, a.catalog.Find)
 	case api.OpSnapshotDelete:
-		return onSnapshot(ctx, tenant, body, a.catalog.Delete)
+		return onSnapshot(ctx, tenant, body, a.deleteFor(msg))
 	}
 	return nil, badRequest(fmt.Errorf("unknown request %.40q: use %s, %s or %s", operation, api.OpSnapshotList, api.OpSnapshotDescribe, api.OpSnapshotDelete))
 }

@@ -39,6 +39,10 @@ func (w *worker) fitTenants(ctx context.Context) {
 	if err != nil && ctx.Err() == nil {
 		zerolog.Ctx(ctx).Error().Err(err).Msg("a tenant lacks its room for large files")
 	}
+	err = store.Await(ctx, "the audit streams", func() error { return w.store.FitAudit(ctx, w.tenants()) })
+	if err != nil && ctx.Err() == nil {
+		zerolog.Ctx(ctx).Error().Err(err).Msg("a tenant lacks its room for the audit record")
+	}
 }
 
 // keepTenants sets the tenants up and starts to hold them to their budgets. Until ctx ends, it

@@ -25,6 +25,9 @@ type Entry struct {
 	Cause events.Cause `json:"cause"`
 	Log   string       `json:"log"`
 	Type  string       `json:"type"`
+	// Actor sent that message, which was stored at AskedAt.
+	Actor   events.Actor `json:"actor,omitzero"`
+	AskedAt time.Time    `json:"askedAt,omitzero"`
 	// Command is the start of [events.Input.Text].
 	Command string `json:"command,omitempty"`
 	// Passive says that the event has [events.AttrPassive].

@@ -26,6 +26,8 @@ type Grant struct {
 
 	// It lasts only while the profile file has the token or the issuer that it goes back to.
 	hash, issuer string
+	// subject is that of the JWT that it goes back to.
+	subject string
 }
 
 // Reaches reports whether the grant covers one of its tenant's sessions.
@@ -55,7 +57,7 @@ type Authority struct {
 func New(tenants *catalog.Catalog, fixed map[string]string, secrets []string) *Authority {
 	a := &Authority{catalog: tenants, fixed: map[string]catalog.Token{}}
 	for token, tenant := range fixed {
-		a.fixed[catalog.HashToken(token)] = catalog.Token{Tenant: tenant, Scopes: events.AllScopes}
+		a.fixed[catalog.HashToken(token)] = catalog.Token{Name: "dev", Tenant: tenant, Scopes: events.AllScopes}
 	}
 	for _, secret := range secrets {
 		a.keys = append(a.keys, sealingKey(secret))
@@ -81,6 +83,25 @@ func (a *Authority) Verify(ctx context.Context, token string) (g Grant, err erro
 		_, err = a.check(g)
 	}
 	return g, err
+}
+
+// NameOf names the listed token or the JWT that a grant goes back to, as [events.Actor.Name] does.
+func (a *Authority) NameOf(g Grant) string {
+	if issuer, ok := a.catalog.Issuer(g.issuer); ok {
+		return "jwt:" + issuer.Name + "/" + g.subject
+	}
+	if root, ok := a.listed(g.hash); ok {
+		return "token:" + root.Name
+	}
+	return ""
+}
+
+// CredentialID names a token that the gateway has made, and gives nothing of it away. It is empty for any other.
+func CredentialID(token string) string {
+	if !strings.HasPrefix(token, sealedPrefix) {
+		return ""
+	}
+	return catalog.HashToken(token)[:16]
 }
 
 // Recognizes reports whether a text is a token for this gateway, good or not. It checks no signature.

@@ -17,6 +17,9 @@ import (
 // clockSkew is how far an issuer's clock may run ahead. Expiry gets no such allowance.
 const clockSkew = time.Minute
 
+// maxSubject bounds what a narrowed token has to carry.
+const maxSubject = 160
+
 var publicAlgorithms = []jose.SignatureAlgorithm{
 	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
 }
@@ -73,6 +76,8 @@ func (a *Authority) isOwnJWT(text string) bool {
 
 func grantOf(issuer catalog.Issuer, claims map[string]any, expires time.Time) (Grant, error) {
 	g := Grant{Expires: expires, issuer: issuer.Issuer}
+	subject, _ := claims["sub"].(string)
+	g.subject = strings.ToValidUTF8(subject[:min(len(subject), maxSubject)], "")
 	if g.Tenant, _ = claims[issuer.TenantClaim].(string); g.Tenant == "" {
 		return g, refuse("the token names no tenant in its claim %q", issuer.TenantClaim)
 	}

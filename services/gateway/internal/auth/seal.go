@@ -27,6 +27,7 @@ type sealed struct {
 	Session string `json:"session"`
 	Hash    string `json:"fromToken,omitempty"`
 	Issuer  string `json:"fromIssuer,omitempty"`
+	Subject string `json:"sub,omitempty"`
 	// Scopes is left out for all of them.
 	Scopes events.Scopes `json:"scopes,omitempty"`
 }
@@ -51,7 +52,7 @@ func (a *Authority) Seal(purpose string, g Grant) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s := sealed{Expires: g.Expires.Unix(), Tenant: g.Tenant, Session: g.Session, Hash: g.hash, Issuer: g.issuer}
+	s := sealed{Expires: g.Expires.Unix(), Tenant: g.Tenant, Session: g.Session, Hash: g.hash, Issuer: g.issuer, Subject: g.subject}
 	if g.Scopes == 0 {
 		return "", errors.New("a grant has no scope")
 	} else if g.Scopes != events.AllScopes {
@@ -76,7 +77,7 @@ func (a *Authority) Open(purpose, credential string) (Grant, error) {
 		if s.Purpose != s.audience(purpose) {
 			return Grant{}, refuse("the token is for another use")
 		}
-		g := Grant{Tenant: s.Tenant, Session: s.Session, Expires: time.Unix(s.Expires, 0).UTC(), hash: s.Hash, issuer: s.Issuer}
+		g := Grant{Tenant: s.Tenant, Session: s.Session, Expires: time.Unix(s.Expires, 0).UTC(), hash: s.Hash, issuer: s.Issuer, subject: s.Subject}
 		g.Scopes = cmp.Or(s.Scopes, events.AllScopes)
 		// It loses what its root has lost.
 		if root, ok := a.listed(g.hash); ok && root.Scopes.HasAny(g.Scopes) {
