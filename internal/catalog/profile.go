@@ -58,6 +58,10 @@ type Profile struct {
 	Identity bool
 	// Egress is nil if the sandbox is not pointed at the proxy.
 	Egress *Egress
+	// Offline is the operator's word that the pool's pods can reach no network.
+	Offline bool
+	// PublicPorts lets anyone who has their address reach the ports of sandboxes made through E2B's API.
+	PublicPorts bool
 }
 
 // Limits are the most that a session may ask for. Zero is no limit.

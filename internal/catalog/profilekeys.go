@@ -63,6 +63,8 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 		"types":         types(&p.Turns),
 		"eventRate":     count(&p.EventRate, maxEventRate),
 		"identity":      boolean(&p.Identity),
+		"offline":       boolean(&p.Offline),
+		"publicPorts":   boolean(&p.PublicPorts),
 		"egress":        egress(&p.Egress),
 	})
 	if err != nil {
@@ -70,6 +72,9 @@ func decodeProfile(e entry, base Profile) (Profile, error) {
 	}
 	if p.SleepsAsSnapshot = sleep == "snapshot"; p.SleepsAsSnapshot && p.Ephemeral {
 		return p, errorAt(e.key, "profile %q is ephemeral, so its sessions never sleep: leave out ephemeral or sleep", p.Name)
+	}
+	if p.Offline && p.Egress != nil {
+		return p, errorAt(e.key, "profile %q has egress, so it is not offline: leave out one of them", p.Name)
 	}
 	if p.Ephemeral && !has(e.value, "maxLifetime") {
 		p.MaxLifetime = EphemeralLifetime

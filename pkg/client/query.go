@@ -70,7 +70,11 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[events.Statu
 
 // Status describes the session without waking it, or fails with [ErrNotFound].
 func (s *Session) Status(ctx context.Context) (events.Status, error) {
-	return askAbout[events.Status](ctx, s, api.StatusSubject(s.address), nil)
+	status, err := askAbout[events.Status](ctx, s, api.StatusSubject(s.address), nil)
+	if err == nil && !s.openedAt.IsZero() && !s.openedAt.Equal(status.OpenedAt) {
+		return events.Status{}, fmt.Errorf("%w: %s", ErrNotFound, s.address)
+	}
+	return status, err
 }
 
 // askAbout makes a request that needs the session to exist.

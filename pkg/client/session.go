@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/uuid"
@@ -24,6 +25,8 @@ type Session struct {
 	address events.Address
 	// confined is set by [Session.Confined].
 	confined bool
+	// openedAt is set by [Session.Pinned].
+	openedAt time.Time
 	// lacks is set by [Session.Limited].
 	lacks events.Scopes
 }
@@ -120,7 +123,7 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 	if err := s.address.Validate(); err != nil {
 		return nil, err
 	}
-	body, err := events.Encode(s.limit(s.confine(withTrace(ctx, e))))
+	body, err := events.Encode(s.limit(s.confine(s.pin(withTrace(ctx, e)))))
 	if err != nil {
 		return nil, err
 	}

@@ -102,7 +102,7 @@ var wakes singleflight.Group
 
 // wake reports an error only if the session will not wake.
 func (s *Session) wake(profile string) <-chan singleflight.Result {
-	return wakes.DoChan(fmt.Sprintf("%p %s %s", s.client, s.address, profile), func() (any, error) {
+	return wakes.DoChan(fmt.Sprintf("%p %s %s %d", s.client, s.address, profile, s.openedAt.UnixNano()), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), wakeTimeout)
 		defer cancel()
 		// Whoever may open the tunnel may wake the session for it.

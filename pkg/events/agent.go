@@ -43,6 +43,8 @@ func (r *SessionWake) validate() error {
 		return errors.New("give after or at, not both")
 	case r.Name != "" && !r.Timed():
 		return errors.New("name is for an alarm: give after or at with it")
+	case r.Resume && r.Timed():
+		return errors.New("resume cannot be combined with after or at")
 	case len(r.Name) > maxNameSize:
 		return overLimit("name is over the limit of %d bytes", maxNameSize)
 	case r.At.UTC().Year() > 9999 || r.At.UTC().Year() < 1:

@@ -19,7 +19,7 @@ type field struct {
 
 var structFields = func() map[reflect.Type][]field {
 	all := map[reflect.Type][]field{}
-	for _, t := range []reflect.Type{reflect.TypeFor[Object](), reflect.TypeFor[ContainerVariable](), reflect.TypeFor[Volume](), reflect.TypeFor[Resources](), reflect.TypeFor[TTY]()} {
+	for _, t := range []reflect.Type{reflect.TypeFor[Object](), reflect.TypeFor[ContainerVariable](), reflect.TypeFor[Volume](), reflect.TypeFor[Resources](), reflect.TypeFor[TTY](), reflect.TypeFor[Deadline]()} {
 		all[t] = fieldsOf(t)
 	}
 	for _, traits := range typeTable {

@@ -23,6 +23,8 @@ type Input struct {
 	Profile string
 	// Expires is the expirytime, or zero.
 	Expires time.Time
+	// OpenedAt is the time in [AttrOpenedAt], or zero.
+	OpenedAt time.Time
 	// Confined says that the event has [AttrConfined].
 	Confined bool
 	// Passive says that it has [AttrPassive].
@@ -58,11 +60,17 @@ type SessionOpen struct {
 	DozeFor     *Duration `json:"dozeFor,omitempty"`
 	MaxLifetime *Duration `json:"maxLifetime,omitempty"`
 	MaxAsleep   *Duration `json:"maxAsleep,omitempty"`
+	// Deadline closes or pauses the session at a set time. An open with nothing else overtakes the queue.
+	Deadline *Deadline `json:"deadline,omitempty"`
+	// AutoResume lets any use of the session end a pause.
+	AutoResume *bool `json:"autoResume,omitempty"`
 	// Resources replace those of the template, up to the profile's limits.
 	Resources *Resources `json:"resources,omitempty"`
 	// Env is given to every command. Whoever can read the stream can read it.
 	Env    map[string]string `json:"env,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// Annotations are merged like labels, and may be any text. Nothing is listed or counted by them.
+	Annotations map[string]string `json:"annotations,omitempty"`
 	// ContainerEnv and Volumes go into the sandbox's claim. They need the template's leave, rule
 	// out a pooled sandbox, and cannot change once the session has started.
 	ContainerEnv []ContainerVariable `json:"containerEnv,omitempty"`
@@ -96,6 +104,8 @@ type SessionWake struct {
 	Name string `json:"name,omitempty"`
 	// Event is a CloudEvent for the agent, in structured JSON. It needs only a type.
 	Event json.RawMessage `json:"event,omitempty"`
+	// Resume ends a pause.
+	Resume bool `json:"resume,omitempty"`
 }
 
 // Prompt starts a turn of the session's agent, which is handed the whole event.
@@ -113,6 +123,8 @@ type SessionSuspend struct {
 	Force bool `json:"force,omitempty"`
 	// Depth is [DepthSuspend] when empty.
 	Depth string `json:"depth,omitempty"`
+	// Pause lifts the deadline, and rejects what would wake the session until it is resumed.
+	Pause bool `json:"pause,omitempty"`
 }
 
 // The depths of a [SessionSuspend].

@@ -223,8 +223,13 @@ type Status struct {
 	// Resources are those that the session has asked for and been given.
 	Resources Resources `json:"resources,omitzero"`
 	// SuspendsAt is when a dozing session will suspend if nothing else happens, or zero.
-	SuspendsAt time.Time `json:"suspendsAt,omitzero"`
-	// ClosesAt is when MaxLifetime or MaxAsleep will close the session if nothing else happens, or zero.
+	SuspendsAt  time.Time         `json:"suspendsAt,omitzero"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Deadline    *DeadlineStatus   `json:"deadline,omitempty"`
+	// Paused says that the session rests until it is resumed, as any use does if it has AutoResume.
+	Paused     bool `json:"paused,omitempty"`
+	AutoResume bool `json:"autoResume,omitempty"`
+	// ClosesAt is when MaxLifetime, MaxAsleep or the deadline will close the session if nothing else happens, or zero.
 	ClosesAt time.Time `json:"closesAt,omitzero"`
 	// ChangedAt is when the session came into its state.
 	ChangedAt time.Time `json:"changedAt"`

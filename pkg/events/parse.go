@@ -62,6 +62,13 @@ func (in *Input) readExtensions() error {
 		}
 		in.Lacks = AllScopes &^ scopes
 	}
+	if opened, ok := extension(in.Event, AttrOpenedAt); ok {
+		t, err := parseTime(opened)
+		if err != nil || t.IsZero() {
+			return fmt.Errorf("the %s attribute must be the openedAt of the session's status, not %s", AttrOpenedAt, quote(opened))
+		}
+		in.OpenedAt = t
+	}
 	if expiry, ok := extension(in.Event, attrExpiryTime); ok {
 		t, err := parseTime(expiry)
 		if err != nil {

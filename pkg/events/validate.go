@@ -39,6 +39,8 @@ func (r *SessionOpen) validate() error {
 		r.Resources.validate(),
 		checkEnv(r.Env),
 		checkLabels(r.Labels),
+		checkAnnotations(r.Annotations),
+		r.Deadline.validate(),
 		checkContainerEnv(r.ContainerEnv),
 		checkVolumes(r.Volumes),
 	)
@@ -203,6 +205,18 @@ func checkEnv(env map[string]string) error {
 	}
 	return nil
 }
+
+func checkAnnotations(annotations map[string]string) error {
+	for name, value := range annotations {
+		if !utf8.ValidString(name) || !utf8.ValidString(value) {
+			return errors.New("annotations must be valid UTF-8")
+		}
+	}
+	return nil
+}
+
+// IsLabel reports whether a name and a value make a label.
+func IsLabel(name, value string) bool { return checkLabels(map[string]string{name: value}) == nil }
 
 func checkLabels(labels map[string]string) error {
 	if len(labels) > MaxLabels {

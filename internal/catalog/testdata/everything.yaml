@@ -56,6 +56,8 @@ profiles:
     spares: 3
     dozeFor: 45m
     limits: {dozeFor: 4h, resources: {cpu: 1.5, memory: 4Gi}}
+    offline: false
+    publicPorts: true
     identity: true
     egress:
       allow: [pypi.example, "*.example.org:8000-8100", "[fd00::7]:22"]

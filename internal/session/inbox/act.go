@@ -16,6 +16,10 @@ func (in *Inbox) act(c *candidate) {
 		}
 		return
 	}
+	if in.needsResume(c) {
+		in.record.Resume(in.now)
+		in.record.Save()
+	}
 	if c.track.steers != "" {
 		in.steer(c)
 		return
@@ -71,7 +75,8 @@ func (in *Inbox) answerActive(c *candidate) {
 func (in *Inbox) stop(c *candidate, stop record.Stop, force bool) {
 	r := in.record
 	frozen := r.Dozes() && !r.Wake
-	if stop.Doze && frozen || !stop.Close && r.Change.State == events.StateSuspended && !r.Wake {
+	if in.hasStopped(stop) {
+		in.pauseIfAsked(c)
 		in.answer(c, succeeded)
 		return
 	}
@@ -94,12 +99,22 @@ func (in *Inbox) stop(c *candidate, stop record.Stop, force bool) {
 	}
 	r.Stops, r.Wake = append(r.Stops, stop), false
 	in.finish(c.Item)
+	in.pauseIfAsked(c)
 	r.Save()
+}
+
+// hasStopped reports whether the session rests as deeply as a suspend asks.
+func (in *Inbox) hasStopped(stop record.Stop) bool {
+	r := in.record
+	return !r.Wake && (stop.Doze && r.Dozes() || !stop.Close && r.Change.State == events.StateSuspended)
 }
 
 // stopWanted says which stop, if any, the session is waiting for.
 func (in *Inbox) stopWanted() (signals.Want, signals.Why) {
 	requested := signals.Why{Reason: signals.ReasonRequested}
+	if stops := in.record.Stops; len(stops) > 0 && stops[len(stops)-1].Deadline {
+		requested.Reason = signals.ReasonDeadline
+	}
 	switch {
 	case in.record.Closing():
 		return signals.WantClose, requested

@@ -75,7 +75,7 @@ var waitsForProcesses = []string{events.TypeExec, events.TypePrompt, events.Type
 func (in *Inbox) dozeLength(reason string) *time.Duration {
 	r, limit := in.record, in.profile().Limits.DozeFor
 	switch {
-	case r.DozeFor > 0 || reason != signals.ReasonRequested:
+	case r.DozeFor > 0 || reason == signals.ReasonIdle:
 		return new(r.DozeFor)
 	case catalog.Exceeds(r.IdleTimeout, limit):
 		return &limit

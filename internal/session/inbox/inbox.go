@@ -84,11 +84,12 @@ func New(r *record.Editor, config Config) *Inbox {
 // The stages of a step. Each is reached only when those before it have nothing left to do.
 var (
 	triageStages = []func(*Inbox){
-		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).sendAlarm, (*Inbox).advance, (*Inbox).concludeTriage,
+		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).sendAlarm, (*Inbox).advance, (*Inbox).keepDeadline,
+		(*Inbox).concludeTriage,
 	}
 	serveStages = []func(*Inbox){
 		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).sendAlarm, (*Inbox).advance,
-		(*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).moveAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
+		(*Inbox).keepDeadline, (*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).moveAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
 	}
 )
 

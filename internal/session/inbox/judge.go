@@ -32,8 +32,12 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		return refuse(events.ReasonInvalidEvent, "the control subject takes only events that overtake the queue; send this to %s", in.address.InSubject())
 	case in.standingRefusal(c) != nil:
 		return in.standingRefusal(c)
+	case !c.OpenedAt.IsZero() && !(in.record.Open && in.record.OpenedAt.Equal(c.OpenedAt)):
+		return refuse(events.ReasonSessionClosed, "the session that was opened at %s is closed", c.OpenedAt.Format(time.RFC3339))
 	case c.Passive && !in.record.Change.State.TakesWork():
 		return refuse(events.ReasonAsleep, "the session is not awake, and a passive event wakes nothing")
+	case in.needsResume(c) && !in.mayResume(c):
+		return refuse(events.ReasonPaused, "the session is paused; send %s with resume: true", events.TypeSessionWake)
 	case in.record.Incarnation > 0 && !in.record.Open && !in.reopens(c):
 		return refuse(events.ReasonSessionClosed, "the session is closed; send %s with a new id to start it afresh", events.TypeSessionOpen)
 	case c.Cause.Source == in.address.Source() && c.queue == in.input && c.sequence <= in.record.Inherited:

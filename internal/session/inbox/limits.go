@@ -12,10 +12,11 @@ import (
 
 // Limits on what events may add up to, since the record holds it all.
 const (
-	maxEnvBytes    = 128 << 10
-	maxLabelsBytes = 16 << 10
-	maxAlarms      = 64
-	maxStops       = 64
+	maxEnvBytes         = 128 << 10
+	maxLabelsBytes      = 16 << 10
+	maxAnnotationsBytes = 64 << 10
+	maxAlarms           = 64
+	maxStops            = 64
 )
 
 // judgeRequest applies the rules that are particular to a type.
@@ -75,7 +76,7 @@ func (in *Inbox) judgeOpen(before record.Record, request *events.SessionOpen, pr
 		return refuse(events.ReasonConflict, "the session's sandbox has other volumes or containerEnv; close it to change that")
 	}
 	after := before
-	configure(&after.Life, request)
+	configure(&after.Life, in.now, request)
 	if len(request.ContainerEnv) > 0 {
 		after.ContainerEnv = request.ContainerEnv
 	}
@@ -88,7 +89,9 @@ func (in *Inbox) judgeOpen(before record.Record, request *events.SessionOpen, pr
 		judgeResources(request.Resources, profile),
 		tooLarge("the session's env", textSize(after.Env), maxEnvBytes),
 		tooLarge("the session's labels", textSize(after.Labels), maxLabelsBytes),
+		tooLarge("the session's annotations", textSize(after.Annotations), maxAnnotationsBytes),
 		in.judgeTimers(after),
+		in.judgeDeadline(after, request.Deadline),
 		in.judgeRoom(before.Life, after.Life),
 	)
 }
@@ -140,7 +143,9 @@ func (in *Inbox) tooLate(rec record.Record, alarm events.Alarm) *events.Refusal 
 // judgeRoom keeps the record, and the status that is made of it, inside a NATS message. The
 // limits above count bytes, and JSON takes up to six for one.
 func (in *Inbox) judgeRoom(before, after record.Life) *events.Refusal {
-	shown := func(life record.Life) int64 { return encodedSize(life.Labels) + encodedSize(life.Alarms) }
+	shown := func(life record.Life) int64 {
+		return encodedSize(life.Labels) + encodedSize(life.Annotations) + encodedSize(life.Alarms)
+	}
 	kept := func(life record.Life) int64 {
 		return shown(life) + encodedSize(life.Env) + encodedSize(life.ContainerEnv)
 	}

@@ -42,6 +42,8 @@ func (in *Inbox) beginLife(c *candidate) bool {
 	}
 	if request, ok := c.Request.(*events.SessionOpen); ok {
 		in.applySettings(request)
+		// Its time counts from the answer. This is for a start that fails.
+		r.SetDeadline(in.now.Add(profile.StartTimeout), request.Deadline)
 		r.ContainerEnv, r.Volumes, r.Amended = request.ContainerEnv, request.Volumes, false
 	}
 	r.Save()
@@ -88,7 +90,7 @@ func (in *Inbox) changesClaim(request *events.SessionOpen) bool {
 func (in *Inbox) applySettings(request *events.SessionOpen) {
 	life := &in.record.Life
 	before := *life
-	configure(life, request)
+	configure(life, in.now, request)
 	if life.MaxLifetime != before.MaxLifetime || !maps.Equal(life.Labels, before.Labels) {
 		in.record.SetAmended(true)
 	}
@@ -101,7 +103,7 @@ func (in *Inbox) applySettings(request *events.SessionOpen) {
 }
 
 // configure gives a life what a session.open sets, apart from what goes into the claim.
-func configure(life *record.Life, request *events.SessionOpen) {
+func configure(life *record.Life, now time.Time, request *events.SessionOpen) {
 	set := func(timer *time.Duration, given *events.Duration) {
 		if given != nil {
 			*timer = time.Duration(*given)
@@ -113,6 +115,13 @@ func configure(life *record.Life, request *events.SessionOpen) {
 	}
 	set(&life.MaxLifetime, request.MaxLifetime)
 	set(&life.MaxAsleep, request.MaxAsleep)
+	life.SetDeadline(now, request.Deadline)
+	if request.AutoResume != nil {
+		life.AutoResume = *request.AutoResume
+	}
+	if len(request.Annotations) > 0 {
+		life.Annotations = Merged(life.Annotations, request.Annotations)
+	}
 	life.Env, life.Labels, life.LifetimeChosen = Merged(life.Env, request.Env), Merged(life.Labels, request.Labels), true
 }
 

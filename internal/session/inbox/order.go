@@ -58,7 +58,7 @@ func (in *Inbox) takeEarly(it *Item) {
 		if profile, _ := in.profileFor(input); it != in.input.next() && in.tooLate(in.prospect(profile), alarmOf(it, input)) != nil {
 			return
 		}
-	case in.isWork(input):
+	case in.isWork(input), movesDeadline(input) && (!in.record.Open || in.record.Closing() || in.input.closesBefore(it)):
 		return
 	}
 	in.take(it)

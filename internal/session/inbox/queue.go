@@ -119,7 +119,7 @@ func (q *Queue) sort(it *Item, input *events.Input) {
 		q.replacers = append(q.replacers, it)
 	}
 	// One that steers is here because it is invalid, and its command may be waiting for it.
-	if !q.control && (overtakes || traits.Steers || isAlarm(input) || isForeign(input)) {
+	if !q.control && (overtakes || traits.Steers || isAlarm(input) || movesDeadline(input) || isForeign(input)) {
 		q.urgent = append(q.urgent, it)
 	}
 }

@@ -18,7 +18,7 @@ func (r *Record) Rests() bool { return r.Sleeps() || r.Dozes() }
 func (e *Editor) Doze(now time.Time, why signals.Why, length *time.Duration) {
 	e.change(now, events.StateDozing, why)
 	e.DozedAt, e.Node, e.Shrunk = e.ChangedAt, e.Task.Sandbox.Node, true
-	if e.LimitDoze(length); why.Reason == signals.ReasonRequested {
+	if e.LimitDoze(length); why.Reason != signals.ReasonIdle {
 		// Traffic on a port from before the request is no reason to thaw.
 		e.ActiveAt = e.ChangedAt
 	}

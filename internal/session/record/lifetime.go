@@ -45,7 +45,7 @@ func (r *Record) ClosesAt() time.Time {
 		// It will wake first, and nobody can say for how long.
 		end = time.Time{}
 	}
-	return Earliest(r.LifetimeEnd(), end)
+	return Earliest(r.LifetimeEnd(), r.closingDeadline(), end)
 }
 
 // LastsUntil is how long the session is sure to stay open unless it is told otherwise, even if it

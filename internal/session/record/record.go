@@ -58,6 +58,12 @@ type Life struct {
 	MaxAsleep   time.Duration     `json:"maxAsleep,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
 	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+
+	Deadline Deadline `json:"deadline,omitzero"`
+	// Paused is the depth that the session rests at until it is resumed, or empty. With AutoResume, any use does that.
+	Paused     string `json:"paused,omitempty"`
+	AutoResume bool   `json:"autoResume,omitempty"`
 
 	// LifetimeChosen says that MaxLifetime is not one that nobody asked for.
 	LifetimeChosen bool `json:"lifetimeChosen,omitempty"`
@@ -177,6 +183,8 @@ type Stop struct {
 	Key   string `json:"key"`
 	Close bool   `json:"close,omitempty"`
 	Doze  bool   `json:"doze,omitempty"`
+	// Deadline says that the deadline asked for it, and no event.
+	Deadline bool `json:"deadline,omitempty"`
 }
 
 // Owed is a result for the ledger entry with a key.
@@ -209,6 +217,7 @@ func (r *Record) Status(address events.Address) (status events.Status, ok bool) 
 		Awake: events.Duration(r.Awake.Round(time.Millisecond)), Asleep: events.Duration(r.Asleep.Round(time.Millisecond)),
 		DozeFor: events.Duration(r.DozeFor), Dozed: events.Duration(r.Dozed.Round(time.Millisecond)), SuspendsAt: r.SuspendAt, Moving: r.Moving,
 		Ephemeral: r.Ephemeral, Hostname: r.Hostname, Alarms: r.Alarms, WaitingFor: r.WaitingFor, Transfer: r.Transfer,
+		Annotations: r.Annotations, Deadline: r.Deadline.status(), Paused: r.Paused != "", AutoResume: r.AutoResume,
 	}, r.Change.State != ""
 }
 

@@ -127,7 +127,7 @@ func (e *Editor) conclude(notice *signals.Notice, waiting uint64) {
 		stopped(events.Result{Outcome: events.OutcomeCancelled, Message: "the session was closed first"})
 		lose("the sandbox was deleted before it reported an outcome")
 		e.Shed()
-		e.Open, e.Wake, e.Hostname = false, false, ""
+		e.Open, e.Wake, e.Hostname, e.Paused, e.Deadline = false, false, "", "", Deadline{}
 		e.NoteClose(e.ChangedAt)
 	}
 }
@@ -146,7 +146,7 @@ func (r *Record) Closing() bool {
 }
 
 // Shed drops what is large in a record and of no use to a closed session.
-func (r *Record) Shed() { r.Env, r.ContainerEnv, r.Alarms = nil, nil, nil }
+func (r *Record) Shed() { r.Env, r.ContainerEnv, r.Alarms, r.Annotations = nil, nil, nil, nil }
 
 // NeedsSlot reports whether the session must pass the quota of awake sessions before it may start.
 func (r *Record) NeedsSlot() bool {

@@ -12,6 +12,7 @@ const (
 	ReasonIdle          = "idle"
 	ReasonRequested     = "requested"
 	ReasonLifetime      = "lifetime"
+	ReasonDeadline      = "deadline"
 	ReasonAsleep        = "asleep"
 	ReasonCancelled     = "cancelled"
 	ReasonPodLost       = "pod_lost"

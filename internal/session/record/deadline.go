@@ -1,0 +1,76 @@
+package record
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+// Deadline is a time at which the session closes or pauses, however busy it is.
+type Deadline struct {
+	// After is zero if there is none.
+	After time.Duration `json:"after,omitempty"`
+	// Then is empty for a close, and else the depth of a pause.
+	Then string `json:"then,omitempty"`
+	// At is zero while the session is paused.
+	At time.Time `json:"at,omitzero"`
+}
+
+// SetDeadline applies a request, whose time counts from start.
+func (l *Life) SetDeadline(start time.Time, request *events.Deadline) {
+	if request == nil {
+		return
+	}
+	d := &l.Deadline
+	if d.Then = cmp.Or(request.Then, d.Then); d.Then == events.ThenClose {
+		d.Then = ""
+	}
+	if request.After == nil {
+		return
+	}
+	after := time.Duration(*request.After)
+	if request.Extend && (d.After == 0 || after > 0 && d.At.After(start.Add(after))) {
+		return
+	}
+	d.After = after
+	l.restartDeadline(start)
+}
+
+func (l *Life) restartDeadline(start time.Time) {
+	if l.Deadline.At = (time.Time{}); l.Deadline.After > 0 && l.Paused == "" {
+		l.Deadline.At = start.Add(l.Deadline.After).UTC()
+	}
+}
+
+// Pause has the session rest at a depth, with its deadline lifted, until it is resumed.
+func (l *Life) Pause(depth string) { l.Paused, l.Deadline.At = depth, time.Time{} }
+
+// Resume ends a pause, and gives the deadline its whole time again.
+func (l *Life) Resume(now time.Time) {
+	l.Paused = ""
+	l.restartDeadline(now)
+}
+
+// DeadlineAt is when the deadline is due, or zero.
+func (r *Record) DeadlineAt() time.Time {
+	if !r.Open || r.Closing() {
+		return time.Time{}
+	}
+	return r.Deadline.At
+}
+
+// closingDeadline is zero unless the deadline closes the session.
+func (r *Record) closingDeadline() time.Time {
+	if r.Deadline.Then != "" {
+		return time.Time{}
+	}
+	return r.Deadline.At
+}
+
+func (d Deadline) status() *events.DeadlineStatus {
+	if d.After == 0 {
+		return nil
+	}
+	return &events.DeadlineStatus{After: events.Duration(d.After), Then: cmp.Or(d.Then, events.ThenClose), At: d.At}
+}
