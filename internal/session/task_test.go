@@ -328,6 +328,11 @@ func (a *attempt) carryOut(effect record.Effect) (err error) {
 	case inbox.SaveEntry:
 		a.handed = e.Entry
 		return a.saveEntry(e.Entry, e.Stamp)
+	case *inbox.CreateEntry:
+		if e.Created = a.ledger[e.Entry.Key] == nil && e.Entry.Key != a.unreadable; e.Created {
+			a.handed = *e.Entry
+			return a.saveEntry(*e.Entry, &e.Entry.Stamp)
+		}
 	case inbox.Settle:
 		return a.settleEntry(e)
 	case inbox.Repeat:

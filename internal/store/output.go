@@ -50,16 +50,19 @@ func (s *Store) ExpectOutput(tenant string, size int64) (done func()) {
 // TooLarge reports whether a write failed for the size of its message.
 func TooLarge(err error) bool { return errors.Is(err, nats.ErrMaxPayload) }
 
-// Publishable reports whether an entry's result can be sent, also to a duplicate of its event
-// and in a page of a replay.
-func (s *Store) Publishable(address events.Address, entry *record.Entry) bool {
+// EncodeResult returns an entry's result for [Store.EmitEncoded], or nil unless it could also be sent
+// to a duplicate of its event and in a page of a replay.
+func (s *Store) EncodeResult(address events.Address, entry *record.Entry) []byte {
 	const room = 8 << 10
 	e, err := entry.ResultEvent(address, entry.Cause)
 	if err != nil {
-		return false
+		return nil
 	}
 	data, err := events.Encode(e)
-	return err == nil && int64(len(data))+room <= s.conn.MaxPayload()
+	if err != nil || int64(len(data))+room > s.conn.MaxPayload() {
+		return nil
+	}
+	return data
 }
 
 // OutputSeen returns a sequence that the output stream is known to have reached, without asking it.

@@ -75,17 +75,28 @@ func (in *Inbox) start(c *candidate) {
 	if c.beside {
 		// What steers keeps the session no more awake than its command does.
 		entry.Background, entry.LetSleep, entry.Target = true, entry.LetSleep || c.track.steers != "", c.track.target
-	} else {
-		in.siding.starts++
 	}
 	if start.MaxOutput = entry.MaxOutput; start.Timeout > 0 {
 		entry.Deadline, entry.Dozed = in.now.UTC().Add(start.Timeout), in.record.Dozed
 	}
+	if c.unread {
+		c.presumed, in.runner.presumption = true, &presumption{&CreateEntry{Entry: entry}, c, start}
+		in.record.Do(in.runner.presumption.CreateEntry)
+		return
+	}
 	in.record.Do(saving(entry))
+	in.launch(c, start)
+}
+
+// launch gives the runner work that the ledger has.
+func (in *Inbox) launch(c *candidate, start Start) {
+	if !c.beside {
+		in.siding.starts++
+	}
 	in.record.Do(start)
 	// Its output may come before the reply, and it may even have ended by then.
 	in.runner.remove(c.key)
-	in.addJob(entry)
+	in.addJob(c.entry)
 	in.runner.starting = c
 }
 

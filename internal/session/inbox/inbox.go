@@ -98,6 +98,7 @@ func (in *Inbox) Step(now time.Time) []record.Effect {
 	in.now, in.wakeAt, in.taking, in.declined = now, time.Time{}, in.declined, nil
 	maps.Copy(in.answered, in.asked)
 	clear(in.asked)
+	in.followPresumption()
 	stages := triageStages
 	if in.serving {
 		stages = serveStages

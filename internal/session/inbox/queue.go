@@ -60,6 +60,8 @@ type Item struct {
 	// input is nil if it is not cached.
 	input *events.Input
 	done  bool
+	// presumed says that it has been taken for new once.
+	presumed bool
 	// stop describes a suspend or close.
 	stop *events.Wait
 	// uploaded says that the upload of its object is over, and uploadFailure that it went wrong.

@@ -21,7 +21,8 @@ type runner struct {
 	jobs  []*job
 	lanes int
 	// starting is the event that is being handed over. Nothing else is decided meanwhile.
-	starting *candidate
+	starting    *candidate
+	presumption *presumption
 	// upload is the event whose object is being sent ahead of it. Until that ends, it is merely queued.
 	upload    *Item
 	aborted   bool

@@ -13,6 +13,8 @@ type candidate struct {
 	*events.Input
 	entry      *record.Entry
 	outputSeen uint64
+	// unread says that the ledger has not been asked, and is presumed to have no entry.
+	unread bool
 	// named says what the snapshot that it names is, once that has been looked up.
 	named *FindSnapshot
 }
@@ -27,6 +29,9 @@ func (c *candidate) own() bool {
 func (in *Inbox) take(it *Item) {
 	in.taking = it
 	hopeless := in.record.Trouble.GivesUpOn(it.name())
+	if !hopeless && in.presumeNew(it) {
+		return
+	}
 	switch c, known := in.look(it, hopeless); {
 	case !known:
 	case c == nil:

@@ -142,8 +142,10 @@ func (r *Reader) carryOut(ctx context.Context, effect record.Effect) (err error)
 		err = r.copySnapshot(ctx, e)
 	case inbox.SaveEntry:
 		err = r.saveEntry(ctx, &e.Entry, e.Stamp)
+	case *inbox.CreateEntry:
+		e.Created, err = r.createEntry(ctx, e.Entry)
 	case inbox.Settle:
-		err = r.settle(ctx, e)
+		err = r.settle(ctx, e, func() error { return nil })
 	case inbox.Repeat:
 		if err = r.publishResult(ctx, &e.Entry, e.Log, e.Cause); err == nil && e.Aside {
 			r.hold.ReportResult(ctx, &e.Entry)

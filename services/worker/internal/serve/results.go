@@ -20,38 +20,63 @@ func (r *Reader) saveEntry(ctx context.Context, entry *record.Entry, stamp *reco
 	return err
 }
 
-func (r *Reader) settle(ctx context.Context, settle inbox.Settle) error {
+func (r *Reader) createEntry(ctx context.Context, entry *record.Entry) (created bool, err error) {
+	entry.OutputAfter = r.hold.Store.OutputSeen()
+	if err = r.saveEntry(ctx, entry, &entry.Stamp); errors.Is(err, store.ErrConflict) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// settle stores nothing until ready has returned.
+func (r *Reader) settle(ctx context.Context, settle inbox.Settle, ready func() error) error {
 	entry := &settle.Entry
-	err := r.storeResult(ctx, entry, settle.Stamp)
+	encoded := r.hold.Store.EncodeResult(r.hold.Address, entry)
+	if err := ready(); err != nil {
+		return err
+	}
+	encoded, err := r.storeResult(ctx, entry, encoded, settle.Stamp)
 	for settle.Insist && errors.Is(err, store.ErrConflict) {
 		var stored *record.Entry
 		if stored, err = r.hold.Store.Entry(ctx, r.hold.Address, entry.Key); err == nil && stored.Result != nil {
-			entry = stored
+			return r.publishResult(ctx, stored, stored.Log, stored.Cause)
 		} else if err == nil {
 			// Even if the ledger has lost the entry, its event is answered.
-			err = r.storeResult(ctx, entry, &stored.Stamp)
+			encoded, err = r.storeResult(ctx, entry, encoded, &stored.Stamp)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return r.publishResult(ctx, entry, entry.Log, entry.Cause)
+	// Whoever waits for the result need not wait for this.
+	defer r.hold.ReportResult(ctx, entry)
+	if entry.Expendable() {
+		ctx = store.Expendable(ctx)
+	}
+	return r.hold.Store.EmitEncoded(ctx, r.hold.Address, events.KindResult, encoded, resultOccasion(entry.Log, entry.Cause))
 }
 
-func (r *Reader) storeResult(ctx context.Context, entry *record.Entry, stamp *record.Stamp) (err error) {
-	publishable := r.hold.Store.Publishable(r.hold.Address, entry)
-	if publishable {
-		err = r.saveEntry(ctx, entry, stamp)
+// storeResult takes the result's event, or nil if that is too large, and returns the one to publish.
+func (r *Reader) storeResult(ctx context.Context, entry *record.Entry, encoded []byte, stamp *record.Stamp) ([]byte, error) {
+	if encoded != nil {
+		if err := r.saveEntry(ctx, entry, stamp); !store.TooLarge(err) {
+			return encoded, err
+		}
 	}
-	if !publishable || store.TooLarge(err) {
-		// Trying again would never end.
-		entry.Result = standIn(*entry.Result)
-		err = r.saveEntry(ctx, entry, stamp)
-	}
+	// Trying again would never end.
+	entry.Result = standIn(*entry.Result)
+	e, err := entry.ResultEvent(r.hold.Address, entry.Cause)
 	if err == nil {
-		r.hold.ReportResult(ctx, entry)
+		encoded, err = events.Encode(e)
 	}
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return encoded, r.saveEntry(ctx, entry, stamp)
+}
+
+func resultOccasion(log string, cause events.Cause) string {
+	return fmt.Sprintf("result-%s-%d", log, cause.Sequence)
 }
 
 // standIn takes the place of a result that cannot be sent.
@@ -74,5 +99,5 @@ func (r *Reader) publishResult(ctx context.Context, entry *record.Entry, log str
 	if err != nil {
 		return err
 	}
-	return r.hold.Store.Emit(ctx, r.hold.Address, events.KindResult, e, fmt.Sprintf("result-%s-%d", log, cause.Sequence))
+	return r.hold.Store.Emit(ctx, r.hold.Address, events.KindResult, e, resultOccasion(log, cause))
 }

@@ -31,6 +31,8 @@ func (s *server) carryOut(ctx context.Context, effect record.Effect) error {
 	switch e := effect.(type) {
 	case inbox.PublishOutput:
 		return s.publishOutput(ctx, e)
+	case inbox.Settle:
+		return s.Reader.settle(ctx, e, s.awaitOutput)
 	case inbox.Acknowledge:
 		s.acknowledge(e.Through)
 		return nil
