@@ -28,15 +28,35 @@ const (
 	encodingS2     = "s2"
 )
 
-// inChunks has use take one chunk while it reads the next. Neither goes on once it has returned.
-func inChunks(content io.Reader, nextSize func() int64, use func(chunk []byte) error) error {
-	var chunks [2]bytes.Buffer
+// spares are the buffers of chunks that have arrived.
+type spares chan []byte
+
+func (s spares) give(buffer []byte) {
+	select {
+	case s <- buffer:
+	default:
+	}
+}
+
+// take returns an empty buffer that size bytes can be read into.
+func (s spares) take(size int64) *bytes.Buffer {
+	var spare []byte
+	select {
+	case spare = <-s:
+	default:
+	}
+	buffer := bytes.NewBuffer(spare[:0])
+	buffer.Grow(int(size) + bytes.MinRead)
+	return buffer
+}
+
+// inChunks gives use one chunk to keep while it reads the next. Neither goes on once it has returned.
+func inChunks(content io.Reader, buffers spares, nextSize func() int64, use func(chunk []byte) error) error {
 	used := make(chan error, 1)
 	used <- nil
-	for i, last := 0, false; !last; i++ {
-		chunk, size := &chunks[i%len(chunks)], nextSize()
-		chunk.Reset()
-		chunk.Grow(int(size) + bytes.MinRead)
+	for last := false; !last; {
+		size := nextSize()
+		chunk := buffers.take(size)
 		// Not io.ReadFull, whose ErrUnexpectedEOF would look like that of a cut stream.
 		n, err := chunk.ReadFrom(io.LimitReader(content, size))
 		if err := cmp.Or(err, <-used); err != nil || n == 0 {
@@ -48,7 +68,7 @@ func inChunks(content io.Reader, nextSize func() int64, use func(chunk []byte) e
 	return <-used
 }
 
-// codec compresses chunks one by one. What it returns is good until its next call.
+// codec compresses chunks one by one. What it expands is good until its next call.
 type codec struct {
 	buffer []byte
 	// futile says that the last chunk did not shrink.
@@ -56,16 +76,17 @@ type codec struct {
 }
 
 // compress leaves a chunk as it is unless that saves an eighth. S2 skims what it cannot shorten.
-func (c *codec) compress(chunk *nats.Msg) {
+func (c *codec) compress(chunk *nats.Msg) (shrunk bool) {
 	// An estimate copies nothing.
 	if c.futile && s2.EstimateBlockSize(chunk.Data) < 0 {
-		return
+		return false
 	}
 	c.buffer = s2.Encode(c.buffer[:cap(c.buffer)], chunk.Data)
 	if c.futile = len(c.buffer) >= len(chunk.Data)/8*7; !c.futile {
-		chunk.Data = c.buffer
+		chunk.Data = bytes.Clone(c.buffer)
 		chunk.Header.Set(encodingHeader, encodingS2)
 	}
+	return !c.futile
 }
 
 func (c *codec) expand(chunk *nats.Msg) ([]byte, error) {

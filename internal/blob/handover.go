@@ -44,7 +44,7 @@ type handover struct {
 	// untaken follow the chunks that are taken.
 	untaken  []*nats.Msg
 	taken    int64
-	spare    []byte
+	spares   spares
 	patience time.Duration
 }
 
@@ -53,7 +53,7 @@ type handover struct {
 func (w *Writer) Offer(ctx context.Context, a events.Address, reading Reading) {
 	w.offered = true
 	chunks, receipts := handoverSubjects(a, w.Draft)
-	h := &handover{conn: w.bucket.Conn, subject: chunks, heard: make(await.Flag, 1), patience: firstPatience}
+	h := &handover{conn: w.bucket.Conn, subject: chunks, heard: make(await.Flag, 1), spares: w.spares, patience: firstPatience}
 	h.receipt.Store(declined)
 	sub, err := h.conn.Subscribe(receipts, func(msg *nats.Msg) {
 		// The server sends an empty message if nobody is listening.
@@ -86,11 +86,10 @@ func (h *handover) hear(ctx context.Context) bool {
 	return false
 }
 
-// pass copies a chunk, and reports whether the reader is keeping up.
+// pass keeps a chunk, and reports whether the reader is keeping up.
 func (h *handover) pass(ctx context.Context, chunk *nats.Msg) bool {
 	// It begins with one at a time, which is all that a slow link should be given.
 	keepsUp := h.await(ctx, min(int(h.taken), maxWindow/ChunkSize-1))
-	chunk.Data, h.spare = append(h.spare[:0], chunk.Data...), nil
 	h.untaken = append(h.untaken, chunk)
 	return keepsUp && h.conn.PublishMsg(&nats.Msg{Subject: h.subject, Header: chunk.Header, Data: chunk.Data}) == nil
 }
@@ -99,7 +98,8 @@ func (h *handover) pass(ctx context.Context, chunk *nats.Msg) bool {
 func (h *handover) await(ctx context.Context, left int) bool {
 	for {
 		for ; h.taken < h.receipt.Load() && len(h.untaken) > 0; h.taken++ {
-			h.spare, h.untaken[0], h.untaken = h.untaken[0].Data, nil, h.untaken[1:]
+			h.spares.give(h.untaken[0].Data)
+			h.untaken[0], h.untaken = nil, h.untaken[1:]
 			h.patience = min(h.patience+chunkPatience, mostPatience)
 		}
 		if len(h.untaken) <= left {

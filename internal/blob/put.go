@@ -3,8 +3,6 @@ package blob
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
@@ -15,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/checksum"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -43,8 +42,7 @@ type Writer struct {
 	flying int
 	window window
 	stored uint64
-	// spare is the buffer of that one.
-	spare []byte
+	spares spares
 }
 
 // flight is a message that is not yet known to be stored in its place.
@@ -60,11 +58,11 @@ type flight struct {
 
 // NewWriter sends nothing.
 func (b Bucket) NewWriter(name string) *Writer {
-	return &Writer{Draft: Draft{Name: name, ID: rand.Text()}, bucket: b}
+	return &Writer{Draft: Draft{Name: name, ID: rand.Text()}, bucket: b, spares: make(spares, 2)}
 }
 
 // Compress has chunks from now on compressed where that pays, after which only a [Reader] can read
-// the object. It may be called during Put.
+// the object. It may be called during Put. If it is called before, the checksum is an XXH64.
 func (w *Writer) Compress() { w.compresses.Store(true) }
 
 // Put stores what content yields, in place of any object of that name. If it fails, it takes its
@@ -120,11 +118,12 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 		ObjectMeta: jetstream.ObjectMeta{Name: w.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(w.chunkSize())}},
 		Bucket:     w.bucket.name(), NUID: w.ID,
 	}
-	sum, fingerprint := sha256.New(), NewFingerprint()
-	err := inChunks(content, w.chunkSize, func(chunk []byte) error {
-		if sum.Write(chunk); w.offered {
-			fingerprint.Write(chunk)
-		}
+	sum, standard := checksum.XXH64(), !w.compresses.Load()
+	if standard {
+		sum = checksum.SHA256()
+	}
+	err := inChunks(content, w.spares, w.chunkSize, func(chunk []byte) error {
+		sum.Write(chunk)
 		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk, Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
 		info.Chunks++
 		info.Size += uint64(len(chunk))
@@ -136,15 +135,18 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 	if err != nil {
 		return events.Object{}, err
 	}
-	if info.Digest = jetstream.GetObjectDigestValue(sum); w.offered {
-		info.Metadata = map[string]string{fingerprintKey: hex.EncodeToString(fingerprint.Sum(nil))}
+	object := events.Object{Name: w.Name, Size: int64(info.Size)}
+	if standard {
+		object.SHA256, info.Digest = sum.Hex(), jetstream.GetObjectDigestValue(sum)
+	} else {
+		object.XXH64 = sum.Hex()
 	}
 	entry, _ := json.Marshal(info) // an ObjectInfo always encodes
 	header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	if err := w.send(ctx, 0, &nats.Msg{Subject: w.bucket.entrySubject(w.Name), Header: header, Data: entry}); err != nil {
 		return events.Object{}, err
 	}
-	return events.Object{Name: w.Name, Size: int64(info.Size), SHA256: hex.EncodeToString(sum.Sum(nil))}, w.land(ctx, 0)
+	return object, w.land(ctx, 0)
 }
 
 func (w *Writer) chunkSize() int64 {
@@ -165,18 +167,17 @@ func (w *Writer) put(ctx context.Context, chunk *nats.Msg) error {
 		}
 		return w.endHandover(ctx)
 	}
-	if w.compresses.Load() {
-		w.codec.compress(chunk)
+	if plain := chunk.Data; w.compresses.Load() && w.codec.compress(chunk) {
+		w.spares.give(plain)
 	}
 	return w.send(ctx, int(w.window), chunk)
 }
 
-// send publishes msg, whose data it copies, once it fits in flight among so many bytes, or is alone.
+// send publishes msg, whose data it keeps, once it fits in flight among so many bytes, or is alone.
 func (w *Writer) send(ctx context.Context, among int, msg *nats.Msg) error {
 	if err := w.land(ctx, max(0, among-len(msg.Data))); err != nil {
 		return err
 	}
-	msg.Data, w.spare = append(w.spare[:0], msg.Data...), nil
 	f := &flight{msg: msg, sent: time.Now()}
 	f.rename()
 	w.publish(f)
@@ -217,7 +218,10 @@ func (w *Writer) land(ctx context.Context, left int) error {
 			w.fast.Store(!w.offered && w.window >= ChunkSize)
 		}
 		w.flights[0], w.flights = nil, w.flights[1:]
-		w.flying, w.stored, w.spare = w.flying-len(f.msg.Data), f.sequence, f.msg.Data
+		w.flying, w.stored = w.flying-len(f.msg.Data), f.sequence
+		if f.msg.Header.Get(encodingHeader) == "" {
+			w.spares.give(f.msg.Data)
+		}
 	}
 	return nil
 }

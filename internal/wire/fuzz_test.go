@@ -124,7 +124,7 @@ func FuzzRunnerEnd(f *testing.F) {
 		frames(&request{Op: opStart, Work: &Work{Key: testKey, File: &File{Op: FileWrite, Path: "f", Content: []byte("x"), Mode: new(uint32(0o600)), Length: new(int64(1))}}}),
 		frames(&request{Op: opCancel, Key: testKey, Ack: 2}),
 		frames(&request{Op: opQuiesce}),
-		append(frames(&request{Op: opUpload, Key: testKey, Size: 3, SHA256: testSum}), "abc"...),
+		append(frames(&request{Op: opUpload, Key: testKey, Size: 3, Checksum: testSum}), "abc"...),
 		frames(&request{Op: opDownload, Key: testKey}),
 	} {
 		f.Add(uint8(inStream), call)

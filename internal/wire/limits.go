@@ -60,9 +60,9 @@ func spelled(s, alphabet string, shortest, longest int) bool {
 	return len(s) >= shortest && len(s) <= longest && strings.Trim(s, alphabet) == ""
 }
 
-func isKey(s string) bool    { return spelled(s, digits+"abcdef", 32, 32) }
-func isSHA256(s string) bool { return spelled(s, digits+"abcdef", 64, 64) }
-func isCode(s string) bool   { return spelled(s, lower+"_", 1, 40) }
+func isKey(s string) bool      { return spelled(s, digits+"abcdef", 32, 32) }
+func isChecksum(s string) bool { return spelled(s, digits+"abcdef", 16, 64) }
+func isCode(s string) bool     { return spelled(s, lower+"_", 1, 40) }
 
 // clip makes a message valid UTF-8 of at most MaxMessage bytes. It cuts the middle, since a
 // cause tends to come last, after a path of any length.

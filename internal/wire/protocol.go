@@ -87,12 +87,13 @@ const (
 type request struct {
 	Op string `json:"op,omitempty"`
 	// Ack rides on every request, so that a call never overtakes an earlier acknowledgement.
-	Ack    uint64 `json:"ack,omitempty"`
-	Work   *Work  `json:"work,omitempty"`
-	Key    string `json:"key,omitempty"`
-	Size   int64  `json:"size,omitempty"`
-	SHA256 string `json:"sha256,omitempty"`
-	Retire bool   `json:"retire,omitempty"`
+	Ack  uint64 `json:"ack,omitempty"`
+	Work *Work  `json:"work,omitempty"`
+	Key  string `json:"key,omitempty"`
+	Size int64  `json:"size,omitempty"`
+	// Checksum may also be an XXH64, from version 2.
+	Checksum string `json:"sha256,omitempty"`
+	Retire   bool   `json:"retire,omitempty"`
 }
 
 // reply ends a call. A download has replies with More set before that one.

@@ -26,9 +26,9 @@ type Attachment interface {
 	Quiesce() (bool, error)
 	Freeze(ctx context.Context) (drained bool, err error)
 	// Upload is given content that ends after size bytes, and fails if it is cut short.
-	Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error
+	Upload(ctx context.Context, key string, content io.Reader, size int64, sum string) error
 	// Stage must not call describe until it has read content to its end.
-	Stage(ctx context.Context, content io.Reader, expected *File, describe func() (key, sha256hex string, err error)) error
+	Stage(ctx context.Context, content io.Reader, expected *File, describe func() (key, sum string, err error)) error
 	Download(ctx context.Context, key string, w io.Writer) error
 }
 
@@ -167,10 +167,10 @@ func (s *server) dispatch(ctx context.Context, req request, stream io.ReadWriter
 	case opFreeze:
 		return s.attachment.Freeze(ctx)
 	case opUpload:
-		if !isKey(req.Key) || req.Size < 0 || !isSHA256(req.SHA256) {
-			return false, Failf("invalid_work", "an upload needs a key, a size and a SHA-256 in lower-case hex")
+		if !isKey(req.Key) || req.Size < 0 || !isChecksum(req.Checksum) {
+			return false, Failf("invalid_work", "an upload needs a key, a size and a checksum in lower-case hex")
 		}
-		return false, s.attachment.Upload(ctx, req.Key, exactly(stream, req.Size), req.Size, req.SHA256)
+		return false, s.attachment.Upload(ctx, req.Key, exactly(stream, req.Size), req.Size, req.Checksum)
 	case opStage:
 		return false, s.serveStage(ctx, req, stream)
 	case opCapture, opRestore:

@@ -12,9 +12,9 @@ import (
 const opStage = "stage"
 
 // Upload stages content under key, for a later Start on this attachment of work that says
-// so. Content that does not match size and sha256hex is a [*Failure]. An error from
+// so. Content that does not match size and sum is a [*Failure]. An error from
 // content itself is returned wrapped.
-func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size int64, sha256hex string) error {
+func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size int64, sum string) error {
 	var sent int64
 	counted := readerFunc(func(b []byte) (int, error) {
 		n, err := content.Read(b)
@@ -23,14 +23,14 @@ func (c *Client) Upload(ctx context.Context, key string, content io.Reader, size
 		}
 		return n, err
 	})
-	return c.send(ctx, request{Op: opUpload, Key: key, Size: size, SHA256: sha256hex}, func(stream io.Writer) error {
+	return c.send(ctx, request{Op: opUpload, Key: key, Size: size, Checksum: sum}, func(stream io.Writer) error {
 		return pour(stream, counted)
 	})
 }
 
 // Stage is Upload for content whose work is not known yet, though it may be expected. describe is called
-// once content has ended.
-func (c *Client) Stage(ctx context.Context, content io.Reader, expected *File, describe func() (key, sha256hex string)) error {
+// once content has ended, and gives an XXH64.
+func (c *Client) Stage(ctx context.Context, content io.Reader, expected *File, describe func() (key, sum string)) error {
 	if c.version < 2 {
 		return Failf("unsupported", "this sandbox's runner takes content only once its work is known")
 	}
@@ -42,7 +42,7 @@ func (c *Client) Stage(ctx context.Context, content io.Reader, expected *File, d
 			return err
 		}
 		var end request
-		end.Key, end.SHA256 = describe()
+		end.Key, end.Checksum = describe()
 		return writeFrame(stream, &end)
 	})
 }
@@ -130,11 +130,11 @@ func (s *server) serveStage(ctx context.Context, req request, stream io.Reader) 
 		err = readFrameInto(buffer, stream, maxReplyFrame, &r)
 		return r, err
 	}, s.link.fail)
-	return s.attachment.Stage(ctx, content, cmp.Or(req.Work, &Work{}).File, func() (key, sha256hex string, err error) {
+	return s.attachment.Stage(ctx, content, cmp.Or(req.Work, &Work{}).File, func() (key, sum string, err error) {
 		var end request
-		if err = readFrame(stream, maxAnswerFrame, &end); err == nil && (!isKey(end.Key) || !isSHA256(end.SHA256)) {
-			err = Failf("invalid_work", "an upload needs a key and a SHA-256 in lower-case hex")
+		if err = readFrame(stream, maxAnswerFrame, &end); err == nil && (!isKey(end.Key) || !isChecksum(end.Checksum)) {
+			err = Failf("invalid_work", "an upload needs a key and a checksum in lower-case hex")
 		}
-		return end.Key, end.SHA256, err
+		return end.Key, end.Checksum, err
 	})
 }

@@ -2,14 +2,13 @@ package client
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/checksum"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -41,7 +40,8 @@ func (c *Client) loadResults(ctx context.Context, result *Result) error {
 	} else if err != nil {
 		return downloadError(err)
 	}
-	if sum := sha256.Sum256(content); hex.EncodeToString(sum[:]) != result.ResultsObject.SHA256 {
+	sum := checksum.Like(result.ResultsObject.Checksum())
+	if sum.Write(content); sum.Hex() != result.ResultsObject.Checksum() {
 		return errChecksum
 	}
 	whole := result.Result

@@ -4,17 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 
 	"github.com/google/uuid"
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/checksum"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -39,9 +37,8 @@ type download struct {
 	following    bool
 	content      io.Reader
 	length, read int64
-	// sum is a fingerprint, until open makes it SHA-256.
-	sum     hash.Hash
-	failure error
+	sum          checksum.Sum
+	failure      error
 }
 
 // ReadFile opens a file, a range of it or a folder's archive, to be read in constant memory
@@ -87,7 +84,7 @@ func (s *Session) ReadFile(ctx context.Context, request events.FileRead) (*File,
 }
 
 func (s *Session) newDownload(ctx context.Context, work *Work) *download {
-	d := &download{objects: s.client.objects(), work: work, ended: make(chan struct{}), sum: blob.NewFingerprint()}
+	d := &download{objects: s.client.objects(), work: work, ended: make(chan struct{}), sum: checksum.XXH64()}
 	d.ctx, d.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(d.ended)
@@ -118,12 +115,12 @@ func (d *download) file() (*File, error) {
 
 // open goes on with the result's object, from where the reading has got to.
 func (d *download) open() (err error) {
-	followed, again := d.sum, blob.NewFingerprint()
-	d.sum = sha256.New()
+	followed, again := d.sum, checksum.XXH64()
+	d.sum = checksum.Like(d.result.Object.Checksum())
 	if d.content, err = d.objects.Open(d.ctx, *d.result.Object); err == nil {
 		_, err = io.CopyN(io.MultiWriter(d.sum, again), d.content, d.read)
 	}
-	if err == nil && !bytes.Equal(followed.Sum(nil), again.Sum(nil)) {
+	if err == nil && followed.Hex() != again.Hex() {
 		return errChecksum
 	}
 	return downloadError(err)
@@ -157,8 +154,8 @@ func (d *download) catchUp() error {
 		return d.err
 	case object == nil || object.Size != d.length:
 		return errors.New("download: the content does not have the length that the sandbox announced")
-	case object.Name != d.draft.Name:
-		// Another worker has taken over.
+	case object.Name != d.draft.Name, object.XXH64 == "":
+		// Another worker has taken over, or this one had begun before it heard of the reader.
 		return d.open()
 	}
 	return nil
@@ -178,23 +175,12 @@ func (d *download) Read(p []byte) (n int, err error) {
 		return n, d.failure
 	}
 	if n, err = d.take(p); errors.Is(err, io.EOF) {
-		d.failure = cmp.Or(d.check(), io.EOF)
+		if d.failure = io.EOF; d.sum.Hex() != d.result.Object.Checksum() {
+			d.failure = errChecksum
+		}
 		return n, d.failure
 	}
 	return n, downloadError(err)
-}
-
-func (d *download) check() (err error) {
-	var matches bool
-	if d.sum.Size() == sha256.Size {
-		matches = hex.EncodeToString(d.sum.Sum(nil)) == d.result.Object.SHA256
-	} else {
-		matches, err = d.objects.HasFingerprint(d.ctx, *d.result.Object, d.sum)
-	}
-	if err == nil && !matches {
-		return errChecksum
-	}
-	return downloadError(err)
 }
 
 func (d *download) take(p []byte) (int, error) {

@@ -5,15 +5,15 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -21,7 +21,6 @@ import (
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/blob"
-	"github.com/lullwake/lullwake/internal/leader"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -64,19 +63,20 @@ func (r restarting) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-func TestWriteFileMakesObjectsThatTheLibraryReads(t *testing.T) {
+func TestWriteFileStoresItsContentUntilItIsAnswered(t *testing.T) {
 	r := newRig(t)
-	store := r.createBucket()
+	r.createBucket()
 	for i, size := range []int{maxInline + 1, blob.ChunkSize, 3*blob.ChunkSize + 1} {
-		content, want := randomContent(size)
+		content, _ := randomContent(size)
 		written := async(func() (any, error) {
 			return nil, r.session.WriteFile(r.ctx, events.FileWrite{Path: "f"}, iotest.HalfReader(bytes.NewReader(content)))
 		})
 		input := r.input(uint64(i + 1))
 		object := input.Request.(*events.FileWrite).Object
-		want.Name = object.Name
-		assert.Equal(t, want, *object)
-		got, err := store.GetBytes(r.ctx, object.Name)
+		assert.Equal(t, events.Object{Name: object.Name, Size: int64(size), XXH64: fmt.Sprintf("%016x", xxhash.Sum64(content))}, *object)
+		stored, err := blob.Bucket{Conn: r.nc, Tenant: address.Tenant, Direct: true}.Open(r.ctx, *object)
+		require.NoError(t, err)
+		got, err := io.ReadAll(stored)
 		require.NoError(t, err)
 		assert.True(t, bytes.Equal(content, got), "size %d", size)
 
@@ -205,7 +205,8 @@ func (r *rig) follow() *follower {
 			_, _ = sandbox.Write(f.content[putAtFirst:])
 		}
 		sandbox.CloseWithError(failure)
-		_, err := put()
+		var err error
+		f.object, err = put()
 		require.Equal(r, failure, err)
 	}
 	f.file, err = opened()
@@ -239,26 +240,14 @@ func TestAFileIsReadWhileItIsStillSent(t *testing.T) {
 	f.untilEmpty()
 }
 
-func TestAFollowedFileMustMatchItsResultAndItsEntry(t *testing.T) {
-	for name, spoil := range map[string]func(*follower){
-		"another checksum": func(f *follower) { f.object.SHA256 = strings.Repeat("0", 64) },
-		"another fingerprint": func(f *follower) {
-			subject := "$O." + events.ObjectBucket(f.bucket().Tenant) + ".M." + base64.URLEncoding.EncodeToString([]byte(f.object.Name))
-			entry, err := leader.Get(f.ctx, f.bucket().Conn, blob.Stream(f.bucket().Tenant), leader.Query{Last: subject})
-			require.NoError(f, err)
-			_, err = f.bucket().Conn.Request(subject, bytes.Replace(entry.Data, []byte(`xxh64":"`), []byte(`xxh64":"0`), 1), time.Minute)
-			require.NoError(f, err)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newRig(t).follow()
-			f.finish(nil)
-			spoil(f)
-			f.succeed(f.object)
-			_, err := io.ReadAll(f.file)
-			require.ErrorContains(t, err, "checksum")
-		})
-	}
+func TestAFollowedFileMustMatchItsResult(t *testing.T) {
+	f := newRig(t).follow()
+	f.finish(nil)
+	require.Len(t, f.object.XXH64, 16)
+	f.object.XXH64 = strings.Repeat("0", 16)
+	f.succeed(f.object)
+	_, err := io.ReadAll(f.file)
+	require.ErrorContains(t, err, "checksum")
 }
 
 func TestAFollowedFileThatFailsNeverGivesItsLastByte(t *testing.T) {

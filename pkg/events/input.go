@@ -192,9 +192,13 @@ type Content struct {
 type Object struct {
 	Name string `json:"name"`
 	Size int64  `json:"size"`
-	// SHA256 is in lower-case hex.
-	SHA256 string `json:"sha256"`
+	// It has one of SHA256 and XXH64, in lower-case hex. A result has XXH64 only if its reader has asked for that.
+	SHA256 string `json:"sha256,omitempty"`
+	XXH64  string `json:"xxh64,omitempty"`
 }
+
+// Checksum returns the one that it has.
+func (o Object) Checksum() string { return o.SHA256 + o.XXH64 }
 
 // ObjectOf returns the object that a request brings into the sandbox, or nil.
 func ObjectOf(request Request) *Object {

@@ -120,6 +120,12 @@ func checkObject(field string, o *Object) error {
 		return named(field+".name", err)
 	case o.Size < 0:
 		return fmt.Errorf("%s.size %w", field, errNegative)
+	case o.XXH64 != "" && o.SHA256 != "":
+		return fmt.Errorf("%s takes sha256 or xxh64, not both", field)
+	case o.XXH64 != "":
+		if len(o.XXH64) != 16 || !madeOf(o.XXH64, lowerHex) {
+			return fmt.Errorf("%s.xxh64 must be 16 lower-case hex digits, not %s", field, quote(o.XXH64))
+		}
 	case len(o.SHA256) != 64 || !madeOf(o.SHA256, lowerHex):
 		return fmt.Errorf("%s.sha256 must be 64 lower-case hex digits, not %s", field, quote(o.SHA256))
 	}

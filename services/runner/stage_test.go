@@ -3,7 +3,6 @@ package runner_test
 import (
 	"archive/tar"
 	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -12,18 +11,19 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
 // stageTree sends an archive ahead of its write, and calls meanwhile once its first file is unpacked.
-func (s *sandbox) stageTree(key string, f wire.File, content []byte, sum [sha256.Size]byte, meanwhile func(first string) error) error {
+func (s *sandbox) stageTree(key string, f wire.File, content []byte, sum uint64, meanwhile func(first string) error) error {
 	r, w := io.Pipe()
 	defer r.Close()
 	staged := make(chan error, 1)
 	go func() {
-		staged <- s.Stage(s.t.Context(), io.MultiReader(bytes.NewReader(content), r), &f, func() (string, string) { return key, fmt.Sprintf("%x", sum) })
+		staged <- s.Stage(s.t.Context(), io.MultiReader(bytes.NewReader(content), r), &f, func() (string, string) { return key, fmt.Sprintf("%016x", sum) })
 	}()
 	var found []string
 	eventually(s.t, "the archive to be unpacked ahead", func() bool {
@@ -37,7 +37,7 @@ func (s *sandbox) stageTree(key string, f wire.File, content []byte, sum [sha256
 func TestANewFolderIsUnpackedAsItArrivesAndAppearsWhole(t *testing.T) {
 	s := attached(t)
 	content := tarOf(t, tar.Header{Typeflag: tar.TypeDir, Name: "closed", Mode: 0o555}, tar.Header{Name: "closed/first", Mode: 0o644})
-	sum := sha256.Sum256(content)
+	sum := xxhash.Sum64(content)
 	to := func(path string) wire.File {
 		return wire.File{Op: wire.FileWrite, Path: path, Archive: true, Uploaded: true}
 	}
@@ -60,7 +60,7 @@ func TestANewFolderIsUnpackedAsItArrivesAndAppearsWhole(t *testing.T) {
 	require.Equal(t, "closed\nown\n", s.sh("ls taken"))
 	require.Empty(t, s.staged())
 
-	requireFailure(t, "checksum_mismatch", s.stageTree(newKey(), to("wrong"), content, sha256.Sum256(nil), func(string) error { return nil }))
+	requireFailure(t, "checksum_mismatch", s.stageTree(newKey(), to("wrong"), content, xxhash.Sum64(nil), func(string) error { return nil }))
 	require.Empty(t, s.staged())
 	require.ErrorIs(t, s.stageTree(newKey(), to("cut"), content, sum, func(string) error { return iotest.ErrTimeout }), iotest.ErrTimeout)
 	eventually(t, "a cut archive to go", func() bool { return len(s.staged()) == 0 })

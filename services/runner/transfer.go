@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/checksum"
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/cores"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
@@ -14,7 +15,7 @@ import (
 // uploadPatience is how long an upload is kept for its work.
 const uploadPatience = 10 * time.Minute
 
-func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, _ int64, sha256hex string) error {
+func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, _ int64, sum string) error {
 	// Making way first spares the volume two copies.
 	if err := a.setUpload(key, nil); err != nil {
 		return err
@@ -23,10 +24,14 @@ func (a *attachment) Upload(ctx context.Context, key string, content io.Reader, 
 		_, err := io.Copy(io.Discard, content)
 		return err
 	}
-	return a.Stage(ctx, content, nil, func() (string, string, error) { return key, sha256hex, nil })
+	return a.stage(ctx, content, checksum.Like(sum), nil, func() (string, string, error) { return key, sum, nil })
 }
 
-func (a *attachment) Stage(ctx context.Context, content io.Reader, expected *wire.File, describe func() (key, sha256hex string, err error)) error {
+func (a *attachment) Stage(ctx context.Context, content io.Reader, expected *wire.File, describe func() (key, sum string, err error)) error {
+	return a.stage(ctx, content, checksum.XXH64(), expected, describe)
+}
+
+func (a *attachment) stage(ctx context.Context, content io.Reader, sum checksum.Sum, expected *wire.File, describe func() (key, sum string, err error)) error {
 	// It is a file or the input of a command, and only its work will say which.
 	if err := a.setup.Policy.CheckUpload(); err != nil && a.setup.Policy.Exec.Off {
 		return denied(err)
@@ -35,7 +40,7 @@ func (a *attachment) Stage(ctx context.Context, content io.Reader, expected *wir
 		expected = nil // An archive is judged before any of it is unpacked.
 	}
 	defer cores.UseAll()()
-	u, sum, err := a.files.Stage(ctx, content, expected)
+	u, err := a.files.Stage(ctx, io.TeeReader(content, sum), expected)
 	if err != nil {
 		return files.Explain(err, "cannot store the content")
 	}
@@ -45,8 +50,8 @@ func (a *attachment) Stage(ctx context.Context, content io.Reader, expected *wir
 	case a.journal.Has(key):
 		u.Discard()
 		return nil
-	case sum != described:
-		err = wire.Failf("checksum_mismatch", "cannot store the content: its SHA-256 is %s, not %s", sum, described)
+	case sum.Hex() != described:
+		err = wire.Failf("checksum_mismatch", "cannot store the content: its checksum is %s, not %s", sum.Hex(), described)
 	default:
 		err = a.setUpload(key, u)
 	}

@@ -927,7 +927,9 @@ export interface components {
     StoredObject: {
       name: string;
       size: number;
-      sha256: string;
+      sha256?: string;
+      /** @description In place of sha256, and faster. A result has it only for Lullwake's own client. */
+      xxh64?: string;
     } | null;
     /** @description The size of a terminal, in characters. */
     TerminalSize: {

@@ -57,7 +57,9 @@ func samples() []string {
 		{"rows":24,"cols":80} {"rows":24} {"rows":0,"cols":80} {"rows":24,"cols":65536} "SIG" "int" "SIGSIGINT"`)
 	all = append(all, "", object,
 		strings.Replace(object, `"o"`, `""`, 1), strings.Replace(object, ":1", ":-1", 1),
-		strings.Replace(object, `"size":1,`, "", 1), strings.Replace(object, "aa", "AA", 1), strings.Replace(object, "{", `{"x":1,`, 1))
+		strings.Replace(object, `"size":1,`, "", 1), strings.Replace(object, "aa", "AA", 1), strings.Replace(object, "{", `{"x":1,`, 1),
+		strings.Replace(object, "{", `{"xxh64":"0123456789abcdef",`, 1), `{"name":"o","size":1}`,
+		`{"name":"o","size":1,"xxh64":"0123456789abcdef"}`, `{"name":"o","size":1,"xxh64":"0123"}`)
 	for over := range 2 {
 		for _, limit := range []int{128, events.MaxAttributeSize, 4096} {
 			all = append(all, `"`+strings.Repeat("a", limit+over)+`"`)

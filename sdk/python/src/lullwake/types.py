@@ -140,14 +140,17 @@ class StoredObject:
 
     name: str
     size: int
-    sha256: str
+    sha256: str | None = None
+    xxh64: str | None = None
+    """In place of sha256, and faster. A result has it only for Lullwake's own client."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
             name=data["name"],
             size=data["size"],
-            sha256=data["sha256"],
+            sha256=data.get("sha256"),
+            xxh64=data.get("xxh64"),
         )
 
 

@@ -3,8 +3,6 @@ package files
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
@@ -25,16 +23,13 @@ type Upload struct {
 	tree *stagedTree
 }
 
-// Stage stores content, and returns its checksum. expected, if known, is the write that it is for, and
-// may then be the only one that it is good for.
-func (w *Workspace) Stage(ctx context.Context, content io.Reader, expected *wire.File) (u *Upload, sha256hex string, err error) {
-	hash := sha256.New()
-	if content = io.TeeReader(content, hash); w.makesNewFolder(expected) {
-		u, err = w.unpackAhead(ctx, content, expected)
-	} else {
-		u, err = stage(ctx, w.staging(), content)
+// Stage stores content, to its end. expected, if known, is the write that it is for, and may then be
+// the only one that it is good for.
+func (w *Workspace) Stage(ctx context.Context, content io.Reader, expected *wire.File) (*Upload, error) {
+	if w.makesNewFolder(expected) {
+		return w.unpackAhead(ctx, content, expected)
 	}
-	return u, hex.EncodeToString(hash.Sum(nil)), err
+	return stage(ctx, w.staging(), content)
 }
 
 func stage(ctx context.Context, dir string, content io.Reader) (*Upload, error) {

@@ -58,7 +58,7 @@ func (s *server) stage(ctx context.Context, h *headStart, draft blob.Draft, expe
 		}
 	}()
 	source := source{Reader: content, limit: expected.MaxSize}
-	err = s.runner.Stage(ctx, &source, expected, func() (string, string) { return h.upload.Key, h.upload.Object.SHA256 })
+	err = s.runner.Stage(ctx, &source, expected, func() (string, string) { return h.upload.Key, h.upload.Object.Checksum() })
 	if err == nil && source.read != h.upload.Object.Size {
 		return errors.New("the draft is larger than its object")
 	}

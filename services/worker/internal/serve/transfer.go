@@ -12,6 +12,7 @@ import (
 
 	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/blob"
+	"github.com/lullwake/lullwake/internal/checksum"
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/session/inbox"
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -31,11 +32,17 @@ func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 		if ahead.finish(ctx) {
 			return nil
 		}
+		sum := upload.Object.Checksum()
+		if s.runner.Outdated() && upload.Object.SHA256 == "" {
+			if sum, err = s.sha256Of(ctx, upload.Object); err != nil {
+				return err
+			}
+		}
 		source := source{limit: math.MaxInt64}
 		if source.Reader, err = s.hold.Store.OpenObject(ctx, s.hold.Address.Tenant, upload.Object); err != nil {
 			return err
 		}
-		if err = s.runner.Upload(ctx, upload.Key, &source, upload.Object.Size, upload.Object.SHA256); err == nil {
+		if err = s.runner.Upload(ctx, upload.Key, &source, upload.Object.Size, sum); err == nil {
 			return nil
 		}
 		return cmp.Or(source.failure(), hold.OfSandbox(err))
@@ -54,6 +61,19 @@ func (s *server) upload(ctx context.Context, upload inbox.Upload) {
 		s.inbox.Uploaded(result)
 		return nil
 	})
+}
+
+// sha256Of checks an object's XXH64, and returns the only sum that the previous release's runner knows.
+func (s *server) sha256Of(ctx context.Context, object events.Object) (string, error) {
+	given, wanted := checksum.XXH64(), checksum.SHA256()
+	content, err := s.hold.Store.OpenObject(ctx, s.hold.Address.Tenant, object)
+	if err == nil {
+		_, err = io.Copy(io.MultiWriter(given, wanted), content)
+	}
+	if err == nil && given.Hex() != object.XXH64 {
+		err = wire.Failf("checksum_mismatch", "the content's checksum is %s, not %s", given.Hex(), object.XXH64)
+	}
+	return wanted.Hex(), err
 }
 
 // download fetches the content that belongs in the result of a file.read.
