@@ -5,7 +5,6 @@ package api
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"github.com/nats-io/nats.go"
 
@@ -15,10 +14,14 @@ import (
 // Prefix starts every request subject.
 const Prefix = "lullwake.api."
 
+// MaxPageBytes keeps a page well inside one NATS message.
+const MaxPageBytes = 512 << 10
+
 // The operations, each the token after the tenant in a request's subject.
 const (
 	OpStatus = "status"
 	OpList   = "list"
+	OpTotals = "totals"
 	OpReplay = "replay"
 )
 
@@ -29,6 +32,9 @@ func StatusSubject(a events.Address) string {
 
 // ListSubject takes a ListRequest and answers with a Reply of ListPage.
 func ListSubject(tenant string) string { return Prefix + tenant + "." + OpList }
+
+// TotalsSubject takes an empty request and answers with a Reply of Totals.
+func TotalsSubject(tenant string) string { return Prefix + tenant + "." + OpTotals }
 
 // ReplaySubject takes a ReplayRequest and answers with a Reply of ReplayPage.
 func ReplaySubject(a events.Address) string {
@@ -70,21 +76,6 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// ListRequest asks for a page of a tenant's sessions, in name order.
-type ListRequest struct {
-	// After is the Next of the page before.
-	After string `json:"after,omitempty"`
-	Limit int    `json:"limit,omitempty"`
-	// States, if any, are the states to list. Labels must all match.
-	States []events.State    `json:"states,omitempty"`
-	Labels map[string]string `json:"labels,omitempty"`
-}
-
-// Matches reports whether a session is among those asked for, on this page or a later one.
-func (r ListRequest) Matches(status events.Status) bool {
-	return hasLabels(status.Labels, r.Labels) && status.Session > r.After && (len(r.States) == 0 || slices.Contains(r.States, status.State))
-}
-
 func hasLabels(labels, wanted map[string]string) bool {
 	for name, want := range wanted {
 		if value, ok := labels[name]; !ok || value != want {
@@ -92,13 +83,6 @@ func hasLabels(labels, wanted map[string]string) bool {
 		}
 	}
 	return true
-}
-
-// ListPage is one page of sessions. It may be short, or empty, and still have a Next.
-type ListPage struct {
-	Sessions []events.Status `json:"sessions"`
-	// Next is empty on the last page.
-	Next string `json:"next,omitempty"`
 }
 
 // ReplayRequest asks for a session's stored events, oldest first.

@@ -21,6 +21,7 @@ func SnapshotsSubject(tenant, operation string) string { return Prefix + tenant 
 type SnapshotListRequest struct {
 	// After is the Next of the page before, or any id.
 	After string `json:"after,omitempty"`
+	Limit int    `json:"limit,omitempty"`
 	// Session, if set, is the one that they were taken of. Labels must all match.
 	Session string            `json:"session,omitempty"`
 	Labels  map[string]string `json:"labels,omitempty"`

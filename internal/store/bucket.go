@@ -60,18 +60,22 @@ func (s *Store) load(ctx context.Context, b bucket, key string, v value) error {
 	if err != nil || msg == nil {
 		return err
 	}
-	v.Stamped().Revision = msg.Sequence
-	if len(msg.Data) == 0 {
+	return b.decode(Row{key, msg.Sequence, msg.Data}, v)
+}
+
+func (b bucket) decode(row Row, v value) error {
+	v.Stamped().Revision = row.Revision
+	if len(row.Data) == 0 {
 		// The marker that `nats kv del` leaves.
 		return nil
 	}
 	// The version is set even if the rest, in a newer format, does not decode.
-	err = json.Unmarshal(msg.Data, v)
+	err := json.Unmarshal(row.Data, v)
 	if version := v.Stamped().Version; version > formatVersion {
-		return fmt.Errorf("%s in %s has format %d, and this release reads up to %d: %w", key, b, version, formatVersion, ErrNewerFormat)
+		return fmt.Errorf("%s in %s has format %d, and this release reads up to %d: %w", row.Key, b, version, formatVersion, ErrNewerFormat)
 	}
 	if err != nil {
-		return fmt.Errorf("%s in %s: %w", key, b, err)
+		return fmt.Errorf("%s in %s: %w", row.Key, b, err)
 	}
 	return nil
 }

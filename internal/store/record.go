@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -19,17 +18,6 @@ func (s *Store) Record(ctx context.Context, address events.Address) (*record.Rec
 // SaveRecord writes a record, or returns [ErrConflict] if it has changed since it was read.
 func (s *Store) SaveRecord(ctx context.Context, address events.Address, record *record.Record) error {
 	return s.save(ctx, records, recordKey(address), record)
-}
-
-// Sessions returns the names of the tenant's sessions that have a record, sorted.
-func (s *Store) Sessions(ctx context.Context, tenant string) (names []string, err error) {
-	prefix := records.subject(tenant + ".")
-	counts, err := s.counts(ctx, records.stream(), prefix+"*")
-	for subject := range counts {
-		names = append(names, subject[len(prefix):])
-	}
-	slices.Sort(names)
-	return names, err
 }
 
 // Entry reads a ledger entry, which is blank for a new key.

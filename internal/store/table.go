@@ -35,7 +35,7 @@ func (t Table) row(ctx context.Context, q query) (Row, error) {
 	if msg == nil {
 		return Row{}, err
 	}
-	return Row{strings.TrimPrefix(msg.Subject, records.subject("")), msg.Sequence, msg.Data}, nil
+	return records.row(msg.Subject, msg.Sequence, msg.Data), nil
 }
 
 // Keys returns those that match a filter, in no order.

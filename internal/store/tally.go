@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -39,8 +37,6 @@ func (t *tally) add(subject string, size int64) {
 }
 
 // extend counts on to where the stream ended at info. If it is cut short, the next goes on from there.
-//
-// It reads only headers, and speaks the API itself for the reason that [Consumer.Pull] does.
 func (s *Store) extend(ctx context.Context, t *tally, info *jetstream.StreamInfo) error {
 	end := info.State.LastSeq
 	if t.bytes == nil || !t.created.Equal(info.Created) || end < t.through {
@@ -49,55 +45,17 @@ func (s *Store) extend(ctx context.Context, t *tally, info *jetstream.StreamInfo
 	if t.through == end {
 		return nil
 	}
-	stream := info.Config.Name
-	consumer, err := s.js.CreateConsumer(undated{ctx}, stream, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: t.through + 1, AckPolicy: jetstream.AckNonePolicy,
-		HeadersOnly: true, MemoryStorage: true, Replicas: 1, InactiveThreshold: 2 * requestTimeout,
+	which := after(t.through)
+	which.HeadersOnly = true
+	err := s.scan(ctx, info.Config.Name, which, end, func(msg *nats.Msg, sequence uint64) error {
+		t.add(msg.Subject, s.storedSize(msg))
+		t.through = sequence
+		return nil
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		t.through = end
 	}
-	name := consumer.CachedInfo().Name
-	// One that stays behind expires.
-	defer func() { _ = s.js.DeleteConsumer(undated{ctx}, stream, name) }()
-	const batch = 512
-	arrived := make(chan *nats.Msg, batch+1)
-	sub, err := s.conn.ChanSubscribe(s.conn.NewInbox(), arrived)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = sub.Unsubscribe() }() // fails only on a closed connection
-	next := fmt.Sprintf("%sCONSUMER.MSG.NEXT.%s.%s", jetstream.DefaultAPIPrefix, stream, name)
-	for read, left := uint64(0), consumer.CachedInfo().NumPending; left > 0 && t.through < end; read++ {
-		if read%batch == 0 {
-			if err := s.conn.PublishRequest(next, sub.Subject, fmt.Appendf(nil, `{"batch":%d,"no_wait":true}`, batch)); err != nil {
-				return err
-			}
-		}
-		var msg *nats.Msg
-		select {
-		case msg = <-arrived:
-		case <-time.After(requestTimeout):
-			return nats.ErrTimeout
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		meta, err := msg.Metadata()
-		switch {
-		case err != nil && msg.Header.Get("Status") == "404":
-			// The rest has been deleted meanwhile.
-			left = 0
-		case err != nil || meta.Sequence.Consumer != read+1:
-			return errors.New("the count was interrupted")
-		case meta.Sequence.Stream > end:
-			left = 0
-		default:
-			t.add(msg.Subject, s.storedSize(msg))
-			t.through, left = meta.Sequence.Stream, meta.NumPending
-		}
-	}
-	t.through = end
-	return nil
+	return err
 }
 
 // storedSize is that of a message which has come without its body.

@@ -77,6 +77,18 @@ func decode(row store.Row, v any) error {
 	return nil
 }
 
+// RecordIn decodes a row of the table, if it holds the record of a snapshot. Otherwise tenant is empty.
+func RecordIn(row store.Row) (tenant string, r keep.Record, err error) {
+	tenant, _, _ = strings.Cut(row.Key, ".")
+	id, holdsOne := strings.CutPrefix(row.Key, key(tenant, kindRecord, ""))
+	if !holdsOne {
+		return "", r, nil
+	}
+	err = decode(row, &r)
+	r.ID, r.Revision = id, row.Revision
+	return tenant, r, err
+}
+
 func newerFormat(what string, format int) error {
 	return fmt.Errorf("%s has format %d, and this release reads up to %d: %w", what, format, keep.Format, store.ErrNewerFormat)
 }

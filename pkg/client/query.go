@@ -17,15 +17,6 @@ import (
 // followWait is how long ingest may hold a request, and so a share of the delay if it dies meanwhile.
 const followWait = 5 * time.Second
 
-// Filter picks sessions. The zero value picks all.
-type Filter struct {
-	// States, if any, are the states to list. Labels must all match.
-	States []events.State
-	Labels map[string]string
-	// After starts the list behind the session of this name.
-	After string
-}
-
 // Query picks a session's events. The zero value picks all that are stored.
 type Query struct {
 	// After is the Sequence of the last event that the caller has.
@@ -44,28 +35,6 @@ type Query struct {
 type StoredEvent struct {
 	Sequence uint64
 	Event    event.Event
-}
-
-// List yields the tenant's sessions in name order, and wakes none. An error ends the sequence.
-func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[events.Status, error] {
-	return func(yield func(events.Status, error) bool) {
-		request := api.ListRequest{After: filter.After, States: filter.States, Labels: filter.Labels}
-		for {
-			page, err := ask[api.ListPage](ctx, c, api.ListSubject(c.tenant), request, 0)
-			if err != nil {
-				yield(events.Status{}, err)
-				return
-			}
-			for _, status := range page.Sessions {
-				if !yield(status, nil) {
-					return
-				}
-			}
-			if request.After = page.Next; page.Next == "" {
-				return
-			}
-		}
-	}
 }
 
 // Status describes the session without waking it, or fails with [ErrNotFound].

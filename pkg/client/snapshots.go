@@ -35,6 +35,8 @@ type SnapshotFilter struct {
 	Labels  map[string]string
 	// After starts the list behind the snapshot with this id.
 	After string
+	// PageSize is how many to fetch at a time. Set it if you mean to stop early.
+	PageSize int
 }
 
 // Snapshots returns the tenant's.
@@ -65,7 +67,7 @@ func (s *Session) confine(e event.Event) event.Event {
 // List yields snapshots in the order of their ids. An error ends the sequence.
 func (s Snapshots) List(ctx context.Context, filter SnapshotFilter) iter.Seq2[events.Snapshot, error] {
 	return func(yield func(events.Snapshot, error) bool) {
-		request := api.SnapshotListRequest{Session: filter.Session, Labels: filter.Labels, After: filter.After}
+		request := api.SnapshotListRequest{Session: filter.Session, Labels: filter.Labels, After: filter.After, Limit: filter.PageSize}
 		if s.confined {
 			if request.Session = s.session; filter.Session != "" && filter.Session != s.session {
 				return

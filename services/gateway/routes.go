@@ -44,7 +44,7 @@ func routes() []route {
 	const session = "/v1/sessions/{session}"
 	const file = session + "/files/{path...}"
 	return []route{
-		{pattern: "GET /v1/sessions", serve: (*gateway).list, needs: events.ScopeRead, query: []string{"state", "label", "after", "limit"}},
+		{pattern: "GET /v1/sessions", serve: (*gateway).list, needs: events.ScopeRead, query: []string{"state", "label", "profile", "prefix", "search", "openedAfter", "order", "after", "limit", "totals"}},
 		{pattern: "GET /v1/states", serve: (*gateway).streamStates, needs: events.ScopeRead, stream: true, socket: true},
 		{pattern: "GET " + session, serve: (*gateway).status, needs: events.ScopeRead},
 		{pattern: "GET " + session + "/history", serve: (*gateway).history, needs: events.ScopeRead, query: []string{"before", "after", "limit"}},

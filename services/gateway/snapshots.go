@@ -19,12 +19,11 @@ func (c *call) snapshots() client.Snapshots {
 }
 
 func (g *gateway) listSnapshots(c *call) error {
-	size := defaultPageSize
 	common, err := c.filter()
-	if err := errors.Join(err, c.number("limit", &size, maxPageSize)); err != nil {
+	if err != nil {
 		return err
 	}
-	filter := client.SnapshotFilter{Session: c.query.Get("session"), Labels: common.Labels, After: common.After}
+	filter := client.SnapshotFilter{Session: c.query.Get("session"), Labels: common.Labels, After: common.After, PageSize: common.PageSize}
 	if err := (events.Address{Tenant: c.grant.Tenant, Session: filter.Session}).Validate(); err != nil && c.query.Has("session") {
 		return problem.BadRequest("%v", err)
 	}
@@ -33,7 +32,7 @@ func (g *gateway) listSnapshots(c *call) error {
 		if err != nil {
 			return err
 		}
-		if page.Snapshots = append(page.Snapshots, snapshot); len(page.Snapshots) == size {
+		if page.Snapshots = append(page.Snapshots, snapshot); len(page.Snapshots) == filter.PageSize {
 			page.Next = snapshot.ID
 			break
 		}

@@ -63,7 +63,7 @@ func (r *recollection) add(to *[]events.HistoryItem, item events.HistoryItem) {
 
 // addPending leaves half of the page for what has ended.
 func (r *recollection) addPending(item events.HistoryItem) {
-	if r.MorePending = r.MorePending || r.size > maxPageBytes/2; !r.MorePending && r.pendingIndex(item) < 0 {
+	if r.MorePending = r.MorePending || r.size > api.MaxPageBytes/2; !r.MorePending && r.pendingIndex(item) < 0 {
 		r.add(&r.Pending, item)
 	}
 }
@@ -164,7 +164,7 @@ func (r *recollection) readEnded(ctx context.Context, request api.HistoryRequest
 		if err != nil {
 			return err
 		}
-		if len(r.Ended) == cmp.Or(request.Limit, defaultHistory) || read == maxRecalled || r.size > maxPageBytes {
+		if len(r.Ended) == cmp.Or(request.Limit, defaultHistory) || read == maxRecalled || r.size > api.MaxPageBytes {
 			r.Next = msg.Sequence + 1
 			return nil
 		}

@@ -1,8 +1,8 @@
 // Package ingest rings a session's workflow for each event that arrives, dead-letters what is
 // not an event, and answers clients' requests for status, lists and replay.
 //
-// It decides only what depends on a message's subject and bytes, and holds no state, so any
-// number of replicas may share its consumers.
+// It decides only what depends on a message's subject and bytes, and holds nothing that NATS
+// lacks, so any number of replicas may share its consumers.
 package ingest
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/ingest/internal/census"
 )
 
 // Config is what ingest runs on.
@@ -40,13 +41,14 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	stopAnswering, err := answerRequests(ctx, config.NATS, streams)
+	known := census.New(streams)
+	stopAnswering, err := answerRequests(ctx, config.NATS, streams, known)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
 	defer stopAnswering()
 	if config.Metrics != nil {
-		if err := config.Metrics.Register(&collector{ctx: ctx, streams: streams, census: streams.Census()}); err != nil {
+		if err := config.Metrics.Register(&collector{ctx: ctx, streams: streams, census: known}); err != nil {
 			return err
 		}
 	}
@@ -70,6 +72,10 @@ func Run(ctx context.Context, config Config) error {
 		})
 	}
 	group.Go(func() error { return keepStreams(groupCtx, config, streams) })
+	group.Go(func() error {
+		known.Run(groupCtx)
+		return nil
+	})
 	if config.Ready != nil {
 		config.Ready()
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/ingest/internal/census"
 )
 
 // collectTimeout is within Prometheus's default for a scrape.
@@ -39,9 +40,10 @@ var openStates = slices.DeleteFunc(events.States(), func(s events.State) bool { 
 type collector struct {
 	ctx     context.Context
 	streams *store.Store
+	census  *census.Census
 
-	mu     sync.Mutex
-	census *store.Census
+	// mu lets one scrape read at a time.
+	mu sync.Mutex
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
@@ -75,25 +77,18 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (c *collector) collectSessions(ctx context.Context, metrics chan<- prometheus.Metric) error {
-	if err := c.census.Update(ctx); err != nil {
-		return err
-	}
 	// Only a tenant of the profile file can open a session, which bounds the label.
-	counts, oldest := map[string]map[events.State]float64{}, map[events.State]time.Duration{}
-	for address, standing := range c.census.Open {
-		if counts[address.Tenant] == nil {
-			counts[address.Tenant] = map[events.State]float64{}
-		}
-		counts[address.Tenant][standing.State]++
-		oldest[standing.State] = max(oldest[standing.State], time.Since(standing.Since))
+	counts, oldest, err := c.census.Open(ctx)
+	if err != nil {
+		return err
 	}
 	for _, state := range openStates {
 		metrics <- gauge(oldestMetric, oldest[state].Seconds(), string(state))
 		for tenant, byState := range counts {
-			metrics <- gauge(sessionsMetric, byState[state], tenant, string(state))
+			metrics <- gauge(sessionsMetric, float64(byState[state]), tenant, string(state))
 		}
 	}
-	backlog, err := c.census.Backlog(ctx)
+	backlog, err := c.streams.Backlog(ctx, c.census.Progress)
 	if err == nil {
 		metrics <- gauge(backlogMetric, float64(backlog))
 	}

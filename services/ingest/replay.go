@@ -124,7 +124,7 @@ func (a *answerer) read(ctx context.Context, page *api.ReplayPage, subject strin
 		}
 		readBytes += len(msg.Data)
 		if answers(msg.Data, work) {
-			if size += len(msg.Data); size > maxPageBytes && len(page.Events) > 0 {
+			if size += len(msg.Data); size > api.MaxPageBytes && len(page.Events) > 0 {
 				break
 			}
 			page.Events = append(page.Events, api.StoredEvent{Sequence: msg.Sequence, Event: msg.Data})

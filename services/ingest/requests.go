@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/ingest/internal/census"
 )
 
 const (
@@ -30,6 +32,7 @@ const (
 type answerer struct {
 	store   *store.Store
 	catalog *vault.Catalog
+	census  *census.Census
 
 	mu       sync.Mutex
 	stopped  bool
@@ -37,9 +40,9 @@ type answerer struct {
 	running  sync.WaitGroup
 }
 
-func answerRequests(ctx context.Context, conn *nats.Conn, streams *store.Store) (stop func(), err error) {
+func answerRequests(ctx context.Context, conn *nats.Conn, streams *store.Store, known *census.Census) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	a := &answerer{store: streams, catalog: vault.NewCatalog(streams.Snapshots()), inFlight: map[string]int{}}
+	a := &answerer{store: streams, catalog: vault.NewCatalog(streams.Snapshots()), census: known, inFlight: map[string]int{}}
 	sub, err := conn.QueueSubscribe(api.Prefix+">", requestQueue, func(msg *nats.Msg) { a.accept(ctx, msg) })
 	if err != nil {
 		cancel()
@@ -100,10 +103,13 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, msg *na
 	}
 	if operation == api.OpList {
 		var request api.ListRequest
-		if err := errors.Join(checkScope(tenant, ""), decode(body, &request)); err != nil {
+		if err := cmp.Or(checkScope(tenant, ""), decode(body, &request), request.Check()); err != nil {
 			return nil, badRequest(err)
 		}
-		return a.list(ctx, tenant, request)
+		return a.census.Sessions(ctx, tenant, request)
+	}
+	if operation == api.OpTotals {
+		return a.census.Totals(ctx, tenant)
 	}
 
 	if strings.HasPrefix(operation, "snapshots.") {
@@ -112,7 +118,7 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, msg *na
 
 	operation, name, _ := strings.Cut(operation, ".")
 	if operation != api.OpStatus && operation != api.OpReplay && operation != api.OpHistory {
-		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, status.<session>, history.<session> or replay.<session>", operation))
+		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, totals, status.<session>, history.<session> or replay.<session>", operation))
 	}
 	address := events.Address{Tenant: tenant, Session: name}
 	if err := address.Validate(); err != nil {

@@ -23,7 +23,7 @@ func (a *answerer) snapshots(ctx context.Context, tenant, operation string, msg 
 		if err := cmp.Or(decode(body, &request), checkScope(tenant, request.Session)); err != nil {
 			return nil, badRequest(err)
 		}
-		return a.listSnapshots(ctx, tenant, request)
+		return a.census.Snapshots(ctx, tenant, request)
 	case api.OpSnapshotDescribe:
 		return onSnapshot(ctx, tenant, body, a.catalog.Find)
 	case api.OpSnapshotDelete:
@@ -50,19 +50,4 @@ func onSnapshot(ctx context.Context, tenant string, body []byte, act func(contex
 		err = &api.Error{Code: api.CodeConflict, Message: failure.Message}
 	}
 	return entry.Snapshot, err
-}
-
-func (a *answerer) listSnapshots(ctx context.Context, tenant string, request api.SnapshotListRequest) (page api.SnapshotPage, err error) {
-	ids, err := a.catalog.IDs(ctx, events.Address{Tenant: tenant, Session: request.Session})
-	if err != nil {
-		return page, err
-	}
-	page.Snapshots, page.Next, err = paginate(ctx, ids, request.After, 0, func(ctx context.Context, id string) (events.Snapshot, bool, error) {
-		entry, err := a.catalog.Find(ctx, events.Address{Tenant: tenant}, id, false)
-		if vault.IsNotFound(err) {
-			return entry.Snapshot, false, nil
-		}
-		return entry.Snapshot, request.Matches(entry.Snapshot), err
-	})
-	return page, err
 }

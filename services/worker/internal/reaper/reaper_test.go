@@ -171,9 +171,9 @@ func TestForgettingWaitsForAllThatRemains(t *testing.T) {
 	r.pass(weekLater, func(c *Config) { c.Now = c.Now.Add(-time.Hour) })
 	require.Equal(t, []int{5, 2}, []int{r.count(recordStream), r.count(ledgerStream)})
 	r.pass(weekLater)
-	left, err := r.store.Sessions(t.Context(), "t")
+	left, err := r.store.Recorded(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, []string{"sandbox", "ticket", "unread"}, left)
+	require.ElementsMatch(t, []events.Address{{Tenant: "t", Session: "sandbox"}, {Tenant: "t", Session: "ticket"}, {Tenant: "t", Session: "unread"}}, left)
 	require.Zero(t, r.count(ledgerStream))
 }
 
