@@ -25,6 +25,8 @@ type Code struct {
 	End     bool   `json:"end,omitempty"`
 	Restart bool   `json:"restart,omitempty"`
 	Text    string `json:"text,omitempty"`
+	// Values is as in [events.CodeRun].
+	Values bool `json:"values,omitempty"`
 	// Dir, unless it is empty, is changed to first.
 	Dir string `json:"dir,omitempty"`
 	// Env is the session's, and lasts. RunEnv is laid over it for this run.

@@ -80,7 +80,14 @@ func clipTo(s string, size int) string {
 // Cost is an upper bound on the bytes that e takes in a JSON event, which also holds its name.
 func (e Entry) Cost() int {
 	const otherFields = 175
-	return otherFields + escapedSize(e.Path) + escapedSize(path.Base(e.Path)) + escapedSize(e.Target) + escapedSize(e.Owner) + escapedSize(e.Group)
+	return otherFields + escapedSize(e.Path) + escapedSize(path.Base(e.Path)) + escapedSize(e.Target) + escapedSize(e.Owner) + escapedSize(e.Group) + pairsSize(e.Attributes)
+}
+
+func pairsSize(pairs map[string]string) (size int) {
+	for name, value := range pairs {
+		size += len(`"attributes":{"":""},`) + escapedSize(name) + escapedSize(value)
+	}
+	return size
 }
 
 func escapedSize(s string) (size int) {
@@ -218,15 +225,16 @@ func (f *FileOutcome) validate() error {
 		return fmt.Errorf("content of %d bytes", len(f.Content))
 	case len(f.Content) > 0 && f.Download, len(f.Entries) > 0 && (len(f.Content) > 0 || f.Download):
 		return errors.New("more than one of content, a download and a listing")
-	case f.Entry == nil:
-	case len(f.Entries)+len(f.Content) > 0 || f.Entry.Cost() > MaxListing:
-		return errors.New("an entry that is too long, or is not alone")
-	case f.Entry.Path != "/" && (!path.IsAbs(f.Entry.Path) || !isInside(f.Entry.Path[1:])):
-		return fmt.Errorf("an entry with the path %.80q", f.Entry.Path)
-	default:
-		return f.Entry.validate()
+	case f.Entry != nil && len(f.Content) > 0:
+		return errors.New("both an entry and content")
 	}
 	cost := 0
+	if f.Entry != nil {
+		if err := f.Entry.validateAbsolute(); err != nil {
+			return err
+		}
+		cost = f.Entry.Cost()
+	}
 	for _, e := range f.Entries {
 		if !isInside(e.Path) {
 			return fmt.Errorf("an entry with the path %.80q", e.Path)
@@ -249,6 +257,16 @@ func isInside(relative string) bool {
 		}
 	}
 	return true
+}
+
+func (e Entry) validateAbsolute() error {
+	switch {
+	case e.Cost() > MaxListing:
+		return errors.New("an entry that is too long")
+	case e.Path != "/" && (!path.IsAbs(e.Path) || !isInside(e.Path[1:])):
+		return fmt.Errorf("an entry with the path %.80q", e.Path)
+	}
+	return e.validate()
 }
 
 func (e Entry) validate() error {

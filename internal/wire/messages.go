@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"path"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -126,6 +128,9 @@ type Exec struct {
 	// Env is laid over the runner's base environment.
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin []byte            `json:"-"`
+	// Tag and Own, which names the variables in Env that are the command's own, are for listings.
+	Tag string   `json:"tag,omitempty"`
+	Own []string `json:"own,omitempty"`
 	// StdinUploaded says that the input was sent ahead under Work.Key instead. It takes version 2.
 	StdinUploaded bool `json:"stdinUploaded,omitempty"`
 	// StdinOpen keeps the input open after that, as TTY does. They take version 2.
@@ -171,6 +176,8 @@ type File struct {
 	// Mode holds permission bits. Unset keeps an existing file's, and leaves a new one's to the umask.
 	Mode   *uint32 `json:"mode,omitempty"`
 	Append bool    `json:"append,omitempty"`
+	// Attributes, unless nil, replace the file's. They take version 2.
+	Attributes map[string]string `json:"attributes,omitzero"`
 
 	// Offset and Length bound a read. Unset Length reads to the end.
 	Offset int64  `json:"offset,omitempty"`
@@ -180,8 +187,13 @@ type File struct {
 	New string `json:"new,omitempty"`
 
 	Recursive bool `json:"recursive,omitempty"`
-	// To is where a move goes.
-	To string `json:"to,omitempty"`
+	// Depth and After bound a listing, and Entries has a watch describe what changes. They take version 2.
+	Depth   int64  `json:"depth,omitempty"`
+	After   string `json:"after,omitempty"`
+	Entries bool   `json:"entries,omitempty"`
+	// To is where a move goes, and with Exact never into.
+	To    string `json:"to,omitempty"`
+	Exact bool   `json:"exact,omitempty"`
 }
 
 // OutboxItem is one entry of the outbox. Exactly one of Output, Change, Outcome and Event is set. An item
@@ -251,7 +263,7 @@ type FileOutcome struct {
 	Mode uint32 `json:"mode,omitempty"`
 	// Modified is that of a file that was read.
 	Modified time.Time `json:"modified,omitzero"`
-	// Entry, whose path is absolute, is that of a stat, a mkdir or a move.
+	// Entry, whose path is absolute, is that of a stat, a mkdir, a move, a write or a listed folder.
 	Entry *Entry `json:"entry,omitempty"`
 	// Existed says that a mkdir found its folder there.
 	Existed bool `json:"existed,omitempty"`
@@ -276,4 +288,14 @@ type Entry struct {
 	Target   string    `json:"target,omitempty"`
 	Owner    string    `json:"owner,omitempty"`
 	Group    string    `json:"group,omitempty"`
+
+	Attributes map[string]string `json:"attributes,omitempty"`
+}
+
+// Public returns the entry as events have it.
+func (e Entry) Public() events.Entry {
+	return events.Entry{
+		Path: filename.Literal(e.Path), Name: path.Base(e.Path), Type: e.Type, Size: e.Size, Mode: events.Mode(e.Mode),
+		Modified: e.Modified, Target: e.Target, Owner: e.Owner, Group: e.Group, Attributes: e.Attributes,
+	}
 }

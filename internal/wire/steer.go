@@ -32,6 +32,8 @@ type Steer struct {
 
 	// Signal is a name, with or without SIG.
 	Signal string `json:"signal,omitempty"`
+	// Env has a list show each command's own variables.
+	Env bool `json:"env,omitempty"`
 	// Source is what a list gives for a process that no event started.
 	Source string `json:"source,omitempty"`
 }
@@ -46,7 +48,7 @@ type Table struct {
 // CostOf is an upper bound on the bytes that p takes in a JSON event. [MaxListing] bounds their sum.
 func CostOf(p events.Process) int {
 	const otherFields = 250
-	cost := otherFields + escapedSize(p.ID+p.Source+p.Kind+p.Command+p.Cwd+p.Language+p.Context)
+	cost := otherFields + escapedSize(p.ID+p.Source+p.Kind+p.Command+p.Cwd+p.Language+p.Context+p.Tag) + pairsSize(p.Env)
 	for _, arg := range p.Args {
 		cost += escapedSize(arg) + len(`"",`)
 	}

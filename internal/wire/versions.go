@@ -18,6 +18,8 @@ func (w *Work) tooNew() error {
 		what = "the interpreter"
 	case w.File != nil && slices.Contains([]FileOp{FileStat, FileMkdir, FileMove, FileWatch}, w.File.Op):
 		what = "file." + string(w.File.Op)
+	case w.File != nil && (len(w.File.Attributes) > 0 || w.File.Depth > 0 || w.File.After != ""):
+		what = "attributes, depth and after"
 	default:
 		return nil
 	}

@@ -42,6 +42,12 @@ type WriteOptions struct {
 
 // WriteFileOnce is [Session.WriteFile] for a caller that may have to try again.
 func (s *Session) WriteFileOnce(ctx context.Context, o WriteOptions, request events.FileWrite, content io.Reader) error {
+	_, err := s.Upload(ctx, o, request, content)
+	return err
+}
+
+// Upload is [Session.WriteFileOnce] that also returns the result, whose Entry describes the file.
+func (s *Session) Upload(ctx context.Context, o WriteOptions, request events.FileWrite, content io.Reader) (Result, error) {
 	name := uuid.NewString()
 	if o.ID != "" {
 		name = events.RepeatablePrefix + name
@@ -52,7 +58,7 @@ func (s *Session) WriteFileOnce(ctx context.Context, o WriteOptions, request eve
 	}
 	var err error
 	if request.Content, err = s.carry(ctx, content, name, folder); err != nil {
-		return err
+		return Result{}, err
 	}
 	result, err := s.doAs(ctx, cmp.Or(o.ID, uuid.NewString()), o.Profile, &request)
 	// If the waiting was cut short the write may yet run, so its object is left to expire.
@@ -60,9 +66,9 @@ func (s *Session) WriteFileOnce(ctx context.Context, o WriteOptions, request eve
 		s.client.objects().Delete(ctx, request.Object.Name)
 	}
 	if err != nil {
-		return err
+		return result, err
 	}
-	return result.Err()
+	return result, result.Err()
 }
 
 // SetStdin makes all of input the command's standard input, in constant memory. Large input is

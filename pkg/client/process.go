@@ -29,7 +29,7 @@ func (s *Session) Processes(ctx context.Context) (processes []events.Process, tr
 
 // Process waits for a command to start, and describes it. The error is [ErrEnded] if it is too late.
 func (w *Work) Process(ctx context.Context) (events.Process, error) {
-	result, err := w.session.succeed(ctx, &events.ProcessList{ID: w.ID(), Source: w.Source()})
+	result, err := w.session.succeed(ctx, &events.ProcessList{ID: w.ID(), Source: w.Source(), Digest: w.digest})
 	switch {
 	case err != nil:
 		return events.Process{}, err
@@ -41,7 +41,7 @@ func (w *Work) Process(ctx context.Context) (events.Process, error) {
 
 // Signal sends a signal such as INT to a command's process group, once that has started.
 func (w *Work) Signal(ctx context.Context, name string) error {
-	_, err := w.session.succeed(ctx, &events.ProcessSignal{ID: w.ID(), Source: w.Source(), Signal: name})
+	_, err := w.session.succeed(ctx, &events.ProcessSignal{ID: w.ID(), Source: w.Source(), Digest: w.digest, Signal: name})
 	return err
 }
 

@@ -36,6 +36,8 @@ type reader struct {
 	sequence uint64
 	// changes is the index of a watch's next event.
 	changes int64
+	// joined says that the reading did not begin at the start, so a gap is no loss.
+	joined bool
 	// behind says that the stored stream may hold something that no replay has been asked for.
 	behind bool
 	// replay is the one under way. final says that the result was known before it was asked for, so
@@ -58,6 +60,8 @@ func newReader(w *Work, out Output, late bool) *reader {
 		stderr:  sink{to: out.Stderr, offset: out.StderrOffset},
 		onEvent: out.Events,
 		behind:  late,
+		cursor:  out.After,
+		joined:  out.After > 0,
 	}
 }
 
@@ -95,7 +99,7 @@ func (r *reader) read(ctx context.Context, in *inbox) (Result, error) {
 }
 
 func (r *reader) expiry() error {
-	if expired := r.stdout.expired + r.stderr.expired; expired > 0 {
+	if expired := r.stdout.expired + r.stderr.expired; expired > 0 && !r.joined {
 		return fmt.Errorf("%w: %d bytes are no longer stored", ErrOutputExpired, expired)
 	}
 	return nil

@@ -33,20 +33,11 @@ func (s *Session) Watch(ctx context.Context, request events.FileWatch) iter.Seq2
 		if err == nil {
 			err = &ResultError{Result: result.Result}
 		} else {
-			work.abandon(ctx)
+			work.Abandon(ctx)
 		}
 		if !errors.Is(err, errLeftLoop) {
 			yield(events.FileChange{}, err)
 		}
-	}
-}
-
-// abandon sends a cancel if that can be done soon, though ctx may have ended.
-func (w *Work) abandon(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
-	defer cancel()
-	if sent, err := w.session.Start(ctx, &events.Cancel{ID: w.name.ID, Source: w.name.Source}); err == nil {
-		sent.Close()
 	}
 }
 

@@ -30,6 +30,9 @@ type Output struct {
 	Stdout, Stderr io.Writer
 	// StdoutOffset and StderrOffset are the numbers of bytes that the reader already has.
 	StdoutOffset, StderrOffset int64
+	// After, if set, is a [Session.LastSequence]. What was stored up to then is passed over, and so is
+	// output that has expired.
+	After uint64
 	// Events, if set, is called with each event that the agent or a watch emits for the work before it
 	// ends, in order with the output. An error from it ends the reading.
 	Events func(event.Event) error
@@ -91,11 +94,24 @@ func (w *Work) Peek(ctx context.Context, out Output) (*Result, error) {
 // Cancel asks the session to stop the work, queued or running, which then ends as cancelled.
 // Work that has already ended keeps its result, and that is no error.
 func (w *Work) Cancel(ctx context.Context) error {
-	result, err := w.session.Do(ctx, &events.Cancel{ID: w.name.ID, Source: w.name.Source})
+	result, err := w.session.Do(ctx, w.cancellation())
 	if err != nil {
 		return err
 	}
 	return result.Err()
+}
+
+func (w *Work) cancellation() *events.Cancel {
+	return &events.Cancel{ID: w.name.ID, Source: w.name.Source, Digest: w.digest}
+}
+
+// Abandon sends a cancel if that can be done soon, though ctx may have ended, and waits for nothing more.
+func (w *Work) Abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
+	defer cancel()
+	if sent, err := w.session.Start(ctx, w.cancellation()); err == nil {
+		sent.Close()
+	}
 }
 
 // Close frees what [Session.Send] set up for a reader that will not come. The work goes on.

@@ -18,6 +18,9 @@ const (
 // DefaultContext is the context of a request that names none.
 const DefaultContext = "default"
 
+// MIMEColumns is a table in a [Display]: a JSON object with a list of values for each column.
+const MIMEColumns = "application/vnd.lullwake.columns+json"
+
 // The reasons for which code fails, besides those of a command.
 const (
 	// ReasonException goes with [Result.Error].
@@ -58,6 +61,9 @@ type CodeRun struct {
 	Env map[string]string `json:"env,omitempty"`
 	// Timeout is the profile's for commands when nil. Zero turns it off.
 	Timeout *Duration `json:"timeout,omitempty"`
+	// Values adds forms for programs to what Python displays: application/json for a dict or a list,
+	// and [MIMEColumns] for a pandas DataFrame.
+	Values bool `json:"values,omitempty"`
 	// Restart ends the context first, and starts it again in the Cwd that it was last given.
 	Restart bool `json:"restart,omitempty"`
 	// Queue, if false, runs it beside whatever holds the queue. Runs in one context still take turns.

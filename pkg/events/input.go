@@ -159,6 +159,8 @@ type Exec struct {
 	TTY *TTY `json:"tty,omitempty"`
 	// Timeout is the profile's when nil. Zero turns it off.
 	Timeout *Duration `json:"timeout,omitempty"`
+	// Tag is a name by which to find it in a [ProcessList].
+	Tag string `json:"tag,omitempty"`
 	// Background frees the queue once the command has started.
 	Background bool `json:"background,omitempty"`
 	// KeepAwake, true when nil, says whether a background command holds off a suspend.
@@ -178,6 +180,8 @@ type Cancel struct {
 	ID string `json:"id"`
 	// Source defaults to the source of the cancel event itself.
 	Source string `json:"source,omitempty"`
+	// Digest, if set, is that event's [Cause.Digest], and keeps this from another that has its id.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Content is the bytes of a file or of input, in one of three forms.
@@ -220,6 +224,8 @@ type FileWrite struct {
 	// Mode, when nil, keeps an existing file's and leaves a new one's to the umask.
 	Mode   *Mode `json:"mode,omitempty"`
 	Append bool  `json:"append,omitempty"`
+	// Attributes, unless nil, replace the file's [Entry.Attributes].
+	Attributes map[string]string `json:"attributes,omitzero"`
 	// Archive says that the content is a tar archive, to be unpacked into the folder at Path.
 	Archive bool `json:"archive,omitempty"`
 	// Queue, if false, runs it beside whatever holds the queue.
@@ -251,6 +257,10 @@ type FileEdit struct {
 type FileList struct {
 	Path      string `json:"path,omitempty"`
 	Recursive bool   `json:"recursive,omitempty"`
+	// Depth, if set, is how many levels a recursive listing has.
+	Depth int64 `json:"depth,omitempty"`
+	// After is the last name of a listing that was truncated, to go on from. It excludes Recursive.
+	After string `json:"after,omitempty"`
 	// Queue, if false, runs it beside whatever holds the queue.
 	Queue *bool `json:"queue,omitempty"`
 }

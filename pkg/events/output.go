@@ -163,7 +163,7 @@ type Result struct {
 	Modified time.Time `json:"modified,omitzero"`
 	// Entries is what a file.list returned.
 	Entries []Entry `json:"entries,omitzero"`
-	// Entry is what a file.stat, file.mkdir or file.move found or left.
+	// Entry is what a file.stat, file.mkdir, file.move or file.write found or left, or the folder of a file.list.
 	Entry *Entry `json:"entry,omitempty"`
 	// Processes is what a process.list returned, oldest first.
 	Processes []Process `json:"processes,omitzero"`
@@ -195,6 +195,8 @@ type Entry struct {
 	// Owner and Group are names, or numbers where the image has no name.
 	Owner string `json:"owner,omitempty"`
 	Group string `json:"group,omitempty"`
+	// Attributes are the extended attributes in the namespace user that are text, named without "user.".
+	Attributes map[string]string `json:"attributes,omitempty"`
 }
 
 // EgressDenied is the data of a [TypeEgressDenied] event: the proxy refused the sandbox something.

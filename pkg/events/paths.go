@@ -1,6 +1,11 @@
 package events
 
-import "cmp"
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
 
 // FileStat describes a path. A symlink is described itself, unless the path ends in a slash.
 type FileStat struct {
@@ -25,6 +30,8 @@ type FileMove struct {
 	Path string `json:"path"`
 	// To is the new path, or a folder to move it into.
 	To string `json:"to"`
+	// Exact has To be the new path even if a folder is there, as with mv -T.
+	Exact bool `json:"exact,omitempty"`
 	// Queue, if false, runs it beside whatever holds the queue.
 	Queue *bool `json:"queue,omitempty"`
 }
@@ -34,6 +41,8 @@ type FileMove struct {
 type FileWatch struct {
 	Path      string `json:"path,omitempty"`
 	Recursive bool   `json:"recursive,omitempty"`
+	// Entries has each change describe what is at its path.
+	Entries bool `json:"entries,omitempty"`
 	// KeepAwake has it hold off a suspend, which otherwise cancels it.
 	KeepAwake bool `json:"keepAwake,omitempty"`
 	// Queue, if false, starts it beside whatever holds the queue.
@@ -55,6 +64,31 @@ func (r *FileMove) validate() error {
 
 func checkGivenPath(name, path string) error {
 	return cmp.Or(checkGiven(name, path), checkPath(name, path))
+}
+
+// The limits on a file's attributes, within which every usual file system has room for them.
+const (
+	// MaxAttributesSize is the most bytes in them, names and values together.
+	MaxAttributesSize = 3 << 10
+	maxAttributeName  = 250
+)
+
+// CheckAttributes says why a file could not have these as its [Entry.Attributes], if it could not.
+func CheckAttributes(attributes map[string]string) error {
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		if name == "" || len(name) > maxAttributeName {
+			return fmt.Errorf("attribute name %s must have 1 to %d bytes", quote(name), maxAttributeName)
+		}
+		if err := cmp.Or(checkOSText("an attribute's name", name), checkText("attribute "+quote(name), attributes[name])); err != nil {
+			return err
+		}
+		size += len(name) + len(attributes[name])
+	}
+	if size > MaxAttributesSize {
+		return overLimit("attributes has %d bytes, over the limit of %d", size, MaxAttributesSize)
+	}
+	return nil
 }
 
 // ChangeKind says what a [FileChange] reports.
@@ -82,4 +116,6 @@ type FileChange struct {
 	Kind  ChangeKind `json:"kind"`
 	// Path is relative to the watched folder, or is the name of the watched file.
 	Path string `json:"path,omitempty"`
+	// Entry, if the watch asks for those, is what was at the path just after the change, if anything.
+	Entry *Entry `json:"entry,omitempty"`
 }

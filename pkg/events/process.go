@@ -47,6 +47,8 @@ type ProcessSignal struct {
 	// ID and Source are the command's. Source defaults to the source of this event.
 	ID     string `json:"id"`
 	Source string `json:"source,omitempty"`
+	// Digest, if set, is the command's [Cause.Digest], and keeps this from another that has its id.
+	Digest string `json:"digest,omitempty"`
 	// Signal is a name such as INT or SIGINT.
 	Signal string `json:"signal"`
 }
@@ -57,6 +59,10 @@ type ProcessList struct {
 	ID string `json:"id,omitempty"`
 	// Source defaults to the source of this event.
 	Source string `json:"source,omitempty"`
+	// Digest, if set, is the command's [Cause.Digest], and keeps this from another that has its id.
+	Digest string `json:"digest,omitempty"`
+	// Env adds each command's own variables, which whoever may read the result then sees.
+	Env bool `json:"env,omitempty"`
 }
 
 // The kinds of [Process].
@@ -80,6 +86,9 @@ type Process struct {
 	Args      []string  `json:"args,omitempty"`
 	Cwd       string    `json:"cwd"`
 	StartedAt time.Time `json:"startedAt"`
+	// Tag and Env are those of its [Exec]. Env is there only if it was asked for.
+	Tag string            `json:"tag,omitempty"`
+	Env map[string]string `json:"env,omitempty"`
 	// TTY says that it runs on a terminal.
 	TTY bool `json:"tty,omitempty"`
 	// Interpreter is set for that kind.
@@ -108,6 +117,22 @@ func TargetOf(request Request) (source, id string) {
 		return *source, *id
 	}
 	return "", ""
+}
+
+// MayMean reports whether a request that names work by its id may mean the event with a digest.
+func MayMean(request Request, digest string) bool {
+	var meant string
+	switch r := request.(type) {
+	case *Cancel:
+		meant = r.Digest
+	case *ProcessInput:
+		meant = r.Digest
+	case *ProcessSignal:
+		meant = r.Digest
+	case *ProcessList:
+		meant = r.Digest
+	}
+	return meant == "" || meant == digest
 }
 
 func checkTarget(source, id string) error {

@@ -73,7 +73,7 @@ func (r *Exec) validate() error {
 	if !utf8.ValidString(r.Stdin) {
 		return errors.New("stdin is not valid UTF-8: send it as stdinBase64")
 	}
-	return cmp.Or(r.Command.validate(), checkPath("cwd", r.Cwd), checkEnv(r.Env), checkDuration("timeout", r.Timeout), r.TTY.validate())
+	return cmp.Or(r.Command.validate(), checkPath("cwd", r.Cwd), checkEnv(r.Env), checkDuration("timeout", r.Timeout), r.TTY.validate(), named("tag", checkAttributeText(r.Tag)))
 }
 
 func (r *Cancel) validate() error {
@@ -84,11 +84,13 @@ func (r *FileWrite) validate() error {
 	switch {
 	case r.Archive && (r.Append || r.Mode != nil):
 		return errors.New("archive cannot be combined with append or mode")
+	case r.Archive && r.Attributes != nil:
+		return errors.New("archive cannot be combined with attributes")
 	case r.Mode != nil && *r.Mode > 0o777:
 		return fmt.Errorf("mode must be at most 0777, not %s", r.Mode)
 	}
 	if err := checkGivenPath("path", r.Path); err != nil || r.forms() == 1 {
-		return cmp.Or(err, r.check())
+		return cmp.Or(err, r.check(), CheckAttributes(r.Attributes))
 	}
 	return errors.New("give exactly one of text, base64 and object")
 }
@@ -151,7 +153,17 @@ func (r *FileEdit) validate() error {
 	)
 }
 
-func (r *FileList) validate() error { return checkPath("path", r.Path) }
+func (r *FileList) validate() error {
+	switch {
+	case r.Depth < 0:
+		return fmt.Errorf("depth %w", errNegative)
+	case r.Depth > 0 && !r.Recursive:
+		return errors.New("depth needs recursive")
+	case r.After != "" && r.Recursive:
+		return errors.New("after cannot be combined with recursive")
+	}
+	return cmp.Or(checkPath("path", r.Path), checkPath("after", r.After))
+}
 
 func (r *FileRemove) validate() error {
 	return cmp.Or(checkGiven("path", r.Path), checkPath("path", r.Path))

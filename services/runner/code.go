@@ -98,7 +98,7 @@ func codeNotRun(ctx context.Context, err error) wire.Outcome {
 // prepareCode gives the context an interpreter if it has none.
 func (r *runner) prepareCode(ctx context.Context, w wire.Work, c *codeContext) (request interpreter.Request, isNew bool, err error) {
 	code := w.Code
-	request = interpreter.Request{Code: code.Text, Env: code.Env, RunEnv: overlay(map[string]string{sink.Variable: r.sink.URL(w.Key)}, code.RunEnv)}
+	request = interpreter.Request{Code: code.Text, Values: code.Values, Env: code.Env, RunEnv: overlay(map[string]string{sink.Variable: r.sink.URL(w.Key)}, code.RunEnv)}
 	dir := code.Dir
 	if code.Restart {
 		dir = cmp.Or(dir, c.dir)
@@ -110,7 +110,7 @@ func (r *runner) prepareCode(ctx context.Context, w wire.Work, c *codeContext) (
 	}
 	if isNew = c.live == nil; isNew {
 		c.dir = ""
-		c.live, err = r.startInterpreter(ctx, w)
+		c.live, err = r.startInterpreter(ctx, w, dir)
 	}
 	c.dir = cmp.Or(dir, c.dir)
 	return request, isNew, err

@@ -139,7 +139,7 @@ func (r *runner) launch(w wire.Work, upload *files.Upload) (*launched, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Terminal, c.Label = e.TTY != nil, process.Label{Kind: events.ProcessCommand, ID: w.ID, Source: w.Source}
+	c.Terminal, c.Label = e.TTY != nil, process.Label{Kind: events.ProcessCommand, ID: w.ID, Source: w.Source, Tag: e.Tag, Own: ownVariables(e)}
 	if w.Turn != nil {
 		c.Kind = events.ProcessHarness
 	}
@@ -165,4 +165,12 @@ func (r *runner) launch(w wire.Work, upload *files.Upload) (*launched, error) {
 		return nil, err
 	}
 	return &launched{Process: p, exec: e, stdin: stdin, output: output, bash: e.PreferBash && c.Argv[0] == "bash"}, nil
+}
+
+func ownVariables(e *wire.Exec) map[string]string {
+	own := make(map[string]string, len(e.Own))
+	for _, name := range e.Own {
+		own[name] = e.Env[name]
+	}
+	return own
 }

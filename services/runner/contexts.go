@@ -144,8 +144,8 @@ func noKernel(cause any) *wire.Failure {
 }
 
 // startInterpreter returns once it is ready for code.
-func (r *runner) startInterpreter(ctx context.Context, w wire.Work) (*liveInterpreter, error) {
-	in, err := r.spawnInterpreter(w)
+func (r *runner) startInterpreter(ctx context.Context, w wire.Work, dir string) (*liveInterpreter, error) {
+	in, err := r.spawnInterpreter(w, dir)
 	if f, ok := errors.AsType[*wire.Failure](err); ok && f.Reason == reasonNoCommand && w.Code.Language == events.LanguagePython {
 		return nil, noKernel(f)
 	} else if err != nil {
@@ -169,7 +169,7 @@ func (r *runner) startInterpreter(ctx context.Context, w wire.Work) (*liveInterp
 	return nil, wire.Failf("cannot_execute", "the interpreter did not start: %s", r.secrets.Hide(said))
 }
 
-func (r *runner) spawnInterpreter(w wire.Work) (*liveInterpreter, error) {
+func (r *runner) spawnInterpreter(w wire.Work, dir string) (*liveInterpreter, error) {
 	in := &liveInterpreter{}
 	var dialect interpreter.Dialect = interpreter.Python{}
 	if w.Code.Language == events.LanguageBash {
@@ -178,7 +178,7 @@ func (r *runner) spawnInterpreter(w wire.Work) (*liveInterpreter, error) {
 		dialect = interpreter.Shell{Bash: in.bash}
 	}
 	argv, own := dialect.Program()
-	c, err := r.prepare(wire.Exec{Argv: argv, Env: overlay(w.Code.Env, own)})
+	c, err := r.prepare(wire.Exec{Argv: argv, Dir: dir, Env: overlay(w.Code.Env, own)})
 	if err != nil {
 		return nil, err
 	}

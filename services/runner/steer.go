@@ -60,7 +60,7 @@ func (c *launched) ended() bool {
 func (a *attachment) steer(ctx context.Context, s *wire.Steer, upload *files.Upload, started func()) wire.Outcome {
 	switch c := a.command(s.Target); {
 	case s.Op == wire.SteerList && s.Target == "":
-		return wire.Outcome{Outcome: wire.OK, Table: a.describe(a.processes.Table(), s.Source)}
+		return wire.Outcome{Outcome: wire.OK, Table: a.describe(a.processes.Table(), s)}
 	case s.Op == wire.SteerList && c == nil:
 		o := commandEnded
 		o.Outcome, o.Table = wire.OK, &wire.Table{}
@@ -68,7 +68,7 @@ func (a *attachment) steer(ctx context.Context, s *wire.Steer, upload *files.Upl
 	case c == nil:
 		return commandEnded
 	case s.Op == wire.SteerList:
-		return wire.Outcome{Outcome: wire.OK, Table: a.describe([]process.Row{c.Row()}, s.Source)}
+		return wire.Outcome{Outcome: wire.OK, Table: a.describe([]process.Row{c.Row()}, s)}
 	case s.Op == wire.SteerSignal:
 		return c.signal(s.Signal)
 	case s.Op == wire.SteerInput:
@@ -129,8 +129,8 @@ func (c *launched) write(ctx context.Context, s *wire.Steer, upload *files.Uploa
 	return o
 }
 
-// describe makes a table that fits in an outcome. source is the session's own.
-func (a *attachment) describe(rows []process.Row, source string) *wire.Table {
+// describe makes a table that fits in an outcome.
+func (a *attachment) describe(rows []process.Row, list *wire.Steer) *wire.Table {
 	table, cost := &wire.Table{}, 0
 	for _, row := range rows {
 		if row.Kind != events.ProcessCommand && a.setup.Policy.JudgesCommands() {
@@ -138,12 +138,18 @@ func (a *attachment) describe(rows []process.Row, source string) *wire.Table {
 			row.Argv = row.Argv[:1]
 		}
 		p := events.Process{
-			ID: row.ID, Source: cmp.Or(row.Source, source), Kind: cmp.Or(row.Kind, events.ProcessCommand), PID: row.PID, Cwd: filename.Spell(row.Dir),
-			StartedAt: row.StartedAt.UTC(), TTY: row.Terminal, Interpreter: row.Interpreter,
+			ID: row.ID, Source: cmp.Or(row.Source, list.Source), Kind: cmp.Or(row.Kind, events.ProcessCommand), PID: row.PID, Cwd: filename.Spell(row.Dir),
+			StartedAt: row.StartedAt.UTC(), TTY: row.Terminal, Interpreter: row.Interpreter, Tag: row.Tag,
 			Args: a.shown(row.Argv, min(maxArgsShown, maxAllArgsShown/len(rows))),
 		}
 		if p.Command = strings.Join(p.Args, " "); len(p.Args) == 3 && policy.IsShell(p.Args[0]) && p.Args[1] == "-c" {
 			p.Command = p.Args[2]
+		}
+		if list.Env {
+			p.Env = make(map[string]string, len(row.Own))
+			for name, value := range row.Own {
+				p.Env[name] = string(a.secrets.Hide([]byte(value)))
+			}
 		}
 		if cost += wire.CostOf(p); cost > wire.MaxListing {
 			table.Truncated = true

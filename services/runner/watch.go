@@ -27,6 +27,8 @@ type watcher struct {
 	key       string
 	index     int64
 	allowance int64
+	// describe is nil unless changes are to have entries.
+	describe func(*events.FileChange)
 }
 
 // runWatch calls started once every later change will be seen.
@@ -34,7 +36,11 @@ func (r *runner) runWatch(ctx context.Context, key string, f *wire.File, started
 	watch, err := r.files.Watch(ctx, *f, func() policy.Policy { return r.latestHello().Setup.Policy })
 	if err == nil {
 		started()
-		err = (&watcher{runner: r, key: key, allowance: f.MaxSize}).follow(ctx, watch)
+		w := &watcher{runner: r, key: key, allowance: f.MaxSize}
+		if f.Entries {
+			w.describe = watch.Describe
+		}
+		err = w.follow(ctx, watch)
 	}
 	if ctx.Err() != nil {
 		return interrupted(ctx)
@@ -82,6 +88,9 @@ func (w *watcher) follow(ctx context.Context, watch *files.Watch) error {
 
 func (w *watcher) report(changes []events.FileChange) error {
 	for _, change := range changes {
+		if w.describe != nil {
+			w.describe(&change)
+		}
 		if w.allowance -= wire.ChangeCost(change); w.allowance < 0 {
 			return wire.Failf(events.ReasonTooLarge, "its changes have reached the profile's cap on output, so later ones are missed; start another")
 		}

@@ -16,6 +16,9 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 		if !c.MayCancel(j.entry.Type) {
 			return beyondScopes, true
 		}
+		if !events.MayMean(c.Request, j.entry.Cause.Digest) {
+			return meantAnother, true
+		}
 		in.cancelJob(j, cancelledOnRequest)
 		return succeeded, true
 	}
@@ -34,6 +37,8 @@ func (in *Inbox) cancel(c *candidate, key string) (result events.Result, known b
 	switch entry := read.Entry; {
 	case entry.Exists() && !entry.Rejected() && !c.MayCancel(entry.Type):
 		return beyondScopes, true
+	case entry.Exists() && !entry.Rejected() && !events.MayMean(c.Request, entry.Cause.Digest):
+		return meantAnother, true
 	case entry.Result == nil && entry.Journal != "":
 		// The next attachment acts on the mark.
 		entry.Cancel = cancelledOnRequest
@@ -58,6 +63,9 @@ func (in *Inbox) cancelQueued(by *candidate, it *Item) (result events.Result, kn
 	c, known := in.look(it, false)
 	if c != nil && !by.MayCancel(c.Event.Type()) {
 		return beyondScopes, known
+	}
+	if c != nil && !events.MayMean(by.Request, c.Cause.Digest) {
+		return meantAnother, known
 	}
 	if c != nil && !in.repeat(c) {
 		if in.runner != nil && in.runner.upload == it {

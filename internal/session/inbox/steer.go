@@ -61,8 +61,8 @@ func (in *Inbox) steer(c *candidate) {
 	switch j := in.runner.job(target); {
 	case j != nil && j.entry.Type != events.TypeExec:
 		in.answer(c, notCommand)
-	case j != nil && meantForAnother(c.Request, j):
-		in.answer(c, events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonIDReused, Message: "another command has that source and id"})
+	case j != nil && !events.MayMean(c.Request, j.entry.Cause.Digest):
+		in.answer(c, meantAnother)
 	case c.track.steers == events.TypeProcessInput && in.runner.inputFor(target) != nil:
 		c.unwritten = true
 	case j != nil, c.uploaded, target == "" && in.runner != nil:
@@ -74,10 +74,7 @@ func (in *Inbox) steer(c *candidate) {
 	}
 }
 
-func meantForAnother(request events.Request, command *job) bool {
-	input, is := request.(*events.ProcessInput)
-	return is && input.Digest != "" && input.Digest != command.entry.Cause.Digest
-}
+var meantAnother = events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonIDReused, Message: "another command has that source and id"}
 
 var notCommand = events.Result{Outcome: events.OutcomeFailed, Reason: events.ReasonNotFound, Message: "the event with that source and id is not a command"}
 

@@ -50,28 +50,24 @@ export class Channel {
     return { method: "GET", path: receipt.url, id };
   }
 
-  /** Says, without waiting, whether the event of a receipt has been rejected. */
-  async isRejected(answers: Request, signal: AbortSignal | undefined): Promise<boolean> {
-    const answer = await this.transport.call<Receipt | ResultData>(
-      { ...answers, path: `${answers.path}&wait=0` },
-      signal,
-    );
-    return "outcome" in answer && answer.outcome === "rejected";
-  }
-
   /** Returns the request for the answers to an event that anyone has sent. */
   earlier(id: string, source: string | undefined): Request {
     return { method: "GET", path: `${this.path}/work/${segment(id)}${query({ source })}`, id };
   }
 
-  /** Cancels work if its call is aborted, or one of its callbacks fails. */
-  async cancelling<T>(id: string, signal: AbortSignal | undefined, call: () => Promise<T>): Promise<T> {
+  /** Cancels work if its call is aborted, or one of its callbacks fails. The call may add the digest to its name. */
+  async cancelling<T>(
+    id: string,
+    signal: AbortSignal | undefined,
+    call: (name: Requests["cancel"]) => Promise<T>,
+  ): Promise<T> {
     signal?.throwIfAborted();
+    const name = { id };
     try {
-      return await repeatableAs(id, call());
+      return await repeatableAs(id, call(name));
     } catch (error) {
       // If it is Lullwake that failed, the caller can go on with the id.
-      if (!(error instanceof LullwakeError && error.id === id)) await this.lastWord("cancel", { id });
+      if (!(error instanceof LullwakeError && error.id === id)) await this.lastWord("cancel", name);
       throw error;
     }
   }

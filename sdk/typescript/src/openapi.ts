@@ -119,6 +119,8 @@ export interface components {
     Cancel: {
       /** @description That event's id. */
       id: string & (string | boolean | number | null);
+      /** @description That event's causationdigest. If another has its source and id, this fails as id_reused and does nothing. */
+      digest?: string | null;
       /** @description That event's source. The default is the cancel's own. */
       source?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
     };
@@ -173,6 +175,11 @@ export interface components {
        */
       restart?: boolean | null;
       /**
+       * @description Add forms for programs to what Python displays, up to about 4 MiB: application/json for a dict or list, and application/vnd.lullwake.columns+json, a list for each column, for a pandas DataFrame.
+       * @default false
+       */
+      values?: boolean | null;
+      /**
        * @description If false, run now, beside whatever holds the queue. Runs in one context still take turns.
        * @default true
        */
@@ -210,6 +217,10 @@ export interface components {
       owner?: string;
       /** @description As owner. */
       group?: string;
+      /** @description Its extended attributes in the namespace user that are text, up to 3 KiB, named without that prefix. */
+      attributes?: {
+        [key: string]: string;
+      };
     };
     /** @description At most 64 KiB of names and values. Not for secrets. */
     Env: {
@@ -242,6 +253,8 @@ export interface components {
        * @default false
        */
       preferBash?: boolean | null;
+      /** @description A name by which to find it in process.list. */
+      tag?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
       /**
        * @description Free the queue once the command has started.
        * @default false
@@ -266,6 +279,7 @@ export interface components {
       kind: string;
       /** @description Relative to the watched folder, or the name of the watched file. ready and missed have none. */
       path?: string;
+      entry?: components["schemas"]["Entry"];
     };
     /** @description Replaces one match in a file. Unless old or new holds a CR, their line breaks stand for CRLF where the file has that. */
     FileEdit: {
@@ -281,7 +295,7 @@ export interface components {
        */
       queue?: boolean | null;
     };
-    /** @description Lists a folder. A listing over 768 KiB keeps the levels nearest the top and is truncated, as is one with a folder that cannot be read. */
+    /** @description Lists a folder, which is the result's entry. A listing over 768 KiB keeps the levels nearest the top and is truncated, as is one with a folder that cannot be read. */
     FileList: {
       /** @description The default is the workspace. */
       path?: components["schemas"]["FilePath"];
@@ -290,6 +304,10 @@ export interface components {
        * @default false
        */
       recursive?: boolean | null;
+      /** @description How many levels a recursive listing has. The default is all. */
+      depth?: number | null;
+      /** @description The last name of a listing that was truncated, to go on from. Not with recursive. */
+      after?: components["schemas"]["FilePath"];
       /**
        * @description If false, run now, beside whatever holds the queue. It still waits behind a close or a rollback that was sent first.
        * @default true
@@ -312,6 +330,11 @@ export interface components {
       path: string & components["schemas"]["FilePath"];
       /** @description Its new path, or a folder to move it into. A file there is replaced, and missing parents are made. */
       to: string & components["schemas"]["FilePath"];
+      /**
+       * @description Take to as the new path even if a folder is there, as mv -T does.
+       * @default false
+       */
+      exact?: boolean | null;
       /**
        * @description If false, run now, beside whatever holds the queue. It still waits behind a close or a rollback that was sent first.
        * @default true
@@ -382,12 +405,17 @@ export interface components {
        */
       keepAwake?: boolean | null;
       /**
+       * @description Give each change the entry of what is at its path.
+       * @default false
+       */
+      entries?: boolean | null;
+      /**
        * @description If false, run now, beside whatever holds the queue. It still waits behind a close or a rollback that was sent first.
        * @default true
        */
       queue?: boolean | null;
     } | null;
-    /** @description Writes a file as a shell would, making its parent folders. It refuses a read-only file, follows symlinks, and keeps the mode, owner and hard links. It is durable, and atomic unless the file has other hard links, another owner or a read-only folder, is a mount, or is in /proc or /sys. */
+    /** @description Writes a file as a shell would, making its parent folders. It refuses a read-only file, follows symlinks, and keeps the mode, owner and hard links. It is durable, and atomic unless the file has other hard links, another owner or a read-only folder, is a mount, or is in /proc or /sys. The result has its entry. */
     FileWrite: {
       /** @description The file, or with archive the folder. */
       path: string & components["schemas"]["FilePath"];
@@ -404,6 +432,10 @@ export interface components {
        * @default false
        */
       append?: boolean | null;
+      /** @description Replace the file's extended attributes in the namespace user, named without that prefix: 3 KiB in all. By default it keeps its own. Not with archive. */
+      attributes?: {
+        [key: string]: string;
+      } | null;
       /**
        * @description Unpack the content, a tar archive, into the folder. At most 1,048,576 entries, and none outside the folder. A new folder in the workspace appears whole or not at all, unless it is read-only or would inherit another group or ACL. Otherwise each file does.
        * @default false
@@ -496,6 +528,12 @@ export interface components {
       cwd: string;
       /** Format: date-time */
       startedAt: string;
+      /** @description That of its exec. */
+      tag?: string;
+      /** @description That of its exec, if the list asked for it. */
+      env?: {
+        [key: string]: string;
+      };
       /** @description It runs on a terminal. */
       tty?: boolean;
       /** @description An interpreter's. */
@@ -531,6 +569,13 @@ export interface components {
     ProcessList: {
       /** @description Wait until this command has started, and list it alone. If it has ended, the result is ok with the reason already_finished, and the command's own has its pid. */
       id?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
+      /**
+       * @description Add each command's own variables. Whoever may read the result sees their values.
+       * @default false
+       */
+      env?: boolean | null;
+      /** @description That event's causationdigest. If another has its source and id, this fails as id_reused and does nothing. */
+      digest?: string | null;
       /** @description The command's source. The default is this event's own. */
       source?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
     } | null;
@@ -538,6 +583,8 @@ export interface components {
     ProcessSignal: {
       /** @description The command's id. */
       id: string & (string | boolean | number | null);
+      /** @description That event's causationdigest. If another has its source and id, this fails as id_reused and does nothing. */
+      digest?: string | null;
       /** @description The command's source. The default is this event's own. */
       source?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
       /** @description A name such as INT or SIGINT. */

@@ -106,11 +106,11 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
   }
 
   get #name(): Requests["cancel"] {
-    return { id: this.id, source: this.source };
+    return { id: this.id, source: this.source, digest: digestIn(this.#answers) };
   }
 
   #input(input: Input, options: WorkOptions): Promise<unknown> {
-    return this.#channel.do("process.input", { ...this.#name, digest: digestIn(this.#answers), ...input }, options);
+    return this.#channel.do("process.input", { ...this.#name, ...input }, options);
   }
 
   /** What waits behind a write that fails, fails with it, and so leaves no hole in the input. */

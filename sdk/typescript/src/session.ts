@@ -26,7 +26,7 @@ import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./res
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
 import type { Duration, History, Link, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
-import { MAX_INPUT, posting, query, randomName, reference, workId } from "./wire.js";
+import { digestIn, MAX_INPUT, posting, query, randomName, reference, workId } from "./wire.js";
 
 /** The source that the gateway gives to what it is sent as plain JSON. */
 const SOURCE = "lullwake-gateway";
@@ -75,15 +75,14 @@ export class Session {
   /** Starts a command that later work does not wait for. Once this has returned, `signal` has no hold on it. */
   async start(command: Command, { id: given, signal, stdin = "", ...data }: StartOptions = {}): Promise<Process> {
     const [channel, id, request] = [this.#channel, workId(given), exec(command, stdin, { ...data, background: true })];
-    return await channel.cancelling(id, signal, async () => {
+    return await channel.cancelling(id, signal, async (name) => {
       const answers = await channel.store("exec", request, id, signal);
       const process = new Process(channel, answers, id);
-      // This is answered once the command has started.
-      const running = await channel.do("process.list", { id }, { signal }).catch(ignoring("not_found"));
+      name.digest = digestIn(answers);
+      // This is answered once the command has started. If it has not, its own result says why.
+      const running = await channel.do("process.list", name, { signal }).catch(ignoring("not_found", "id_reused"));
       process.pid = running?.processes?.[0]?.pid;
-      // The list goes by id, so the pid may be that of another command that has it.
-      if (process.pid === undefined || (given && (await channel.isRejected(answers, signal))))
-        await process.wait({ signal });
+      if (process.pid === undefined) await process.wait({ signal });
       return process;
     });
   }

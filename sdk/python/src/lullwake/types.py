@@ -8,6 +8,43 @@ from typing import Any, Literal, NotRequired, Self, TypedDict
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Entry:
+    path: str
+    """Relative to the listed folder, and absolute outside a listing."""
+    name: str
+    """The last element of path."""
+    type: Literal["file", "dir", "symlink", "other"]
+    size: int
+    mode: str
+    """Permission bits."""
+    modified: datetime
+    target: str | None = None
+    """Where a symlink points."""
+    owner: str | None = None
+    """A name, or a number where the image has none."""
+    group: str | None = None
+    """As owner."""
+    attributes: dict[str, str] | None = None
+    """Its extended attributes in the namespace user that are text, up to 3 KiB, named without that
+    prefix."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            path=data["path"],
+            name=data["name"],
+            type=data["type"],
+            size=data["size"],
+            mode=data["mode"],
+            modified=datetime.fromisoformat(data["modified"]),
+            target=data.get("target"),
+            owner=data.get("owner"),
+            group=data.get("group"),
+            attributes=data.get("attributes"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class FileChange:
     """What a file.watch saw. Writes to one file in quick succession may be one change. Later
     releases may add fields and kinds."""
@@ -21,6 +58,7 @@ class FileChange:
     path: str | None = None
     """Relative to the watched folder, or the name of the watched file. ready and missed have
     none."""
+    entry: Entry | None = None
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -28,6 +66,7 @@ class FileChange:
             index=data["index"],
             kind=data["kind"],
             path=data.get("path"),
+            entry=None if data.get("entry") is None else Entry.from_json(data["entry"]),
         )
 
 
@@ -155,39 +194,6 @@ class StoredObject:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Entry:
-    path: str
-    """Relative to the listed folder, and absolute outside a listing."""
-    name: str
-    """The last element of path."""
-    type: Literal["file", "dir", "symlink", "other"]
-    size: int
-    mode: str
-    """Permission bits."""
-    modified: datetime
-    target: str | None = None
-    """Where a symlink points."""
-    owner: str | None = None
-    """A name, or a number where the image has none."""
-    group: str | None = None
-    """As owner."""
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(
-            path=data["path"],
-            name=data["name"],
-            type=data["type"],
-            size=data["size"],
-            mode=data["mode"],
-            modified=datetime.fromisoformat(data["modified"]),
-            target=data.get("target"),
-            owner=data.get("owner"),
-            group=data.get("group"),
-        )
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
 class CodeError:
     """The exception that ended python code. Bash has an exitCode instead."""
 
@@ -225,6 +231,10 @@ class ProcessInfo:
     cwd: str
     """The folder that it started in."""
     started_at: datetime
+    tag: str | None = None
+    """That of its exec."""
+    env: dict[str, str] | None = None
+    """That of its exec, if the list asked for it."""
     tty: bool | None = None
     """It runs on a terminal."""
     language: str | None = None
@@ -243,6 +253,8 @@ class ProcessInfo:
             args=data.get("args"),
             cwd=data["cwd"],
             started_at=datetime.fromisoformat(data["startedAt"]),
+            tag=data.get("tag"),
+            env=data.get("env"),
             tty=data.get("tty"),
             language=data.get("language"),
             context=data.get("context"),

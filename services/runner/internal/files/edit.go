@@ -29,7 +29,7 @@ func (w *Workspace) edit(ctx context.Context, path string, f wire.File) (*wire.F
 	if int64(len(text)) > f.MaxSize {
 		return nil, tooLarge(f.MaxSize)
 	}
-	return w.replace(ctx, path, io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))), nil, nil)
+	return w.replace(ctx, path, io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))), nil, wire.File{})
 }
 
 // readWhole reads to the end, since the size that a file in /proc or /sys claims is not its own.

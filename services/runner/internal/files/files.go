@@ -74,13 +74,15 @@ func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wir
 	}
 	switch f.Op {
 	case wire.FileWrite:
-		o, err = w.write(ctx, path, f, upload)
+		if o, err = w.write(ctx, path, f, upload); err == nil {
+			o.Entry = entryAt(path, f.Archive)
+		}
 	case wire.FileRead:
 		o, d, err = read(ctx, path, f)
 	case wire.FileEdit:
 		o, err = w.edit(ctx, path, f)
 	case wire.FileList:
-		o, err = list(ctx, path, f.Recursive)
+		o, err = list(ctx, path, f)
 	case wire.FileRemove:
 		o, err = &wire.FileOutcome{}, w.remove(ctx, path, f)
 	case wire.FileStat:

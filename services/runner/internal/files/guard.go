@@ -34,7 +34,7 @@ func (w *Workspace) Permit(ctx context.Context, p policy.Policy, f wire.File, up
 	case f.Op == wire.FileRead, f.Op == wire.FileList, f.Op == wire.FileStat, f.Op == wire.FileWatch:
 		return reads.Check(at)
 	case f.Op == wire.FileMove:
-		to, _ := w.destination(name, f.To)
+		to, _ := w.destination(name, f)
 		return permitMove(ctx, reads, writes, unfollowed(name, nil), unfollowed(to, nil))
 	case f.Op == wire.FileEdit:
 		// Whether the old text matches tells what is in the file.

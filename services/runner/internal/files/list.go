@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -17,16 +18,20 @@ var maxNames = wire.MaxListing/wire.Entry{}.Cost() + 1
 
 // list goes level by level, so that a listing that is cut short shows the top of the tree and
 // not the depths of its first folder.
-func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, error) {
-	o := &wire.FileOutcome{}
+func list(ctx context.Context, dir string, f wire.File) (*wire.FileOutcome, error) {
+	o := &wire.FileOutcome{Entry: entryAt(dir, true)}
 	room, known := wire.MaxListing, accounts{}
+	if o.Entry != nil {
+		room -= o.Entry.Cost()
+	}
 	for folders := []string{"."}; len(folders) > 0 && room >= 0; folders = folders[1:] {
-		names, err := firstNames(ctx, path.Join(dir, folders[0]))
+		names, err := firstNames(ctx, path.Join(dir, folders[0]), f.After)
 		if err != nil && (folders[0] == "." || ctx.Err() != nil) {
 			return nil, err
 		}
 		o.Truncated = o.Truncated || leavesGap(err)
-		for _, name := range names {
+		for _, spelled := range names {
+			name := filename.Bytes(spelled)
 			e, err := known.entry(path.Join(dir, folders[0], name), path.Join(folders[0], name))
 			if err != nil {
 				o.Truncated = o.Truncated || leavesGap(err)
@@ -37,7 +42,7 @@ func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, e
 				break
 			}
 			o.Entries = append(o.Entries, e)
-			if recursive && e.Type == "dir" {
+			if level := int64(strings.Count(e.Path, "/") + 1); f.Recursive && e.Type == "dir" && level != f.Depth {
 				folders = append(folders, path.Join(folders[0], name))
 			}
 		}
@@ -49,8 +54,8 @@ func list(ctx context.Context, dir string, recursive bool) (*wire.FileOutcome, e
 // leavesGap reports whether err hides something that is there.
 func leavesGap(err error) bool { return err != nil && !errors.Is(err, fs.ErrNotExist) }
 
-// firstNames returns a folder's first maxNames names in order, in bounded memory.
-func firstNames(ctx context.Context, dir string) (names []string, err error) {
+// firstNames returns a folder's first maxNames names that are spelled after a given one, in that order and in bounded memory.
+func firstNames(ctx context.Context, dir, after string) (names []string, err error) {
 	folder, err := openFolder(dir)
 	if err != nil {
 		return nil, err
@@ -63,7 +68,11 @@ func firstNames(ctx context.Context, dir string) (names []string, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		names = append(names, more...)
+		for _, name := range more {
+			if name = filename.Spell(name); name > after {
+				names = append(names, name)
+			}
+		}
 		slices.Sort(names)
 		names = names[:min(len(names), maxNames)]
 	}

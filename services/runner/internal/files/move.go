@@ -17,12 +17,15 @@ import (
 )
 
 // destination is where a move of from ends up. Like locate, it returns a path even with an error.
-func (w *Workspace) destination(from, spelled string) (string, error) {
-	to, err := w.locate(spelled)
+func (w *Workspace) destination(from string, f wire.File) (string, error) {
+	to, err := w.locate(f.To)
+	if f.Exact {
+		return to, err
+	}
 	if info, statErr := os.Stat(to); statErr == nil && info.IsDir() {
 		return filepath.Join(to, filepath.Base(from)), err
 	}
-	if info, statErr := os.Lstat(from); namesFolder(spelled) && (statErr != nil || !info.IsDir()) {
+	if info, statErr := os.Lstat(from); namesFolder(f.To) && (statErr != nil || !info.IsDir()) {
 		return filepath.Join(to, filepath.Base(from)), err
 	}
 	return to, err
@@ -38,7 +41,7 @@ func (w *Workspace) move(ctx context.Context, from string, f wire.File) (*wire.F
 	if err != nil {
 		return nil, err
 	}
-	to, err := w.destination(from, f.To)
+	to, err := w.destination(from, f)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +97,7 @@ func moveAcross(ctx context.Context, from, to string) error {
 	return nil
 }
 
-// copyTree keeps symlinks, permission bits and the times of files and folders.
+// copyTree keeps symlinks, permission bits, attributes and the times of files and folders.
 func copyTree(ctx context.Context, from, to string) error {
 	info, err := os.Lstat(from)
 	switch {
@@ -113,6 +116,10 @@ func copyTree(ctx context.Context, from, to string) error {
 	}
 	if err != nil {
 		return err
+	}
+	// Like mv, it does without them where the file system has none.
+	for name, value := range userAttributes(from) {
+		_ = unix.Lsetxattr(to, name, value, 0)
 	}
 	return errors.Join(os.Chmod(to, info.Mode().Perm()), os.Chtimes(to, time.Time{}, info.ModTime()))
 }

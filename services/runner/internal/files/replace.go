@@ -18,7 +18,7 @@ import (
 
 // replace gives path the content, which staged already holds unless it is nil. The file ends up
 // as a shell's > would leave it, and changes atomically unless that rules it out.
-func (w *Workspace) replace(ctx context.Context, path string, content *io.SectionReader, staged *Upload, mode *uint32) (*wire.FileOutcome, error) {
+func (w *Workspace) replace(ctx context.Context, path string, content *io.SectionReader, staged *Upload, f wire.File) (*wire.FileOutcome, error) {
 	old, err := os.Stat(path)
 	// The policy must have judged the very same place.
 	path = policy.RealPath(path, nil)
@@ -28,7 +28,7 @@ func (w *Workspace) replace(ctx context.Context, path string, content *io.Sectio
 		if err != nil {
 			return nil, err
 		}
-		return w.swapIn(ctx, path, content, staged, like.withMode(mode))
+		return w.swapIn(ctx, path, content, staged, like.with(f))
 	case err != nil:
 		return nil, err
 	case !old.Mode().IsRegular():
@@ -41,14 +41,14 @@ func (w *Workspace) replace(ctx context.Context, path string, content *io.Sectio
 		return nil, err
 	}
 	if statOf(old).Nlink == 1 {
-		o, err := w.swapIn(ctx, path, content, staged, traitsOf(path, old).withMode(mode))
+		o, err := w.swapIn(ctx, path, content, staged, traitsOf(path, old).with(f))
 		// The folder may be read-only or the kernel's, or the file a mount.
 		obstacles := []error{errTraits, fs.ErrPermission, syscall.EROFS, syscall.ENOENT, syscall.EBUSY}
 		if !slices.ContainsFunc(obstacles, func(obstacle error) bool { return errors.Is(err, obstacle) }) {
 			return o, err
 		}
 	}
-	return overwrite(ctx, path, content, mode)
+	return overwrite(ctx, path, content, f)
 }
 
 // swapIn renames a new file to path.
@@ -97,7 +97,7 @@ func rename(from, path string) error {
 
 // overwrite writes in place. What lies past the old end goes first, so that a full volume or a
 // cancel leaves the old content; the rest is not interrupted.
-func overwrite(ctx context.Context, path string, content *io.SectionReader, mode *uint32) (*wire.FileOutcome, error) {
+func overwrite(ctx context.Context, path string, content *io.SectionReader, f wire.File) (*wire.FileOutcome, error) {
 	file, old, err := openRegular(path, os.O_WRONLY)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func overwrite(ctx context.Context, path string, content *io.SectionReader, mode
 	overlap := min(old.Size(), content.Size())
 	_, err = copyAll(ctx, io.NewOffsetWriter(file, overlap), io.NewSectionReader(content, overlap, content.Size()-overlap))
 	if err == nil {
-		err = setMode(file, mode)
+		err = setTraits(file, f)
 	}
 	if err != nil {
 		_ = file.Truncate(old.Size())
@@ -123,6 +123,14 @@ func overwrite(ctx context.Context, path string, content *io.SectionReader, mode
 		return nil, err
 	}
 	return &wire.FileOutcome{Size: content.Size(), Mode: modeBits(now)}, nil
+}
+
+// setTraits gives a file that is written in place what the write asks for.
+func setTraits(file *os.File, f wire.File) error {
+	if err := setAttributes(file, f.Attributes); err != nil {
+		return err
+	}
+	return setMode(file, f.Mode)
 }
 
 // setMode spares a file that has the mode already, since only its owner may set one.

@@ -24,6 +24,14 @@ func stat(path string, asFolder bool) (*wire.FileOutcome, error) {
 	return &wire.FileOutcome{Entry: &e}, err
 }
 
+// entryAt is nil if nothing is there any more.
+func entryAt(path string, asFolder bool) *wire.Entry {
+	if o, err := stat(path, asFolder); err == nil {
+		return o.Entry
+	}
+	return nil
+}
+
 func mkdir(path string) (*wire.FileOutcome, error) {
 	_, err := os.Lstat(path)
 	existed := err == nil
@@ -71,6 +79,7 @@ func (known accounts) entry(path, name string) (wire.Entry, error) {
 	e := wire.Entry{
 		Path: filename.Spell(name), Type: "other", Size: info.Size(), Mode: modeBits(info), Modified: modified(info),
 		Owner: known.name(account{id: statOf(info).Uid}), Group: known.name(account{statOf(info).Gid, true}),
+		Attributes: shownAttributes(path),
 	}
 	switch info.Mode().Type() {
 	case 0:

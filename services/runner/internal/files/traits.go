@@ -4,17 +4,18 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lullwake/lullwake/internal/wire"
 )
 
-var errTraits = errors.New("the file cannot be given its owner, group or extended attributes")
+var errTraits = wire.Failf("unsupported", "the file cannot be given its owner, group or extended attributes")
 
 // traits are what a file has besides its name and content.
 type traits struct {
@@ -23,24 +24,11 @@ type traits struct {
 	attributes map[string][]byte
 }
 
-// maxAttribute is Linux's limit on an extended attribute, and on the list of their names.
-const maxAttribute = 64 << 10
-
 // traitsOf returns what a write leaves of a file's traits: all but its privileges.
 func traitsOf(path string, info fs.FileInfo) traits {
-	t := traits{mode: modeBits(info), uid: statOf(info).Uid, gid: statOf(info).Gid, attributes: map[string][]byte{}}
+	t := traits{mode: modeBits(info), uid: statOf(info).Uid, gid: statOf(info).Gid, attributes: extendedAttributes(path)}
 	if os.Geteuid() != 0 {
 		t.mode &^= syscall.S_ISUID | syscall.S_ISGID
-	}
-	if n, _ := unix.Listxattr(path, nil); n <= 0 {
-		return t
-	}
-	buffer := make([]byte, maxAttribute)
-	n, _ := unix.Listxattr(path, buffer)
-	for name := range strings.SplitSeq(string(buffer[:max(n, 0)]), "\x00") {
-		if n, err := unix.Getxattr(path, name, buffer); err == nil && !strings.HasPrefix(name, "security.") {
-			t.attributes[name] = slices.Clone(buffer[:n])
-		}
 	}
 	return t
 }
@@ -72,16 +60,23 @@ type inheritance struct {
 }
 
 func handsDown(dir string, info fs.FileInfo) inheritance {
-	l := inheritance{setsGroup: info.Mode()&fs.ModeSetgid != 0, defaultACL: string(traitsOf(dir, info).attributes["system.posix_acl_default"])}
+	l := inheritance{setsGroup: info.Mode()&fs.ModeSetgid != 0, defaultACL: string(extendedAttributes(dir + "/.")["system.posix_acl_default"])}
 	if l.setsGroup || runtime.GOOS == "darwin" {
 		l.group = statOf(info).Gid
 	}
 	return l
 }
 
-func (t traits) withMode(mode *uint32) traits {
-	if mode != nil {
-		t.mode = *mode & 0o7777
+// with returns the traits that a write asks for.
+func (t traits) with(f wire.File) traits {
+	if f.Mode != nil {
+		t.mode = *f.Mode & 0o7777
+	}
+	if f.Attributes != nil {
+		maps.DeleteFunc(t.attributes, func(name string, _ []byte) bool { return isUsers(name) })
+		for name, value := range f.Attributes {
+			t.attributes[userNamespace+name] = []byte(value)
+		}
 	}
 	return t
 }

@@ -230,3 +230,14 @@ func (w *Watch) shows(name string) bool {
 func (w *Watch) report(kind events.ChangeKind, name string) {
 	w.put(events.FileChange{Kind: kind, Path: filename.Spell(name)})
 }
+
+// Describe gives a change that has been taken the entry of what is now at its path, if anything is.
+func (w *Watch) Describe(change *events.FileChange) {
+	if change.Path == "" || change.Kind == events.ChangeRemove || change.Kind == events.ChangeRename {
+		return
+	}
+	at := w.root.Join(filename.Bytes(change.Path))
+	if e, err := (accounts{}).entry(at.Real, at.Named); err == nil {
+		change.Entry = new(e.Public())
+	}
+}

@@ -103,7 +103,7 @@ func (w *Workspace) write(ctx context.Context, path string, f wire.File, upload 
 			return o, err
 		}
 	}
-	return w.replace(ctx, path, content, upload, f.Mode)
+	return w.replace(ctx, path, content, upload, f)
 }
 
 // appendTo adds to the file in place, so that a process that has it open keeps the same file.
@@ -119,7 +119,7 @@ func appendTo(ctx context.Context, path string, content *io.SectionReader, f wir
 	}
 	n, err := copyAll(ctx, file, content)
 	if err == nil {
-		err = setMode(file, f.Mode)
+		err = setTraits(file, f)
 	}
 	if err == nil {
 		err = flush(file)

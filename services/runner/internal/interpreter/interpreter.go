@@ -63,6 +63,8 @@ type Dialect interface {
 type Request struct {
 	Code, Dir   string
 	Env, RunEnv map[string]string
+	// Values is as in [events.CodeRun].
+	Values bool
 }
 
 // Ending is how a run ended.

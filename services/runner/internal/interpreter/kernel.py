@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import contextlib
+import datetime
 import io
 import json
 import logging
+import math
 import os
 import signal
 import socket
@@ -21,6 +24,8 @@ from typing import Any, cast
 
 LONGEST_ERROR = 1 << 20
 OWN_FRAME = "File <lullwake>"
+COLUMNS = "application/vnd.lullwake.columns+json"
+LONGEST_VALUE = 4 << 20
 
 
 class Channel:
@@ -79,6 +84,39 @@ def encode(value: object) -> bytes:
     return text.encode(errors="replace")
 
 
+def plain(value: Any, room: list[int]) -> Any:
+    """Returns a value as JSON can hold it, or raises. Each part uses up some of the room."""
+    room[0] -= 8 + (len(value) if isinstance(value, str) else 0)
+    if room[0] < 0:
+        raise OverflowError
+    if isinstance(value, dict):
+        return {str(plain(key, room)): plain(item, room) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item, room) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if type(value).__module__ == "numpy" and value.size <= room[0]:
+        return plain(value.tolist(), room)
+    raise TypeError
+
+
+def forms_for_programs(value: Any) -> dict[str, Any]:
+    """Has none for a value that is too large, or has a part that JSON cannot hold."""
+    frame = getattr(sys.modules.get("pandas"), "DataFrame", None)
+    with contextlib.suppress(TypeError, OverflowError, RecursionError, AttributeError):
+        if isinstance(value, (dict, list)):
+            return {"application/json": plain(value, [LONGEST_VALUE])}
+        if frame and isinstance(value, frame) and value.size <= LONGEST_VALUE // 8:
+            return {COLUMNS: plain({str(name): list(c) for name, c in value.items()}, [LONGEST_VALUE])}
+    return {}
+
+
 class Publisher(Session):
     """Takes what the kernel publishes."""
 
@@ -129,6 +167,15 @@ class Kernel:
         )
         self.shell = cast(Any, self.kernel.shell)
         self.shell.loop_runner = self.complete
+        self.values = False
+        self.usual_forms = self.shell.display_formatter.format
+        self.shell.display_formatter.format = self.forms
+
+    def forms(self, value: object, *args: Any, **options: Any) -> tuple[Any, Any]:
+        data, metadata = self.usual_forms(value, *args, **options)
+        if data and self.values:
+            data = {**forms_for_programs(value), **data}
+        return data, metadata
 
     def complete(self, cell: Coroutine[Any, Any, Any]) -> Any:
         task = self.loop.create_task(cell)
@@ -176,6 +223,7 @@ class Kernel:
         own = request["runEnv"] or {}
         before = {name: os.environ[name] for name in own if name in os.environ}
         os.environ.update(own)
+        self.values = request["values"]
         self.publisher.begin()
         reply = self.execute(request)
         for name in own:

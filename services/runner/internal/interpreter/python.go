@@ -24,7 +24,7 @@ func (Python) askDone(int64) string { return "" }
 
 // request has the folder in base64, as its name need not be UTF-8.
 func (Python) request(r Request) string {
-	line, _ := json.Marshal(map[string]any{"code": r.Code, "cwd": []byte(r.Dir), "env": r.Env, "runEnv": r.RunEnv}) // Text always encodes.
+	line, _ := json.Marshal(map[string]any{"code": r.Code, "cwd": []byte(r.Dir), "env": r.Env, "runEnv": r.RunEnv, "values": r.Values}) // Text always encodes.
 	return string(line) + "\n"
 }
 

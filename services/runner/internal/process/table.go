@@ -14,6 +14,9 @@ type Label struct {
 	// ID and Source are those of the event that started it. Without one, ID is its name.
 	ID, Source  string
 	Interpreter events.Interpreter
+	// Tag and Own, its own variables, are a command's.
+	Tag string
+	Own map[string]string
 }
 
 // Row describes a process that the supervisor has started.

@@ -26,7 +26,7 @@ func (s *server) codeFor(start inbox.Start, request *events.CodeRun) *wire.Code 
 		own = inbox.Merged(map[string]string{"TRACEPARENT": start.TraceParent}, own)
 	}
 	return &wire.Code{
-		Language: named.Language, Context: named.Context, Restart: request.Restart, Text: request.Code,
+		Language: named.Language, Context: named.Context, Restart: request.Restart, Text: request.Code, Values: request.Values,
 		Dir: filename.ExpandHome(request.Cwd, cmp.Or(own["HOME"], lasting["HOME"])), Env: lasting, RunEnv: own,
 		Timeout: start.Timeout, MaxOutput: start.MaxOutput, MaxResults: min(start.MaxOutput, maxResults),
 	}

@@ -17,7 +17,7 @@ func (s *server) steeringFor(request events.Request) *wire.Steer {
 	case *events.ProcessSignal:
 		steer = wire.Steer{Op: wire.SteerSignal, Signal: request.Signal}
 	case *events.ProcessList:
-		steer = wire.Steer{Op: wire.SteerList, Source: s.hold.Address.Source()}
+		steer = wire.Steer{Op: wire.SteerList, Env: request.Env, Source: s.hold.Address.Source()}
 	default:
 		return nil
 	}

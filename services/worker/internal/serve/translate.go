@@ -3,7 +3,7 @@ package serve
 import (
 	"cmp"
 	"encoding/json"
-	"path"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -42,7 +42,7 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 		work.Exec = &wire.Exec{
 			Argv: request.Command.Args(), PreferBash: request.PreferBash, Dir: filename.ExpandHome(request.Cwd, env["HOME"]), Env: env,
 			Stdin: request.StdinBase64, StdinUploaded: request.StdinObject != nil, StdinOpen: request.StdinOpen, TTY: request.TTY,
-			Timeout: start.Timeout, MaxOutput: start.MaxOutput,
+			Timeout: start.Timeout, MaxOutput: start.MaxOutput, Tag: request.Tag, Own: slices.Sorted(maps.Keys(request.Env)),
 		}
 		if request.Stdin != "" {
 			work.Exec.Stdin = []byte(request.Stdin)
@@ -57,14 +57,14 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 	case *events.FileWrite:
 		file = wire.File{
 			Op: wire.FileWrite, Path: request.Path, Content: request.Bytes(), Uploaded: request.Object != nil,
-			Mode: (*uint32)(request.Mode), Append: request.Append, Archive: request.Archive,
+			Mode: (*uint32)(request.Mode), Append: request.Append, Archive: request.Archive, Attributes: request.Attributes,
 		}
 	case *events.FileRead:
 		file = wire.File{Op: wire.FileRead, Path: request.Path, Offset: request.Offset, Length: request.Length, Archive: request.Archive}
 	case *events.FileEdit:
 		file = wire.File{Op: wire.FileEdit, Path: request.Path, Old: request.Old, New: request.New}
 	case *events.FileList:
-		file = wire.File{Op: wire.FileList, Path: request.Path, Recursive: request.Recursive}
+		file = wire.File{Op: wire.FileList, Path: request.Path, Recursive: request.Recursive, Depth: request.Depth, After: request.After}
 	case *events.FileRemove:
 		file = wire.File{Op: wire.FileRemove, Path: request.Path, Recursive: request.Recursive}
 	case *events.FileStat:
@@ -72,9 +72,9 @@ func (s *server) workFor(start inbox.Start) (work wire.Work, handled bool) {
 	case *events.FileMkdir:
 		file = wire.File{Op: wire.FileMkdir, Path: request.Path}
 	case *events.FileMove:
-		file = wire.File{Op: wire.FileMove, Path: request.Path, To: filename.ExpandHome(request.To, s.hold.Env["HOME"])}
+		file = wire.File{Op: wire.FileMove, Path: request.Path, To: filename.ExpandHome(request.To, s.hold.Env["HOME"]), Exact: request.Exact}
 	case *events.FileWatch:
-		file = wire.File{Op: wire.FileWatch, Path: request.Path, Recursive: request.Recursive, MaxSize: start.MaxOutput}
+		file = wire.File{Op: wire.FileWatch, Path: request.Path, Recursive: request.Recursive, Entries: request.Entries, MaxSize: start.MaxOutput}
 	case *events.CodeRun:
 		work.Code = s.codeFor(start, request)
 		return work, true
@@ -124,6 +124,9 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	if file == nil {
 		return result
 	}
+	if file.Entry != nil && slices.Contains(describesEntry, eventType) {
+		result.Entry = new(file.Entry.Public())
+	}
 	switch eventType {
 	case events.TypeFileRead, events.TypeFileWrite, events.TypeFileEdit:
 		result.Size, result.Mode, result.Modified = new(file.Size), new(events.Mode(file.Mode)), file.Modified
@@ -133,12 +136,9 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	case events.TypeFileList:
 		result.Entries, result.Truncated = make([]events.Entry, len(file.Entries)), new(file.Truncated)
 		for i, entry := range file.Entries {
-			result.Entries[i] = entryOf(entry)
+			result.Entries[i] = entry.Public()
 		}
-	case events.TypeFileStat, events.TypeFileMkdir, events.TypeFileMove:
-		if file.Entry != nil {
-			result.Entry = new(entryOf(*file.Entry))
-		}
+	case events.TypeFileMkdir:
 		if file.Existed {
 			result.Reason = events.ReasonAlreadyExists
 		}
@@ -146,12 +146,7 @@ func resultOf(eventType string, outcome *wire.Outcome) events.Result {
 	return result
 }
 
-func entryOf(entry wire.Entry) events.Entry {
-	return events.Entry{
-		Path: filename.Literal(entry.Path), Name: path.Base(entry.Path), Type: entry.Type, Size: entry.Size,
-		Mode: events.Mode(entry.Mode), Modified: entry.Modified, Target: entry.Target, Owner: entry.Owner, Group: entry.Group,
-	}
-}
+var describesEntry = []string{events.TypeFileStat, events.TypeFileMkdir, events.TypeFileMove, events.TypeFileWrite, events.TypeFileList}
 
 // replyOf keeps as a string what could not be read back from inside a result.
 func replyOf(reply []byte) json.RawMessage {

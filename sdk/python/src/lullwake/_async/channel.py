@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .._answers import Answers
@@ -119,11 +119,6 @@ class AsyncChannel:
         receipt = await self.transport.call(request)
         return Request("GET", receipt["url"], id=request.id)
 
-    async def is_rejected(self, answers: Request) -> bool:
-        """Say, without waiting, whether the event of a receipt has been rejected."""
-        answer = await self.transport.call(replace(answers, path=answers.path + "&wait=0"))
-        return bool(answer.get("outcome") == "rejected")
-
     def earlier(self, id: str, source: str | None) -> Request:
         """Return the request for the answers to an event that anyone has sent."""
         return Request("GET", f"{self.path}/work/{segment(id)}{query(source=source)}", id=id)
@@ -131,22 +126,26 @@ class AsyncChannel:
     @asynccontextmanager
     async def cancelling(
         self, id: str, *, is_stored: Callable[[], bool] = bool
-    ) -> AsyncGenerator[None]:
-        """Cancel work if the caller is interrupted, or one of its callbacks fails."""
+    ) -> AsyncGenerator[dict[str, str]]:
+        """Cancel work if the caller is interrupted, or one of its callbacks fails.
+
+        The caller may add the digest to the name that it gets.
+        """
+        name = {"id": id}
         try:
-            yield
+            yield name
         except BaseException as error:
             # If it is Lullwake that failed, the caller can go on with the id.
             if not (isinstance(error, LullwakeError) and error.id == id):
                 with runtime.shielded():
                     if not is_stored():
                         await runtime.sleep(_IN_FLIGHT)
-                    await self.abandon(id)
+                    await self.last_word("cancel", name)
             raise
 
-    async def abandon(self, id: str, source: str | None = None) -> None:
+    async def abandon(self, id: str) -> None:
         """Cancel work that nobody waits for any more."""
-        await self.last_word("cancel", fields(id=id, source=source))
+        await self.last_word("cancel", {"id": id})
 
     async def last_word(self, verb: str, data: Any) -> None:
         """Try briefly to store an event, on the way out of a call that has been interrupted."""

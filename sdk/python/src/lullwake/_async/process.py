@@ -42,7 +42,7 @@ class AsyncProcess:
 
     async def __aexit__(self, *_: object) -> None:
         if not (self._loop.ended or self._finished):
-            await self._channel.abandon(self.id, self.source)
+            await self._channel.last_word("cancel", self._named())
 
     async def __aiter__(self) -> AsyncGenerator[Output]:
         """Yield output as it comes, from where the last loop stopped. It raises as `wait` does."""
@@ -107,10 +107,13 @@ class AsyncProcess:
         await self._send("cancel", None)
 
     async def _input(self, id: str | None, **values: Any) -> None:
-        await self._send("process.input", id, digest=digest_in(self._answers), **values)
+        await self._send("process.input", id, **values)
 
     async def _send(self, verb: str, id: str | None, **values: Any) -> None:
-        await self._channel.do_data(verb, fields(id=self.id, source=self.source, **values), id)
+        await self._channel.do_data(verb, self._named(**values), id)
+
+    def _named(self, **values: Any) -> dict[str, Any]:
+        return fields(id=self.id, source=self.source, digest=digest_in(self._answers), **values)
 
     def _new_reader(self) -> AsyncReader:
         return AsyncReader(self._channel.transport, self._answers, self.id)

@@ -17,6 +17,7 @@ from .._wire import (
     Request,
     StrPath,
     as_bytes,
+    digest_in,
     encode,
     fields,
     posting,
@@ -154,17 +155,17 @@ class AsyncSession:
             prefer_bash=prefer_bash,
             background=True,
         )
-        named, id = id is not None, work_id(id)
-        async with self._channel.cancelling(id):
+        id = work_id(id)
+        async with self._channel.cancelling(id) as name:
             answers = await self._channel.store("exec", data, id)
             process = AsyncProcess(self._channel, answers, id)
-            with suppress(NotFoundError), repeatable_as(id):
-                # This is answered once the command has started.
-                listed = await self._channel.do_data("process.list", {"id": id})
+            name.update(fields(digest=digest_in(answers)))
+            # This is answered once the command has started. If it has not, its own result says why.
+            with suppress(NotFoundError, ConflictError), repeatable_as(id):
+                listed = await self._channel.do_data("process.list", name)
                 for running in listed.processes or []:
                     process.pid = running.pid
-            # The list goes by id, so the pid may be that of another command that has it.
-            if process.pid is None or (named and await self._channel.is_rejected(answers)):
+            if process.pid is None:
                 await process.wait()
         return process
 

@@ -4,7 +4,7 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .._answers import Answers
@@ -120,32 +120,33 @@ class Channel:
         receipt = self.transport.call(request)
         return Request("GET", receipt["url"], id=request.id)
 
-    def is_rejected(self, answers: Request) -> bool:
-        """Say, without waiting, whether the event of a receipt has been rejected."""
-        answer = self.transport.call(replace(answers, path=answers.path + "&wait=0"))
-        return bool(answer.get("outcome") == "rejected")
-
     def earlier(self, id: str, source: str | None) -> Request:
         """Return the request for the answers to an event that anyone has sent."""
         return Request("GET", f"{self.path}/work/{segment(id)}{query(source=source)}", id=id)
 
     @contextmanager
-    def cancelling(self, id: str, *, is_stored: Callable[[], bool] = bool) -> Generator[None]:
-        """Cancel work if the caller is interrupted, or one of its callbacks fails."""
+    def cancelling(
+        self, id: str, *, is_stored: Callable[[], bool] = bool
+    ) -> Generator[dict[str, str]]:
+        """Cancel work if the caller is interrupted, or one of its callbacks fails.
+
+        The caller may add the digest to the name that it gets.
+        """
+        name = {"id": id}
         try:
-            yield
+            yield name
         except BaseException as error:
             # If it is Lullwake that failed, the caller can go on with the id.
             if not (isinstance(error, LullwakeError) and error.id == id):
                 with runtime.shielded():
                     if not is_stored():
                         runtime.sleep(_IN_FLIGHT)
-                    self.abandon(id)
+                    self.last_word("cancel", name)
             raise
 
-    def abandon(self, id: str, source: str | None = None) -> None:
+    def abandon(self, id: str) -> None:
         """Cancel work that nobody waits for any more."""
-        self.last_word("cancel", fields(id=id, source=source))
+        self.last_word("cancel", {"id": id})
 
     def last_word(self, verb: str, data: Any) -> None:
         """Try briefly to store an event, on the way out of a call that has been interrupted."""

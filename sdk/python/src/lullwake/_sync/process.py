@@ -43,7 +43,7 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         if not (self._loop.ended or self._finished):
-            self._channel.abandon(self.id, self.source)
+            self._channel.last_word("cancel", self._named())
 
     def __iter__(self) -> Generator[Output]:
         """Yield output as it comes, from where the last loop stopped. It raises as `wait` does."""
@@ -108,10 +108,13 @@ class Process:
         self._send("cancel", None)
 
     def _input(self, id: str | None, **values: Any) -> None:
-        self._send("process.input", id, digest=digest_in(self._answers), **values)
+        self._send("process.input", id, **values)
 
     def _send(self, verb: str, id: str | None, **values: Any) -> None:
-        self._channel.do_data(verb, fields(id=self.id, source=self.source, **values), id)
+        self._channel.do_data(verb, self._named(**values), id)
+
+    def _named(self, **values: Any) -> dict[str, Any]:
+        return fields(id=self.id, source=self.source, digest=digest_in(self._answers), **values)
 
     def _new_reader(self) -> Reader:
         return Reader(self._channel.transport, self._answers, self.id)
