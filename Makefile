@@ -63,9 +63,10 @@ dist-typescript: $(TS_SDK) ## Build the npm package into dist/
 	mkdir -p "$(DIST)"
 	cd sdk/typescript && npm pack --loglevel=warn --pack-destination "$(abspath $(DIST))"
 
-generate: $(PYTHON_TOOLS) $(TS_SDK) ## Write the SDKs' types from the OpenAPI file, and the synchronous Python client
+generate: $(PYTHON_TOOLS) $(TS_SDK) ## Write the SDKs' types from the OpenAPI file, the synchronous Python client, and the Go for envd's messages
 	"$(PYTHON)" sdk/python/scripts/generate.py
 	node sdk/typescript/scripts/generate.js
+	go run ./test/cmd/protos services/gateway/internal/e2b/envd/spec
 
 demo: ## Run a session that works, sleeps, wakes and closes
 	go build -o bin/ ./cmd/lullwake

@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"mime"
 	"net/http"
-	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -17,13 +13,12 @@ import (
 	"github.com/lullwake/lullwake/internal/filename"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/gateway/internal/download"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
 // defaultFileWait covers a cold start. A file's work also waits its turn behind earlier events.
 const defaultFileWait = 5 * time.Minute
-
-var rangePattern = regexp.MustCompile(`^bytes=([0-9]{1,18})-([0-9]{0,18})$`)
 
 // statusByReason gives a result's reason its status. Any other is a fault of the sandbox: 502.
 var statusByReason = map[string]int{
@@ -104,84 +99,13 @@ func (g *gateway) getFile(c *call) error {
 		return c.listFolder(events.FileList{Path: request.Path, Recursive: recursive, Queue: request.Queue})
 	}
 	request.Path = cmp.Or(request.Path, ".")
-	ranged := !request.Archive && c.r.Method == http.MethodGet && readRange(c.r.Header, &request)
-	if c.r.Method == http.MethodHead && !request.Archive {
-		request.Length = new(int64)
-	}
+	ranged := download.Prepare(c.r, &request)
 	file, err := c.session.ReadFile(c.r.Context(), request)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-
-	header, status, name := c.w.Header(), http.StatusOK, path.Base(request.Path)
-	if !request.Archive && !file.Modified.IsZero() {
-		header.Set("ETag", fmt.Sprintf(`"%x-%x"`, file.Size, file.Modified.UnixNano()))
-	}
-	switch {
-	case !matches(c.r.Header.Get("If-Match"), header.Get("ETag")):
-		return problem.New(http.StatusPreconditionFailed, "changed", "%s has changed since it had that ETag", request.Path)
-	case request.Archive:
-		name = cmp.Or(strings.Trim(name, "./"), "workspace") + ".tar"
-	case ranged && file.Length == 0:
-		header.Set("Content-Range", fmt.Sprintf("bytes */%d", file.Size))
-		return problem.New(http.StatusRequestedRangeNotSatisfiable, "bad_range", "the file has %d bytes", file.Size)
-	case ranged:
-		header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", request.Offset, request.Offset+file.Length-1, file.Size))
-		status = http.StatusPartialContent
-	case c.r.Method == http.MethodHead:
-		file.Length = file.Size
-	}
-	// The bytes are the sandbox's. Each of these alone keeps a browser from running them here.
-	header.Set("Content-Type", "application/octet-stream")
-	header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
-	header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
-	header.Set("Content-Length", strconv.FormatInt(file.Length, 10))
-	if !request.Archive {
-		header.Set("Accept-Ranges", "bytes")
-		header.Set("Lullwake-Mode", file.Mode.String())
-	}
-	c.w.WriteHeader(status)
-	if c.r.Method == http.MethodHead {
-		return nil
-	}
-	return copyChecked(c.w, c.watch(file), file.Length)
-}
-
-// matches reports whether an If-Match header, which may be absent, holds for an ETag.
-func matches(condition, tag string) bool {
-	return condition == "" || condition == "*" || tag != "" && strings.Contains(condition, tag)
-}
-
-// readRange takes one range with a start. HTTP lets a server answer any other with the whole.
-func readRange(header http.Header, request *events.FileRead) bool {
-	match := rangePattern.FindStringSubmatch(header.Get("Range"))
-	if match == nil || header.Get("If-Range") != "" {
-		return false
-	}
-	first, _ := strconv.ParseInt(match[1], 10, 64)
-	if last, err := strconv.ParseInt(match[2], 10, 64); err == nil {
-		if last < first {
-			return false
-		}
-		request.Length = new(last - first + 1)
-	}
-	request.Offset = first
-	return true
-}
-
-// copyChecked holds the last byte back until content has ended well, which is when its checksum
-// is known. A client that has every byte would not notice the connection being broken.
-func copyChecked(w io.Writer, content io.Reader, length int64) error {
-	buffer := make([]byte, min(length+1, 128<<10))
-	if n, err := io.CopyBuffer(w, io.LimitReader(content, length-1), buffer); err != nil || n < length-1 {
-		return cmp.Or(err, io.ErrUnexpectedEOF)
-	}
-	last, err := io.ReadAll(io.LimitReader(content, 2))
-	if err == nil {
-		_, err = w.Write(last)
-	}
-	return err
+	return download.Send(c.w, c.r, download.File{File: file, Content: c.watch(file), Request: request, Ranged: ranged})
 }
 
 func (c *call) listFolder(request events.FileList) error {

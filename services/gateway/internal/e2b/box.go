@@ -29,6 +29,8 @@ type Box struct {
 	Client  *client.Client
 	// Port is [EnvdPort] or [InterpreterPort].
 	Port int
+	// Scopes are those of the token. Session enforces them on its events.
+	Scopes events.Scopes
 	// Explain gives an error of the client its status.
 	Explain func(error) error
 	// Stopping ends when the gateway is told to stop.
