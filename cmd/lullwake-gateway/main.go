@@ -29,6 +29,7 @@ func declare(f *service.Flags) service.Run {
 	f.StringSliceVar(&c.Hosts, "hosts", nil, "the only host names to answer to, separated by commas (default any)")
 	f.Var(&c.Ports, "ports-origin", "where browsers reach sandboxes, such as https://*.sandboxes.example.com")
 	f.Var(&c.CORSOrigins, "cors-origins", "the web origins whose pages may call the API with a token, separated by commas (default none)")
+	f.Var(&c.FrameOrigins, "frame-origins", "the web origins whose pages may show a link to a port in a frame, separated by commas (default none)")
 	f.Var(service.Number(&c.Proxies, 0, 16), "proxies", "how many proxies in front of the gateway add to X-Forwarded-For")
 	f.Var(service.Number(&c.Limits.Rate, 1, 1_000_000), "rate", "a tenant's requests a second, in bursts of ten times that; ports get ten times as much, and one session's tokens half")
 	f.Var(service.Number(&c.Limits.Streams, 1, math.MaxInt32-1), "streams", "a tenant's streams, transfers and waits at once, of which one session's tokens get half")

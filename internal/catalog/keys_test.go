@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/pkg/events"
+
 	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
 )
@@ -50,11 +52,11 @@ func TestEveryKeyIsRead(t *testing.T) {
 	assert.Equal(t, []any{3, 45 * time.Minute, Limits{DozeFor: 4 * time.Hour, MilliCPU: 1500, Memory: 4 << 30}}, []any{script.Spares, script.DozeFor, script.Limits})
 
 	token, _ := catalog.Token(HashToken("hello"))
-	assert.Equal(t, Token{Name: "ci", Tenant: "acme", Session: "build", Expires: time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)}, token)
+	assert.Equal(t, Token{Name: "ci", Tenant: "acme", Session: "build", Expires: time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC), Scopes: events.ScopeRead | events.ScopeExec}, token)
 	issuer, _ := catalog.Issuer("https://login.example.com")
 	assert.Equal(t, Issuer{
 		Name: "login", Issuer: "https://login.example.com", Audience: "lullwake", Algorithms: []string{"RS256", "EdDSA"},
-		JWKSURL: "https://login.example.com/keys", Tenants: []string{"acme"}, TenantClaim: "org", SessionClaim: "sid",
+		JWKSURL: "https://login.example.com/keys", Tenants: []string{"acme"}, TenantClaim: "org", SessionClaim: "sid", ScopesClaim: "scope",
 	}, issuer)
 	issuer, _ = catalog.Issuer("backend")
 	assert.Equal(t, filepath.Join("testdata", "backend.pem"), catalog.Path(issuer.KeyFile))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/version"
 )
@@ -138,27 +137,5 @@ func takesText(what string) cobra.PositionalArgs {
 			return fmt.Errorf("put %s in quotes, as one argument", what)
 		}
 		return takes(1, 2)(cmd, args)
-	}
-}
-
-func (a *app) tokenCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "token",
-		Short: "Make a bearer token for the gateway, and its hash",
-		Long: `Make a bearer token for the gateway, and its hash. Nothing is sent or stored.
-
-Give the token to its user, and put the hash in the profile file:
-
-  tenants:
-    acme:
-      tokens:
-        ci: {sha256: HASH}`,
-		Args:              takes(0, 0),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			token := catalog.NewToken()
-			hash := catalog.HashToken(token)
-			return a.show(map[string]string{"token": token, "sha256": hash}, "token: "+token+"\nsha256: "+hash)
-		},
 	}
 }

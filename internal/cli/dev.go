@@ -55,6 +55,7 @@ The folder remembers each flag, and its cluster, until you give another value or
 	flags.Var(service.Number(&o.NATSPort, 0, math.MaxUint16), "nats-port", "the port for NATS; 0 picks a free one")
 	flags.Var(service.Number(&o.HTTPPort, 0, math.MaxUint16), "http-port", "the port for HTTP; 0 picks a free one")
 	flags.Var(&o.CORSOrigins, "cors-origins", "the web origins whose pages may call the API with a token, separated by commas")
+	flags.Var(&o.FrameOrigins, "frame-origins", "the web origins whose pages may show a link to a port in a frame, separated by commas")
 	flags.StringVar(&o.ProxyListen, "proxy-listen", "", "the egress proxy's address (default a free port on loopback)")
 	flags.Var(service.Origin(&o.ProxyURL, "http"), "proxy-url", "the egress proxy as pods see it, such as http://10.0.0.1:8424")
 	flags.StringVar(&o.SnapshotURL, "snapshot-url", "", "where snapshots are kept, as for lullwake-worker (default the folder's own "+dev.SnapshotFolder+")")

@@ -56,6 +56,7 @@ type Options struct {
 	// NATSPort and HTTPPort are picked freely when zero.
 	NATSPort, HTTPPort int
 	CORSOrigins        gateway.Origins
+	FrameOrigins       gateway.Origins
 	// ProxyListen is the egress proxy's address, a port on loopback when empty. ProxyURL is the
 	// proxy as sandboxes see it, which the local provider can do without.
 	ProxyListen string

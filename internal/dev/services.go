@@ -113,7 +113,7 @@ func (d *dev) runGateway(ctx context.Context, ready func()) error {
 		// Whoever has this password can do everything already, and it outlasts a restart.
 		Secrets: []string{d.folder.NATSPassword},
 		Hosts:   []string{"127.0.0.1", "localhost"},
-		Limits:  gateway.DefaultLimits(), CORSOrigins: d.CORSOrigins, Check: d.health, Ready: ready,
+		Limits:  gateway.DefaultLimits(), CORSOrigins: d.CORSOrigins, FrameOrigins: d.FrameOrigins, Check: d.health, Ready: ready,
 	}
 	c.Limits.ShutdownGrace = gatewayGrace
 	// Directly under localhost, each port would be a site of its own, and get no cookie from the others' pages.

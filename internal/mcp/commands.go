@@ -43,7 +43,7 @@ type bashInput struct {
 	Cwd         string            `json:"cwd,omitempty" jsonschema:"The folder to run in. Default: the workspace"`
 	Env         map[string]string `json:"env,omitempty" jsonschema:"Variables for this command. They are logged, so not for secrets"`
 	Stdin       string            `json:"stdin,omitempty" jsonschema:"Its standard input"`
-	Timeout     uint32            `json:"timeout,omitempty" jsonschema:"Seconds after which it is stopped. Default: 120, or in the background the operator's limit"`
+	Timeout     uint32            `json:"timeout,omitempty" jsonschema:"Seconds after which it is stopped. Default: 120, or in the background none but the operator's limit"`
 	Background  bool              `json:"background,omitempty" jsonschema:"Return at once with an id for the output and cancel tools. The sandbox stays awake while it runs"`
 	Interactive bool              `json:"interactive,omitempty" jsonschema:"Run in the background, with its standard input kept open for the input tool"`
 	TTY         bool              `json:"tty,omitempty" jsonschema:"The same on a terminal, which prompts and line editors may need. All output is then stdout"`

@@ -44,8 +44,11 @@ func (s *Store) ForgetEntries(ctx context.Context, address events.Address, throu
 	return s.purge(ctx, ledger.stream(), entriesOf(address), through)
 }
 
-// ForgetRecord deletes a record, unless it has been written since it was read.
+// ForgetRecord deletes a record and its links, unless it has been written since it was read.
 func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record *record.Record) error {
+	if err := s.ForgetLinks(ctx, address); err != nil {
+		return err
+	}
 	return s.purge(ctx, records.stream(), records.subject(recordKey(address)), record.Revision)
 }
 

@@ -33,6 +33,8 @@ type Request struct {
 	// Wait is how long the port has to start listening.
 	Wait     time.Duration `json:"wait,omitempty"`
 	Terminal *Terminal     `json:"terminal,omitempty"`
+	// OpenedAt, if set, is that of the only life of the session that may be reached.
+	OpenedAt time.Time `json:"openedAt,omitzero"`
 	// Wide says that its sender takes large frames. Each hop sets it.
 	Wide bool `json:"wide,omitempty"`
 }

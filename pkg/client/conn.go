@@ -5,6 +5,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/tunnel"
 )
@@ -20,7 +21,16 @@ type Conn struct {
 // none, and does not queue behind work. The port has 5 seconds to start listening, or 30 after a
 // wake. ctx bounds only the connecting.
 func (s *Session) Dial(ctx context.Context, port int) (*Conn, error) {
-	stream, err := s.openTunnel(ctx, tunnel.Request{Port: port}, "")
+	return s.dial(ctx, port, portWait)
+}
+
+// DialSoon is [Session.Dial] with a tenth of the time to start listening, for a caller that will try again.
+func (s *Session) DialSoon(ctx context.Context, port int) (*Conn, error) {
+	return s.dial(ctx, port, portWait/10)
+}
+
+func (s *Session) dial(ctx context.Context, port int, wait time.Duration) (*Conn, error) {
+	stream, err := s.openTunnel(ctx, tunnel.Request{Port: port, Wait: wait}, "")
 	if err != nil {
 		return nil, err
 	}

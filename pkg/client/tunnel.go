@@ -27,10 +27,9 @@ var (
 )
 
 const (
-	// How long a port has to start listening, in a session that was awake and in one that was not.
-	portWait          = 5 * time.Second
-	portWaitAfterWake = 30 * time.Second
-	maxDialPause      = 250 * time.Millisecond
+	// portWait is how long a port has to start listening, and wakeFactor times that if its session was asleep.
+	portWait, wakeFactor = 5 * time.Second, 6
+	maxDialPause         = 250 * time.Millisecond
 	// wakeTimeout is how long a wake's result is waited for before another is sent.
 	wakeTimeout = 2 * time.Minute
 )
@@ -38,14 +37,15 @@ const (
 // openTunnel asks until a runner accepts or refuses. It does not wait for its wake's result, which
 // may be queued behind a long command.
 func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profile string) (*tunnel.Stream, error) {
-	request.Version = tunnel.Version
+	request.Version, request.OpenedAt = tunnel.Version, s.openedAt
 	if err := errors.Join(s.address.Validate(), request.Validate(), s.permitTunnel(request, profile)); err != nil {
 		return nil, err
 	}
 	resumes := request.Terminal != nil && request.Terminal.Resume
-	opens := request.Terminal != nil && !resumes
+	opens := request.Terminal != nil && !resumes && s.openedAt.IsZero()
 	var woken <-chan singleflight.Result
-	wait, obstacle := portWait, ErrUnavailable
+	usual := cmp.Or(request.Wait, portWait)
+	wait, obstacle := usual, ErrUnavailable
 	for pauses := retry.Doubling(minRetryPause, maxDialPause); ; {
 		request.Wait = within(ctx, wait)
 		stream, err := bus.Dial(ctx, s.client.nc, s.address, request)
@@ -56,7 +56,7 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 		case ctx.Err() != nil:
 		// A terminal outlives a doze, and no deeper sleep.
 		case code == tunnel.Asleep && (!resumes || err.Error() == string(events.StateDozing)), absent && opens:
-			wait, obstacle = portWaitAfterWake, errors.New("the session is not yet awake")
+			wait, obstacle = wakeFactor*usual, errors.New("the session is not yet awake")
 			if woken == nil && absent {
 				woken = s.wake(profile)
 			} else if woken == nil {

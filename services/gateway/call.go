@@ -45,6 +45,8 @@ type call struct {
 	actor            events.Actor
 	// refused is set with the actor.
 	refused func(error)
+	// writeError, if set, answers in place of [problem.Write].
+	writeError func(http.ResponseWriter, error)
 
 	grant   auth.Grant
 	client  *client.Client
@@ -70,7 +72,10 @@ func answer(w http.ResponseWriter, r *http.Request, serve func(*call) error) {
 		if c.refused != nil {
 			c.refused(err)
 		}
-		problem.Write(w, c.explain(err))
+		if c.writeError == nil {
+			c.writeError = problem.Write
+		}
+		c.writeError(w, c.explain(err))
 		if paced.Status >= http.StatusInternalServerError && r.Context().Err() == nil {
 			level = zerolog.WarnLevel
 		}

@@ -16,7 +16,7 @@ const (
 	corsSeconds = "600"
 )
 
-// Origins are the web origins whose pages may call the API. It is the value of a flag.
+// Origins are the web origins whose pages may call the API, or frame a port. It is the value of a flag.
 type Origins []string
 
 // Set adds origins, separated by commas.
@@ -24,7 +24,7 @@ func (o *Origins) Set(list string) error {
 	for origin := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || r == ' ' }) {
 		origin = strings.TrimSuffix(origin, "/")
 		u, err := url.Parse(origin)
-		if err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
+		if err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "" || origin != u.Scheme+"://"+u.Host || strings.ContainsAny(origin, "*;'") {
 			return errors.New("must be origins like https://app.example.com, with no path or wildcard")
 		}
 		*o = append(*o, strings.TrimSuffix(origin, defaultPorts[u.Scheme]))

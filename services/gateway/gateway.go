@@ -24,6 +24,7 @@ import (
 	"github.com/lullwake/lullwake/internal/mcp"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
+	"github.com/lullwake/lullwake/services/gateway/internal/lasting"
 	"github.com/lullwake/lullwake/services/gateway/internal/limit"
 	"github.com/lullwake/lullwake/services/gateway/internal/ports"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
@@ -60,6 +61,8 @@ type Config struct {
 	Ports PortsOrigin
 	// CORSOrigins may call the API from a browser.
 	CORSOrigins Origins
+	// FrameOrigins may show a port's pages in a frame.
+	FrameOrigins Origins
 	// Proxies is how many proxies in front of the gateway add to X-Forwarded-For.
 	Proxies int
 	Limits  Limits
@@ -101,6 +104,7 @@ type gateway struct {
 
 	js        jetstream.JetStream
 	store     *store.Store
+	links     *lasting.Links
 	authority *auth.Authority
 	gate      *gate
 	clients   *clients
@@ -134,8 +138,9 @@ func Run(ctx context.Context, c Config) error {
 		lobby:     lobby.New(lobby.Room),
 		mcp:       mcp.NewHandler(),
 	}
+	g.links = lasting.New(g.store)
 	g.proxy = ports.New(ports.Config{
-		Cookies: []string{portCookie, securePortCookie}, IsToken: g.authority.Recognizes, Client: g.clientHost, Proxied: c.Proxies > 0,
+		Cookies: ownCookies, IsToken: g.authority.Recognizes, Client: g.clientHost, Proxied: c.Proxies > 0,
 	})
 	defer g.clients.close()
 	defer g.proxy.Close()

@@ -9,135 +9,164 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
+	"github.com/lullwake/lullwake/internal/await"
+	"github.com/lullwake/lullwake/internal/store"
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
+	"github.com/lullwake/lullwake/services/gateway/internal/lasting"
 	"github.com/lullwake/lullwake/services/gateway/internal/ports"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
-// A browser gets into a sandbox's origin by a link, whose ticket is exchanged for a cookie. Both
-// are sealed for that one host.
-
 const (
-	linkTTL   = 2 * time.Minute
-	enterPath = "/.lullwake/enter"
-
-	// A browser takes a __Host- cookie from its own host only, but needs HTTPS for it.
-	portCookie       = "lullwake-port"
-	securePortCookie = "__Host-" + portCookie
-	// maxCookies bounds the work for cookies of the same name, which a sibling may have set.
-	maxCookies = 8
+	// linkTTL is how soon a link that does not last must be opened.
+	linkTTL     = 2 * time.Minute
+	maxLinkName = 128
+	// openingPause is between looks at a session whose first event is waiting.
+	openingPause = 20 * time.Millisecond
 )
 
-// ticketPurpose covers all of the link, so that no part of it can be changed.
-func ticketPurpose(label string, link url.Values) string {
-	return strings.Join([]string{"ticket", label, link.Get("until"), link.Get("to")}, " ")
+type linkRequest struct {
+	Port      int              `json:"port"`
+	Path      string           `json:"path"`
+	TTL       *events.Duration `json:"ttl"`
+	Localhost bool             `json:"localhost"`
+	Lasting   bool             `json:"lasting"`
+	Name      string           `json:"name"`
 }
 
-func cookiePurpose(label string) string { return "cookie " + label }
+func (r linkRequest) check() error {
+	switch _, err := url.Parse(r.Path); {
+	case r.Port < 1 || r.Port > math.MaxUint16:
+		return problem.BadRequest("the port must be a number from 1 to 65535")
+	case err != nil || r.Path != "" && r.Path[0] != '/':
+		return problem.BadRequest("the path must be that of a URL, and start with /")
+	case r.Name != "" && !r.Lasting:
+		return problem.BadRequest("only a lasting link has a name")
+	case len(r.Name) > maxLinkName || strings.ContainsFunc(r.Name, unicode.IsControl):
+		return problem.BadRequest("the name must be one line of at most %d bytes", maxLinkName)
+	case r.Lasting && r.TTL != nil && time.Duration(*r.TTL) < time.Second:
+		return problem.BadRequest("ttl must be at least 1s; without it a lasting link lasts as long as its session")
+	}
+	return nil
+}
+
+// linkReply describes a link. Only its maker is told the URL, which would give a token that soon
+// ends a way in that does not.
+type linkReply struct {
+	ID        string    `json:"id,omitempty"`
+	Name      string    `json:"name,omitempty"`
+	URL       string    `json:"url,omitempty"`
+	Origin    string    `json:"origin"`
+	Port      int       `json:"port"`
+	CreatedAt time.Time `json:"createdAt"`
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+}
+
+func (g *gateway) describeLink(session events.Address, link store.Link) linkReply {
+	return linkReply{
+		ID: link.ID, Name: link.Name, Origin: g.Ports.of(labelOf(session, link.Port)), Port: link.Port,
+		CreatedAt: link.CreatedAt, ExpiresAt: link.ExpiresAt,
+	}
+}
 
 func (g *gateway) makeLink(c *call) error {
-	var request struct {
-		Port int              `json:"port"`
-		Path string           `json:"path"`
-		TTL  *events.Duration `json:"ttl"`
-	}
 	if g.Ports.String() == "" {
 		return problem.New(http.StatusNotImplemented, "no_ports_origin", "this gateway has no --ports-origin, so browsers cannot reach sandboxes")
 	}
+	var request linkRequest
 	if err := c.readJSON(&request, `{"port": 3000, "path": "/"}`); err != nil {
 		return err
 	}
-	if request.Port < 1 || request.Port > math.MaxUint16 {
-		return problem.BadRequest("the port must be a number from 1 to 65535")
+	if err := request.check(); err != nil {
+		return err
 	}
-	if _, err := url.Parse(request.Path); err != nil || request.Path != "" && request.Path[0] != '/' {
-		return problem.BadRequest("the path must be that of a URL, and start with /")
+	session := c.session.Address()
+	link := store.Link{Name: request.Name, Port: request.Port, CreatedAt: time.Now().UTC().Truncate(time.Second)}
+	if request.Lasting {
+		link.ID = lasting.NewID()
 	}
-	visit, err := c.narrow(request.TTL)
+	query := terms{link: link.ID, localhost: request.Localhost}.values()
+	query.Set("to", cmp.Or(request.Path, "/"))
+	ticket, err := c.ticket(request, query)
 	if err != nil {
 		return err
 	}
-	label, ticket := labelOf(c.session.Address(), request.Port), visit.Narrow(visit.Session, linkTTL)
-	link := url.Values{"to": {cmp.Or(request.Path, "/")}, "until": {strconv.FormatInt(visit.Expires.Unix(), 10)}}
-	sealed, err := g.authority.Seal(ticketPurpose(label, link), ticket)
+	ticket.Scopes, link.ExpiresAt = events.ScopePorts, ticket.Expires
+	sealed, err := g.authority.Seal(ticketPurpose(labelOf(session, link.Port), query), ticket)
 	if err != nil {
 		return err
 	}
-	link.Set("ticket", sealed)
-	return c.reply(http.StatusOK, struct {
-		URL       string    `json:"url"`
-		Origin    string    `json:"origin"`
-		ExpiresAt time.Time `json:"expiresAt"`
-	}{g.Ports.of(label) + enterPath + "?" + link.Encode(), g.Ports.of(label), ticket.Expires})
-}
-
-func (g *gateway) portCookie() string {
-	if g.Ports.scheme == "https" {
-		return securePortCookie
-	}
-	return portCookie
-}
-
-// serveSandboxOrigin serves a host that is a sandbox's. None of the gateway's routes are there.
-func (g *gateway) serveSandboxOrigin(c *call, label string) error {
-	if c.r.URL.Path == enterPath {
-		return g.exchangeTicket(c, label)
-	}
-	if !g.mayAsk(c.r, label) {
-		return problem.Forbidden("a page from another origin may link to this one, and nothing more, unless it is the same session's")
-	}
-	grant, err := g.openCookie(c.r, label)
-	if err != nil && g.Ports.sameSession(label, c.r.Header.Get("Origin")) {
-		return answerSibling(c)
-	} else if err != nil {
-		return err
-	}
-	if err := g.admit(c, grant, g.gate.portCalls); err != nil {
-		return err
-	}
-	if err := errors.Join(c.reach(grant.Session), g.holdStream(c)); err != nil {
-		return err
-	}
-	number, _, _ := strings.Cut(label, "-")
-	port, _ := strconv.Atoi(number) // The cookie was sealed for this label.
-	// Rules out document.domain, by which two siblings could share an origin.
-	c.w.Header().Set("Origin-Agent-Cluster", "?1")
-	g.proxy.Serve(c.w, c.r, ports.Target{Session: c.session, Port: port, Origin: g.Ports.of(label)})
-	return nil
-}
-
-func (g *gateway) exchangeTicket(c *call, label string) error {
-	link := c.r.URL.Query()
-	grant, err := g.authority.Open(ticketPurpose(label, link), link.Get("ticket"))
-	until, malformed := strconv.ParseInt(link.Get("until"), 10, 64)
-	if err := cmp.Or(err, malformed); err != nil {
-		return problem.New(http.StatusUnauthorized, "unauthorized", "this link is no good, so get a new one: %v", err)
-	}
-	grant.Expires = time.Unix(until, 0)
-	sealed, err := g.authority.Seal(cookiePurpose(label), grant)
-	if err != nil {
-		return err
-	}
-	http.SetCookie(c.w, &http.Cookie{
-		Name: g.portCookie(), Value: sealed, Path: "/", Expires: grant.Expires,
-		HttpOnly: true, Secure: g.Ports.scheme == "https", SameSite: http.SameSiteLaxMode,
-	})
-	c.w.Header().Set("Cache-Control", "no-store")
-	c.w.Header().Set("Referrer-Policy", "no-referrer")
-	// With the origin in front, a path such as //elsewhere stays a path.
-	c.w.Header().Set("Location", g.Ports.of(label)+link.Get("to"))
-	c.w.WriteHeader(http.StatusSeeOther)
-	return nil
-}
-
-func (g *gateway) openCookie(r *http.Request, label string) (auth.Grant, error) {
-	cookies := r.CookiesNamed(g.portCookie())
-	for _, cookie := range cookies[:min(len(cookies), maxCookies)] {
-		if grant, err := g.authority.Open(cookiePurpose(label), cookie.Value); err == nil {
-			return grant, nil
+	if request.Lasting {
+		if err := g.keepLink(c, link); err != nil {
+			return err
 		}
 	}
-	return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "open a new link to this port: POST /v1/sessions/{session}/links makes one")
+	if err := g.record(c, events.AuditEntry{Action: events.ActionLinkCreate, ID: link.ID, Port: link.Port}); err != nil {
+		return err
+	}
+	query.Set("ticket", sealed)
+	reply := g.describeLink(session, link)
+	reply.URL = reply.Origin + enterPath + "?" + query.Encode()
+	return c.reply(http.StatusOK, reply)
+}
+
+// ticket returns the grant for a link's URL. Where its cookie is to last longer, query is told until when.
+func (c *call) ticket(request linkRequest, query url.Values) (auth.Grant, error) {
+	grant, session := c.grant, c.session.Address().Session
+	switch {
+	case request.Lasting && request.TTL == nil:
+		grant.Session = session
+		return grant, nil
+	case request.Lasting:
+		return grant.Narrow(session, time.Duration(*request.TTL)), nil
+	}
+	visit, err := c.narrow(request.TTL)
+	query.Set("until", strconv.FormatInt(visit.Expires.Unix(), 10))
+	return visit.Narrow(session, linkTTL), err
+}
+
+// keepLink waits for a session whose first event, such as the command that starts the server, is on its way.
+func (g *gateway) keepLink(c *call, link store.Link) error {
+	for ctx := c.within(backendTimeout); ; {
+		err := g.links.Add(ctx, c.session.Address(), link)
+		if errors.Is(err, client.ErrSessionClosed) {
+			return ports.Explain(err)
+		} else if !errors.Is(err, client.ErrNotFound) {
+			return err
+		}
+		if err := g.mustExist(c); err != nil {
+			return err
+		}
+		if !await.Sleep(ctx, openingPause) {
+			return client.ErrUnavailable
+		}
+	}
+}
+
+func (g *gateway) listLinks(c *call) error {
+	links, err := g.links.List(c.within(backendTimeout), c.session.Address())
+	if err != nil {
+		return err
+	}
+	described := []linkReply{}
+	for _, link := range links {
+		described = append(described, g.describeLink(c.session.Address(), link))
+	}
+	return c.reply(http.StatusOK, map[string]any{"links": described})
+}
+
+func (g *gateway) revokeLink(c *call) error {
+	link, err := g.links.Revoke(c.within(backendTimeout), c.session.Address(), c.r.PathValue("link"))
+	if err != nil {
+		return err
+	}
+	if err := g.record(c, events.AuditEntry{Action: events.ActionLinkRevoke, ID: link.ID, Port: link.Port}); err != nil {
+		return err
+	}
+	c.w.WriteHeader(http.StatusNoContent)
+	return nil
 }

@@ -21,6 +21,9 @@ func (g *gateway) serveTerminal(c *call) error {
 		Name: c.query.Get("name"), Rows: uint16(rows), Cols: uint16(cols),
 		Command: events.Command{Line: c.query.Get("command")}, Cwd: c.query.Get("cwd"), Profile: c.query.Get("profile"),
 	}
+	if err := c.grant.Scopes.PermitProfile(o.Profile); err != nil {
+		return err
+	}
 	if o.Name != "" && !tunnel.IsName(o.Name) {
 		return problem.BadRequest("the name must be a short one of A-Z a-z 0-9 _ -, not %.80q", o.Name)
 	}

@@ -61,6 +61,8 @@ func routes() []route {
 		{pattern: session + "/ports/{port}", serve: (*gateway).servePort, needs: events.ScopePorts, stream: true, foreign: true, port: true},
 		{pattern: session + "/ports/{port}/{path...}", serve: (*gateway).servePort, needs: events.ScopePorts, stream: true, foreign: true, port: true},
 		{pattern: "POST " + session + "/links", serve: (*gateway).makeLink, needs: events.ScopePorts},
+		{pattern: "GET " + session + "/links", serve: (*gateway).listLinks, needs: events.ScopePorts},
+		{pattern: "DELETE " + session + "/links/{link}", serve: (*gateway).revokeLink, needs: events.ScopePorts},
 		{pattern: "GET /v1/snapshots", serve: (*gateway).listSnapshots, needs: events.ScopeRead, query: []string{"session", "label", "after", "limit"}},
 		{pattern: "GET /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeRead},
 		{pattern: "DELETE /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeManage},

@@ -73,3 +73,9 @@ func TestOpenAPIDescribesExactlyTheRoutes(t *testing.T) {
 		assert.True(t, described[route.pattern], "%s is not in api/openapi.json", route.pattern)
 	}
 }
+
+func TestEveryRouteWithATokenNamesItsScopes(t *testing.T) {
+	for _, route := range routes() {
+		assert.Equal(t, route.public, route.needs == 0, route.pattern)
+	}
+}

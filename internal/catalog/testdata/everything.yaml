@@ -9,6 +9,7 @@ tenants:
       ci:
         sha256: 2CF24DBA5FB0A30E26E83B2AC5B9E29E1B161E5C1FA7425E73043362938B9824
         session: build
+        scopes: [exec, read]
         expires: "2030-01-02T15:04:05Z"
 profiles:
   agent:
@@ -82,6 +83,7 @@ issuers:
     tenants: acme
     tenantClaim: org
     sessionClaim: sid
+    scopesClaim: scope
   backend: {issuer: backend, audience: lullwake, algorithms: ES256, keyFile: backend.pem, tenants: [acme]}
 hooks:
   tickets:

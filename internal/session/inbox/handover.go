@@ -115,10 +115,14 @@ func setTerms(entry *record.Entry, request events.Request, profile catalog.Profi
 		return 0
 	}
 	entry.MaxOutput = profile.MaxOutput
-	if timeout == nil {
-		return profile.CommandTimeout
+	switch {
+	case timeout != nil:
+		return time.Duration(*timeout)
+	case entry.Background:
+		// It holds up no queue, and may be a server.
+		return profile.Limits.CommandTimeout
 	}
-	return time.Duration(*timeout)
+	return profile.CommandTimeout
 }
 
 // Started answers a [Start] that the runner has taken.

@@ -80,6 +80,39 @@ async def test_token(box, lw, connect):
         await narrowed.session().run("true")
 
 
+async def test_lasting_link(box):
+    await box.start("true")
+    link = await box.link(3000, lasting=True, name="review", localhost=True)
+    assert link.expires_at is None
+    listed = [(known.id, known.name, known.port) for known in await box.links()]
+    assert listed == [(link.id, "review", 3000)]
+    await box.revoke_link(link)
+    assert await box.links() == []
+    with pytest.raises(NotFoundError, match=link.id):
+        await box.revoke_link(link.id)
+
+
+async def test_scopes(box, lw, connect):
+    async def only(scope):
+        token = await box.token(scopes=[scope])
+        assert token.scopes == [scope]
+        return connect(lw.url, token.token).session(box.name)
+
+    runner, writer = await only("exec"), await only("files")
+    await writer.files.write("note", "hi")
+    assert (await runner.run("cat note")).stdout == "hi"
+    async with await runner.start("cat", stdin_open=True) as process:
+        await process.write("ho")
+        await process.close_stdin()
+        assert (await process.wait()).stdout == "ho"
+    with pytest.raises(AuthError, match="needs the scope exec"):
+        await writer.run("true")
+    with pytest.raises(AuthError, match="needs the scope files"):
+        await runner.token(scopes=["exec", "files"])
+    with pytest.raises(InvalidError, match="empty"):
+        await box.token(scopes=[])
+
+
 async def test_prompt(lw):
     events, printed = [], []
     result = await lw.session(profile="agent").prompt({"ask": ["ż", 1]}, on_event=events.append)

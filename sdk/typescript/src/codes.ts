@@ -4,7 +4,7 @@ import * as errors from "./errors.js";
 
 const codesOf: [typeof errors.LullwakeError, string][] = [
   [errors.UnavailableError, "unavailable start_failed snapshot_store"],
-  [errors.AuthError, "unauthorized forbidden too_many_failures"],
+  [errors.AuthError, "unauthorized forbidden insufficient_scope too_many_failures"],
   [errors.DeniedError, "denied permission_denied"],
   [
     errors.InvalidError,

@@ -19,6 +19,7 @@ export type {
   History,
   HistoryItem,
   Link,
+  LinkInfo,
   ProcessInfo,
   Requests,
   ResultData,

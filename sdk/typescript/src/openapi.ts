@@ -65,23 +65,48 @@ export interface components {
       entries: components["schemas"]["Entry"][];
       truncated: boolean;
     };
+    /** @description What a token may do: some of read, exec, files, ports and manage. None implies another. */
+    Scopes: string[];
     Grant: {
+      scopes: components["schemas"]["Scopes"];
       tenant: components["schemas"]["Name"];
       session?: components["schemas"]["Name"];
       /** Format: date-time */
       expiresAt?: string;
     };
     Link: {
+      /** @description It works for whoever has it, and sets a cookie for its one host. There the server gets the browser's path, Host, cookies and Authorization, except Lullwake's own, and /.lullwake/enter is the gateway's. */
       url: string;
       origin: string;
       /**
        * Format: date-time
-       * @description The link must be opened by then. That is 2 minutes, for whoever has it. It sets a cookie for its one host, which lasts for ttl and never longer than the token. On that host the server gets the browser's path, Host, cookies and Authorization, except Lullwake's own, and /.lullwake/enter is the gateway's.
+       * @description The link must be opened by then: in 2 minutes, unless it is lasting. Absent for never.
        */
-      expiresAt: string;
+      expiresAt?: string;
+      /** @description That of a lasting link. */
+      id?: string;
+      name?: string;
+      port?: number;
+      /** Format: date-time */
+      createdAt?: string;
+    };
+    /** @description A lasting link. Only whoever made it was told its URL. */
+    LinkInfo: {
+      id: string;
+      name?: string;
+      origin: string;
+      port: number;
+      /** Format: date-time */
+      createdAt: string;
+      /** Format: date-time */
+      expiresAt?: string;
+    };
+    LinkList: {
+      links: components["schemas"]["LinkInfo"][];
     };
     Token: {
       token: string;
+      scopes: components["schemas"]["Scopes"];
       tenant: components["schemas"]["Name"];
       session: components["schemas"]["Name"];
       /** Format: date-time */
@@ -246,7 +271,7 @@ export interface components {
       stdinOpen?: boolean | null;
       /** @description Run on a terminal of this size, if the tool policy allows terminals. Its input stays open, all its output is stdout, and TERM defaults to xterm-256color. */
       tty?: components["schemas"]["TerminalSize"];
-      /** @description The default is the profile's. Every process that the command started then gets SIGTERM, and SIGKILL 2 s later. */
+      /** @description The default is the profile's, but in the background only its limit, if it has one. Every process that the command started then gets SIGTERM, and SIGKILL 2 s later. */
       timeout?: components["schemas"]["Duration"];
       /**
        * @description Run a command that is a string with bash, if that is on its PATH and the tool policy has no allow-list of commands.
@@ -681,6 +706,8 @@ export interface components {
       reason?: string;
       /** @description For people; do not parse it. */
       message?: string;
+      /** @description The gateway has left out fields that the token's scopes do not see. */
+      withheld?: boolean;
       /** @description After a signal, 128 plus its number. Absent if none is known. */
       exitCode?: number;
       /** @description The process id that the command had. */
@@ -775,11 +802,32 @@ export interface components {
       maxLifetime?: components["schemas"]["Duration"];
       /** @description How long the session may sleep before it is closed. */
       maxAsleep?: components["schemas"]["Duration"];
+      /** @description Closes or pauses the session at a set time, however busy it is. What is left out stays as it is. An open with nothing else overtakes the queue. */
+      deadline?: {
+        /** @description Counted from the answer, and again from each resume. With 0 there is no deadline. */
+        after?: components["schemas"]["Duration"];
+        /**
+         * @description Only put a deadline off: never bring one forward, and set none.
+         * @default false
+         */
+        extend?: boolean | null;
+        /**
+         * @description A forced close, as at first, or a forced pause at that depth.
+         * @enum {unknown}
+         */
+        then?: null | "" | "close" | "doze" | "suspend";
+      } | null;
+      /** @description Whatever would wake the session also ends a pause. */
+      autoResume?: boolean | null;
       /** @description The limits of the sandbox's CPU and memory, from 50m and 64Mi up to the profile's limits.resources. Its requests keep the template's proportion to them. A change wakes the session, restarts nothing, and is in force when the event is answered. If the node has no room, the event is rejected as no_room, and as unsupported where pods cannot be resized. */
       resources?: components["schemas"]["Resources"];
       /** @description Given to every command. */
       env?: components["schemas"]["Env"];
       labels?: components["schemas"]["Labels"];
+      /** @description Any text, merged like labels, up to 64 KiB in all. Nothing is listed or counted by them. */
+      annotations?: {
+        [key: string]: string;
+      } | null;
       /** @description Variables of the pod's containers. The template must allow them, and the sandbox starts cold. */
       containerEnv?:
         | {
@@ -813,6 +861,11 @@ export interface components {
        * @enum {unknown}
        */
       depth?: null | "" | "doze" | "suspend";
+      /**
+       * @description Lift the deadline, and reject as paused whatever would wake the session, ports and alarms too, until a wake with resume. With autoResume, any of those resumes it.
+       * @default false
+       */
+      pause?: boolean | null;
     } | null;
     /** @description Wakes a session and restarts its idle timer. With after or at, sets an alarm to do so. An alarm is answered at once, and overtakes the queue unless a close waits there. When it is due, the session sends itself this wake, whose answers carry the original's correlationid, or else its id as one. A session may have 64 alarms, which as escaped JSON may take a quarter of NATS's max_payload. */
     SessionWake: {
@@ -822,6 +875,11 @@ export interface components {
       at?: string | null;
       /** @description A later alarm of the same name replaces this one. */
       name?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
+      /**
+       * @description End a pause. It is not for an alarm, nor for the session's own agent.
+       * @default false
+       */
+      resume?: boolean | null;
       /** @description A CloudEvent for the agent: a prompt, or of a type outside dev.lullwake. It gets the wake's id and source unless it has its own. */
       event?:
         | ({
@@ -919,9 +977,26 @@ export interface components {
        * @description When a dozing session will suspend, if nothing else happens.
        */
       suspendsAt?: string;
+      annotations?: {
+        [key: string]: string;
+      };
+      deadline?: {
+        after: string & components["schemas"]["Duration"];
+        /** @description close, or the depth of a pause. */
+        then: string;
+        /**
+         * Format: date-time
+         * @description Absent while the session is paused.
+         */
+        at?: string;
+      };
+      /** @description The session rests until it is resumed. */
+      paused?: boolean;
+      /** @description Whatever would wake the session resumes it. */
+      autoResume?: boolean;
       /**
        * Format: date-time
-       * @description When maxLifetime or maxAsleep will close the session, if nothing else happens.
+       * @description When maxLifetime, maxAsleep or the deadline will close the session, if nothing else happens.
        */
       closesAt?: string;
       /** @description Why the session will suspend at its next quiet moment, to wake on another node. For people; do not parse it. */

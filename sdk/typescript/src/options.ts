@@ -37,7 +37,7 @@ export type Command = string | readonly string[];
 
 export interface CommandOptions
   extends WorkOptions, QueueOptions, Pick<Requests["exec"], "cwd" | "env" | "preferBash"> {
-  /** Stop it and throw WorkTimeoutError after this: "30s", or a number of seconds. The default is the profile's. */
+  /** Stop it and throw WorkTimeoutError after this: "30s", or a number of seconds. The default is the profile's, but `start` has none. */
   timeout?: Duration | undefined;
 }
 
@@ -117,4 +117,26 @@ export interface DownloadOptions extends QueueOptions {
    * throw UnsafeArchiveError, since whoever reads the copy would be led to this machine's own files.
    */
   keepLinks?: boolean | undefined;
+}
+
+export interface LinkOptions extends CallOptions {
+  /** Where the link leads. */
+  path?: string | undefined;
+  /** How long a visit lasts, or a lasting link. Neither outlasts the client's token. */
+  ttl?: Duration | undefined;
+  /** Make one to share, which works until it is revoked or the session closes. */
+  lasting?: boolean | undefined;
+  /** What a lasting link is listed as. */
+  name?: string | undefined;
+  /** Have the server see localhost as its host, as Vite wants. */
+  localhost?: boolean | undefined;
+}
+
+/** One of the things that a token may do. */
+export type Scope = "read" | "exec" | "files" | "ports" | "manage";
+
+export interface TokenOptions extends CallOptions {
+  ttl?: Duration | undefined;
+  /** Some of the client's own, which are the default. */
+  scopes?: readonly Scope[] | undefined;
 }

@@ -3,7 +3,7 @@ import { platform } from "#platform";
 import { asBytes } from "./bytes.js";
 import { Channel } from "./channel.js";
 import { hasCode, ignoring } from "./codes.js";
-import { type ConflictError, WorkCancelledError, WorkLostError } from "./errors.js";
+import { type ConflictError, NotFoundError, WorkCancelledError, WorkLostError } from "./errors.js";
 import { Files } from "./files.js";
 import type {
   AlarmOptions,
@@ -12,6 +12,7 @@ import type {
   Command,
   EventsOptions,
   ForceOptions,
+  LinkOptions,
   OpenOptions,
   PromptOptions,
   RunOptions,
@@ -19,13 +20,14 @@ import type {
   SourceOptions,
   StartOptions,
   TerminalOptions,
+  TokenOptions,
   WorkOptions,
 } from "./options.js";
 import { Process } from "./process.js";
 import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./results.js";
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
-import type { Duration, History, Link, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
+import type { Duration, History, Link, LinkInfo, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
 import { digestIn, MAX_INPUT, posting, query, randomName, reference, workId } from "./wire.js";
 
 /** The source that the gateway gives to what it is sent as plain JSON. */
@@ -168,12 +170,28 @@ export class Session {
   }
 
   /** Makes a link by which a browser reaches a port. It must be opened within two minutes. */
-  async link(port: number, { signal, ...data }: CallOptions & { path?: string; ttl?: Duration } = {}): Promise<Link> {
+  async link(port: number, { signal, ...data }: LinkOptions = {}): Promise<Link> {
     return await this.#transport.call(posting(`${this.#channel.path}/links`, { ...data, port }), signal);
   }
 
+  /** Lists the session's lasting links, oldest first. */
+  async links({ signal }: CallOptions = {}): Promise<LinkInfo[]> {
+    const path = `${this.#channel.path}/links`;
+    return (await this.#transport.call<{ links: LinkInfo[] }>({ method: "GET", path }, signal)).links;
+  }
+
+  /** Ends a lasting link, and every visit that came by it. */
+  async revokeLink(link: string | Link | LinkInfo, { signal }: CallOptions = {}): Promise<void> {
+    const id = typeof link === "string" ? link : link.id;
+    const found = (await this.links({ signal })).find((known) => known.id === id);
+    if (!found) throw new NotFoundError(`the session has no lasting link ${String(id)}`, { code: "not_found" });
+    // A later try may find it gone.
+    const path = `${this.#channel.path}/links/${found.id}`;
+    await this.#transport.call({ method: "DELETE", path }, signal).catch(ignoring("not_found"));
+  }
+
   /** Makes a token that reaches only this session. */
-  async token({ signal, ...data }: CallOptions & { ttl?: Duration } = {}): Promise<Token> {
+  async token({ signal, ...data }: TokenOptions = {}): Promise<Token> {
     return await this.#transport.call(posting("/v1/tokens", { ...data, session: this.name }), signal);
   }
 

@@ -11,6 +11,7 @@ export type FileChange = Schemas["FileChange"];
 export type History = Schemas["History"];
 export type HistoryItem = Schemas["HistoryItem"];
 export type Link = Schemas["Link"];
+export type LinkInfo = Schemas["LinkInfo"];
 export type ProcessInfo = Schemas["ProcessInfo"];
 export type ResultData = Schemas["Result"];
 export type Snapshot = Schemas["Snapshot"];

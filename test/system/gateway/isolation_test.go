@@ -44,6 +44,10 @@ func (v *victim) snapshot() (id string) {
 	return v.OK(v.Send(&events.SnapshotCreate{Labels: map[string]string{"secret": v.secret}})).Snapshot
 }
 
+func (v *victim) link(c caller) reply {
+	return c.as(v.Tenant).post(v.path+"/links", fmt.Sprintf(`{"port":%d,"lasting":true,"name":%q}`, v.port, v.secret)).is(http.StatusOK)
+}
+
 func (v *victim) shownIn(replies ...reply) bool {
 	return slices.ContainsFunc(replies, func(r reply) bool { return strings.Contains(r.body, v.secret) })
 }
@@ -118,6 +122,15 @@ var reaches = map[string]func(suspect, *victim) bool{
 	"POST /v1/sessions/{session}/links": func(s suspect, v *victim) bool {
 		link := s.post(v.path+"/links", fmt.Sprintf(`{"port":%d}`, v.port))
 		return link.status == http.StatusOK && v.shownIn(s.visit(link.field("origin"), "Cookie", s.enter(link)))
+	},
+	"GET /v1/sessions/{session}/links": func(s suspect, v *victim) bool {
+		v.link(s.caller)
+		return v.shownIn(s.get(v.path + "/links"))
+	},
+	"DELETE /v1/sessions/{session}/links/{link}": func(s suspect, v *victim) bool {
+		link := v.link(s.caller)
+		s.remove(v.path + "/links/" + link.field("id"))
+		return s.visit(link.field("url")).status == http.StatusUnauthorized
 	},
 	"GET /v1/snapshots": func(s suspect, v *victim) bool {
 		v.snapshot()

@@ -82,7 +82,7 @@ func TestTokenIsAddedAndRevokedByEditingTheFile(t *testing.T) {
 
 	c.stack.SetConfig(strings.Replace(profileFile, "default: {", fmt.Sprintf("default: {tokens: {ci: {sha256: %q}}, ", made.SHA256), 1))
 	s.Await("the new token", func() bool { return holder.get("/v1/token").status == http.StatusOK })
-	assert.JSONEq(t, `{"tenant":"default"}`, holder.get("/v1/token").body)
+	assert.JSONEq(t, `{"tenant":"default","scopes":["read","exec","files","ports","manage"]}`, holder.get("/v1/token").body)
 	narrowed := holder.narrowed(s.Session)
 	streams := []*stream{holder.stream("/v1/states"), narrowed.stream(path + "/events")}
 

@@ -34,7 +34,7 @@ from .errors import (
     WorkLostError,
     WorkTimeoutError,
 )
-from .options import OpenOptions
+from .options import OpenOptions, Scope
 from .results import CodeResult, CommandResult, Event, Listing, NewSnapshot, Output
 from .types import (
     CodeError,
@@ -42,7 +42,7 @@ from .types import (
     FileChange,
     History,
     HistoryItem,
-    Link,
+    Link, LinkInfo,
     ProcessInfo,
     Snapshot,
     Status,
@@ -74,6 +74,7 @@ __all__ = [
     "History",
     "HistoryItem",
     "Link",
+    "LinkInfo",
     "Listing",
     "Lullwake",
     "LullwakeError",
@@ -83,6 +84,7 @@ __all__ = [
     "Output",
     "Process",
     "ProcessInfo",
+    "Scope",
     "Session",
     "SessionClosedError",
     "Snapshot",

@@ -93,7 +93,7 @@ class UnsafeArchiveError(LullwakeError):
 
 _CODES: dict[type[LullwakeError], str] = {
     UnavailableError: "unavailable start_failed snapshot_store",
-    AuthError: "unauthorized forbidden too_many_failures",
+    AuthError: "unauthorized forbidden insufficient_scope too_many_failures",
     DeniedError: "denied permission_denied",
     InvalidError: "bad_request invalid_event invalid_path invalid_archive unknown_profile "
     "unknown_tenant unsupported",

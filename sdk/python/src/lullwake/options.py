@@ -1,11 +1,14 @@
 """The options of opening a session."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Literal, TypeAlias, TypedDict
 
 from ._wire import Duration
 from .results import NewSnapshot
 from .types import ContainerVariable, Resources, Snapshot, Volume
+
+Scope: TypeAlias = Literal["read", "exec", "files", "ports", "manage"]
+"""One of the things that a token may do."""
 
 
 class OpenOptions(TypedDict, total=False):

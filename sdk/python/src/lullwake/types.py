@@ -157,19 +157,57 @@ class History:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Link:
     url: str
+    """It works for whoever has it, and sets a cookie for its one host. There the server gets the
+    browser's path, Host, cookies and Authorization, except Lullwake's own, and /.lullwake/enter is
+    the gateway's."""
     origin: str
-    expires_at: datetime
-    """The link must be opened by then. That is 2 minutes, for whoever has it. It sets a cookie for
-    its one host, which lasts for ttl and never longer than the token. On that host the server gets
-    the browser's path, Host, cookies and Authorization, except Lullwake's own, and /.lullwake/enter
-    is the gateway's."""
+    expires_at: datetime | None = None
+    """The link must be opened by then: in 2 minutes, unless it is lasting. Absent for never."""
+    id: str | None = None
+    """That of a lasting link."""
+    name: str | None = None
+    port: int | None = None
+    created_at: datetime | None = None
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
             url=data["url"],
             origin=data["origin"],
-            expires_at=datetime.fromisoformat(data["expiresAt"]),
+            expires_at=None
+            if data.get("expiresAt") is None
+            else datetime.fromisoformat(data["expiresAt"]),
+            id=data.get("id"),
+            name=data.get("name"),
+            port=data.get("port"),
+            created_at=None
+            if data.get("createdAt") is None
+            else datetime.fromisoformat(data["createdAt"]),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class LinkInfo:
+    """A lasting link. Only whoever made it was told its URL."""
+
+    id: str
+    name: str | None = None
+    origin: str
+    port: int
+    created_at: datetime
+    expires_at: datetime | None = None
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            id=data["id"],
+            name=data.get("name"),
+            origin=data["origin"],
+            port=data["port"],
+            created_at=datetime.fromisoformat(data["createdAt"]),
+            expires_at=None
+            if data.get("expiresAt") is None
+            else datetime.fromisoformat(data["expiresAt"]),
         )
 
 
@@ -271,6 +309,8 @@ class ResultData:
     """A stable code."""
     message: str | None = None
     """For people; do not parse it."""
+    withheld: bool | None = None
+    """The gateway has left out fields that the token's scopes do not see."""
     exit_code: int | None = None
     """After a signal, 128 plus its number. Absent if none is known."""
     pid: int | None = None
@@ -346,6 +386,7 @@ class ResultData:
             outcome=data["outcome"],
             reason=data.get("reason"),
             message=data.get("message"),
+            withheld=data.get("withheld"),
             exit_code=data.get("exitCode"),
             pid=data.get("pid"),
             bash=data.get("bash"),
@@ -441,6 +482,23 @@ class GrantedResources:
         return cls(
             cpu=data.get("cpu"),
             memory=data.get("memory"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class StatusDeadline:
+    after: str
+    then: str
+    """close, or the depth of a pause."""
+    at: datetime | None = None
+    """Absent while the session is paused."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            after=data["after"],
+            then=data["then"],
+            at=None if data.get("at") is None else datetime.fromisoformat(data["at"]),
         )
 
 
@@ -555,8 +613,15 @@ class Status:
     """Those that the session has asked for and been given."""
     suspends_at: datetime | None = None
     """When a dozing session will suspend, if nothing else happens."""
+    annotations: dict[str, str] | None = None
+    deadline: StatusDeadline | None = None
+    paused: bool | None = None
+    """The session rests until it is resumed."""
+    auto_resume: bool | None = None
+    """Whatever would wake the session resumes it."""
     closes_at: datetime | None = None
-    """When maxLifetime or maxAsleep will close the session, if nothing else happens."""
+    """When maxLifetime, maxAsleep or the deadline will close the session, if nothing else
+    happens."""
     moving: str | None = None
     """Why the session will suspend at its next quiet moment, to wake on another node. For people;
     do not parse it."""
@@ -604,6 +669,12 @@ class Status:
             suspends_at=None
             if data.get("suspendsAt") is None
             else datetime.fromisoformat(data["suspendsAt"]),
+            annotations=data.get("annotations"),
+            deadline=None
+            if data.get("deadline") is None
+            else StatusDeadline.from_json(data["deadline"]),
+            paused=data.get("paused"),
+            auto_resume=data.get("autoResume"),
             closes_at=None
             if data.get("closesAt") is None
             else datetime.fromisoformat(data["closesAt"]),
@@ -629,6 +700,7 @@ class Status:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Token:
     token: str = field(repr=False)
+    scopes: list[str]
     tenant: str
     session: str
     expires_at: datetime
@@ -637,6 +709,7 @@ class Token:
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
             token=data["token"],
+            scopes=data["scopes"],
             tenant=data["tenant"],
             session=data["session"],
             expires_at=datetime.fromisoformat(data["expiresAt"]),

@@ -88,6 +88,35 @@ scenario("token", async () => {
   await caught(AuthError, narrowed.session().run("true"));
 });
 
+scenario("lasting_link", async () => {
+  await box.start("true");
+  const link = await box.link(3000, { lasting: true, name: "review", localhost: true });
+  assert.equal(link.expiresAt, undefined);
+  const listed = (await box.links()).map(({ id, name, port }) => [id, name, port]);
+  assert.deepEqual(listed, [[link.id, "review", 3000]]);
+  await box.revokeLink(link);
+  assert.deepEqual(await box.links(), []);
+  await caught(NotFoundError, box.revokeLink(link));
+});
+
+scenario("scopes", async () => {
+  const only = async (scope: "exec" | "files") => {
+    const { token, scopes } = await box.token({ scopes: [scope] });
+    assert.deepEqual(scopes, [scope]);
+    return new Lullwake({ url: lw.url, token }).session(box.name);
+  };
+  const [runner, writer] = [await only("exec"), await only("files")];
+  await writer.files.write("note", "hi");
+  assert.equal((await runner.run("cat note")).stdout, "hi");
+  await using process = await runner.start("cat", { stdinOpen: true });
+  await process.write("ho");
+  await process.closeStdin();
+  assert.equal((await process.wait()).stdout, "ho");
+  await caught(AuthError, writer.run("true"));
+  await caught(AuthError, runner.token({ scopes: ["exec", "files"] }));
+  await caught(InvalidError, box.token({ scopes: [] }));
+});
+
 scenario("prompt", async () => {
   const seen: string[] = [];
   const question = { ask: ["ż", 1] };

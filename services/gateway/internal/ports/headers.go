@@ -63,7 +63,9 @@ func (c Config) screen(header http.Header, target Target) {
 		header.Set("Location", relocate(location, target))
 	}
 	if !target.sharesOrigin() {
-		c.confineCookies(header)
+		if c.confineCookies(header); target.Framed {
+			fitFrame(header)
+		}
 		return
 	}
 	header.Set("Content-Security-Policy", "sandbox")
@@ -82,10 +84,7 @@ func (c Config) confineCookies(header http.Header) {
 		if c.ownsCookie(parts[0]) {
 			continue
 		}
-		attributes := slices.DeleteFunc(parts[1:], func(attribute string) bool {
-			name, _, _ := strings.Cut(attribute, "=")
-			return strings.EqualFold(strings.TrimSpace(name), "Domain")
-		})
+		attributes := without(parts[1:], "Domain")
 		header.Add("Set-Cookie", strings.Join(parts[:1+len(attributes)], ";"))
 	}
 }

@@ -37,11 +37,17 @@ type Target struct {
 	// Prefix is the start of the path that names the target, with no slash at its end. It is
 	// empty in the host-based form, where the sandbox's pages have an origin to themselves.
 	Prefix string
-	// Origin is that origin, and empty if there is a prefix.
+	// Origin is that origin, and empty where they share the gateway's.
 	Origin string
+	// Localhost has the server see what a browser on its own machine would send, for one that
+	// takes no other Host. Framed says that the page is in a frame of another site.
+	Localhost, Framed bool
+
+	// page says that a person is waiting, who would rather be told that nothing listens yet.
+	page bool
 }
 
-func (t Target) sharesOrigin() bool { return t.Prefix != "" }
+func (t Target) sharesOrigin() bool { return t.Origin == "" }
 
 // Proxy keeps connections to sandboxes between requests.
 type Proxy struct {
@@ -74,6 +80,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	body := newUpload(w, r)
 	defer body.abandon()
+	target.page = !target.sharesOrigin() && WantsPage(r)
 	var proxy httputil.ReverseProxy
 	proxy = httputil.ReverseProxy{
 		Transport:     p.transport,
@@ -94,8 +101,14 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, target Target) {
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			zerolog.Ctx(r.Context()).Debug().Err(err).Msg("a request to a port failed")
 			failure := Explain(err)
-			body.answerBegins(failure.Status)
-			problem.Write(w, failure)
+			if ended, ok := errors.AsType[*problem.Problem](context.Cause(r.Context())); ok {
+				failure = ended
+			}
+			if body.answerBegins(failure.Status); target.page {
+				WritePage(w, failure)
+			} else {
+				problem.Write(w, failure)
+			}
 		},
 	}
 	r = r.WithContext(context.WithValue(r.Context(), targetKey{}, target))
@@ -137,9 +150,26 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest, target Target) {
 	r.Out.Header.Del("X-Forwarded-Prefix")
 	if target.sharesOrigin() {
 		r.Out.Host = "localhost:" + strconv.Itoa(target.Port)
+	}
+	if target.Prefix != "" {
 		r.Out.Header.Set("X-Forwarded-Prefix", target.Prefix)
 	}
+	if target.Localhost {
+		seemLocal(r.Out, target)
+	}
 	p.config.withhold(r.Out.Header, target)
+}
+
+// seemLocal leaves no trace of the port's own origin, since servers compare the headers that name it.
+func seemLocal(r *http.Request, target Target) {
+	r.Host = "localhost:" + strconv.Itoa(target.Port)
+	r.Header.Del("X-Forwarded-Host")
+	r.Header.Del("X-Forwarded-Proto")
+	for _, name := range []string{"Origin", "Referer"} {
+		if rest, own := strings.CutPrefix(r.Header.Get(name), target.Origin); own && (rest == "" || rest[0] == '/') {
+			r.Header.Set(name, "http://"+r.Host+rest)
+		}
+	}
 }
 
 var problems = []struct {

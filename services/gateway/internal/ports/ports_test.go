@@ -40,7 +40,8 @@ func proxyTo(t *testing.T, answer func(sandbox string, r *http.Request) string) 
 	p, dials = New(Config{
 		Cookies: []string{"gate"}, IsToken: func(text string) bool { return text == "secret" }, Client: func(*http.Request) string { return "192.0.2.1" },
 	}), new(atomic.Int32)
-	p.transport = newTransport(func(_ context.Context, s *client.Session, port int) (net.Conn, error) {
+	p.transport = newTransport(func(_ context.Context, target Target) (net.Conn, error) {
+		s, port := target.Session, target.Port
 		dials.Add(1)
 		near, far := net.Pipe()
 		go func() {

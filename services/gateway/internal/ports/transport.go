@@ -30,9 +30,9 @@ type targetKey struct{}
 type wantedKey struct{}
 
 // poolKey is the host under which a target's connections are pooled. It is a hash because names
-// are case-sensitive and hosts are not.
+// are case-sensitive and hosts are not. A handle on one life of a session shares none with another.
 func poolKey(target Target) string {
-	sum := sha256.Sum256([]byte(target.Session.Address().String()))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", target.Session.Address(), target.Session.PinnedTo().UnixMicro()))
 	return fmt.Sprintf("%x.%x:%d", sum[:16], sum[16:], target.Port)
 }
 
@@ -43,24 +43,27 @@ type dialError struct{ error }
 
 func (e dialError) Unwrap() error { return e.error }
 
-func dialSession(ctx context.Context, s *client.Session, port int) (net.Conn, error) {
-	return s.Dial(ctx, port)
+func dialSession(ctx context.Context, target Target) (net.Conn, error) {
+	if target.page {
+		return target.Session.DialSoon(ctx, target.Port)
+	}
+	return target.Session.Dial(ctx, target.Port)
 }
 
-func newTransport(dial func(context.Context, *client.Session, int) (net.Conn, error)) *transport {
+func newTransport(dial func(context.Context, Target) (net.Conn, error)) *transport {
 	return &transport{&http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, DialTimeout)
 			defer cancel()
 			target := ctx.Value(targetKey{}).(Target)
-			conn, err := dial(ctx, target.Session, target.Port)
+			conn, err := dial(ctx, target)
 			for end := time.Now().Add(tunnelWait); errors.Is(err, client.ErrTooManyTunnels) && time.Now().Before(end); {
 				// Meanwhile the pool gives the request any connection that comes free.
 				time.Sleep(tunnelPause)
 				if ctx.Value(wantedKey{}).(context.Context).Err() != nil {
 					break
 				}
-				conn, err = dial(ctx, target.Session, target.Port)
+				conn, err = dial(ctx, target)
 			}
 			if err != nil {
 				return nil, dialError{err}

@@ -43,13 +43,19 @@ func InsufficientScope(cause error) *Problem {
 
 func (p *Problem) Error() string { return p.Detail }
 
-// Write sends err. One that is no Problem may name internal things, so its text stays out.
-func Write(w http.ResponseWriter, err error) {
-	p, ok := errors.AsType[*Problem](err)
-	if !ok {
-		p = New(http.StatusInternalServerError, "internal", "the gateway failed; its log has the cause")
+// Of returns the problem in err. Any other error may name internal things, so its text stays out.
+func Of(err error) *Problem {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p
 	}
-	header := w.Header()
+	return New(http.StatusInternalServerError, "internal", "the gateway failed; its log has the cause")
+}
+
+// Write sends err.
+func Write(w http.ResponseWriter, err error) {
+	p, header := Of(err), w.Header()
+	// It tells the gateway's answer from that of a sandbox's server, even without a body.
+	header.Set("Lullwake-Problem", p.Code)
 	header.Set("Content-Type", ContentType)
 	header.Set("X-Content-Type-Options", "nosniff")
 	switch p.Status {

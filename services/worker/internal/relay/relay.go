@@ -108,7 +108,7 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 	if err != nil {
 		return nil, fmt.Errorf("read the session's record: %w", err)
 	}
-	if err := reachable(rec); err != nil {
+	if err := reachable(rec, request); err != nil {
 		return nil, err
 	}
 	s.stir()
@@ -128,12 +128,12 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 }
 
 // reachable says why a session has no runner to dial, or returns nil.
-func reachable(rec *record.Record) error {
+func reachable(rec *record.Record, request tunnel.Request) error {
 	state := rec.Change.State
 	switch {
 	case rec.Incarnation == 0:
 		return tunnel.Errorf(tunnel.NotFound, "no such session")
-	case !rec.Open, rec.Closing():
+	case !rec.Open, rec.Closing(), !request.OpenedAt.IsZero() && !request.OpenedAt.Equal(rec.OpenedAt):
 		return tunnel.Errorf(tunnel.Closed, "the session is closed")
 	case !state.TakesWork():
 		return tunnel.Errorf(tunnel.Asleep, "%s", state)

@@ -16,7 +16,7 @@ const patience = 90_000;
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
   chromiumSandbox: process.getuid?.() !== 0,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync", ...JSON.parse(process.env.CHROMIUM_ARGS ?? "[]")],
 });
 after(() => browser.close());
 

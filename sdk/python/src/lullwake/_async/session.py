@@ -32,9 +32,9 @@ from ..errors import (
     WorkCancelledError,
     WorkLostError,
 )
-from ..options import OpenOptions
+from ..options import OpenOptions, Scope
 from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
-from ..types import History, Link, ProcessInfo, Snapshot, Status, TerminalSize, Token
+from ..types import History, Link, LinkInfo, ProcessInfo, Snapshot, Status, TerminalSize, Token
 from .channel import AsyncChannel, Listeners, OnText
 from .files import AsyncFiles
 from .process import AsyncProcess
@@ -137,6 +137,7 @@ class AsyncSession:
         """Start a command that later work does not wait for. The options are those of `run`, and:
 
         Args:
+            timeout: By default there is none, unless the profile has a limit.
             stdin: Up to 256 KiB. `Process.write` takes any amount.
             stdin_open: Keep standard input open, for `Process.write`.
             tty: Run it on a terminal of this size.
@@ -334,15 +335,47 @@ class AsyncSession:
         return id
 
     async def link(
-        self, port: int, *, path: str | None = None, ttl: Duration | None = None
+        self,
+        port: int,
+        *,
+        path: str | None = None,
+        ttl: Duration | None = None,
+        lasting: bool | None = None,
+        name: str | None = None,
+        localhost: bool | None = None,
     ) -> Link:
-        """Make a link by which a browser reaches a port. It must be opened within two minutes."""
-        request = posting(self._channel.path + "/links", port=port, path=path, ttl=ttl)
+        """Make a link by which a browser reaches a port. It must be opened within two minutes.
+
+        Args:
+            ttl: How long a visit lasts, or a lasting link. Neither outlasts the client's token.
+            lasting: Make one to share, which works until it is revoked or the session closes.
+            name: What a lasting link is listed as.
+            localhost: Have the server see localhost as its host, as Vite wants.
+        """
+        data = fields(path=path, ttl=ttl, lasting=lasting, name=name, localhost=localhost)
+        request = posting(self._channel.path + "/links", port=port, **data)
         return Link.from_json(await self._transport.call(request))
 
-    async def token(self, *, ttl: Duration | None = None) -> Token:
-        """Make a token that reaches only this session."""
-        request = posting("/v1/tokens", session=self.name, ttl=ttl)
+    async def links(self) -> list[LinkInfo]:
+        """List the session's lasting links, oldest first."""
+        found = await self._transport.call(Request("GET", self._channel.path + "/links"))
+        return [LinkInfo.from_json(link) for link in found["links"]]
+
+    async def revoke_link(self, link: str | Link | LinkInfo) -> None:
+        """End a lasting link, and every visit that came by it."""
+        id = link if isinstance(link, str) else link.id
+        if id not in {known.id for known in await self.links()}:
+            message = f"the session has no lasting link {id!r:.80}"
+            raise NotFoundError(message, code="not_found")
+        # A later try may find it gone.
+        with suppress(NotFoundError):
+            await self._transport.call(Request("DELETE", f"{self._channel.path}/links/{id}"))
+
+    async def token(
+        self, *, ttl: Duration | None = None, scopes: Sequence[Scope] | None = None
+    ) -> Token:
+        """Make a token that reaches only this session, with the client's scopes or some of them."""
+        request = posting("/v1/tokens", session=self.name, ttl=ttl, scopes=scopes)
         return Token.from_json(await self._transport.call(request))
 
     async def status(self) -> Status:
