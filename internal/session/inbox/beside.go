@@ -123,11 +123,21 @@ func (in *Inbox) mayGo(it *Item) bool {
 		return true
 	case in.stopping(), r != nil && (r.halted() || it.hasObject && !it.uploaded && r.upload != nil):
 		return false
+	case (it.track.steers == "" || it.track.steers == events.TypeProcessList) && in.clearsTheWayBefore(it):
+		return false
 	case it.track.steers != "":
 		return in.maySteer(it)
 	default:
 		return !in.input.replacesBefore(it) && (r == nil || !r.atCapacity())
 	}
+}
+
+// clearsTheWayBefore reports whether an earlier snapshot or rollback has its turn, and waits only for work
+// beside the queue to end. It would wait for ever if more kept starting.
+func (in *Inbox) clearsTheWayBefore(later *Item) bool {
+	next := in.input.next()
+	return next != nil && next.alone && next.before(later) && in.runner != nil &&
+		!slices.ContainsFunc(in.runner.jobs, func(j *job) bool { return !j.entry.Background })
 }
 
 func (in *Inbox) handedOverAlready(key string) bool {

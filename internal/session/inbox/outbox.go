@@ -102,7 +102,9 @@ func (in *Inbox) giveUpOverdue() {
 			continue
 		}
 		late := in.now.Sub(j.due)
-		overdue := min(late, in.now.Sub(j.heardAt)) > overdueAfter || min(late, in.now.Sub(j.takenAt)) > hopelessAfter
+		// A snapshot or a rollback that has begun to commit cannot stop, and is silent until its end.
+		silent := j.entry.Snapshot == nil && min(late, in.now.Sub(j.heardAt)) > overdueAfter
+		overdue := silent || min(late, in.now.Sub(j.takenAt)) > hopelessAfter
 		if !j.fetching && !j.due.IsZero() && overdue {
 			in.Ended(in.now, j.entry.Key, lost("the sandbox did not report the end of work that it had to stop"))
 		}

@@ -62,6 +62,8 @@ type Item struct {
 	done  bool
 	// presumed says that it has been taken for new once.
 	presumed bool
+	// alone is its type's trait of that name.
+	alone bool
 	// stop describes a suspend or close.
 	stop *events.Wait
 	// uploaded says that the upload of its object is over, and uploadFailure that it went wrong.
@@ -113,7 +115,7 @@ func (q *Queue) sort(it *Item, input *events.Input) {
 		return
 	}
 	q.turns = append(q.turns, it)
-	if traits.Stops {
+	if it.alone = traits.Alone; traits.Stops {
 		it.stop = &events.Wait{Type: eventType, Source: input.Cause.Source, ID: input.Cause.ID}
 		q.stops = append(q.stops, it)
 	}
