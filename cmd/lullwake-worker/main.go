@@ -121,7 +121,7 @@ func declareShared(f *service.Flags) *shared {
 }
 
 func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (err error) {
-	c := worker.Config{TaskQueue: s.taskQueue, Bucket: s.bucket}
+	c := worker.Config{TaskQueue: s.taskQueue, Bucket: s.bucket, InTouch: s.nats.InTouch}
 	if c.Provider, c.Catalog, err = s.sandboxes.Open(ctx, s.base); err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
 	"github.com/lullwake/lullwake/pkg/events"
@@ -30,6 +29,7 @@ type NATS struct {
 	credentials, nkeyFile string
 	nkey                  nats.Option
 	tls                   clientTLS
+	contact
 }
 
 // NATSFlags declares the flags that fill a NATS.
@@ -159,7 +159,7 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250 * time.Millisecond),
-		nats.PingInterval(10 * time.Second), // The default leaves a dead link unnoticed for minutes.
+		NoticeSilence,
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn().Err(err).Msg("lost NATS, reconnecting") }),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to NATS") }),
@@ -178,16 +178,8 @@ func (n *NATS) Connect(ctx context.Context) (*nats.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// It asks for a stream: a server can be connected and have lost its quorum.
-	DependOn(ctx, "NATS", func(ctx context.Context) error {
-		if !conn.IsConnected() {
-			return nats.ErrDisconnected
-		}
-		js, err := jetstream.New(conn)
-		if err == nil {
-			_, err = js.Stream(ctx, cmp.Or(n.Stream, events.InStream))
-		}
-		return err
-	})
+	ask := func(ctx context.Context) error { return checkStream(ctx, conn, cmp.Or(n.Stream, events.InStream)) }
+	DependOn(ctx, "NATS", ask)
+	go n.keep(ctx, conn, contactInterval, ask)
 	return conn, nil
 }

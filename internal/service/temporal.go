@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -22,7 +23,11 @@ import (
 	"github.com/lullwake/lullwake/internal/textfile"
 )
 
-const temporalCallTimeout = 10 * time.Second
+const (
+	temporalCallTimeout = 10 * time.Second
+	// pollTime is a little over the least that Temporal takes without a warning.
+	pollTime = 12 * time.Second
+)
 
 // Temporal says how to reach Temporal.
 type Temporal struct {
@@ -101,7 +106,7 @@ func (t *Temporal) Dial(ctx context.Context) (client.Client, error) {
 		ConnectionOptions: client.ConnectionOptions{
 			// Messages are small, so compressing them would only cost time.
 			GrpcCompression: &client.GrpcCompressionNone{},
-			DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(shortenPolls), grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: firstRetryDelay, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxRetryDelay},
 				MinConnectTimeout: temporalCallTimeout,
 			})},
@@ -112,6 +117,17 @@ func (t *Temporal) Dial(ctx context.Context) (client.Client, error) {
 	defer cancel()
 	temporal, err := client.DialContext(dialing, options)
 	return temporal, t.explain(err)
+}
+
+// shortenPolls has the polls of a worker that falls silent end before its tasks are given up on.
+// Temporal would keep them for a minute, and hand them those tasks' successors.
+func shortenPolls(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	if method == workflowservice.WorkflowService_PollActivityTaskQueue_FullMethodName || method == workflowservice.WorkflowService_PollWorkflowTaskQueue_FullMethodName {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, pollTime)
+		defer cancel()
+	}
+	return invoke(ctx, method, request, reply, conn, options...)
 }
 
 func (t *Temporal) secure(ctx context.Context, options *client.Options) {

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/pkg/client"
 )
 
@@ -28,7 +29,7 @@ func (cs *clients) of(tenant string) (*client.Client, error) {
 			return c, nil
 		}
 		c, err := client.Connect(cs.url, tenant, client.WithSource(eventSource), client.WithNATSOptions(cs.options...),
-			client.WithNATSOptions(nats.Name(eventSource+" for "+tenant), nats.IgnoreAuthErrorAbort(), nats.PingInterval(keepAlive)))
+			client.WithNATSOptions(nats.Name(eventSource+" for "+tenant), nats.IgnoreAuthErrorAbort(), service.NoticeSilence))
 		if err == nil {
 			cs.byTenant.Store(tenant, c)
 		}

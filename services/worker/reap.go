@@ -81,20 +81,28 @@ func (w *worker) reapOnSchedule(ctx context.Context) (reaper.Summary, error) {
 
 func (w *worker) Listed(ctx context.Context) (map[events.Address]bool, error) {
 	listed := map[events.Address]bool{}
-	request := &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", ring.WorkflowType), PageSize: 1000,
-	}
+	return listed, w.eachWorkflow(ctx, "ExecutionStatus = 'Running'", func(id, _ string) error {
+		if address, ok := ring.AddressOf(id); ok {
+			listed[address] = true
+		}
+		return nil
+	})
+}
+
+// eachWorkflow visits the runs of sessions' workflows that Temporal lists for a query.
+func (w *worker) eachWorkflow(ctx context.Context, query string, visit func(id, run string) error) error {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowType = '%s' AND %s", ring.WorkflowType, query), PageSize: 1000}
 	for {
 		call, cancel := context.WithTimeout(ctx, temporalTimeout)
 		page, err := w.Temporal.ListWorkflow(call, request)
 		cancel()
-		for _, running := range page.GetExecutions() {
-			if address, ok := ring.AddressOf(running.GetExecution().GetWorkflowId()); ok {
-				listed[address] = true
+		for _, found := range page.GetExecutions() {
+			if err := visit(found.GetExecution().GetWorkflowId(), found.GetExecution().GetRunId()); err != nil {
+				return err
 			}
 		}
 		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
-			return listed, err
+			return err
 		}
 	}
 }

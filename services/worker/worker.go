@@ -59,6 +59,8 @@ type Config struct {
 	Bucket bucket.Bucket
 	// Direct has runners reached at their pods' addresses, where they can be.
 	Direct bool
+	// InTouch, if set, reports whether NATS can be used.
+	InTouch func() bool
 	// Ready, if set, is called once the worker takes tasks.
 	Ready func()
 }
@@ -147,12 +149,16 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
+	tuner, err := newTuner(config.InTouch)
+	if err != nil {
+		return err
+	}
 	fatal := make(chan error, 1)
 	poller := sdkworker.New(config.Temporal, config.TaskQueue, sdkworker.Options{
-		MaxConcurrentActivityExecutionSize: maxActivities,
-		WorkerStopTimeout:                  stopTimeout,
-		DeadlockDetectionTimeout:           deadlockTimeout,
-		OnFatalError:                       func(err error) { fatal <- err },
+		Tuner:                    tuner,
+		WorkerStopTimeout:        stopTimeout,
+		DeadlockDetectionTimeout: deadlockTimeout,
+		OnFatalError:             func(err error) { fatal <- err },
 	})
 	register(poller, w)
 	if err := poller.Start(); err != nil {
@@ -161,6 +167,9 @@ func Run(ctx context.Context, config Config) error {
 	defer poller.Stop()
 	background.Go(func() { keepSchedule(ctx, config) })
 	background.Go(func() { w.migrateLifetimes(ctx) })
+	if config.Tuning.ReapInterval > 0 && !config.Tuning.ReapDryRun {
+		background.Go(func() { w.succeedTerminated(ctx) })
+	}
 	if config.Ready != nil {
 		config.Ready()
 	}

@@ -1,0 +1,50 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	sdkworker "go.temporal.io/sdk/worker"
+
+	"github.com/lullwake/lullwake/internal/await"
+)
+
+const touchCheck = 100 * time.Millisecond
+
+// newTuner has the worker take tasks only while it is in touch with NATS, if inTouch is given. It
+// would fail each of them slowly, and another worker may not.
+func newTuner(inTouch func() bool) (sdkworker.WorkerTuner, error) {
+	fixed, err := sdkworker.NewFixedSizeTuner(sdkworker.FixedSizeTunerOptions{NumActivitySlots: maxActivities})
+	if err != nil || inTouch == nil {
+		return fixed, err
+	}
+	return gatedTuner{fixed, gatedSlots{fixed.GetActivityTaskSlotSupplier(), inTouch}}, nil
+}
+
+type gatedTuner struct {
+	sdkworker.WorkerTuner
+	activities gatedSlots
+}
+
+func (t gatedTuner) GetActivityTaskSlotSupplier() sdkworker.SlotSupplier { return t.activities }
+
+type gatedSlots struct {
+	sdkworker.SlotSupplier
+	open func() bool
+}
+
+func (s gatedSlots) ReserveSlot(ctx context.Context, info sdkworker.SlotReservationInfo) (*sdkworker.SlotPermit, error) {
+	for !s.open() {
+		if !await.Sleep(ctx, touchCheck) {
+			return nil, ctx.Err()
+		}
+	}
+	return s.SlotSupplier.ReserveSlot(ctx, info)
+}
+
+func (s gatedSlots) TryReserveSlot(info sdkworker.SlotReservationInfo) *sdkworker.SlotPermit {
+	if !s.open() {
+		return nil
+	}
+	return s.SlotSupplier.TryReserveSlot(info)
+}
