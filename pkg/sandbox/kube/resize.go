@@ -23,8 +23,8 @@ import (
 const (
 	// sizeAnnotation, on the Sandbox, holds a [sizeNote].
 	sizeAnnotation = "lullwake.dev/size"
-	// nodePatience is how long a node has to answer a resize.
-	nodePatience = 10 * time.Second
+	// nodePatience is how long a node has to answer a resize, unless the caller has less time.
+	nodePatience = time.Minute
 )
 
 // sizeNote is written with the fence, before the pod is: a resize cannot write the pod's own metadata.
@@ -173,7 +173,12 @@ func (r resizing) note(ctx context.Context, box *sandboxapi.Sandbox, note sizeNo
 
 // await returns the node's answer.
 func (r resizing) await(ctx context.Context, changed bool) error {
-	wait, cancel := context.WithTimeout(ctx, nodePatience)
+	patience := nodePatience
+	if deadline, ok := ctx.Deadline(); ok {
+		// The other half is for taking the request back.
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	wait, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for range retry.Tries(wait, retry.Doubling(100*time.Millisecond, 500*time.Millisecond)) {
 		_, pod, err := r.read(ctx)
@@ -184,7 +189,7 @@ func (r resizing) await(ctx context.Context, changed bool) error {
 			return err
 		}
 	}
-	return cmp.Or(ctx.Err(), fmt.Errorf("%w: its node did not answer within %s", sandbox.ErrNoResize, nodePatience))
+	return cmp.Or(ctx.Err(), fmt.Errorf("%w: its node did not answer within %s", sandbox.ErrNoResize, patience.Round(time.Second)))
 }
 
 // keep makes the pod's present size its full one, and that of a container in each later pod.
