@@ -26,9 +26,6 @@ var healthURLs = map[string]string{
 	SandboxController: "http://127.0.0.1:8081/readyz",
 }
 
-// VolumesDir returns the folder that has a folder for each persistent volume.
-func VolumesDir() string { return volumesDir }
-
 // Restart kills a component with SIGKILL, and waits until the node has started another that serves.
 func (n Node) Restart(ctx context.Context, component string) error {
 	process, err := n.signal(component, syscall.SIGKILL)

@@ -20,6 +20,12 @@ const (
 	APIServer = "https://" + apiAddress
 )
 
+// How a program elsewhere reaches the pods and the API server, if it has a route to the node.
+const (
+	PodAddresses     = podCIDR
+	APIServerForPods = "https://" + nodeIP + ":6443"
+)
+
 // Network is the path of a network namespace. The empty one is this process's own.
 type Network string
 
@@ -30,6 +36,17 @@ func (n Network) DialContext(ctx context.Context, protocol, address string) (con
 		return err
 	})
 	return conn, err
+}
+
+// IP runs commands of iproute2's ip in the network.
+func (n Network) IP(ctx context.Context, commands ...string) error {
+	tools, err := userToolbox()
+	if err != nil {
+		return err
+	}
+	ip := command(ctx, tools.env(), tools.path(systemBundle, "bin/ip"), "-batch", "-")
+	ip.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
+	return n.Inside(func() error { return run(ip) })
 }
 
 // Relay joins each connection to one from the network to address, until either end closes.
@@ -82,6 +99,9 @@ func FindNode(server string) (Node, error) {
 
 // Network returns the node's own network, where a server sees the true addresses of pods.
 func (n Node) Network() Network { return Network(n.proc + "/ns/net") }
+
+// Path returns where the host finds a file of the node's.
+func (n Node) Path(file string) string { return filepath.Join(n.proc, "root", file) }
 
 // PodNetwork returns the network of the pod with this UID. Its NetworkPolicy applies there.
 func (n Node) PodNetwork(uid string) (Network, error) {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 
@@ -15,15 +16,46 @@ func (n Network) Inside(f func() error) error {
 	if n == "" {
 		return f()
 	}
+	return onOwnThread(func() error {
+		if err := join(string(n), unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("entering the network %s: %w", n, err)
+		}
+		return f()
+	})
+}
+
+// NewNetwork makes an empty one. It lasts until holder is closed and no program or socket is left in it.
+func NewNetwork() (_ Network, holder io.Closer, err error) {
+	var namespace *os.File
+	err = onOwnThread(func() (err error) {
+		if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
+			namespace, err = os.Open("/proc/thread-self/ns/net")
+		}
+		return err
+	})
+	if err != nil {
+		return "", nil, fmt.Errorf("making a network: %w", err)
+	}
+	return Network(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), namespace.Fd())), namespace, nil
+}
+
+func join(path string, kind int) error {
+	namespace, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Setns(int(namespace.Fd()), kind), namespace.Close())
+}
+
+// onOwnThread runs f on a thread that ends with it.
+func onOwnThread(f func() error) error {
 	done := make(chan error)
 	go func() {
-		runtime.LockOSThread() // Never unlocked, so the thread ends with this goroutine.
-		namespace, err := os.Open(string(n))
-		if err == nil {
-			err = errors.Join(unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET), namespace.Close())
-		}
-		if err != nil {
-			done <- fmt.Errorf("entering the network %s: %w", n, err)
+		runtime.LockOSThread() // It is never unlocked.
+		if unix.Gettid() == os.Getpid() {
+			// The first thread would stay, and /proc/self shows its namespaces.
+			defer runtime.UnlockOSThread()
+			done <- onOwnThread(f)
 			return
 		}
 		done <- f()

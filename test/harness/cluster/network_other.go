@@ -2,6 +2,8 @@
 
 package cluster
 
+import "io"
+
 // Inside runs f. Only Linux has networks other than the process's own.
 func (n Network) Inside(f func() error) error {
 	if n != "" {
@@ -9,3 +11,6 @@ func (n Network) Inside(f func() error) error {
 	}
 	return f()
 }
+
+// NewNetwork needs Linux.
+func NewNetwork() (Network, io.Closer, error) { return "", nil, errNotLinux }

@@ -51,6 +51,18 @@ spec:
             httpGet: {path: /healthz, port: monitor}
             periodSeconds: 3
             timeoutSeconds: 3
+          # Once its disk has been full, NATS writes nothing until it is restarted.
+          livenessProbe:
+            httpGet: {path: /healthz, port: monitor}
+            periodSeconds: 3
+            timeoutSeconds: 10
+            failureThreshold: 5
+          # An hour, in which to read a large store.
+          startupProbe:
+            httpGet: {path: /healthz, port: monitor}
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 3600
           resources:
             requests: {cpu: 25m, memory: 128Mi}
             limits: {memory: 1Gi}

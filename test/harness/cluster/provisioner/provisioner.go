@@ -113,30 +113,36 @@ func (p provisioner) reconcile(ctx context.Context) error {
 }
 
 func (p provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	volume := "pvc-" + string(claim.UID)
-	if _, err := p.volumes.Get(volume); err == nil {
+	volume := VolumeFor(claim, p.dir)
+	if _, err := p.volumes.Get(volume.Name); err == nil {
 		return nil
 	}
 	// The kubelet does not apply fsGroup to a hostPath volume.
-	path := filepath.Join(p.dir, volume)
+	path := volume.Spec.HostPath.Path
 	if err := errors.Join(os.MkdirAll(path, 0o777), os.Chmod(path, 0o777)); err != nil {
 		return err
 	}
-	_, err := p.api.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: volume, Annotations: map[string]string{provisionedBy: name}},
-		Spec: corev1.PersistentVolumeSpec{
-			StorageClassName:              className,
-			Capacity:                      claim.Spec.Resources.Requests,
-			AccessModes:                   claim.Spec.AccessModes,
-			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}},
-			ClaimRef:                      &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-		},
-	}, metav1.CreateOptions{})
+	_, err := p.api.CoreV1().PersistentVolumes().Create(ctx, volume, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("creating a volume for %s/%s: %w", claim.Namespace, claim.Name, err)
 	}
 	return nil
+}
+
+// VolumeFor returns the volume of a claim that names its class. Its folder is in dir, and has its name.
+func VolumeFor(claim *corev1.PersistentVolumeClaim, dir string) *corev1.PersistentVolume {
+	volume := "pvc-" + string(claim.UID)
+	return &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: volume, Annotations: map[string]string{provisionedBy: name}},
+		Spec: corev1.PersistentVolumeSpec{
+			StorageClassName:              *claim.Spec.StorageClassName,
+			Capacity:                      claim.Spec.Resources.Requests,
+			AccessModes:                   claim.Spec.AccessModes,
+			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+			PersistentVolumeSource:        corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: filepath.Join(dir, volume)}},
+			ClaimRef:                      &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+		},
+	}
 }
 
 // delete removes the folder first, so that a failure leaves the volume to retry with.
