@@ -142,8 +142,8 @@ func checkFiles(e *event) (kind, detail string) {
 
 // checkStoreFailure allows one only while the store, or the catalog in NATS, was away.
 func (h *history) checkStoreFailure(e *event) (kind, detail string) {
-	if len(e.answers) == 0 || e.answers[0].Reason != reasonStore || slices.ContainsFunc(h.faults, func(f *fault) bool {
-		return (f.kind.part == "store" || f.kind.part == "nats") && f.start.Before(e.answers[0].at) && f.end.Add(momentum).After(e.sentAt)
+	if len(e.answers) == 0 || e.answers[0].Reason != reasonStore || h.metBy(e, func(f *fault) bool {
+		return f.kind.part == "store" || f.kind.part == "nats" || f.kind.hidesNATS
 	}) {
 		return "", ""
 	}

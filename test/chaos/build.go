@@ -73,12 +73,36 @@ var sabotages = map[string]sabotage{
 		"alive && i.id == id && (i.parent != self || i.session == id.pid) {",
 		leftFrozen,
 	},
-	// A doze kills them.
+	// Input that is sent again is written again.
+	"input-twice": {
+		"internal/session/inbox/take.go",
+		"func (in *Inbox) repeat(c *candidate) (seen bool) {",
+		"func (in *Inbox) repeat(c *candidate) (seen bool) { if c.track.steers == events.TypeProcessInput && c.entry.Result != nil && in.runner.job(c.track.target) != nil { c.entry.Result = nil; return false }",
+		inputDoubled,
+	},
+	// Some input reaches the runner empty.
+	"input-lost": {
+		"services/worker/internal/serve/steer.go",
+		"Data: request.Bytes(),",
+		"Data: func(b []byte) []byte { if len(b) > 1 && b[len(b)-2] == '7' { return nil }; return b }(request.Bytes()),",
+		inputLost,
+	},
+	// A spare that is taken stays on offer. See accomplices.
+	"spare-twice": {"internal/session/spares/stock.go", "s.Spares[i].leave(Taken, now.Add(order.Interval))", "", givenTwice},
+	// A doze kills the processes that commands have left behind.
 	"doze": {
 		runnerFolder + "internal/process/freeze.go",
 		"orphans = append(orphans, i.id)",
 		"_ = syscall.Kill(i.id.pid, syscall.SIGKILL); orphans = append(orphans, i.id)",
 		lostByDoze,
+	},
+}
+
+// accomplices remove the other guards that would keep a sabotage from doing harm.
+var accomplices = map[string][]sabotage{
+	"spare-twice": {
+		{file: "services/worker/internal/provision/spare.go", from: "marked <- assigner.Assign(call, spec)", to: "_, _, _ = assigner, call, spec; marked <- nil"},
+		{file: "services/worker/internal/provision/bind.go", from: `fmt.Sprintf("%s/%d", s.hold.Address, s.hold.Incarnation)`, to: `"anyone"`},
 	},
 }
 
@@ -122,13 +146,15 @@ func build(ctx context.Context, config Config) (string, error) {
 	if len(config.Sabotages) > 0 {
 		var planted []sabotage
 		for _, name := range config.Sabotages {
-			planted = append(planted, sabotages[name])
+			planted = append(append(planted, sabotages[name]), accomplices[name]...)
 		}
 		path, err := overlay(config.Root, config.Dir, planted...)
 		if err != nil {
 			return "", err
 		}
-		args = append(args, "-overlay", path, "./cmd/lullwake-runner")
+		if args = append(args, "-overlay", path); sabotagedRunner(config, bin) != "" {
+			args = append(args, "./cmd/lullwake-runner")
+		}
 	} else if built := os.Getenv("LULLWAKE_TEST_BIN"); built != "" {
 		return built, nil
 	}

@@ -26,6 +26,8 @@ type Config struct {
 	Seed uint64
 	// Commands and Faults are the least of each: the run goes on until it has had both.
 	Commands, Faults int
+	// Kinds are the faults to choose from, if not all.
+	Kinds []string
 	// Of the Sessions, Active are given work at a time.
 	Sessions, Active int
 	// Patience is how long anything may take before it counts as never having happened.
@@ -40,8 +42,10 @@ type Config struct {
 
 func (c Config) validate() error {
 	switch {
-	case c.Commands < 1 || c.Faults < 1:
-		return fmt.Errorf("a run needs at least one command and one fault, not %d and %d", c.Commands, c.Faults)
+	case c.Commands < 1 || c.Faults < 0:
+		return fmt.Errorf("a run cannot have %d commands and %d faults", c.Commands, c.Faults)
+	case slices.ContainsFunc(c.Kinds, func(name string) bool { return !slices.Contains(FaultKinds(), name) }):
+		return fmt.Errorf("the faults %q are not all among %s", c.Kinds, strings.Join(FaultKinds(), ", "))
 	case c.Active < 1 || c.Active > c.Sessions:
 		return fmt.Errorf("the active sessions must be from 1 to all %d, not %d", c.Sessions, c.Active)
 	case slices.ContainsFunc(c.Sabotages, func(name string) bool { return !slices.Contains(Sabotages(), name) }):
@@ -56,6 +60,8 @@ const (
 	pollInterval = 100 * time.Millisecond
 	// callTimeout bounds a call to a server that may just have been killed.
 	callTimeout = 2 * time.Second
+	// leastSabotaged is how many commands leave something to leak.
+	leastSabotaged = 50
 )
 
 // run is a Lullwake under test, and all that has been seen of it.
@@ -64,6 +70,7 @@ type run struct {
 	*system
 	history    *history
 	workspaces *workspaces
+	reapedAt   time.Time
 }
 
 // Run makes one run on the test cluster, which must be up, from inside its node: see
@@ -77,7 +84,7 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	if err := r.system.start(ctx, config); err != nil {
 		return nil, err
 	}
-	r.workspaces = newWorkspaces(r.namespace.name, r.history)
+	r.workspaces = newWorkspaces(r.namespace.node.Path(volumesDir), r.namespace.name, r.history)
 	defer r.workspaces.close()
 
 	ctx, fail := context.WithCancelCause(ctx)
@@ -94,7 +101,10 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	if err := r.storm(ctx); err != nil {
 		return nil, err
 	}
-	aftermath := r.windDown(ctx)
+	var aftermath []Violation
+	if len(r.Sabotages) == 0 || len(r.uncaught()) > 0 {
+		aftermath = r.windDown(ctx)
+	}
 	if err := errors.Join(context.Cause(ctx), r.workspaces.read()); err != nil {
 		return nil, err
 	}
@@ -107,10 +117,12 @@ func (r *run) storm(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	enough, finish := context.WithCancel(ctx)
 	defer finish()
+	sending, abandon := context.WithCancel(ctx)
+	defer abandon()
 	turns := make(chan struct{}, r.Active)
 	for i, s := range r.history.sessions {
 		group.Go(func() error {
-			if !newProducer(r, s, uint64(i)).produce(ctx, enough, turns) {
+			if !newProducer(r, s, uint64(i)).produce(sending, enough, turns) {
 				finish()
 			}
 			return nil
@@ -121,10 +133,31 @@ func (r *run) storm(ctx context.Context) error {
 		if err := r.injectFaults(ctx, enough); err != nil {
 			return err
 		}
-		until(enough, func() bool { return r.history.commandCount() >= r.Commands })
+		until(enough, func() bool { r.reapIfCalm(ctx); return r.history.commandCount() >= r.Commands || r.caughtAllAtWork() })
+		if len(r.Sabotages) > 0 && len(r.uncaught()) == 0 {
+			abandon()
+		}
 		return nil
 	})
 	return group.Wait()
+}
+
+// uncaught returns the kinds of violation that the sabotages have yet to show in the history.
+func (r *run) uncaught() (kinds []string) {
+	var found []Violation
+	r.history.locked(func() { found = r.history.check() })
+	for _, name := range r.Sabotages {
+		if kind := sabotages[name].shows; !slices.ContainsFunc(found, func(v Violation) bool { return v.Kind == kind }) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// caughtAllAtWork reports whether a sabotaged run has only leaks left to find, for which it needs no more work.
+func (r *run) caughtAllAtWork() bool {
+	return len(r.Sabotages) > 0 && r.history.commandCount() >= leastSabotaged &&
+		!slices.ContainsFunc(r.uncaught(), func(kind string) bool { return kind != leaked && kind != spareLeaked })
 }
 
 // windDown lets every session fall asleep, closes them all, and looks for what is left.

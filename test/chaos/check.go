@@ -20,6 +20,8 @@ const (
 	lostByDoze    = "lost_by_doze"
 	givenTwice    = "given_twice"
 	spareLeaked   = "spare_leaked"
+	inputDoubled  = "input_doubled"
+	inputLost     = "input_lost"
 	wrongFiles    = "wrong_files"
 	unreadable    = "unreadable"
 )
@@ -38,7 +40,7 @@ func (v Violation) String() string { return fmt.Sprintf("%s: %s %s", v.Kind, v.S
 func (h *history) check() (violations []Violation) {
 	for _, s := range h.sessions {
 		for _, e := range s.events {
-			for _, check := range []func(*event) (kind, detail string){checkAnswered, checkOnce, checkAnswer, h.checkLost, checkFiles, h.checkStoreFailure} {
+			for _, check := range []func(*event) (kind, detail string){checkAnswered, checkOnce, checkAnswer, h.checkLost, checkInput, checkFiles, h.checkStoreFailure, h.checkFullDisk} {
 				if kind, detail := check(e); kind != "" {
 					violations = append(violations, Violation{kind, e.id, detail})
 				}
@@ -86,7 +88,8 @@ func checkAnswer(e *event) (kind, detail string) {
 		return wrongAnswer, fmt.Sprintf("was answered %q, and then %q", first, answers[i].result)
 	}
 	switch {
-	case first.Outcome == outcomeLost, first.Reason == reasonStore, first.Outcome == outcomeCancelled && (e.interrupted || e.frozen):
+	case first.Outcome == outcomeLost, first.Reason == reasonStore, first.Reason == reasonDiskFull, first.Outcome == outcomeCancelled && (e.interrupted || e.frozen):
+	case e.kind == kindInput && first.Outcome == outcomeFailed && !e.listener.had(outcomeOK):
 	case first.Outcome != e.wants:
 		return wrongAnswer, fmt.Sprintf("(%s) was answered %q, not %s", e.kind, first, e.wants)
 	case e.isCommand() && !e.finished:
@@ -113,6 +116,13 @@ func (h *history) checkLost(e *event) (kind, detail string) {
 		}
 	}
 	return lostUnharmed, fmt.Sprintf("was answered %q, though neither its pod nor its runner was killed", e.answers[i].result)
+}
+
+// metBy reports whether such a fault was under way between an event and its first answer.
+func (h *history) metBy(e *event, such func(*fault) bool) bool {
+	return slices.ContainsFunc(h.faults, func(f *fault) bool {
+		return !f.end.IsZero() && f.start.Before(e.answers[0].at) && f.end.Add(momentum).After(e.sentAt) && such(f)
+	})
 }
 
 // checkOrder finds commands that started after a later one. A background command frees the

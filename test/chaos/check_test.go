@@ -90,6 +90,35 @@ func failSnapshot(part string) func(story) {
 	}
 }
 
+// typeInto sends three inputs to a command, which reads those that are named and may then end.
+func typeInto(ends bool, read ...string) func(story) {
+	return func(s story) {
+		listener := s.send(0, kindExec)
+		s.start(1, listener)
+		for range 3 {
+			input := s.send(1, kindInput)
+			input.listener = listener
+			s.answer(2, input, outcomeOK)
+		}
+		for _, id := range read {
+			s.addLine("volume", id+" heard", at(2))
+		}
+		if ends {
+			s.finish(3, listener)
+			return
+		}
+		s.fault(2, faultKind{killsWork: true}, listener)
+		s.answer(3, listener, outcomeLost)
+	}
+}
+
+func failForRoom(kind faultKind) func(story) {
+	return func(s story) {
+		s.fault(1, kind, s.run(0, s.send(0, kindExec)))
+		s.send(0, kindRollback).answers = []answer{{at(2), result{Outcome: outcomeFailed, Reason: reasonDiskFull}}}
+	}
+}
+
 func (s story) enter(second int, state string) {
 	s.sessions[0].states = append(s.sessions[0].states, stateChange{at: at(second), State: state, Sandbox: "box"})
 }
@@ -169,6 +198,14 @@ func TestTheCheckerFindsEachViolation(t *testing.T) {
 			s.enter(1, "idle")
 			s.sessions = append(s.sessions, &session{name: "other", states: s.sessions[0].states})
 		}},
+		{"input is read once", "", typeInto(true, "e1", "e2", "e3")},
+		{"input is read twice", inputDoubled, typeInto(true, "e1", "e2", "e2", "e3")},
+		{"the last input is never read", inputLost, typeInto(true, "e1", "e2")},
+		{"input is overtaken", outOfOrder, typeInto(true, "e1", "e3", "e2")},
+		{"a command dies with input unread", "", typeInto(false, "e1")},
+		{"it had missed some before that", inputLost, typeInto(false, "e1", "e3")},
+		{"no room on a full volume", "", failForRoom(faultKind{fillsVolume: true})},
+		{"no room on another", wrongAnswer, failForRoom(faultKind{})},
 		{"a thaw", "", wake("pod", "S", nothing)},
 		{"a process stays stopped", leftFrozen, wake("pod", "T", nothing)},
 		{"a process is gone after a doze", lostByDoze, wake("pod", "gone", nothing)},
@@ -222,6 +259,29 @@ func TestRecoveryIsNotEndedByWorkThatWasUnderWay(t *testing.T) {
 	require.False(t, report.Passed())
 }
 
+func TestAFaultThatIsToBeBorneCountsWhileItLasts(t *testing.T) {
+	s := story{newHistory(1)}
+	f := s.fault(0, faultKind{part: "nats"}, nil)
+	f.end = at(40)
+	s.run(41, s.send(4, kindExec))
+	took, _, _ := s.recovery(f, at(50))
+	require.Equal(t, time.Second, took)
+	f.kind.borne = true
+	took, _, _ = s.recovery(f, at(50))
+	require.Equal(t, 36*time.Second, took)
+}
+
+func TestOnlyQuickFaultsFollowOneThatIsNotOver(t *testing.T) {
+	quick, slow, lone := &faultKind{}, &faultKind{company: first}, &faultKind{company: alone}
+	behind := func(kind *faultKind, age time.Duration) *history {
+		return &history{faults: []*fault{{kind: kind, start: time.Now().Add(-age)}}}
+	}
+	require.True(t, behind(slow, spacing).hasRoomFor(quick))
+	require.False(t, behind(slow, overlap).hasRoomFor(quick))
+	require.False(t, behind(quick, spacing).hasRoomFor(slow))
+	require.False(t, behind(lone, spacing).hasRoomFor(quick))
+}
+
 func TestAMissedThresholdFailsTheRun(t *testing.T) {
 	s := story{newHistory(1)}
 	for range 18 {
@@ -234,7 +294,7 @@ func TestAMissedThresholdFailsTheRun(t *testing.T) {
 	require.Equal(t, []string{
 		"a stuck session ended the run after 19 of 20 commands and 1 of 1 faults",
 		"only 1 of 2 sessions had work",
-		"some checks had nothing to look at: {Thaws:0 Spares:0 Direct:0 Exec:0 Stows:0 Rollbacks:0 Forks:0 Verified:0 Collected:0}",
+		"some checks had nothing to look at: {Thaws:0 Spares:0 Direct:0 Exec:0 Inputs:0 Stows:0 Rollbacks:0 Forks:0 Verified:0 Collected:0}",
 		"ok_share is 0.9473, below 0.95",
 		"only 0 of 1 faults hit running work",
 	}, report.Details.Shortfalls)
@@ -242,12 +302,12 @@ func TestAMissedThresholdFailsTheRun(t *testing.T) {
 }
 
 func TestTheShortestRunHasEveryKindOfFault(t *testing.T) {
-	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), 21))
+	require.ElementsMatch(t, faultKinds, deal(rand.New(rand.NewPCG(1, 0)), faultKinds, 32))
 }
 
 func TestEverySabotageStillApplies(t *testing.T) {
 	for name, s := range sabotages {
-		_, err := overlay("../..", t.TempDir(), s)
+		_, err := overlay("../..", t.TempDir(), append(accomplices[name], s)...)
 		require.NoError(t, err, name)
 	}
 	_, err := overlay("../..", t.TempDir(), sabotage{file: "go.work", from: "nothing like this"})

@@ -73,6 +73,8 @@ func (h *history) met() Met {
 		case !e.had(outcomeOK):
 		case e.kind == kindRollback:
 			met.Rollbacks++
+		case e.kind == kindInput && len(e.heard) > 0:
+			met.Inputs++
 		case e.kind == kindFork:
 			met.Forks++
 		}

@@ -14,6 +14,7 @@ const (
 	kindExec       = "exec"
 	kindBackground = "background"
 	kindTurn       = "turn"
+	kindInput      = "input"
 	kindCancel     = "cancel"
 	kindOpen       = "open"
 	kindSuspend    = "suspend"
@@ -35,7 +36,8 @@ const (
 	outcomeRejected  = "rejected"
 	outcomeDead      = "dead letter"
 
-	reasonStore = "snapshot_store"
+	reasonStore    = "snapshot_store"
+	reasonDiskFull = "disk_full"
 )
 
 // history is all that the checker knows. Its lock covers everything that it points to.
@@ -102,6 +104,13 @@ type event struct {
 	// digest is that of the files that it found, which is to be among those expected, if there are any.
 	digest   string
 	expected []string
+
+	// listener is the command that an input is for, and heard when that was seen to read it.
+	listener *event
+	heard    []time.Time
+	// overtaken says that it read later input first. lastHeard, of a listener, is the highest place that it has read.
+	overtaken bool
+	lastHeard int
 }
 
 type answer struct {
@@ -236,6 +245,9 @@ func (h *history) writeTimeline(path string) error {
 			note(e.sentAt, "%s sent: %s, sequence %d, %d duplicates", e.id, e.kind, e.sequence, e.copies)
 			for _, m := range e.starts {
 				note(m.seenAt, "%s started in pod %s on %s %s", e.id, m.pod, m.workspace, e.found)
+			}
+			for _, at := range e.heard {
+				note(at, "%s was read", e.id)
 			}
 			for _, a := range e.answers {
 				note(a.at, "%s answered: %s", e.id, a.result)

@@ -18,6 +18,7 @@ func (r *run) leftovers(ctx context.Context, kind string, prefixes ...string) (v
 	r.patiently(ctx, func() bool {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
+		r.reapIfCalm(ctx)
 		poolErr := r.namespace.emptyPool(ctx)
 		objects, objectsErr := r.namespace.objects(ctx)
 		stored, storedErr := r.leftInNATS(ctx)

@@ -8,10 +8,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	sandboxclient "sigs.k8s.io/agent-sandbox/clients/k8s/clientset/versioned/typed/api/v1beta1"
 	claimclient "sigs.k8s.io/agent-sandbox/clients/k8s/extensions/clientset/versioned/typed/api/v1beta1"
@@ -34,6 +37,9 @@ type namespace struct {
 	core       *coreclient.CoreV1Client
 	agents     *sandboxclient.AgentsV1beta1Client
 	extensions *claimclient.ExtensionsV1beta1Client
+	rbac       *rbacclient.RbacV1Client
+	// authority has signed the API server's certificate.
+	authority []byte
 }
 
 // createNamespace ignores $KUBECONFIG: only the test cluster may have its components killed.
@@ -44,11 +50,14 @@ func createNamespace(ctx context.Context) (*namespace, error) {
 	}
 	config.QPS = -1
 	n := &namespace{name: harness.UniqueName()}
-	var errs [4]error
+	var errs [6]error
 	n.node, errs[0] = cluster.FindNode(config.Host)
 	n.core, errs[1] = coreclient.NewForConfig(config)
 	n.agents, errs[2] = sandboxclient.NewForConfig(config)
 	n.extensions, errs[3] = claimclient.NewForConfig(config)
+	n.rbac, errs[4] = rbacclient.NewForConfig(config)
+	errs[5] = rest.LoadTLSFiles(config)
+	n.authority = config.CAData
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
@@ -78,6 +87,9 @@ func (n *namespace) addPool(ctx context.Context, runner string) error {
 	container.Env = append(container.Env, corev1.EnvVar{
 		Name: podVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
 	})
+	template.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = new(storageClass)
+	// The run's workers are not pods.
+	template.Spec.NetworkPolicy.Ingress[0].From = []networkingv1.NetworkPolicyPeer{{IPBlock: &networkingv1.IPBlock{CIDR: allAddresses}}}
 	pool.Spec.TemplateRef.Name = poolName
 	named := metav1.ObjectMeta{Name: poolName}
 	_, err = n.extensions.SandboxTemplates(n.name).Create(ctx, &claimapi.SandboxTemplate{ObjectMeta: named, Spec: template.Spec}, metav1.CreateOptions{})
@@ -124,18 +136,18 @@ func (n *namespace) sparePods(ctx context.Context) (uids []string, err error) {
 	return uids, nil
 }
 
-func (n *namespace) podName(ctx context.Context, uid string) (string, error) {
+func (n *namespace) pod(ctx context.Context, uid string) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	pods, err := n.core.Pods(n.name).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return string(pod.UID) == uid && pod.DeletionTimestamp == nil })
 	if i < 0 {
-		return "", fmt.Errorf("the pod %s is gone already", uid)
+		return nil, fmt.Errorf("the pod %s is gone already", uid)
 	}
-	return pods.Items[i].Name, nil
+	return &pods.Items[i], nil
 }
 
 // deletePod spares a later pod of the same name.

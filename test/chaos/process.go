@@ -17,6 +17,8 @@ import (
 // process is a replica of a service, Temporal or the store.
 type process struct {
 	name, logPath string
+	// host is zero for the node's network.
+	host host
 	// launch returns once the program serves.
 	launch func(context.Context) (*child.Process, error)
 
@@ -24,8 +26,8 @@ type process struct {
 	running *child.Process
 }
 
-func newService(name, logPath string, argv, env []string) *process {
-	return &process{name: name, logPath: logPath, launch: func(ctx context.Context) (*child.Process, error) {
+func newService(name, logPath string, on host, argv, env []string) *process {
+	return &process{name: name, logPath: logPath, host: on, launch: func(ctx context.Context) (*child.Process, error) {
 		log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
 			return nil, err
@@ -38,8 +40,8 @@ func newService(name, logPath string, argv, env []string) *process {
 		earlier := readyLines()
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(harness.Environ(), env...)
-		running, err := child.Start(cmd)
-		if err != nil {
+		var running *child.Process
+		if err := on.Inside(func() (err error) { running, err = child.Start(cmd); return err }); err != nil {
 			return nil, err
 		}
 		if !until(ctx, func() bool { return ended(running) || readyLines() > earlier }) || ended(running) {

@@ -52,7 +52,9 @@ func (p *producer) burst(ctx context.Context) bool {
 		// That of a sleeper is a copy, and outlives the one that it sleeps as.
 		p.send(ctx, event{kind: kindSnapshot}, "snapshot.create", object{"ttl": "20s"})
 	}
-	p.probe(ctx)
+	if p.probe(ctx); p.percent(40) {
+		p.converse(ctx)
+	}
 	for range 15 + p.random.IntN(30) {
 		p.sendOne(ctx)
 		pause(ctx, p.between(0, 40*time.Millisecond))
@@ -157,10 +159,13 @@ func (p *producer) cancel(ctx context.Context, target *event) {
 func (p *producer) duplicate(ctx context.Context) {
 	events := p.session.events
 	place := len(events) - 1 - min(p.random.IntN(100), p.random.IntN(100))
-	if place < 0 {
-		return
+	if place >= 0 {
+		p.repeat(ctx, events[place])
 	}
-	e, fit := events[place], false
+}
+
+func (p *producer) repeat(ctx context.Context, e *event) {
+	fit := false
 	p.history.locked(func() {
 		// After a rejection, the same id is a new attempt.
 		if fit = e.kind != kindGarbage && !e.interrupted && !e.had(outcomeRejected); fit {

@@ -9,18 +9,28 @@ import (
 // a workflow is terminated under its task. Such work does not count as progress.
 const momentum = 2 * time.Second
 
-// recovery returns the longest that a session took to make progress after the fault's end.
-// If one has yet to, done is false and the time is counted up to now.
+// recovery returns the longest that a session took to make progress after the fault's end, or after
+// any moment of one that is to be borne. If one has yet to, done is false and the time is counted up to now.
 func (h *history) recovery(f *fault, now time.Time) (longest time.Duration, slowest string, done bool) {
+	longest, slowest, done = h.recoveryFrom(f, f.end, now)
+	for t := f.start; done && f.kind.borne && t.Before(f.end); t = t.Add(time.Second) {
+		if took, session, _ := h.recoveryFrom(f, t, now); took > longest {
+			longest, slowest = took, session
+		}
+	}
+	return longest, slowest, done
+}
+
+func (h *history) recoveryFrom(f *fault, t, now time.Time) (longest time.Duration, slowest string, done bool) {
 	hit := h.sessions
 	if f.kind.part == "" {
 		hit = []*session{f.victim.event.session}
 	}
 	done = true
 	for _, s := range hit {
-		at := s.progressAfter(f.end, now)
+		at := s.progressAfter(t, now)
 		done = done && at.Before(now)
-		if took := at.Sub(f.end); took > longest {
+		if took := at.Sub(t); took > longest {
 			longest, slowest = took, s.name
 		}
 	}
@@ -54,6 +64,8 @@ func (e *event) carriedOutAfter(t time.Time) bool {
 	switch {
 	case len(e.answers) == 0 || e.had(outcomeLost):
 		return false
+	case e.kind == kindInput:
+		return len(e.heard) > 0 && e.heard[0].After(t)
 	case e.kind == kindSuspend || e.kind == kindDoze || e.kind == kindClose || e.usesSnapshot():
 		return e.answers[0].at.After(t)
 	}

@@ -55,6 +55,8 @@ type Met struct {
 	// Direct and Exec are pods whose runner was seen with a stream of that kind.
 	Direct int `json:"direct"`
 	Exec   int `json:"exec"`
+	// Inputs are those that their commands read.
+	Inputs int `json:"inputs"`
 	// Stows are sleeps after which a workspace was on another volume.
 	Stows     int `json:"stows"`
 	Rollbacks int `json:"rollbacks"`
@@ -156,7 +158,7 @@ func (r *Report) judge(config Config) {
 		"a stuck session ended the run after %d of %d commands and %d of %d faults", r.Commands, config.Commands, r.Faults, config.Faults)
 	require(r.Details.Sessions == config.Sessions, "only %d of %d sessions had work", r.Details.Sessions, config.Sessions)
 	met := r.Details.Met
-	require(min(met.Thaws, met.Spares, met.Direct, met.Exec, met.Stows, met.Rollbacks, met.Forks, met.Verified, met.Collected) > 0, "some checks had nothing to look at: %+v", met)
+	require(min(met.Thaws, met.Spares, met.Direct, met.Exec, met.Inputs, met.Stows, met.Rollbacks, met.Forks, met.Verified, met.Collected) > 0, "some checks had nothing to look at: %+v", met)
 	require(r.OKShare >= minOKShare, "ok_share is %v, below %v", r.OKShare, minOKShare)
 	require(2*r.FaultsDuringWork >= r.Faults, "only %d of %d faults hit running work", r.FaultsDuringWork, r.Faults)
 	require(r.RecoveryMax <= maxRecovery.Seconds(), "recovery took %v s, over %s: %s", r.RecoveryMax, maxRecovery, r.Details.SlowestRecovery)

@@ -22,23 +22,29 @@ import (
 const verifyInterval = 10 * time.Second
 
 func (s *system) startStore(ctx context.Context, dir string) (url string, err error) {
-	server, err := s3.Open(ctx, filepath.Join(dir, "store"))
+	const name = "store"
+	server, err := s3.Open(ctx, filepath.Join(dir, name))
 	if err != nil {
 		return "", err
 	}
-	s.store = &process{name: "store", logPath: server.LogPath(), launch: server.Start}
+	disk := s.serverDisk(name)
+	address, err := s.network.publish(storeAddress, server.Address)
+	if err := errors.Join(err, disk.mount(), os.Symlink(disk.path(), filepath.Join(dir, name, "data"))); err != nil {
+		return "", err
+	}
+	s.store = &process{name: name, logPath: server.LogPath(), launch: server.Start}
 	s.undo = append(s.undo, server.Close, s.store.kill)
 	s.storeKeys, url = server.Env(), server.URL("chaos")
 	for _, pair := range s.storeKeys {
-		name, value, _ := strings.Cut(pair, "=")
-		if err := os.Setenv(name, value); err != nil {
+		variable, value, _ := strings.Cut(pair, "=")
+		if err := os.Setenv(variable, value); err != nil {
 			return "", err
 		}
 	}
 	if s.bucket, err = bucket.Open(url); err != nil {
 		return "", err
 	}
-	return url, s.store.start(ctx)
+	return strings.Replace(url, server.Address, address, 1), s.store.start(ctx)
 }
 
 func (s *system) openVault(ctx context.Context) error {

@@ -21,12 +21,11 @@ func cutStream(_ context.Context, r *run, f *fault) error {
 
 // stallStream leaves the stream open and silent for longer than the worker waits.
 func stallStream(ctx context.Context, r *run, f *fault) error {
-	const stall = streamTimeout + 2*time.Second
 	if sockets := r.directSockets(f.pod); len(sockets) > 0 {
 		defer sockets.close()
 		f.target = "direct"
 		hear, err := sockets.deafen()
-		pause(ctx, stall)
+		r.hold(ctx, f)
 		return errors.Join(err, hear())
 	}
 	f.target = "exec"
@@ -34,7 +33,7 @@ func stallStream(ctx context.Context, r *run, f *fault) error {
 	if err := signalAll(ends, syscall.SIGSTOP); err != nil {
 		return err
 	}
-	pause(ctx, stall)
+	r.hold(ctx, f)
 	_ = signalAll(ends, syscall.SIGCONT) // The pod may have gone to sleep.
 	return nil
 }

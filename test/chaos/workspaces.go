@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/lullwake/lullwake/test/harness/cluster"
 )
 
 // commandScript appends its id and pod to a file in the workspace as it starts, and its id again
@@ -23,15 +21,16 @@ func commandScript(file, id, work string) string {
 }
 
 // probeWork notes the state of the pod's resident, a process that an earlier probe left behind,
-// and leaves one if there is none. The state is that of /proc, or else "none" or "gone".
+// and leaves one if there is none. The state is that of /proc, or else "none" or "gone". Its pid
+// is kept in a link, for which a full volume has room.
 func probeWork(file, id string) string {
 	return fmt.Sprintf(`state=none
-if [ -e "resident-$%[3]s" ]; then
-  state=gone; read -r pid < "resident-$%[3]s"
+if [ -L "resident-$%[3]s" ]; then
+  state=gone; pid=$(readlink "resident-$%[3]s")
   if grep -q 86400 "/proc/$pid/cmdline"; then read -r _ _ state _ < "/proc/$pid/stat"; fi
 fi
 echo "%[2]s found $state" >> %[1]s
-case $state in none|gone) sleep 86400 >/dev/null 2>&1 & echo $! > "resident-$%[3]s"
+case $state in none|gone) sleep 86400 >/dev/null 2>&1 & ln -sfn $! "resident-$%[3]s"
   until grep -q '^sleep' "/proc/$!/cmdline"; do sleep 0.01; done;; esac
 `, file, id, podVariable)
 }
@@ -44,8 +43,9 @@ func turnScript(file string) string {
 // workspaces reads those files from the node's disk. It keeps each open, so that the last lines
 // can still be read after a close has deleted the volume.
 type workspaces struct {
-	file    string
-	history *history
+	// dir has the volumes.
+	dir, file string
+	history   *history
 
 	mu   sync.Mutex
 	open map[string]*workspace // by the name of the volume
@@ -60,8 +60,10 @@ type workspace struct {
 
 // logbook is a file's lines so far, on whichever volumes it has been. It is named after the first.
 type logbook struct {
-	name  string
-	lines []string
+	name string
+	// volume has had its last line.
+	volume string
+	lines  []string
 }
 
 // reading is how far one volume's file has been read.
@@ -71,8 +73,8 @@ type reading struct {
 	next   int
 }
 
-func newWorkspaces(file string, h *history) *workspaces {
-	return &workspaces{file: file, history: h, open: map[string]*workspace{}}
+func newWorkspaces(dir, file string, h *history) *workspaces {
+	return &workspaces{dir: dir, file: file, history: h, open: map[string]*workspace{}}
 }
 
 // follow looks often enough to meet every workspace: none goes before its pod has been stopped.
@@ -89,7 +91,7 @@ func (w *workspaces) follow(ctx context.Context) error {
 func (w *workspaces) read() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	volumes, err := os.ReadDir(cluster.VolumesDir())
+	volumes, err := os.ReadDir(w.dir)
 	if err != nil {
 		return err
 	}
@@ -108,7 +110,7 @@ func (w *workspaces) read() error {
 
 // find opens the file in a folder of a volume, if it is new there. A restore that is repeated replaces it.
 func (w *workspaces) find(volume, folder string) error {
-	file, err := os.Open(filepath.Join(cluster.VolumesDir(), volume, folder, w.file))
+	file, err := os.Open(filepath.Join(w.dir, volume, folder, w.file))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -155,13 +157,25 @@ func (h *history) readLine(r *reading, line string, now time.Time) {
 			h.logs[r.log.lines[0]] = r.log
 		}
 		if isNew = r.next == len(r.log.lines); isNew {
-			r.log.lines = append(r.log.lines, line)
+			r.log.lines, r.log.volume = append(r.log.lines, line), r.volume
 		}
 		r.next++
 	})
 	if isNew {
 		h.addLine(r.log.name, line, now)
 	}
+}
+
+// fileOf returns the volume on which a mark's workspace was last met, and the path of its file.
+func (w *workspaces) fileOf(m *mark) (volume, path string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, open := range w.open {
+		if open.log != nil && open.log.name == m.workspace && open.log.volume == open.volume {
+			return open.volume, open.file.Name()
+		}
+	}
+	return "", ""
 }
 
 func (w *workspaces) close() {
@@ -179,6 +193,8 @@ func (h *history) addLine(workspace, line string, now time.Time) {
 		h.strays = append(h.strays, fmt.Sprintf("the line %q on %s", line, workspace))
 	case rest == "end":
 		e.finished = true
+	case rest == "heard" && e.kind == kindInput:
+		e.hear(now)
 	case strings.HasPrefix(rest, "digest "):
 		e.digest = strings.TrimPrefix(rest, "digest ")
 	case strings.HasPrefix(rest, "found "):

@@ -9,9 +9,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -28,7 +30,11 @@ func main() {
 	var config chaos.Config
 	flag.Uint64Var(&config.Seed, "seed", 1, "fixes the events and the order of the faults")
 	flag.IntVar(&config.Commands, "commands", 10_000, "the least number of commands")
-	flag.IntVar(&config.Faults, "faults", 200, "the number of faults; the first 21 are one of each kind")
+	flag.IntVar(&config.Faults, "faults", 200, fmt.Sprintf("the number of faults; the first %d are one of each kind", len(chaos.FaultKinds())))
+	flag.Func("kinds", "the faults to choose from, with commas between (default all): "+strings.Join(chaos.FaultKinds(), ","), func(names string) error {
+		config.Kinds = strings.Split(names, ",")
+		return nil
+	})
 	flag.IntVar(&config.Sessions, "sessions", 50, "the number of sessions")
 	flag.IntVar(&config.Active, "active", 5, "how many sessions are given work at a time")
 	flag.DurationVar(&config.Patience, "patience", 2*time.Minute, "how long to wait for an answer, or for leftovers to go")
@@ -94,6 +100,9 @@ func summarize(r *chaos.Report) {
 	fmt.Printf("ok_share %v, unanswered %d, ran_twice %d, out_of_order %d, leaked %d, recovery_s_max %v\n",
 		r.OKShare, r.Unanswered, r.RanTwice, r.OutOfOrder, r.Leaked, r.RecoveryMax)
 	fmt.Printf("met: %+v\n", r.Details.Met)
+	for _, name := range slices.Sorted(maps.Keys(r.Details.Faults)) {
+		fmt.Printf("%4d × %-30s recovered within %v s\n", r.Details.Faults[name].Count, name, r.Details.Faults[name].RecoveryMax)
+	}
 	seen := map[string]int{}
 	for _, v := range r.Details.Violations {
 		if seen[v.Kind]++; seen[v.Kind] <= shown {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -61,6 +62,21 @@ func (n *Node) leaderOf(ctx context.Context, stream string) (string, error) {
 		}
 	}
 	return "", errors.New(n.Name + " does not have it")
+}
+
+// Sound says why not, unless every node is up, has caught up and reaches the others.
+func (c *Cluster) Sound(ctx context.Context) (err error) {
+	for _, n := range c.Nodes {
+		err = errors.Join(err, n.healthy(ctx), n.meshed(ctx))
+	}
+	return err
+}
+
+// Serves reports whether the node is seen to have a client at an IP address.
+func (n *Node) Serves(ctx context.Context, ip string) bool {
+	type client struct{ IP string }
+	var report struct{ Connections []client }
+	return n.get(ctx, "/connz", &report) == nil && slices.Contains(report.Connections, client{ip})
 }
 
 func (n *Node) healthy(ctx context.Context) error {

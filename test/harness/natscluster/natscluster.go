@@ -1,4 +1,4 @@
-// Package natscluster runs a three-node JetStream cluster as processes on loopback.
+// Package natscluster runs a three-node JetStream cluster as processes, by default on loopback.
 //
 //	cluster, err := natscluster.Start(ctx, natscluster.Config{Binary: harness.Binary(t, "nats-server"), Dir: t.TempDir()})
 //	defer cluster.Close()
@@ -8,12 +8,15 @@
 package natscluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -31,6 +34,19 @@ type Config struct {
 	Dir string
 	// Extra is added to each node's configuration: accounts or TLS, for example.
 	Extra string
+	// Env is added to each node's environment.
+	Env []string
+	// Hosts may take the nodes off loopback.
+	Hosts [size]Host
+}
+
+// Host is where a node runs.
+type Host struct {
+	IP string
+	// Inside starts a program there, if that is another network.
+	Inside func(start func() error) error
+	// Extra is added to this node's configuration alone.
+	Extra string
 }
 
 // Cluster is three nodes. Its methods and theirs may be called concurrently.
@@ -43,11 +59,13 @@ type Cluster struct {
 // Node is one server. It keeps its ports, data and log when it is started again.
 type Node struct {
 	Name string
+	Host
 	// Address is the host:port for clients.
 	Address string
 	LogPath string
 
 	binary, configPath, monitor string
+	env                         []string
 
 	mu      sync.Mutex
 	running *child.Process
@@ -77,7 +95,9 @@ func Start(ctx context.Context, config Config) (_ *Cluster, err error) {
 		}
 	}()
 	const client, route, monitor = 0, 1, 2
-	address := func(node, kind int) string { return ports.Address(c.ports.Port(3*node + kind)) }
+	address := func(node, kind int) string {
+		return net.JoinHostPort(cmp.Or(config.Hosts[node].IP, "127.0.0.1"), strconv.Itoa(c.ports.Port(3*node+kind)))
+	}
 	var routes []string
 	for i := range c.Nodes {
 		routes = append(routes, fmt.Sprintf("%q", "nats://"+address(i, route)))
@@ -86,11 +106,11 @@ func Start(ctx context.Context, config Config) (_ *Cluster, err error) {
 		name := fmt.Sprintf("nats-%d", i+1)
 		base := filepath.Join(config.Dir, name)
 		n := &Node{
-			Name: name, Address: address(i, client), LogPath: base + ".log",
-			binary: config.Binary, configPath: base + ".conf", monitor: address(i, monitor),
+			Name: name, Host: config.Hosts[i], Address: address(i, client), LogPath: base + ".log",
+			binary: config.Binary, env: config.Env, configPath: base + ".conf", monitor: address(i, monitor),
 		}
 		c.Nodes[i] = n
-		text := fmt.Sprintf(nodeConfig, name, n.Address, n.monitor, base, address(i, route), strings.Join(routes, ", "), config.Extra)
+		text := fmt.Sprintf(nodeConfig, name, n.Address, n.monitor, base, address(i, route), strings.Join(routes, ", "), config.Extra+"\n"+n.Extra)
 		if err := os.WriteFile(n.configPath, []byte(text), 0o600); err != nil {
 			return nil, err
 		}
@@ -158,9 +178,15 @@ func (n *Node) launch() error {
 	}
 	defer log.Close()
 	cmd := exec.Command(n.binary, "--config", n.configPath)
-	cmd.Stdout, cmd.Stderr = log, log
-	n.running, err = child.Start(cmd)
-	return err
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(cmd.Environ(), n.env...)
+	start := func() (err error) {
+		n.running, err = child.Start(cmd)
+		return err
+	}
+	if n.Inside != nil {
+		return n.Inside(start)
+	}
+	return start()
 }
 
 // check fails unless the node's process is alive.
