@@ -117,14 +117,11 @@ test-upgrade: temporal test-binaries cluster-up ## Take over the sessions of the
 chaos: temporal cluster-up ## Work under faults, checked from outside; writes build/chaos.json. SEED=n picks the seed
 	go run ./test/cmd/chaos -seed $(or $(SEED),1) $(CHAOS)
 
-# Seed 11 begins with a mild fault, which leaves a sabotaged run its patience.
+# A sabotaged run ends as soon as all its sabotages are caught. Those of one run do not hide each other.
 chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged builds, which the checker must catch
-	go run ./test/cmd/chaos -seed $(or $(SEED),1) -commands 600 -faults 21 -sessions 8 -active 4
-	for promise in once order cleanup; do \
-		go run ./test/cmd/chaos -seed 11 -sabotage $$promise -commands 150 -faults 1 -sessions 3 -active 3 -patience 20s || exit 1; \
-	done
-	for promises in doze,spare thaw collect stow; do \
-		go run ./test/cmd/chaos -seed 11 -sabotage $$promises -commands 400 -faults 1 -sessions 4 -active 4 -patience 20s || exit 1; \
+	go run ./test/cmd/chaos -seed $(or $(SEED),1) -commands 300 -faults 32 -sessions 8 -active 4
+	for promises in once,order,input-lost,thaw,collect input-twice,doze,stow,spare,cleanup spare-twice; do \
+		go run ./test/cmd/chaos -sabotage $$promises -commands 1500 -faults 0 -sessions 4 -active 4 -patience 15s || exit 1; \
 	done
 
 COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN" -restic "$(CURDIR)/$(RESTIC)"

@@ -141,28 +141,42 @@ func sabotagedRunner(config Config, bin string) string {
 
 // build returns the folder of the programs. As for the tests, $LULLWAKE_TEST_BIN may name one.
 func build(ctx context.Context, config Config) (string, error) {
-	bin := filepath.Join(config.Dir, "bin")
-	args := []string{"build", "-ldflags=-w", "-o", bin + "/"}
-	if len(config.Sabotages) > 0 {
-		var planted []sabotage
-		for _, name := range config.Sabotages {
-			planted = append(append(planted, sabotages[name]), accomplices[name]...)
-		}
-		path, err := overlay(config.Root, config.Dir, planted...)
+	sound := os.Getenv("LULLWAKE_TEST_BIN")
+	if sound == "" {
+		// The runs share it, so that each need not link them again.
+		sound = filepath.Join(config.Root, "build", "chaos-bin")
+		err := goBuild(ctx, config, sound, "./cmd/lullwake-ingest", "./cmd/lullwake-worker", "./cmd/lullwake-watcher", "github.com/nats-io/nats-server/v2")
 		if err != nil {
 			return "", err
 		}
-		if args = append(args, "-overlay", path); sabotagedRunner(config, bin) != "" {
-			args = append(args, "./cmd/lullwake-runner")
-		}
-	} else if built := os.Getenv("LULLWAKE_TEST_BIN"); built != "" {
-		return built, nil
 	}
-	cmd := exec.CommandContext(ctx, "go", append(args,
-		"./cmd/lullwake-ingest", "./cmd/lullwake-worker", "./cmd/lullwake-watcher", "github.com/nats-io/nats-server/v2")...)
+	if len(config.Sabotages) == 0 {
+		return sound, nil
+	}
+	var planted []sabotage
+	for _, name := range config.Sabotages {
+		planted = append(append(planted, sabotages[name]), accomplices[name]...)
+	}
+	path, err := overlay(config.Root, config.Dir, planted...)
+	if err != nil {
+		return "", err
+	}
+	bin, args := filepath.Join(config.Dir, "bin"), []string{"-overlay", path, "./cmd/lullwake-worker"}
+	if sabotagedRunner(config, bin) != "" {
+		args = append(args, "./cmd/lullwake-runner")
+	}
+	err = goBuild(ctx, config, bin, args...)
+	for _, name := range []string{"lullwake-ingest", "lullwake-watcher", "nats-server"} {
+		err = cmp.Or(err, os.Symlink(filepath.Join(sound, name), filepath.Join(bin, name)))
+	}
+	return bin, err
+}
+
+func goBuild(ctx context.Context, config Config, bin string, args ...string) error {
+	cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-ldflags=-w", "-o", bin + "/"}, args...)...)
 	cmd.Dir = config.Root
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the services: %w\n%s", err, output)
+		return fmt.Errorf("build the services: %w\n%s", err, output)
 	}
-	return bin, nil
+	return nil
 }

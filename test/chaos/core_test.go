@@ -35,7 +35,7 @@ var coreSabotages = map[string]sabotage{
 	},
 	// A cancel says ok and leaves the event in the queue.
 	"cancels": {
-		inbox + "cancel.go", "return succeeded, in.cancelQueued(queued)", "return succeeded, true",
+		inbox + "cancel.go", "return in.cancelQueued(c, queued)", "return succeeded, true",
 		"cancels hold: ",
 	},
 	// Input joins its line at the front.
