@@ -175,6 +175,7 @@ func (d *dev) run(ctx context.Context) error {
 		NATSURL: natsServer.url, HTTPURL: "http://" + d.web.Addr().String(), Token: d.folder.Token,
 		TemporalAddress: d.temporal.Address(), Provider: d.Provider, ConfigFile: d.ConfigFile,
 	}
+	d.info.E2B = d.e2bVariables()
 	if files := filepath.SplitList(d.settings.values[kubeconfigSetting]); len(files) == 1 {
 		d.info.Kubeconfig = files[0]
 	}

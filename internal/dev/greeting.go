@@ -1,9 +1,13 @@
 package dev
 
 import (
+	"encoding/hex"
 	"fmt"
+	"maps"
+	"net"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lullwake/lullwake/internal/catalog"
@@ -27,6 +31,13 @@ func (d *dev) greet() {
 	} else {
 		row("Dashboard", d.info.HTTPURL+"/ (with a token from the profile file: dev's own is for the tenant default)")
 	}
+	for i, name := range slices.Sorted(maps.Keys(d.info.E2B)) {
+		if setting := "export " + name + "=" + d.info.E2B[name]; i == 0 {
+			row("E2B's SDKs", setting)
+		} else {
+			row("", setting)
+		}
+	}
 	if ui := d.temporal.UI(); ui != "" {
 		row("Temporal UI", ui)
 	}
@@ -44,6 +55,20 @@ func (d *dev) greet() {
 		row("Sandboxes", "Kubernetes, in "+strings.Join(d.catalog.Namespaces(), ", "))
 	}
 	fmt.Fprintf(d.Out, "%s\nTry: %slullwake exec demo -- echo hello\n", &text, d.dirSetting())
+}
+
+// e2bVariables has the token in the form that every release of those SDKs takes. With E2B_DOMAIN,
+// nothing that they do can fall back on E2B's own servers.
+func (d *dev) e2bVariables() map[string]string {
+	return map[string]string{
+		"E2B_API_URL": d.info.HTTPURL, "E2B_SANDBOX_URL": d.info.HTTPURL, "E2B_DOMAIN": d.portsDomain(),
+		"E2B_API_KEY": "e2b_" + hex.EncodeToString([]byte(d.info.Token)),
+	}
+}
+
+// portsDomain is not localhost itself, where each port would be a site of its own, and get no cookie from the others' pages.
+func (d *dev) portsDomain() string {
+	return fmt.Sprintf("lullwake.localhost:%d", d.web.Addr().(*net.TCPAddr).Port)
 }
 
 // dirSetting is what a shell needs before a command for the CLI to find this dev.

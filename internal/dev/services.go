@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/lullwake/lullwake/internal/dev/temporal"
 	"github.com/lullwake/lullwake/internal/ring"
 	"github.com/lullwake/lullwake/internal/service"
+	"github.com/lullwake/lullwake/internal/service/provider"
 	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/services/gateway"
 	"github.com/lullwake/lullwake/services/ingest"
@@ -112,12 +112,12 @@ func (d *dev) runGateway(ctx context.Context, ready func()) error {
 		Tokens: map[string]string{d.info.Token: catalog.DefaultName},
 		// Whoever has this password can do everything already, and it outlasts a restart.
 		Secrets: []string{d.folder.NATSPassword},
+		Local:   d.Provider == provider.Local,
 		Hosts:   []string{"127.0.0.1", "localhost"},
 		Limits:  gateway.DefaultLimits(), CORSOrigins: d.CORSOrigins, FrameOrigins: d.FrameOrigins, Check: d.health, Ready: ready,
 	}
 	c.Limits.ShutdownGrace = gatewayGrace
-	// Directly under localhost, each port would be a site of its own, and get no cookie from the others' pages.
-	if err := c.Ports.Set(fmt.Sprintf("http://*.lullwake.localhost:%d", d.web.Addr().(*net.TCPAddr).Port)); err != nil {
+	if err := c.Ports.Set("http://*." + d.portsDomain()); err != nil {
 		return err
 	}
 	return gateway.Run(ctx, c)

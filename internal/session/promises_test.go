@@ -94,6 +94,7 @@ func (w *world) checkNotice(notice *signals.Notice) {
 			signals.ReasonRequested:     r.Closing(),
 			signals.ReasonCancelled:     w.cancelled,
 			signals.ReasonLifetime:      w.reached(r.LifetimeEnd()),
+			signals.ReasonDeadline:      w.reached(r.Deadline.At) && r.Deadline.Then == "",
 			signals.ReasonAsleep:        w.reached(r.SleepEnd()),
 			signals.ReasonIdle:          w.record.Ephemeral && !w.runner().busy(),
 			signals.ReasonWorkspaceLost: w.lost() || w.emptied || w.record.Ephemeral && w.hadStatus(sandbox.PhaseSuspending),

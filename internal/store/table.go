@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Table holds the catalog of snapshots. It is in the bucket of records, so that one backup has both
+// Table holds the catalog of snapshots, or another that goes with the sessions. It is in the bucket of records, so that one backup has both
 // at the same instant, and it counts towards a tenant's storage as they do. A key starts with a
 // tenant, and has more than a record's two tokens.
 type Table struct{ store *Store }
@@ -19,6 +19,9 @@ type Row struct {
 
 // Snapshots returns the table of the catalog of snapshots.
 func (s *Store) Snapshots() Table { return Table{s} }
+
+// Signers returns the table of the tokens that may have signed one of E2B's URLs.
+func (s *Store) Signers() Table { return Table{s} }
 
 // Last returns the latest row whose key matches a filter, which may have the wildcards of NATS.
 func (t Table) Last(ctx context.Context, filter string) (Row, error) {

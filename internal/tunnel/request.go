@@ -26,7 +26,7 @@ const (
 	maxMessage = 512
 )
 
-// Request is what a client asks for: a port or a terminal.
+// Request is what a client asks for: a port, a terminal or the metrics.
 type Request struct {
 	Version int `json:"version"`
 	Port    int `json:"port,omitempty"`
@@ -35,6 +35,8 @@ type Request struct {
 	Terminal *Terminal     `json:"terminal,omitempty"`
 	// OpenedAt, if set, is that of the only life of the session that may be reached.
 	OpenedAt time.Time `json:"openedAt,omitzero"`
+	// Metrics asks for the runner's samples, as JSON. It is no use of the session.
+	Metrics bool `json:"metrics,omitempty"`
 	// Wide says that its sender takes large frames. Each hop sets it.
 	Wide bool `json:"wide,omitempty"`
 }
@@ -75,6 +77,10 @@ func (r Request) Validate() error {
 	switch {
 	case r.Version != Version:
 		return Errorf(Invalid, "the tunnel protocol's version is %d here, not %d", Version, r.Version)
+	case r.Metrics && (r.Port != 0 || r.Terminal != nil || r.Wait != 0):
+		return Errorf(Invalid, "a tunnel for the metrics is for nothing else")
+	case r.Metrics:
+		return nil
 	case r.Terminal == nil && (r.Port < 1 || r.Port > 65535):
 		return Errorf(Invalid, "the port must be from 1 to 65535, not %d", r.Port)
 	case r.Wait < 0 || r.Wait > MaxWait:

@@ -47,13 +47,17 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 	usual := cmp.Or(request.Wait, portWait)
 	wait, obstacle := usual, ErrUnavailable
 	for pauses := retry.Doubling(minRetryPause, maxDialPause); ; {
-		request.Wait = within(ctx, wait)
+		if !request.Metrics {
+			request.Wait = within(ctx, wait)
+		}
 		stream, err := bus.Dial(ctx, s.client.nc, s.address, request)
 		code := tunnel.CodeOf(err)
 		switch absent := code == tunnel.NotFound || code == tunnel.Closed; {
 		case err == nil:
 			return stream, nil
 		case ctx.Err() != nil:
+		case code == tunnel.Asleep && request.Metrics:
+			return nil, err
 		// A terminal outlives a doze, and no deeper sleep.
 		case code == tunnel.Asleep && (!resumes || err.Error() == string(events.StateDozing)), absent && opens:
 			wait, obstacle = wakeFactor*usual, errors.New("the session is not yet awake")
@@ -83,6 +87,9 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 }
 
 func (s *Session) permitTunnel(request tunnel.Request, profile string) error {
+	if request.Metrics {
+		return s.scopes().Need("reading metrics", events.ScopeRead)
+	}
 	if request.Terminal == nil {
 		return s.scopes().Need("a port", events.ScopePorts)
 	}

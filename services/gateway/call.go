@@ -114,6 +114,10 @@ func (c *call) explain(err error) error {
 	switch {
 	case errors.Is(err, client.ErrNotFound):
 		return problem.New(http.StatusNotFound, "no_session", "%v", err)
+	case errors.Is(err, client.ErrSessionClosed):
+		return problem.New(http.StatusGone, events.ReasonSessionClosed, "%v", err)
+	case errors.Is(err, client.ErrNoMetrics):
+		return problem.New(http.StatusNotImplemented, events.ReasonUnsupported, "%v", err)
 	case errors.Is(err, client.ErrTooLarge):
 		return problem.New(http.StatusRequestEntityTooLarge, events.ReasonTooLarge, "%v", err)
 	case errors.Is(err, client.ErrInputFull):

@@ -34,7 +34,7 @@ var statusByReason = map[string]int{
 
 	"is_directory": http.StatusConflict, "not_directory": http.StatusConflict, "not_empty": http.StatusConflict,
 	"already_exists": http.StatusConflict, "not_regular": http.StatusConflict, "changed": http.StatusConflict,
-	events.ReasonIDReused: http.StatusConflict, events.ReasonConflict: http.StatusConflict,
+	events.ReasonIDReused: http.StatusConflict, events.ReasonConflict: http.StatusConflict, events.ReasonPaused: http.StatusConflict,
 }
 
 func resultProblem(result events.Result) error {

@@ -76,11 +76,16 @@ func (g *gateway) authenticate(r *http.Request, socket bool) (auth.Grant, error)
 	if token == "" {
 		return auth.Grant{}, problem.New(http.StatusUnauthorized, "unauthorized", "send a token in the header Authorization: Bearer")
 	}
-	address, hash := g.clientAddress(r), catalog.HashToken(token)
+	return g.judge(r, token, func() (auth.Grant, error) { return g.authority.Verify(r.Context(), token) })
+}
+
+// judge has a credential verified, unless it is new and comes from an address that has sent too many bad ones.
+func (g *gateway) judge(r *http.Request, credential string, verify func() (auth.Grant, error)) (auth.Grant, error) {
+	address, hash := g.clientAddress(r), catalog.HashToken(credential)
 	if _, proven := g.gate.proven.Get(hash); !proven && g.gate.failures.Spent(address) {
 		return auth.Grant{}, errTooManyFailures
 	}
-	grant, err := g.authority.Verify(r.Context(), token)
+	grant, err := verify()
 	if err == nil {
 		g.gate.proven.Add(hash, nil)
 	} else if p, ok := errors.AsType[*problem.Problem](err); ok && p.Status == http.StatusUnauthorized {

@@ -66,6 +66,8 @@ type Config struct {
 	// Proxies is how many proxies in front of the gateway add to X-Forwarded-For.
 	Proxies int
 	Limits  Limits
+	// Local says that sandboxes are processes of this machine.
+	Local bool
 
 	// Check, if set, is one more thing that /healthz asks.
 	Check func(context.Context) error
@@ -116,6 +118,7 @@ type gateway struct {
 	mux   *http.ServeMux
 	mcp   *mcp.Handler
 	proxy *ports.Proxy
+	e2b   *e2bAPI
 }
 
 // Run serves until ctx ends.
@@ -144,7 +147,8 @@ func Run(ctx context.Context, c Config) error {
 	})
 	defer g.clients.close()
 	defer g.proxy.Close()
-	g.mux = g.newMux()
+	g.mux, g.e2b = g.newMux(), g.newE2B()
+	go g.e2b.signers.Sweep(ctx)
 
 	// Ending this context is what ends WebSockets, of which the server has lost track.
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))

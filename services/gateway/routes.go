@@ -48,6 +48,7 @@ func routes() []route {
 		{pattern: "GET /v1/states", serve: (*gateway).streamStates, needs: events.ScopeRead, stream: true, socket: true},
 		{pattern: "GET " + session, serve: (*gateway).status, needs: events.ScopeRead},
 		{pattern: "GET " + session + "/history", serve: (*gateway).history, needs: events.ScopeRead, query: []string{"before", "after", "limit"}},
+		{pattern: "GET " + session + "/metrics", serve: (*gateway).metrics, needs: events.ScopeRead},
 		{pattern: "POST " + session + "/exec", serve: (*gateway).exec, needs: events.ScopeExec, query: []string{"wait", "profile"}},
 		{pattern: "POST " + session + "/{type}", serve: (*gateway).anyRequest, needs: anyScope, query: []string{"wait", "profile"}},
 		{pattern: "GET " + session + "/work/{id}", serve: (*gateway).followWork, needs: anyScope &^ events.ScopePorts, stream: true, query: []string{"wait", "source", "attempt", "outputOnly"}},
@@ -99,11 +100,18 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer(w, r, func(c *call) error { return g.serveSandboxOrigin(c, label) })
 		return
 	}
+	if to, ok := g.Ports.sandboxAt(host); ok {
+		answer(w, r, func(c *call) error { return g.serveSandbox(c, to) })
+		return
+	}
 	// An origin that a sandbox once had may still run its scripts.
-	if first, _, _ := strings.Cut(host, "."); labelPattern.MatchString(first) ||
+	if first, _, _ := strings.Cut(host, "."); labelPattern.MatchString(first) || isE2BLabel(first) ||
 		len(g.Hosts) > 0 && !slices.ContainsFunc(g.Hosts, func(own string) bool { return hostName(own) == host }) {
 		// A page whose own name has been pointed at this address would otherwise share its origin.
 		problem.Write(w, problem.New(http.StatusMisdirectedRequest, "unknown_host", "this gateway does not answer to the name %.255q", host))
+		return
+	}
+	if g.serveE2B(w, r) {
 		return
 	}
 	if prefix := portPrefix.FindString(r.RequestURI); prefix != "" {

@@ -17,6 +17,7 @@ import (
 	"github.com/lullwake/lullwake/internal/wire"
 	"github.com/lullwake/lullwake/services/runner/internal/daemon"
 	"github.com/lullwake/lullwake/services/runner/internal/files"
+	"github.com/lullwake/lullwake/services/runner/internal/gauge"
 	"github.com/lullwake/lullwake/services/runner/internal/journal"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
@@ -45,6 +46,7 @@ type runner struct {
 	contexts   contexts
 	sink       *sink.Sink
 	tunnels    *tunnel.Server
+	gauge      *gauge.Gauge
 	// direct is nil if workers have no port to come in by.
 	direct *direct.Listener
 	work   sync.WaitGroup
@@ -111,6 +113,7 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 		return nil, errors.Join(err, r.journal.Close())
 	}
 	r.processes, r.tunnels = process.NewSupervisor(root), tunnel.NewServer(ctx, r)
+	r.gauge = gauge.New(ctx, r.processes, workspace, r.sharedHost)
 	return r, nil
 }
 

@@ -18,6 +18,8 @@ func (r *runner) Identity() (owner, podUID string) { return r.latestHello().Owne
 
 func (r *runner) Secrets() *mask.Secrets { return &r.secrets }
 
+func (r *runner) Samples() ([]events.Sample, error) { return r.gauge.Samples() }
+
 func (r *runner) AllowPort(port int) error {
 	r.mu.Lock()
 	setup, own := r.hello.Setup, r.harnessPort

@@ -22,6 +22,8 @@ type Info struct {
 	NATSURL string `json:"natsUrl"`
 	HTTPURL string `json:"httpUrl"`
 	Token   string `json:"token"`
+	// E2B has the environment variables that point an SDK of E2B's here.
+	E2B map[string]string `json:"e2b,omitempty"`
 
 	// The rest tells lullwake doctor what the services were given. The paths are absolute.
 	TemporalAddress string `json:"temporalAddress,omitempty"`

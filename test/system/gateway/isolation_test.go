@@ -80,6 +80,10 @@ var reaches = map[string]func(suspect, *victim) bool{
 		return slices.ContainsFunc(seen, func(name string) bool { return strings.HasPrefix(name, v.Source()+" ") })
 	},
 	"GET /v1/sessions/{session}": func(s suspect, v *victim) bool { return v.shownIn(s.get(v.path)) },
+	"GET /v1/sessions/{session}/metrics": func(s suspect, v *victim) bool {
+		v.Run("true")
+		return strings.Contains(s.get(v.path+"/metrics").body, "memoryTotal")
+	},
 	"GET /v1/sessions/{session}/history": func(s suspect, v *victim) bool {
 		v.Run(": " + v.secret)
 		return v.shownIn(s.get(v.path + "/history"))

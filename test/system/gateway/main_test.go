@@ -29,12 +29,15 @@ tenants:
   victim: {profiles: default}
   rival: {profiles: portless}
   small: {profiles: small}
+  e2b: {profiles: [default, offline, public]}
 profiles:
   default: {harness: {kind: command, command: cat}}
   reviewer: {harness: {kind: command, command: cat}}
   reopening: {harness: {kind: command, command: cat}, reopen: true}
   portless: {harness: {kind: command, command: cat}, tools: {ports: deny}}
   small: {maxFileSize: 1Ki, tools: {write: {deny: locked}}}
+  offline: {offline: true, ephemeral: true}
+  public: {publicPorts: true}
 issuers:
   login: {issuer: login, audience: lullwake, algorithms: EdDSA, keyFile: login.pem, tenants: [default, victim, rival]}
 hooks:

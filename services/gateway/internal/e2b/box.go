@@ -3,8 +3,10 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/lullwake/lullwake/pkg/client"
@@ -27,10 +29,10 @@ type Box struct {
 	// check first: the session rejects them once that life is over, and while it is paused.
 	Session *client.Session
 	Client  *client.Client
+	// Scopes are the token's. Session keeps its events to them.
+	Scopes events.Scopes
 	// Port is [EnvdPort] or [InterpreterPort].
 	Port int
-	// Scopes are those of the token. Session enforces them on its events.
-	Scopes events.Scopes
 	// Explain gives an error of the client its status.
 	Explain func(error) error
 	// Stopping ends when the gateway is told to stop.
@@ -40,22 +42,50 @@ type Box struct {
 // Check is for a request that sends no event. It fails if one would be rejected, and wakes nothing.
 func (b Box) Check(ctx context.Context) (events.Status, error) {
 	status, err := b.Session.Status(ctx)
-	if err == nil && status.State.Ends() {
-		err = client.ErrSessionClosed
-	}
-	return status, b.Explain(err)
+	return status, b.Explain(cmp.Or(err, Reachable(status)))
 }
 
-// Running reports whether E2B would call a session's sandbox that.
-func Running(status events.Status) bool { return !status.State.Ends() }
+// Reachable says why a session would reject a use of it, or returns nil.
+func Reachable(status events.Status) error {
+	switch {
+	case status.State.Ends():
+		return client.ErrSessionClosed
+	case status.Paused && !status.AutoResume:
+		return client.ErrPaused
+	}
+	return nil
+}
+
+// Running reports whether E2B would call a session's sandbox that. One that sleeps and is not paused
+// wakes unnoticed.
+func Running(status events.Status) bool { return !status.State.Ends() && !status.Paused }
+
+// Unreachable words the failure of a request to a sandbox that is gone or paused as the SDKs expect
+// it. It returns any other error as it is.
+func Unreachable(err error) error {
+	switch {
+	case errors.Is(err, client.ErrPaused):
+		return problem.New(http.StatusBadGateway, events.ReasonPaused, "The sandbox was not found running: it is paused, and connect resumes it")
+	case isGone(err):
+		return problem.New(http.StatusBadGateway, events.ReasonSessionClosed, "The sandbox was not found")
+	}
+	return err
+}
+
+func isGone(err error) bool {
+	return errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrSessionClosed)
+}
 
 // WriteError sends a problem in E2B's form. The SDKs go by the code in the body.
 func WriteError(w http.ResponseWriter, p *problem.Problem) {
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
-	if p.Status == http.StatusBadGateway {
+	switch p.Status {
+	case http.StatusBadGateway:
 		header.Set("Should-Retry", "false")
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
 	}
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(failure{p.Status, p.Detail}) // It fails only if the client has gone.

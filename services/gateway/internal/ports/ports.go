@@ -180,6 +180,7 @@ var problems = []struct {
 	{client.ErrNotFound, http.StatusNotFound, "no_session"},
 	{client.ErrDenied, http.StatusForbidden, "denied"},
 	{client.ErrSessionClosed, http.StatusGone, "session_closed"},
+	{client.ErrPaused, http.StatusConflict, "paused"},
 	{client.ErrTooManyTunnels, http.StatusTooManyRequests, "too_many_tunnels"},
 	{client.ErrNotListening, http.StatusBadGateway, "not_listening"},
 	{client.ErrTerminalNotStarted, http.StatusBadRequest, "cannot_start"},

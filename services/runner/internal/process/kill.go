@@ -33,6 +33,8 @@ type info struct {
 	// bytes, it is known only on Linux.
 	busy     bool
 	resident int64
+	// cpu is the time that it has had, on Linux.
+	cpu time.Duration
 }
 
 // identity tells a process from a later one with the same pid.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -77,7 +78,7 @@ func isStopped(pid int) bool {
 }
 
 func describe(pid int) (i info, alive bool) {
-	const parent, session, threads, start, pages = 1, 3, 17, 19, 21
+	const parent, session, times, threads, start, pages = 1, 3, 11, 17, 19, 21
 	dir := "/proc/" + strconv.Itoa(pid)
 	fields := statOf(dir)
 	// A process whose first thread has ended looks like a zombie while the others run.
@@ -90,6 +91,10 @@ func describe(pid int) (i info, alive bool) {
 	i.session, _ = strconv.Atoi(fields[session])
 	i.mark = mark(numberAfter(readText(dir+"/limits"), "Max file locks"))
 	i.resident = int64(numberAfter(fields[pages], "")) * int64(os.Getpagesize())
+	// Its own time and that of the children that it has waited for, in hundredths of a second.
+	for _, ticks := range fields[times : times+4] {
+		i.cpu += time.Duration(numberAfter(ticks, "")) * 10 * time.Millisecond
+	}
 	i.busy = fields[state] == "R" || fields[state] == "D"
 	return i, true
 }

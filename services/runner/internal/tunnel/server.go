@@ -3,6 +3,7 @@ package tunnel
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lullwake/lullwake/internal/tunnel"
+	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/runner/internal/clock"
 	"github.com/lullwake/lullwake/services/runner/internal/mask"
 	"github.com/lullwake/lullwake/services/runner/internal/process"
@@ -30,6 +32,8 @@ type Host interface {
 	// once there is an owner, and so a policy.
 	AllowPort(port int) error
 	AllowTerminal() error
+	// Samples returns what the sandbox has used.
+	Samples() ([]events.Sample, error)
 	// Clock times the wait for a client that is away.
 	Clock() *clock.Clock
 	// Secrets are to be hidden in a terminal's output.
@@ -80,8 +84,20 @@ func (s *Server) serve(stream *tunnel.Stream, order tunnel.Order) error {
 	if err := order.Validate(); err != nil {
 		return err
 	}
+	if order.Metrics {
+		return s.serveMetrics(stream)
+	}
 	if order.Terminal != nil {
 		return s.serveTerminal(stream, order.Terminal)
 	}
 	return s.servePort(stream, order.Port, order.Wait)
+}
+
+func (s *Server) serveMetrics(stream *tunnel.Stream) error {
+	samples, err := s.host.Samples()
+	if err != nil {
+		return tunnel.Errorf(tunnel.Invalid, "%v", err)
+	}
+	stream.Accept()
+	return errors.Join(json.NewEncoder(stream).Encode(samples), stream.Close())
 }

@@ -82,12 +82,16 @@ func (r *relay) take(call bus.Call) {
 }
 
 func (r *relay) carry(call bus.Call, s *session) error {
-	client, err := call.Answer(s.stir)
+	stir := s.stir
+	if request, _ := call.Request(); request.Metrics { // open reports its faults
+		stir = func() {}
+	}
+	client, err := call.Answer(stir)
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(r.ctx, func() { client.Abort(errStopping) })()
-	runner, err := r.open(client.Context(), call, s)
+	runner, err := r.open(client.Context(), call, s, stir)
 	if err != nil {
 		client.Abort(err)
 		return err
@@ -97,7 +101,7 @@ func (r *relay) carry(call bus.Call, s *session) error {
 	return nil
 }
 
-func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.Stream, error) {
+func (r *relay) open(ctx context.Context, call bus.Call, s *session, stir func()) (*tunnel.Stream, error) {
 	request, err := call.Request()
 	if err != nil {
 		return nil, err
@@ -111,14 +115,14 @@ func (r *relay) open(ctx context.Context, call bus.Call, s *session) (*tunnel.St
 	if err := reachable(rec, request); err != nil {
 		return nil, err
 	}
-	s.stir()
+	stir()
 	link, err := s.linkTo(ctx, r.Runners, rec)
 	if errors.Is(err, sandbox.ErrRefused) {
 		return nil, tunnel.Errorf(tunnel.Invalid, "the worker may not reach the sandbox: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	runner, err := link.Open(ctx, orderFor(request, s.address, rec), s.stir)
+	runner, err := link.Open(ctx, orderFor(request, s.address, rec), stir)
 	switch tunnel.CodeOf(err) {
 	case tunnel.NotFound, tunnel.Closed, tunnel.Asleep:
 		// Only the record speaks for the session.
@@ -135,7 +139,7 @@ func reachable(rec *record.Record, request tunnel.Request) error {
 		return tunnel.Errorf(tunnel.NotFound, "no such session")
 	case !rec.Open, rec.Closing(), !request.OpenedAt.IsZero() && !request.OpenedAt.Equal(rec.OpenedAt):
 		return tunnel.Errorf(tunnel.Closed, "the session is closed")
-	case !state.TakesWork():
+	case !state.TakesWork() && !(request.Metrics && rec.Dozes()):
 		return tunnel.Errorf(tunnel.Asleep, "%s", state)
 	}
 	return nil

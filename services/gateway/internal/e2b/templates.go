@@ -1,0 +1,174 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
+	"github.com/lullwake/lullwake/services/gateway/internal/problem"
+)
+
+const (
+	// baseTemplate is the tenant's default profile, unless it has one of this name.
+	baseTemplate = "base"
+	// nameLabel has a snapshot's name. Unlike Lullwake's own, a later snapshot may take it over.
+	nameLabel = "e2b/name"
+)
+
+type template struct {
+	name    string
+	profile catalog.Profile
+	// snapshot is empty for a profile alone.
+	snapshot string
+}
+
+// untagged drops the tag that a name has unless it is given another.
+func untagged(name string) string { return strings.TrimSuffix(name, ":default") }
+
+func (c *Call) template(name string) (template, error) {
+	name = untagged(name)
+	profile, unknown := c.Catalog.Resolve(c.Tenant(), name)
+	if unknown != nil && name == baseTemplate {
+		profile, unknown = c.Catalog.Resolve(c.Tenant(), "")
+	}
+	if unknown == nil {
+		return template{name: name, profile: profile}, nil
+	}
+	snapshots, err := c.snapshotsCalled(name)
+	if err != nil {
+		return template{}, err
+	}
+	if len(snapshots) == 0 {
+		return template{}, notFound("the template %.130q was not found: it is no snapshot, and is an %v", name, unknown)
+	}
+	latest := slices.MaxFunc(snapshots, func(a, b events.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	if profile, err = c.Catalog.Resolve(c.Tenant(), latest.Profile); err != nil {
+		return template{}, problem.BadRequest("the snapshot has an %v", err)
+	}
+	return template{name, profile, latest.ID}, nil
+}
+
+// snapshotsCalled returns all that have had a name, or else the one that Lullwake knows by it.
+func (c *Call) snapshotsCalled(name string) (snapshots []events.Snapshot, _ error) {
+	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
+	defer cancel()
+	if !events.IsSnapshotID(name) && events.IsLabel(nameLabel, name) {
+		for snapshot, err := range c.Snapshots().List(ctx, client.SnapshotFilter{Labels: map[string]string{nameLabel: name}}) {
+			if err != nil {
+				return nil, err
+			}
+			snapshots = append(snapshots, snapshot)
+		}
+	}
+	if len(snapshots) > 0 || events.CheckSnapshotRef(name) != nil {
+		return snapshots, nil
+	}
+	switch snapshot, err := c.Snapshots().Get(ctx, name); {
+	case errors.Is(err, client.ErrNoSnapshot):
+		return nil, nil
+	case errors.Is(err, client.ErrAmbiguous):
+		return nil, problem.BadRequest("%v", err)
+	default:
+		return []events.Snapshot{snapshot}, err
+	}
+}
+
+func (c *Call) findAlias() error {
+	found, err := c.template(c.R.PathValue("template"))
+	if err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, struct {
+		TemplateID string `json:"templateID"`
+		Public     bool   `json:"public"`
+	}{TemplateID: cmp.Or(found.snapshot, found.name)})
+}
+
+type snapshotInfo struct {
+	SnapshotID string   `json:"snapshotID"`
+	Names      []string `json:"names"`
+}
+
+func infoOf(id, name string) snapshotInfo {
+	if name == "" {
+		return snapshotInfo{id, []string{}}
+	}
+	return snapshotInfo{id, []string{name}}
+}
+
+func (c *Call) createSnapshot() error {
+	var request struct {
+		Name   string `json:"name"`
+		Memory bool   `json:"memory"`
+	}
+	if err := c.read(&request); err != nil {
+		return err
+	}
+	if request.Memory {
+		return unsupported("processes in a snapshot are not supported: a snapshot has the workspace's files, and a pause keeps processes")
+	}
+	name, create := untagged(request.Name), &events.SnapshotCreate{}
+	if name != "" {
+		if _, err := c.Catalog.Resolve(c.Tenant(), name); err == nil || name == baseTemplate || events.IsSnapshotID(name) {
+			return problem.BadRequest("the name %q stands for a profile or a snapshot's id; choose another", name)
+		}
+		create.Labels = map[string]string{nameLabel: name}
+	}
+	session, _, err := c.sandbox()
+	if err != nil {
+		return err
+	}
+	result, err := c.do(session, create)
+	if err != nil {
+		return err
+	}
+	return c.Reply(http.StatusCreated, infoOf(result.Snapshot, name))
+}
+
+func (c *Call) listSnapshots() error {
+	size, err := c.pageSize()
+	if err != nil {
+		return err
+	}
+	filter, wanted := client.SnapshotFilter{Session: c.Query.Get("sandboxID"), After: c.Query.Get("nextToken")}, untagged(c.Query.Get("name"))
+	if filter.After != "" && !events.IsSnapshotID(filter.After) {
+		return problem.BadRequest("nextToken must be that of the page before")
+	}
+	if err := (events.Address{Tenant: c.Tenant(), Session: filter.Session}).Validate(); err != nil && filter.Session != "" {
+		return problem.BadRequest("%v", err)
+	}
+	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
+	defer cancel()
+	return replyPage(c, c.Snapshots().List(ctx, filter), size, func(s events.Snapshot) string { return s.ID }, func(s events.Snapshot) (snapshotInfo, bool) {
+		name := cmp.Or(s.Labels[nameLabel], s.Name)
+		return infoOf(s.ID, name), wanted == "" || wanted == name || wanted == s.ID
+	})
+}
+
+func (c *Call) deleteSnapshot() error {
+	name := untagged(c.R.PathValue("template"))
+	if _, err := c.Catalog.Resolve(c.Tenant(), name); err == nil || name == baseTemplate {
+		return unsupported("the template %q is a profile, which only the profile file can remove", name)
+	}
+	snapshots, err := c.snapshotsCalled(name)
+	if err != nil {
+		return err
+	}
+	if len(snapshots) == 0 {
+		return notFound("the snapshot %.130q was not found", name)
+	}
+	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
+	defer cancel()
+	for _, snapshot := range snapshots {
+		if _, err := c.Snapshots().Delete(ctx, snapshot.ID); err != nil && !errors.Is(err, client.ErrNoSnapshot) {
+			return err
+		}
+	}
+	return c.done()
+}
