@@ -44,7 +44,7 @@ func (g *gateway) hook(c *call) error {
 		return err
 	}
 	c.via, c.name = events.ViaWebhook, "hook:"+hook.Name
-	if err := g.enter(c, auth.Grant{Tenant: hook.Tenant}, g.gate.calls); err != nil {
+	if err := g.enter(c, auth.Grant{Tenant: hook.Tenant, Scopes: events.AllScopes}, g.gate.calls); err != nil {
 		return err
 	}
 	rule, why := delivery.Match()

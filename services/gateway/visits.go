@@ -164,7 +164,7 @@ func (g *gateway) setCookie(w http.ResponseWriter, label string, v visit) error 
 		return err
 	}
 	cookie := &http.Cookie{
-		Name: g.cookieName(v.framed), Value: value + termsEnd + v.values().Encode(), Path: "/", Expires: v.Expires,
+		Name: g.cookieName(v.framed), Value: strings.TrimSuffix(value+termsEnd+v.values().Encode(), termsEnd), Path: "/", Expires: v.Expires,
 		HttpOnly: true, Secure: g.Ports.scheme == "https", SameSite: http.SameSiteLaxMode,
 	}
 	if v.framed {

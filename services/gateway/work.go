@@ -92,11 +92,12 @@ func (g *gateway) request(c *call, eventType string) error {
 	if profile := c.query.Get("profile"); profile != "" {
 		e.SetExtension("profile", profile)
 	}
-	switch refusal := events.Parse(e).Refusal; {
+	in := events.Parse(e)
+	switch refusal := in.Refusal; {
 	case refusal != nil && !slices.Contains(events.Types(), eventType):
 		return problem.New(http.StatusNotFound, "no_route", "%v", refusal)
 	case refusal != nil:
-		return refusal
+		return cmp.Or(c.grant.Scopes.Permit(in), error(refusal))
 	}
 	if e, err = asStored(e); err != nil {
 		return err

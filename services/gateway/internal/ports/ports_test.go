@@ -97,7 +97,7 @@ func TestRequestsLoseThePrefixAndTheCredentials(t *testing.T) {
 		assert.Equal(t, want, r.Header)
 	}
 
-	target.Prefix = ""
+	target.Prefix, target.Origin = "", "http://sandbox.localhost"
 	serve(p, target, http.MethodGet, "/x/y", header)
 	r := <-seen
 	assert.Equal(t, "example.com/x/y", r.Host+r.RequestURI)
@@ -129,6 +129,9 @@ Content-Length: 0
 	})
 	fetch := func(prefix string) http.Header {
 		target := Target{Session: session(t, "t", "s"), Port: 80, Prefix: prefix}
+		if prefix == "" {
+			target.Origin = "http://sandbox.localhost"
+		}
 		gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.Serve(w, r, target) }))
 		defer gateway.Close()
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{

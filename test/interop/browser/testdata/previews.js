@@ -97,7 +97,8 @@ scenario("a port that nothing listens on says so, and shows its server once ther
 }, /502/);
 
 scenario("Vite reloads hot in a frame, before a doze and after it", async (page) => {
-  const { session, link } = await newLink({ port: Number(vitePort), lasting: true, localhost: true });
+  // Vite takes any name under localhost, and no other.
+  const { session, link } = await newLink({ port: Number(vitePort), lasting: true, localhost: gateway.startsWith("https:") });
   /** @param {string} text */
   const edit = (text) => send(session, "file.write", { path: "main.js", text: `document.querySelector("h1").textContent = "${text}"; import.meta.hot.accept();` });
   await send(session, "file.write", { path: "index.html", text: `<!doctype html><h1></h1><script type="module" src="/main.js"></script>` });
@@ -131,4 +132,4 @@ scenario("Vite reloads hot in a frame, before a doze and after it", async (page)
   await heads(frame, "fourth");
   assert.deepEqual([await server(), before.length], [before, 1]);
   await send(session, "session.close", { force: true });
-}, /502|401|WebSocket|favicon|404/);
+}, /502|WebSocket/);
