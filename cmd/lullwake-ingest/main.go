@@ -26,7 +26,10 @@ func declare(f *service.Flags) service.Run {
 	f.Var(service.Size(&c.Streams.Storage, store.MinStorage), "storage", "how much JetStream storage each copy may use, such as 8Gi"+kept("half or more of what NATS allows"))
 	f.Var(service.Duration(&c.Streams.Retention, 0), "retention", "how long output, dead letters and objects are kept; 0 is for ever"+kept("7d"))
 	f.Var(service.Duration(&c.Streams.AuditRetention, 0), "audit-retention", "how long entries of the audit record are kept; 0 is for ever"+kept("90d"))
-	f.Lookup("retention").DefValue, f.Lookup("audit-retention").DefValue = "", ""
+	f.Var(service.Duration(&c.Streams.UsageRetention, 0), "usage-retention", "how long usage is kept; 0 is for ever"+kept("400d"))
+	for _, name := range []string{"retention", "audit-retention", "usage-retention"} {
+		f.Lookup(name).DefValue = ""
+	}
 
 	return func(ctx context.Context, ready func()) (err error) {
 		if c.NATS, err = nats.Connect(ctx); err != nil {

@@ -76,15 +76,6 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-func hasLabels(labels, wanted map[string]string) bool {
-	for name, want := range wanted {
-		if value, ok := labels[name]; !ok || value != want {
-			return false
-		}
-	}
-	return true
-}
-
 // ReplayRequest asks for a session's stored events, oldest first.
 type ReplayRequest struct {
 	// After is the stream sequence to go on from: the Next of the page before, or zero.

@@ -94,7 +94,7 @@ func (r ListRequest) Start() (session string, opened int64, err error) {
 
 // Matches reports whether a session is among those asked for, on this page or a later one.
 func (r ListRequest) Matches(s events.Status) bool {
-	return r.reaches(s) && hasLabels(s.Labels, r.Labels) && (len(r.States) == 0 || slices.Contains(r.States, s.State)) &&
+	return r.reaches(s) && events.HasLabels(s.Labels, r.Labels) && (len(r.States) == 0 || slices.Contains(r.States, s.State)) &&
 		(r.Profile == "" || s.Profile == r.Profile) && strings.HasPrefix(s.Session, r.Prefix) &&
 		(r.OpenedAfter.IsZero() || s.OpenedAt.After(r.OpenedAfter)) && (r.Search == "" || r.finds(s))
 }

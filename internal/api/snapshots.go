@@ -29,7 +29,7 @@ type SnapshotListRequest struct {
 
 // Matches reports whether a snapshot is among those asked for, on this page or a later one.
 func (r SnapshotListRequest) Matches(s events.Snapshot) bool {
-	return hasLabels(s.Labels, r.Labels) && s.ID > r.After && (r.Session == "" || s.Session == r.Session)
+	return events.HasLabels(s.Labels, r.Labels) && s.ID > r.After && (r.Session == "" || s.Session == r.Session)
 }
 
 // SnapshotPage is one page of snapshots. It may be short, or empty, and still have a Next.

@@ -95,12 +95,12 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.shellCommand(), a.mcpCommand(), a.snapshotCommand(), a.deadCommand(), devCommand())
+	root.AddCommand(a.usageCommand(), a.shellCommand(), a.mcpCommand(), a.snapshotCommand(), a.deadCommand(), devCommand())
 	return root
 }
 
 func (a *app) outputFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(formatFlag(&a.format), "output", "o", "text or json")
+	cmd.Flags().VarP(formatFlag(&a.format, formatText, formatJSON), "output", "o", "text or json")
 	completeFlag(cmd, "output", formatText, formatJSON)
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,14 +28,22 @@ func (p parser) Type() string       { return p.kind }
 func (p parser) String() string     { return p.shown }
 func (p parser) Set(s string) error { return p.parse(s) }
 
-func formatFlag(into *format) parser {
+func formatFlag(into *format, known ...format) parser {
 	return parser{"format", string(*into), func(s string) error {
-		if format(s) != formatText && format(s) != formatJSON {
-			return errors.New("it must be text or json")
+		if !slices.Contains(known, format(s)) {
+			return fmt.Errorf("it must be %s", either(known))
 		}
 		*into = format(s)
 		return nil
 	}}
+}
+
+func either(formats []format) string {
+	text := string(formats[0])
+	for _, f := range formats[1 : len(formats)-1] {
+		text += ", " + string(f)
+	}
+	return text + " or " + string(formats[len(formats)-1])
 }
 
 // durationFlag reads the durations of events, and leaves its target nil unless it is given.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,14 @@ func (a *app) listCommand() *cobra.Command {
 	timeout := timeoutFlag(cmd)
 	cmd.Flags().StringSliceVar(&states, "state", nil, "list only sessions in these `states`")
 	cmd.Flags().VarP(pairsFlag(&filter.Labels), "label", "l", "list only sessions with this label; may be repeated")
+	cmd.Flags().StringVar(&filter.Profile, "profile", "", "list only sessions with this `profile`")
+	cmd.Flags().StringVar(&filter.Prefix, "prefix", "", "list only sessions whose name starts with this `text`")
+	cmd.Flags().StringVar(&filter.Search, "search", "", "list only sessions with this `text` in their name, profile or labels")
+	cmd.Flags().Var(dayFlag(&filter.OpenedAfter), "opened-after", "list only sessions that were opened after this; a date is in UTC")
+	cmd.Flags().StringVar((*string)(&filter.Order), "order", string(client.ByName), "`order` of the list: name, or oldest or newest by when they were opened")
+	cmd.Flags().Var(service.Number(&filter.PageSize, 1, math.MaxInt32), "limit", "list at most this many")
+	cmd.Flags().Lookup("limit").DefValue = ""
+	completeFlag(cmd, "order", client.ByName, client.OldestFirst, client.NewestFirst)
 	known := slices.Sorted(slices.Values(events.States()))
 	completeFlag(cmd, "state", known...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -43,6 +52,9 @@ func (a *app) listCommand() *cobra.Command {
 				return fmt.Errorf("--state %q is not one of %s", state, known)
 			}
 			filter.States = append(filter.States, events.State(state))
+		}
+		if err := filter.Check(); err != nil {
+			return err
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
@@ -65,6 +77,9 @@ func (a *app) list(ctx context.Context, filter client.Filter) error {
 		sessions = append(sessions, s)
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s",
 			printable(s.Session), a.paint(s.State), age(s.ChangedAt), cmp.Or(closingText(s), "-"), printable(s.Profile), labelList(s.Labels)))
+		if len(sessions) == filter.PageSize {
+			break
+		}
 	}
 	return a.show(sessions, table(3, rows))
 }

@@ -79,6 +79,8 @@ func (h *Hold) CarryOut(ctx context.Context, effect record.Effect) error {
 		return h.save(ctx, effect)
 	case record.PublishState:
 		return h.publishState(ctx, effect)
+	case record.FileUsage:
+		return h.Store.FileUsage(ctx, h.Address, effect.Days)
 	case record.ReturnTicket:
 		line := store.AwakeLine
 		if effect.Open {
@@ -110,6 +112,7 @@ func (h *Hold) save(ctx context.Context, save record.Save) error {
 		return err
 	}
 	h.Stamp, h.saved = r.Stamp, *r
+	h.reportCounted(save.Counted)
 	for _, t := range save.Transitions {
 		h.reportTransition(ctx, t)
 	}

@@ -19,6 +19,8 @@ var (
 	dozingSeconds = counter("lullwake_dozing_seconds_total", "Time that sessions dozed, added when they leave that state.", "tenant")
 	dozes         = counter("lullwake_dozes_total", "Dozes that have ended: thawed, or for the reason of a suspend or close.", "tenant", "end")
 	asleepSeconds = counter("lullwake_asleep_seconds_total", "Time that sessions were suspended, added when they leave that state.", "tenant")
+	commands      = counter("lullwake_commands_total", "Commands, code and turns that were handed to a sandbox and not rejected.", "tenant")
+	addedBytes    = counter("lullwake_stored_bytes_total", "What snapshots added to their store.", "tenant")
 	taskFailures  = counter("lullwake_task_failures_total", "Attempts at a workflow's task that failed.", "task", "fault")
 
 	startSeconds = histogram("lullwake_start_seconds", "From asking for a sandbox to its runner's answer.", "launch")
@@ -61,6 +63,8 @@ func ZeroMetrics(tenants []string) {
 	for _, tenant := range tenants {
 		awakeSeconds.WithLabelValues(tenant)
 		asleepSeconds.WithLabelValues(tenant)
+		commands.WithLabelValues(tenant)
+		addedBytes.WithLabelValues(tenant)
 		dozingSeconds.WithLabelValues(tenant)
 		for _, end := range dozeEnds {
 			dozes.WithLabelValues(tenant, end)

@@ -51,6 +51,13 @@ func (h *Hold) reportTransition(ctx context.Context, t record.Transition) {
 	span.Report(ctx)
 }
 
+func (h *Hold) reportCounted(counted record.Counted) {
+	if counted != (record.Counted{}) {
+		commands.WithLabelValues(h.tenantLabel()).Add(float64(counted.Commands))
+		addedBytes.WithLabelValues(h.tenantLabel()).Add(float64(counted.StoredBytes))
+	}
+}
+
 // reportDoze counts a doze that has ended.
 func (h *Hold) reportDoze(t record.Transition) {
 	end := t.Reason

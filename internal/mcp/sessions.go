@@ -76,6 +76,7 @@ var sessionListTool = sdk.Tool{
 type sessionListInput struct {
 	States []events.State    `json:"states,omitempty" jsonschema:"Only sessions in one of these states, such as running, idle, dozing, suspended, failed or closed"`
 	Labels map[string]string `json:"labels,omitempty" jsonschema:"Only sessions with all of these labels"`
+	Search string            `json:"search,omitempty" jsonschema:"Only sessions with this text in their name, profile or labels"`
 	After  string            `json:"after,omitempty" jsonschema:"Start behind the session of this name"`
 }
 
@@ -93,7 +94,7 @@ func sessionList(ctx context.Context, c *call, in sessionListInput) (sessionList
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	r, size := sessionListResult{Sessions: []sessionInfo{}}, 0
-	for status, err := range c.scope.Client.List(ctx, client.Filter{States: in.States, Labels: in.Labels, After: in.After}) {
+	for status, err := range c.scope.Client.List(ctx, client.Filter{States: in.States, Labels: in.Labels, Search: in.Search, After: in.After, PageSize: maxSessions + 1}) {
 		if err != nil {
 			return r, err
 		}

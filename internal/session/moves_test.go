@@ -20,7 +20,7 @@ var anObject = `"object":{"name":"o","size":1,"sha256":"` + strings.Repeat("0", 
 // The events of a run. Each is a type and what follows it in a transcript's send.
 var (
 	commands = []string{`exec {"command":"true"}`, `exec {"command":"make"}`}
-	openings = []string{`session.open {"maxLifetime":"LIFETIME"}`}
+	openings = []string{`session.open {"maxLifetime":"LIFETIME","labels":{"by":"ID"}}`}
 	oddWork  = []string{
 		`exec {"command":"serve","background":true}`, `exec {"command":"serve","background":true,"keepAwake":false}`,
 		`exec {"command":"true"} expirytime=SOON`, `exec {"command":"make"} expirytime=SOON`, `exec {"comand":"true"}`,

@@ -77,6 +77,7 @@ func (a *attempt) checkSave(save record.Save) {
 		a.promise(save.Record.Workspace == a.record.Workspace, workspaceSurvives, "the session has taken another workspace for its own")
 	}
 	a.checkDoze(save)
+	a.keepBooks(save)
 	a.checkSeed(&save.Record)
 	if notice := a.Notice; notice != nil && notice.ID != a.record.Notice {
 		a.checkNotice(notice)
@@ -243,6 +244,7 @@ func (w *world) checkNothingWaits() {
 		w.promise(false, answered, "an event is left without an answer: "+m.Cause.ID)
 	}
 	w.promise(len(r.Stops)+len(r.Owed)+len(r.Unfinished) == 0, answered, "the record still waits for something")
+	w.checkUsage()
 	w.promise(!w.awakeTicket && (r.Open || !w.openTicket) || w.strayTicket, nothingSticks, "the session keeps a ticket that it has no use for")
 	if !r.Open {
 		w.promise(len(r.Alarms)+len(w.input.messages)+len(w.control.messages) == 0, nothingSticks, "a closed session keeps alarms or events")

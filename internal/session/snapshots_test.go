@@ -100,7 +100,7 @@ func (a *attempt) commit(key string, work record.SnapshotWork, files string) eve
 		twice := slices.ContainsFunc(slices.Collect(maps.Values(a.snapshots)), func(s stored) bool { return s.key == key })
 		a.promise(!twice || a.abandoned || a.strayCopy, once, "one event takes two snapshots")
 		a.strayCopy = a.strayCopy || a.abandoned
-		s := events.Snapshot{ID: work.ID, Name: work.Create.Name, Session: address.Session, Profile: a.editor.Profile}
+		s := events.Snapshot{ID: work.ID, Name: work.Create.Name, Session: address.Session, Profile: a.editor.Profile, Added: snapshotBytes}
 		a.snapshots[work.ID] = stored{Snapshot: inbox.Snapshot{Snapshot: s, Env: a.editor.Env}, files: files, key: key}
 	}
 	return inbox.Taken(a.snapshots[work.ID].Snapshot.Snapshot)

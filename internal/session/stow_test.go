@@ -73,7 +73,7 @@ func (a *attempt) takeLast() bool {
 	a.note(written, "snapshot to sleep as:%s", cmp.Or(r.files, " no files"))
 	a.sleeps[id], a.transfers = slept{r.files, a.Fence}, nil
 	return a.then(func(a *attempt) bool {
-		a.editor.Stow(id)
+		a.editor.Stow(a.now, id, stowBytes)
 		return a.endStow("")
 	})
 }

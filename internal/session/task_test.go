@@ -294,6 +294,8 @@ func (a *attempt) carryOut(effect record.Effect) (err error) {
 		if a.emit(e.ID) {
 			a.note(seen, "state %s", explained(string(e.Change.State), e.Change.Reason, e.Change.Message))
 		}
+	case record.FileUsage:
+		a.fileUsage(e.Days)
 	case record.ReturnTicket:
 		return a.returnTicket(e.Open)
 	case record.SendAlarm:

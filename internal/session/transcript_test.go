@@ -138,6 +138,8 @@ func (p *player) command(command string) {
 		p.shown = map[string]noteKind{"results": seen, "writes": written, "tasks": planned}[rest]
 	case "status":
 		p.showStatus(strings.Fields(rest))
+	case "usage":
+		p.showUsage(rest)
 	case "run":
 		p.run()
 	case "until":

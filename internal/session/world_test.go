@@ -56,6 +56,7 @@ type world struct {
 	cluster
 	shelf
 	vault
+	books
 	// runners are by incarnation.
 	runners map[uint64]*runner
 	audit

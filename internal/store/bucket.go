@@ -45,6 +45,7 @@ const (
 	records bucket = "LULLWAKE_SESSIONS"
 	ledger  bucket = "LULLWAKE_LEDGER"
 	tickets bucket = "LULLWAKE_QUOTA"
+	used    bucket = "LULLWAKE_USAGE"
 
 	identities bucket = "LULLWAKE_IDENTITY"
 )

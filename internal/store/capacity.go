@@ -29,13 +29,18 @@ const (
 func share(stream string, storage int64) int64 {
 	switch stream {
 	case events.OutStream:
-		return storage / 4
+		// It makes up for what the least cap adds to a small share.
+		return storage/4 - max(0, budget.MinCap-storage/64)
 	case events.InStream, ledger.stream():
 		return storage / 8
 	case events.DeadStream:
 		return max(storage/32-storage/auditPart, budget.MinCap)
-	case ControlStream, records.stream():
+	case records.stream():
 		return max(storage/32, budget.MinCap)
+	case ControlStream:
+		return max(storage/64, budget.MinCap)
+	case used.stream():
+		return storage / 64
 	}
 	return storage / 256
 }

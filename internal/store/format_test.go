@@ -18,6 +18,7 @@ func TestStoredFormats(t *testing.T) {
 	fixture.JSON[record.Record](t, formatVersion, "record")
 	fixture.JSONSince[spares.Stock](t, 2, formatVersion, "stock")
 	fixture.JSON[record.Entry](t, firstFormat, "entry")
+	fixture.JSON[storedDay](t, firstFormat, "day")
 	fixture.JSON[shortened](t, firstFormat, "shortened")
 	fixture.JSON[Ticket](t, firstFormat, "ticket")
 	fixture.JSON[Identity](t, firstFormat, "epoch")

@@ -29,7 +29,7 @@ type Meter struct {
 	store   *Store
 	tenants func() map[string]Tenant
 
-	input, control, dead, output, ledger, records *gauge
+	input, control, dead, output, ledger, records, usage *gauge
 
 	mu      sync.Mutex
 	storage int64
@@ -55,6 +55,7 @@ func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
 		input: newGauge(events.InStream, "waiting input", logs), control: newGauge(ControlStream, "control events", logs),
 		output: newGauge(events.OutStream, "output", answers), ledger: newGauge(ledger.stream(), "ids and results", answers),
 		records: newGauge(records.stream(), "session records", answers), dead: newGauge(events.DeadStream, "dead letters", logs),
+		usage: newGauge(used.stream(), "usage", answers),
 	}
 	return s.meter
 }
@@ -82,7 +83,8 @@ func (m *Meter) Run(ctx context.Context, ready func()) error {
 	})
 	repeat(ctx, "measure the tenants' storage", m.output.due, func(ctx context.Context) (bool, error) {
 		defer ready()
-		return m.survey(ctx)
+		tense, err := m.survey(ctx)
+		return tense, errors.Join(err, m.thinUsage(ctx))
 	})
 	return nil
 }
@@ -200,7 +202,7 @@ func (s *Store) shortage(ctx context.Context, tenant string, brought int64, leve
 
 // wrote counts a message that this process has stored.
 func (m *Meter) wrote(ctx context.Context, w written) {
-	for _, g := range []*gauge{m.output, m.ledger, m.records} {
+	for _, g := range []*gauge{m.output, m.ledger, m.records, m.usage} {
 		if g.stream == w.stream {
 			m.note(g, tenantOf(w.subject), w.size)
 			m.lend(ctx, w)

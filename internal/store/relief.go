@@ -156,22 +156,27 @@ func (w *ledgerWalk) standing(ctx context.Context, name string) (*standing, erro
 	return session, nil
 }
 
-// thinDead halves the dead letters of whoever has the most, once their stream is nearly full. NATS
-// would otherwise drop the oldest, whoever's they are.
-func (m *Meter) thinDead(ctx context.Context) error {
-	if err := m.read(ctx, m.dead); err != nil {
-		return err
+// heaviest reads a gauge, and names the tenant that has the most there if its stream is nearly full.
+func (m *Meter) heaviest(ctx context.Context, g *gauge) (most string, crowded bool, err error) {
+	if err := m.read(ctx, g); err != nil {
+		return "", false, err
 	}
 	m.mu.Lock()
-	crowded, most := m.dead.limit > 0 && m.dead.all > m.dead.limit/4*3, ""
-	for tenant, size := range m.dead.held {
-		if size > m.dead.held[most] {
+	defer m.mu.Unlock()
+	for tenant, size := range g.held {
+		if size > g.held[most] {
 			most = tenant
 		}
 	}
-	m.mu.Unlock()
-	if !crowded || (events.Address{Tenant: most, Session: most}).Validate() != nil {
-		return nil
+	return most, g.limit > 0 && g.all > g.limit/4*3 && (events.Address{Tenant: most, Session: most}).Validate() == nil, nil
+}
+
+// thinDead halves the dead letters of whoever has the most, once their stream is nearly full. NATS
+// would otherwise drop the oldest, whoever's they are.
+func (m *Meter) thinDead(ctx context.Context) error {
+	most, crowded, err := m.heaviest(ctx, m.dead)
+	if !crowded {
+		return err
 	}
 	filter := events.DeadPrefix + most + ".*"
 	if events.DeadPrefix+most == unaddressed {

@@ -17,8 +17,8 @@ type Settings struct {
 	// Retention is how long output, dead letters and objects are kept. Zero is for ever, and
 	// [KeepRetention] is not given.
 	Retention time.Duration
-	// AuditRetention is the same for the audit record.
-	AuditRetention time.Duration
+	// AuditRetention and UsageRetention are the same for the audit record and for usage.
+	AuditRetention, UsageRetention time.Duration
 	// MaxQueued is how many events one session may hold before the stream refuses more.
 	MaxQueued int64
 	// Storage is how many bytes of JetStream's each replica may use. The default is a part of
@@ -33,12 +33,14 @@ const KeepRetention = time.Duration(-1)
 
 const (
 	defaultRetention = 7 * 24 * time.Hour
-	defaultMaxQueued = 10_000
+	// defaultUsageRetention lets a month be compared with that of the year before.
+	defaultUsageRetention = 400 * 24 * time.Hour
+	defaultMaxQueued      = 10_000
 )
 
 // DefaultSettings returns settings that change no stream.
 func DefaultSettings() Settings {
-	return Settings{Retention: KeepRetention, AuditRetention: KeepRetention, AckWait: 10 * time.Second}
+	return Settings{Retention: KeepRetention, AuditRetention: KeepRetention, UsageRetention: KeepRetention, AckWait: 10 * time.Second}
 }
 
 // completed returns the settings for new streams, which take after those that exist. Storage is
@@ -51,6 +53,12 @@ func (settings Settings) completed(existing []*jetstream.StreamInfo) Settings {
 		if expires(has.Name) && settings.Retention == KeepRetention {
 			settings.Retention = has.MaxAge
 		}
+		if has.Name == used.stream() && settings.UsageRetention == KeepRetention {
+			settings.UsageRetention = has.MaxAge
+		}
+	}
+	if settings.UsageRetention == KeepRetention {
+		settings.UsageRetention = defaultUsageRetention
 	}
 	if settings.Retention == KeepRetention {
 		settings.Retention = defaultRetention

@@ -241,6 +241,9 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 	// Whatever is in use is written at each renewal.
 	attested := keyValue(identities, "Lullwake: which pod and address each awake session has")
 	attested.MaxAge = 2 * identity.MaxLease
+	days := keyValue(used, "Lullwake: what each session has used each day")
+	// No session may have to wait for room to file its usage.
+	days.Discard, days.MaxAge, days.Duplicates = jetstream.DiscardOld, settings.UsageRetention, minDuplicateWindow
 	return []jetstream.StreamConfig{
 		attested,
 		keyValue(records, "Lullwake: one record per session"),
@@ -249,6 +252,7 @@ func (settings Settings) streams(maxPayload int64) []jetstream.StreamConfig {
 		expiring(stream(events.DeadStream, events.DeadPrefix, "Lullwake: messages that are not usable events"), time.Hour),
 		announced(expiring(stream(events.OutStream, events.OutPrefix, "Lullwake: states, output and results"), 2*time.Minute)),
 		log(stream(ControlStream, events.ControlPrefix, "Lullwake: cancels and forced stops"), maxControlQueued),
+		days,
 		log(stream(events.InStream, events.InPrefix, "Lullwake: events for sessions"), settings.MaxQueued),
 	}
 }

@@ -68,6 +68,7 @@ func routes() []route {
 		{pattern: "GET /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeRead},
 		{pattern: "DELETE /v1/snapshots/{snapshot...}", serve: (*gateway).serveSnapshot, needs: events.ScopeManage},
 		{pattern: "GET /v1/audit", serve: (*gateway).listAudit, needs: events.ScopeRead, query: []string{"session", "action", "actor", "via", "outcome", "id", "since", "until", "order", "after", "limit"}},
+		{pattern: "GET /v1/usage", serve: (*gateway).usage, needs: events.ScopeRead, query: []string{"from", "to", "by", "step", "session", "label", "format"}},
 		{pattern: "GET /v1/token", serve: (*gateway).describeToken, needs: anyScope},
 		{pattern: "POST /v1/tokens", serve: (*gateway).narrowToken, needs: anyScope},
 		{pattern: "/mcp", serve: (*gateway).serveMCP, needs: anyScope, via: events.ViaMCP, stream: true, foreign: true},

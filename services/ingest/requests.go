@@ -33,6 +33,7 @@ type answerer struct {
 	store   *store.Store
 	catalog *vault.Catalog
 	census  *census.Census
+	desks   [usageDesks]*desk
 
 	mu       sync.Mutex
 	stopped  bool
@@ -42,7 +43,7 @@ type answerer struct {
 
 func answerRequests(ctx context.Context, conn *nats.Conn, streams *store.Store, known *census.Census) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	a := &answerer{store: streams, catalog: vault.NewCatalog(streams.Snapshots()), census: known, inFlight: map[string]int{}}
+	a := &answerer{store: streams, catalog: vault.NewCatalog(streams.Snapshots()), census: known, desks: newDesks(), inFlight: map[string]int{}}
 	sub, err := conn.QueueSubscribe(api.Prefix+">", requestQueue, func(msg *nats.Msg) { a.accept(ctx, msg) })
 	if err != nil {
 		cancel()
@@ -108,6 +109,9 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, msg *na
 		}
 		return a.census.Sessions(ctx, tenant, request)
 	}
+	if operation == api.OpUsage {
+		return a.usage(ctx, tenant, body)
+	}
 	if operation == api.OpTotals {
 		return a.census.Totals(ctx, tenant)
 	}
@@ -118,7 +122,7 @@ func (a *answerer) answer(ctx context.Context, tenant, operation string, msg *na
 
 	operation, name, _ := strings.Cut(operation, ".")
 	if operation != api.OpStatus && operation != api.OpReplay && operation != api.OpHistory {
-		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, totals, status.<session>, history.<session> or replay.<session>", operation))
+		return nil, badRequest(fmt.Errorf("unknown request %.40q: use list, totals, usage, status.<session>, history.<session> or replay.<session>", operation))
 	}
 	address := events.Address{Tenant: tenant, Session: name}
 	if err := address.Validate(); err != nil {

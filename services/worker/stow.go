@@ -77,15 +77,15 @@ func (w *worker) tryStow(ctx context.Context, h *hold.Hold, box *provision.Sandb
 		return obstacle, nil
 	}
 	runner.LimitSilence(w.Tuning.StreamTimeout)
-	id, err := w.takeLast(ctx, h, runner)
+	taken, err := w.takeLast(ctx, h, runner)
 	if err == nil {
-		h.Stow(id)
+		h.Stow(time.Now(), taken.ID, taken.Added)
 	}
 	return "", err
 }
 
 // takeLast ends the session's processes, and commits a snapshot of what they leave.
-func (w *worker) takeLast(ctx context.Context, h *hold.Hold, runner *wire.Client) (id string, err error) {
+func (w *worker) takeLast(ctx context.Context, h *hold.Hold, runner *wire.Client) (taken events.Snapshot, err error) {
 	var progress atomic.Pointer[events.Transfer]
 	route := convey.Route{Vault: w.vault, Runner: runner, Progress: func(t events.Transfer) { progress.Store(&t) }}
 	draft := convey.Draft(h, h.SleepID())
@@ -95,7 +95,8 @@ func (w *worker) takeLast(ctx context.Context, h *hold.Hold, runner *wire.Client
 	both, taking := errgroup.WithContext(ctx)
 	both.Go(func() error {
 		defer close(ended)
-		_, err := route.Take(taking, "", draft, wire.Capture{Last: true})
+		entry, err := route.Take(taking, "", draft, wire.Capture{Last: true})
+		taken = entry.Snapshot
 		return err
 	})
 	both.Go(func() (err error) {
@@ -112,7 +113,8 @@ func (w *worker) takeLast(ctx context.Context, h *hold.Hold, runner *wire.Client
 		}
 		return err
 	})
-	return draft.ID, both.Wait()
+	err = both.Wait()
+	return taken, err
 }
 
 // makeWay returns errEventCame if the session has an event that it has not read, and the task has leave to stop for that.

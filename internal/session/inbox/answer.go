@@ -44,7 +44,7 @@ func (in *Inbox) answer(c *candidate, result events.Result) {
 	in.begin(c)
 	in.setResult(c.entry, result)
 	in.record.Do(Settle{SaveEntry: saving(c.entry)})
-	in.finish(c.Item)
+	in.pass(c)
 }
 
 // reject saves the cursor at once. A later attempt may replace the entry, and the event must
@@ -58,13 +58,13 @@ func (in *Inbox) reject(c *candidate, refusal *events.Refusal) {
 func (in *Inbox) answerAside(c *candidate, result events.Result) {
 	aside := record.Entry{Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), SettledAt: in.now.UTC(), Result: &result}
 	in.record.Do(Repeat{Entry: aside, Log: aside.Log, Cause: c.Cause, Aside: true})
-	in.finish(c.Item)
+	in.pass(c)
 }
 
 // complete gives an event that already has its entry a result.
 func (in *Inbox) complete(c *candidate, result events.Result) {
 	in.settle(c.entry, result)
-	in.finish(c.Item)
+	in.pass(c)
 }
 
 // settle stores a result unless the entry has one, and publishes whichever stands.
@@ -79,6 +79,7 @@ func (in *Inbox) settle(entry *record.Entry, result events.Result) {
 		in.setResult(entry, result)
 		in.record.Do(Settle{SaveEntry: saving(entry), Insist: true})
 	}
+	in.record.CountSnapshot(in.now, entry)
 	in.record.Unfinished = slices.DeleteFunc(in.record.Unfinished, func(key string) bool { return key == entry.Key })
 	in.record.SaveLater()
 }

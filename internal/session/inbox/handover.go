@@ -132,7 +132,7 @@ func (in *Inbox) Started(now time.Time) {
 		in.convey(j)
 		in.record.Unfinished = append(in.record.Unfinished, c.key)
 	}
-	in.finish(c.Item)
+	in.pass(c)
 	// Watching what runs is no use of the session.
 	if r.starting, r.progressed = nil, true; c.track.steers != events.TypeProcessList && !c.Passive {
 		in.record.ActiveAt = now.UTC()

@@ -217,6 +217,7 @@ func (in *Inbox) conclude(done signals.TaskDone) {
 
 // checkpoint saves the record and makes room in the logs.
 func (in *Inbox) checkpoint() {
+	in.record.TidyUsage(in.now)
 	in.record.SaveChanges()
 	for _, q := range []*Queue{in.input, in.control} {
 		// A closed session may never be read again.

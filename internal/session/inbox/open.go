@@ -33,6 +33,7 @@ func (in *Inbox) beginLife(c *candidate) bool {
 		return false
 	}
 	r := in.record
+	r.FileUsage(in.now)
 	r.Open = true
 	r.Incarnation++
 	r.Life = newLife(profile, in.now.UTC())
@@ -90,6 +91,9 @@ func (in *Inbox) changesClaim(request *events.SessionOpen) bool {
 func (in *Inbox) applySettings(request *events.SessionOpen) {
 	life := &in.record.Life
 	before := *life
+	if !events.HasLabels(life.Labels, request.Labels) {
+		in.record.FileUsage(in.now)
+	}
 	configure(life, in.now, request)
 	if life.MaxLifetime != before.MaxLifetime || !maps.Equal(life.Labels, before.Labels) {
 		in.record.SetAmended(true)

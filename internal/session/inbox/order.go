@@ -84,6 +84,15 @@ func (in *Inbox) finish(it *Item) {
 	clear(in.answered)
 }
 
+// pass finishes an event, and counts what it has used if it is the one that the ledger took.
+func (in *Inbox) pass(c *candidate) {
+	if c.entry != nil && c.own() {
+		in.record.CountWork(in.now, c.entry)
+		in.record.CountSnapshot(in.now, c.entry)
+	}
+	in.finish(c.Item)
+}
+
 // isWork reports whether an event is one for the runner.
 func (in *Inbox) isWork(input *events.Input) bool {
 	handed := forAgent(input)

@@ -94,7 +94,7 @@ func (in *Inbox) repeat(c *candidate) (seen bool) {
 		// A stop that was cut off before the record had it.
 		return false
 	}
-	in.finish(c.Item)
+	in.pass(c)
 	return true
 }
 
@@ -103,7 +103,7 @@ func (in *Inbox) handedOver(c *candidate) (seen bool) {
 	switch {
 	case slices.Contains(in.record.Unfinished, c.key) || c.queue.control && !c.beside:
 		// The one result answers this message too.
-		in.finish(c.Item)
+		in.pass(c)
 	case in.runner == nil && in.record.Open && in.standingRefusal(c) == nil:
 		// Only the runner can tell.
 	case in.runner == nil || c.entry.Journal != in.record.Journal:
@@ -123,7 +123,7 @@ func (in *Inbox) passOver(c *candidate) {
 	result.Reason = events.ReasonUnprocessable
 	switch entry := c.entry; {
 	case slices.Contains(in.record.Unfinished, c.key) || in.awaitsStop(c.key):
-		in.finish(c.Item)
+		in.pass(c)
 	case entry != nil && (!entry.Exists() || entry.Rejected() && !c.own() || c.own() && entry.Result == nil && entry.Journal == ""):
 		in.reject(c, &events.Refusal{Reason: result.Reason, Message: result.Message})
 	case entry != nil && c.own() && entry.Result == nil:

@@ -23,6 +23,7 @@ type Save struct {
 	Record Record
 	// Transitions are those that it is the first to have.
 	Transitions []Transition
+	Counted     Counted
 }
 
 // PublishState sends a state event.
@@ -48,6 +49,7 @@ type Editor struct {
 	// unsaved says that the record has changes that can wait, because redoing them is harmless.
 	unsaved     bool
 	transitions []Transition
+	counted     Counted
 	effects     []Effect
 	// missed says that the task has not marked the spare that it took.
 	missed bool
@@ -87,8 +89,8 @@ func (e *Editor) Save() {
 	r.Closes, r.Owed, r.Alarms = slices.Clone(r.Closes), slices.Clone(r.Owed), slices.Clone(r.Alarms)
 	r.Unfinished, r.Stops = slices.Clone(r.Unfinished), slices.Clone(r.Stops)
 	r.Input.Ahead, r.Control.Ahead = slices.Clone(r.Input.Ahead), slices.Clone(r.Control.Ahead)
-	e.Do(Save{r, e.transitions})
-	e.unsaved, e.transitions = false, nil
+	e.Do(Save{r, e.transitions, e.counted})
+	e.unsaved, e.transitions, e.counted = false, nil, Counted{}
 }
 
 // SaveLater notes a change that can wait for [Editor.SaveChanges].

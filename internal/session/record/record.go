@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/session/usage"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -38,6 +39,9 @@ type Record struct {
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// Owed are results that a change of state has decided and that may not have been sent.
 	Owed []Owed `json:"owed,omitempty"`
+
+	// Usage has yet to be filed. All of it is under the present labels.
+	Usage usage.Meter `json:"usage,omitzero"`
 
 	Trouble Trouble `json:"trouble,omitzero"`
 	// EmitsPaidAt is when the events that the sandbox has emitted will have been within its rate.

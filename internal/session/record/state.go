@@ -22,6 +22,7 @@ type Transition struct {
 // WriteFence saves the task's fence and notice, and publishes the state if that is still to do.
 // waiting is the last input sequence that a failure to start rejects.
 func (e *Editor) WriteFence(now time.Time, waiting uint64) {
+	e.fileSealed()
 	if notice := e.Task.Notice; notice != nil && notice.ID != e.Notice {
 		// A state that a crash left unpublished goes out before it is replaced.
 		e.publishState()
@@ -31,6 +32,7 @@ func (e *Editor) WriteFence(now time.Time, waiting uint64) {
 			e.change(now, notice.State, notice.Why)
 		}
 		e.conclude(notice, waiting)
+		e.Usage.Sealed = !notice.State.HasPod() && !e.Usage.Empty()
 	}
 	e.Transfer = nil
 	if e.Task.Kind == signals.Observe && e.Change.State.TakesWork() {
@@ -47,6 +49,7 @@ func (e *Editor) WriteFence(now time.Time, waiting uint64) {
 		e.Do(ReturnTicket{Open: true})
 	}
 	e.publishState()
+	e.fileSealed()
 }
 
 // Announce records and publishes a state that the task has seen for itself.
@@ -57,6 +60,7 @@ func (e *Editor) Announce(now time.Time, state events.State, why signals.Why) {
 }
 
 func (e *Editor) change(now time.Time, state events.State, why signals.Why) {
+	e.advanceUsage(now)
 	change, spent := &e.Change, max(0, now.Sub(e.ChangedAt))
 	switch {
 	case e.Dozes():

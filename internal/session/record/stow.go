@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/lullwake/lullwake/internal/session/signals"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -77,8 +78,9 @@ func (r *Record) JournalObstacle(journal string, drained bool) string {
 	return ""
 }
 
-// Stow makes a committed snapshot all that there is of the workspace.
-func (e *Editor) Stow(id string) {
+// Stow makes a committed snapshot all that there is of the workspace. added is how many bytes it took.
+func (e *Editor) Stow(now time.Time, id string, added int64) {
+	e.countStored(now, added)
 	e.Seed, e.Stowed, e.Stowing, e.Unfit, e.OnDemand = id, true, "", true, false
 	e.Rebase("")
 	e.Workspace, e.Pod, e.Journal, e.Storage, e.Runner, e.Restarts, e.Pin = "", "", "", "", "", 0, Pin{}

@@ -38,9 +38,18 @@ type Census struct {
 type tenant struct {
 	sessions  *index.Index[session]
 	snapshots *index.Index[snapshot]
+	// metering has the sessions whose usage is not all filed.
+	metering map[string]bool
 }
 
-func newTenant() *tenant { return &tenant{index.New[session](), index.New[snapshot]()} }
+func newTenant() *tenant {
+	return &tenant{index.New[session](), index.New[snapshot](), map[string]bool{}}
+}
+
+func (t *tenant) forget(name string) {
+	t.sessions.Delete(name)
+	delete(t.metering, name)
+}
 
 // New returns a census that has yet to read anything.
 func New(streams *store.Store) *Census {

@@ -35,10 +35,15 @@ func (c *Census) noteSession(address events.Address, r *record.Record, failed bo
 	}
 	if row.Group == "" {
 		// It has never been opened.
-		c.remove(address.Tenant, func(t *tenant) { t.sessions.Delete(address.Session) })
+		c.remove(address.Tenant, func(t *tenant) { t.forget(address.Session) })
 		return
 	}
-	c.add(address.Tenant, func(t *tenant) { t.sessions.Put(row, append(api.Pairs(r.Labels), mark(r.Profile))...) })
+	c.add(address.Tenant, func(t *tenant) {
+		t.sessions.Put(row, append(api.Pairs(r.Labels), mark(r.Profile))...)
+		if delete(t.metering, row.Name); r.Metering() {
+			t.metering[row.Name] = true
+		}
+	})
 }
 
 // Sessions returns a page of a tenant's. The request must have been checked.
@@ -86,7 +91,7 @@ func (c *Census) record(ctx context.Context, name string, row index.Row[session]
 	if err == nil && r.Revision == 0 {
 		c.remove(name, func(t *tenant) {
 			if t.sessions.Get(row.Name).revision == row.Value.revision {
-				t.sessions.Delete(row.Name)
+				t.forget(row.Name)
 			}
 		})
 	}

@@ -51,6 +51,8 @@ func need(rec *record.Record, unread, ticket bool) string {
 		return "it holds a quota ticket"
 	case rec.Unpublished || len(rec.Owed) > 0:
 		return "it has answers to send"
+	case !rec.Usage.Empty():
+		return "it has usage to file"
 	}
 	return ""
 }
