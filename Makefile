@@ -94,7 +94,7 @@ test-floods: temporal test-binaries ## Floods, hostile sandboxes, full storage a
 	$(GO_TEST) ./test/bench/load $(PICK)
 
 check-all: ## Every check there is, as each night and before a release; .ci/run is the part that each change needs
-	@.ci/timed lint typecheck test-unit test-race test-floods sabotage demo test-interop test-cluster test-upgrade chaos-short
+	@.ci/timed lint typecheck test-unit test-race test-floods sabotage demo test-interop test-cluster test-e2b test-upgrade chaos-short
 
 test-session: export KUBECONFIG = $(CURDIR)/build/kubeconfig
 test-session: temporal test-binaries cluster-up ## The provider's conformance and one whole session, on the test cluster
@@ -109,6 +109,9 @@ test-cluster: temporal test-binaries $(if $(KUBECONFIG),,cluster-up) ## The test
 test-interop: typecheck-typescript temporal test-binaries ## Tests against other people's tools, which it installs
 	command -v temporal >/dev/null || $(MAKE) $(TEMPORAL_CLI)
 	@PATH="$$PATH:$(CURDIR)/$(dir $(TEMPORAL_CLI))" $(GO_TEST) -p 2 $(shell .ci/tagged interop) $(PICK)
+
+test-e2b: temporal test-binaries cluster-up ## E2B's SDKs and three frameworks, on the test cluster
+	KUBECONFIG="$(CURDIR)/build/kubeconfig" $(GO_TEST) -tags interop,cluster ./test/interop/e2b $(PICK)
 
 test-upgrade: temporal test-binaries cluster-up ## Take over the sessions of the last release, with local sandboxes and with pods
 	$(GO_TEST) -tags upgrade -run OfTheRelease ./test/upgrade
@@ -126,7 +129,7 @@ chaos-short: temporal cluster-up ## Each kind of fault once; then sabotaged buil
 
 COMPARE = $(GO_TEST) -v -timeout=4h -tags cluster -run '^$$' -bench All -benchtime 1x ./test/bench/compare -parts "$$TEST_PATTERN" -restic "$(CURDIR)/$(RESTIC)"
 # The benchmark runs in the node's network, from which nothing can be fetched.
-bench bench-short: build/tools/python-kernel/installed $(PYTHON_TOOLS) $(RESTIC) $(WEB_TOOLS)
+bench bench-short: build/tools/python-kernel/installed $(PYTHON_TOOLS) $(RESTIC) $(WEB_TOOLS) test/interop/e2b/testdata/node_modules/.bin
 bench: export LULLWAKE_TEST_CLUSTER := bench
 bench: typecheck-typescript temporal test-binaries ## Measure beside the baselines, on a cluster of its own; writes build/bench.json. RUN=pattern picks parts
 	trap 'go run ./test/cmd/cluster down' EXIT; go run ./test/cmd/cluster up && KUBECONFIG="$(CURDIR)/build/kubeconfig-bench" $(COMPARE) $(BENCH)

@@ -51,7 +51,7 @@ func DebianProgram(t testing.TB, name string, packages ...string) string {
 	return path
 }
 
-// NodeProject returns a temporary copy of a folder, with the packages of its package-lock.json.
+// NodeProject returns a temporary copy of a folder's files, with the packages of its package-lock.json.
 // From then on node is on PATH.
 func NodeProject(t testing.TB, source string) string {
 	t.Helper()
@@ -61,16 +61,38 @@ func NodeProject(t testing.TB, source string) string {
 	lock, err := os.ReadFile(filepath.Join(source, "package-lock.json"))
 	require.NoError(t, err)
 	packages := Installed(t, fmt.Sprintf("npm-%.6x", sha256.Sum256(lock)), func(dir string) {
-		require.NoError(t, os.CopyFS(dir, os.DirFS(source)))
+		copyFiles(t, dir, source)
 		cmd := exec.CommandContext(t.Context(), "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
 		cmd.Dir = dir
 		mustRun(t, cmd)
 	})
 
 	project := t.TempDir()
-	require.NoError(t, os.CopyFS(project, os.DirFS(source)))
+	copyFiles(t, project, source)
 	require.NoError(t, os.Symlink(filepath.Join(packages, "node_modules"), filepath.Join(project, "node_modules")))
 	return project
+}
+
+// copyFiles leaves out folders, such as the node_modules of someone who is reading the packages.
+func copyFiles(t testing.TB, to, from string) {
+	entries, err := os.ReadDir(from)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			content, err := os.ReadFile(filepath.Join(from, entry.Name()))
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(filepath.Join(to, entry.Name()), content, 0o600))
+		}
+	}
+}
+
+// NodeBin returns a folder with Node.js 22, for packages that need more than Lullwake's own do.
+func NodeBin(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(Installed(t, "nodejs-22", func(dir string) {
+		mustRun(t, exec.CommandContext(t.Context(), "micromamba", "create", "--yes", "--prefix", filepath.Join(dir, "env"),
+			"--override-channels", "--channel", "conda-forge", "nodejs=22"))
+	}), "env", "bin")
 }
 
 func ensureNode(t testing.TB) {
@@ -83,11 +105,7 @@ func ensureNode(t testing.TB) {
 		return
 	case onPath("micromamba"):
 		// Preferred, because Debian 12's own is too old.
-		dir := Installed(t, "nodejs-22", func(dir string) {
-			mustRun(t, exec.CommandContext(t.Context(), "micromamba", "create", "--yes", "--prefix", filepath.Join(dir, "env"),
-				"--override-channels", "--channel", "conda-forge", "nodejs=22"))
-		})
-		require.NoError(t, os.Setenv("PATH", filepath.Join(dir, "env", "bin")+string(os.PathListSeparator)+os.Getenv("PATH")))
+		require.NoError(t, os.Setenv("PATH", NodeBin(t)+string(os.PathListSeparator)+os.Getenv("PATH")))
 	case !onPath("node"):
 		aptInstall(t, "nodejs", "npm")
 	}

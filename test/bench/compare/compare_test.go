@@ -63,6 +63,7 @@ var parts = []part{
 	{name: "sdk-python", withRig: throughSDK("python", "Python", python("sync"))},
 	{name: "sdk-asyncio", withRig: throughSDK("asyncio", "Asyncio", python("async"))},
 	{name: "sdk-typescript", withRig: throughSDK("typescript", "TypeScript", node)},
+	{name: "sdk-e2b", withRig: throughE2B},
 	{name: "dev", alone: devStart}, {name: "scale", alone: scale},
 }
 

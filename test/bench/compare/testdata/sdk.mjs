@@ -1,7 +1,7 @@
 // What sdk.py does, through the TypeScript SDK. Its argument is the session.
 import assert from "node:assert/strict";
-import { createInterface } from "node:readline";
 import { Lullwake } from "../../../../sdk/typescript/dist/index.js";
+import { drive } from "./drive.mjs";
 
 const box = new Lullwake().session(process.argv[2]);
 const echo = async (queue) => assert.equal((await box.run("echo hi", { queue })).stdout, "hi\n");
@@ -15,13 +15,4 @@ const driver = {
   },
 };
 
-for await (const line of createInterface({ input: process.stdin })) {
-  const [times, name, ...args] = JSON.parse(line);
-  const took = [];
-  while (took.length < times) {
-    const began = performance.now();
-    await driver[name](...args);
-    took.push(performance.now() - began);
-  }
-  console.log(JSON.stringify(took));
-}
+await drive(driver);
