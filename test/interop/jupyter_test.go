@@ -101,6 +101,23 @@ func TestPythonRunsAsInANotebook(t *testing.T) {
 	})
 }
 
+func TestPythonGivesValuesToPrograms(t *testing.T) {
+	n := newNotebook(t, "tools")
+	form := func(code, mimeType string) string {
+		result := n.do(&events.CodeRun{Code: code, Values: true})
+		require.NoError(t, result.Err(), "%+v", result.Error)
+		require.NotEmpty(t, result.Results[0]["text/plain"])
+		return string(result.Results[0][mimeType])
+	}
+	assert.JSONEq(t, `{"1":[0,1],"a":null,"b":2.5}`, form("import numpy as n\n{1: n.arange(2), 'a': float('nan'), 'b': n.float32(2.5)}", "application/json"))
+	assert.JSONEq(t, `{"a":[1,2],"t":["2020-01-02T00:00:00",null]}`,
+		form("import pandas as p\np.DataFrame({'a': [1, 2], 't': p.to_datetime(['2020-01-02', None])})", events.MIMEColumns))
+	for _, unfit := range []string{"[object()]", "ring = []; ring.append(ring); ring", "['x' * 5_000_000]"} {
+		assert.Empty(t, form(unfit, "application/json"), unfit)
+	}
+	assert.Len(t, n.cell("[1]").Results[0], 1, "it was not asked for")
+}
+
 func TestPythonsErrorsComeWithTheirTracebacks(t *testing.T) {
 	onEachKernel(t, func(t *testing.T, n *notebook) {
 		result := n.cell("x = 1\ndef divide(a):\n    return a / 0\nprint('before')\ndivide(x)")

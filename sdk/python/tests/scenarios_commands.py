@@ -103,8 +103,12 @@ async def test_own_id(box):
 
 async def test_reused_id(box):
     first = await box.start("cat", stdin_open=True, id="taken")
+    # So that what reuses the id is not rejected at once.
+    await box.send("dev.lullwake.exec", {"command": "sleep 1"})
     sent = await box.send("dev.lullwake.exec", {"command": "wc"}, id="taken")
     for call in (
+        sent.kill,
+        sent.cancel,
         partial(box.start, "wc", stdin_open=True, id="taken"),
         partial(box.run, "wc", stdin=bytes(300_000), id="taken"),
         partial(sent.write, "theirs"),

@@ -12,7 +12,7 @@ import type { Listing } from "./results.js";
 import { Download, put } from "./transfer.js";
 import type { Entry, Requests } from "./types.js";
 import { Watch } from "./watch.js";
-import { quote, workId } from "./wire.js";
+import { digestIn, quote, workId } from "./wire.js";
 
 type Options<Type extends keyof Requests> = Omit<Requests[Type], "path"> & CallOptions;
 
@@ -131,8 +131,9 @@ export class Files {
   /** Returns once a watch is in place, so that it sees every later change. */
   async watch(path = ".", { id: given, signal, ...data }: Options<"file.watch"> & WorkOptions = {}): Promise<Watch> {
     const [channel, id] = [this.#channel, workId(given)];
-    return await channel.cancelling(id, signal, async () => {
+    return await channel.cancelling(id, signal, async (name) => {
       const answers = await channel.store("file.watch", { ...data, path }, id, signal);
+      name.digest = digestIn(answers);
       const watch = new Watch(channel, new Reader(channel.transport, answers, id));
       // The first change says that it is ready.
       const changes = watch.changes({ signal });

@@ -46,7 +46,8 @@ export interface RunOptions extends CommandOptions, WaitOptions {
   stdin?: string | Uint8Array | undefined;
 }
 
-export interface StartOptions extends CommandOptions, Pick<Requests["exec"], "stdinOpen" | "tty" | "keepAwake"> {
+export interface StartOptions
+  extends CommandOptions, Pick<Requests["exec"], "stdinOpen" | "tty" | "keepAwake" | "tag"> {
   /** Up to 256 KiB of standard input. With `stdinOpen`, the process's `write` takes any amount. */
   stdin?: string | Uint8Array | undefined;
 }

@@ -58,12 +58,10 @@ export class Session {
       const reader = await channel.run("exec", exec(command, input, data), { id, signal, onStdout, onStderr });
       return reader.result(CommandResult, check);
     }
-    return await channel.cancelling(id, signal, async () => {
-      const process = new Process(
-        channel,
-        await channel.store("exec", exec(command, "", { ...data, stdinOpen: true }), id, signal),
-        id,
-      );
+    return await channel.cancelling(id, signal, async (name) => {
+      const answers = await channel.store("exec", exec(command, "", { ...data, stdinOpen: true }), id, signal);
+      const process = new Process(channel, answers, id);
+      name.digest = digestIn(answers);
       const named = { id: `${id}.input`, signal };
       await Promise.all([process.write(input, named), process.closeStdin(named)]).catch((error: unknown) => {
         // The command is another call's, and must not be cancelled.

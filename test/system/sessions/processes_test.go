@@ -93,3 +93,21 @@ func TestWorkThatTakesNoTurnGoesBesideTheQueue(t *testing.T) {
 	p.OK(p.Send(&events.FileWrite{Path: "done", Content: text("yes"), Queue: now}))
 	require.Equal(t, new("yes"), p.OK(queued).Stdout)
 }
+
+func TestADigestKeepsARequestFromAnotherCommandWithItsID(t *testing.T) {
+	p := onShared(t)
+	const digest = "of-another-event"
+	running := p.block()
+	queued := p.Exec("echo ran")
+	for _, request := range []events.Request{
+		&events.ProcessList{ID: running, Digest: digest},
+		&events.ProcessSignal{ID: running, Digest: digest, Signal: "KILL"},
+		&events.Cancel{ID: running, Digest: digest},
+		&events.Cancel{ID: queued, Digest: digest},
+	} {
+		p.requireResult(p.Send(request), events.OutcomeFailed, events.ReasonIDReused)
+	}
+	require.Len(t, p.OK(p.Send(&events.ProcessList{ID: running})).Processes, 1)
+	p.OK(p.Send(&events.Cancel{ID: running}))
+	require.Equal(t, "ran\n", *p.OK(queued).Stdout)
+}

@@ -95,8 +95,12 @@ scenario("own_id", async () => {
 scenario("reused_id", async () => {
   const id = "taken";
   const first = await box.start("cat", { stdinOpen: true, id });
+  // So that what reuses the id is not rejected at once.
+  await box.send("dev.lullwake.exec", { command: "sleep 1" });
   const sent = await box.send("dev.lullwake.exec", { command: "wc" }, { id });
   for (const call of [
+    () => sent.kill(),
+    () => sent.cancel(),
     () => box.start("wc", { stdinOpen: true, id }),
     () => box.run("wc", { stdin: new Uint8Array(300_000), id }),
     () => sent.write("theirs"),

@@ -113,7 +113,9 @@ def forms_for_programs(value: Any) -> dict[str, Any]:
         if isinstance(value, (dict, list)):
             return {"application/json": plain(value, [LONGEST_VALUE])}
         if frame and isinstance(value, frame) and value.size <= LONGEST_VALUE // 8:
-            return {COLUMNS: plain({str(name): list(c) for name, c in value.items()}, [LONGEST_VALUE])}
+            return {
+                COLUMNS: plain({str(name): list(c) for name, c in value.items()}, [LONGEST_VALUE])
+            }
     return {}
 
 

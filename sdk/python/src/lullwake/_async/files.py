@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from .. import _place, _unpack, _upload
-from .._wire import StrPath, as_bytes, fields, work_id
+from .._wire import StrPath, as_bytes, digest_in, fields, work_id
 from ..errors import ConflictError, NotFoundError
 from ..results import Listing
 from ..types import Entry
@@ -139,10 +139,23 @@ class AsyncFiles:
                 await runtime.blocking(lambda: shutil.rmtree(scratch, ignore_errors=True))
 
     async def list(
-        self, path: StrPath = ".", *, recursive: bool = False, queue: bool | None = None
+        self,
+        path: StrPath = ".",
+        *,
+        recursive: bool = False,
+        depth: int | None = None,
+        after: str | None = None,
+        queue: bool | None = None,
     ) -> Listing[Entry]:
-        """Return a folder's entries, in path order. A listing of over 768 KiB is `truncated`."""
-        data = await self._channel.do("file.list", path=path, recursive=recursive, queue=queue)
+        """Return a folder's entries, in path order. A listing of over 768 KiB is `truncated`.
+
+        Args:
+            depth: How many levels a recursive listing has.
+            after: The last name of a truncated listing that was not recursive, to go on from.
+        """
+        data = await self._channel.do(
+            "file.list", path=path, recursive=recursive, depth=depth, after=after, queue=queue
+        )
         return Listing(data.entries or [], truncated=bool(data.truncated))
 
     async def stat(self, path: StrPath, *, queue: bool | None = None) -> Entry:
@@ -168,10 +181,16 @@ class AsyncFiles:
         await self._channel.do("file.mkdir", id, path=path, queue=queue)
 
     async def move(
-        self, path: StrPath, to: StrPath, *, queue: bool | None = None, id: str | None = None
+        self,
+        path: StrPath,
+        to: StrPath,
+        *,
+        exact: bool | None = None,
+        queue: bool | None = None,
+        id: str | None = None,
     ) -> None:
-        """Move a file or a folder, as mv would."""
-        await self._channel.do("file.move", id, path=path, to=to, queue=queue)
+        """Move a file or a folder, as mv would. With `exact`, never into a folder at `to`."""
+        await self._channel.do("file.move", id, path=path, to=to, exact=exact, queue=queue)
 
     async def remove(
         self,
@@ -195,15 +214,22 @@ class AsyncFiles:
         path: StrPath = ".",
         *,
         recursive: bool = False,
+        entries: bool | None = None,
         keep_awake: bool | None = None,
         queue: bool | None = None,
         id: str | None = None,
     ) -> AsyncWatch:
-        """Return once a watch is in place, so that it sees every later change."""
-        data = fields(path=path, recursive=recursive, keep_awake=keep_awake, queue=queue)
+        """Return once a watch is in place, so that it sees every later change.
+
+        With `entries`, each change describes what is at its path.
+        """
+        data = fields(
+            path=path, recursive=recursive, entries=entries, keep_awake=keep_awake, queue=queue
+        )
         id = work_id(id)
-        async with self._channel.cancelling(id):
+        async with self._channel.cancelling(id) as name:
             answers = await self._channel.store("file.watch", data, id)
+            name.update(fields(digest=digest_in(answers)))
             watch = AsyncWatch(self._channel, AsyncReader(self._channel.transport, answers, id))
             async with aclosing(watch.__aiter__()) as changes:
                 await anext(changes)  # The first says that it is ready.

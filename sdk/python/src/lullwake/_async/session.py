@@ -105,8 +105,9 @@ class AsyncSession:
             answers = await self._channel.run("exec", data, id, listeners)
             return answers.result(CommandResult, check=check)
         id = work_id(id)
-        async with self._channel.cancelling(id):
+        async with self._channel.cancelling(id) as name:
             request = await self._channel.store("exec", data | {"stdinOpen": True}, id)
+            name.update(fields(digest=digest_in(request)))
             process = AsyncProcess(self._channel, request, id)
             try:
                 with repeatable_as(id):
@@ -130,6 +131,7 @@ class AsyncSession:
         tty: TerminalSize | None = None,
         timeout: Duration | None = None,
         keep_awake: bool | None = None,
+        tag: str | None = None,
         queue: bool | None = None,
         prefer_bash: bool | None = None,
         id: str | None = None,
@@ -142,6 +144,7 @@ class AsyncSession:
             stdin_open: Keep standard input open, for `Process.write`.
             tty: Run it on a terminal of this size.
             keep_awake: If false, the session may sleep meanwhile, and a suspend cancels it.
+            tag: A name that `processes` shows.
         """
         data = fields(
             command=command,
@@ -152,6 +155,7 @@ class AsyncSession:
             tty=tty,
             timeout=timeout,
             keep_awake=keep_awake,
+            tag=tag,
             queue=queue,
             prefer_bash=prefer_bash,
             background=True,
@@ -215,6 +219,7 @@ class AsyncSession:
         env: Mapping[str, str] | None = None,
         timeout: Duration | None = None,
         restart: bool | None = None,
+        values: bool | None = None,
         queue: bool | None = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
@@ -230,6 +235,7 @@ class AsyncSession:
             language: The default is python, which needs ipykernel in the sandbox.
             context: Names the interpreter, to have several.
             restart: Start with a new one.
+            values: Give dicts, lists and DataFrames as JSON too.
         """
         data = fields(
             code=code,
@@ -239,6 +245,7 @@ class AsyncSession:
             env=env,
             timeout=timeout,
             restart=restart,
+            values=values,
             queue=queue,
         )
         answers = await self._channel.run("code.run", data, id, Listeners(on_stdout, on_stderr))

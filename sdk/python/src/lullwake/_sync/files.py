@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from .. import _place, _unpack, _upload
-from .._wire import StrPath, as_bytes, fields, work_id
+from .._wire import StrPath, as_bytes, digest_in, fields, work_id
 from ..errors import ConflictError, NotFoundError
 from ..results import Listing
 from ..types import Entry
@@ -134,10 +134,23 @@ class Files:
                 runtime.blocking(lambda: shutil.rmtree(scratch, ignore_errors=True))
 
     def list(
-        self, path: StrPath = ".", *, recursive: bool = False, queue: bool | None = None
+        self,
+        path: StrPath = ".",
+        *,
+        recursive: bool = False,
+        depth: int | None = None,
+        after: str | None = None,
+        queue: bool | None = None,
     ) -> Listing[Entry]:
-        """Return a folder's entries, in path order. A listing of over 768 KiB is `truncated`."""
-        data = self._channel.do("file.list", path=path, recursive=recursive, queue=queue)
+        """Return a folder's entries, in path order. A listing of over 768 KiB is `truncated`.
+
+        Args:
+            depth: How many levels a recursive listing has.
+            after: The last name of a truncated listing that was not recursive, to go on from.
+        """
+        data = self._channel.do(
+            "file.list", path=path, recursive=recursive, depth=depth, after=after, queue=queue
+        )
         return Listing(data.entries or [], truncated=bool(data.truncated))
 
     def stat(self, path: StrPath, *, queue: bool | None = None) -> Entry:
@@ -161,10 +174,16 @@ class Files:
         self._channel.do("file.mkdir", id, path=path, queue=queue)
 
     def move(
-        self, path: StrPath, to: StrPath, *, queue: bool | None = None, id: str | None = None
+        self,
+        path: StrPath,
+        to: StrPath,
+        *,
+        exact: bool | None = None,
+        queue: bool | None = None,
+        id: str | None = None,
     ) -> None:
-        """Move a file or a folder, as mv would."""
-        self._channel.do("file.move", id, path=path, to=to, queue=queue)
+        """Move a file or a folder, as mv would. With `exact`, never into a folder at `to`."""
+        self._channel.do("file.move", id, path=path, to=to, exact=exact, queue=queue)
 
     def remove(
         self,
@@ -188,15 +207,22 @@ class Files:
         path: StrPath = ".",
         *,
         recursive: bool = False,
+        entries: bool | None = None,
         keep_awake: bool | None = None,
         queue: bool | None = None,
         id: str | None = None,
     ) -> Watch:
-        """Return once a watch is in place, so that it sees every later change."""
-        data = fields(path=path, recursive=recursive, keep_awake=keep_awake, queue=queue)
+        """Return once a watch is in place, so that it sees every later change.
+
+        With `entries`, each change describes what is at its path.
+        """
+        data = fields(
+            path=path, recursive=recursive, entries=entries, keep_awake=keep_awake, queue=queue
+        )
         id = work_id(id)
-        with self._channel.cancelling(id):
+        with self._channel.cancelling(id) as name:
             answers = self._channel.store("file.watch", data, id)
+            name.update(fields(digest=digest_in(answers)))
             watch = Watch(self._channel, Reader(self._channel.transport, answers, id))
             with closing(watch.__iter__()) as changes:
                 next(changes)  # The first says that it is ready.

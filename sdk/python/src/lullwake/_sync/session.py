@@ -106,8 +106,9 @@ class Session:
             answers = self._channel.run("exec", data, id, listeners)
             return answers.result(CommandResult, check=check)
         id = work_id(id)
-        with self._channel.cancelling(id):
+        with self._channel.cancelling(id) as name:
             request = self._channel.store("exec", data | {"stdinOpen": True}, id)
+            name.update(fields(digest=digest_in(request)))
             process = Process(self._channel, request, id)
             try:
                 with repeatable_as(id):
@@ -131,6 +132,7 @@ class Session:
         tty: TerminalSize | None = None,
         timeout: Duration | None = None,
         keep_awake: bool | None = None,
+        tag: str | None = None,
         queue: bool | None = None,
         prefer_bash: bool | None = None,
         id: str | None = None,
@@ -143,6 +145,7 @@ class Session:
             stdin_open: Keep standard input open, for `Process.write`.
             tty: Run it on a terminal of this size.
             keep_awake: If false, the session may sleep meanwhile, and a suspend cancels it.
+            tag: A name that `processes` shows.
         """
         data = fields(
             command=command,
@@ -153,6 +156,7 @@ class Session:
             tty=tty,
             timeout=timeout,
             keep_awake=keep_awake,
+            tag=tag,
             queue=queue,
             prefer_bash=prefer_bash,
             background=True,
@@ -216,6 +220,7 @@ class Session:
         env: Mapping[str, str] | None = None,
         timeout: Duration | None = None,
         restart: bool | None = None,
+        values: bool | None = None,
         queue: bool | None = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
@@ -231,6 +236,7 @@ class Session:
             language: The default is python, which needs ipykernel in the sandbox.
             context: Names the interpreter, to have several.
             restart: Start with a new one.
+            values: Give dicts, lists and DataFrames as JSON too.
         """
         data = fields(
             code=code,
@@ -240,6 +246,7 @@ class Session:
             env=env,
             timeout=timeout,
             restart=restart,
+            values=values,
             queue=queue,
         )
         answers = self._channel.run("code.run", data, id, Listeners(on_stdout, on_stderr))
