@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -44,9 +45,9 @@ func (s *Store) ForgetEntries(ctx context.Context, address events.Address, throu
 	return s.purge(ctx, ledger.stream(), entriesOf(address), through)
 }
 
-// ForgetRecord deletes a record and its links, unless it has been written since it was read.
+// ForgetRecord deletes a record with its links and watchers, unless it has been written since it was read.
 func (s *Store) ForgetRecord(ctx context.Context, address events.Address, record *record.Record) error {
-	if err := s.ForgetLinks(ctx, address); err != nil {
+	if err := errors.Join(s.ForgetLinks(ctx, address), s.ForgetWatchers(ctx, address)); err != nil {
 		return err
 	}
 	return s.purge(ctx, records.stream(), records.subject(recordKey(address)), record.Revision)

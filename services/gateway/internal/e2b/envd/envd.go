@@ -132,6 +132,9 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, box e2b.Box) erro
 
 // WriteError sends a problem in the form that the request's client reads.
 func WriteError(w http.ResponseWriter, r *http.Request, p *problem.Problem) {
+	if r.URL.Path == processService+"StreamInput" {
+		answerEarly(w)
+	}
 	isRPC := strings.HasPrefix(r.URL.Path, processService) || strings.HasPrefix(r.URL.Path, filesystemService)
 	if !isRPC || p.Status == http.StatusBadGateway {
 		shareWithPages(w, r)

@@ -22,7 +22,7 @@ const (
 	// reasonIncomplete is for an answer that would have a gap.
 	reasonIncomplete = "incomplete"
 	// checkPatience bounds the question whether a sandbox is still there.
-	checkPatience = 5 * time.Second
+	checkPatience = 30 * time.Second
 )
 
 // badArguments are the reasons that E2B blames on the caller.
@@ -76,9 +76,10 @@ func (c *call) endedBy(result events.Result) error {
 	}
 	ctx, cancel := context.WithTimeout(c.r.Context(), checkPatience)
 	defer cancel()
-	_, err := c.Check(ctx)
-	if p, ok := errors.AsType[*problem.Problem](err); ok && p.Status == http.StatusBadGateway {
-		return p
+	// The status would not show a close that is under way, whereas an event waits for that.
+	probe, _ := c.Session.Limited(events.ScopeExec).Do(ctx, &events.ProcessList{})
+	if err := probe.Err(); errors.Is(err, client.ErrSessionClosed) || errors.Is(err, client.ErrPaused) {
+		return c.Explain(err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package envd
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"net/http"
 	"strconv"
@@ -43,8 +44,7 @@ func serverStream[In, Out any](method string, needs events.Scopes, serve func(*c
 func clientStream[In, Out any](method string, needs events.Scopes, serve func(*call, context.Context, *connect.ClientStream[In]) (*Out, error)) route {
 	return rpc(method, needs, connect.NewClientStreamHandlerSimple(method, func(ctx context.Context, in *connect.ClientStream[In]) (*Out, error) {
 		c := callIn(ctx)
-		// Otherwise HTTP/1 holds an error back until the client has ended its stream. HTTP/2 needs no telling.
-		_ = http.NewResponseController(c.w).EnableFullDuplex()
+		answerEarly(c.w)
 		out, err := serve(c, ctx, in)
 		return out, c.failRPC(ctx, err)
 	}, rpcOptions))
@@ -52,10 +52,15 @@ func clientStream[In, Out any](method string, needs events.Scopes, serve func(*c
 
 func rpc(method string, needs events.Scopes, handler http.Handler) route {
 	return route{"POST " + method, needs, func(c *call) error {
+		// Closing it would wait for the client's stream to end, with the answer still unsent.
+		c.r.Body = io.NopCloser(c.r.Body)
 		handler.ServeHTTP(c.w, c.r)
 		return nil
 	}}
 }
+
+// answerEarly keeps HTTP/1 from holding a response back until the request has ended. HTTP/2 needs no telling.
+func answerEarly(w http.ResponseWriter) { _ = http.NewResponseController(w).EnableFullDuplex() }
 
 // failRPC gives an error the code by which an SDK chooses its type.
 func (c *call) failRPC(ctx context.Context, err error) error {
