@@ -85,8 +85,8 @@ func (a *app) rootCommand() *cobra.Command {
 
 	for _, cmd := range []*cobra.Command{
 		a.execCommand(), a.codeCommand(), a.promptCommand(), a.attachCommand(), a.cancelCommand(), a.copyCommand(), a.watchCommand(), a.sendCommand(),
-		a.processesCommand(), a.killCommand(), a.listCommand(), a.statusCommand(), a.historyCommand(), a.metricsCommand(), a.eventsCommand(),
-		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.rollbackCommand(), a.forkCommand(), a.tokenCommand(),
+		a.processesCommand(), a.killCommand(), a.listCommand(), a.statusCommand(), a.historyCommand(), a.metricsCommand(), a.eventsCommand(), a.auditCommand(),
+		a.openCommand(), a.wakeCommand(), a.suspendCommand(), a.closeCommand(), a.purgeCommand(), a.rollbackCommand(), a.forkCommand(), a.tokenCommand(),
 		a.doctorCommand(), a.versionCommand(),
 	} {
 		a.outputFlag(cmd)

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/url"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/lullwake/lullwake/internal/await"
@@ -30,7 +32,16 @@ func (a *app) connect(tenant string) (*client.Client, error) {
 		return nil, err
 	}
 	c, err := client.Connect(to.URL, tenant, client.WithSource(source), client.WithNATSOptions(to.Authentication()...))
-	return c, to.advise(to.Explain(err))
+	if err != nil {
+		return nil, to.advise(to.Explain(err))
+	}
+	return c.Stamping(claimUser), nil
+}
+
+// claimUser tells the audit record who runs the CLI. NATS cannot vouch for that.
+func claimUser(_ context.Context, m *nats.Msg) error {
+	m.Header.Set(events.ClientHeader, source+" "+url.PathEscape(os.Getenv("USER")))
+	return nil
 }
 
 // A session is the connected handle that most commands work on.

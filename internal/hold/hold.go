@@ -31,7 +31,8 @@ type Hold struct {
 	// saved is the record as this task last wrote it.
 	saved record.Record
 	// wokeAt is when this task saw the session wake, if it did.
-	wokeAt time.Time
+	wokeAt  time.Time
+	copying copying
 }
 
 // Take reads the record for a task, unless a later one has it.
@@ -40,7 +41,7 @@ func Take(ctx context.Context, streams *store.Store, tenants *catalog.Catalog, t
 	if err != nil {
 		return nil, err
 	}
-	h := &Hold{Address: task.Address, Store: streams, Catalog: tenants}
+	h := &Hold{Address: task.Address, Store: streams, Catalog: tenants, copying: copying{notes: stored.Notes}}
 	if h.Editor, err = record.Edit(stored, task); err != nil {
 		return nil, err
 	}
@@ -100,6 +101,9 @@ func (h *Hold) CarryOut(ctx context.Context, effect record.Effect) error {
 }
 
 func (h *Hold) save(ctx context.Context, save record.Save) error {
+	if err := h.awaitCopy(ctx); err != nil {
+		return fmt.Errorf("add to the audit record: %w", err)
+	}
 	r := &save.Record
 	r.Stamp = h.Stamp
 	err := h.Store.SaveRecord(ctx, h.Address, r)
@@ -111,6 +115,8 @@ func (h *Hold) save(ctx context.Context, save record.Save) error {
 	if err != nil {
 		return err
 	}
+	h.beginCopy(ctx, r.Notes)
+	r.Notes = nil
 	h.Stamp, h.saved = r.Stamp, *r
 	h.reportCounted(save.Counted)
 	for _, t := range save.Transitions {
@@ -145,5 +151,5 @@ func (h *Hold) sendAlarm(ctx context.Context, due events.Alarm) error {
 		zerolog.Ctx(ctx).Error().Err(err).Str("id", due.ID).Msg("dropped an alarm whose ledger entry is gone")
 		return nil
 	}
-	return h.Store.Send(ctx, h.Address, e)
+	return h.Store.Send(ctx, h.Address, e, events.Actor{Via: events.ViaAlarm, Name: entry.Actor.Name, Credential: entry.Actor.Credential})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	sdk "go.temporal.io/sdk/temporal"
@@ -55,8 +56,19 @@ func AddressOf(workflowID string) (address events.Address, ok bool) {
 
 // Ring tells the session's workflow of new events, and starts it if it is not running.
 func Ring(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, bell signals.Doorbell) error {
+	return ring(ctx, temporal, taskQueue, address, bell, enumspb.WORKFLOW_ID_CONFLICT_POLICY_UNSPECIFIED)
+}
+
+// Replace terminates the session's workflow and starts a successor, in one step.
+func Replace(ctx context.Context, temporal client.Client, taskQueue string, address events.Address) error {
+	return ring(ctx, temporal, taskQueue, address, signals.Doorbell{Control: true}, enumspb.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING)
+}
+
+func ring(ctx context.Context, temporal client.Client, taskQueue string, address events.Address, bell signals.Doorbell, ifRunning enumspb.WorkflowIdConflictPolicy) error {
 	id := WorkflowID(address)
 	options := client.StartWorkflowOptions{
+		WorkflowIDConflictPolicy: ifRunning,
+
 		ID: id, TaskQueue: taskQueue, StaticSummary: fmt.Sprintf("Session `%s` of tenant `%s`", address.Session, address.Tenant),
 		TypedSearchAttributes: sdk.NewSearchAttributes(sdk.NewSearchAttributeKeyKeyword(TenantAttribute).ValueSet(address.Tenant)),
 	}

@@ -51,6 +51,9 @@ type fate struct {
 	cancelled bool
 	// wake is the id of the event that its alarm has sent.
 	wake string
+	// shown says that the audit record has had it as running. noted counts the entries of its end.
+	shown                  bool
+	noted, notedRejections int
 }
 
 func (a *audit) promise(kept bool, name, otherwise string) {

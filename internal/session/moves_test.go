@@ -61,7 +61,7 @@ var everyday = []move{
 }
 
 var mishaps = []move{
-	sending(suspends), sending(alarms), sending(closes), sending(oddWork), sendAgain, reuseID, cancelOne,
+	sending(suspends), sending(alarms), sending(slices.Concat(closes, closes, purges)), sending(oddWork), sendAgain, reuseID, cancelOne,
 	func(w *world, n int) {
 		sending(pick(n, commands, oddWork, alarms))(w, n/7)
 		goOn(w, n/97)

@@ -73,10 +73,11 @@ func (a *attempt) checkSave(save record.Save) {
 	switch {
 	case save.Record.Stowed && !a.record.Stowed:
 		a.checkStow(&save.Record)
-	case save.Record.Incarnation == a.record.Incarnation && a.record.Workspace != "":
+	case save.Record.Incarnation == a.record.Incarnation && a.record.Workspace != "" && (a.record.Open || len(a.record.Purges) == 0):
 		a.promise(save.Record.Workspace == a.record.Workspace, workspaceSurvives, "the session has taken another workspace for its own")
 	}
 	a.checkDoze(save)
+	a.checkNotes(save.Record.Notes)
 	a.keepBooks(save)
 	a.checkSeed(&save.Record)
 	if notice := a.Notice; notice != nil && notice.ID != a.record.Notice {
@@ -243,6 +244,7 @@ func (w *world) checkNothingWaits() {
 	if m := w.unanswered(); m != nil {
 		w.promise(false, answered, "an event is left without an answer: "+m.Cause.ID)
 	}
+	w.checkAllNoted()
 	w.promise(len(r.Stops)+len(r.Owed)+len(r.Unfinished) == 0, answered, "the record still waits for something")
 	w.checkUsage()
 	w.promise(!w.awakeTicket && (r.Open || !w.openTicket) || w.strayTicket, nothingSticks, "the session keeps a ticket that it has no use for")

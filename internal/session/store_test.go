@@ -105,6 +105,7 @@ func (w *world) publish(control bool, m message) bool {
 
 func copyOf(r record.Record) record.Record {
 	r.Closes, r.Owed, r.Alarms = slices.Clone(r.Closes), slices.Clone(r.Owed), slices.Clone(r.Alarms)
+	r.Awaited, r.Purges = slices.Clone(r.Awaited), slices.Clone(r.Purges)
 	r.Unfinished, r.Stops = slices.Clone(r.Unfinished), slices.Clone(r.Stops)
 	r.Input.Ahead, r.Control.Ahead = slices.Clone(r.Input.Ahead), slices.Clone(r.Control.Ahead)
 	return r
@@ -130,6 +131,8 @@ type changes [2]record.Record
 func (c changes) String() string {
 	var values [2]map[string]any
 	for i, r := range c {
+		// checkNotes holds these to more than a transcript could.
+		r.Awaited, r.Notes = nil, nil
 		stored, _ := json.Marshal(r)           // a record always encodes
 		_ = json.Unmarshal(stored, &values[i]) // and decodes
 	}

@@ -318,6 +318,8 @@ func (a *attempt) carryOut(effect record.Effect) (err error) {
 		if e.Entry, err = a.entry(e.Key); !e.Tolerant {
 			return err
 		}
+	case *inbox.Purge:
+		return a.purge(e)
 	case *inbox.Weigh:
 		if a.storageFull {
 			e.Shortage = "the storage is used up"

@@ -26,7 +26,6 @@ const (
 	// noSession is the token of an entry that is about none. No session has that name.
 	noSession = "~"
 
-	maxAuditText, maxAuditID, maxAuditReason = 1 << 10, 256, 64
 	// auditOnceIn is the time in which [Store.AuditOnce] makes one entry of many.
 	auditOnceIn = time.Minute
 )
@@ -162,9 +161,8 @@ func (s *Store) addToAudit(ctx context.Context, tenant, key string, entries []ev
 
 func splitTexts(given []events.AuditEntry) (entries []events.AuditEntry, texts []string) {
 	for _, e := range given {
-		texts, e.Text = append(texts, record.ClipTo(e.Text, maxAuditText)), ""
-		e.Source, e.ID, e.Reason = record.ClipTo(e.Source, maxAuditID), record.ClipTo(e.ID, maxAuditID), record.ClipTo(e.Reason, maxAuditReason)
-		e.Time, e.EndedAt, e.Actor = e.Time.UTC(), e.EndedAt.UTC(), clipActor(e.Actor)
+		e = record.Clipped(e)
+		texts, e.Text, e.Actor = append(texts, e.Text), "", clipActor(e.Actor)
 		entries = append(entries, e)
 	}
 	return entries, texts

@@ -109,5 +109,11 @@ func (s *Store) streamsNamed(ctx context.Context, prefix string) (out jetstream.
 	return output.Config, streams, cmp.Or(all.Err(), ctx.Err())
 }
 
+// HasAudit is false only for a tenant that is known to have no audit stream.
+func (s *Store) HasAudit(ctx context.Context, tenant string) bool {
+	_, err := s.stream(ctx, AuditStream(tenant))
+	return !errors.Is(err, jetstream.ErrStreamNotFound)
+}
+
 // NoAuditStream reports whether NATS has refused for good to make a tenant's audit stream.
 func NoAuditStream(err error) bool { return isBadConfig(err) }

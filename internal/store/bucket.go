@@ -24,7 +24,7 @@ func formatOf(v value) int {
 	case *spares.Stock:
 		return formatVersion
 	case *record.Record:
-		if v.Open && (v.Spare != "" || v.Seed != "" || v.Change.State == events.StateDozing ||
+		if len(v.Purges) > 0 || v.Open && (v.Spare != "" || v.Seed != "" || v.Change.State == events.StateDozing ||
 			v.Deadline != record.Deadline{} || v.Paused != "" || v.AutoResume || len(v.Annotations) > 0) {
 			return formatVersion
 		}

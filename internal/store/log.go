@@ -74,21 +74,24 @@ func (l *Log) Last(ctx context.Context, address events.Address) (*Message, error
 }
 
 // Append stores an event that a session sends to itself. A full queue is [Refused].
-func (l *Log) Append(ctx context.Context, address events.Address, e event.Event) error {
-	data, err := events.Encode(e)
-	if err == nil {
-		_, err = l.store.publish(ctx, &nats.Msg{Subject: l.subject(address), Data: data})
+func (l *Log) Append(ctx context.Context, address events.Address, e event.Event, actor events.Actor) (err error) {
+	msg := &nats.Msg{Subject: l.subject(address)}
+	if msg.Data, err = events.Encode(e); err != nil {
+		return err
+	}
+	if err = l.store.Vouch(ctx, msg, actor); err == nil {
+		_, err = l.store.publish(ctx, msg)
 	}
 	return err
 }
 
 // Send is [Log.Append] on the input, for a caller that does not read it.
-func (s *Store) Send(ctx context.Context, address events.Address, e event.Event) error {
+func (s *Store) Send(ctx context.Context, address events.Address, e event.Event, actor events.Actor) error {
 	input, err := s.Log(ctx, false)
 	if err != nil {
 		return err
 	}
-	return input.Append(ctx, address, e)
+	return input.Append(ctx, address, e, actor)
 }
 
 // Trim deletes the session's messages up to and including a sequence.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -32,7 +33,9 @@ func (s *Store) PutObject(ctx context.Context, tenant, name string, content io.R
 	if err != nil {
 		return nil, err
 	}
-	w := objects.NewWriter(name)
+	// The name of what a session makes starts with its own.
+	session, _, _ := strings.Cut(name, "/")
+	w := objects.NewWriter(name).For(session)
 	for _, begin := range begin {
 		begin(w)
 	}

@@ -72,6 +72,13 @@ func (s *Stream) Context() context.Context { return s.ctx }
 // Err says why the stream has ended, or is nil.
 func (s *Stream) Err() error { return context.Cause(s.ctx) }
 
+// Finished reports whether the peer has said that it sends no more, as one does that closes in good order.
+func (s *Stream) Finished() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.finished
+}
+
 // Accept tells the opener that its request is granted. [Stream.Abort] refuses it.
 func (s *Stream) Accept() { _ = s.emit(kindAccept, []byte{1}) } // a failure shows in the next call
 

@@ -26,6 +26,9 @@ type Collection struct {
 	// Outgrown the same of its own sleep snapshot. Without them, those stay.
 	Unpinned func(ctx context.Context, address events.Address, pin Pin) (bool, error)
 	Outgrown func(ctx context.Context, address events.Address, e Entry) (bool, error)
+
+	// purge is the session of Tenant's whose snapshots are to be erased.
+	purge string
 }
 
 // Pin is a session's hold on a snapshot.
@@ -61,18 +64,28 @@ type collector struct {
 	// failures counts calls that timed out. Too many end the pass, so that a store that hangs does not hold the reaper up.
 	failures int
 	giveUp   context.CancelFunc
+	// contested says that something was left to another collector.
+	contested bool
+	// own has the ids of the snapshots of the session that is being purged.
+	own map[string]bool
 }
 
 const mostFailures = 5
 
 // Collect gives back the space of what is deleted, expired, replaced or abandoned. Any number of
 // passes may run beside each other and beside writers and readers, and may die at any point.
-func (v *Vault) Collect(ctx context.Context, options Collection) {
+func (v *Vault) Collect(ctx context.Context, options Collection) { v.collect(ctx, options) }
+
+func (v *Vault) collect(ctx context.Context, options Collection) (c *collector) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := &collector{Collection: options, vault: v, survey: v.survey(cmp.Or(options.Tenant, "*")), giveUp: cancel}
-	if !c.check(ctx, "the catalog of snapshots", c.survey.read(ctx, func(tenant string, r keep.Record) { c.discard(ctx, tenant, r) })) {
-		return
+	c = &collector{Collection: options, vault: v, survey: v.survey(cmp.Or(options.Tenant, "*")), giveUp: cancel, own: map[string]bool{}}
+	visit := func(tenant string, r keep.Record) {
+		c.discard(ctx, tenant, r)
+		c.doom(ctx, tenant, r)
+	}
+	if !c.check(ctx, "the catalog of snapshots", c.survey.read(ctx, visit)) {
+		return c
 	}
 	// Each step acts on what the one before has written.
 	for _, step := range []func(context.Context, string, *keep.View){c.release, c.retire, c.remove} {
@@ -80,16 +93,19 @@ func (v *Vault) Collect(ctx context.Context, options Collection) {
 			step(ctx, tenant, c.survey.view(tenant))
 		}
 		if !c.check(ctx, "the catalog of snapshots", c.survey.readOn(ctx)) {
-			return
+			return c
 		}
 	}
 	c.check(ctx, "the snapshot store", c.sweepAll(ctx))
+	return c
 }
 
 // check reports a failure. A conflict is another's progress, which the next pass sees.
 func (c *collector) check(ctx context.Context, what string, err error) (ok bool) {
 	switch {
-	case err == nil || ctx.Err() != nil || errors.Is(err, store.ErrConflict):
+	case err == nil || ctx.Err() != nil:
+	case errors.Is(err, store.ErrConflict):
+		c.contested = true
 	case damaged(err):
 		c.Report(Finding{Keep, what, err.Error()})
 	default:

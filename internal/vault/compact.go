@@ -13,15 +13,15 @@ import (
 	"github.com/lullwake/lullwake/internal/vault/keep"
 )
 
-// compact replaces a pack that is mostly dead with a copy of its cited chunks. Manifests stay as they are.
-func (s *sweep) compact(ctx context.Context, pack keep.Object, cited keep.Set) error {
+// compact replaces a pack that is mostly dead, or if thorough partly, with a copy of its cited chunks. Manifests stay as they are.
+func (s *sweep) compact(ctx context.Context, pack keep.Object, cited keep.Set, thorough bool) error {
 	rows, err := s.rows(ctx, pack)
 	rows = slices.DeleteFunc(rows, func(r row) bool { return !cited.Has(int(r.ordinal)) })
 	var size int64
 	for _, r := range rows {
 		size += int64(r.length) + int64(rowSize)
 	}
-	if err != nil || !keep.MostlyDead(size, pack.Size) || len(rows) == pack.Count || len(rows) == 0 {
+	if err != nil || !thorough && !keep.MostlyDead(size, pack.Size) || len(rows) == pack.Count || len(rows) == 0 {
 		return unlessGone(err)
 	}
 	finding := Finding{Trim, "pack " + s.key(pack.Name), fmt.Sprintf("only %s of its %s is needed", budget.FormatSize(size), budget.FormatSize(pack.Size))}

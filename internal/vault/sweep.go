@@ -137,12 +137,16 @@ func (s *sweep) run(ctx context.Context) error {
 
 func (s *sweep) fingerprint(f keep.Family) uint64 {
 	sum := fnv.New64a()
-	sum.Write([]byte(s.key("")))
+	_, _ = fmt.Fprint(sum, s.key(""), s.thorough(f)) // a hash takes all
 	for _, o := range slices.Concat(f.Roots, slices.Concat(f.Packs...)) {
 		sum.Write([]byte(o.Name))
 	}
 	return sum.Sum64()
 }
+
+// thorough reports whether no dead chunk may stay. A purge cannot tell whose those are: the record of
+// a snapshot that was deleted earlier is soon forgotten.
+func (s *sweep) thorough(f keep.Family) bool { return f.Purged || s.purge != "" }
 
 // tidy reports whether the packs are known to need no sweep.
 func (s *sweep) tidy(f keep.Family) bool {
@@ -165,9 +169,9 @@ func (s *sweep) sweepPacks(ctx context.Context, f keep.Family) {
 		return
 	}
 	for _, copies := range f.Packs {
-		dead, sparse := marks.Sweep(copies)
+		dead, sparse := marks.Sweep(copies, s.thorough(f))
 		s.delete(ctx, "no snapshot needs it", dead...)
-		if sparse && !s.check(ctx, "pack "+s.key(copies[0].Name), s.compact(ctx, copies[0], marks[copies[0].Pack].Chunks)) {
+		if sparse && !s.check(ctx, "pack "+s.key(copies[0].Name), s.compact(ctx, copies[0], marks[copies[0].Pack].Chunks, s.thorough(f))) {
 			s.undone = true
 		}
 	}

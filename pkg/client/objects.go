@@ -33,7 +33,7 @@ func (c *Client) objectStream(ctx context.Context) (stream jetstream.Stream, err
 
 // putObject lets the session's worker begin to send the object on, while it is still being put.
 func (s *Session) putObject(ctx context.Context, content io.Reader, name, folder string) (events.Object, error) {
-	w := s.client.objects().NewWriter(name)
+	w := s.client.objects().NewWriter(name).For(s.address.Session)
 	w.Compress()
 	blob.Uploading.Send(s.client.nc, s.address, blob.Writing{Draft: w.Draft, Folder: folder})
 	object, err := w.Put(ctx, content)

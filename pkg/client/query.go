@@ -131,7 +131,10 @@ func ask[T any](ctx context.Context, c *Client, subject string, request any, wai
 		}
 	}
 	err = c.retry(ctx, subject, wait+attemptTimeout, func(ctx context.Context) error {
-		m, err := c.nc.RequestWithContext(ctx, subject, body)
+		m, err := c.message(ctx, subject, body)
+		if err == nil {
+			m, err = c.nc.RequestMsgWithContext(ctx, m)
+		}
 		if err != nil {
 			return err
 		}

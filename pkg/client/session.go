@@ -164,8 +164,12 @@ const codeMessageTooLarge jetstream.ErrorCode = 10054
 
 func (s *Session) publish(ctx context.Context, subject string, body []byte) (sequence uint64, err error) {
 	// No Nats-Msg-Id: it is stream-wide, and the session drops repeats by itself.
-	m := &nats.Msg{Subject: subject, Header: nats.Header{"Content-Type": {events.ContentType}}, Data: body}
 	err = s.client.retry(ctx, subject, attemptTimeout, func(ctx context.Context) error {
+		m, err := s.client.message(ctx, subject, body)
+		if err != nil {
+			return err
+		}
+		m.Header.Set("Content-Type", events.ContentType)
 		ack, err := s.client.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			sequence = ack.Sequence

@@ -50,7 +50,7 @@ func (s *Session) openTunnel(ctx context.Context, request tunnel.Request, profil
 		if !request.Metrics {
 			request.Wait = within(ctx, wait)
 		}
-		stream, err := bus.Dial(ctx, s.client.nc, s.address, request)
+		stream, err := bus.Dial(ctx, s.client.nc, s.address, request, s.client.stamp)
 		code := tunnel.CodeOf(err)
 		switch absent := code == tunnel.NotFound || code == tunnel.Closed; {
 		case err == nil:
@@ -109,7 +109,7 @@ var wakes singleflight.Group
 
 // wake reports an error only if the session will not wake.
 func (s *Session) wake(profile string) <-chan singleflight.Result {
-	return wakes.DoChan(fmt.Sprintf("%p %s %s %d", s.client, s.address, profile, s.openedAt.UnixNano()), func() (any, error) {
+	return wakes.DoChan(fmt.Sprintf("%p %s %s %d", s.client.connection, s.address, profile, s.openedAt.UnixNano()), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), wakeTimeout)
 		defer cancel()
 		// Whoever may open the tunnel may wake the session for it.

@@ -31,6 +31,8 @@ type Input struct {
 	Passive bool
 	// Lacks has the scopes that the event's [AttrScopes] leaves out.
 	Lacks Scopes
+	// Actor is who sent it. Only the reader of the stored message can tell, so [Parse] leaves it empty.
+	Actor Actor
 	// Request is nil if the event is refused or its type is outside [TypePrefix].
 	Request Request
 	// Refusal says why the type or data cannot be used. It is nil if they can.

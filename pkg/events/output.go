@@ -176,6 +176,9 @@ type Result struct {
 	Added    *int64 `json:"added,omitempty"`
 	Files    *int64 `json:"files,omitempty"`
 
+	// Kept is what a purge has had to leave.
+	Kept []Kept `json:"kept,omitempty"`
+
 	// Reply is the agent's answer to a turn: its JSON, or a string if it was not JSON.
 	Reply json.RawMessage `json:"reply,omitempty"`
 }

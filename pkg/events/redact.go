@@ -12,7 +12,7 @@ const seesOutput = ScopeRead | ScopeExec
 // resultScopes has, for each field of a [Result], the scopes of which any one sees it. A field that
 // is not here is only for those who see everything.
 var resultScopes = fieldsByScope(map[Scopes][]string{
-	AllScopes:  {"outcome", "reason", "message", "withheld", "durationMs", "truncated", "size", "mode", "modified", "snapshot", "added", "files"},
+	AllScopes:  {"outcome", "reason", "message", "withheld", "durationMs", "truncated", "size", "mode", "modified", "snapshot", "added", "files", "kept"},
 	ScopeFiles: {"text", "base64", "object", "entries", "entry"},
 	seesOutput: {
 		"exitCode", "signal", "pid", "bash", "stdout", "stderr", "stdoutOmitted", "stderrOmitted", "stdoutBytes", "stderrBytes", "capped",

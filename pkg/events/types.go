@@ -71,6 +71,7 @@ var typeTable = map[string]Traits{
 	TypeSessionWake:    {data: reflect.TypeFor[SessionWake](), Scope: ScopeManage, Wakes: true, FromAgent: true},
 	TypeSessionSuspend: {data: reflect.TypeFor[SessionSuspend](), Scope: ScopeManage, Stops: true, Overtakes: true, FromAgent: true},
 	TypeSessionClose:   {data: reflect.TypeFor[SessionClose](), Scope: ScopeManage, Stops: true, Replaces: true, Overtakes: true, FromAgent: true},
+	TypeSessionPurge:   {data: reflect.TypeFor[SessionPurge](), Scope: ScopeManage, Stops: true, Replaces: true, Overtakes: true},
 	TypeCancel:         {data: reflect.TypeFor[Cancel](), Scope: ScopeExec | ScopeFiles | ScopeManage, Overtakes: true},
 	TypeExec:           {data: reflect.TypeFor[Exec](), Scope: ScopeExec, Work: true, Wakes: true, Overtakes: true},
 	TypeFileWrite:      {data: reflect.TypeFor[FileWrite](), Scope: ScopeFiles, Work: true, Wakes: true, Overtakes: true},

@@ -16,6 +16,7 @@ import (
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/auth"
+	"github.com/lullwake/lullwake/services/gateway/internal/ports"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
@@ -29,6 +30,7 @@ func (g *gateway) identify(c *call, grant auth.Grant) {
 		Via: cmp.Or(c.via, events.ViaHTTP), Name: cmp.Or(c.name, g.authority.NameOf(grant)), Credential: c.credential,
 		Address: g.clientHost(c.r), Claimed: c.r.Header.Get(events.ClientHeader),
 	}
+	c.r = c.r.WithContext(ports.WithActor(c.r.Context(), c.actor))
 }
 
 // entry adds to an entry what the call knows.

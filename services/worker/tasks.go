@@ -65,6 +65,9 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 	default:
 		done.Sandbox, err = box.Perform(ctx)
 	}
+	if err == nil {
+		err = h.FinishAudit(ctx)
+	}
 	done.Facts = w.facts(h)
 	done.Why.Message, done.Sandbox.Message = record.Clip(done.Why.Message), record.Clip(done.Sandbox.Message)
 	return done, err
@@ -84,7 +87,7 @@ func (w *worker) facts(h *hold.Hold) signals.Facts {
 func (w *worker) read(ctx context.Context, h *hold.Hold, box *provision.Sandbox) (done signals.TaskDone, err error) {
 	reader, err := serve.NewReader(ctx, h, serve.Config{
 		NATS: w.NATS, Vault: w.vault, Admit: quota.Admit, StreamTimeout: w.Tuning.StreamTimeout, Stopping: w.stopping,
-		Facts: func() signals.Facts { return w.facts(h) }, ServeFor: w.serveFor(ctx, h.Task), Tell: w.tell, RoomOn: w.roomOn,
+		Facts: func() signals.Facts { return w.facts(h) }, ServeFor: w.serveFor(ctx, h.Task), Tell: w.tell, RoomOn: w.roomOn, Purge: w.purge,
 	})
 	if err != nil {
 		return done, err

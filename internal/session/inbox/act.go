@@ -20,6 +20,10 @@ func (in *Inbox) act(c *candidate) {
 		in.record.Resume(in.now)
 		in.record.Save()
 	}
+	if isPurge(c.Request) {
+		in.purge(c)
+		return
+	}
 	if c.track.steers != "" {
 		in.steer(c)
 		return
@@ -98,7 +102,7 @@ func (in *Inbox) stop(c *candidate, stop record.Stop, force bool) {
 		}
 	}
 	r.Stops, r.Wake = append(r.Stops, stop), false
-	in.finish(c.Item)
+	in.pass(c)
 	in.pauseIfAsked(c)
 	r.Save()
 }

@@ -28,7 +28,10 @@ func (in *Inbox) begin(c *candidate) {
 	}
 	*c.entry = record.Entry{
 		Stamp: c.entry.Stamp, Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), OutputAfter: c.outputSeen,
-		Command: record.Clip(c.Text()), Passive: c.Passive,
+		Command: record.Clip(c.Text()), Passive: c.Passive, Actor: c.Actor, AskedAt: c.storedAt.UTC(),
+	}
+	if object := events.ObjectOf(c.Request); object != nil {
+		c.entry.Object = object.Name
 	}
 }
 
@@ -58,7 +61,9 @@ func (in *Inbox) reject(c *candidate, refusal *events.Refusal) {
 func (in *Inbox) answerAside(c *candidate, result events.Result) {
 	aside := record.Entry{Key: c.key, Cause: c.Cause, Log: c.queue.log.ID, Type: c.Event.Type(), SettledAt: in.now.UTC(), Result: &result}
 	in.record.Do(Repeat{Entry: aside, Log: aside.Log, Cause: c.Cause, Aside: true})
-	in.pass(c)
+	aside.Actor, aside.AskedAt, aside.Command = c.Actor, c.storedAt, c.Text()
+	in.note(&aside)
+	in.finish(c.Item)
 }
 
 // complete gives an event that already has its entry a result.
@@ -69,6 +74,7 @@ func (in *Inbox) complete(c *candidate, result events.Result) {
 
 // settle stores a result unless the entry has one, and publishes whichever stands.
 func (in *Inbox) settle(entry *record.Entry, result events.Result) {
+	defer in.noteSettled(entry)
 	switch {
 	case !entry.Exists():
 		// The ledger has lost it, and with it whom to answer.

@@ -42,7 +42,7 @@ func (in *Inbox) affords(c *candidate) bool {
 // that opens a session leaves a record, and there is no end to such names.
 func (in *Inbox) costsNothing(request events.Request) bool {
 	switch request := request.(type) {
-	case *events.Cancel:
+	case *events.Cancel, *events.SessionPurge:
 		return true
 	case *events.ProcessInput:
 		return false

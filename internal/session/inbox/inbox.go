@@ -44,6 +44,8 @@ type Inbox struct {
 	// scout is set while the logs may hold what the queues lack.
 	scout  *Scout
 	fenced bool
+	// blanked says that a purge has erased the record and the logs.
+	blanked bool
 	// admitting says that the session may have taken a ticket among the open ones.
 	admitting bool
 	// serving says that the task uses the runner, and parting, if set, that this is only to cancel a
@@ -84,11 +86,11 @@ func New(r *record.Editor, config Config) *Inbox {
 // The stages of a step. Each is reached only when those before it have nothing left to do.
 var (
 	triageStages = []func(*Inbox){
-		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).sendAlarm, (*Inbox).advance, (*Inbox).keepDeadline,
-		(*Inbox).concludeTriage,
+		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).sendAlarm, (*Inbox).saveNotes, (*Inbox).advance,
+		(*Inbox).keepDeadline, (*Inbox).erase, (*Inbox).concludeTriage,
 	}
 	serveStages = []func(*Inbox){
-		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).sendAlarm, (*Inbox).advance,
+		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).sendAlarm, (*Inbox).saveNotes, (*Inbox).advance,
 		(*Inbox).keepDeadline, (*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).moveAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
 	}
 )

@@ -14,7 +14,7 @@ import (
 func (in *Inbox) judge(c *candidate) *events.Refusal {
 	profile, unknown := in.profileFor(c.Input)
 	if unknown != nil {
-		if !in.record.Open || !onlyEnds(c.Request) {
+		if !isPurge(c.Request) && (!in.record.Open || !onlyEnds(c.Request)) {
 			if errors.Is(unknown, catalog.ErrUnknownTenant) {
 				return refuse(events.ReasonUnknownTenant, "%s", unknown)
 			}
@@ -38,6 +38,8 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		return refuse(events.ReasonAsleep, "the session is not awake, and a passive event wakes nothing")
 	case in.needsResume(c) && !in.mayResume(c):
 		return refuse(events.ReasonPaused, "the session is paused; send %s with resume: true", events.TypeSessionWake)
+	case isPurge(c.Request):
+		return nil
 	case in.record.Incarnation > 0 && !in.record.Open && !in.reopens(c):
 		return refuse(events.ReasonSessionClosed, "the session is closed; send %s with a new id to start it afresh", events.TypeSessionOpen)
 	case c.Cause.Source == in.address.Source() && c.queue == in.input && c.sequence <= in.record.Inherited:
@@ -88,6 +90,10 @@ func (in *Inbox) profileFor(input *events.Input) (catalog.Profile, error) {
 func (in *Inbox) standingRefusal(c *candidate) *events.Refusal {
 	standing := in.record.Refusal
 	switch {
+	case isPurge(c.Request):
+		return nil
+	case len(in.record.Purges) > 0:
+		return refuse(events.ReasonSessionClosed, "the session is being purged")
 	case standing == nil, c.queue.control && (!c.beside || c.sequence > standing.Control), !c.queue.control && c.sequence > standing.Through:
 		return nil
 	case standing.Reason != events.ReasonSessionClosed && onlyEnds(c.Request) && !c.beside:

@@ -84,11 +84,12 @@ func (in *Inbox) finish(it *Item) {
 	clear(in.answered)
 }
 
-// pass finishes an event, and counts what it has used if it is the one that the ledger took.
+// pass finishes an event, and counts and notes it if it is the one that the ledger took.
 func (in *Inbox) pass(c *candidate) {
 	if c.entry != nil && c.own() {
 		in.record.CountWork(in.now, c.entry)
 		in.record.CountSnapshot(in.now, c.entry)
+		in.notePassed(c)
 	}
 	in.finish(c.Item)
 }

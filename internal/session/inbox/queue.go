@@ -130,7 +130,7 @@ func (q *Queue) sort(it *Item, input *events.Input) {
 
 func (it *Item) name() string { return fmt.Sprintf("%s-%d", it.queue.log.ID, it.sequence) }
 
-func (it *Item) closes() bool { return it.stop != nil && it.stop.Type == events.TypeSessionClose }
+func (it *Item) closes() bool { return it.stop != nil && events.TraitsOf(it.stop.Type).Replaces }
 
 func (it *Item) waits() bool { return !it.done }
 

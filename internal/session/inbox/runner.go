@@ -56,6 +56,8 @@ type job struct {
 	due, heardAt, takenAt time.Time
 	// told says that this attachment has passed on the cancel.
 	told bool
+	// noted says that the audit record has it as running.
+	noted bool
 	// fetching says that the content of its outcome, which is at offset, is being fetched.
 	fetching bool
 	offset   uint64

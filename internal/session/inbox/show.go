@@ -108,6 +108,7 @@ func (in *Inbox) Poll(now time.Time) {
 	in.now = now
 	in.Reread()
 	in.giveUpOverdue()
+	in.noteRunning()
 	// Work that has only just begun is saved with its state if it lasts, and at its end if not.
 	r := in.runner
 	if r.checkpointDue = (r.busy() || r.starting != nil) && in.record.Change.State != events.StateRunning; !r.checkpointDue {

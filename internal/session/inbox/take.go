@@ -135,5 +135,5 @@ func (in *Inbox) passOver(c *candidate) {
 }
 
 func (in *Inbox) awaitsStop(key string) bool {
-	return slices.ContainsFunc(in.record.Stops, func(stop record.Stop) bool { return stop.Key == key })
+	return in.awaitsPurge(key) || slices.ContainsFunc(in.record.Stops, func(stop record.Stop) bool { return stop.Key == key })
 }

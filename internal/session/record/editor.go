@@ -51,6 +51,8 @@ type Editor struct {
 	transitions []Transition
 	counted     Counted
 	effects     []Effect
+	notes       []Note
+	notedBytes  int
 	// missed says that the task has not marked the spare that it took.
 	missed bool
 }
@@ -89,6 +91,8 @@ func (e *Editor) Save() {
 	r.Closes, r.Owed, r.Alarms = slices.Clone(r.Closes), slices.Clone(r.Owed), slices.Clone(r.Alarms)
 	r.Unfinished, r.Stops = slices.Clone(r.Unfinished), slices.Clone(r.Stops)
 	r.Input.Ahead, r.Control.Ahead = slices.Clone(r.Input.Ahead), slices.Clone(r.Control.Ahead)
+	r.Awaited, r.Purges = slices.Clone(r.Awaited), slices.Clone(r.Purges)
+	r.Notes, e.notes, e.notedBytes = e.notes, nil, 0
 	e.Do(Save{r, e.transitions, e.counted})
 	e.unsaved, e.transitions, e.counted = false, nil, Counted{}
 }

@@ -32,6 +32,8 @@ type Entry struct {
 	Command string `json:"command,omitempty"`
 	// Passive says that the event has [events.AttrPassive].
 	Passive bool `json:"passive,omitempty"`
+	// Object names the one that the event has brought, for a purge to find.
+	Object string `json:"object,omitempty"`
 	// Target is the key of the command that it steers.
 	Target string `json:"target,omitempty"`
 	// OutputAfter is a sequence of the output stream that precedes all its answers.

@@ -39,6 +39,13 @@ type Record struct {
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// Owed are results that a change of state has decided and that may not have been sent.
 	Owed []Owed `json:"owed,omitempty"`
+	// Awaited are the keys of the events that have left their queues without a result, and so without a [Note].
+	Awaited []string `json:"awaited,omitempty"`
+	// Notes may not be in the audit record yet. They must be before the record is written again.
+	Notes []Note `json:"notes,omitempty"`
+	// Purges are the keys of those under way. Spoilt are the first and the last run of the workflow that they have ended.
+	Purges []string `json:"purges,omitempty"`
+	Spoilt []string `json:"spoilt,omitempty"`
 
 	// Usage has yet to be filed. All of it is under the present labels.
 	Usage usage.Meter `json:"usage,omitzero"`

@@ -97,7 +97,8 @@ func (e *Editor) conclude(notice *signals.Notice, waiting uint64) {
 				result = events.Result{Outcome: events.OutcomeOK}
 			}
 			settled := !stop.Close || notice.State == events.StateClosed
-			if settled {
+			// A purge has more to do.
+			if settled && !slices.Contains(e.Purges, stop.Key) {
 				e.Owed = append(e.Owed, Owed{Key: stop.Key, Result: result})
 			}
 			return settled

@@ -28,8 +28,8 @@ const (
 	toClient = ".down"
 )
 
-// Dial returns a stream that a worker has accepted.
-func Dial(ctx context.Context, nc *nats.Conn, address events.Address, request tunnel.Request) (*tunnel.Stream, error) {
+// Dial returns a stream that a worker has accepted. stamp, if not nil, may set the headers of the request.
+func Dial(ctx context.Context, nc *nats.Conn, address events.Address, request tunnel.Request, stamp func(context.Context, *nats.Msg) error) (*tunnel.Stream, error) {
 	base := Prefix + address.Tenant + "." + address.Session + "." + rand.Text()
 	s, err := join(nc, base+toClient, base+toWorker, tunnel.Carrier{Opener: true}, "no worker is serving the tunnel")
 	if err != nil {
@@ -37,7 +37,14 @@ func Dial(ctx context.Context, nc *nats.Conn, address events.Address, request tu
 	}
 	request.Wide = true
 	body, _ := json.Marshal(request) // a Request always encodes
-	if err := nc.PublishRequest(base+open, base+toClient, body); err != nil {
+	call := &nats.Msg{Subject: base + open, Reply: base + toClient, Header: nats.Header{}, Data: body}
+	if stamp != nil {
+		err = stamp(ctx, call)
+	}
+	if err == nil {
+		err = nc.PublishMsg(call)
+	}
+	if err != nil {
 		s.Break(err)
 		return nil, err
 	}
@@ -52,7 +59,7 @@ type Call struct {
 	Address events.Address
 	nc      *nats.Conn
 	base    string
-	body    []byte
+	msg     *nats.Msg
 }
 
 // Listen gives handle this worker's share of the calls, one at a time.
@@ -63,14 +70,17 @@ func Listen(nc *nats.Conn, handle func(Call)) (*nats.Subscription, error) {
 		address := events.Address{Tenant: tokens[0], Session: tokens[1]}
 		// A wildcard may be published, and would make the worker subscribe to others' tunnels.
 		if address.Validate() == nil && tunnel.IsName(tokens[2]) {
-			handle(Call{Address: address, nc: nc, base: base, body: m.Data})
+			handle(Call{Address: address, nc: nc, base: base, msg: m})
 		}
 	})
 }
 
+// Message is the one that has brought the call.
+func (c Call) Message() *nats.Msg { return c.msg }
+
 // Request reads what the client asks for.
 func (c Call) Request() (request tunnel.Request, err error) {
-	if err := json.Unmarshal(c.body, &request); err != nil {
+	if err := json.Unmarshal(c.msg.Data, &request); err != nil {
 		return request, tunnel.Errorf(tunnel.Invalid, "the request for a tunnel is malformed: %v", err)
 	}
 	return request, request.Validate()

@@ -65,6 +65,8 @@ type Record struct {
 	Until time.Time `json:"until,omitzero"`
 	// Deleted hides it from users at once. Its data stays while it is held.
 	Deleted bool `json:"deleted,omitempty"`
+	// Purged says that no chunk may stay for its sake, even in a pack that others mostly need.
+	Purged bool `json:"purged,omitempty"`
 }
 
 // Stored reports whether it was committed, and has not been removed.

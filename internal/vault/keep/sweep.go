@@ -19,6 +19,8 @@ type Family struct {
 	Packs [][]Object
 	// Orphaned says that some of those have outlived their snapshot. Otherwise a sweep finds next to nothing.
 	Orphaned bool
+	// Purged says that a snapshot which was purged has gone from it.
+	Purged bool
 }
 
 // Judge sorts a family's objects. The view must have been read on since they were listed: every
@@ -29,6 +31,7 @@ func (v *View) Judge(family string, objects []Object, now time.Time) (f Family) 
 		if r.Stored() {
 			roots[r.Manifest], states[r.Attempt] = Parse(r.Manifest, 0), r.State
 		}
+		f.Purged = f.Purged || r.Purged && r.State == Void
 	}
 	stateOf := func(attempt string) State { return cmp.Or(states[attempt], v.stateOf(attempt)) }
 	copies := map[string][]Object{}
@@ -74,13 +77,14 @@ func (m Marks) Mark(manifest Manifest) {
 	}
 }
 
-// Sweep returns the copies of a pack to delete, and whether the one that stays may be mostly dead.
-func (m Marks) Sweep(copies []Object) (dead []Object, sparse bool) {
+// Sweep returns the copies of a pack to delete, and whether the one that stays may be mostly dead, or
+// for a thorough sweep at all.
+func (m Marks) Sweep(copies []Object, thorough bool) (dead []Object, sparse bool) {
 	use, cited := m[copies[0].Pack]
 	if !cited {
 		return copies, false
 	}
-	return copies[1:], use.Chunks.Len() < copies[0].Count && MostlyDead(use.Bytes, copies[0].Size)
+	return copies[1:], use.Chunks.Len() < copies[0].Count && (thorough || MostlyDead(use.Bytes, copies[0].Size))
 }
 
 // MostlyDead reports whether a pack is worth copying for the bytes that are cited of it.

@@ -93,6 +93,11 @@ func (v *View) family(family string) (found []Record) {
 // Extinct reports whether a family has no record left.
 func (v *View) Extinct(family string) bool { return len(v.family(family)) == 0 }
 
+// HasStored reports whether a family has a snapshot left.
+func (v *View) HasStored(family string) bool {
+	return slices.ContainsFunc(v.family(family), Record.Stored)
+}
+
 // where returns the records that match and are not at rest, in the order of their ids.
 func (v *View) where(matches func(Record) bool) (found []Record) {
 	for _, id := range slices.Sorted(maps.Keys(v.records)) {

@@ -130,7 +130,7 @@ func appURL(in *http.Request, target Target) *url.URL {
 	if segments := strings.SplitN(whole, "/", skip+1); len(segments) > skip {
 		path += segments[skip]
 	}
-	u := &url.URL{Scheme: "http", Host: poolKey(target), Opaque: path, RawQuery: query, ForceQuery: asks}
+	u := &url.URL{Scheme: "http", Host: poolKey(in.Context(), target), Opaque: path, RawQuery: query, ForceQuery: asks}
 	if strings.HasPrefix(path, "//") {
 		// The library would take that for a host.
 		u.Opaque, u.RawPath = "", path

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const (
@@ -29,10 +30,18 @@ type targetKey struct{}
 // wantedKey finds a context that ends once the request needs no new connection. That of a dial does not.
 type wantedKey struct{}
 
+type actorKey struct{}
+
+// WithActor keeps a request to its own actor's connections, each of which is in the audit record.
+func WithActor(ctx context.Context, actor events.Actor) context.Context {
+	actor.Claimed = ""
+	return context.WithValue(ctx, actorKey{}, actor)
+}
+
 // poolKey is the host under which a target's connections are pooled. It is a hash because names
 // are case-sensitive and hosts are not. A handle on one life of a session shares none with another.
-func poolKey(target Target) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", target.Session.Address(), target.Session.PinnedTo().UnixMicro()))
+func poolKey(ctx context.Context, target Target) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s %d", ctx.Value(actorKey{}), target.Session.Address(), target.Session.PinnedTo().UnixMicro()))
 	return fmt.Sprintf("%x.%x:%d", sum[:16], sum[16:], target.Port)
 }
 

@@ -49,7 +49,7 @@ func need(rec *record.Record, unread, ticket bool) string {
 		return "it has unread events"
 	case ticket:
 		return "it holds a quota ticket"
-	case rec.Unpublished || len(rec.Owed) > 0:
+	case rec.Unpublished || len(rec.Owed)+len(rec.Purges)+len(rec.Notes) > 0:
 		return "it has answers to send"
 	case !rec.Usage.Empty():
 		return "it has usage to file"

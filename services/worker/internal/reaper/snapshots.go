@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/internal/vault"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -22,12 +23,17 @@ func (p *pass) collectSnapshots(ctx context.Context) {
 }
 
 func (p *pass) unpinned(ctx context.Context, address events.Address, pin vault.Pin) (bool, error) {
-	rec, err := p.Store.Record(ctx, address)
+	return Unpinned(ctx, p.Store, address, pin, p.Now)
+}
+
+// Unpinned reports whether a session has no more use for a snapshot that it pinned.
+func Unpinned(ctx context.Context, streams *store.Store, address events.Address, pin vault.Pin, now time.Time) (bool, error) {
+	rec, err := streams.Record(ctx, address)
 	if err != nil || rec.NeedsSnapshot(pin.Snapshot) {
 		return false, err
 	}
 	movedOn := rec.Revision > pin.Revision && rec.ChangedAt.After(pin.At)
-	return movedOn || p.Now.After(pin.At.Add(pinGrace)), nil
+	return movedOn || now.After(pin.At.Add(pinGrace)), nil
 }
 
 func (p *pass) outgrown(ctx context.Context, address events.Address, slept vault.Entry) (bool, error) {

@@ -91,11 +91,22 @@ func (r *relay) carry(call bus.Call, s *session) error {
 		return err
 	}
 	defer context.AfterFunc(r.ctx, func() { client.Abort(errStopping) })()
-	runner, err := r.open(client.Context(), call, s, stir)
+	entry, err := r.audited(r.ctx, call)
 	if err != nil {
 		client.Abort(err)
 		return err
 	}
+	runner, err := r.open(client.Context(), call, s, stir)
+	if err != nil {
+		entry.refused(r.ctx, err)
+	} else if err = entry.accepted(r.ctx); err != nil {
+		runner.Abort(err)
+	}
+	if err != nil {
+		client.Abort(err)
+		return err
+	}
+	defer entry.ended(r.ctx, client, runner)
 	client.Accept()
 	tunnel.Splice(client, runner)
 	return nil

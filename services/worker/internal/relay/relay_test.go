@@ -101,7 +101,7 @@ func (r *rig) Dial(context.Context, sandbox.Endpoint) (io.ReadWriteCloser, error
 }
 
 func (r *rig) open(nc *nats.Conn, port int) (*tunnel.Stream, error) {
-	return bus.Dial(r.t.Context(), nc, address, tunnel.Request{Version: tunnel.Version, Port: port})
+	return bus.Dial(r.t.Context(), nc, address, tunnel.Request{Version: tunnel.Version, Port: port}, nil)
 }
 
 func (r *rig) until(what string, condition func() bool) {

@@ -40,7 +40,7 @@ func (s *session) sendWake(ctx context.Context, streams *store.Store) error {
 	if err != nil {
 		return err
 	}
-	if err = streams.Send(ctx, s.address, wake); err == nil {
+	if err = streams.Send(ctx, s.address, wake, events.Actor{Via: events.ViaTunnel}); err == nil {
 		s.wake = id
 	}
 	return err

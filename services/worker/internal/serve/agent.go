@@ -67,7 +67,7 @@ func (s *server) forward(ctx context.Context, item wire.OutboxItem) (err error) 
 // request puts the agent's own wake, suspend or close in the session's queue, where it is judged
 // like anyone's. A repeat after a crash is a duplicate there.
 func (s *server) request(ctx context.Context, e event.Event, offset uint64) error {
-	err := s.logs[false].Append(ctx, s.hold.Address, e)
+	err := s.logs[false].Append(ctx, s.hold.Address, e, events.Actor{Via: events.ViaSandbox})
 	if !store.Refused(err) {
 		return err
 	}

@@ -35,6 +35,8 @@ type Config struct {
 	Tell  func(context.Context, events.Address, signals.Serving) error
 	// RoomOn returns a call that makes room on a node, and reports whether more is coming.
 	RoomOn func(tenant, node string) func(context.Context) (coming bool, err error)
+	// Purge answers an [inbox.Purge].
+	Purge func(context.Context, *hold.Hold) (*events.Result, error)
 	// ServeFor is how long Serve runs before it makes way for the next.
 	ServeFor time.Duration
 	// StreamTimeout is how long an attached runner may be silent.
@@ -134,6 +136,8 @@ func (r *Reader) carryOut(ctx context.Context, effect record.Effect) (err error)
 		e.Shortage = streams.Shortage(ctx, address.Tenant, e.Brought)
 	case *inbox.Admit:
 		e.Admitted, e.Limit, err = r.config.Admit(ctx, r.hold)
+	case *inbox.Purge:
+		e.Result, err = r.config.Purge(ctx, r.hold)
 	case *inbox.FindSnapshot:
 		err = r.findSnapshot(ctx, e)
 	case *inbox.PinSnapshot:
@@ -168,6 +172,9 @@ func (r *Reader) scout(ctx context.Context, control bool, skipTo, until uint64) 
 		}
 		input, unusable := read(msg)
 		if unusable == nil {
+			if input.Actor, err = r.hold.Store.ActorOf(ctx, msg); err != nil {
+				return err
+			}
 			q.Add(input, msg.Time, len(msg.Data))
 			continue
 		}
@@ -189,7 +196,8 @@ func (r *Reader) load(ctx context.Context, control bool, sequence uint64) (*even
 	if err != nil {
 		return nil, fmt.Errorf("message %d no longer decodes: %w", sequence, err)
 	}
-	return input, nil
+	input.Actor, err = r.hold.Store.ActorOf(ctx, msg)
+	return input, err
 }
 
 func read(msg *store.Message) (*events.Input, error) {

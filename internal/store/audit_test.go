@@ -1,0 +1,122 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
+)
+
+func auditIDs(t *testing.T, s *Store, tenant string, filter events.AuditFilter, limit int) (ids []string) {
+	for {
+		page, next, err := s.AuditPage(t.Context(), tenant, filter, limit)
+		require.NoError(t, err)
+		for _, entry := range page {
+			ids = append(ids, entry.ID)
+		}
+		if filter.After = next; next == "" {
+			return ids
+		}
+	}
+}
+
+func notesOf(session, text string, at time.Time, ids ...string) (notes []record.Note) {
+	for _, id := range ids {
+		notes = append(notes, record.Note{AuditEntry: events.AuditEntry{Time: at, Session: session, ID: id, Text: text, Outcome: events.OutcomeOK}})
+	}
+	return notes
+}
+
+func TestNotesThatAreCopiedAgainShowOnce(t *testing.T) {
+	s, _ := setUp(t)
+	require.Empty(t, auditIDs(t, s, "t", events.AuditFilter{}, 1), "there is no stream yet")
+	notes := notesOf("s", "text", time.Now(), "a", "b", "long", "c")
+	notes[2].Lasting = "key"
+	running := notes[2]
+	running.Outcome = events.OutcomeRunning
+	for _, batch := range [][]record.Note{{running}, {running}, notes, notes, {running}, notesOf("other", "", time.Now(), "d")} {
+		require.NoError(t, s.AuditNotes(t.Context(), "t", batch))
+	}
+	send(t, s, auditSubject("t", auditEntries, "s", "junk"), nil)
+	for limit := 1; limit <= 5; limit++ {
+		require.Equal(t, []string{"a", "b", "long", "c", "d"}, auditIDs(t, s, "t", events.AuditFilter{OldestFirst: true, Outcome: events.OutcomeOK}, limit))
+		require.Equal(t, []string{"c", "long", "b", "a"}, auditIDs(t, s, "t", events.AuditFilter{Session: "s"}, limit))
+	}
+	require.Empty(t, auditIDs(t, s, "t", events.AuditFilter{OldestFirst: true, Since: time.Now().Add(time.Hour)}, 1))
+}
+
+func TestAPageThatFindsNothingEndsAndTheNextGoesOn(t *testing.T) {
+	s, _ := setUp(t)
+	for i := range auditMessagesPerPage + 2 {
+		require.NoError(t, s.AuditNotes(t.Context(), "t", notesOf("s", "", time.Now(), fmt.Sprint(i))))
+	}
+	for _, n := range []int{1, 2, auditMessagesPerPage - 1, auditMessagesPerPage} {
+		filter := events.AuditFilter{ID: fmt.Sprint(n), OldestFirst: n > 2}
+		require.Equal(t, []string{filter.ID}, auditIDs(t, s, "t", filter, 10))
+	}
+}
+
+func TestATenantEvictsOnlyItsOwnEntries(t *testing.T) {
+	settings := DefaultSettings()
+	settings.Storage, settings.AuditRetention = MinStorage, time.Hour
+	conn := connect(t)
+	s, err := Setup(t.Context(), conn, settings)
+	require.NoError(t, err)
+	tenants := map[string]Tenant{"quiet": {}, "loud": {}}
+	require.NoError(t, s.FitAudit(t.Context(), tenants))
+	require.NoError(t, s.AuditNotes(t.Context(), "quiet", notesOf("s", "text", time.Now(), "first")))
+	for i := range 30 {
+		require.NoError(t, s.AuditNotes(t.Context(), "loud", notesOf("s", strings.Repeat("x", 1000), time.Now(), slices.Repeat([]string{fmt.Sprint(i)}, 50)...)))
+	}
+	loud := slices.Compact(auditIDs(t, s, "loud", events.AuditFilter{}, 1000))
+	require.Equal(t, "29", loud[0])
+	require.NotContains(t, loud, "0")
+	require.Equal(t, []string{"first"}, auditIDs(t, s, "quiet", events.AuditFilter{}, 1))
+
+	// The retention is its own, stays while it is not given, and follows the flag.
+	for _, step := range [][2]time.Duration{{KeepRetention, time.Hour}, {0, 0}} {
+		settings.Retention, settings.AuditRetention = time.Minute, step[0]
+		_, err = Setup(t.Context(), conn, settings)
+		require.NoError(t, err)
+		require.NoError(t, s.FitAudit(t.Context(), tenants))
+		info, err := s.info(t.Context(), AuditStream("quiet"))
+		require.NoError(t, err)
+		require.Equal(t, step[1], info.Config.MaxAge)
+	}
+}
+
+func TestAnActorHoldsOnlyForTheMessageThatWasSigned(t *testing.T) {
+	s, _ := setUp(t)
+	actor := events.Actor{Via: events.ViaHTTP, Name: "token:ci"}
+	signed := &nats.Msg{Subject: address.InSubject(), Data: []byte("body")}
+	require.NoError(t, New(s.conn).Vouch(t.Context(), signed, actor))
+	actorOf := func(change func(*nats.Msg)) events.Actor {
+		msg := &nats.Msg{Subject: signed.Subject, Data: signed.Data, Header: maps.Clone(signed.Header)}
+		change(msg)
+		actor, err := s.ActorOfRequest(t.Context(), msg)
+		require.NoError(t, err)
+		return actor
+	}
+	require.Equal(t, actor, actorOf(func(*nats.Msg) {}))
+	for _, change := range []func(*nats.Msg){
+		func(m *nats.Msg) { m.Subject += "2" },
+		func(m *nats.Msg) { m.Data = []byte("another") },
+		func(m *nats.Msg) { m.Header.Set(actorHeader, "e30") },
+		func(m *nats.Msg) { m.Header.Del(signatureHeader) },
+	} {
+		require.Equal(t, events.Actor{Via: events.ViaNATS}, actorOf(change))
+	}
+
+	// A key that has been overwritten is made again, and whoever has the old one finds the new.
+	send(t, s, tickets.subject(actorKeyName), nil)
+	require.NoError(t, New(s.conn).Vouch(t.Context(), signed, actor))
+	require.Equal(t, actor, actorOf(func(*nats.Msg) {}))
+}
