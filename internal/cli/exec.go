@@ -78,7 +78,7 @@ lullwake's own, 126 could not start, 130 cancelled.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&request.Cwd, "cwd", "C", "", "working `folder`, relative to the workspace")
 	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable; may be repeated")
-	flags.Var(durationFlag(&request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's)")
+	flags.Var(durationFlag(&request.Timeout), "timeout", "stop the command after this long; 0 is never (default the profile's, but never with --background)")
 	flags.BoolVarP(&o.background, "background", "d", false, "print the id and return, leaving the queue free; see 'lullwake attach'")
 	flags.BoolVar(&keepAwake, "keep-awake", true, "whether a background command keeps the session from sleeping")
 	flags.BoolVarP(&o.noStdin, "no-stdin", "n", false, "do not read standard input")

@@ -50,7 +50,7 @@ func (j *job) withPipe(ctx context.Context, request events.Exec) ending {
 // withStream takes nothing of input unless the command starts.
 func (j *job) withStream(ctx context.Context, request events.Exec, input *readahead.Reader) ending {
 	// It must not hold the queue, where what is to write its input may be waiting.
-	request.StdinOpen, request.Background, request.KeepAwake = true, true, nil
+	request.StdinOpen, request.Background, request.Attended, request.KeepAwake = true, true, true, nil
 	return j.perform(ctx, &request, func(ctx context.Context, work *client.Work) error {
 		// A pipe that stays silent costs no event.
 		if _, _ = input.Peek(ctx, 1); ctx.Err() != nil {
@@ -72,7 +72,7 @@ func (j *job) onTerminal(ctx context.Context, request events.Exec) ending {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(j.interrupts, syscall.SIGHUP)
 	}
-	request.Background, request.KeepAwake = true, nil
+	request.Background, request.Attended, request.KeepAwake = true, true, nil
 	return j.perform(ctx, &request, func(ctx context.Context, work *client.Work) error {
 		// Until then, Ctrl-C cancels it.
 		if _, err := work.Process(ctx); err != nil {

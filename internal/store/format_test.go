@@ -20,6 +20,7 @@ func TestStoredFormats(t *testing.T) {
 	fixture.JSON[record.Entry](t, firstFormat, "entry")
 	fixture.JSON[storedDay](t, firstFormat, "day")
 	fixture.JSON[shortened](t, firstFormat, "shortened")
+	fixture.JSON[Links](t, firstFormat, "links")
 	fixture.JSON[Ticket](t, firstFormat, "ticket")
 	fixture.JSON[Identity](t, firstFormat, "epoch")
 	fixture.JSON[Binding](t, firstFormat, "binding")
@@ -35,6 +36,7 @@ func TestOlderFormatsAreReadAndNewerOnesRefused(t *testing.T) {
 	}{
 		"record":  {"$KV.LULLWAKE_SESSIONS.t.s", func() (value, error) { return s.Record(ctx, address) }},
 		"entry":   {"$KV.LULLWAKE_LEDGER.t.s.36df9e6e303bebb5a7b825aa55bf123d", func() (value, error) { return s.Entry(ctx, address, record.WorkKey("source", "id")) }},
+		"links":   {"$KV.LULLWAKE_SESSIONS.t.links.s", func() (value, error) { return s.Links(ctx, address) }},
 		"stock":   {"$KV.LULLWAKE_QUOTA.spares/t/p", func() (value, error) { return s.Stock(ctx, spares.Key{Tenant: "t", Profile: "p"}) }},
 		"ticket":  {"$KV.LULLWAKE_QUOTA.t.awake.s", func() (value, error) { return s.Join(ctx, AwakeLine, address) }},
 		"epoch":   {"$KV.LULLWAKE_IDENTITY.epoch.t.s", func() (value, error) { return s.Identity(ctx, address) }},

@@ -159,12 +159,14 @@ type Exec struct {
 	StdinOpen bool `json:"stdinOpen,omitempty"`
 	// TTY runs it on a terminal, whose input stays open, and all of whose output is Stdout.
 	TTY *TTY `json:"tty,omitempty"`
-	// Timeout is the profile's when nil. Zero turns it off.
+	// Timeout is the profile's when nil, or in the background its limit. Zero turns it off.
 	Timeout *Duration `json:"timeout,omitempty"`
 	// Tag is a name by which to find it in a [ProcessList].
 	Tag string `json:"tag,omitempty"`
 	// Background frees the queue once the command has started.
 	Background bool `json:"background,omitempty"`
+	// Attended gives a background command the profile's timeout, as one that somebody waits for.
+	Attended bool `json:"attended,omitempty"`
 	// KeepAwake, true when nil, says whether a background command holds off a suspend.
 	KeepAwake *bool `json:"keepAwake,omitempty"`
 	// Queue, if false, runs it beside whatever holds the queue.

@@ -103,10 +103,15 @@ func (in *Inbox) launch(c *candidate, start Start) {
 // setTerms notes how a request's work is to run, and returns its timeout.
 func setTerms(entry *record.Entry, request events.Request, profile catalog.Profile) time.Duration {
 	var timeout *events.Duration
+	usual := profile.CommandTimeout
 	switch request := request.(type) {
 	case *events.Exec:
 		timeout = request.Timeout
 		entry.Background, entry.LetSleep = request.Background, request.Background && request.KeepAwake != nil && !*request.KeepAwake
+		if request.Background && !request.Attended {
+			// It may be a server.
+			usual = profile.Limits.CommandTimeout
+		}
 	case *events.CodeRun:
 		timeout = request.Timeout
 	case *events.FileWatch:
@@ -115,14 +120,10 @@ func setTerms(entry *record.Entry, request events.Request, profile catalog.Profi
 		return 0
 	}
 	entry.MaxOutput = profile.MaxOutput
-	switch {
-	case timeout != nil:
-		return time.Duration(*timeout)
-	case entry.Background:
-		// It holds up no queue, and may be a server.
-		return profile.Limits.CommandTimeout
+	if timeout == nil {
+		return usual
 	}
-	return profile.CommandTimeout
+	return time.Duration(*timeout)
 }
 
 // Started answers a [Start] that the runner has taken.

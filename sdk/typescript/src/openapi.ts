@@ -9,6 +9,21 @@ export interface components {
      * @default 1h
      */
     TTL: string | number;
+    /** @description What a sandbox was using at one time. Sizes are bytes, and a total is the sandbox's limit, or else its machine's. */
+    Sample: {
+      /** Format: date-time */
+      time: string;
+      /** @description The mean number of cores at work since the sample before. */
+      cpuUsed: number;
+      cpuTotal: number;
+      memoryUsed: number;
+      /** @description What holds files, which memoryUsed leaves out. */
+      memoryCache: number;
+      memoryTotal: number;
+      /** @description Of the file system that the workspace is on. */
+      diskUsed: number;
+      diskTotal: number;
+    };
     /** @description RFC 9457. */
     Problem: {
       type: string;
@@ -285,6 +300,8 @@ export interface components {
        * @default false
        */
       background?: boolean | null;
+      /** @description Somebody waits for this background command, so it takes the profile's timeout as any other does. */
+      attended?: boolean | null;
       /**
        * @description Whether a background command holds off a suspend. If not, a suspend ends it as cancelled.
        * @default true

@@ -89,6 +89,15 @@ func TestExecSaysThatItWaitsForAnOpenPipe(t *testing.T) {
 	assert.Equal(t, "late", waiting.ok())
 }
 
+func TestOnlyACommandThatIsWaitedForTakesTheProfilesTimeout(t *testing.T) {
+	u := newUser(t)
+	u.exec("--profile", "brief", "--background", "--id", "server", "--", "until [ -e stop ]; do sleep 0.05; done").ok()
+	pipe, _ := u.pipe()
+	assert.Contains(t, u.exec("--", "cat").with(pipe).fails(124), "timeout")
+	u.exec("--timeout", "0", "--", "touch stop").ok()
+	u.command("attach", u.name, "server").ok()
+}
+
 func TestAnIDRunsOnceAcrossRuns(t *testing.T) {
 	u := newUser(t)
 	for range 3 {

@@ -31,6 +31,8 @@ profiles:
   cramped:
     maxEventSize: 16Ki
     maxFileSize: 1Ki
+  brief:
+    commandTimeout: 300ms
   hasty:
     limits: {commandTimeout: 100s}
   blind:

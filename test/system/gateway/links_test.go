@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	devports "github.com/lullwake/lullwake/internal/dev/ports"
+	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -206,4 +208,26 @@ func TestAPersonIsToldInAPageWhatIsWrong(t *testing.T) {
 	page = c.visit(link.field("origin"), "Accept", "text/html").is(http.StatusUnauthorized)
 	assert.Contains(t, page.body, "<h1>This page needs a new link")
 	assert.NotContains(t, page.body, "Trying again")
+}
+
+// A link is checked before its request waits for the session, which may be another by the end.
+func TestAPortOfOneLifeIsNotReachedInTheNext(t *testing.T) {
+	c := calling(t)
+	s, path := c.newSession()
+	s.Run("true")
+	port := int(netip.MustParseAddrPort(c.newApp(path, mirror).address).Port())
+	tenant, err := client.Connect(c.stack.NATSURL, s.Tenant)
+	require.NoError(t, err)
+	defer tenant.Close()
+	status, err := tenant.Session(s.Session).Status(t.Context())
+	require.NoError(t, err)
+	first := tenant.Session(s.Session).Pinned(status.OpenedAt)
+	conn, err := first.Dial(t.Context(), port)
+	require.NoError(t, err)
+	conn.Close()
+
+	s.OK(s.Send(&events.SessionClose{}))
+	s.OK(s.Send(&events.SessionOpen{}))
+	_, err = first.Dial(t.Context(), port)
+	assert.ErrorIs(t, err, client.ErrSessionClosed)
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync"
@@ -31,12 +30,8 @@ type app struct {
 
 // newApp takes the path of a session that is open.
 func (c caller) newApp(path string, handler http.HandlerFunc) *app {
-	server := httptest.NewServer(handler)
-	c.t.Cleanup(server.Close)
-	port := server.Listener.Addr().(*net.TCPAddr).Port
-	link := c.post(path+"/links", fmt.Sprintf(`{"port":%d}`, port)).is(http.StatusOK)
-	origin := link.field("origin")
-	return &app{c, fmt.Sprintf("%s/ports/%d", path, port), server.Listener.Addr().String(), origin, strings.TrimPrefix(origin, "http://"), c.enter(link)}
+	a, _ := c.linkTo(path, "", handler)
+	return a
 }
 
 func (c caller) openSession() (path string) {

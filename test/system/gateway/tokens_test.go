@@ -73,16 +73,19 @@ func TestEveryRouteThatIsNotPublicNeedsAToken(t *testing.T) {
 
 func TestTokenIsAddedAndRevokedByEditingTheFile(t *testing.T) {
 	c := calling(t)
-	printed, err := exec.Command(harness.Binary(t, "lullwake"), "token", "-o", "json").Output()
+	printed, err := exec.Command(harness.Binary(t, "lullwake"), "token", "--scopes", "files,read", "-o", "json").Output()
 	require.NoError(t, err)
-	var made struct{ Token, SHA256 string }
+	var made struct {
+		Token, SHA256 string
+		Scopes        []string
+	}
 	require.NoError(t, json.Unmarshal(printed, &made))
 	s, path := c.newSession()
 	holder := c.with(made.Token)
 
-	c.stack.SetConfig(strings.Replace(profileFile, "default: {", fmt.Sprintf("default: {tokens: {ci: {sha256: %q}}, ", made.SHA256), 1))
+	c.stack.SetConfig(strings.Replace(profileFile, "default: {", fmt.Sprintf("default: {tokens: {ci: {sha256: %q, scopes: [%s]}}, ", made.SHA256, strings.Join(made.Scopes, ", ")), 1))
 	s.Await("the new token", func() bool { return holder.get("/v1/token").status == http.StatusOK })
-	assert.JSONEq(t, `{"tenant":"default","scopes":["read","exec","files","ports","manage"]}`, holder.get("/v1/token").body)
+	assert.JSONEq(t, `{"tenant":"default","scopes":["read","files"]}`, holder.get("/v1/token").body)
 	narrowed := holder.narrowed(s.Session)
 	streams := []*stream{holder.stream("/v1/states"), narrowed.stream(path + "/events")}
 
