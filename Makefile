@@ -36,6 +36,8 @@ export GOLANGCI_LINT_CACHE := $(shell go env GOCACHE)-golangci$(subst /,-,$(CURD
 WORKFLOWCHECK := build/tools/workflowcheck-0.6.0/bin/workflowcheck
 SHELLCHECK ?= build/tools/shellcheck-0.11.0/bin/shellcheck
 WEB_TOOLS := .ci/web/node_modules/.bin
+XTERM_FILES := xterm/lib/xterm.mjs xterm/css/xterm.css xterm/LICENSE addon-fit/lib/addon-fit.mjs
+XTERM_COPY := services/gateway/internal/dashboard/web/xterm
 PYTHON_TOOLS := build/tools/python-tools/installed
 PYTHON := $(CURDIR)/$(dir $(PYTHON_TOOLS))bin/python3
 TS_SDK := sdk/typescript/node_modules/.bin
@@ -178,6 +180,10 @@ typecheck: typecheck-typescript $(WEB_TOOLS) $(PYTHON_TOOLS) ## Check the types 
 	GOWORK=off go build ./...
 	"$(PYTHON)" -m mypy
 	$(WEB_TOOLS)/tsc --project services/gateway/internal/dashboard
+	for file in $(XTERM_FILES); do cmp .ci/web/node_modules/@xterm/$$file $(XTERM_COPY)/$${file##*/} || exit; done
+
+xterm: $(WEB_TOOLS) ## Copy the dashboard's terminal from the release that .ci/web/package.json names
+	cd .ci/web/node_modules/@xterm && cp $(XTERM_FILES) "$(CURDIR)/$(XTERM_COPY)" && cp addon-fit/LICENSE "$(CURDIR)/$(XTERM_COPY)/LICENSE.addon-fit"
 
 cluster-up: ## Start a one-node Kubernetes with agent-sandbox, and write build/kubeconfig
 	go run ./test/cmd/cluster up

@@ -32,6 +32,7 @@ var named = map[string]string{
 	"api.history.json#/definitions/item":                          "HistoryItem",
 	"api.status.json#/definitions/status":                         "Status",
 	"api.status.json#/definitions/status/properties/alarms/items": "Alarm",
+	"common.json#/definitions/actor":                              "Actor",
 	"common.json#/definitions/base64":                             "Base64",
 	"common.json#/definitions/duration":                           "Duration",
 	"common.json#/definitions/env":                                "Env",

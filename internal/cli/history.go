@@ -39,7 +39,7 @@ It wakes nothing. For the output of one of them, use 'lullwake attach'.`,
 			for _, item := range items {
 				at := cmp.Or(item.QueuedAt, item.StartedAt, item.EndedAt, time.Now()).Local().Format(time.DateTime)
 				outcome := summary(events.Result{Outcome: cmp.Or(item.Outcome, events.Outcome(item.Stage)), Reason: item.Reason, ExitCode: item.ExitCode})
-				rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%.*s", at, printable(item.ID), printable(item.Source),
+				rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%.*s", at, printable(item.ID), printable(cmp.Or(item.Actor.Name, item.Source)),
 					printable(strings.TrimPrefix(item.Type, events.TypePrefix)), outcome, maxCommandListed, printable(item.Text)))
 			}
 			return a.show(items, table(3, rows))

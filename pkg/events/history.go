@@ -22,6 +22,7 @@ type HistoryItem struct {
 	Type   string `json:"type,omitempty"`
 	Source string `json:"source"`
 	ID     string `json:"id"`
+	Actor  Actor  `json:"actor,omitzero"`
 	// Attempt is the [Cause.Sequence] of its answers.
 	Attempt uint64 `json:"attempt"`
 	// Text is the start of [Input.Text].

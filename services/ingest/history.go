@@ -148,8 +148,12 @@ func (r *recollection) addStored(ctx context.Context, log *store.Log, msg *store
 	case err != nil:
 		return err
 	case !entry.Exists(), entry.Rejected() && (entry.Log != log.ID || entry.Cause.Sequence < msg.Sequence):
+		actor, err := r.store.ActorOf(ctx, msg)
+		if err != nil {
+			return err
+		}
 		r.addPending(events.HistoryItem{
-			Type: e.Type(), Source: e.Source(), ID: e.ID(), Attempt: msg.Sequence, Text: record.Clip(input.Text()),
+			Type: e.Type(), Source: e.Source(), ID: e.ID(), Actor: actor, Attempt: msg.Sequence, Text: record.Clip(input.Text()),
 			Stage: events.StageQueued, QueuedAt: msg.Time.UTC(), Beside: events.Overtakes(input.Request),
 		})
 	case entry.Result == nil:
@@ -218,7 +222,7 @@ func (r *recollection) ended(ctx context.Context, msg *store.Message) (item even
 
 func itemOf(entry *record.Entry) events.HistoryItem {
 	return events.HistoryItem{
-		Type: entry.Type, Source: entry.Cause.Source, ID: entry.Cause.ID, Attempt: entry.Cause.Sequence, Text: entry.Command,
+		Type: entry.Type, Source: entry.Cause.Source, ID: entry.Cause.ID, Actor: entry.Actor, Attempt: entry.Cause.Sequence, Text: entry.Command,
 		Stage: events.StageRunning, StartedAt: entry.HandedAt, Beside: entry.Background,
 	}
 }

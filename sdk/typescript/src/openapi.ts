@@ -138,6 +138,19 @@ export interface components {
       exitCode?: number;
       problem?: components["schemas"]["Problem"];
     };
+    /** @description Who asked. All but claimed is verified. */
+    Actor: {
+      /** @description The way by which the request came. */
+      via: string;
+      /** @description token:NAME, jwt:ISSUER/SUBJECT or hook:NAME. NATS does not say who has published. */
+      name?: string;
+      /** @description The id of the audit entry that made the narrowed token or the link, if one was used. */
+      credential?: string;
+      /** @description The one from which the gateway was called. */
+      address?: string;
+      /** @description What the caller has said of itself in the header Lullwake-Client. */
+      claimed?: string;
+    };
     Alarm: {
       source: string;
       id: string;
@@ -508,6 +521,7 @@ export interface components {
       type?: string;
       source: string;
       id: string;
+      actor?: components["schemas"]["Actor"];
       /** @description The causationsequence of its answers. */
       attempt: number;
       /** @description The first 2,000 bytes of its command, code, prompt, paths or snapshot's name. */

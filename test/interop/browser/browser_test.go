@@ -20,13 +20,23 @@ import (
 )
 
 // Each file of scenarios has a tenant of its own, so that it can count sessions.
-var shared = harness.Share(harness.WithGateway(), harness.WithConfig("tenants: {flows: {}, hostile: {}, connection: {}, flood: {}, scale: {}, ports: {}, sdk: {}}"))
+var shared = harness.Share(harness.WithGateway(), harness.WithConfig("tenants: {flows: {}, history: {}, workbench: {}, hostile: {}, connection: {}, flood: {}, scale: {}, ports: {}, sdk: {}}"))
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestFlows(t *testing.T) {
 	t.Parallel()
 	play(t, "flows")
+}
+
+func TestHistory(t *testing.T) {
+	t.Parallel()
+	play(t, "history")
+}
+
+func TestWorkbench(t *testing.T) {
+	t.Parallel()
+	play(t, "workbench")
 }
 
 func TestConnection(t *testing.T) {

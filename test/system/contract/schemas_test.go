@@ -177,6 +177,7 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 		"api.history.json#/definitions/request":                       api.HistoryRequest{},
 		"api.history.json#/definitions/history":                       events.History{},
 		"api.history.json#/definitions/item":                          events.HistoryItem{},
+		"common.json#/definitions/actor":                              events.Actor{},
 		"common.json#/definitions/snapshot":                           events.Snapshot{},
 		"api.snapshots.json#/definitions/listRequest":                 api.SnapshotListRequest{},
 		"api.snapshots.json#/definitions/listReply/properties/result": api.SnapshotPage{},

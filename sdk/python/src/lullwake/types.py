@@ -71,6 +71,32 @@ class FileChange:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Actor:
+    """Who asked. All but claimed is verified."""
+
+    via: str
+    """The way by which the request came."""
+    name: str | None = None
+    """token:NAME, jwt:ISSUER/SUBJECT or hook:NAME. NATS does not say who has published."""
+    credential: str | None = None
+    """The id of the audit entry that made the narrowed token or the link, if one was used."""
+    address: str | None = None
+    """The one from which the gateway was called."""
+    claimed: str | None = None
+    """What the caller has said of itself in the header Lullwake-Client."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            via=data["via"],
+            name=data.get("name"),
+            credential=data.get("credential"),
+            address=data.get("address"),
+            claimed=data.get("claimed"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class HistoryItem:
     """An event that a session was sent, and what has come of it."""
 
@@ -78,6 +104,7 @@ class HistoryItem:
     """Absent once the event is forgotten. A turn that has started has that of a prompt."""
     source: str
     id: str
+    actor: Actor | None = None
     attempt: int
     """The causationsequence of its answers."""
     text: str | None = None
@@ -106,6 +133,7 @@ class HistoryItem:
             type=data.get("type"),
             source=data["source"],
             id=data["id"],
+            actor=None if data.get("actor") is None else Actor.from_json(data["actor"]),
             attempt=data["attempt"],
             text=data.get("text"),
             stage=data["stage"],

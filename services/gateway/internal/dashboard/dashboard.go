@@ -4,6 +4,7 @@ package dashboard
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"encoding/json"
@@ -21,10 +22,10 @@ const Prefix = "/dashboard/"
 
 // policy lets the page run only its own files and talk only to its own origin. With no Trusted
 // Types policy allowed, the browser refuses every way to turn a string into markup or code.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-//go:embed web/*.html web/*.css web/*.js web/*.svg
+//go:embed web/*.html web/*.css web/*.js web/*.svg web/xterm/*.mjs web/xterm/*.css web/xterm/LICENSE*
 var web embed.FS
 
 // The system's own table of types may lack these or have them wrong.
@@ -32,6 +33,7 @@ var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".css":  "text/css; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
+	".mjs":  "text/javascript; charset=utf-8",
 	".svg":  "image/svg+xml",
 }
 
@@ -47,7 +49,7 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	header := w.Header()
-	header.Set("Content-Type", contentTypes[path.Ext(name)])
+	header.Set("Content-Type", cmp.Or(contentTypes[path.Ext(name)], "text/plain; charset=utf-8"))
 	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,10 @@ func get(path, etag string) *httptest.ResponseRecorder {
 func TestEveryFileIsServedTypedAndUnderThePolicy(t *testing.T) {
 	paths, err := fs.Glob(web, "web/*")
 	require.NoError(t, err)
-	for _, path := range append(paths, "/", "web/states.js") {
+	copied, err := fs.Glob(web, "web/xterm/*")
+	require.NoError(t, err)
+	require.Contains(t, copied, "web/xterm/LICENSE", "a release takes its notices from beside what is embedded")
+	for _, path := range append(append(slices.DeleteFunc(paths, func(path string) bool { return path == "web/xterm" }), copied...), "/", "web/states.js") {
 		response := get(strings.Replace(path, "web/", Prefix, 1), "")
 		assert.Equal(t, http.StatusOK, response.Code, path)
 		assert.NotEmpty(t, response.Header().Get("Content-Type"), path)
@@ -58,7 +62,7 @@ func TestThePageNamesOnlyStatesAndTypesThatExist(t *testing.T) {
 	for _, state := range events.States() {
 		known = append(known, string(state))
 	}
-	named := regexp.MustCompile(`(?:\bstate|previous) [!=]== "(\w+)"|"(dev\.lullwake\.[a-z.]+)"`)
+	named := regexp.MustCompile(`(?:\bstate|previous) [!=]== "(\w+)"|"(dev\.lullwake\.[a-z.]*[a-z])"`)
 	paths, err := fs.Glob(web, "web/*.js")
 	require.NoError(t, err)
 	found := 0

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { call, checkAccessible, gateway, lists, open, scenario, send, shows, token } from "./rig.js";
+import { call, checkAccessible, gateway, lists, open, post, scenario, send, shows, step, token } from "./rig.js";
 
 /** @import { AddressInfo, Socket } from "node:net" */
 
@@ -52,24 +52,39 @@ scenario("it asks for a token, says when one is refused, and forgets it on signi
 
 scenario("a dropped connection is shown as such, and what was missed is caught up", async (page) => {
   const proxy = await startProxy();
-  await send("first", "exec", { command: "echo before" });
-  await open(page, "session=first&tab=output", proxy.origin);
-  await shows(page, "#output pre", "before\n");
+  await post("first", "exec", { command: "echo before; read line; echo during", stdinOpen: true }, { id: "cut" });
+  await open(page, "session=first", proxy.origin);
+  await shows(page, ".screen", "before");
 
   proxy.cut();
   await shows(page, "#outage", /^Not live: .* This is how things stood at /);
   await shows(page, "#connection", "Reconnecting…");
   assert.equal(await page.getByRole("button", { name: "Suspend" }).isDisabled(), true);
-  await send("first", "exec", { command: "echo during" });
+  await send("first", "process.input", { id: "cut", text: "\n" });
   await Promise.all([send("first", "session.suspend"), send("second", "session.open")]);
 
   proxy.mend();
   await shows(page, "#connection", "Live");
   await lists(page, ["second", "first"]);
-  await shows(page, "#output", /^[^\n]*before\n[^\n]*during\n[^\n]*$/);
+  await shows(page, ".screen", "before\nduring");
   await send("first", "exec", { command: "echo after" });
-  await shows(page, "#output pre:last-of-type", "after\n");
-}, /net::ERR_/);
+  await shows(page, `${step("echo after")} .screen`, "after");
+}, /net::ERR_|WebSocket connection/);
+
+scenario("more windows than a browser has connections all stay live", async (page) => {
+  const windows = [page];
+  while (windows.length < 7) windows.push(await page.context().newPage());
+  for (const window of windows) await open(window, "session=first");
+  await send("first", "exec", { command: "echo to all" });
+  for (const window of windows) await shows(window, `${step("echo to all")} .screen`, "to all");
+});
+
+scenario("behind a proxy that passes no WebSocket, it is live all the same", async (page) => {
+  await page.routeWebSocket(/./, (socket) => socket.close());
+  await open(page, "session=first");
+  await send("first", "exec", { command: "echo plainly" });
+  await shows(page, `${step("echo plainly")} .screen`, "plainly");
+});
 
 scenario("a connection that falls silent is noticed, and a wrong clock does no harm", async (page) => {
   const proxy = await startProxy();
@@ -79,7 +94,7 @@ scenario("a connection that falls silent is noticed, and a wrong clock does no h
   proxy.silence();
   await page.clock.fastForward(41_000);
   await shows(page, "#outage", /^Not live: the gateway does not answer/);
-}, /net::ERR_/);
+}, /net::ERR_|WebSocket connection/);
 
 scenario("a token for one session shows that session, until it expires", async (page) => {
   const narrow = await call("tokens", { session: "second", ttl: "1h" });
@@ -93,4 +108,4 @@ scenario("a token for one session shows that session, until it expires", async (
   await page.goto(`${gateway}/#token=${brief.token}`);
   await shows(page, "#sign-in-problem", /^The gateway refused the token: .*expired/);
   assert.equal(new URL(page.url()).hash, "");
-}, /status of 401|net::ERR_/);
+}, /status of 401|net::ERR_|WebSocket connection/);

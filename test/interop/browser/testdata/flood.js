@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { open, scenario, send, shows } from "./rig.js";
+import { readFile } from "node:fs/promises";
+import { open, post, scenario, send, shows, step } from "./rig.js";
 
 scenario("of many megabytes of output, only the end is read and kept", async (page) => {
   const print = "yes 'a line of some length, as a build might print it' | head -c";
@@ -12,26 +13,24 @@ scenario("of many megabytes of output, only the end is read and kept", async (pa
   network.on("Network.requestWillBeSent", ({ requestId, request }) => request.url.includes("/loud/events") && reads.add(requestId));
   network.on("Network.dataReceived", ({ requestId, dataLength }) => reads.has(requestId) && (received += dataLength));
 
-  await open(page, "session=loud&tab=output");
-  await shows(page, "#output-note", /^Showing the latest output/);
-  await shows(page, "#output pre", /\nthe end\n$/);
-  assert.ok(received > 0 && received < 6_000_000, `read ${received} bytes`);
+  await open(page, "session=loud");
+  await shows(page, ".hint", /^Only the end is shown/);
+  await shows(page, ".screen", /\nthe end$/);
+  assert.ok(received > 0 && received < 1_000_000, `read ${received} bytes`);
 
-  await page.setViewportSize({ width: 1280, height: 700 });
-  await send("loud", "exec", { command: `${print} 4000000; echo; echo the very end` });
-  await shows(page, "#output pre:last-of-type", /\nthe very end\n$/);
-  const panel = await page.locator("#output-panel").evaluate((panel) =>
-    ({ length: panel.textContent?.length ?? 0, below: panel.scrollHeight - panel.scrollTop - panel.clientHeight }));
-  assert.ok(panel.length < 210_000, `it holds ${panel.length} characters`);
-  assert.ok(panel.below < 2, "it follows the end");
+  // Some is there before the page asks, and more comes while it watches.
+  await post("loud", "exec", { command: `${print} 2000000; echo; echo waiting; read go; ${print} 4000000; echo; echo the very end`, stdinOpen: true }, { id: "live" });
+  const live = step("the very end");
+  await shows(page, `${live} .screen`, /\nwaiting$/);
+  await page.reload();
+  await shows(page, `${live} .screen`, /\nwaiting$/);
+  await send("loud", "process.input", { id: "live", text: "\n" });
+  await shows(page, `${live} .screen`, /\nthe very end$/);
+  const screen = await page.locator(`${live} .screen`).evaluate((screen) =>
+    ({ length: screen.textContent?.length ?? 0, below: screen.scrollHeight - screen.scrollTop - screen.clientHeight }));
+  assert.ok(screen.length < 210_000, `it holds ${screen.length} characters`);
+  assert.ok(screen.below < 2, "it follows the end");
 
-  await page.locator("#output-panel").evaluate((panel) => {
-    panel.scrollTo(0, 0);
-    panel.dispatchEvent(new Event("scroll")); // A script's scroll is announced a frame late, unlike a user's.
-  });
-  await send("loud", "exec", { command: "echo more" });
-  await shows(page, "#output pre:last-of-type", "more\n");
-  assert.equal(await page.locator("#output-panel").evaluate((panel) => panel.scrollTop), 0, "it leaves a reader where they scrolled to");
-  await page.getByRole("tab", { name: "Events" }).click();
-  await shows(page, "#events li:last-child .dot", "starting");
+  const [download] = await Promise.all([page.waitForEvent("download"), page.locator(live).getByRole("button", { name: "Download all" }).click()]);
+  assert.equal((await readFile(await download.path())).length, 6_000_000 + "\nwaiting\n\nthe very end\n".length);
 });

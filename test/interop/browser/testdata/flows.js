@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { call, checkAccessible, eventually, lists, open, post, scenario, send, shows } from "./rig.js";
+import { call, checkAccessible, eventually, lists, open, post, press, scenario, send, shows, step, tabTo } from "./rig.js";
 
 // Each scenario goes on with the sessions that the one before has left.
 
@@ -34,11 +34,9 @@ scenario("a link opens a sleeping session, and looking does not wake it", async 
   /** @type {Set<string>} */
   const methods = new Set();
   page.on("request", (request) => methods.add(request.method()));
-  await open(page, "session=alpha&tab=output");
-  await shows(page, "#output pre:not(.stderr)", "kept\n");
-  await shows(page, "#output .stderr", "warned\n");
-  await shows(page, "#output p", /^ok · exit 0/);
-  assert.equal(new URL(page.url()).hash, "#session=alpha&tab=output");
+  await open(page, "session=alpha");
+  await shows(page, ".screen", "kept\nwarned");
+  assert.equal(new URL(page.url()).hash, "#session=alpha");
   await page.getByRole("tab", { name: "Events" }).click();
   await shows(page, "#events li:last-child .dot", "starting");
   assert.equal(await page.locator("#timeline > :first-child").getAttribute("class"), "pod");
@@ -63,65 +61,52 @@ scenario("a narrow window shows one pane at a time", async (page) => {
 });
 
 scenario("the keyboard alone wakes, suspends and closes a session", async (page) => {
-  /** @param {...string} keys */
-  const press = async (...keys) => {
-    for (const key of keys) await page.keyboard.press(key);
-  };
-  /** @param {string} id */
-  const tabTo = async (id) => {
-    for (let presses = 0; await page.evaluate(() => document.activeElement?.id) !== id; presses++) {
-      assert.ok(presses < 30, `Tab does not reach #${id}`);
-      await press("Tab");
-    }
-    assert.equal(await page.evaluate((id) => getComputedStyle(document.getElementById(id) ?? document.body).outlineStyle, id), "solid");
-  };
   await open(page);
-  await press("/", "a", "ArrowDown", "ArrowDown", "Enter");
+  await press(page, "/", "a", "ArrowDown", "ArrowDown", "Enter");
   await shows(page, "#name:focus", "alpha");
 
-  await tabTo("wake");
-  await press("Enter");
+  await tabTo(page, "#wake");
+  await press(page, "Enter");
   await shows(page, "#state", "idle");
   await send("alpha", "session.wake", { after: "1h", name: "check the build" });
   await shows(page, "#alarms", /^check the build.* · in 5\dm/);
-  await tabTo("suspend");
-  await press("Space");
+  await tabTo(page, "#suspend");
+  await press(page, "Space");
   await shows(page, "#state", "suspended");
-  await tabTo("events-tab");
-  await press("ArrowRight");
-  await shows(page, "#output pre:not(.stderr)", "kept\n");
+  await tabTo(page, "#history-tab");
+  await press(page, "ArrowLeft");
+  await shows(page, "#events li:last-child .dot", "starting");
 
-  await tabTo("close");
-  await press("Enter");
-  await shows(page, "dialog h2", "Close alpha?");
-  await press("Enter");
+  await tabTo(page, "#close");
+  await press(page, "Enter");
+  await shows(page, "#confirm h2", "Close alpha?");
+  await press(page, "Enter");
   await shows(page, "#close:focus", "Close…");
   await send("alpha", "session.suspend"); // It would be refused behind a close.
-  await press("Enter", "Tab", "Enter");
+  await press(page, "Enter", "Tab", "Enter");
   await shows(page, "#state", "closed");
   await page.locator("#answer").waitFor({ state: "hidden" });
 
-  await press("Escape", "Home", "Enter");
+  await press(page, "Escape", "Home", "Enter");
   await shows(page, "#name", "beta");
 });
 
 scenario("a forced close cancels running work, whose output was live", async (page) => {
-  await open(page, "session=beta&tab=output");
-  await shows(page, "#output-note", "No stored output.");
+  await open(page, "session=beta");
   await post("beta", "exec", { command: "echo begun; sleep 600" });
-  await shows(page, "#output pre", "begun\n");
+  await shows(page, ".screen", "begun");
   await page.getByRole("button", { name: "Suspend" }).click();
   await shows(page, "#answer", /^Asked it to suspend/);
   await shows(page, "#waiting", /^A suspend, and all that came after it, waits for “echo begun; sleep 600” \(id /);
   await page.getByRole("button", { name: "Close…" }).click();
   await page.getByRole("checkbox").check();
   await page.getByRole("button", { name: "Close session" }).click();
-  await shows(page, "#output p", /^cancelled/);
+  await shows(page, `${step("echo begun")} .verdict`, "cancelled");
   await eventually(async () => assert.equal((await call("sessions/beta")).state, "closed"));
 });
 
 scenario("a session that cannot start comes first, and says why", async (page) => {
-  await open(page, "session=gamma");
+  await open(page, "session=gamma&tab=events");
   await shows(page, "#missing h2", "No such session");
   // The local provider has no volumes to give.
   await post("gamma", "session.open", { volumes: [{ name: "data", size: "1Gi" }] });
@@ -149,7 +134,40 @@ scenario("a session dozes, says until when, and is woken", async (page) => {
   await shows(page, "#facts", /Dozes for3hSuspendsin (3h|2h 5\dm)/);
   await shows(page, "#groups", /Dozing1/);
   await shows(page, "#totals", /dozing/);
+  assert.match(await page.locator("#timeline > [data-tone=dozing]").getAttribute("title") ?? "", /^dozing for/);
   await checkAccessible(page);
   await page.getByRole("button", { name: "Wake", exact: true }).click();
   await shows(page, "#state", "idle");
 });
+
+scenario("a new label is found at once, and one that has changed no longer is", async (page) => {
+  await open(page, "session=epsilon");
+  await send("delta", "session.open", { labels: { ticket: "OPS-41" } });
+  await page.getByRole("searchbox").fill("ops-41");
+  await lists(page, ["delta"]);
+  await send("delta", "session.open", { labels: { ticket: "OPS-42" } });
+  await lists(page, []);
+  await page.getByRole("searchbox").fill("");
+  await send("delta", "session.open", { labels: { owner: "ana" } });
+  await page.getByRole("combobox").focus();
+  await page.getByRole("combobox").selectOption("owner=ana");
+  await lists(page, ["delta"]);
+});
+
+scenario("a refusal goes with the next Wake, or once someone else has woken the session", async (page) => {
+  const refusedWake = async () => {
+    await send("delta", "session.suspend");
+    await shows(page, "#state", "suspended");
+    await page.route("**/delta/events*", (route) => route.fulfill({ status: 429, json: { code: "input_full", detail: "it is full" } }), { times: 1 });
+    await page.locator("#wake").click();
+    await shows(page, "#answer", "Could not wake: it is full");
+  };
+  await open(page, "session=delta&tab=events");
+  await eventually(async () => assert.equal(await page.locator("#events-note").textContent(), ""));
+  for (const wake of [() => page.locator("#wake").click(), () => send("delta", "session.wake")]) {
+    await refusedWake();
+    await wake();
+    await shows(page, "#state", "idle");
+    await page.locator("#answer").waitFor({ state: "hidden" });
+  }
+}, /status of 429/);

@@ -11,7 +11,7 @@ import { chromium } from "playwright-core";
 
 export const { GATEWAY: gateway = "", TOKEN: token = "" } = process.env;
 /** Only a failing test uses it up. */
-const patience = 90_000;
+const patience = Number(process.env.PATIENCE_MS ?? 90_000);
 
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
@@ -29,8 +29,9 @@ after(() => browser.close());
  */
 export function scenario(name, play, expected) {
   test(name, async () => {
-    const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
-    page.setDefaultTimeout(patience);
+    const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
+    context.setDefaultTimeout(patience);
+    const page = await context.newPage();
     /** @type {string[]} */
     const errors = [];
     page.on("console", (message) => message.type() === "error" && !expected?.test(message.text()) && errors.push(message.text()));
@@ -39,7 +40,7 @@ export function scenario(name, play, expected) {
     try {
       await play(page);
     } finally {
-      await page.close();
+      await context.close();
       assert.deepEqual(errors, []);
     }
   });
@@ -125,6 +126,34 @@ export function shows(page, selector, wanted) {
  */
 export function lists(page, names) {
   return eventually(async () => assert.deepEqual(await page.locator(".row > :first-child").allTextContents(), names));
+}
+
+/**
+ * Returns the selector of the item of the history whose line has a text.
+ * @param {string} text
+ */
+export const step = (text) => `.step:has(summary code:has-text(${JSON.stringify(text)}))`;
+
+/**
+ * @param {Page} page
+ * @param {...string} keys
+ */
+export async function press(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+/**
+ * Presses Tab until the focus is on what a selector finds, where it has to show.
+ * @param {Page} page
+ * @param {string} selector
+ */
+export async function tabTo(page, selector) {
+  const target = page.locator(selector);
+  for (let presses = 0; !(await target.evaluate((element) => element === document.activeElement)); presses++) {
+    assert.ok(presses < 60, `Tab does not reach ${selector}`);
+    await press(page, "Tab");
+  }
+  assert.equal(await target.evaluate((element) => getComputedStyle(element).outlineStyle), "solid");
 }
 
 /**

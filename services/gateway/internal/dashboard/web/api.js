@@ -1,26 +1,41 @@
-// The gateway's HTTP API. The token leaves the page only here, as a bearer header.
+// The gateway's HTTP API. The token leaves the page only here, in a header or a WebSocket's subprotocol.
 
+import { serverEvents, socketBody } from "./stream.js";
 import { clip, visible } from "./text.js";
 
+/** @import { PortLink } from "./ports.js" */
 /** @import { Status } from "./session.js" */
+/** @import { Snapshot } from "./snapshots.js" */
+/** @import { Report } from "./usage.js" */
+/** @import { Page } from "./worklog.js" */
 
 /**
- * @typedef {{id: string, source: string, type: string, time?: string, causationid?: string, causationsource?: string, data?: any}} CloudEvent
+ * @typedef {object} CloudEvent
+ * @property {string} id
+ * @property {string} source
+ * @property {string} type
+ * @property {string} [time]
+ * @property {string} [causationid]
+ * @property {string} [causationsource]
+ * @property {string} [causationsequence]
+ * @property {any} [data]
+ *
  * @typedef {{sequence: number, event: CloudEvent}} Stored
- * @typedef {{tenant: string, session?: string}} Grant
+ * @typedef {{tenant: string, session?: string, scopes: string[]}} Grant
+ * @typedef {Record<string, string | number | boolean>} Query
  */
 
 /** The gateway answers, and keeps a stream alive, well within this many milliseconds. */
 const maxSilence = 40_000;
 
-class Refusal extends Error {
+export class Refusal extends Error {
   /**
-   * @param {number} status
+   * @param {string} code A problem's, or a result's reason.
    * @param {string} detail
    */
-  constructor(status, detail) {
+  constructor(code, detail) {
     super(detail);
-    this.status = status;
+    this.code = code;
   }
 }
 
@@ -28,6 +43,9 @@ class Refusal extends Error {
 export const messageOf = (error) => visible(clip(error instanceof Error ? error.message : String(error), 400));
 
 const unreachable = () => Promise.reject(new Error("the gateway does not answer"));
+
+/** @param {Query} values Those that are empty are left out. */
+const query = (values) => `?${new URLSearchParams(Object.entries(values).map(([name, value]) => [name, String(value)]).filter(([, value]) => value))}`;
 
 export class Api {
   #token;
@@ -52,17 +70,19 @@ export class Api {
    * @param {AbortSignal} signal
    * @returns {Promise<Grant>}
    */
-  grant(signal) {
-    return this.#read("token", signal);
+  async grant(signal) {
+    const grant = await this.#read("token", signal);
+    if (!grant.scopes.includes("read")) this.#refused("the dashboard needs the scope “read”");
+    return grant;
   }
 
   /**
-   * @param {string} after
+   * @param {Query} filter
    * @param {AbortSignal} signal
    * @returns {Promise<{sessions: Status[], next?: string}>}
    */
-  list(after, signal) {
-    return this.#read(`sessions?limit=1000${after && `&after=${after}`}`, signal);
+  list(filter, signal) {
+    return this.#read(`sessions${query({ limit: 1000, ...filter })}`, signal);
   }
 
   /**
@@ -72,35 +92,135 @@ export class Api {
    */
   status(name, signal) {
     return this.#read(`sessions/${name}`, signal).catch((error) => {
-      if (!(error instanceof Refusal && error.status === 404)) throw error;
+      if (error?.code !== "no_session") throw error;
     });
+  }
+
+  /**
+   * @param {string} name
+   * @param {Query} page
+   * @param {AbortSignal} signal
+   * @returns {Promise<Page>}
+   */
+  history(name, page, signal) {
+    return this.#read(`sessions/${name}/history${query(page)}`, signal);
+  }
+
+  /**
+   * @param {string} name
+   * @param {AbortSignal} signal
+   * @returns {Promise<Record<string, number> | undefined>}
+   */
+  async latestSample(name, signal) {
+    return (await this.#read(`sessions/${name}/metrics`, signal)).samples.at(-1);
   }
 
   /** @param {AbortSignal} signal */
   states(signal) {
-    return this.#stream("states", signal);
+    return this.#stream("states", true, signal);
   }
 
   /**
    * @param {string} name
-   * @param {Record<string, string>} query
+   * @param {Query} filter
    * @param {AbortSignal} signal
    */
-  events(name, query, signal) {
-    return this.#stream(`sessions/${name}/events?${new URLSearchParams(query)}`, signal);
+  events(name, filter, signal) {
+    return this.#stream(`sessions/${name}/events${query(filter)}`, filter.follow !== "false", signal);
+  }
+
+  /**
+   * Resolves with the result's event, if that comes within the wait, and otherwise with a receipt.
+   * @param {string} name
+   * @param {CloudEvent} event
+   * @returns {Promise<{data?: unknown}>}
+   */
+  send(name, event, wait = "") {
+    return this.#change("POST", `sessions/${name}/events${query({ wait })}`, event, "application/cloudevents+json");
   }
 
   /**
    * @param {string} name
-   * @param {CloudEvent & {specversion: string}} event
+   * @param {Query} options
    */
-  async send(name, event) {
-    await this.#fetch(`sessions/${name}/events`, {
-      method: "POST",
-      headers: { "Content-Type": "application/cloudevents+json" },
-      body: JSON.stringify(event),
-      signal: AbortSignal.timeout(maxSilence),
-    });
+  terminal(name, options) {
+    return this.#socket(`sessions/${name}/terminal${query(options)}`);
+  }
+
+  /**
+   * @param {string} name
+   * @param {Query} file
+   */
+  async readFile(name, file) {
+    return (await this.#fetch(`sessions/${name}/files/${query(file)}`, {})).blob().catch(unreachable);
+  }
+
+  /**
+   * @param {string} name
+   * @param {Query} file
+   * @param {Blob} body
+   */
+  writeFile(name, file, body) {
+    return this.#fetch(`sessions/${name}/files/${query(file)}`, { method: "PUT", body });
+  }
+
+  /**
+   * @param {string} session
+   * @param {AbortSignal} signal
+   */
+  async snapshots(session, signal) {
+    /** @type {Snapshot[]} */
+    const all = [];
+    for (let after = ""; ; ) {
+      const page = await this.#read(`snapshots${query({ session, after, limit: 1000 })}`, signal);
+      all.push(...page.snapshots);
+      if (!(after = page.next)) return all;
+    }
+  }
+
+  /** @param {string} id */
+  deleteSnapshot(id) {
+    return this.#change("DELETE", `snapshots/${id}`);
+  }
+
+  /**
+   * @param {string} name
+   * @param {AbortSignal} signal
+   * @returns {Promise<PortLink[]>}
+   */
+  async links(name, signal) {
+    return (await this.#read(`sessions/${name}/links`, signal)).links;
+  }
+
+  /**
+   * @param {string} name
+   * @param {PortLink & {lasting?: boolean}} link
+   * @returns {Promise<PortLink>}
+   */
+  makeLink(name, link) {
+    return this.#change("POST", `sessions/${name}/links`, link);
+  }
+
+  /**
+   * @param {string} name
+   * @param {string} id
+   */
+  revokeLink(name, id) {
+    return this.#change("DELETE", `sessions/${name}/links/${id}`);
+  }
+
+  /**
+   * @param {Query} filter
+   * @param {AbortSignal} signal
+   * @returns {Promise<Report>}
+   */
+  usage(filter, signal) {
+    return this.#read(`usage${query(filter)}`, signal);
+  }
+
+  /** @param {Query} filter */
+  async usageTable(filter) {
+    return (await this.#fetch(`usage${query({ ...filter, format: "csv" })}`, {})).blob().catch(unreachable);
   }
 
   /**
@@ -113,21 +233,43 @@ export class Api {
   }
 
   /**
-   * Resolves once the stream is open. EventSource cannot send a header, hence fetch.
+   * @param {string} method
    * @param {string} path
-   * @param {AbortSignal} signal
+   * @param {object} [body]
    */
-  async #stream(path, signal) {
+  async #change(method, path, body, type = "application/json") {
+    const response = await this.#fetch(path, { method, headers: { "Content-Type": type }, body: JSON.stringify(body), signal: AbortSignal.timeout(maxSilence) });
+    return response.status === 204 ? undefined : response.json().catch(unreachable);
+  }
+
+  /**
+   * Resolves once the stream is open. One that lasts takes a WebSocket: over HTTP/1.1 a browser has
+   * six connections for all its windows, and a socket is not one of them.
+   * @param {string} path
+   * @param {boolean} lasts
+   * @param {AbortSignal} ending
+   */
+  async #stream(path, lasts, ending) {
     // A connection can die without a word, as when a laptop changes network.
     const silence = new AbortController();
+    const signal = AbortSignal.any([ending, silence.signal]);
     let timer = 0;
     const heard = () => {
       clearTimeout(timer);
       timer = setTimeout(() => silence.abort(), maxSilence);
     };
     heard();
-    const response = await this.#fetch(path, { signal: AbortSignal.any([signal, silence.signal]) });
-    return serverEvents(response, heard);
+    // A browser is not told why a socket was refused, and a proxy may pass none.
+    const body = (lasts && (await socketBody(this.#socket(path), signal))) || (await this.#fetch(path, { signal })).body;
+    return serverEvents(body ?? new ReadableStream(), heard, unreachable);
+  }
+
+  /** @param {string} path */
+  #socket(path) {
+    const token = btoa(this.#token).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+    const socket = new WebSocket(new URL(`v1/${path}`, location.href).href.replace("http", "ws"), ["lullwake.v1", `lullwake.bearer.${token}`]);
+    socket.binaryType = "arraybuffer";
+    return socket;
   }
 
   /**
@@ -135,7 +277,7 @@ export class Api {
    * @param {RequestInit} init
    */
   async #fetch(path, init) {
-    const headers = { ...init.headers, Authorization: `Bearer ${this.#token}` };
+    const headers = { ...init.headers, Authorization: `Bearer ${this.#token}`, "Lullwake-Client": "dashboard" };
     const sent = Date.now();
     const response = await fetch(`v1/${path}`, { ...init, headers, credentials: "omit", cache: "no-store", redirect: "error" })
       .catch(unreachable);
@@ -145,33 +287,8 @@ export class Api {
     if (response.ok) return response;
 
     const problem = await response.json().catch(() => undefined);
-    const refusal = new Refusal(response.status, problem?.detail ?? `the gateway answered ${response.status}`);
+    const refusal = new Refusal(problem?.code ?? "", problem?.detail ?? `the gateway answered ${response.status}`);
     if (response.status === 401) this.#refused(messageOf(refusal));
     throw refusal;
-  }
-}
-
-/**
- * @param {Response} response
- * @param {() => void} heard
- * @returns {AsyncGenerator<Stored>}
- */
-async function* serverEvents(response, heard) {
-  if (!response.body) return;
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let [rest, sequence, data] = ["", 0, ""];
-  for (;;) {
-    const { done, value } = await reader.read().catch(unreachable);
-    if (done) return;
-    heard();
-    const lines = (rest + value).split("\n");
-    rest = lines.pop() ?? "";
-    for (const line of lines) {
-      if (line.startsWith("id:")) sequence = Number(line.slice(3));
-      if (line.startsWith("data:")) data += line.slice(5);
-      if (line !== "" || data === "") continue;
-      yield { sequence, event: JSON.parse(data) };
-      data = "";
-    }
   }
 }

@@ -7,8 +7,10 @@ import { focusList } from "./list.js";
 import { showOverview } from "./overview.js";
 import { go, route } from "./route.js";
 import { clip, moment, visible } from "./text.js";
+import { Usage } from "./usage.js";
 
 /** @import { Api } from "./api.js" */
+/** @import { Route } from "./route.js" */
 
 /** However fast events come, they are drawn at most once in this many milliseconds. */
 const drawDelay = 100;
@@ -20,6 +22,7 @@ const drawDelay = 100;
  */
 export function run(api, signal) {
   const fleet = new Fleet(api, drawSoon);
+  const usage = new Usage(byId("tenant-usage"), api, "", signal, drawSoon);
   /** @type {Detail | undefined} */
   let detail;
   let timer = 0;
@@ -40,27 +43,31 @@ export function run(api, signal) {
     const session = fleet.sessions.get(view.session);
     if (detail?.name !== session?.name) {
       detail?.end();
-      detail = session && new Detail(api, fleet, session.name, drawSoon);
+      detail = session && fleet.grant && new Detail(api, fleet.grant, fleet, session, drawSoon);
     }
-    showFrame(fleet, view.session, now);
+    fleet.seek(view.q, view.label);
+    showFrame(fleet, view, now);
     showOverview(fleet, view, now);
     if (session) detail?.show(session, view.tab, fleet.link.live, now);
+    else if (fleet.link.live && byId("unselected").checkVisibility()) usage.show();
   }
 
   function backToList() {
-    go({ session: "" });
+    go({ session: "", tab: "" });
     focusList();
   }
 
   addEventListener("hashchange", draw, { signal });
   byId("back").addEventListener("click", backToList, { signal });
+  byId("show-usage").addEventListener("click", () => go({ session: "", tab: "usage" }), { signal });
+  byId("label").addEventListener("focus", () => fleet.relist(), { signal });
   addEventListener("keydown", (event) => {
     if (event.altKey || event.ctrlKey || event.metaKey || document.querySelector("dialog[open], :popover-open")) return;
-    if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) return;
+    if (event.target instanceof Element && event.target.matches("input, select, textarea")) return;
     if (event.key === "Escape") backToList();
     if (event.key !== "/") return;
     event.preventDefault();
-    if (!byId("search").checkVisibility()) go({ session: "" });
+    if (!byId("search").checkVisibility()) go({ session: "", tab: "" });
     byId("search").focus();
   }, { signal });
   const ticker = setInterval(() => document.hidden || drawSoon(), 1000);
@@ -74,10 +81,10 @@ export function run(api, signal) {
 
 /**
  * @param {Fleet} fleet
- * @param {string} chosen
+ * @param {Route} view
  * @param {number} now
  */
-function showFrame({ sessions, grant, link, loaded }, chosen, now) {
+function showFrame({ sessions, grant, link, loaded }, { session: chosen, tab }, now) {
   const [tone, connection] = link.live ? ["running", "Live"] : link.problem ? ["idle", "Reconnecting…"] : ["closed", "Connecting…"];
   byId("connection").dataset.tone = tone;
   setText(byId("connection"), connection);
@@ -87,7 +94,8 @@ function showFrame({ sessions, grant, link, loaded }, chosen, now) {
   const { classList } = byId("app");
   classList.toggle("stale", loaded && !link.live);
   classList.toggle("single", Boolean(grant?.session));
-  classList.toggle("chosen", Boolean(chosen));
+  classList.toggle("chosen", Boolean(chosen) || tab === "usage");
+  byId("show-usage").hidden = !grant || Boolean(grant.session);
   const known = sessions.has(chosen);
   byId("session").hidden = !known;
   byId("unselected").hidden = Boolean(chosen);

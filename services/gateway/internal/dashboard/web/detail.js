@@ -1,15 +1,15 @@
 // The chosen session.
 
 import { Actions } from "./actions.js";
-import { byId, el, setChildren, setText } from "./dom.js";
-import { showHistory } from "./history.js";
-import { Journal } from "./journal.js";
+import { Bench } from "./bench.js";
+import { button, byId, el, setChildren, setText } from "./dom.js";
 import { go } from "./route.js";
 import { groupOf } from "./session.js";
+import { Tabs } from "./tabs.js";
 import { duration, joined, moment, parseDuration, visible } from "./text.js";
 import { showTimeline } from "./timeline.js";
 
-/** @import { Api } from "./api.js" */
+/** @import { Api, Grant } from "./api.js" */
 /** @import { Fleet } from "./fleet.js" */
 /** @import { Session } from "./session.js" */
 
@@ -18,24 +18,24 @@ const launches = { warm: "warm pool", cold: "cold start", resume: "resumed" };
 
 export class Detail {
   #ending = new AbortController();
-  #journal = new Journal();
+  #bench;
   #actions;
-  #wasLive = true;
+  #tabs;
 
   /**
    * @param {Api} api
+   * @param {Grant} grant
    * @param {Fleet} fleet
-   * @param {string} name
+   * @param {Session} session
    * @param {() => void} changed
    */
-  constructor(api, fleet, name, changed) {
-    this.name = name;
-    this.#actions = new Actions(api, name, this.#ending.signal, changed);
-    this.#journal.follow(api, name, this.#ending.signal, (kind) => {
-      // Labels, timers and alarms change with no state event to say so.
-      if (kind !== "output") fleet.refresh(name);
-      changed();
-    });
+  constructor(api, grant, fleet, session, changed) {
+    const name = (this.name = session.name);
+    this.#bench = new Bench(api, grant, session, this.#ending.signal, changed);
+    this.#actions = new Actions(this.#bench);
+    this.#tabs = new Tabs(this.#bench);
+    // Labels, timers and alarms change with no state event to say so.
+    this.#bench.listen(({ event }) => event.type === "dev.lullwake.output" || fleet.refresh(name));
     // A suspend or close that has to wait causes no event at all.
     const poll = setInterval(() => fleet.sessions.get(name)?.state === "running" && fleet.refresh(name), 2000);
     this.#ending.signal.addEventListener("abort", () => clearInterval(poll));
@@ -53,9 +53,10 @@ export class Detail {
    */
   show(session, tab, live, now) {
     const { state, reason, message } = session.change;
-    const { problem, retryNow } = this.#journal.link;
-    if (live && !this.#wasLive) retryNow?.();
-    this.#wasLive = live;
+    const bench = this.#bench;
+    const { problem, retryNow } = bench.journal.link;
+    if (live && !bench.live) retryNow?.();
+    Object.assign(bench, { session, live, now });
     setText(byId("name"), session.name);
     setText(byId("state"), visible(state));
     byId("state").dataset.tone = groupOf(state).id;
@@ -63,12 +64,13 @@ export class Detail {
     setText(byId("cause"), message || state === "failed" ? visible([reason, message].filter(Boolean).join(": ")) : "");
     setText(byId("waiting"), state === "running" ? visible(waitText(session)) : "");
     setText(byId("feed-outage"), live && problem ? `Events and output are not live: ${problem}. Trying again.` : "");
-    this.#actions.show(session, this.#journal, live);
+    this.#actions.show();
+    bench.showNotice();
     showLabels(session);
     showFacts(session, now);
     showAlarms(session, now);
-    showTimeline(session, this.#journal.entries.state, now);
-    showHistory(this.#journal, tab);
+    showTimeline(session, bench.journal.entries.state, now);
+    this.#tabs.show(tab);
   }
 }
 
@@ -91,11 +93,8 @@ function closingText({ closesAt, maxAsleep }, now) {
 
 /** @param {Session} session */
 function showLabels({ labels }) {
-  setChildren(byId("labels"), labels, String, (label) => {
-    const button = el("button", { class: "clip", title: `Show sessions with ${visible(label)}` }, visible(label));
-    button.addEventListener("click", () => go({ label }));
-    return button;
-  });
+  setChildren(byId("labels"), labels, String,
+    (label) => button(visible(label), () => go({ label }), { class: "clip", title: `Show sessions with ${visible(label)}` }));
 }
 
 /**
@@ -111,6 +110,8 @@ function showFacts({ settings, change }, now) {
     "Dozes for": open && settings.dozeFor && duration(parseDuration(settings.dozeFor)),
     Suspends: change.state === "dozing" && settings.suspendsAt && `in ${duration(Date.parse(settings.suspendsAt) - now)}`,
     Closes: open && closingText(settings, now),
+    Paused: open && settings.paused && "until Wake resumes it",
+    Deadline: open && settings.deadline?.at && `${settings.deadline.then} in ${duration(Date.parse(settings.deadline.at) - now)}`,
     Moving: open && settings.moving,
     Launch: launches[change.launch ?? ""],
     Sandbox: change.sandbox,

@@ -26,6 +26,52 @@ export function el(tag, attributes, ...children) {
   return element;
 }
 
+/** @param {Element | null} control One that is disabled this way can keep the focus, and say why in its title. */
+const isEnabled = (control) => control?.ariaDisabled !== "true";
+
+/**
+ * @param {string} label
+ * @param {() => unknown} act
+ * @param {Record<string, string>} attributes
+ */
+export function button(label, act, attributes = {}) {
+  const made = el("button", attributes, label);
+  made.addEventListener("click", () => isEnabled(made) && act());
+  return made;
+}
+
+/**
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @param {() => unknown} act
+ */
+export function onClick(id, signal, act) {
+  byId(id).addEventListener("click", () => isEnabled(byId(id)) && act(), { signal });
+}
+
+/**
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @param {(submitter: HTMLElement | null) => unknown} act
+ */
+export function onSubmit(id, signal, act) {
+  byId(id, HTMLFormElement).addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (isEnabled(event.submitter)) act(event.submitter);
+  }, { signal });
+}
+
+/**
+ * Hands the user a file. Its type keeps a browser from showing it as a page of this origin.
+ * @param {Blob[]} parts
+ * @param {string} name
+ */
+export function save(parts, name) {
+  const href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
+  el("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /**
  * Leaves unchanged text alone, which keeps it selected and keeps screen readers from repeating it.
  * @param {Element} element
@@ -66,3 +112,6 @@ export function setChildren(parent, items, keyOf, create, update) {
   }
   childrenByKey.set(parent, after);
 }
+
+/** @param {Element} parent Loses the children that [setChildren] gave it, which may be another session's. */
+export const clearChildren = (parent) => setChildren(parent, [], String, () => el("div", {}));

@@ -1,12 +1,12 @@
 // Reduces an event to the bounded, harmless text that is shown of it.
 
 import { groupOf } from "./session.js";
-import { clip, counted, duration, joined, size, visible } from "./text.js";
+import { clip, counted, elapsed, joined, size, visible } from "./text.js";
 
 /** @import { CloudEvent } from "./api.js" */
 
 /**
- * @typedef {"state" | "result" | "agent" | "output"} Kind
+ * @typedef {"state" | "result" | "agent"} Kind
  *
  * @typedef {object} Entry
  * @property {Kind} kind
@@ -14,20 +14,14 @@ import { clip, counted, duration, joined, size, visible } from "./text.js";
  * @property {number} sequence
  * @property {number} time
  * @property {string} work The source and id of the event that it answers.
- * @property {string} title A state, an outcome, an agent's type or an output stream.
+ * @property {string} title A state, an outcome or an agent's type.
  * @property {string} tone
  * @property {string} summary
- * @property {string} body The event as JSON, or what was printed.
+ * @property {string} body The event as JSON.
  */
 
 const maxSummary = 400;
 const maxBody = 8000;
-
-/**
- * @param {string} source
- * @param {string} id
- */
-export const workName = (source, id) => visible(`${id} from ${source}`);
 
 /**
  * @param {number} sequence
@@ -35,15 +29,8 @@ export const workName = (source, id) => visible(`${id} from ${source}`);
  * @returns {Entry}
  */
 export function entryOf(sequence, event) {
-  const work = event.causationid ? workName(event.causationsource ?? "", event.causationid) : "";
+  const work = event.causationid ? visible(`${event.causationid} from ${event.causationsource}`) : "";
   const common = { key: `${event.type} ${event.id}`, sequence, time: Date.parse(event.time ?? ""), work };
-  const { data } = event;
-  if (event.type === "dev.lullwake.output") {
-    return { ...common, kind: "output", title: data.stream, tone: "", summary: "", body: data.text ?? decode(data.base64 ?? "") };
-  }
-  if (event.type === "dev.lullwake.file.change") {
-    return { ...common, kind: "output", title: "stdout", tone: "", summary: "", body: `${visible(`${data.kind} ${data.path ?? ""}`)}\n` };
-  }
   const { kind, title, tone, summary } = describe(event);
   return {
     ...common, kind, tone,
@@ -65,7 +52,7 @@ function describe({ type, data }) {
     return { kind: "state", title: data.state, tone: groupOf(data.state).id, summary };
   }
   if (type === "dev.lullwake.result") {
-    const took = data.durationMs < 1000 ? `${data.durationMs}ms` : data.durationMs && duration(data.durationMs);
+    const took = data.durationMs !== undefined && elapsed(data.durationMs);
     return {
       kind: "result", title: data.outcome,
       tone: data.outcome === "ok" ? "running" : data.outcome === "cancelled" ? "closed" : "failed",
@@ -85,7 +72,7 @@ function snapshotText({ snapshot, files, size: bytes, added }) {
 }
 
 /** @param {unknown} data */
-function gist(data) {
+export function gist(data) {
   if (data === undefined || data === null) return "";
   if (typeof data !== "object" || Array.isArray(data)) return plain(data);
   return Object.entries(data).slice(0, 20).map(([name, value]) => `${name}: ${plain(value)}`).join(" · ");
@@ -93,6 +80,3 @@ function gist(data) {
 
 /** @param {unknown} value */
 const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-
-/** @param {string} base64 Bytes that are not UTF-8 become U+FFFD. */
-const decode = (base64) => new TextDecoder().decode(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)));

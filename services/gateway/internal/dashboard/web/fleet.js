@@ -9,6 +9,8 @@ import { Session } from "./session.js";
 
 /** No event tells of changed labels or a deleted record, so the list is read again now and then. */
 const relistAfter = 300_000;
+/** What the user looks for is asked of the gateway too, at once and then this often. */
+const seekEvery = 2000;
 /** With more than this many to ask about, reading the list is cheaper. */
 const maxDoubts = 100;
 const pause = 100;
@@ -28,6 +30,8 @@ export class Fleet {
   #doubts = new Set();
   /** @type {CloudEvent[]} The events since the latest read began, which its answer may lack. */
   #heard = [];
+  #sought = { search: "", label: "", at: 0 };
+  #relist = false;
 
   /**
    * @param {Api} api
@@ -59,6 +63,21 @@ export class Fleet {
     this.#doubts.add(name);
   }
 
+  /** Has the whole list read again soon. */
+  relist() {
+    this.#relist = true;
+  }
+
+  /**
+   * Keeps the sessions that the user looks for up to date.
+   * @param {string} words
+   * @param {string} label
+   */
+  seek(words, label) {
+    const [search] = words.toLowerCase().split(/\s+/).sort((a, b) => b.length - a.length);
+    if (search !== this.#sought.search || label !== this.#sought.label) this.#sought = { search, label, at: 0 };
+  }
+
   /**
    * @param {AbortSignal} signal
    * @param {() => void} ready
@@ -66,15 +85,17 @@ export class Fleet {
   async #keepReading(signal, ready) {
     while (!signal.aborted) {
       this.#doubts.clear();
+      this.#relist = false;
       await this.#readAll(signal);
       this.loaded = true;
       ready();
       const listed = Date.now();
-      const due = () => Date.now() - listed > (this.#doubts.size > maxDoubts ? 5000 : relistAfter);
+      const due = () => Date.now() - listed > (this.#relist ? 500 : this.#doubts.size > maxDoubts ? 5000 : relistAfter);
       for (; !signal.aborted && !due(); await sleep(pause)) {
         const [name] = this.#doubts;
         this.#heard = [];
         if (this.#doubts.delete(name)) await this.#readOne(name, signal);
+        if (!document.hidden && Date.now() - this.#sought.at > seekEvery) await this.#readSought(signal);
       }
     }
   }
@@ -85,12 +106,29 @@ export class Fleet {
     let after = "";
     do {
       this.#heard = [];
-      const page = await this.#api.list(after, signal);
+      const page = await this.#api.list({ after }, signal);
       for (const { session } of page.sessions) gone.delete(session);
       this.#put(page.sessions);
       after = page.next ?? "";
     } while (after);
     for (const name of gone) this.sessions.delete(name);
+  }
+
+  /** @param {AbortSignal} signal */
+  async #readSought(signal) {
+    const { search, label } = Object.assign(this.#sought, { at: Date.now() });
+    if (!search && !label) return;
+    this.#heard = [];
+    // What the gateway refuses to look for, no session has.
+    const page = await this.#api.list({ search, label, limit: 100 }, signal).catch((error) => (error?.code === "bad_request" ? undefined : Promise.reject(error)));
+    if (!page) return;
+    this.#put(page.sessions);
+    if (page.next) return;
+    const found = new Set(page.sessions.map(({ session }) => session));
+    for (const { name, labels } of this.sessions.values()) {
+      const fits = (!label || labels.includes(label)) && labels.some((one) => one.toLowerCase().includes(search));
+      if (fits && !found.has(name)) this.refresh(name);
+    }
   }
 
   /**

@@ -1,109 +1,74 @@
-// A session's two tabs: its events, newest first, and its output, newest last.
+// The History tab: each command, turn and file change, oldest first, and then the queue.
 
-import { byId, el, setChildren, setText } from "./dom.js";
-import { go, route } from "./route.js";
-import { isToday, joined, moment, visible } from "./text.js";
+import { byId, clearChildren, onClick, setChildren, setText } from "./dom.js";
+import { Follower } from "./scroll.js";
+import { Step } from "./step.js";
+import { WorkLog, keyOf } from "./worklog.js";
 
-/** @import { Entry } from "./entry.js" */
-/** @import { Journal } from "./journal.js" */
+/** @import { Bench } from "./bench.js" */
 
-const outputPanel = byId("output-panel");
+const list = byId("steps");
+/** So many of the latest are opened unasked, and so many are left open. */
+const [opened, leftOpen] = [3, 12];
 
-/** @type {WeakMap<Element, string>} The unescaped text that an element shows. */
-const printed = new WeakMap();
+export class History {
+  #bench;
+  #log;
+  #follower = new Follower(byId("history-scroll"));
+  /** @type {Map<string, Step>} */
+  #steps = new Map();
 
-// Only scrolling back from followedTo ends this. A notice that takes room from the panel does not.
-let following = true;
-let followedTo = 0;
-
-/**
- * @param {Journal} journal
- * @param {string} tab
- */
-export function showHistory(journal, tab) {
-  const chosen = tab === "output" ? "output" : "events";
-  for (const name of ["events", "output"]) {
-    const button = byId(`${name}-tab`);
-    button.ariaSelected = String(name === chosen);
-    button.tabIndex = name === chosen ? 0 : -1;
-    byId(`${name}-panel`).hidden = name !== chosen;
+  /** @param {Bench} bench */
+  constructor(bench) {
+    const { signal } = (this.#bench = bench);
+    this.#log = new WorkLog(bench);
+    clearChildren(list);
+    onClick("latest", signal, () => {
+      getSelection()?.removeAllRanges();
+      this.#follower.toEnd();
+      byId("history-scroll").focus();
+      bench.changed();
+    });
+    onClick("earlier", signal, () => bench.act("read earlier work", () => {
+      this.#follower.stop();
+      return this.#log.readEarlier();
+    }));
+    // What the reader opens must not be scrolled away.
+    list.addEventListener("click", ({ target }) => target instanceof Element && target.closest("details:not([open]) > summary") && this.#follower.stop(), { signal });
+    byId("history-scroll").addEventListener("scroll", bench.changed, { signal, passive: true });
   }
-  following ||= chosen === "events";
-  if (chosen === "events") return showEvents(journal);
-  showOutput(journal);
-  if (!following) return;
-  outputPanel.scrollTop = outputPanel.scrollHeight;
-  followedTo = outputPanel.scrollTop;
-}
 
-/** @param {Journal} journal */
-function showEvents({ entries, partial, loaded }) {
-  const events = [...entries.state, ...entries.result, ...entries.agent].sort((a, b) => b.sequence - a.sequence);
-  setChildren(byId("events"), events, ({ sequence }) => String(sequence), ({ kind, time, title, tone, summary, work, body }) => {
-    const heading = kind === "result" ? `result: ${title}` : title;
-    const details = el("details", {}, el("summary", {},
-      el("time", { class: isToday(time) ? "caption" : "caption dated" }, moment(time)),
-      el("span", { class: `clip dot ${kind}`, "data-tone": tone }, heading),
-      el("span", { class: "clip muted" }, joined(summary, kind === "result" && work))));
-    details.addEventListener("toggle", () => details.append(el("pre", {}, body)), { once: true });
-    return el("li", {}, details);
-  });
-  const cut = [...partial].some((kind) => kind !== "output");
-  setText(byId("events-note"), note(loaded, events.length, cut, "events"));
-}
-
-/** @param {Journal} journal */
-function showOutput({ entries, partial, loaded }) {
-  const works = new Set(entries.output.map(({ work }) => work));
-  const results = entries.result.filter(({ work }) => works.has(work));
-  const ordered = [...entries.output, ...results].sort((a, b) => a.sequence - b.sequence);
-
-  // Events that carry on one stream make one block, since a line may be split between them.
-  /** @type {{key: string, entry: Entry, part: "heading" | "text" | "result", text: string}[]} */
-  const blocks = [];
-  for (const entry of ordered) {
-    const last = blocks.at(-1);
-    const sameWork = last?.entry.work === entry.work;
-    if (!sameWork) blocks.push({ key: `heading ${entry.sequence}`, entry, part: "heading", text: joined(moment(entry.time), entry.work) });
-    const key = String(entry.sequence);
-    if (entry.kind === "result") blocks.push({ key, entry, part: "result", text: joined(entry.title, entry.summary) });
-    else if (sameWork && last.part === "text" && last.entry.title === entry.title) last.text += entry.body;
-    else blocks.push({ key, entry, part: "text", text: entry.body });
+  show() {
+    const log = this.#log;
+    if (this.#bench.listening) log.update(this.#bench.awake);
+    this.#follower.around((held) => {
+      if (!held) log.trim();
+      this.#showSteps(held);
+      byId("earlier").hidden = !log.earlier;
+      byId("no-history").hidden = !log.loaded || log.items.length > 0 || log.earlier > 0;
+      setText(byId("history-note"), log.problem ? `Could not read the history: ${log.problem}. Trying again.`
+        : !log.loaded ? "Loading…" : log.morePending ? "More is queued behind these." : "");
+    });
+    byId("latest").hidden = this.#follower.following;
   }
-  setChildren(byId("output"), blocks, ({ key }) => key, ({ entry, part }) => {
-    if (part === "heading") return el("h4", { class: "clip caption" });
-    if (part === "result") return el("p", { class: "clip caption dot", "data-tone": entry.tone });
-    return el("pre", entry.title === "stderr" ? { class: "stderr", title: "stderr" } : {});
-  }, (block, { text }) => {
-    if (printed.get(block) !== text) block.textContent = visible(text);
-    printed.set(block, text);
-  });
-  setText(byId("output-note"), note(loaded, blocks.length, partial.has("output"), "output"));
-}
 
-/**
- * @param {boolean} loaded
- * @param {number} shown
- * @param {boolean} cut
- * @param {string} what
- */
-function note(loaded, shown, cut, what) {
-  if (!loaded) return "Loading…";
-  if (shown === 0) return `No stored ${what}.`;
-  return cut ? `Showing the latest ${what}. For the rest, run: lullwake events ${route().session}` : "";
-}
+  /** @param {boolean} held */
+  #showSteps(held) {
+    const { items } = this.#log;
+    const before = this.#steps;
+    this.#steps = new Map(items.map((item) => [keyOf(item), before.get(keyOf(item)) ?? new Step(this.#bench, item)]));
+    before.forEach((step, key) => this.#steps.has(key) || step.end());
+    const steps = [...this.#steps.values()];
+    setChildren(list, steps, ({ item }) => keyOf(item), ({ element }) => element);
 
-outputPanel.addEventListener("scroll", () => {
-  // The page's own scrolling is announced a frame late, when the end may have moved on.
-  if (following && outputPanel.scrollTop >= followedTo) return;
-  following = outputPanel.scrollHeight - outputPanel.scrollTop - outputPanel.clientHeight < 24;
-  followedTo = outputPanel.scrollTop;
-}, { passive: true });
-byId("events-tab").addEventListener("click", () => go({ tab: "" }));
-byId("output-tab").addEventListener("click", () => go({ tab: "output" }));
-byId("tabs").addEventListener("keydown", (event) => {
-  if (event.altKey || (event.key !== "ArrowLeft" && event.key !== "ArrowRight")) return;
-  const other = byId(route().tab === "output" ? "events-tab" : "output-tab");
-  other.click();
-  other.focus();
-});
+    const started = items.filter(({ stage }) => stage !== "queued").length;
+    let ahead = items.findLast(({ stage, beside }) => stage === "running" && !beside) ?? items.findLast(({ stage }) => stage === "running");
+    steps.forEach((step, i) => {
+      const item = items[i];
+      if (item.stage !== "queued" && (i >= started - opened || (item.stage === "running" && !item.beside))) step.offer(true);
+      else if (!held && item.stage === "ended" && i < started - leftOpen) step.offer(false);
+      step.show(item, ahead);
+      if (item.stage === "queued" && !item.beside) ahead = item;
+    });
+  }
+}

@@ -43,6 +43,7 @@ function askForToken(problem) {
 /** @param {boolean} signedIn */
 function showSignedIn(signedIn) {
   for (const id of ["app", "connection", "sign-out"]) byId(id).hidden = !signedIn;
+  byId("show-usage").hidden = true;
   byId("sign-in").hidden = signedIn;
   field.value = "";
 }

@@ -29,6 +29,8 @@ import { parseDuration } from "./text.js";
  * @property {string} [maxAsleep]
  * @property {string} [closesAt]
  * @property {string} [moving]
+ * @property {boolean} [paused]
+ * @property {{at?: string, then: string}} [deadline]
  * @property {Wait} [waitingFor]
  * @property {string} openedAt
  * @property {string} changedAt

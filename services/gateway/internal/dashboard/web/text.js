@@ -2,18 +2,28 @@
 
 // Controls and invisible formatting, except tab, newline and the joiners that scripts and emoji need.
 const unseen = /(?![\t\n\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+const formatting = new RegExp(`(?!\\p{Cc})${unseen.source}`, "gu");
 
 /**
  * Spells out the characters by which untrusted text could hide or reorder itself or its neighbours.
  * @param {string} text
  */
-export function visible(text) {
-  return text.replaceAll("\r\n", "\n").replace(unseen, (character) => {
-    const code = character.codePointAt(0) ?? 0;
-    if (code < 0x20) return String.fromCodePoint(0x2400 + code);
-    return `‹U+${code.toString(16).toUpperCase().padStart(4, "0")}›`;
-  });
+export const visible = (text) => text.replaceAll("\r\n", "\n").replace(unseen, spell);
+
+/**
+ * Leaves the controls, for a terminal to act on.
+ * @param {string} text
+ */
+export const visibleFormatting = (text) => text.replace(formatting, spell);
+
+/** @param {string} character */
+function spell(character) {
+  const code = character.codePointAt(0) ?? 0;
+  return code < 0x20 ? String.fromCodePoint(0x2400 + code) : `‹U+${code.toString(16).toUpperCase().padStart(4, "0")}›`;
 }
+
+/** @param {string} base64 */
+export const bytesOf = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
 
 /**
  * @param {string} text
@@ -67,6 +77,9 @@ export function duration(ms) {
   }
   return `${Math.floor(Math.max(ms, 0) / 1000)}s`;
 }
+
+/** @param {number} ms How long some work took. */
+export const elapsed = (ms) => (ms < 1000 ? `${Math.max(ms, 0)}ms` : ms < 10_000 ? `${Math.floor(ms / 100) / 10}s` : duration(ms));
 
 /** @param {number} share From 0 to 1. It is rounded down, so that nearly all is not called all. */
 export const percent = (share) => `${Math.floor(share * 100)}%`;

@@ -37,7 +37,7 @@ export function showTimeline(session, changes, now) {
   const totals = joined(`Awake ${duration(awake)}`, dozed && `dozing ${duration(dozed)}`, `asleep ${duration(asleep)}`,
     asleep && `${percent(asleep / (asleep + dozed + awake))} saved`);
   setText(byId("totals"), totals);
-  bar.ariaLabel = `${totals}. The events below list each change.`;
+  bar.ariaLabel = `${totals}. The Events tab lists each change.`;
   setText(byId("timeline-from"), moment(from));
   setText(byId("timeline-to"), closed ? moment(to) : "now");
   const present = groups.filter((group) => spans.some(({ state }) => groupOf(state) === group));
