@@ -87,3 +87,14 @@ scenario("a long history is read page by page, and leaves a reader where they ar
   await page.locator("#latest").waitFor({ state: "hidden" });
   assert.ok(await page.locator(".screen").evaluate((screen) => screen.getBoundingClientRect().bottom < innerHeight));
 });
+
+scenario("a purge leaves nothing of the history on the page, and says what was kept", async (page) => {
+  await send("private", "exec", { command: "echo confidential" });
+  await open(page, "session=private");
+  await shows(page, ".screen", "confidential");
+  await send("private", "session.close");
+  await page.getByRole("button", { name: "Purge…" }).click();
+  await page.getByRole("button", { name: "Purge session" }).click();
+  await shows(page, ".step:last-child .said", /^Kept /);
+  assert.doesNotMatch((await page.locator("body").textContent()) ?? "", /confidential/);
+});

@@ -1,4 +1,4 @@
-// Wake, doze, suspend and close.
+// Wake, doze, suspend, close and purge.
 
 import { confirm } from "./dialog.js";
 import { byId, onClick } from "./dom.js";
@@ -12,6 +12,7 @@ const pointless = {
   doze: ["dozing", "asleep", "failed", "closed"],
   suspend: ["asleep", "failed", "closed"],
   close: ["closed"],
+  purge: /** @type {string[]} */ ([]),
 };
 
 export class Actions {
@@ -38,10 +39,18 @@ export class Actions {
       }, signal);
       if (agreed) send("close", "session.close", { force: agreed.option });
     });
+    onClick("purge", signal, async () => {
+      const agreed = await confirm({
+        title: `Purge ${name}?`, action: "Purge session",
+        text: "This erases its commands, output and events, and the snapshots that only it uses. It cannot be undone.",
+      }, signal);
+      if (agreed) send("purge", "session.purge");
+    });
   }
 
   show() {
     const group = groupOf(this.#bench.session.state).id;
+    byId("purge").hidden = group !== "closed";
     for (const [action, groups] of Object.entries(pointless)) this.#bench.allow(byId(action), "manage", !groups.includes(group));
   }
 }

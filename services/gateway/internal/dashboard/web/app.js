@@ -41,7 +41,7 @@ export function run(api, signal) {
     const view = route();
     view.session = fleet.grant?.session || view.session;
     const session = fleet.sessions.get(view.session);
-    if (detail?.name !== session?.name) {
+    if (detail?.name !== session?.name || detail?.purged) {
       detail?.end();
       detail = session && fleet.grant && new Detail(api, fleet.grant, fleet, session, drawSoon);
     }

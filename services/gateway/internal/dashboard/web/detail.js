@@ -17,6 +17,9 @@ import { showTimeline } from "./timeline.js";
 const launches = { warm: "warm pool", cold: "cold start", resume: "resumed" };
 
 export class Detail {
+  /** Whether the session has been purged of what this still holds. */
+  purged = false;
+
   #ending = new AbortController();
   #bench;
   #actions;
@@ -36,6 +39,7 @@ export class Detail {
     this.#tabs = new Tabs(this.#bench);
     // Labels, timers and alarms change with no state event to say so.
     this.#bench.listen(({ event }) => event.type === "dev.lullwake.output" || fleet.refresh(name));
+    this.#bench.listen(({ event }) => (this.purged ||= event.type === "dev.lullwake.result" && "kept" in event.data));
     // A suspend or close that has to wait causes no event at all.
     const poll = setInterval(() => fleet.sessions.get(name)?.state === "running" && fleet.refresh(name), 2000);
     this.#ending.signal.addEventListener("abort", () => clearInterval(poll));

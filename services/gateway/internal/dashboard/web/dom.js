@@ -113,5 +113,5 @@ export function setChildren(parent, items, keyOf, create, update) {
   childrenByKey.set(parent, after);
 }
 
-/** @param {Element} parent Loses the children that [setChildren] gave it, which may be another session's. */
+/** @param {Element} parent Loses the children that setChildren gave it. */
 export const clearChildren = (parent) => setChildren(parent, [], String, () => el("div", {}));

@@ -2,7 +2,7 @@
 
 import { promptly } from "./bench.js";
 import { confirm } from "./dialog.js";
-import { button, byId, clearChildren, el, onClick, save, setChildren, setText } from "./dom.js";
+import { button, byId, el, onClick, save, setChildren, setText } from "./dom.js";
 import { Glance, obstacle } from "./glance.js";
 import { groupOf } from "./session.js";
 import { bytesOf, clip, count, counted, moment, size, visible } from "./text.js";
@@ -31,7 +31,6 @@ export class Files {
   constructor(bench) {
     const { signal } = (this.#bench = bench);
     this.#listing = new Glance(bench, (passive) => promptly((queue) => bench.ask("file.list", { path: this.#path(), queue }, passive)));
-    for (const id of ["files", "crumbs"]) clearChildren(byId(id));
     onClick("files-wake", signal, () => bench.act("wake", async () => {
       await this.#listing.refresh(false);
       if (this.#listing.problem && !bench.awake) throw new Error(this.#listing.problem);

@@ -1,6 +1,6 @@
 // The History tab: each command, turn and file change, oldest first, and then the queue.
 
-import { byId, clearChildren, onClick, setChildren, setText } from "./dom.js";
+import { byId, onClick, setChildren, setText } from "./dom.js";
 import { Follower } from "./scroll.js";
 import { Step } from "./step.js";
 import { WorkLog, keyOf } from "./worklog.js";
@@ -22,7 +22,6 @@ export class History {
   constructor(bench) {
     const { signal } = (this.#bench = bench);
     this.#log = new WorkLog(bench);
-    clearChildren(list);
     onClick("latest", signal, () => {
       getSelection()?.removeAllRanges();
       this.#follower.toEnd();

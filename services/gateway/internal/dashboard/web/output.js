@@ -137,6 +137,7 @@ export class Output {
     this.#screen.write(this.#heard === 0 ? tails : Object.values(this.#decoders).map((decoder) => decoder.decode()).join(""));
     if (result.error) this.#screen.write(`${[result.error.traceback || `${result.error.name}: ${result.error.value}`].flat().join("\n")}\n`);
 
+    for (const { what, name, why } of result.kept ?? []) this.#said.append(el("li", {}, el("b", {}, visible(joined(`Kept ${what}`, name))), " ", visible(why)));
     for (const display of result.results ?? []) this.#displays.append(displayOf(display));
     if (result.reply !== undefined) this.#displays.append(el("p", { class: "reply" }, visible(clip(gist(result.reply), maxReply))));
     this.#remark = joined(

@@ -1,7 +1,7 @@
 // The Ports tab: opens a server of the sandbox in a window of its own, and keeps the links that last.
 
 import { confirm } from "./dialog.js";
-import { button, byId, clearChildren, el, onSubmit, setChildren, setText } from "./dom.js";
+import { button, byId, el, onSubmit, setChildren, setText } from "./dom.js";
 import { Polled } from "./polled.js";
 import { groupOf } from "./session.js";
 import { joined, moment, visible } from "./text.js";
@@ -22,7 +22,6 @@ export class Ports {
   constructor(bench) {
     const { api, name, signal } = (this.#bench = bench);
     this.#links = new Polled(() => api.links(name, signal), bench.changed, 10_000);
-    clearChildren(byId("links"));
     byId("port-made").hidden = true;
     onSubmit("port-form", signal, (submitter) => bench.act(`make a link to port ${port.value}`, async () => {
       const lasting = submitter === byId("port-share");

@@ -1,6 +1,6 @@
 // The Processes tab: what the runner has started and still runs.
 
-import { button, byId, clearChildren, el, onClick, setChildren, setText } from "./dom.js";
+import { button, byId, el, onClick, setChildren, setText } from "./dom.js";
 import { Glance, obstacle } from "./glance.js";
 import { Polled } from "./polled.js";
 import { count, duration, joined, size, visible } from "./text.js";
@@ -20,7 +20,6 @@ export class Processes {
     this.#bench = bench;
     this.#listing = new Glance(bench, (passive) => bench.ask("process.list", {}, passive));
     this.#sample = new Polled(() => bench.api.latestSample(bench.name, bench.signal), bench.changed, 5000);
-    clearChildren(byId("processes"));
     onClick("processes-wake", bench.signal, () => this.#listing.refresh(false));
     onClick("processes-refresh", bench.signal, () => this.#listing.refresh());
   }

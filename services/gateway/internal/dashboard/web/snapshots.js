@@ -2,7 +2,7 @@
 
 import { eventOf, succeeded } from "./bench.js";
 import { confirm } from "./dialog.js";
-import { button, byId, clearChildren, el, onSubmit, setChildren, setText } from "./dom.js";
+import { button, byId, el, onSubmit, setChildren, setText } from "./dom.js";
 import { Polled } from "./polled.js";
 import { go } from "./route.js";
 import { groupOf } from "./session.js";
@@ -26,7 +26,6 @@ export class Snapshots {
     const { api, name, signal } = (this.#bench = bench);
     this.#list = new Polled(() => api.snapshots(name, signal), bench.changed, 10_000);
     bench.listen(({ event }) => event.type === "dev.lullwake.result" && event.data.snapshot && this.#list.expire());
-    clearChildren(byId("snapshots"));
     nameField.value = "";
     onSubmit("snapshot-form", signal, () => bench.act("take a snapshot", async () => {
       await bench.ask("snapshot.create", { name: nameField.value || undefined });

@@ -15,7 +15,7 @@ const verbs = {
   "dev.lullwake.file.mkdir": "Mkdir", "dev.lullwake.file.read": "Read", "dev.lullwake.file.list": "List", "dev.lullwake.file.stat": "Stat",
   "dev.lullwake.file.watch": "Watch", "dev.lullwake.snapshot.create": "Snapshot", "dev.lullwake.snapshot.restore": "Roll back",
   "dev.lullwake.session.open": "Open", "dev.lullwake.session.wake": "Wake", "dev.lullwake.session.suspend": "Suspend",
-  "dev.lullwake.session.close": "Close", "dev.lullwake.cancel": "Cancel", "dev.lullwake.process.signal": "Signal",
+  "dev.lullwake.session.close": "Close", "dev.lullwake.session.purge": "Purge", "dev.lullwake.cancel": "Cancel", "dev.lullwake.process.signal": "Signal",
 };
 
 /** @param {Item} item */
@@ -85,7 +85,7 @@ export class Step {
   /** @param {boolean} open Counts only if there is something to see, and the reader has not chosen. */
   offer(open) {
     const { stage, outputBytes, message } = this.item;
-    const worthIt = message || (verbOf(this.item) === "Run" && stage === "ended" ? outputBytes : speaks(this.item));
+    const worthIt = message || verbOf(this.item) === "Purge" || (verbOf(this.item) === "Run" && stage === "ended" ? outputBytes : speaks(this.item));
     if (!this.#chosen) this.#details.open = open && Boolean(worthIt);
   }
 

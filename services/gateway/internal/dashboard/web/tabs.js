@@ -1,6 +1,6 @@
 // The tabs of a session. Each is set up when it is first chosen.
 
-import { byId } from "./dom.js";
+import { byId, clearChildren } from "./dom.js";
 import { Events } from "./events.js";
 import { Files } from "./files.js";
 import { History } from "./history.js";
@@ -34,6 +34,8 @@ export class Tabs {
   /** @param {Bench} bench */
   constructor(bench) {
     this.#bench = bench;
+    // A tab that the next session never shows must not keep this one's content.
+    bench.signal.addEventListener("abort", () => ["steps", "events", "files", "crumbs", "processes", "links", "snapshots"].map((id) => clearChildren(byId(id))));
   }
 
   /** @param {string} tab */
