@@ -38,18 +38,18 @@ var sabotages = map[string]sabotage{
 		"if q.turns = append(q.turns, it); len(q.turns) == 4 { q.turns[2], q.turns[3] = q.turns[3], q.turns[2] }",
 		outOfOrder,
 	},
-	// Deleting a sandbox only says that it is gone.
+	// Deleting a session's sandbox only says that it is gone.
 	"cleanup": {
 		"pkg/sandbox/kube/kube.go",
 		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {",
-		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil",
+		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { if !ref.IsSpare() { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil };",
 		leaked,
 	},
 	// Deleting a spare only says that it is gone.
 	"spare": {
 		"pkg/sandbox/kube/kube.go",
 		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) {",
-		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { if ref.IsSpare() { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil }",
+		"Delete(ctx context.Context, ref sandbox.Ref) (sandbox.Status, error) { if ref.IsSpare() { return sandbox.Status{Ref: ref, Phase: sandbox.PhaseAbsent}, nil };",
 		spareLeaked,
 	},
 	// The collector deletes a pack of which a snapshot cites only a part.

@@ -109,6 +109,9 @@ func summarize(r *chaos.Report) {
 			fmt.Println(v)
 		}
 	}
+	if len(r.Details.Sabotages) > 0 {
+		return // Such a run is cut short.
+	}
 	for _, shortfall := range r.Details.Shortfalls {
 		fmt.Println(shortfall)
 	}

@@ -84,6 +84,19 @@ func TestSuccessorOfATerminatedWorkflowCarriesOn(t *testing.T) {
 	require.Equal(t, "starting awake suspending suspended", p.states())
 }
 
+func TestEventsBehindATerminatedWorkflowNeedNoOtherEventOrReaper(t *testing.T) {
+	t.Parallel()
+	stack := harness.Start(t)
+	p := newProbe(t, stack)
+	p.OK(p.Send(&events.SessionSuspend{}))
+	p.awaitWorkflow("a workflow at rest", func(s lifecycle.State) bool { return s.Task == nil && !s.Log.Unread && !s.Log.Behind })
+	// So no doorbell is still to come.
+	stack.Ingest.Stop()
+	waiting := p.Exec("true")
+	p.terminateWorkflow()
+	p.OK(waiting)
+}
+
 func TestClosedSessionStaysClosedUntilOpened(t *testing.T) {
 	p := onShared(t)
 	open, write := &events.SessionOpen{Env: map[string]string{"OLD": "1"}}, &events.Exec{Command: shell("echo old | tee f")}
