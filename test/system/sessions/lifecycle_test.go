@@ -86,7 +86,7 @@ func TestSuccessorOfATerminatedWorkflowCarriesOn(t *testing.T) {
 
 func TestEventsBehindATerminatedWorkflowNeedNoOtherEventOrReaper(t *testing.T) {
 	t.Parallel()
-	stack := harness.Start(t)
+	stack := harness.Start(t, harness.WithFlags(harness.Worker, "--reap-interval=24h"))
 	p := newProbe(t, stack)
 	p.OK(p.Send(&events.SessionSuspend{}))
 	p.awaitWorkflow("a workflow at rest", func(s lifecycle.State) bool { return s.Task == nil && !s.Log.Unread && !s.Log.Behind })
