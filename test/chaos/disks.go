@@ -22,7 +22,7 @@ const (
 	disksDir = "/run/lullwake-chaos"
 
 	volumeSize = 64 << 20
-	serverSize = 2 << 30
+	serverSize = 4 << 30
 )
 
 type disk struct {
@@ -57,7 +57,7 @@ func (d disk) shrink() error {
 		return err
 	}
 	// A size of zero would be no limit.
-	return d.node.ResizeDisk(d.dir, int64(max(stat.Blocks-stat.Bfree, 1))*int64(stat.Bsize))
+	return d.node.ResizeDisk(d.dir, int64(max(stat.Blocks-stat.Bfree, 1)*uint64(stat.Bsize)))
 }
 
 // keepFull also takes the room that is freed while during runs. It misses if a disk was never full.
