@@ -62,8 +62,8 @@ var sabotages = map[string]sabotage{
 	// A session sleeps as the snapshot of its last sleep.
 	"stow": {
 		"internal/session/record/stow.go",
-		"func (e *Editor) Stow(id string) {",
-		`func (e *Editor) Stow(id string) { if e.Base != "" { id = e.Base }`,
+		"func (e *Editor) Stow(now time.Time, id string, added int64) {",
+		`func (e *Editor) Stow(now time.Time, id string, added int64) { if e.Base != "" { id = e.Base }`,
 		workspaceLost,
 	},
 	// A thaw passes over the processes that commands have left behind.
