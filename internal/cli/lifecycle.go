@@ -29,9 +29,17 @@ func (a *app) openCommand() *cobra.Command {
 func openFlags(cmd *cobra.Command) *events.SessionOpen {
 	var request events.SessionOpen
 	var resources events.Resources
+	var deadline events.Deadline
+	var autoResume bool
 	cmd.PreRun = func(*cobra.Command, []string) {
 		if resources != (events.Resources{}) {
 			request.Resources = &resources
+		}
+		if deadline != (events.Deadline{}) {
+			request.Deadline = &deadline
+		}
+		if cmd.Flags().Changed("auto-resume") {
+			request.AutoResume = &autoResume
 		}
 	}
 	flags := cmd.Flags()
@@ -40,10 +48,14 @@ func openFlags(cmd *cobra.Command) *events.SessionOpen {
 	flags.Var(durationFlag(&request.DozeFor), "doze-for", "then doze this long, with processes frozen, before suspending; 0 suspends at once")
 	flags.Var(durationFlag(&request.MaxLifetime), "max-lifetime", "close this long after opening; 0 is never")
 	flags.Var(durationFlag(&request.MaxAsleep), "max-asleep", "close once it has slept this long; 0 is never")
+	flags.Var(durationFlag(&deadline.After), "deadline", "close or pause this long from now, however busy; 0 is never")
+	flags.StringVar(&deadline.Then, "at-deadline", "", "`action` at the deadline: close, as at first, or pause by doze or suspend")
+	flags.BoolVar(&autoResume, "auto-resume", false, "let any use end a pause")
 	flags.StringVar((*string)(&resources.CPU), "cpu", "", "`cores` for the sandbox, such as 2 or 500m, up to the profile's limit")
 	flags.StringVar(&resources.Memory, "memory", "", "`size` of the sandbox's memory, such as 512Mi or 2Gi, up to the profile's limit")
 	flags.VarP(pairsFlag(&request.Env), "env", "e", "set a variable for every command, not for secrets; may be repeated")
 	flags.VarP(pairsFlag(&request.Labels), "label", "l", "set a label; may be repeated")
+	flags.Var(pairsFlag(&request.Annotations), "annotation", "set an annotation, which may be any text; may be repeated")
 	flags.Var(volumesFlag(&request.Volumes), "volume", "add a volume to a new session, as data=10Gi[,class=NAME][,mode=ReadWriteOncePod]; may be repeated")
 	flags.Var(containerEnvFlag(&request.ContainerEnv), "container-env", "set a variable of a new session's container, not for secrets; may be repeated")
 	return &request
@@ -52,6 +64,7 @@ func openFlags(cmd *cobra.Command) *events.SessionOpen {
 func (a *app) suspendCommand() *cobra.Command {
 	var request events.SessionSuspend
 	cmd := a.stopCommand("suspend", "Suspend a session once its work is done, keeping its workspace", &request, &request.Force, "suspended")
+	cmd.Flags().BoolVar(&request.Pause, "pause", false, "also lift the deadline, and reject work until 'lullwake wake --resume'")
 	doze := cmd.Flags().Bool("doze", false, "only doze, which keeps processes frozen until the next wake; --force then freezes running work too")
 	cmd.PreRun = func(*cobra.Command, []string) {
 		if *doze {
@@ -156,7 +169,8 @@ With --after or --at it sets an alarm instead, and prints the id that 'lullwake 
 	flags.Var(timeFlag(&request.At), "at", "set an alarm for this time: RFC 3339, or 'YYYY-MM-DD HH:MM' in local time")
 	flags.StringVar(&request.Name, "name", "", "`name` of the alarm, which replaces any other of that name")
 	flags.StringVar(&prompt, "prompt", "", "`text` to give the agent on waking")
-	cmd.MarkFlagsMutuallyExclusive("after", "at")
+	flags.BoolVar(&request.Resume, "resume", false, "end a pause")
+	cmd.MarkFlagsMutuallyExclusive("after", "at", "resume")
 	cmd.RunE = a.withSession(func(ctx context.Context, s session, _ []string) error {
 		if flags.Changed("prompt") {
 			data, err := promptData([]byte(prompt), false)

@@ -120,6 +120,15 @@ func (a *app) printStatus(s events.Status) error {
 	if !s.SuspendsAt.IsZero() {
 		state += ", and suspends in " + roughly(time.Until(s.SuspendsAt))
 	}
+	if s.Paused {
+		state += ", paused"
+	}
+	var deadline string
+	if d := s.Deadline; d != nil && d.At.IsZero() {
+		deadline = printable(d.Then) + ", " + d.After.String() + " after a resume"
+	} else if d != nil {
+		deadline = printable(d.Then) + " in " + roughly(time.Until(d.At))
+	}
 	rows := []string{
 		"Session:\t" + printable(s.Tenant+"/"+s.Session),
 		"State:\t" + state,
@@ -142,8 +151,10 @@ func (a *app) printStatus(s events.Status) error {
 		"Doze for:\t" + timerText(s.DozeFor),
 		"Max lifetime:\t" + timerText(s.MaxLifetime),
 		"Max asleep:\t" + timerText(s.MaxAsleep),
+		"Deadline:\t" + deadline,
 		"Closes:\t" + closes,
 		"Labels:\t" + labelList(s.Labels),
+		"Annotations:\t" + labelList(s.Annotations),
 	}
 	for _, alarm := range s.Alarms {
 		rows = append(rows, "Alarm:\t"+alarmText(alarm))

@@ -32,6 +32,7 @@ type sessionInfo struct {
 	WaitingFor  string            `json:"waiting_for,omitempty" jsonschema:"The commands that hold up a suspend or close, and every call behind it"`
 	Moving      string            `json:"moving,omitempty" jsonschema:"Why it will suspend, and its processes end, at its next quiet moment"`
 	Ephemeral   bool              `json:"ephemeral,omitempty" jsonschema:"It closes, and loses its files, where others would sleep"`
+	Paused      bool              `json:"paused,omitempty" jsonschema:"Someone has paused it, and it may reject work until they resume it"`
 	Hostname    string            `json:"hostname,omitempty"`
 	CPU         string            `json:"cpu,omitempty"`
 	Memory      string            `json:"memory,omitempty"`
@@ -43,7 +44,7 @@ func describe(s events.Status) sessionInfo {
 		Profile: s.Profile, Labels: s.Labels, OpenedAt: timestamp(s.OpenedAt),
 		IdleTimeout: s.IdleTimeout.String(), MaxLifetime: s.MaxLifetime.String(), MaxAsleep: s.MaxAsleep.String(),
 		WaitingFor: describeWait(s.WaitingFor), Ephemeral: s.Ephemeral, Hostname: s.Hostname,
-		CPU: string(s.Resources.CPU), Memory: s.Resources.Memory, Moving: s.Moving,
+		CPU: string(s.Resources.CPU), Memory: s.Resources.Memory, Moving: s.Moving, Paused: s.Paused,
 	}
 	if s.DozeFor > 0 {
 		info.DozeFor = s.DozeFor.String()

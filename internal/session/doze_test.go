@@ -18,7 +18,7 @@ func (a *attempt) freeze(r *runner, freeze *inbox.Freeze) {
 		return
 	}
 	if !r.frozen {
-		asked := slices.ContainsFunc(a.editor.Stops, func(stop record.Stop) bool { return stop.Doze })
+		asked := a.editor.Paused != "" || slices.ContainsFunc(a.editor.Stops, func(stop record.Stop) bool { return stop.Doze })
 		a.promise(asked || !r.busy(), neverAsleepAtWork, "an idle timeout freezes a command")
 		a.note(seen, "freeze")
 	}

@@ -33,6 +33,11 @@ var (
 		`session.suspend {"depth":"doze"}`, `session.suspend {"depth":"doze","force":true}`, `session.suspend {"depth":"doze","force":true} control`,
 		`session.open {"dozeFor":"0s"}`, `session.open {"dozeFor":"3m"}`, `session.open {"dozeFor":"1h"}`,
 	}
+	pauses = []string{
+		`session.open {"deadline":{"after":"2m","then":"doze"}}`, `session.open {"deadline":{"after":"30m","then":"suspend"},"autoResume":true}`,
+		`session.open {"deadline":{"after":"40m","then":"close"}}`, `session.open {"deadline":{"after":"1h","extend":true}}`,
+		`session.suspend {"pause":true}`, `session.suspend {"pause":true,"depth":"doze","force":true}`, `session.wake {"resume":true}`,
+	}
 	closes = []string{`session.close {}`, `session.close {"force":true}`, `session.close {"force":true} control`}
 )
 
@@ -73,7 +78,7 @@ var mishaps = []move{
 		w.now = w.now.Add(5 * time.Second)
 	},
 	steerOne, steerOne, sending(besideWork),
-	sending(dozes), dozeAtWork, useSnapshots, useSnapshots, disturbStow,
+	sending(dozes), sending(pauses), dozeAtWork, useSnapshots, useSnapshots, disturbStow,
 	func(w *world, _ int) { w.evictDozer() },
 	func(w *world, n int) { *pick(n, &w.nodeFull, &w.nodeFull, &w.noFreezer) = true },
 	ringOutOfOrder, ringAgain, reportAgain, timeOut, drift, overtake, goOnSuperseded, disturbRunner,

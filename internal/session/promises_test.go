@@ -209,7 +209,7 @@ func (w *world) checkRecovery() {
 		w.promise(len(w.boxes) == 0 || w.refusedDelete, nothingSticks, "a closed session keeps a sandbox")
 		return
 	}
-	timers := []time.Time{r.AlarmAt(), r.LifetimeEnd(), r.SleepEnd(), r.NextAmend()}
+	timers := []time.Time{r.AlarmAt(), r.LifetimeEnd(), r.SleepEnd(), r.DeadlineAt(), r.NextAmend()}
 	w.promise(w.wakeAt.IsZero() || slices.ContainsFunc(timers, w.wakeAt.Equal), asleepIsFree, "a timer runs for nothing")
 	w.checkAlarmsWait()
 	for _, due := range timers {

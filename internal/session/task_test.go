@@ -204,7 +204,7 @@ func (a *attempt) doWhatIsDue() bool {
 		e.Save()
 	}
 	return a.then(func(a *attempt) bool {
-		if a.editor.Reached(a.now, a.editor.SleepEnd()) {
+		if a.editor.Reached(a.now, a.editor.ReadBy()) {
 			a.rouse()
 		}
 		return a.finish()

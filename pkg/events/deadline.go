@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -23,6 +24,8 @@ type Deadline struct {
 	Extend bool `json:"extend,omitempty"`
 	// Then is [ThenClose], or the depth of a pause.
 	Then string `json:"then,omitempty"`
+	// OnAutoResume, unless zero, becomes After when a use of the session ends a pause.
+	OnAutoResume *Duration `json:"onAutoResume,omitempty"`
 }
 
 // DeadlineStatus describes a session's deadline.
@@ -40,5 +43,5 @@ func (d *Deadline) validate() error {
 	if d.Then != "" && d.Then != ThenClose && d.Then != DepthDoze && d.Then != DepthSuspend {
 		return fmt.Errorf("deadline.then must be %s, %s or %s, not %s", ThenClose, DepthDoze, DepthSuspend, quote(d.Then))
 	}
-	return checkDuration("deadline.after", d.After)
+	return cmp.Or(checkDuration("deadline.after", d.After), checkDuration("deadline.onAutoResume", d.OnAutoResume))
 }

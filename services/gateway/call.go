@@ -76,7 +76,7 @@ func answer(w http.ResponseWriter, r *http.Request, serve func(*call) error) {
 			c.writeError = problem.Write
 		}
 		c.writeError(w, c.explain(err))
-		if paced.Status >= http.StatusInternalServerError && r.Context().Err() == nil {
+		if isFault(paced.Status, c.via) && r.Context().Err() == nil {
 			level = zerolog.WarnLevel
 		}
 	}
@@ -87,6 +87,12 @@ func answer(w http.ResponseWriter, r *http.Request, serve func(*call) error) {
 		// Breaking the connection is the only way left to say that the response is not whole.
 		panic(http.ErrAbortHandler)
 	}
+}
+
+// isFault reports whether a status is worth an operator's look. E2B's API gives some of those for a
+// sandbox that has ended, and for what it does not have.
+func isFault(status int, via events.Via) bool {
+	return status >= http.StatusInternalServerError && (via != events.ViaE2B || status != http.StatusBadGateway && status != http.StatusNotImplemented)
 }
 
 // describe names the tenant and the session in a line of the log.

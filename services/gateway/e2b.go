@@ -90,6 +90,10 @@ func (g *gateway) servePlane(c *call, route e2b.Route) error {
 	if err := grant.Scopes.NeedAny(route.Pattern, route.Needs); err != nil {
 		return err
 	}
+	// It is for the log and the audit record.
+	if name := c.r.PathValue("sandbox"); (events.Address{Tenant: grant.Tenant, Session: name}).Validate() == nil && grant.Reaches(name) {
+		c.session = c.sessionNamed(name)
+	}
 	if route.Refusal == "" {
 		if err := cmp.Or(c.readQuery(route.Query), c.checkKey()); err != nil {
 			return err
@@ -133,4 +137,9 @@ func (k keyHolder) Enrol(ctx context.Context, session string) (e2b.Pass, error) 
 	grant := k.c.grant
 	grant.Session = session
 	return k.g.e2b.signers.Enrol(ctx, grant)
+}
+
+func (k keyHolder) RecordToken(token string) error {
+	terms := k.c.grant.Scopes.String() + " for as long as the session"
+	return k.g.record(k.c, events.AuditEntry{Action: events.ActionTokenCreate, ID: auth.CredentialID(token), Text: terms})
 }

@@ -151,10 +151,9 @@ func (w *worker) doWhatIsDue(ctx context.Context, h *hold.Hold, box *provision.S
 		box.TryAmend(ctx, timeLimit(h.Task))
 		h.Save()
 	}
-	if err := h.Flush(ctx); err != nil || !h.Reached(time.Now(), record.Earliest(h.SleepEnd(), h.DeadlineAt())) {
+	if err := h.Flush(ctx); err != nil || !h.Reached(time.Now(), h.ReadBy()) {
 		return err
 	}
-	// Only the log's reader can tell that no event is waiting to wake it.
 	return w.Rouse(ctx, h.Address)
 }
 

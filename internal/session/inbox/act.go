@@ -17,8 +17,7 @@ func (in *Inbox) act(c *candidate) {
 		return
 	}
 	if in.needsResume(c) {
-		in.record.Resume(in.now)
-		in.record.Save()
+		in.resume(c)
 	}
 	if isPurge(c.Request) {
 		in.purge(c)

@@ -11,6 +11,14 @@ import (
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
+// startDeadline keeps a slow wake from using up the time, and so from being paused before it has done anything.
+func (in *Inbox) startDeadline() {
+	if in.record.Deadline.Waking && in.runner != nil && in.runner.adopted {
+		in.record.RestartDeadline(in.now)
+		in.record.Save()
+	}
+}
+
 // keepDeadline comes after the events, so that one which puts the deadline off is never too late
 // for having had to wait for a worker.
 func (in *Inbox) keepDeadline() {
@@ -69,10 +77,18 @@ func (in *Inbox) needsResume(c *candidate) bool {
 }
 
 // mayResume reports whether such an event ends the pause, rather than being rejected.
-func (in *Inbox) mayResume(c *candidate) bool {
+func (in *Inbox) mayResume(c *candidate) bool { return in.record.AutoResume || in.asksToResume(c) }
+
+func (in *Inbox) resume(c *candidate) {
+	in.record.Resume(in.now.Add(in.profile().StartTimeout), in.asksToResume(c))
+	in.startDeadline()
+	in.record.Save()
+}
+
+func (in *Inbox) asksToResume(c *candidate) bool {
 	request, wakes := c.Request.(*events.SessionWake)
 	// An agent must not undo what was done to stop it.
-	return in.record.AutoResume || wakes && request.Resume && c.Cause.Source != in.address.Source()
+	return wakes && request.Resume && c.Cause.Source != in.address.Source()
 }
 
 // judgeDeadline is for the record as a session.open would leave it.

@@ -90,7 +90,7 @@ var (
 		(*Inbox).keepDeadline, (*Inbox).erase, (*Inbox).concludeTriage,
 	}
 	serveStages = []func(*Inbox){
-		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).sendAlarm, (*Inbox).saveNotes, (*Inbox).advance,
+		(*Inbox).readLogs, (*Inbox).writeFence, (*Inbox).payOwed, (*Inbox).attach, (*Inbox).startDeadline, (*Inbox).sendAlarm, (*Inbox).saveNotes, (*Inbox).advance,
 		(*Inbox).keepDeadline, (*Inbox).answerNudge, (*Inbox).upgradeAtRest, (*Inbox).moveAtRest, (*Inbox).showState, (*Inbox).showWait, (*Inbox).concludeServe,
 	}
 )

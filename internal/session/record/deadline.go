@@ -11,10 +11,14 @@ import (
 type Deadline struct {
 	// After is zero if there is none.
 	After time.Duration `json:"after,omitempty"`
+	// OnAutoResume, if set, takes its place when a use of the session ends a pause.
+	OnAutoResume time.Duration `json:"onAutoResume,omitempty"`
 	// Then is empty for a close, and else the depth of a pause.
 	Then string `json:"then,omitempty"`
 	// At is zero while the session is paused.
 	At time.Time `json:"at,omitzero"`
+	// Waking says that At allows for a wake, and is to be counted again from the end of that.
+	Waking bool `json:"waking,omitempty"`
 }
 
 // SetDeadline applies a request, whose time counts from start.
@@ -26,6 +30,9 @@ func (l *Life) SetDeadline(start time.Time, request *events.Deadline) {
 	if d.Then = cmp.Or(request.Then, d.Then); d.Then == events.ThenClose {
 		d.Then = ""
 	}
+	if request.OnAutoResume != nil {
+		d.OnAutoResume = time.Duration(*request.OnAutoResume)
+	}
 	if request.After == nil {
 		return
 	}
@@ -34,22 +41,28 @@ func (l *Life) SetDeadline(start time.Time, request *events.Deadline) {
 		return
 	}
 	d.After = after
-	l.restartDeadline(start)
+	l.RestartDeadline(start)
 }
 
-func (l *Life) restartDeadline(start time.Time) {
-	if l.Deadline.At = (time.Time{}); l.Deadline.After > 0 && l.Paused == "" {
+// RestartDeadline gives the deadline its whole time again.
+func (l *Life) RestartDeadline(start time.Time) {
+	if l.Deadline.At, l.Deadline.Waking = (time.Time{}), false; l.Deadline.After > 0 && l.Paused == "" {
 		l.Deadline.At = start.Add(l.Deadline.After).UTC()
 	}
 }
 
 // Pause has the session rest at a depth, with its deadline lifted, until it is resumed.
-func (l *Life) Pause(depth string) { l.Paused, l.Deadline.At = depth, time.Time{} }
+func (l *Life) Pause(depth string) {
+	l.Paused, l.Deadline.At, l.Deadline.Waking = depth, time.Time{}, false
+}
 
-// Resume ends a pause, and gives the deadline its whole time again.
-func (l *Life) Resume(now time.Time) {
-	l.Paused = ""
-	l.restartDeadline(now)
+// Resume ends a pause. awakeBy is when the wake will have ended or failed.
+func (l *Life) Resume(awakeBy time.Time, asked bool) {
+	if l.Paused = ""; !asked && l.Deadline.After > 0 {
+		l.Deadline.After = cmp.Or(l.Deadline.OnAutoResume, l.Deadline.After)
+	}
+	l.RestartDeadline(awakeBy)
+	l.Deadline.Waking = l.Deadline.After > 0
 }
 
 // DeadlineAt is when the deadline is due, or zero.

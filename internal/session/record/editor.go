@@ -116,7 +116,7 @@ func (e *Editor) Facts(facts signals.Facts) signals.Facts {
 	facts.IdleTimeout, facts.CloseAt = e.IdleTimeout, e.LifetimeEnd()
 	facts.SuspendAt, facts.Frozen = e.SuspendAt, e.Dozes() && len(e.Unfinished) > 0
 	facts.Stows, facts.Stowed, facts.Sheds = facts.Stows && !e.sheds(), e.Stowed, e.sheds()
-	facts.AlarmAt = Earliest(e.AlarmAt(), e.DeadlineAt(), e.SleepEnd(), e.NextAmend())
+	facts.AlarmAt = Earliest(e.AlarmAt(), e.ReadBy(), e.NextAmend())
 	return facts
 }
 

@@ -26,6 +26,10 @@ func (r *Record) SleepEnd() time.Time {
 	return r.SleptSince().Add(r.MaxAsleep)
 }
 
+// ReadBy is when the log has to be read for a timer, since only its reader can tell that no event
+// is waiting to put that off.
+func (r *Record) ReadBy() time.Time { return Earliest(r.SleepEnd(), r.DeadlineAt()) }
+
 // SleptSince is the time from which a sleep counts. A doze is part of it.
 func (r *Record) SleptSince() time.Time {
 	if since := cmp.Or(r.DozedAt, r.ChangedAt); since.After(r.WantedAt) {

@@ -17,7 +17,7 @@ PACKAGE = Path(__file__).resolve().parent.parent / "src" / "lullwake"
 OPENAPI = PACKAGE.parents[3] / "api" / "openapi.json"
 HAND_WRITTEN = {"__init__.py", "runtime.py"}
 
-ANSWERS = ["FileChange", "History", "Link", "LinkInfo", "Result", "Snapshot", "Status", "Token"]
+ANSWERS = ["FileChange", "History", "Link", "LinkInfo", "Result", "Sample", "Snapshot", "Status", "Token"]
 RENAMED = {"Result": "ResultData", "Resources": "GrantedResources"}
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 

@@ -12,7 +12,7 @@ const codesOf: [typeof errors.LullwakeError, string][] = [
   ],
   [errors.NotFoundError, "not_found no_session no_route"],
   [errors.ConflictError, "conflict id_reused already_exists is_directory not_directory not_empty not_regular changed"],
-  [errors.ConflictError, "no_match many_matches already_finished input_closed"],
+  [errors.ConflictError, "no_match many_matches already_finished input_closed paused"],
   [errors.SessionClosedError, "session_closed"],
   [errors.LimitError, "too_large quota disk_full input_full busy no_room"],
   [errors.WorkTimeoutError, "timeout"],

@@ -23,6 +23,7 @@ export type {
   ProcessInfo,
   Requests,
   ResultData,
+  Sample,
   SessionEvent,
   Snapshot,
   Status,

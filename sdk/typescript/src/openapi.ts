@@ -668,6 +668,7 @@ export interface components {
       | components["schemas"]["Prompt"]
       | components["schemas"]["SessionClose"]
       | components["schemas"]["SessionOpen"]
+      | components["schemas"]["SessionPurge"]
       | components["schemas"]["SessionSuspend"]
       | components["schemas"]["SessionWake"]
       | components["schemas"]["SnapshotCreate"]
@@ -693,6 +694,7 @@ export interface components {
       | "prompt"
       | "session.close"
       | "session.open"
+      | "session.purge"
       | "session.suspend"
       | "session.wake"
       | "snapshot.create"
@@ -718,6 +720,7 @@ export interface components {
       prompt?: components["schemas"]["Prompt"];
       "session.close"?: components["schemas"]["SessionClose"];
       "session.open"?: components["schemas"]["SessionOpen"];
+      "session.purge"?: components["schemas"]["SessionPurge"];
       "session.suspend"?: components["schemas"]["SessionSuspend"];
       "session.wake"?: components["schemas"]["SessionWake"];
       "snapshot.create"?: components["schemas"]["SnapshotCreate"];
@@ -837,6 +840,8 @@ export interface components {
       deadline?: {
         /** @description Counted from the answer, and again from each resume. With 0 there is no deadline. */
         after?: components["schemas"]["Duration"];
+        /** @description Unless it is 0, it becomes after when a use of the session ends a pause. */
+        onAutoResume?: components["schemas"]["Duration"];
         /**
          * @description Only put a deadline off: never bring one forward, and set none.
          * @default false
@@ -879,6 +884,8 @@ export interface components {
           }[]
         | null;
     } | null;
+    /** @description Closes a session by force, and erases its content and that of every earlier session of its name. Events that reach the session before the result are rejected. The result says what was kept. */
+    SessionPurge: Record<string, never> | null;
     /** @description Suspends a session once earlier work is done. */
     SessionSuspend: {
       /**

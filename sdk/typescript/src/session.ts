@@ -27,7 +27,7 @@ import { Process } from "./process.js";
 import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./results.js";
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
-import type { Duration, History, Link, LinkInfo, ProcessInfo, Requests, SessionEvent, Status, Token } from "./types.js";
+import type { Duration, History, Link, LinkInfo, ProcessInfo, Requests, Sample, SessionEvent, Status, Token } from "./types.js";
 import { digestIn, MAX_INPUT, posting, query, randomName, reference, workId } from "./wire.js";
 
 /** The source that the gateway gives to what it is sent as plain JSON. */
@@ -203,6 +203,12 @@ export class Session {
     return await this.#transport.call({ method: "GET", path: `${this.#channel.path}/history${query(page)}` }, signal);
   }
 
+  /** Reads the CPU, memory and disk that the sandbox has used, oldest first, without waking it. */
+  async metrics({ signal }: CallOptions = {}): Promise<Sample[]> {
+    const path = `${this.#channel.path}/metrics`;
+    return (await this.#transport.call<{ samples: Sample[] }>({ method: "GET", path }, signal)).samples;
+  }
+
   /** Opens the session with options, changes those of an open one, or starts a closed one afresh. */
   async open({ id, signal, fromSnapshot, ...data }: OpenOptions = {}): Promise<this> {
     await this.#channel.do("session.open", { from: fromSnapshot && reference(fromSnapshot), ...data }, { id, signal });
@@ -217,6 +223,16 @@ export class Session {
   /** Freezes the session's processes once earlier work is done, or with `force` now. */
   async doze({ id, signal, ...data }: ForceOptions = {}): Promise<void> {
     await this.#channel.do("session.suspend", { ...data, depth: "doze" }, { id, signal });
+  }
+
+  /** Dozes now, lifts the deadline, and rejects work until `resume`, unless the session has `autoResume`. */
+  async pause(options: WorkOptions = {}): Promise<void> {
+    await this.#channel.do("session.suspend", { depth: "doze", force: true, pause: true }, options);
+  }
+
+  /** Ends a pause, and wakes the session. */
+  async resume(options: WorkOptions = {}): Promise<void> {
+    await this.#channel.do("session.wake", { resume: true }, options);
   }
 
   /** Stops the sandbox and keeps its files. It waits for earlier work, which `force` cancels. */

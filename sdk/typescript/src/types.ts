@@ -10,6 +10,7 @@ export type Entry = Schemas["Entry"];
 export type FileChange = Schemas["FileChange"];
 export type History = Schemas["History"];
 export type HistoryItem = Schemas["HistoryItem"];
+export type Sample = Schemas["Sample"];
 export type Link = Schemas["Link"];
 export type LinkInfo = Schemas["LinkInfo"];
 export type ProcessInfo = Schemas["ProcessInfo"];

@@ -93,6 +93,14 @@ func (b e2bBox) stat(path string) reply {
 	return b.envd("POST", "/filesystem.Filesystem/Stat", fmt.Sprintf(`{"path":%q}`, path))
 }
 
+// isUnreachable goes by the code and the words from which the SDKs make their error.
+func (b e2bBox) isUnreachable() {
+	b.t.Helper()
+	failure := b.stat(".")
+	assert.Equal(b.t, "unavailable", failure.field("code"))
+	assert.Contains(b.t, failure.field("message"), "sandbox was not found")
+}
+
 func (b e2bBox) run(line string) string {
 	b.t.Helper()
 	return b.post(pathOf(b.id)+"/exec", command(line)).is(http.StatusOK).field("stdout")
@@ -137,7 +145,7 @@ func TestAnE2BSandboxIsTimedPausedResumedAndKilled(t *testing.T) {
 	b.e2b("POST", b.path+"/pause", "").is(http.StatusNoContent)
 	b.e2b("POST", b.path+"/pause", `{}`).refused(http.StatusConflict, "paused")
 	b.e2b("POST", b.path+"/timeout", `{"timeout":60}`).refused(http.StatusNotFound, "paused")
-	b.stat(".").refused(http.StatusBadGateway, "sandbox was not found")
+	b.isUnreachable()
 	b.envd("GET", "/health", "").is(http.StatusBadGateway)
 	assert.Equal(t, "paused", b.state())
 	b.e2b("POST", "/v2"+b.path+"/connect", `{}`).is(http.StatusCreated)
@@ -156,11 +164,11 @@ func TestAnE2BSandboxIsTimedPausedResumedAndKilled(t *testing.T) {
 		b.e2b("POST", path+"/connect", `{"timeout":60}`).refused(http.StatusNotFound, "not found")
 	}
 	c.get(pathOf("never-made")).is(http.StatusNotFound)
-	b.stat(".").refused(http.StatusBadGateway, "sandbox was not found")
+	b.isUnreachable()
 
 	// A later session of its name is not the token's, and a connect gives it no deadline.
 	c.post(pathOf(b.id)+"/session.open", `{}`).is(http.StatusOK)
-	b.stat(".").refused(http.StatusBadGateway, "sandbox was not found")
+	b.isUnreachable()
 	b.envd("GET", "/health", "").is(http.StatusBadGateway)
 	c.boxOf(b.e2b("POST", b.path+"/connect", `{"timeout":60}`).is(http.StatusOK)).stat(".").is(http.StatusOK)
 	assert.Empty(t, c.get(pathOf(b.id)).field("closesAt"))
@@ -174,6 +182,7 @@ func TestAnE2BSandboxEndsOrPausesAtItsTimeout(t *testing.T) {
 	assert.Equal(t, "deadline", c.get(pathOf(killed.id)).field("reason"))
 	paused.awaitState("paused")
 	paused.stat(".").is(http.StatusOK)
+	require.Eventually(t, func() bool { return paused.left() == 5*time.Minute }, harness.Patience, 20*time.Millisecond)
 }
 
 func TestAnIdempotencyKeyMakesOneE2BSandbox(t *testing.T) {
@@ -224,16 +233,21 @@ func TestE2BSandboxesAreListedByAnyMetadata(t *testing.T) {
 func TestE2BSnapshotsAreTemplatesAndForksHaveTheFiles(t *testing.T) {
 	c, name := calling(t), rand.Text()
 	b := c.createBox(`{"autoPause":true,"metadata":{"of":"origin"}}`)
-	take := func(content string) string {
+	take := func(content, name string) string {
 		b.run("echo " + content + " > kept")
 		return b.e2b("POST", b.path+"/snapshots", fmt.Sprintf(`{"name":%q}`, name)).is(http.StatusCreated).field("snapshotID")
 	}
-	first, second := take("one"), take("two")
+	first, named := take("one", ""), take("two", name)
+	assert.Equal(t, named, take("three", name), "the name passes to the later one")
 	assert.Equal(t, "one\n", c.createBox(fmt.Sprintf(`{"templateID":%q}`, first)).run("cat kept"))
-	assert.Equal(t, second, c.e2b("GET", "/templates/aliases/"+name+":default", "").is(http.StatusOK).field("templateID"))
+	assert.Equal(t, "three\n", c.createBox(fmt.Sprintf(`{"templateID":%q}`, named)).run("cat kept"))
+	c.e2b("GET", "/templates/aliases/"+name, "").is(http.StatusOK)
+	assert.JSONEq(t, fmt.Sprintf(`[{"snapshotID":%q,"names":[%[1]q]}]`, named), c.e2b("GET", "/snapshots?name="+name, "").body)
 	page := c.e2b("GET", "/snapshots?limit=1&sandboxID="+b.id, "").is(http.StatusOK)
-	assert.JSONEq(t, fmt.Sprintf(`[{"snapshotID":%q,"names":[%q]}]`, min(first, second), name), page.body)
-	assert.Contains(t, c.e2b("GET", "/snapshots?name="+name+"&nextToken="+page.header.Get("X-Next-Token"), "").body, max(first, second))
+	rest := c.e2b("GET", "/snapshots?limit=1&sandboxID="+b.id+"&nextToken="+page.header.Get("X-Next-Token"), "").is(http.StatusOK)
+	assert.Contains(t, page.body+rest.body, fmt.Sprintf(`[{"snapshotID":%q,"names":[]}]`, first))
+	assert.Contains(t, page.body+rest.body, named)
+	assert.Empty(t, rest.header.Get("X-Next-Token"))
 
 	var forks []struct{ Sandbox map[string]any }
 	b.e2b("POST", b.path+"/fork", `{"count":2,"timeout":120}`).is(http.StatusCreated).into(&forks)
@@ -245,8 +259,8 @@ func TestE2BSnapshotsAreTemplatesAndForksHaveTheFiles(t *testing.T) {
 	assert.Equal(t, 2*time.Minute, fork.left())
 	assert.Contains(t, fork.e2b("GET", fork.path, "").body, `"onTimeout":"pause"`)
 
-	c.e2b("DELETE", "/templates/"+name, "").is(http.StatusNoContent)
-	c.e2b("DELETE", "/templates/"+first, "").refused(http.StatusNotFound, first)
+	c.e2b("DELETE", "/templates/"+named, "").is(http.StatusNoContent)
+	c.e2b("DELETE", "/templates/"+name, "").refused(http.StatusNotFound, name)
 	c.e2b("POST", "/v2/sandboxes", fmt.Sprintf(`{"templateID":%q}`, name)).refused(http.StatusNotFound, "reviewer")
 }
 

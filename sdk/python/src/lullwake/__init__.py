@@ -34,7 +34,7 @@ from .errors import (
     WorkLostError,
     WorkTimeoutError,
 )
-from .options import OpenOptions, Scope
+from .options import Deadline, OpenOptions, Scope
 from .results import CodeResult, CommandResult, Event, Listing, NewSnapshot, Output
 from .types import (
     CodeError,
@@ -44,6 +44,7 @@ from .types import (
     HistoryItem,
     Link, LinkInfo,
     ProcessInfo,
+    Sample,
     Snapshot,
     Status,
     Token,
@@ -63,6 +64,7 @@ __all__ = [
     "CommandResult",
     "ConfigError",
     "ConflictError",
+    "Deadline",
     "DeniedError",
     "Duration",
     "Entry",
@@ -84,6 +86,7 @@ __all__ = [
     "Output",
     "Process",
     "ProcessInfo",
+    "Sample",
     "Scope",
     "Session",
     "SessionClosedError",

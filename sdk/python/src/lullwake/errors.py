@@ -99,7 +99,7 @@ _CODES: dict[type[LullwakeError], str] = {
     "unknown_tenant unsupported",
     NotFoundError: "not_found no_session no_route",
     ConflictError: "conflict id_reused already_exists is_directory not_directory not_empty "
-    "not_regular changed no_match many_matches already_finished input_closed wrong_offset",
+    "not_regular changed no_match many_matches already_finished input_closed wrong_offset paused",
     SessionClosedError: "session_closed",
     LimitError: "too_large quota disk_full input_full busy no_room",
     WorkTimeoutError: "timeout",

@@ -461,6 +461,37 @@ class ResultData:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Sample:
+    """What a sandbox was using at one time. Sizes are bytes, and a total is the sandbox's limit, or
+    else its machine's."""
+
+    time: datetime
+    cpu_used: float
+    """The mean number of cores at work since the sample before."""
+    cpu_total: float
+    memory_used: int
+    memory_cache: int
+    """What holds files, which memoryUsed leaves out."""
+    memory_total: int
+    disk_used: int
+    """Of the file system that the workspace is on."""
+    disk_total: int
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            time=datetime.fromisoformat(data["time"]),
+            cpu_used=data["cpuUsed"],
+            cpu_total=data["cpuTotal"],
+            memory_used=data["memoryUsed"],
+            memory_cache=data["memoryCache"],
+            memory_total=data["memoryTotal"],
+            disk_used=data["diskUsed"],
+            disk_total=data["diskTotal"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Snapshot:
     """A workspace as it was at one instant."""
 

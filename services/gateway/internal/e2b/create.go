@@ -79,6 +79,11 @@ func lifetime(timeout *int32) (*events.Duration, error) {
 	return seconds(*cmp.Or(timeout, new(int32(defaultTimeout)))), nil
 }
 
+// deadline gives a sandbox that resumes by itself its first timeout again, and at least the default.
+func deadline(after *events.Duration, then string) *events.Deadline {
+	return &events.Deadline{After: after, Then: then, OnAutoResume: new(max(*after, *seconds(defaultTimeout)))}
+}
+
 // seconds is never zero, which to E2B means now and to Lullwake never.
 func seconds(n int32) *events.Duration {
 	return new(events.Duration(max(time.Duration(n)*time.Second, time.Millisecond)))
@@ -101,7 +106,7 @@ func (c *Call) create() error {
 		Profile: from.profile.Name, From: from.snapshot, Env: request.EnvVars,
 		// Its processes run until its deadline, unless the profile limits that.
 		IdleTimeout: new(events.Duration(from.profile.Limits.IdleTimeout)),
-		Deadline:    &events.Deadline{After: after, Then: request.atDeadline()}, AutoResume: &request.AutoResume.Enabled,
+		Deadline:    deadline(after, request.atDeadline()), AutoResume: &request.AutoResume.Enabled,
 	}
 	open.Labels, open.Annotations = splitMetadata(request.Metadata)
 	if from.name != from.profile.Name {
@@ -226,7 +231,7 @@ func (c *Call) fork() error {
 func likeOf(status events.Status, after *events.Duration) events.SessionOpen {
 	open := events.SessionOpen{
 		Labels: status.Labels, Annotations: status.Annotations, IdleTimeout: &status.IdleTimeout,
-		Deadline: &events.Deadline{After: after}, AutoResume: &status.AutoResume,
+		Deadline: deadline(after, ""), AutoResume: &status.AutoResume,
 	}
 	if status.Deadline != nil {
 		open.Deadline.Then = status.Deadline.Then

@@ -55,10 +55,10 @@ func (c *Call) join(session *client.Session, status events.Status, request conne
 	if timeout < 0 || timeout == 0 && status.Paused {
 		return problem.BadRequest("timeout must be at least 1 second, not %d", timeout)
 	}
-	deadline := &events.Deadline{After: seconds(timeout), Extend: true, Then: then}
+	longer := &events.Deadline{After: seconds(timeout), Extend: true, Then: then}
 	wanted := request.Timeout != nil || c.Scopes().Has(events.ScopeManage)
-	if wanted && status.Deadline != nil && time.Until(status.Deadline.At) < time.Duration(*deadline.After) {
-		if _, err := c.do(session, &events.SessionOpen{Deadline: deadline}); err != nil {
+	if wanted && status.Deadline != nil && time.Until(status.Deadline.At) < time.Duration(*longer.After) {
+		if _, err := c.do(session, &events.SessionOpen{Deadline: longer}); err != nil {
 			return err
 		}
 	}
@@ -73,7 +73,11 @@ func (c *Call) join(session *client.Session, status events.Status, request conne
 	if err != nil {
 		return err
 	}
-	return c.Reply(code, c.handle(status, pass))
+	joined := c.handle(status, pass)
+	if err := c.RecordToken(joined.AccessToken); err != nil {
+		return err
+	}
+	return c.Reply(code, joined)
 }
 
 func (c *Call) wake(session *client.Session, from string) error {

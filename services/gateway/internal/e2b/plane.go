@@ -2,6 +2,7 @@ package e2b
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,8 @@ type Caller interface {
 	Snapshots() client.Snapshots
 	// Enrol makes the key's grant for a session, of which its tokens are then made. It may come before the session does.
 	Enrol(ctx context.Context, session string) (Pass, error)
+	// RecordToken notes in the audit record that the key has been given a token for the sandbox in the path.
+	RecordToken(token string) error
 	// Explain gives an error of the client its status.
 	Explain(error) *problem.Problem
 
@@ -164,7 +167,10 @@ func (c *Call) read(into any) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	err = decoder.Decode(into)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return problem.BadRequest("%.80s cannot be this %.40s", cmp.Or(mistyped.Field, "the body"), mistyped.Value)
+	} else if err != nil {
 		return problem.BadRequest("Lullwake cannot honour the request: %.200v", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	if !json.Valid(body) {

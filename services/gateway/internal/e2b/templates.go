@@ -19,6 +19,8 @@ const (
 	baseTemplate = "base"
 	// nameLabel has a snapshot's name. Unlike Lullwake's own, a later snapshot may take it over.
 	nameLabel = "e2b/name"
+	// defaultTag is the one that a name has unless it is given another.
+	defaultTag = ":default"
 )
 
 type template struct {
@@ -28,8 +30,7 @@ type template struct {
 	snapshot string
 }
 
-// untagged drops the tag that a name has unless it is given another.
-func untagged(name string) string { return strings.TrimSuffix(name, ":default") }
+func untagged(name string) string { return strings.TrimSuffix(name, defaultTag) }
 
 func (c *Call) template(name string) (template, error) {
 	name = untagged(name)
@@ -45,16 +46,16 @@ func (c *Call) template(name string) (template, error) {
 		return template{}, err
 	}
 	if len(snapshots) == 0 {
-		return template{}, notFound("the template %.130q was not found: it is no snapshot, and is an %v", name, unknown)
+		return template{}, notFound("the template %.130q was not found: no snapshot has that name, and no profile: %v", name, unknown)
 	}
-	latest := slices.MaxFunc(snapshots, func(a, b events.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	latest := snapshots[len(snapshots)-1]
 	if profile, err = c.Catalog.Resolve(c.Tenant(), latest.Profile); err != nil {
 		return template{}, problem.BadRequest("the snapshot has an %v", err)
 	}
 	return template{name, profile, latest.ID}, nil
 }
 
-// snapshotsCalled returns all that have had a name, or else the one that Lullwake knows by it.
+// snapshotsCalled returns all that have a name, oldest first, or else the one that Lullwake knows by it.
 func (c *Call) snapshotsCalled(name string) (snapshots []events.Snapshot, _ error) {
 	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
 	defer cancel()
@@ -66,6 +67,7 @@ func (c *Call) snapshotsCalled(name string) (snapshots []events.Snapshot, _ erro
 			snapshots = append(snapshots, snapshot)
 		}
 	}
+	slices.SortStableFunc(snapshots, func(a, b events.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	if len(snapshots) > 0 || events.CheckSnapshotRef(name) != nil {
 		return snapshots, nil
 	}
@@ -95,11 +97,15 @@ type snapshotInfo struct {
 	Names      []string `json:"names"`
 }
 
+// infoOf knows a snapshot that has a name by that, so that its id too leads to whichever has it last.
 func infoOf(id, name string) snapshotInfo {
 	if name == "" {
 		return snapshotInfo{id, []string{}}
 	}
-	return snapshotInfo{id, []string{name}}
+	if !strings.Contains(name, ":") {
+		name += defaultTag
+	}
+	return snapshotInfo{name, []string{name}}
 }
 
 func (c *Call) createSnapshot() error {
@@ -128,7 +134,21 @@ func (c *Call) createSnapshot() error {
 	if err != nil {
 		return err
 	}
+	if name != "" {
+		if err := c.deleteBefore(result.Snapshot, name); err != nil {
+			return err
+		}
+	}
 	return c.Reply(http.StatusCreated, infoOf(result.Snapshot, name))
+}
+
+// deleteBefore deletes the snapshots whose name one has taken over.
+func (c *Call) deleteBefore(id, name string) error {
+	snapshots, err := c.snapshotsCalled(name)
+	if err != nil {
+		return err
+	}
+	return c.deleteAll(snapshots[:max(0, slices.IndexFunc(snapshots, func(s events.Snapshot) bool { return s.ID == id }))])
 }
 
 func (c *Call) listSnapshots() error {
@@ -146,8 +166,11 @@ func (c *Call) listSnapshots() error {
 	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
 	defer cancel()
 	return replyPage(c, c.Snapshots().List(ctx, filter), size, func(s events.Snapshot) string { return s.ID }, func(s events.Snapshot) (snapshotInfo, bool) {
-		name := cmp.Or(s.Labels[nameLabel], s.Name)
-		return infoOf(s.ID, name), wanted == "" || wanted == name || wanted == s.ID
+		info := infoOf(s.ID, s.Labels[nameLabel])
+		if s.Name != "" {
+			info.Names = append(info.Names, s.Name)
+		}
+		return info, slices.Contains([]string{"", s.ID, s.Name, s.Labels[nameLabel]}, wanted)
 	})
 }
 
@@ -163,6 +186,13 @@ func (c *Call) deleteSnapshot() error {
 	if len(snapshots) == 0 {
 		return notFound("the snapshot %.130q was not found", name)
 	}
+	if err := c.deleteAll(snapshots); err != nil {
+		return err
+	}
+	return c.done()
+}
+
+func (c *Call) deleteAll(snapshots []events.Snapshot) error {
 	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
 	defer cancel()
 	for _, snapshot := range snapshots {
@@ -170,5 +200,5 @@ func (c *Call) deleteSnapshot() error {
 			return err
 		}
 	}
-	return c.done()
+	return nil
 }

@@ -59,7 +59,7 @@ func need(rec *record.Record, unread, ticket bool) string {
 
 // resting reports whether a session is asleep and no timer of its workflow is overdue.
 func (p *pass) resting(rec *record.Record) bool {
-	due := record.Earliest(rec.LifetimeEnd(), rec.SleepEnd(), rec.AmendAt, rec.AlarmAt(), rec.DeadlineAt())
+	due := record.Earliest(rec.LifetimeEnd(), rec.ReadBy(), rec.AmendAt, rec.AlarmAt())
 	return rec.Change.State == events.StateSuspended && !rec.Closing() && (due.IsZero() || due.After(p.Now))
 }
 

@@ -34,7 +34,7 @@ from ..errors import (
 )
 from ..options import OpenOptions, Scope
 from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
-from ..types import History, Link, LinkInfo, ProcessInfo, Snapshot, Status, TerminalSize, Token
+from ..types import History, Link, LinkInfo, ProcessInfo, Sample, Snapshot, Status, TerminalSize, Token
 from .channel import AsyncChannel, Listeners, OnText
 from .files import AsyncFiles
 from .process import AsyncProcess
@@ -397,6 +397,11 @@ class AsyncSession:
         path = f"{self._channel.path}/history{query(before=before, limit=limit)}"
         return History.from_json(await self._transport.call(Request("GET", path)))
 
+    async def metrics(self) -> list[Sample]:
+        """Read the CPU, memory and disk that the sandbox has used, without waking it."""
+        answer = await self._transport.call(Request("GET", f"{self._channel.path}/metrics"))
+        return [Sample.from_json(sample) for sample in answer["samples"]]
+
     async def open(self, *, id: str | None = None, **options: Unpack[OpenOptions]) -> Self:
         """Open the session with options, change an open one's, or start a closed one afresh."""
         values: dict[str, Any] = {**options}
@@ -412,6 +417,14 @@ class AsyncSession:
     async def doze(self, *, force: bool = False, id: str | None = None) -> None:
         """Freeze the session's processes once earlier work is done, or with `force` now."""
         await self._channel.do("session.suspend", id, depth="doze", force=force)
+
+    async def pause(self, *, id: str | None = None) -> None:
+        """Doze now, lift the deadline, and reject work until `resume`, unless it auto-resumes."""
+        await self._channel.do("session.suspend", id, depth="doze", force=True, pause=True)
+
+    async def resume(self, *, id: str | None = None) -> None:
+        """End a pause, and wake the session."""
+        await self._channel.do("session.wake", id, resume=True)
 
     async def suspend(self, *, force: bool = False, id: str | None = None) -> None:
         """Stop the sandbox and keep its files. It waits for earlier work, which `force` cancels."""

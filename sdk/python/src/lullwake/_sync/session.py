@@ -35,7 +35,17 @@ from ..errors import (
 )
 from ..options import OpenOptions, Scope
 from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
-from ..types import History, Link, LinkInfo, ProcessInfo, Snapshot, Status, TerminalSize, Token
+from ..types import (
+    History,
+    Link,
+    LinkInfo,
+    ProcessInfo,
+    Sample,
+    Snapshot,
+    Status,
+    TerminalSize,
+    Token,
+)
 from .channel import Channel, Listeners, OnText
 from .files import Files
 from .process import Process
@@ -396,6 +406,11 @@ class Session:
         path = f"{self._channel.path}/history{query(before=before, limit=limit)}"
         return History.from_json(self._transport.call(Request("GET", path)))
 
+    def metrics(self) -> list[Sample]:
+        """Read the CPU, memory and disk that the sandbox has used, without waking it."""
+        answer = self._transport.call(Request("GET", f"{self._channel.path}/metrics"))
+        return [Sample.from_json(sample) for sample in answer["samples"]]
+
     def open(self, *, id: str | None = None, **options: Unpack[OpenOptions]) -> Self:
         """Open the session with options, change an open one's, or start a closed one afresh."""
         values: dict[str, Any] = {**options}
@@ -411,6 +426,14 @@ class Session:
     def doze(self, *, force: bool = False, id: str | None = None) -> None:
         """Freeze the session's processes once earlier work is done, or with `force` now."""
         self._channel.do("session.suspend", id, depth="doze", force=force)
+
+    def pause(self, *, id: str | None = None) -> None:
+        """Doze now, lift the deadline, and reject work until `resume`, unless it auto-resumes."""
+        self._channel.do("session.suspend", id, depth="doze", force=True, pause=True)
+
+    def resume(self, *, id: str | None = None) -> None:
+        """End a pause, and wake the session."""
+        self._channel.do("session.wake", id, resume=True)
 
     def suspend(self, *, force: bool = False, id: str | None = None) -> None:
         """Stop the sandbox and keep its files. It waits for earlier work, which `force` cancels."""
