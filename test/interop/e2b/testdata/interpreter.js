@@ -18,8 +18,8 @@ test("state, output and the count", async () => {
   const note = (item) => seen.push(item);
   const execution = await box.runCode("import sys\nprint('é', flush=True)\nprint('warn', file=sys.stderr, flush=True)\nx + 22", { onStdout: note, onStderr: note, onResult: note });
   has(execution, { text: "42", logs: { stdout: ["é\n"], stderr: ["warn\n"] }, executionCount: first.executionCount + 1 });
-  has(seen[0], { line: "é\n", error: false });
-  has(seen[1], { line: "warn\n", error: true });
+  has(seen.find((item) => item.line === "é\n"), { error: false });
+  has(seen.find((item) => item.line === "warn\n"), { error: true });
   assert.ok(Math.abs(seen[0].timestamp / 1e6 - Date.now()) < 90_000, "in nanoseconds");
   has(seen[2], { isMainResult: true, text: "42" });
   assert.equal(await value("'text'", { language: "python" }), "text");

@@ -1,6 +1,7 @@
 tenants:
   default:
     namespace: lullwake-sandboxes
+    profiles: [default, public, strict]
     tokens:
       reader: {sha256: READER_HASH, scopes: [read]}
   other:

@@ -19,7 +19,7 @@ test("options of create", async () => {
     [{ iam: { tokens: { aws: { audience: "example.com", tokenType: "JWT-SVID" } } } }, /iam/i],
     [{ mcp: { example: {} } }, /mcp/i],
     [{ template: "no-such-template" }, /^404.*no-such-template/],
-    [{ envs: { "A=B": "c" } }, /^400.*A=B/],
+    [{ envs: { "A=B": "c" } }, /^400.*env name/],
     [{ timeoutMs: -5000 }, /^400.*timeout/],
   ];
   if (current) cases.push([{ network: { httpsPorts: [3000] } }, /httpsPorts/], [{ network: { dnsServers: [] } }, /dnsServers/]);

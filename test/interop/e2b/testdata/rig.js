@@ -17,8 +17,10 @@ export const onPods = process.env.TEST_PODS === "true";
 export const currentOnly = { skip: !current && "2.45.0 does not have it" };
 export const podsOnly = { skip: !onPods && "it needs the template" };
 
-// What a call to a sandbox that is gone or paused throws.
-export const NotRunning = e2b.SandboxNotRunningError ?? e2b.TimeoutError;
+// What a call to a sandbox that is gone or paused throws. In 2.45.0 that depends on the call.
+export const NotRunning = e2b.SandboxNotRunningError ?? class NotRunning {
+  static [Symbol.hasInstance] = (error) => error instanceof e2b.TimeoutError || error instanceof e2b.SandboxNotFoundError;
+};
 export const filesOnly = current ? { mode: "filesystem" } : { keepMemory: false };
 
 // own kills a sandbox when the test ends.

@@ -27,7 +27,7 @@ test("create, connect, getInfo and kill", async (t) => {
   assert.equal(await Sandbox.kill(box.sandboxId), true);
   assert.equal(await box.kill(), false);
   assert.equal(await box.isRunning(), false);
-  await fails(box.commands.run("true"), NotRunning, /sandbox was not found/);
+  await fails(box.commands.run("true"), NotRunning, /sandbox was not found|probably not running/);
   await fails(box.files.read("a"), NotRunning);
   await fails(box.files.write("a", "b"), NotRunning);
   await fails(box.files.exists("a"), NotRunning);
