@@ -110,7 +110,7 @@ func newSuites(t *testing.T, variables map[string]string) suites {
 func (s suites) run(t *testing.T, env []string, names ...string) {
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), s.node, "--test", "--test-reporter=spec", "--test-timeout=300000", name+".js")
+			cmd := exec.CommandContext(t.Context(), s.node, "--test", "--test-force-exit", "--test-reporter=spec", "--test-timeout=300000", name+".js")
 			cmd.Dir, cmd.Env = s.project, slices.Concat(s.env, env)
 			output, err := cmd.CombinedOutput()
 			require.NoError(t, err, "%s", output)

@@ -28,7 +28,7 @@ test("another tenant finds nothing", async (t) => {
 
   const theirs = await create(t, other);
   assert.equal(await theirs.files.exists("private"), false);
-  await fails(Sandbox.create({ ...other, retries: 0 }), e2b.RateLimitError, /quota/);
+  await fails(Sandbox.create({ ...other, retries: 0 }), e2b.RateLimitError, /may have 1 open/);
 });
 
 test("a sandbox's token reaches that sandbox alone", async (t) => {
