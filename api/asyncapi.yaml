@@ -127,6 +127,20 @@ channels:
       tenant: {$ref: '#/components/parameters/tenant'}
     messages:
       listRequest: {$ref: '#/components/messages/listRequest'}
+  totals:
+    address: lullwake.api.{tenant}.totals
+    description: Asks how many sessions are in each state.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      totalsRequest: {$ref: '#/components/messages/totalsRequest'}
+  usage:
+    address: lullwake.api.{tenant}.usage
+    description: Asks for a page of usage. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      usageRequest: {$ref: '#/components/messages/usageRequest'}
   replay:
     address: lullwake.api.{tenant}.replay.{session}
     description: Asks for a page of stored events. Wakes nothing.
@@ -174,6 +188,16 @@ channels:
     description: The request's reply subject.
     messages:
       listReply: {$ref: '#/components/messages/listReply'}
+  totalsReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      totalsReply: {$ref: '#/components/messages/totalsReply'}
+  usageReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      usageReply: {$ref: '#/components/messages/usageReply'}
   replayReply:
     address: null
     description: The request's reply subject.
@@ -227,6 +251,16 @@ operations:
     channel: {$ref: '#/channels/list'}
     reply:
       channel: {$ref: '#/channels/listReply'}
+  answerTotals:
+    action: receive
+    channel: {$ref: '#/channels/totals'}
+    reply:
+      channel: {$ref: '#/channels/totalsReply'}
+  answerUsage:
+    action: receive
+    channel: {$ref: '#/channels/usage'}
+    reply:
+      channel: {$ref: '#/channels/usageReply'}
   answerReplay:
     action: receive
     channel: {$ref: '#/channels/replay'}
@@ -570,6 +604,17 @@ components:
     listReply:
       contentType: application/json
       payload: {$ref: 'schemas/api.list.json#/definitions/reply'}
+    totalsRequest:
+      summary: An empty message.
+    totalsReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.list.json#/definitions/totalsReply'}
+    usageRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.usage.json#/definitions/request'}
+    usageReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.usage.json#/definitions/reply'}
     replayRequest:
       contentType: application/json
       payload: {$ref: 'schemas/api.replay.json#/definitions/request'}

@@ -17,6 +17,6 @@ type UsageRequest struct {
 
 // UsagePage has some of the rows, and the total of all.
 type UsagePage struct {
-	events.Usage
-	More bool `json:"more,omitempty"`
+	events.Usage `json:"usage"`
+	More         bool `json:"more,omitempty"`
 }

@@ -56,13 +56,11 @@ func (a *app) sessionNames(ctx context.Context, prefix, suffix string) []string 
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	var names []string
-	for status, err := range c.List(ctx, client.Filter{}) {
+	for status, err := range c.List(ctx, client.Filter{Prefix: prefix, PageSize: maxCompletions + 1}) {
 		if err != nil || len(names) == maxCompletions {
 			break
 		}
-		if strings.HasPrefix(status.Session, prefix) {
-			names = append(names, cobra.CompletionWithDesc(status.Session+suffix, printable(string(status.State))))
-		}
+		names = append(names, cobra.CompletionWithDesc(status.Session+suffix, printable(string(status.State))))
 	}
 	return names
 }

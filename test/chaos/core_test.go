@@ -72,6 +72,12 @@ var coreSabotages = map[string]sabotage{
 	"rolling-back": {inbox + "handover.go", ".Alone && r.unsettled()", ".Alone && false", "in order: "},
 	// A sleeper's snapshot still counts as current once the session has woken.
 	"stale-copy": {inbox + "attach.go", "in.doubtLikeness()", "", "snapshots hold: a snapshot lacks"},
+	// A tally that is filed again after a crash is added again.
+	"usage-twice": {"internal/session/usage/day.go", "d.Serial >= part.Serial", "d.Serial > part.Serial", "usage holds: "},
+	// A command that a task had started when it was cut off is never counted.
+	"usage-lost": {inbox + "order.go", "c.entry != nil && c.own() {", "c.entry != nil && c.own() && c.entry.Result == nil {", "usage holds: "},
+	// A snapshot counts each time that its result is seen.
+	"usage-bytes": {record + "usage.go", "last.Sequence < entry.Cause.Sequence", "last.Sequence <= entry.Cause.Sequence", "usage holds: "},
 	// A spare that is taken stays on offer.
 	"spare-twice": {stock, takeSpare, "", "spares hold: a spare is given out twice"},
 	// The stock forgets a spare at once, though its session may die before it has marked it.

@@ -273,6 +273,7 @@ func (s *tenancy) useCLI() {
 	run("", "exec", name, "--background", "--id", "sleeper", "--", "sleep 600")
 	run("sleep 600", "ps", name)
 	run("echo hi", "history", name)
+	run(name, "usage", name)
 	run("MEMORY", "metrics", name)
 	run("", "kill", name, "sleeper")
 	run("42", "code", name, "--language", "bash", "echo $((6*7))")

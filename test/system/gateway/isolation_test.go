@@ -136,6 +136,10 @@ var reaches = map[string]func(suspect, *victim) bool{
 		s.remove(v.path + "/links/" + link.field("id"))
 		return s.visit(link.field("url")).status == http.StatusUnauthorized
 	},
+	"GET /v1/usage": func(s suspect, v *victim) bool {
+		return v.shownIn(s.get("/v1/usage?by=label"), s.get("/v1/usage?by=label&format=csv&session="+v.Address.Session),
+			s.get("/v1/usage?by=label&format=metrics&label=secret="+v.secret))
+	},
 	"GET /v1/snapshots": func(s suspect, v *victim) bool {
 		v.snapshot()
 		return v.shownIn(s.get("/v1/snapshots"), s.get("/v1/snapshots?session="+v.Address.Session))

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net/http"
 	"testing"
@@ -34,7 +35,8 @@ func TestListAndStatus(t *testing.T) {
 	c := calling(t).as("listed")
 	run := rand.Text()
 	a, b, closed, d := "a"+run, "b"+run, "c"+run, "d"+run
-	for name, team := range map[string]string{a: "red", b: "x=y, z", closed: "red", d: "red"} {
+	for _, name := range []string{b, a, d, closed} {
+		team := cmp.Or(map[string]string{b: "x=y, z"}[name], "red")
 		s := c.probe("listed", name)
 		s.OK(s.Send(&events.SessionOpen{Labels: map[string]string{"run": run, "team": team}}))
 	}
@@ -57,6 +59,14 @@ func TestListAndStatus(t *testing.T) {
 		"state=closed&state=suspended":    {{closed, d}},
 		"state=closed&label=team=x=y,+z":  nil,
 		"state=suspended&label=team=red&": {{d}},
+		"prefix=b":                        {{b}},
+		"search=TEAM=X":                   {{b}},
+		"profile=default&limit=3":         {{a, b, closed}, {d}},
+		"profile=other":                   nil,
+		"order=oldest&limit=3":            {{b, a, d}, {closed}},
+		"order=newest&limit=2":            {{closed, d}, {a, b}},
+		"openedAfter=2200-01-01":          nil,
+		"order=newest&openedAfter=" + c.get(pathOf(a)).field("openedAt"): {{closed, d}},
 	} {
 		assert.Equal(t, want, c.pages("label=run="+run+"&"+query), query)
 	}
@@ -64,6 +74,11 @@ func TestListAndStatus(t *testing.T) {
 	assert.Equal(t, [][]string{{d}}, narrowed.pages("limit=1"))
 	assert.Empty(t, narrowed.pages("state=idle"))
 	assert.Empty(t, narrowed.pages("label=team=blue"))
+	var all, own struct{ Totals map[events.State]int }
+	c.get("/v1/sessions?totals&limit=1&state=failed").is(http.StatusOK).into(&all)
+	narrowed.get("/v1/sessions?totals").is(http.StatusOK).into(&own)
+	assert.Positive(t, all.Totals[events.StateClosed])
+	assert.Equal(t, map[events.State]int{events.StateSuspended: 1}, own.Totals)
 
 	var status events.Status
 	c.get(pathOf(d)).is(http.StatusOK).into(&status)
@@ -73,6 +88,7 @@ func TestListAndStatus(t *testing.T) {
 
 	for query, cause := range map[string]string{
 		"state=asleep": `unknown state "asleep"`, "label=team": "name=value", "label=a=1&label=a=2": "name of its own", "limit=0": "limit", "limit=1001": "limit",
+		"order=size": "order must be", "order=newest&after=a": "in the same order", "openedAfter=soon": "openedAfter must be", "search=%00": "control",
 	} {
 		c.get("/v1/sessions?"+query).problem(http.StatusBadRequest, "bad_request", cause)
 	}
