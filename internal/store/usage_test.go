@@ -33,7 +33,6 @@ func daysAwake(t *testing.T, s *Store, tenant string, q events.UsageQuery) (days
 }
 
 func TestUsageIsFiledOnceAndFoundForAnyPeriod(t *testing.T) {
-	t.Parallel()
 	s, _ := setUp(t)
 	days := awakeFor(70, nil)
 	for _, filing := range [][]usage.Day{days[:3], days, days} {
@@ -52,7 +51,6 @@ func TestUsageIsFiledOnceAndFoundForAnyPeriod(t *testing.T) {
 }
 
 func TestUsageOutlastsTheOutputAndKeepsItsRetention(t *testing.T) {
-	t.Parallel()
 	conn := connect(t)
 	for _, step := range [][2]time.Duration{{KeepRetention, defaultUsageRetention}, {0, 0}, {KeepRetention, 0}, {time.Hour, time.Hour}, {KeepRetention, time.Hour}} {
 		s, err := Setup(t.Context(), conn, Settings{Retention: time.Second, UsageRetention: step[0], Storage: 1 << 30})
@@ -64,7 +62,6 @@ func TestUsageOutlastsTheOutputAndKeepsItsRetention(t *testing.T) {
 }
 
 func TestOneTenantsUsageDoesNotDisplaceAnothers(t *testing.T) {
-	t.Parallel()
 	s, err := Setup(t.Context(), connect(t), Settings{Storage: 64 << 20})
 	require.NoError(t, err)
 	m := s.Meter(func() map[string]Tenant { return twoTenants })

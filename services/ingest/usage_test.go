@@ -29,8 +29,9 @@ func answering(t testing.TB, replicas int) (*store.Store, *client.Client, *nats.
 		require.NoError(t, err)
 		t.Cleanup(stop)
 	}
-	c, err := client.New(conn, client.WithTenant("t"))
+	c, err := client.Connect(conn.ConnectedUrl(), "t")
 	require.NoError(t, err)
+	t.Cleanup(c.Close)
 	return streams, c, conn
 }
 

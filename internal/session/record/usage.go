@@ -36,12 +36,14 @@ func (e *Editor) CountWork(now time.Time, entry *Entry) {
 
 // CountSnapshot counts the bytes that an entry's snapshot added, however often it is shown the entry.
 func (e *Editor) CountSnapshot(now time.Time, entry *Entry) {
-	if entry.Type != events.TypeSnapshotCreate || entry.Result == nil || entry.Result.Added == nil {
+	if entry.Type != events.TypeSnapshotCreate || entry.Result == nil || entry.Result.Added == nil || *entry.Result.Added == 0 {
 		return
 	}
 	if last := e.Usage.Snapshot; last.Log != entry.Log || last.Sequence < entry.Cause.Sequence {
 		e.Usage.Snapshot = usage.Message{Log: entry.Log, Sequence: entry.Cause.Sequence}
 		e.countStored(now, *entry.Result.Added)
+		// Were the next to end before this is stored, a later task could come to it first.
+		e.Save()
 	}
 }
 
