@@ -25,6 +25,7 @@ func (a *app) auditCommand() *cobra.Command {
 		Use:   "audit [SESSION]",
 		Short: "Show who asked for what, when, and how it ended",
 		Long: `Show who asked for what, when, and how it ended, oldest first. It wakes no session.
+An entry comes about two seconds after its result.
 
 WHO is verified, but for what is in brackets, which the caller has said of itself. As JSON, each
 entry is a line, with a cursor: to copy the record, give the last one as --after the next time.`,

@@ -3,6 +3,7 @@ package mcp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -25,6 +26,19 @@ type Scope struct {
 	Session string
 	// Lacks has the scopes that the caller's token does not. Their tools are neither listed nor run.
 	Lacks events.Scopes
+	// Refused, if set, is told of each call that is refused for those, since no session hears of it.
+	Refused func(session string, err error)
+}
+
+func (s Scope) tellIfRefused(c *call, err error) {
+	if _, refused := errors.AsType[*events.ScopeError](err); !refused || s.Refused == nil {
+		return
+	}
+	var session string
+	if c.session != nil {
+		session = c.session.Address().Session
+	}
+	s.Refused(session, err)
 }
 
 func (s Scope) scopes() events.Scopes { return events.AllScopes &^ s.Lacks }
@@ -131,7 +145,9 @@ func add[In, Out any](s server, tool sdk.Tool, needs events.Scopes, run action[I
 	tool.InputSchema, tool.OutputSchema = inputSchema[In](s.narrowed), schemaFor[Out]()
 	sdk.AddTool(s.Server, &tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		from := ctx.Value(callerKey{}).(caller)
+		c := newCall(from.Scope, in)
 		if err := from.scopes().NeedAny("the tool "+tool.Name, needs); err != nil {
+			from.tellIfRefused(c, err)
 			var none Out
 			return nil, none, err
 		}
@@ -141,10 +157,10 @@ func add[In, Out any](s server, tool sdk.Tool, needs events.Scopes, run action[I
 		defer cancel(nil)
 		defer context.AfterFunc(from.present, func() { cancel(context.Cause(from.present)) })()
 
-		c := newCall(from.Scope, in)
 		reporting.Go(func() { c.reportProgress(ctx, request, from.keepAlive) })
 		out, err := run(ctx, c, in)
 		if err != nil {
+			from.tellIfRefused(c, err)
 			return nil, out, explain(err)
 		}
 		if r, ok := any(out).(renderer); ok {

@@ -22,6 +22,8 @@ func TestStoredFormats(t *testing.T) {
 	fixture.JSON[shortened](t, firstFormat, "shortened")
 	fixture.JSON[Links](t, firstFormat, "links")
 	fixture.JSON[Ticket](t, firstFormat, "ticket")
+	fixture.JSON[auditMessage](t, firstFormat, "audit")
+	fixture.JSON[actorKey](t, firstFormat, "actors")
 	fixture.JSON[Identity](t, firstFormat, "epoch")
 	fixture.JSON[Binding](t, firstFormat, "binding")
 }

@@ -25,7 +25,7 @@ var refusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusReq
 
 // identify says who is calling.
 func (g *gateway) identify(c *call, grant auth.Grant) {
-	c.grant, c.refused = grant, func(err error) { g.refused(c, err) }
+	c.grant, c.refused = grant, func(err error) { g.refused(c, c.r.PathValue("session"), err) }
 	c.actor = events.Actor{
 		Via: cmp.Or(c.via, events.ViaHTTP), Name: cmp.Or(c.name, g.authority.NameOf(grant)), Credential: c.credential,
 		Address: g.clientHost(c.r), Claimed: c.r.Header.Get(events.ClientHeader),
@@ -44,14 +44,18 @@ func (c *call) entry(entry events.AuditEntry) events.AuditEntry {
 
 // record stores in the audit record what only the gateway knows. What fails to be recorded must not be done.
 func (g *gateway) record(c *call, entry events.AuditEntry) error {
-	if err := g.store.Audit(c.within(backendTimeout), c.grant.Tenant, rand.Text(), c.entry(entry)); err != nil {
+	return unrecorded(g.store.Audit(c.within(backendTimeout), c.grant.Tenant, rand.Text(), c.entry(entry)))
+}
+
+func unrecorded(err error) error {
+	if err != nil {
 		return fmt.Errorf("%w: %w", client.ErrUnavailable, err)
 	}
 	return nil
 }
 
 // refused records an error if it is the gateway's own refusal. A session records its own.
-func (g *gateway) refused(c *call, err error) {
+func (g *gateway) refused(c *call, session string, err error) {
 	p, known := errors.AsType[*problem.Problem](c.explain(err))
 	if _, judged := errors.AsType[*client.ResultError](err); judged || !known || c.grant.Tenant == "" || !slices.Contains(refusals, p.Status) {
 		return
@@ -59,8 +63,12 @@ func (g *gateway) refused(c *call, err error) {
 	// Not the path, which can hold a credential.
 	entry := c.entry(events.AuditEntry{Action: events.ActionRequest, ID: c.r.Pattern, Outcome: events.OutcomeRejected, Reason: p.Code})
 	// Whoever is over a limit must not cause a write for each name that they try.
-	if name := c.r.PathValue("session"); p.Status != http.StatusTooManyRequests && (events.Address{Tenant: c.grant.Tenant, Session: name}).Validate() == nil {
-		entry.Session = name
+	if p.Status != http.StatusTooManyRequests && (events.Address{Tenant: c.grant.Tenant, Session: session}).Validate() == nil {
+		entry.Session = session
+	}
+	// Other refusals may quote the body.
+	if lack, ok := errors.AsType[*events.ScopeError](err); ok && entry.Session != "" {
+		entry.Text = lack.Error()
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.r.Context()), statusTimeout)
 	defer cancel()

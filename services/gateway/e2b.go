@@ -136,7 +136,14 @@ func (k keyHolder) Enrol(ctx context.Context, session string) (e2b.Pass, error) 
 	defer cancel()
 	grant := k.c.grant
 	grant.Session = session
-	return k.g.e2b.signers.Enrol(ctx, grant)
+	pass, err := k.g.e2b.signers.Enrol(ctx, grant)
+	if err != nil {
+		return pass, err
+	}
+	// Each connect gives out the same tokens again.
+	entry := k.c.entry(events.AuditEntry{Action: events.ActionTokenCreate, ID: pass.ID(), Text: grant.Scopes.String() + " until the session closes"})
+	entry.Session = session
+	return pass, unrecorded(k.g.store.AuditOnce(ctx, grant.Tenant, entry))
 }
 
 func (k keyHolder) RecordToken(token string) error {

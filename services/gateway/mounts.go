@@ -34,7 +34,10 @@ func (g *gateway) servePort(c *call) error {
 }
 
 func (g *gateway) serveMCP(c *call) error {
-	g.mcp.Serve(c.w, c.r, mcp.Scope{Client: c.client, Session: c.grant.Session, Lacks: events.AllScopes &^ c.grant.Scopes})
+	g.mcp.Serve(c.w, c.r, mcp.Scope{
+		Client: c.client, Session: c.grant.Session, Lacks: events.AllScopes &^ c.grant.Scopes,
+		Refused: func(session string, err error) { g.refused(c, session, err) },
+	})
 	return nil
 }
 

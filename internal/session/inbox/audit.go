@@ -52,6 +52,10 @@ func (in *Inbox) noteRunning() {
 }
 
 func (in *Inbox) note(entry *record.Entry) {
+	if entry.Passive && entry.Type == events.TypeProcessList {
+		// It only reads state, and a dashboard does so every few seconds.
+		return
+	}
 	result := cmp.Or(entry.Result, &events.Result{Outcome: events.OutcomeRunning})
 	note := record.Note{AuditEntry: events.AuditEntry{
 		Time: cmp.Or(entry.AskedAt, entry.HandedAt, entry.SettledAt), EndedAt: entry.SettledAt, Session: in.address.Session,

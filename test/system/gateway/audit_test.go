@@ -65,7 +65,7 @@ func TestTheAuditRecordSaysWhoAskedForWhat(t *testing.T) {
 		[]byte(`{"specversion":"1.0","id":"direct","source":"lullwake-gateway","type":"terminal","data":"`+secret+`"}`))
 	narrowed := c.narrowed(s.Session)
 	narrowed.post(path+"/exec", command("true"), "Idempotency-Key", "narrowed").is(http.StatusOK)
-	c.post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec","arguments":{"session":"`+s.Session+`","command":"echo mcp"}}}`,
+	c.post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bash","arguments":{"session":"`+s.Session+`","command":"echo mcp"}}}`,
 		"Content-Type", "application/json", "Accept", "application/json, text/event-stream").is(http.StatusOK)
 	snapshot := c.post(path+"/snapshot.create", `{"name":"kept"}`).field("snapshot")
 	c.do(http.MethodDelete, "/v1/snapshots/"+snapshot, "").is(http.StatusOK)
@@ -115,6 +115,12 @@ func TestTheAuditRecordSaysWhoAskedForWhat(t *testing.T) {
 	require.Contains(t, []int{1, 2}, len(refusals), "those of one minute make one entry")
 	assert.Equal(t, []any{events.ActionRequest, events.OutcomeRejected, made.ID}, []any{refusals[0].Action, refusals[0].Outcome, refusals[0].Actor.Credential})
 	narrowed.get("/v1/audit?session=" + other.Session).is(http.StatusForbidden)
+
+	c.scoped(events.ScopeRead).post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bash","arguments":{"session":"`+other.Session+`","command":"true"}}}`,
+		"Content-Type", "application/json", "Accept", "application/json, text/event-stream").is(http.StatusOK)
+	lack := c.audited(other, "via=mcp&outcome=rejected")
+	assert.Contains(t, lack.Text, "bash")
+	assert.Contains(t, lack.Actor.Name, "jwt:login/")
 
 	all := c.audit("session=" + s.Session)
 	assert.NotContains(t, fmt.Sprintf("%+v", all), secret)

@@ -101,7 +101,9 @@ func CredentialID(token string) string {
 	if !strings.HasPrefix(token, sealedPrefix) {
 		return ""
 	}
-	return catalog.HashToken(token)[:16]
+	// E2B's tokens for one sandbox all start with the same grant.
+	grant, _, _ := strings.Cut(token, "~")
+	return catalog.HashToken(grant)[:16]
 }
 
 // Recognizes reports whether a text is a token for this gateway, good or not. It checks no signature.

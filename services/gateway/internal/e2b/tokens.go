@@ -46,6 +46,9 @@ type Pass struct {
 	sealed    string
 }
 
+// ID names its tokens in the audit record.
+func (p Pass) ID() string { return auth.CredentialID(p.sealed) }
+
 func (p Pass) token(use string, openedAt time.Time) string { return p.tokens(use, openedAt)[0] }
 
 // tokens has one for each of the gateway's secrets.
