@@ -61,7 +61,7 @@ type ProcessList struct {
 	Source string `json:"source,omitempty"`
 	// Digest, if set, is the command's [Cause.Digest], and keeps this from another that has its id.
 	Digest string `json:"digest,omitempty"`
-	// Env adds each command's own variables, which whoever may read the result then sees.
+	// Env adds each command's own variables, which are then stored with the result.
 	Env bool `json:"env,omitempty"`
 }
 

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"bytes"
 	"encoding/json"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -33,6 +34,9 @@ func fieldsByScope(groups map[Scopes][]string) map[string]Scopes {
 // Redact returns as much of an event from a session as s may see, and whether that is anything.
 // A result is always shown, and says if something is withheld.
 func (s Scopes) Redact(e event.Event) (_ event.Event, shown bool) {
+	if !s.Has(ScopeExec) && e.Type() == TypeResult {
+		e = withoutVariables(e)
+	}
 	if s.Has(ScopeFiles) && s.HasAny(seesOutput) {
 		return e, true
 	}
@@ -43,6 +47,20 @@ func (s Scopes) Redact(e event.Event) (_ event.Event, shown bool) {
 		return e, s.Has(ScopeFiles)
 	}
 	return e, s.HasAny(seesOutput)
+}
+
+// withoutVariables takes the env, which may hold keys, out of a list of processes.
+func withoutVariables(e event.Event) event.Event {
+	var result Result
+	if !bytes.Contains(e.Data(), []byte(`"env":`)) || json.Unmarshal(e.Data(), &result) != nil || len(result.Processes) == 0 {
+		return e
+	}
+	for i := range result.Processes {
+		result.Processes[i].Env = nil
+	}
+	result.Withheld = true
+	e.DataEncoded, _ = Marshal(result) // What has been decoded encodes.
+	return e
 }
 
 func (s Scopes) redactResult(e event.Event) (_ event.Event, shown bool) {

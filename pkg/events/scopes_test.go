@@ -112,3 +112,12 @@ func TestAnswersShowOnlyWhatTheScopesSee(t *testing.T) {
 	}
 	assert.JSONEq(t, whole, string(result.Data()), "other readers share the event")
 }
+
+func TestACommandsVariablesAreOnlyForThoseWhoMayRunOne(t *testing.T) {
+	result := eventOfType(t, TypeResult, `"data":{"outcome":"ok","processes":[{"pid":7,"env":{"KEY":"secret"}}]}`)
+	for _, scopes := range []Scopes{ScopeRead, ScopeRead | ScopeFiles, ScopeExec} {
+		redacted, _ := scopes.Redact(result)
+		assert.Contains(t, string(redacted.Data()), `"pid":7`)
+		assert.Equal(t, scopes == ScopeExec, strings.Contains(string(redacted.Data()), "secret"), scopes.String())
+	}
+}

@@ -98,6 +98,8 @@ type call struct {
 	w   http.ResponseWriter
 	r   *http.Request
 	err error
+	// finishing says that no more of the response has to be waited for.
+	finishing bool
 }
 
 type callKey struct{}

@@ -174,6 +174,7 @@ func (r *relay) finish(end ending) error {
 	case end.PID == 0 || end.ExitCode == nil:
 		return end.Err()
 	}
+	r.finishing = true
 	if err := cmp.Or(r.announce(end.PID), r.endedBy(end.Result.Result)); err != nil {
 		return err
 	}

@@ -54,9 +54,21 @@ func rpc(method string, needs events.Scopes, handler http.Handler) route {
 	return route{"POST " + method, needs, func(c *call) error {
 		// Closing it would wait for the client's stream to end, with the answer still unsent.
 		c.r.Body = io.NopCloser(c.r.Body)
-		handler.ServeHTTP(c.w, c.r)
+		handler.ServeHTTP(flusher{c.w, c}, c.r)
 		return nil
 	}}
+}
+
+// flusher lets the last messages of a stream leave in one write, once the call has returned.
+type flusher struct {
+	http.ResponseWriter
+	call *call
+}
+
+func (f flusher) Flush() {
+	if !f.call.finishing {
+		_ = http.NewResponseController(f.ResponseWriter).Flush() // A failure shows at the next write.
+	}
 }
 
 // answerEarly keeps HTTP/1 from holding a response back until the request has ended. HTTP/2 needs no telling.
