@@ -287,7 +287,7 @@ func TestClosingAFollowedFileStopsItsSending(t *testing.T) {
 	f := newRig(t).follow()
 	closed := async(func() (any, error) { return nil, f.file.Close() })
 	cancel := f.input(2)
-	require.Equal(t, &events.Cancel{ID: f.cause.ID, Source: f.cause.Source}, cancel.Request)
+	require.Equal(t, &events.Cancel{ID: f.cause.ID, Source: f.cause.Source, Digest: f.cause.Digest}, cancel.Request)
 	// The cancel has come too late.
 	f.serveReplay()
 	f.finish(nil)

@@ -90,7 +90,10 @@ func TestWrite(t *testing.T) {
 	s := attached(t)
 	write := func(f wire.File, content string) wire.FileOutcome {
 		f.Op, f.Content = wire.FileWrite, []byte(content)
-		return *s.file(f).requireEnd(t, wire.OK, "").File
+		o := *s.file(f).requireEnd(t, wire.OK, "").File
+		require.Equal(t, o.Size, o.Entry.Size)
+		o.Entry = nil
+		return o
 	}
 	require.Equal(t, wire.FileOutcome{Size: 3, Mode: 0o644}, write(wire.File{Path: "a/b/f"}, "one"))
 	reader, err := os.Open(s.path("a/b/f"))
