@@ -4,6 +4,7 @@ With --check it writes nothing, and fails if a file is not current.
 """
 
 import json
+import keyword
 import re
 import subprocess
 import sys
@@ -17,7 +18,18 @@ PACKAGE = Path(__file__).resolve().parent.parent / "src" / "lullwake"
 OPENAPI = PACKAGE.parents[3] / "api" / "openapi.json"
 HAND_WRITTEN = {"__init__.py", "runtime.py"}
 
-ANSWERS = ["FileChange", "History", "Link", "LinkInfo", "Result", "Sample", "Snapshot", "Status", "Token"]
+ANSWERS = [
+    "FileChange",
+    "History",
+    "Link",
+    "LinkInfo",
+    "Result",
+    "Sample",
+    "Snapshot",
+    "Status",
+    "Token",
+    "Usage",
+]
 RENAMED = {"Result": "ResultData", "Resources": "GrantedResources"}
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 
@@ -74,6 +86,7 @@ class Types:
         lines, arguments = [], []
         for key, field in schema["properties"].items():
             value, attribute = f'data["{key}"]', re.sub(r"(?=[A-Z])", "_", key).lower()
+            attribute += "_" * keyword.iskeyword(attribute)
             annotation, converted = self.answer(field, name + key[0].upper() + key[1:], value)
             if key not in schema.get("required", []):
                 annotation += " = None" if annotation == "Any" else " | None = None"

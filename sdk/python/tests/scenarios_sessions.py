@@ -40,6 +40,33 @@ async def test_lifecycle(lw):
         await box.run("true")
 
 
+async def test_listing(lw):
+    run = uuid.uuid4().hex
+    first = await lw.session(run + "-b").open(labels={"team": "Red" + run})
+    second = await lw.session(run + "-a").open()
+
+    async def names(**filters):
+        return [each.session async for each in lw.sessions(**filters)]
+
+    assert await names(prefix=run, order="oldest") == [first.name, second.name]
+    assert await names(search="=red" + run, profile="default") == [first.name]
+    opened = (await first.status()).opened_at + timedelta(microseconds=1)
+    assert await names(prefix=run, opened_after=opened, order="newest") == [second.name]
+
+
+async def test_usage(lw):
+    began = datetime.now(UTC)
+    async with lw.temporary(labels={"team": "red"}) as box:
+        await box.run("true")
+    used = await lw.usage(session=box.name, from_=began.date())
+    assert [(row.session, row.commands) for row in used.rows] == [(box.name, 1)]
+    assert used.total.awake_seconds > 0
+    stepped = await lw.usage(session=box.name, from_=began, by="label:team", step=3600)
+    assert [(row.value, row.start) for row in stepped.rows] == [("red", stepped.from_)]
+    with pytest.raises(InvalidError, match="must be before"):
+        await lw.usage(from_="2030-01-02", to="2030-01-01")
+
+
 async def test_temporary(lw):
     async with lw.temporary(env={"WORD": "hi"}) as box:
         assert (await box.run("echo $WORD")).stdout == "hi\n"

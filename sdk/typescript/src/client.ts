@@ -4,8 +4,8 @@ import type { CallOptions, OpenOptions } from "./options.js";
 import { Session, TemporarySession } from "./session.js";
 import { Snapshots } from "./snapshots.js";
 import { Transport } from "./transport.js";
-import type { SessionPage, Status } from "./types.js";
-import { labelFilter } from "./wire.js";
+import type { Duration, SessionPage, Status, Usage } from "./types.js";
+import { labelFilter, query, timeText } from "./wire.js";
 
 export interface ClientOptions extends ConnectionOptions {
   /**
@@ -20,7 +20,31 @@ export interface ClientOptions extends ConnectionOptions {
 export interface SessionsOptions extends CallOptions {
   states?: readonly string[] | undefined;
   labels?: Readonly<Record<string, string>> | undefined;
+  profile?: string | undefined;
+  /** The start of their names. */
+  prefix?: string | undefined;
+  /** Part of the name, the profile or a label's name=value, in any case. */
+  search?: string | undefined;
+  openedAfter?: Date | string | undefined;
+  /** By name, which is the default, or by when they were opened. */
+  order?: "name" | "oldest" | "newest" | undefined;
 }
+
+export interface UsageOptions extends CallOptions {
+  /** By default the start of the month. A date such as "2030-01-02" is in UTC. */
+  from?: Date | string | undefined;
+  /** Not part of the period. By default now. */
+  to?: Date | string | undefined;
+  /** What gets a row. By default each session. */
+  by?: "session" | "tenant" | "label" | `label:${string}` | undefined;
+  /** Splits each row into steps of this length. */
+  step?: Duration | undefined;
+  session?: string | undefined;
+  labels?: Readonly<Record<string, string>> | undefined;
+}
+
+/** The gateway takes up to a minute to add up a long period. */
+const USAGE_SILENCE = 70_000;
 
 /**
  * A client of one tenant. Any number of calls may use it at once, and it needs no closing.
@@ -62,8 +86,18 @@ export class Lullwake {
   }
 
   /** Yields the sessions that are in one of these states and have all of these labels. */
-  async *sessions({ states, labels, signal, ...rest }: SessionsOptions = {}): AsyncGenerator<Status, void> {
-    const filter = { ...rest, state: states, label: labelFilter(labels) };
+  async *sessions({ states, labels, openedAfter, signal, ...rest }: SessionsOptions = {}): AsyncGenerator<
+    Status,
+    void
+  > {
+    const filter = { ...rest, state: states, label: labelFilter(labels), openedAfter: timeText(openedAfter) };
     for await (const page of this.#transport.pages<SessionPage>("/v1/sessions", filter, signal)) yield* page.sessions;
+  }
+
+  /** Adds up what sessions have used in a period, closed ones too. */
+  async usage({ from, to, step, labels, signal, ...rest }: UsageOptions = {}): Promise<Usage> {
+    const period = { from: timeText(from), to: timeText(to), step: typeof step === "number" ? `${step}s` : step };
+    const path = "/v1/usage" + query({ ...rest, ...period, label: labelFilter(labels) });
+    return this.#transport.call<Usage>({ method: "GET", path, silence: USAGE_SILENCE }, signal);
   }
 }

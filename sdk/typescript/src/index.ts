@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export type { Bytes } from "./bytes.js";
-export { type ClientOptions, Lullwake, type SessionsOptions } from "./client.js";
+export { type ClientOptions, Lullwake, type SessionsOptions, type UsageOptions } from "./client.js";
 export * from "./errors.js";
 export { Files } from "./files.js";
 export type * from "./options.js";
@@ -11,6 +11,7 @@ export { Session, TemporarySession } from "./session.js";
 export { Snapshots } from "./snapshots.js";
 export type {
   Alarm,
+  Amounts,
   Answers,
   CodeError,
   Duration,
@@ -28,6 +29,8 @@ export type {
   Snapshot,
   Status,
   Token,
+  Usage,
+  UsageRow,
 } from "./types.js";
 export { isEvent } from "./types.js";
 export { Watch } from "./watch.js";

@@ -70,6 +70,10 @@ export interface components {
       sessions: components["schemas"]["Status"][];
       /** @description Absent on the last page, which may be empty. */
       next?: string;
+      /** @description How many of all the sessions that the token reaches are in each state that has any, whatever the filter. */
+      totals?: {
+        [key: string]: number;
+      };
     };
     SnapshotPage: {
       snapshots: components["schemas"]["Snapshot"][];
@@ -157,6 +161,17 @@ export interface components {
       name?: string;
       /** Format: date-time */
       at: string;
+    };
+    /** @description The measures of usage. */
+    Amounts: {
+      /** @description Time in the states starting, resuming, running, idle and suspending. */
+      awakeSeconds: number;
+      /** @description Time in the state dozing. */
+      dozingSeconds: number;
+      /** @description Each exec, code.run and turn that was handed to a sandbox and not rejected. */
+      commands: number;
+      /** @description What snapshots, a sleeper's too, added to their store, after deduplication and compression. */
+      storedBytes: number;
     };
     /** @description The data of each type that a session emits. */
     Answers: {
@@ -1096,6 +1111,49 @@ export interface components {
       rows: number;
       cols: number;
     } | null;
+    /** @description What sessions have used in a period. */
+    Usage: {
+      tenant: string;
+      /** Format: date-time */
+      from: string;
+      /** Format: date-time */
+      to: string;
+      /** @description What gets a row: each session (the default), the tenant, each value of one label, or each label, in which case a session counts in several. */
+      by: string;
+      step?: string;
+      /**
+       * Format: date-time
+       * @description Set if the period begins before it. Earlier usage may have been deleted.
+       */
+      keptSince?: string;
+      /** @description What the tenant has in the snapshot store now. Absent if only a session or a label is counted. */
+      heldBytes?: number;
+      total: components["schemas"]["Amounts"];
+      /** @description In the order of their session, label, value and start. None is all zero. */
+      rows: components["schemas"]["UsageRow"][];
+    };
+    /** @description What one group of sessions has used in the period, or in one step of it. */
+    UsageRow: {
+      /** @description Set if it is by session. */
+      session?: string;
+      /** @description Set if it is by label, except for the sessions that lacked it or had none. */
+      label?: string;
+      /** @description That label's, unless it is empty. */
+      value?: string;
+      /**
+       * Format: date-time
+       * @description When its step begins.
+       */
+      start?: string;
+      /** @description Time in the states starting, resuming, running, idle and suspending. */
+      awakeSeconds: number;
+      /** @description Time in the state dozing. */
+      dozingSeconds: number;
+      /** @description Each exec, code.run and turn that was handed to a sandbox and not rejected. */
+      commands: number;
+      /** @description What snapshots, a sleeper's too, added to their store, after deduplication and compression. */
+      storedBytes: number;
+    };
   };
   responses: never;
   parameters: never;

@@ -5,6 +5,7 @@ import type { components } from "./openapi.js";
 type Schemas = components["schemas"];
 
 export type Alarm = Schemas["Alarm"];
+export type Amounts = Schemas["Amounts"];
 export type CodeError = Schemas["CodeError"];
 export type Entry = Schemas["Entry"];
 export type FileChange = Schemas["FileChange"];
@@ -18,6 +19,8 @@ export type ResultData = Schemas["Result"];
 export type Snapshot = Schemas["Snapshot"];
 export type Status = Schemas["Status"];
 export type Token = Schemas["Token"];
+export type Usage = Schemas["Usage"];
+export type UsageRow = Schemas["UsageRow"];
 
 /** The data of each type of event that a session takes, without the prefix `dev.lullwake.`. */
 export type Requests = { [Type in keyof Schemas["Requests"]]-?: NonNullable<Schemas["Requests"][Type]> };

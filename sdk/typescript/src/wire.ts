@@ -64,6 +64,10 @@ export function query(values: Query): string {
   return pairs.length > 0 ? `?${pairs.join("&")}` : "";
 }
 
+export function timeText(time: Date | string | undefined): string | undefined {
+  return time instanceof Date ? time.toISOString() : time;
+}
+
 export function labelFilter(labels: Readonly<Record<string, string>> = {}): string[] {
   return Object.entries(labels).map(([name, value]) => `${name}=${value}`);
 }

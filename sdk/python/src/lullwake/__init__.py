@@ -37,20 +37,25 @@ from .errors import (
 from .options import Deadline, OpenOptions, Scope
 from .results import CodeResult, CommandResult, Event, Listing, NewSnapshot, Output
 from .types import (
+    Amounts,
     CodeError,
     Entry,
     FileChange,
     History,
     HistoryItem,
-    Link, LinkInfo,
+    Link,
+    LinkInfo,
     ProcessInfo,
     Sample,
     Snapshot,
     Status,
     Token,
+    Usage,
+    UsageRow,
 )
 
 __all__ = [
+    "Amounts",
     "AsyncFiles",
     "AsyncLullwake",
     "AsyncProcess",
@@ -96,6 +101,8 @@ __all__ = [
     "Token",
     "UnavailableError",
     "UnsafeArchiveError",
+    "Usage",
+    "UsageRow",
     "Watch",
     "WorkCancelledError",
     "WorkLostError",

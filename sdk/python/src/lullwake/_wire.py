@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cache
 from typing import Any, TypeAlias
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
@@ -80,6 +80,20 @@ def query(**values: Any) -> str:
         if value is not None
     }
     return "?" + urlencode(given, doseq=True) if given else ""
+
+
+def time_text(time: date | str | None) -> str | None:
+    """Return a time or a date as a query has it."""
+    if isinstance(time, datetime):
+        time = time.astimezone()
+    return time.isoformat() if isinstance(time, date) else time
+
+
+def duration_text(duration: Duration | None) -> str | None:
+    """Return a duration as a query has it."""
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    return duration if isinstance(duration, str | None) else f"{duration:f}s"
 
 
 def label_filter(labels: Mapping[str, str] | None) -> list[str]:

@@ -775,6 +775,103 @@ class Token:
         )
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Amounts:
+    """The measures of usage."""
+
+    awake_seconds: float
+    """Time in the states starting, resuming, running, idle and suspending."""
+    dozing_seconds: float
+    """Time in the state dozing."""
+    commands: int
+    """Each exec, code.run and turn that was handed to a sandbox and not rejected."""
+    stored_bytes: int
+    """What snapshots, a sleeper's too, added to their store, after deduplication and
+    compression."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            awake_seconds=data["awakeSeconds"],
+            dozing_seconds=data["dozingSeconds"],
+            commands=data["commands"],
+            stored_bytes=data["storedBytes"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class UsageRow:
+    """What one group of sessions has used in the period, or in one step of it."""
+
+    session: str | None = None
+    """Set if it is by session."""
+    label: str | None = None
+    """Set if it is by label, except for the sessions that lacked it or had none."""
+    value: str | None = None
+    """That label's, unless it is empty."""
+    start: datetime | None = None
+    """When its step begins."""
+    awake_seconds: float
+    """Time in the states starting, resuming, running, idle and suspending."""
+    dozing_seconds: float
+    """Time in the state dozing."""
+    commands: int
+    """Each exec, code.run and turn that was handed to a sandbox and not rejected."""
+    stored_bytes: int
+    """What snapshots, a sleeper's too, added to their store, after deduplication and
+    compression."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            session=data.get("session"),
+            label=data.get("label"),
+            value=data.get("value"),
+            start=None if data.get("start") is None else datetime.fromisoformat(data["start"]),
+            awake_seconds=data["awakeSeconds"],
+            dozing_seconds=data["dozingSeconds"],
+            commands=data["commands"],
+            stored_bytes=data["storedBytes"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Usage:
+    """What sessions have used in a period."""
+
+    tenant: str
+    from_: datetime
+    to: datetime
+    by: str
+    """What gets a row: each session (the default), the tenant, each value of one label, or each
+    label, in which case a session counts in several."""
+    step: str | None = None
+    kept_since: datetime | None = None
+    """Set if the period begins before it. Earlier usage may have been deleted."""
+    held_bytes: int | None = None
+    """What the tenant has in the snapshot store now. Absent if only a session or a label is
+    counted."""
+    total: Amounts
+    rows: list[UsageRow]
+    """In the order of their session, label, value and start. None is all zero."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            tenant=data["tenant"],
+            from_=datetime.fromisoformat(data["from"]),
+            to=datetime.fromisoformat(data["to"]),
+            by=data["by"],
+            step=data.get("step"),
+            kept_since=None
+            if data.get("keptSince") is None
+            else datetime.fromisoformat(data["keptSince"]),
+            held_bytes=data.get("heldBytes"),
+            total=Amounts.from_json(data["total"]),
+            rows=[UsageRow.from_json(item) for item in data["rows"]],
+        )
+
+
 class Resources(TypedDict):
     cpu: NotRequired[str | float]
     """A number of cores such as 2 or 0.5, or of thousandths of one such as 500m."""

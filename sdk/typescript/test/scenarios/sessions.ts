@@ -13,6 +13,7 @@ import {
   NotFoundError,
   type Session,
   SessionClosedError,
+  type SessionsOptions,
 } from "lullwake";
 
 import { all, caught } from "../helpers.js";
@@ -44,6 +45,36 @@ scenario("lifecycle", async () => {
   assert.equal(await box.files.read("note"), "hi\n");
   await box.close();
   await caught(SessionClosedError, box.run("true"));
+});
+
+scenario("listing", async () => {
+  const run = randomUUID();
+  const first = await lw.session(`${run}-b`).open({ labels: { team: `Red${run}` } });
+  const openedAfter = new Date();
+  const second = await lw.session(`${run}-a`).open();
+  const names = async (filter: SessionsOptions) => (await all(lw.sessions(filter))).map(({ session }) => session);
+  assert.deepEqual(await names({ prefix: run, order: "oldest" }), [first.name, second.name]);
+  assert.deepEqual(await names({ search: `=red${run}`, profile: "default" }), [first.name]);
+  assert.deepEqual(await names({ prefix: run, openedAfter, order: "newest" }), [second.name]);
+});
+
+scenario("usage", async () => {
+  const from = new Date();
+  const box = await lw.temporary({ labels: { team: "red" } });
+  await box.run("true");
+  await box.close();
+  const used = await lw.usage({ session: box.name, from });
+  assert.deepEqual(
+    used.rows.map(({ session, commands }) => [session, commands]),
+    [[box.name, 1]],
+  );
+  assert.ok(used.total.awakeSeconds > 0);
+  const stepped = await lw.usage({ session: box.name, from, by: "label:team", step: 3600 });
+  assert.deepEqual(
+    stepped.rows.map(({ value, start }) => [value, start]),
+    [["red", stepped.from]],
+  );
+  await caught(InvalidError, lw.usage({ from: "2030-01-02", to: "2030-01-01" }));
 });
 
 scenario("temporary", async () => {

@@ -3,19 +3,23 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Self, Unpack
+from datetime import date
+from typing import Literal, Self, Unpack
 
 import httpx
 
 from .._connection import find
-from .._wire import StrPath, label_filter
+from .._wire import Duration, Request, StrPath, duration_text, label_filter, query, time_text
 from ..errors import SessionClosedError
 from ..options import OpenOptions
-from ..types import Status
+from ..types import Status, Usage
 from . import runtime
 from .session import Session
 from .snapshots import Snapshots
 from .transport import Transport
+
+_USAGE_SILENCE = 70
+"""The gateway takes up to a minute to add up a long period."""
 
 
 class Lullwake:
@@ -75,9 +79,61 @@ class Lullwake:
             session.close(force=True)
 
     def sessions(
-        self, *, states: Sequence[str] | None = None, labels: Mapping[str, str] | None = None
+        self,
+        *,
+        states: Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        profile: str | None = None,
+        prefix: str | None = None,
+        search: str | None = None,
+        opened_after: date | str | None = None,
+        order: Literal["name", "oldest", "newest"] | None = None,
     ) -> Generator[Status]:
-        """Yield the sessions that are in one of these states and have all of these labels."""
-        for page in self._transport.pages("/v1/sessions", state=states, label=label_filter(labels)):
+        """Yield the sessions that are in one of these states and have all of these labels.
+
+        Args:
+            prefix: The start of their names.
+            search: Part of the name, the profile or a label's name=value, in any case.
+            order: By name, which is the default, or by when they were opened.
+        """
+        for page in self._transport.pages(
+            "/v1/sessions",
+            state=states,
+            label=label_filter(labels),
+            profile=profile,
+            prefix=prefix,
+            search=search,
+            openedAfter=time_text(opened_after),
+            order=order,
+        ):
             for status in page["sessions"]:
                 yield Status.from_json(status)
+
+    def usage(
+        self,
+        *,
+        from_: date | str | None = None,
+        to: date | str | None = None,
+        by: str | None = None,
+        step: Duration | None = None,
+        session: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Usage:
+        """Add up what sessions have used in a period, closed ones too. A date is in UTC.
+
+        Args:
+            from_: By default the start of the month.
+            to: Not part of the period. By default now.
+            by: What gets a row: "session", which is the default, "tenant", "label" or "label:NAME".
+            step: Splits each row into steps of this length.
+        """
+        asked = query(
+            **{"from": time_text(from_)},
+            to=time_text(to),
+            by=by,
+            step=duration_text(step),
+            session=session,
+            label=label_filter(labels),
+        )
+        request = Request("GET", "/v1/usage" + asked)
+        return Usage.from_json(self._transport.call(request, silence=_USAGE_SILENCE))
