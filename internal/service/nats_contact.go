@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 const (
@@ -23,8 +26,8 @@ const (
 	replicaSilence = 4 * time.Second
 )
 
-// NoticeSilence has a connection give up a server that has been silent for 9 to 12 s. The default takes minutes.
-func NoticeSilence(o *nats.Options) error {
+// noticeSilence has a connection give up a server that has been silent for 9 to 12 s. The default takes minutes.
+func noticeSilence(o *nats.Options) error {
 	o.PingInterval, o.MaxPingsOut = 3*time.Second, 3
 	return nil
 }
@@ -56,6 +59,34 @@ func (c *contact) keep(ctx context.Context, conn *nats.Conn, interval time.Durat
 			}
 		}()
 	}
+}
+
+// Contacts has many connections each leave a server that is silent or has no quorum. Those to one
+// server share their questions.
+type Contacts struct {
+	// asked has a func() error for each server's id.
+	asked sync.Map
+}
+
+// Keep returns the option for one of them.
+func (cs *Contacts) Keep(ctx context.Context) nats.Option {
+	return func(o *nats.Options) error {
+		o.ConnectedCB = func(conn *nats.Conn) {
+			go new(contact).keep(ctx, conn, contactInterval, func(ctx context.Context) error {
+				return cs.share(conn.ConnectedServerId(), func() error { return checkStream(ctx, conn, events.InStream) })
+			})
+		}
+		return noticeSilence(o)
+	}
+}
+
+// share calls ask, unless another has been called for the server within the interval.
+func (cs *Contacts) share(server string, ask func() error) error {
+	answer, shared := cs.asked.LoadOrStore(server, sync.OnceValue(ask))
+	if !shared {
+		time.AfterFunc(contactInterval, func() { cs.asked.Delete(server) })
+	}
+	return answer.(func() error)()
 }
 
 // checkStream says why a stream could not be written to now.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -44,4 +45,26 @@ func TestAStreamThatOnlyAMinorityDescribesHasNoQuorum(t *testing.T) {
 	require.False(t, led("a", far, far))
 	require.False(t, led("a", far, unknown))
 	require.False(t, led("", near, near))
+}
+
+func TestConnectionsToOneServerShareAQuestion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cs Contacts
+		fails, answers := func() error { return nats.ErrTimeout }, func() error { return nil }
+		require.Error(t, cs.share("minority", fails))
+		require.Error(t, cs.share("minority", answers))
+		require.NoError(t, cs.share("majority", answers))
+		time.Sleep(2 * contactInterval)
+		require.NoError(t, cs.share("minority", answers))
+	})
+}
+
+func TestEachOfManyConnectionsIsAskedAbout(t *testing.T) {
+	server := natstest.Start(t, "")
+	var cs Contacts
+	asks, err := natstest.Connect(t, server).SubscribeSync("$JS.API.STREAM.INFO.*")
+	require.NoError(t, err)
+	natstest.Connect(t, server, cs.Keep(t.Context()))
+	_, err = asks.NextMsg(time.Minute)
+	require.NoError(t, err)
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
@@ -19,6 +20,7 @@ type clients struct {
 	url     string
 	options []nats.Option
 
+	contacts   service.Contacts
 	byTenant   sync.Map
 	connecting singleflight.Group
 }
@@ -29,7 +31,7 @@ func (cs *clients) of(tenant string) (*client.Client, error) {
 			return c, nil
 		}
 		c, err := client.Connect(cs.url, tenant, client.WithSource(eventSource), client.WithNATSOptions(cs.options...),
-			client.WithNATSOptions(nats.Name(eventSource+" for "+tenant), nats.IgnoreAuthErrorAbort(), service.NoticeSilence))
+			client.WithNATSOptions(nats.Name(eventSource+" for "+tenant), nats.IgnoreAuthErrorAbort(), cs.contacts.Keep(context.Background())))
 		if err == nil {
 			cs.byTenant.Store(tenant, c)
 		}
