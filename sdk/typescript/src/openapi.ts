@@ -641,7 +641,7 @@ export interface components {
       /** @description Wait until this command has started, and list it alone. If it has ended, the result is ok with the reason already_finished, and the command's own has its pid. */
       id?: ((string & (string | boolean | number | null)) | null) & (string | boolean | number | null);
       /**
-       * @description Add each command's own variables. Whoever may read the result sees their values.
+       * @description Add each command's own variables. They are stored with the result, where a token needs the scope exec to see them.
        * @default false
        */
       env?: boolean | null;

@@ -75,7 +75,7 @@ func (w *Workspace) Do(ctx context.Context, f wire.File, upload *Upload) (o *wir
 	switch f.Op {
 	case wire.FileWrite:
 		if o, err = w.write(ctx, path, f, upload); err == nil {
-			o.Entry = entryAt(path, f.Archive)
+			o.Entry = entryAt(path)
 		}
 	case wire.FileRead:
 		o, d, err = read(ctx, path, f)

@@ -19,7 +19,7 @@ var maxNames = wire.MaxListing/wire.Entry{}.Cost() + 1
 // list goes level by level, so that a listing that is cut short shows the top of the tree and
 // not the depths of its first folder.
 func list(ctx context.Context, dir string, f wire.File) (*wire.FileOutcome, error) {
-	o := &wire.FileOutcome{Entry: entryAt(dir, true)}
+	o := &wire.FileOutcome{Entry: entryAt(dir)}
 	room, known := wire.MaxListing, accounts{}
 	if o.Entry != nil {
 		room -= o.Entry.Cost()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lullwake/lullwake/internal/filename"
+	"github.com/lullwake/lullwake/internal/policy"
 	"github.com/lullwake/lullwake/internal/wire"
 )
 
@@ -24,10 +25,10 @@ func stat(path string, asFolder bool) (*wire.FileOutcome, error) {
 	return &wire.FileOutcome{Entry: &e}, err
 }
 
-// entryAt is nil if nothing is there any more.
-func entryAt(path string, asFolder bool) *wire.Entry {
-	if o, err := stat(path, asFolder); err == nil {
-		return o.Entry
+// entryAt follows symlinks, as a write and a listing do. It is nil if nothing is there any more.
+func entryAt(path string) *wire.Entry {
+	if e, err := (accounts{}).entry(policy.RealPath(path, nil), path); err == nil {
+		return &e
 	}
 	return nil
 }
