@@ -41,7 +41,7 @@ func (b envdBox) open(method, path string, body io.Reader, headers ...string) *h
 	if b.access != "" {
 		headers = append(headers, "E2b-Sandbox-Id", b.id, "X-Access-Token", b.access)
 	}
-	response, err := direct.Do(b.request(method, path, body, headers...)) //nolint:bodyclose // The test's end closes it.
+	response, err := direct.Do(b.request(method, path, body, headers...))
 	require.NoError(b.t, err)
 	b.t.Cleanup(func() { _ = response.Body.Close() })
 	return response
@@ -121,7 +121,7 @@ type envdMessage struct {
 
 func (b envdBox) streamOf(method string, body io.Reader, headers ...string) envdStream {
 	b.t.Helper()
-	response := b.open("POST", envdRoute(method), body, append([]string{"Content-Type", "application/connect+json"}, headers...)...) //nolint:bodyclose // As in open.
+	response := b.open("POST", envdRoute(method), body, append([]string{"Content-Type", "application/connect+json"}, headers...)...) //nolint:bodyclose // The test's end closes it.
 	require.Equal(b.t, http.StatusOK, response.StatusCode)
 	return envdStream{b.t, response.Body, bufio.NewReader(response.Body)}
 }
