@@ -45,6 +45,7 @@ func TestHistoryNamesWhatEndedRunsAndWaits(t *testing.T) {
 	first := c.history(path)
 	assert.Equal(t, []string{"exec running: echo begun; sleep 600", "file.move queued: 'a b' c", "exec queued: echo last"}, told(first.Pending))
 	require.Equal(t, []string{"file.write ended ok: a b", "exec ended failed: sh -c 'exit 3'"}, told(first.Ended))
+	assert.Equal(t, []events.Via{events.ViaNATS, events.ViaNATS}, []events.Via{first.Pending[1].Actor.Via, first.Ended[0].Actor.Via})
 	assert.Equal(t, new(3), first.Ended[1].ExitCode)
 	assert.False(t, first.Ended[1].EndedAt.Before(first.Ended[1].StartedAt) || first.Ended[1].StartedAt.IsZero())
 	assert.NotContains(t, c.get(path).body, "hidden")

@@ -34,3 +34,13 @@ scenario("of many megabytes of output, only the end is read and kept", async (pa
   const [download] = await Promise.all([page.waitForEvent("download"), page.locator(live).getByRole("button", { name: "Download all" }).click()]);
   assert.equal((await readFile(await download.path())).length, 6_000_000 + "\nwaiting\n\nthe very end\n".length);
 });
+
+scenario("a terminal that is flooded gets to the end of it, and takes Ctrl-C", async (page) => {
+  await open(page, "session=loud&tab=terminal");
+  await page.locator("#terminal-open").click();
+  await shows(page, "#terminal-status", "Connected");
+  await page.keyboard.type("yes | head -c 12000000; echo over$((1+1)); sleep 600\n");
+  await shows(page, ".xterm-rows", /over2/);
+  await page.keyboard.press("Control+c");
+  await shows(page, ".xterm-rows", /\^C/);
+});

@@ -1,7 +1,7 @@
 // The Ports tab: opens a server of the sandbox in a window of its own, and keeps the links that last.
 
 import { confirm } from "./dialog.js";
-import { button, byId, el, onSubmit, setChildren, setText } from "./dom.js";
+import { button, byId, el, onClick, onSubmit, setChildren, setText } from "./dom.js";
 import { Polled } from "./polled.js";
 import { groupOf } from "./session.js";
 import { joined, moment, visible } from "./text.js";
@@ -23,6 +23,9 @@ export class Ports {
     const { api, name, signal } = (this.#bench = bench);
     this.#links = new Polled(() => api.links(name, signal), bench.changed, 10_000);
     byId("port-made").hidden = true;
+    // A page that is reached by plain HTTP has no clipboard.
+    byId("port-copy").hidden = !isSecureContext;
+    onClick("port-copy", signal, () => bench.act("copy the link", () => navigator.clipboard.writeText(anchor.href).then(() => "Copied the link.")));
     onSubmit("port-form", signal, (submitter) => bench.act(`make a link to port ${port.value}`, async () => {
       const lasting = submitter === byId("port-share");
       const { url = "" } = await api.makeLink(name, { port: port.valueAsNumber, path: path.value || "/", lasting: lasting || undefined });

@@ -99,7 +99,7 @@ export class Step {
     if (this.#described !== item) this.#describe((this.#described = item));
     if (item.stage !== "ended") {
       setText(this.#took, duration(bench.now - Date.parse(item.startedAt ?? item.queuedAt ?? "") || 0));
-      setText(this.#waits, item.stage === "running" ? (item.beside ? "Runs beside the queue" : "Holds the queue")
+      setText(this.#waits, item.stage === "running" ? (bench.session.state === "dozing" ? "Frozen until the session wakes" : item.beside ? "Runs beside the queue" : "Holds the queue")
         : ahead && !item.beside ? `Queued behind ${ahead.text ? `“${clip(textOf(ahead), 80)}”` : `a ${verbOf(ahead).toLowerCase()}`}`
         : bench.awake ? "About to start" : "Waits for the session to wake");
       const scope = item.type?.startsWith("dev.lullwake.file.") ? "files" : speaks(item) ? "exec" : "manage";

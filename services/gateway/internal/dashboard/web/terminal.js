@@ -12,8 +12,8 @@ import { FitAddon } from "./xterm/addon-fit.mjs";
 /** With a name, the shell outlives a reload or a dropped connection. */
 const name = "dashboard";
 const host = byId("terminal");
-/** Past this many bytes that xterm.js has yet to show, a flood is cut: a browser cannot slow a socket down. */
-const maxBacklog = 8 << 20;
+/** A browser cannot slow a socket down. So of a flood that xterm.js cannot keep up with, it gets only so many of the latest bytes. */
+const maxBacklog = 1 << 20;
 /** @type {Record<string, string | undefined>} What a phone's keyboard lacks. */
 const keys = { Esc: "\x1b", Tab: "\t", "^C": "\x03", "^D": "\x04", "↑": "\x1b[A", "↓": "\x1b[B" };
 
@@ -95,13 +95,10 @@ export class Shell {
     const { rows, cols } = terminal;
     const socket = (this.#socket = this.#bench.api.terminal(this.#bench.name, { name, rows, cols }));
     this.#status = "Connecting…";
-    let [backlog, farewell] = [0, "The connection was lost."];
+    const write = pacedWriter(terminal);
+    let farewell = "The connection was lost.";
     socket.addEventListener("message", ({ data }) => {
-      if (typeof data !== "string") {
-        if (backlog > maxBacklog) return;
-        backlog += data.byteLength;
-        return terminal.write(new Uint8Array(data), () => (backlog -= data.byteLength));
-      }
+      if (typeof data !== "string") return write(new Uint8Array(data));
       const { type, exitCode, problem } = JSON.parse(data);
       if (type === "exit") farewell = `The shell has ended${exitCode === undefined ? "" : `, with exit code ${exitCode}`}.`;
       if (type === "error") farewell = `Disconnected: ${messageOf(problem.detail)}`;
@@ -128,4 +125,20 @@ export class Shell {
     [this.#socket, this.#open, this.#status] = [undefined, false, status];
     this.#bench.changed();
   }
+}
+
+/** @param {Terminal} terminal */
+function pacedWriter(terminal) {
+  /** @type {Uint8Array[]} The first is being written. */
+  const backlog = [];
+  let waiting = 0;
+  const writeFirst = () => terminal.write(backlog[0], () => {
+    waiting -= backlog.shift()?.length ?? 0;
+    if (backlog.length > 0) writeFirst();
+  });
+  return /** @param {Uint8Array} bytes */ (bytes) => {
+    waiting += bytes.length;
+    if (backlog.push(bytes) === 1) writeFirst();
+    while (waiting > maxBacklog && backlog.length > 2) waiting -= backlog.splice(1, 1)[0].length;
+  };
 }

@@ -74,7 +74,7 @@ export class WorkLog {
     if (this.#reading || Date.now() - this.#readAt < (awake ? 0.9 : 5) * pollEvery) return;
     [this.#reading, this.#readAt] = [true, Date.now()];
     try {
-      const page = await this.#bench.api.history(this.#bench.name, { after: String(this.#latest) }, this.#bench.signal);
+      const page = await this.#bench.api.history(this.#bench.name, { after: this.#latest, limit: this.loaded ? 200 : 50 }, this.#bench.signal);
       // More has ended than a page holds, so what is known does not join on.
       if (page.next) this.#ended.clear();
       if (page.next || !this.loaded) this.earlier = page.next ?? 0;
@@ -92,7 +92,7 @@ export class WorkLog {
 
   async readEarlier() {
     const before = this.earlier;
-    const page = await this.#bench.api.history(this.#bench.name, { before: String(before) }, this.#bench.signal);
+    const page = await this.#bench.api.history(this.#bench.name, { before }, this.#bench.signal);
     if (this.earlier !== before) return;
     this.earlier = page.next ?? 0;
     this.#add(page.ended);
