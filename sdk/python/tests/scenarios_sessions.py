@@ -28,6 +28,10 @@ async def test_lifecycle(lw):
     await box.run("echo $WORD > note")
     assert [each.session async for each in lw.sessions(labels=labels)] == [box.name]
     assert (await box.status()).labels == labels
+    latest = await box.history(limit=1)
+    assert [(item.text, item.exit_code) for item in latest.ended] == [("echo $WORD > note", 0)]
+    earlier = await box.history(before=latest.next)
+    assert [item.type for item in earlier.ended] == ["dev.lullwake.session.open"]
     await box.doze()
     await reaches(box, "dozing")
     await box.suspend()

@@ -36,6 +36,9 @@ scenario("lifecycle", async () => {
     [box.name],
   );
   assert.deepEqual((await box.status()).labels, labels);
+  const latest = await box.history({ limit: 1 });
+  assert.equal(latest.ended[0]?.text, "echo $WORD > note");
+  assert.equal((await box.history({ before: latest.next })).ended[0]?.type, "dev.lullwake.session.open");
   await box.doze();
   await reaches(box, "dozing");
   await box.suspend();
