@@ -113,7 +113,7 @@ func newRunner(ctx context.Context, root string, c config) (*runner, error) {
 		return nil, errors.Join(err, r.journal.Close())
 	}
 	r.processes, r.tunnels = process.NewSupervisor(root), tunnel.NewServer(ctx, r)
-	r.gauge = gauge.New(ctx, r.processes, workspace, r.sharedHost)
+	r.gauge = gauge.New(ctx, r.processes, workspace, r.sharedHost, func() bool { return r.latestHello().Owner != "" })
 	return r, nil
 }
 

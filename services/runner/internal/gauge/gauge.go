@@ -27,6 +27,7 @@ type Gauge struct {
 	workspace string
 	ownGroup  bool
 	start     func()
+	inUse     func() bool
 
 	mu      sync.Mutex
 	samples []events.Sample
@@ -36,9 +37,9 @@ type Gauge struct {
 }
 
 // New returns a gauge that ends with ctx. On a shared host each sample means reading every process,
-// so there it starts only when it is first asked.
-func New(ctx context.Context, processes *process.Supervisor, workspace string, sharedHost bool) *Gauge {
-	g := &Gauge{processes: processes, workspace: workspace, ownGroup: !sharedHost && processes.HasGroup()}
+// so there it starts only when it is first asked. It keeps none from before inUse is true.
+func New(ctx context.Context, processes *process.Supervisor, workspace string, sharedHost bool, inUse func() bool) *Gauge {
+	g := &Gauge{processes: processes, workspace: workspace, inUse: inUse, ownGroup: !sharedHost && processes.HasGroup()}
 	g.start = sync.OnceFunc(func() {
 		go func() {
 			for range await.Ticks(ctx, interval) {
@@ -63,7 +64,7 @@ func (g *Gauge) Samples() ([]events.Sample, error) {
 func (g *Gauge) read(asked bool) ([]events.Sample, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.readAt.IsZero() {
+	if g.readAt.IsZero() || !g.inUse() {
 		usage, err := g.processes.Usage(g.ownGroup)
 		if err != nil {
 			return nil, err
