@@ -25,6 +25,7 @@ channels:
       sessionWake: {$ref: '#/components/messages/sessionWake'}
       sessionSuspend: {$ref: '#/components/messages/sessionSuspend'}
       sessionClose: {$ref: '#/components/messages/sessionClose'}
+      sessionPurge: {$ref: '#/components/messages/sessionPurge'}
       exec: {$ref: '#/components/messages/exec'}
       cancel: {$ref: '#/components/messages/cancel'}
       processInput: {$ref: '#/components/messages/processInput'}
@@ -55,6 +56,7 @@ channels:
       cancel: {$ref: '#/components/messages/cancel'}
       sessionSuspend: {$ref: '#/components/messages/sessionSuspend'}
       sessionClose: {$ref: '#/components/messages/sessionClose'}
+      sessionPurge: {$ref: '#/components/messages/sessionPurge'}
       exec: {$ref: '#/components/messages/exec'}
       processInput: {$ref: '#/components/messages/processInput'}
       processSignal: {$ref: '#/components/messages/processSignal'}
@@ -157,6 +159,13 @@ channels:
       session: {$ref: '#/components/parameters/session'}
     messages:
       historyRequest: {$ref: '#/components/messages/historyRequest'}
+  audit:
+    address: lullwake.api.{tenant}.audit
+    description: Asks for a page of the audit record. Wakes nothing.
+    parameters:
+      tenant: {$ref: '#/components/parameters/tenant'}
+    messages:
+      auditRequest: {$ref: '#/components/messages/auditRequest'}
   snapshotList:
     address: lullwake.api.{tenant}.snapshots.list
     description: Asks for a page of snapshots. Wakes nothing.
@@ -208,6 +217,11 @@ channels:
     description: The request's reply subject.
     messages:
       historyReply: {$ref: '#/components/messages/historyReply'}
+  auditReply:
+    address: null
+    description: The request's reply subject.
+    messages:
+      auditReply: {$ref: '#/components/messages/auditReply'}
   snapshotListReply:
     address: null
     description: The request's reply subject.
@@ -266,6 +280,11 @@ operations:
     channel: {$ref: '#/channels/replay'}
     reply:
       channel: {$ref: '#/channels/replayReply'}
+  answerAudit:
+    action: receive
+    channel: {$ref: '#/channels/audit'}
+    reply:
+      channel: {$ref: '#/channels/auditReply'}
   answerHistory:
     action: receive
     channel: {$ref: '#/channels/history'}
@@ -331,6 +350,15 @@ components:
           - properties:
               type: {const: dev.lullwake.session.close}
               data: {$ref: schemas/session.close.json}
+    sessionPurge:
+      name: dev.lullwake.session.purge
+      summary: Close a session by force, and erase its content.
+      payload:
+        allOf:
+          - $ref: schemas/event-in.json
+          - properties:
+              type: {const: dev.lullwake.session.purge}
+              data: {$ref: schemas/session.purge.json}
     exec:
       name: dev.lullwake.exec
       summary: Run a command.
@@ -627,6 +655,12 @@ components:
     historyReply:
       contentType: application/json
       payload: {$ref: 'schemas/api.history.json#/definitions/reply'}
+    auditRequest:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.audit.json#/definitions/request'}
+    auditReply:
+      contentType: application/json
+      payload: {$ref: 'schemas/api.audit.json#/definitions/reply'}
     snapshotListRequest:
       contentType: application/json
       payload: {$ref: 'schemas/api.snapshots.json#/definitions/listRequest'}

@@ -28,6 +28,8 @@ const (
 
 // named has the parts of schemas that become components, besides each type of event's data.
 var named = map[string]string{
+	"api.audit.json#/definitions/entry":                           "AuditEntry",
+	"api.audit.json#/definitions/page":                            "AuditPage",
 	"api.history.json#/definitions/history":                       "History",
 	"api.history.json#/definitions/item":                          "HistoryItem",
 	"api.status.json#/definitions/status":                         "Status",
@@ -47,6 +49,7 @@ var named = map[string]string{
 	"common.json#/definitions/snapshot":                           "Snapshot",
 	"common.json#/definitions/tty":                                "TerminalSize",
 	"result.json#/properties/entries/items":                       "Entry",
+	"result.json#/properties/kept/items":                          "Kept",
 	"result.json#/properties/error":                               "CodeError",
 	"common.json#/definitions/resources":                          "Resources",
 	"state.json#":                                                 "StateChange",

@@ -80,7 +80,7 @@ func (c *collector) kept(address events.Address) (kept []events.Kept) {
 		slices.Sort(holders)
 		why := "it is being read or built on"
 		if len(holders) > 0 {
-			why = fmt.Sprintf("it is the start of %d open sessions, such as %s", len(holders), strings.Join(holders[:min(len(holders), 3)], ", "))
+			why = "a session that began as it is open, such as " + strings.Join(holders[:min(len(holders), 3)], " and ")
 		}
 		kept = append(kept, events.Kept{What: events.KeptSnapshot, Name: id, Why: why + "; nobody can name it, and it is erased once nothing holds it"})
 	}

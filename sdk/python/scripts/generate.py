@@ -19,6 +19,7 @@ OPENAPI = PACKAGE.parents[3] / "api" / "openapi.json"
 HAND_WRITTEN = {"__init__.py", "runtime.py"}
 
 ANSWERS = [
+    "AuditEntry",
     "FileChange",
     "History",
     "Link",

@@ -200,6 +200,23 @@ async def test_snapshot(lw):
         await lw.snapshots.get(taken)
 
 
+async def test_audit_and_purge(lw):
+    box, began = lw.session(), datetime.now(UTC) - timedelta(minutes=1)
+    await box.run("echo private", id="first")
+    await box.close(id="second")
+    entries = []
+    while len(entries) < 2:
+        entries = [e async for e in lw.audit(session=box.name, since=began, oldest_first=True)]
+    assert [(e.id, e.action, e.text, e.outcome) for e in entries] == [
+        ("first", "exec", "echo private", "ok"),
+        ("second", "session.close", None, "ok"),
+    ]
+    assert entries[0].actor.via == "http"
+    assert [e.id async for e in lw.audit(session=box.name, after=entries[1].cursor)] == ["first"]
+    assert [kept.what for kept in await box.purge()] == ["ids", "usage", "audit"]
+    assert [e.text async for e in lw.audit(session=box.name, action="exec")] == [None]
+
+
 async def test_fork(lw):
     box = await lw.session().open(env={"WORD": "hi"})
     await box.files.write("note", "shared ")

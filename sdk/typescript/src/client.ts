@@ -4,7 +4,7 @@ import type { CallOptions, OpenOptions } from "./options.js";
 import { Session, TemporarySession } from "./session.js";
 import { Snapshots } from "./snapshots.js";
 import { Transport } from "./transport.js";
-import type { Duration, SessionPage, Status, Usage } from "./types.js";
+import type { AuditEntry, AuditPage, Duration, SessionPage, Status, Usage } from "./types.js";
 import { labelFilter, query, timeText } from "./wire.js";
 
 export interface ClientOptions extends ConnectionOptions {
@@ -46,6 +46,22 @@ export interface UsageOptions extends CallOptions {
 /** The gateway takes up to a minute to add up a long period. */
 const USAGE_SILENCE = 70_000;
 
+export interface AuditOptions extends CallOptions {
+  session?: string | undefined;
+  /** Also picks the actions under it, as "file" does "file.read". */
+  action?: string | undefined;
+  /** An actor's name, such as "token:ci". */
+  actor?: string | undefined;
+  via?: string | undefined;
+  outcome?: AuditEntry["outcome"] | undefined;
+  id?: string | undefined;
+  since?: Date | undefined;
+  until?: Date | undefined;
+  oldestFirst?: boolean | undefined;
+  /** An entry's cursor. */
+  after?: string | undefined;
+}
+
 /**
  * A client of one tenant. Any number of calls may use it at once, and it needs no closing.
  *
@@ -83,6 +99,14 @@ export class Lullwake {
       await session.abandon();
       throw error;
     }
+  }
+
+  /** Yields who asked for what and how it ended, newest first. */
+  async *audit(options: AuditOptions = {}): AsyncGenerator<AuditEntry, void> {
+    const { since, until, oldestFirst, after, signal, ...rest } = options;
+    const order = oldestFirst ? "oldest" : undefined;
+    const filter = { ...rest, order, since: since?.toISOString(), until: until?.toISOString() };
+    for await (const page of this.#transport.pages<AuditPage>("/v1/audit", filter, signal, after)) yield* page.entries;
   }
 
   /** Yields the sessions that are in one of these states and have all of these labels. */

@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export type { Bytes } from "./bytes.js";
-export { type ClientOptions, Lullwake, type SessionsOptions, type UsageOptions } from "./client.js";
+export { type AuditOptions, type ClientOptions, Lullwake, type SessionsOptions, type UsageOptions } from "./client.js";
 export * from "./errors.js";
 export { Files } from "./files.js";
 export type * from "./options.js";
@@ -10,15 +10,18 @@ export { CodeResult, CommandResult, type Listing, type NewSnapshot, type Output 
 export { Session, TemporarySession } from "./session.js";
 export { Snapshots } from "./snapshots.js";
 export type {
+  Actor,
   Alarm,
   Amounts,
   Answers,
+  AuditEntry,
   CodeError,
   Duration,
   Entry,
   FileChange,
   History,
   HistoryItem,
+  Kept,
   Link,
   LinkInfo,
   ProcessInfo,

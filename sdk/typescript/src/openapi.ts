@@ -181,6 +181,39 @@ export interface components {
       "dev.lullwake.result"?: components["schemas"]["Result"];
       "dev.lullwake.state"?: components["schemas"]["StateChange"];
     };
+    /** @description One request. If it lasts, it is first running, and when it ends is replaced by an entry with a later cursor. */
+    AuditEntry: {
+      /** @description Give this as after to go on behind the entry. */
+      cursor: string;
+      /**
+       * Format: date-time
+       * @description When it was asked for.
+       */
+      time: string;
+      /** Format: date-time */
+      endedAt?: string;
+      session?: string;
+      /** @description An event's type without dev.lullwake., or event for any other type; terminal, port, token.create, link.create, link.revoke or snapshot.delete; or request, for one that the gateway has refused. */
+      action: string;
+      actor: components["schemas"]["Actor"];
+      /** @description An event's source, as its sender chose it. */
+      source?: string;
+      /** @description An event's id, as its sender chose it. Otherwise the terminal, token, link, snapshot or route. */
+      id?: string;
+      /** @description The first 1 KiB of the command, code, path or name. A purge erases it. */
+      text?: string;
+      port?: number;
+      /** @enum {unknown} */
+      outcome: "ok" | "failed" | "timeout" | "cancelled" | "lost" | "rejected" | "running";
+      reason?: string;
+      exitCode?: number;
+    };
+    AuditPage: {
+      /** @description May be short, or empty, before the last page. */
+      entries: components["schemas"]["AuditEntry"][];
+      /** @description Absent on the last page. */
+      next?: string;
+    };
     /** @description Standard base64 with padding. Line breaks are ignored. */
     Base64: string | null;
     /** @description Stops another event's work, queued or running. It also removes a pending alarm. Its own result is ok, with the reason already_finished if the work had ended; or failed, as not_found, or as not_cancellable for a suspend or close under way. */
@@ -567,6 +600,12 @@ export interface components {
       /** @description How many were sent as output events. */
       outputBytes?: number;
     };
+    Kept: {
+      what: string;
+      /** @description Which, if there can be several. */
+      name?: string;
+      why: string;
+    };
     Labels: {
       [key: string]: string;
     } | null;
@@ -824,6 +863,8 @@ export interface components {
       added?: number;
       /** @description How many files it has. */
       files?: number;
+      /** @description What a purge has had to leave. */
+      kept?: components["schemas"]["Kept"][];
       /** @description The agent's answer to a turn: its JSON, or a string if it was not JSON. */
       reply?: unknown;
       /** @description A listing, in path order. */

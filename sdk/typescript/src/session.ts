@@ -27,7 +27,19 @@ import { Process } from "./process.js";
 import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./results.js";
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
-import type { Duration, History, Link, LinkInfo, ProcessInfo, Requests, Sample, SessionEvent, Status, Token } from "./types.js";
+import type {
+  Duration,
+  History,
+  Kept,
+  Link,
+  LinkInfo,
+  ProcessInfo,
+  Requests,
+  Sample,
+  SessionEvent,
+  Status,
+  Token,
+} from "./types.js";
 import { digestIn, MAX_INPUT, posting, query, randomName, reference, workId } from "./wire.js";
 
 /** The source that the gateway gives to what it is sent as plain JSON. */
@@ -243,6 +255,11 @@ export class Session {
   /** Deletes the sandbox and its files. It waits for earlier work, which `force` cancels. */
   async close({ id, signal, ...data }: ForceOptions = {}): Promise<void> {
     await this.#channel.do("session.close", data, { id, signal });
+  }
+
+  /** Closes the session by force, and erases its content. Returns what had to be kept. */
+  async purge({ id, signal, ...data }: WorkOptions = {}): Promise<Kept[]> {
+    return (await this.#channel.do("session.purge", data, { id, signal })).kept ?? [];
   }
 
   /** Keeps the workspace as it is now, until that is deleted or its `ttl` ends. */

@@ -75,8 +75,8 @@ export class Transport {
     path: string,
     filter: Query,
     signal: AbortSignal | undefined,
+    after?: string,
   ): AsyncGenerator<Page, void> {
-    let after: string | undefined;
     do {
       const page = await this.call<Page>({ method: "GET", path: path + query({ ...filter, after }) }, signal);
       yield page;

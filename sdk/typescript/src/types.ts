@@ -4,14 +4,17 @@ import type { components } from "./openapi.js";
 
 type Schemas = components["schemas"];
 
+export type Actor = Schemas["Actor"];
 export type Alarm = Schemas["Alarm"];
 export type Amounts = Schemas["Amounts"];
+export type AuditEntry = Schemas["AuditEntry"];
 export type CodeError = Schemas["CodeError"];
 export type Entry = Schemas["Entry"];
 export type FileChange = Schemas["FileChange"];
 export type History = Schemas["History"];
 export type HistoryItem = Schemas["HistoryItem"];
 export type Sample = Schemas["Sample"];
+export type Kept = Schemas["Kept"];
 export type Link = Schemas["Link"];
 export type LinkInfo = Schemas["LinkInfo"];
 export type ProcessInfo = Schemas["ProcessInfo"];
@@ -44,6 +47,7 @@ export function isEvent<Type extends keyof Answers>(
   return event.type === type;
 }
 
+export type AuditPage = Schemas["AuditPage"];
 export type SessionPage = Schemas["Page"];
 export type SnapshotPage = Schemas["SnapshotPage"];
 export type Problem = Schemas["Problem"];

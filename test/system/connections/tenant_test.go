@@ -296,6 +296,8 @@ func (s *tenancy) useCLI() {
 	run("", "wake", name)
 	run(name, "ls")
 	run("greeting", "events", name)
+	run("echo hi", "audit", name)
+	run("is purged", "purge", name+"-fork")
 
 	tried["mcp"] = true
 	model, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(s.ctx,

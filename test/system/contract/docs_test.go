@@ -33,7 +33,7 @@ func TestExamplesInTheDocsAreValid(t *testing.T) {
 }
 
 func TestDocsNameEveryFieldAndValue(t *testing.T) {
-	docs := string(readFile(t, docsFile))
+	docs := string(readFile(t, docsFile)) + string(readFile(t, filepath.Dir(docsFile)+"/audit.md"))
 	files, err := filepath.Glob(apiDir + "/schemas/*.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)

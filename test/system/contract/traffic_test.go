@@ -181,6 +181,9 @@ func TestRealTrafficFitsTheAsyncAPIFile(t *testing.T) {
 	do("session.wake", "", "rejected session_closed")
 	do("session.open", "", "ok")
 	expect(send(session.ControlSubject(), "session.close", `{"force":true}`), "ok")
+	assert.NotEmpty(t, ask[api.AuditPage](r, api.AuditSubject(session.Tenant), `{"session":"`+session.Session+`"}`).Result.Entries)
+	do("session.purge", "", "ok")
+	expect(send(session.ControlSubject(), "session.purge", ""), "ok")
 
 	r.drain()
 	for name, channel := range r.spec.Channels {

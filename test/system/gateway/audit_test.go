@@ -134,8 +134,7 @@ func TestTheAuditRecordSaysWhoAskedForWhat(t *testing.T) {
 
 func TestAWebhookIsItsOwnActor(t *testing.T) {
 	c := calling(t)
-	s := c.probe("victim", c.stack.NewSession(t).Session)
-	c.github("victim", hookSecret, "push", `{"name":"`+s.Session+`"}`).is(http.StatusAccepted)
+	s := c.probe("victim", c.github("victim", hookSecret, "push", `{"name":"`+rand.Text()+`"}`).is(http.StatusAccepted).field("session"))
 	assert.Equal(t, events.Actor{Via: events.ViaWebhook, Name: "hook:victim", Address: "127.0.0.1"}, c.as("victim").audited(s, "").Actor)
 }
 

@@ -37,12 +37,15 @@ from .errors import (
 from .options import Deadline, OpenOptions, Scope
 from .results import CodeResult, CommandResult, Event, Listing, NewSnapshot, Output
 from .types import (
+    Actor,
     Amounts,
+    AuditEntry,
     CodeError,
     Entry,
     FileChange,
     History,
     HistoryItem,
+    Kept,
     Link,
     LinkInfo,
     ProcessInfo,
@@ -55,6 +58,7 @@ from .types import (
 )
 
 __all__ = [
+    "Actor",
     "Amounts",
     "AsyncFiles",
     "AsyncLullwake",
@@ -62,6 +66,7 @@ __all__ = [
     "AsyncSession",
     "AsyncSnapshots",
     "AsyncWatch",
+    "AuditEntry",
     "AuthError",
     "CodeError",
     "CodeResult",
@@ -76,10 +81,11 @@ __all__ = [
     "Event",
     "FileChange",
     "Files",
-    "InvalidError",
-    "LimitError",
     "History",
     "HistoryItem",
+    "InvalidError",
+    "Kept",
+    "LimitError",
     "Link",
     "LinkInfo",
     "Listing",

@@ -8,6 +8,81 @@ from typing import Any, Literal, NotRequired, Self, TypedDict
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Actor:
+    """Who asked. All but claimed is verified."""
+
+    via: str
+    """The way by which the request came."""
+    name: str | None = None
+    """token:NAME, jwt:ISSUER/SUBJECT or hook:NAME. NATS does not say who has published."""
+    credential: str | None = None
+    """The id of the audit entry that made the narrowed token or the link, if one was used."""
+    address: str | None = None
+    """The one from which the gateway was called."""
+    claimed: str | None = None
+    """What the caller has said of itself in the header Lullwake-Client."""
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            via=data["via"],
+            name=data.get("name"),
+            credential=data.get("credential"),
+            address=data.get("address"),
+            claimed=data.get("claimed"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class AuditEntry:
+    """One request. If it lasts, it is first running, and when it ends is replaced by an entry with
+    a later cursor."""
+
+    cursor: str
+    """Give this as after to go on behind the entry."""
+    time: datetime
+    """When it was asked for."""
+    ended_at: datetime | None = None
+    session: str | None = None
+    action: str
+    """An event's type without dev.lullwake., or event for any other type; terminal, port,
+    token.create, link.create, link.revoke or snapshot.delete; or request, for one that the gateway
+    has refused."""
+    actor: Actor
+    source: str | None = None
+    """An event's source, as its sender chose it."""
+    id: str | None = None
+    """An event's id, as its sender chose it. Otherwise the terminal, token, link, snapshot or
+    route."""
+    text: str | None = None
+    """The first 1 KiB of the command, code, path or name. A purge erases it."""
+    port: int | None = None
+    outcome: Literal["ok", "failed", "timeout", "cancelled", "lost", "rejected", "running"]
+    reason: str | None = None
+    exit_code: int | None = None
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            cursor=data["cursor"],
+            time=datetime.fromisoformat(data["time"]),
+            ended_at=None
+            if data.get("endedAt") is None
+            else datetime.fromisoformat(data["endedAt"]),
+            session=data.get("session"),
+            action=data["action"],
+            actor=Actor.from_json(data["actor"]),
+            source=data.get("source"),
+            id=data.get("id"),
+            text=data.get("text"),
+            port=data.get("port"),
+            outcome=data["outcome"],
+            reason=data.get("reason"),
+            exit_code=data.get("exitCode"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Entry:
     path: str
     """Relative to the listed folder, and absolute outside a listing."""
@@ -67,32 +142,6 @@ class FileChange:
             kind=data["kind"],
             path=data.get("path"),
             entry=None if data.get("entry") is None else Entry.from_json(data["entry"]),
-        )
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Actor:
-    """Who asked. All but claimed is verified."""
-
-    via: str
-    """The way by which the request came."""
-    name: str | None = None
-    """token:NAME, jwt:ISSUER/SUBJECT or hook:NAME. NATS does not say who has published."""
-    credential: str | None = None
-    """The id of the audit entry that made the narrowed token or the link, if one was used."""
-    address: str | None = None
-    """The one from which the gateway was called."""
-    claimed: str | None = None
-    """What the caller has said of itself in the header Lullwake-Client."""
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(
-            via=data["via"],
-            name=data.get("name"),
-            credential=data.get("credential"),
-            address=data.get("address"),
-            claimed=data.get("claimed"),
         )
 
 
@@ -328,6 +377,22 @@ class ProcessInfo:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Kept:
+    what: str
+    name: str | None = None
+    """Which, if there can be several."""
+    why: str
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            what=data["what"],
+            name=data.get("name"),
+            why=data["why"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class ResultData:
     """How an event's work ended. Later releases may add fields, and values to each x-extensible-
     enum."""
@@ -403,6 +468,8 @@ class ResultData:
     """How many new bytes were stored for the snapshot that was taken."""
     files: int | None = None
     """How many files it has."""
+    kept: list[Kept] | None = None
+    """What a purge has had to leave."""
     reply: Any = None
     """The agent's answer to a turn: its JSON, or a string if it was not JSON."""
     entries: list[Entry] | None = None
@@ -453,6 +520,9 @@ class ResultData:
             snapshot=data.get("snapshot"),
             added=data.get("added"),
             files=data.get("files"),
+            kept=None
+            if data.get("kept") is None
+            else [Kept.from_json(item) for item in data["kept"]],
             reply=data.get("reply"),
             entries=None
             if data.get("entries") is None

@@ -221,6 +221,31 @@ scenario("snapshot", async () => {
   await caught(NotFoundError, lw.snapshots.get(taken));
 });
 
+scenario("audit_and_purge", async () => {
+  const [box, since] = [lw.session(), new Date(Date.now() - 60_000)];
+  const audit = (options: Parameters<typeof lw.audit>[0]) => all(lw.audit({ session: box.name, ...options }));
+  await box.run("echo private", { id: "first" });
+  await box.close({ id: "second" });
+  let entries = await audit({ since, oldestFirst: true });
+  while (entries.length < 2) entries = await audit({ since, oldestFirst: true });
+  assert.deepEqual(
+    entries.map(({ id, action, text, actor }) => [id, action, text, actor.via]),
+    [
+      ["first", "exec", "echo private", "http"],
+      ["second", "session.close", undefined, "http"],
+    ],
+  );
+  assert.deepEqual(await audit({ after: entries[1]?.cursor }), [entries[0]]);
+  assert.deepEqual(
+    (await box.purge()).map(({ what }) => what),
+    ["ids", "usage", "audit"],
+  );
+  assert.deepEqual(
+    (await audit({ action: "exec" })).map(({ text }) => text),
+    [undefined],
+  );
+});
+
 scenario("fork", async () => {
   const box = await lw.session().open({ env: { WORD: "hi" } });
   await box.files.write("note", "shared ");

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from datetime import date
+from datetime import date, datetime
 from typing import Literal, Self, Unpack
 
 import httpx
@@ -11,7 +11,7 @@ from .._connection import find
 from .._wire import Duration, Request, StrPath, duration_text, label_filter, query, time_text
 from ..errors import SessionClosedError
 from ..options import OpenOptions
-from ..types import Status, Usage
+from ..types import AuditEntry, Status, Usage
 from . import runtime
 from .session import AsyncSession
 from .snapshots import AsyncSnapshots
@@ -76,6 +76,37 @@ class AsyncLullwake:
             raise
         with suppress(SessionClosedError):
             await session.close(force=True)
+
+    async def audit(
+        self,
+        *,
+        session: str | None = None,
+        action: str | None = None,
+        actor: str | None = None,
+        via: str | None = None,
+        outcome: str | None = None,
+        id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        oldest_first: bool = False,
+        after: str | None = None,
+    ) -> AsyncGenerator[AuditEntry]:
+        """Yield who asked for what and how it ended, newest first, from the cursor `after` on."""
+        async for page in self._transport.pages(
+            "/v1/audit",
+            after,
+            session=session,
+            action=action,
+            actor=actor,
+            via=via,
+            outcome=outcome,
+            id=id,
+            since=time_text(since),
+            until=time_text(until),
+            order="oldest" if oldest_first else None,
+        ):
+            for entry in page["entries"]:
+                yield AuditEntry.from_json(entry)
 
     async def sessions(
         self,

@@ -34,7 +34,18 @@ from ..errors import (
 )
 from ..options import OpenOptions, Scope
 from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
-from ..types import History, Link, LinkInfo, ProcessInfo, Sample, Snapshot, Status, TerminalSize, Token
+from ..types import (
+    History,
+    Kept,
+    Link,
+    LinkInfo,
+    ProcessInfo,
+    Sample,
+    Snapshot,
+    Status,
+    TerminalSize,
+    Token,
+)
 from .channel import AsyncChannel, Listeners, OnText
 from .files import AsyncFiles
 from .process import AsyncProcess
@@ -433,6 +444,10 @@ class AsyncSession:
     async def close(self, *, force: bool = False, id: str | None = None) -> None:
         """Delete the sandbox and its files. It waits for earlier work, which `force` cancels."""
         await self._channel.do("session.close", id, force=force)
+
+    async def purge(self, *, id: str | None = None) -> list[Kept]:
+        """Close the session by force, and erase its content. Return what had to be kept."""
+        return (await self._channel.do("session.purge", id)).kept or []
 
     async def snapshot(
         self,

@@ -81,9 +81,10 @@ class AsyncTransport:
             except PassingError as failure:
                 await self.pause(patience, failure)
 
-    async def pages(self, path: str, **filters: object) -> AsyncGenerator[Any]:
+    async def pages(
+        self, path: str, after: str | None = None, **filters: object
+    ) -> AsyncGenerator[Any]:
         """Yield each page of a list."""
-        after = None
         while True:
             page = await self.call(Request("GET", path + query(after=after, **filters)))
             yield page

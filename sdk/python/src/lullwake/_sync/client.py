@@ -3,7 +3,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date
+from datetime import date, datetime
 from typing import Literal, Self, Unpack
 
 import httpx
@@ -12,7 +12,7 @@ from .._connection import find
 from .._wire import Duration, Request, StrPath, duration_text, label_filter, query, time_text
 from ..errors import SessionClosedError
 from ..options import OpenOptions
-from ..types import Status, Usage
+from ..types import AuditEntry, Status, Usage
 from . import runtime
 from .session import Session
 from .snapshots import Snapshots
@@ -77,6 +77,37 @@ class Lullwake:
             raise
         with suppress(SessionClosedError):
             session.close(force=True)
+
+    def audit(
+        self,
+        *,
+        session: str | None = None,
+        action: str | None = None,
+        actor: str | None = None,
+        via: str | None = None,
+        outcome: str | None = None,
+        id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        oldest_first: bool = False,
+        after: str | None = None,
+    ) -> Generator[AuditEntry]:
+        """Yield who asked for what and how it ended, newest first, from the cursor `after` on."""
+        for page in self._transport.pages(
+            "/v1/audit",
+            after,
+            session=session,
+            action=action,
+            actor=actor,
+            via=via,
+            outcome=outcome,
+            id=id,
+            since=time_text(since),
+            until=time_text(until),
+            order="oldest" if oldest_first else None,
+        ):
+            for entry in page["entries"]:
+                yield AuditEntry.from_json(entry)
 
     def sessions(
         self,

@@ -37,6 +37,7 @@ from ..options import OpenOptions, Scope
 from ..results import CodeResult, CommandResult, Event, Listing, NewSnapshot
 from ..types import (
     History,
+    Kept,
     Link,
     LinkInfo,
     ProcessInfo,
@@ -442,6 +443,10 @@ class Session:
     def close(self, *, force: bool = False, id: str | None = None) -> None:
         """Delete the sandbox and its files. It waits for earlier work, which `force` cancels."""
         self._channel.do("session.close", id, force=force)
+
+    def purge(self, *, id: str | None = None) -> list[Kept]:
+        """Close the session by force, and erase its content. Return what had to be kept."""
+        return (self._channel.do("session.purge", id)).kept or []
 
     def snapshot(
         self,

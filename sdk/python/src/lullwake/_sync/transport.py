@@ -80,9 +80,8 @@ class Transport:
             except PassingError as failure:
                 self.pause(patience, failure)
 
-    def pages(self, path: str, **filters: object) -> Generator[Any]:
+    def pages(self, path: str, after: str | None = None, **filters: object) -> Generator[Any]:
         """Yield each page of a list."""
-        after = None
         while True:
             page = self.call(Request("GET", path + query(after=after, **filters)))
             yield page
