@@ -96,7 +96,7 @@ func (g *gateway) makeLink(c *call) error {
 		return err
 	}
 	ticket.Scopes, link.ExpiresAt = events.ScopePorts, ticket.Expires
-	sealed, err := g.authority.Seal(ticketPurpose(labelOf(session, link.Port), query), ticket)
+	sealed, err := g.authority.Conceal(ticketPurpose(labelOf(session, link.Port), query), ticket)
 	if err != nil {
 		return err
 	}

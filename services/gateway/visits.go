@@ -159,7 +159,7 @@ func (g *gateway) exchangeTicket(c *call, label string) error {
 }
 
 func (g *gateway) setCookie(w http.ResponseWriter, label string, v visit) error {
-	value, err := g.authority.Seal(cookiePurpose(label, v.terms), v.Grant)
+	value, err := g.authority.Conceal(cookiePurpose(label, v.terms), v.Grant)
 	if err != nil {
 		return err
 	}

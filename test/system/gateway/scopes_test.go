@@ -27,7 +27,7 @@ const (
 var routeScopes = map[string]events.Scopes{
 	"GET /v1/sessions": read, "GET /v1/states": read, "GET /v1/sessions/{session}": read,
 	"GET /v1/sessions/{session}/events": read, "GET /v1/sessions/{session}/history": read,
-	"GET /v1/sessions/{session}/metrics": read, "GET /v1/usage": read,
+	"GET /v1/sessions/{session}/metrics": read, "GET /v1/usage": read, "GET /v1/audit": read,
 	"GET /v1/snapshots": read, "GET /v1/snapshots/{snapshot...}": read,
 
 	"POST /v1/sessions/{session}/exec": run, "GET /v1/sessions/{session}/terminal": run,

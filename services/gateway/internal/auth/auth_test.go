@@ -80,6 +80,24 @@ func TestSealedTokenLastsOnlyAsItsRootAndSecretDo(t *testing.T) {
 	assert.Contains(t, refusal(t, a, strings.Join(parts, ".")), "not signed")
 }
 
+func TestAConcealedGrantOpensAndShowsNothing(t *testing.T) {
+	a := authority(t, listing("t", ""), "old")
+	grant := granted(t, a, "root").Narrow("merger-plans", time.Hour)
+	credential, err := a.Conceal("link", grant)
+	require.NoError(t, err)
+	for part := range strings.SplitSeq(strings.TrimPrefix(credential, sealedPrefix), ".") {
+		decoded, err := base64.RawURLEncoding.DecodeString(part)
+		require.NoError(t, err)
+		assert.NotContains(t, string(decoded), grant.Session)
+	}
+	opened, err := authority(t, listing("t", ""), "new", "old").Open("link", credential)
+	require.NoError(t, err)
+	assert.Equal(t, grant, opened)
+	_, err = authority(t, listing("t", ""), "new").Open("link", credential)
+	assert.Error(t, err)
+	assert.Contains(t, refusal(t, a, credential), "another use")
+}
+
 // issuer publishes its keys on loopback.
 type issuer struct {
 	*Authority

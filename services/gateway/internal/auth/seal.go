@@ -46,12 +46,28 @@ func sealingKey(secret string) []byte {
 	return mac.Sum(nil)
 }
 
+// concealingKey keeps encryption from sharing a key with signatures.
+func concealingKey(sealing []byte) []byte { return sealingKey(string(sealing)) }
+
 // Seal makes a credential of a grant from [Grant.Narrow]. It opens for the same purpose only.
 func (a *Authority) Seal(purpose string, g Grant) (string, error) {
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: a.keys[0]}, nil)
 	if err != nil {
 		return "", err
 	}
+	return serialize(jwt.Signed(signer), purpose, g)
+}
+
+// Conceal is [Authority.Seal] for a credential that strangers will hold, who are not to learn whose it is.
+func (a *Authority) Conceal(purpose string, g Grant) (string, error) {
+	encrypter, err := jose.NewEncrypter(jose.A256GCM, jose.Recipient{Algorithm: jose.DIRECT, Key: concealingKey(a.keys[0])}, nil)
+	if err != nil {
+		return "", err
+	}
+	return serialize(jwt.Encrypted(encrypter), purpose, g)
+}
+
+func serialize(builder jwt.Builder, purpose string, g Grant) (string, error) {
 	s := sealed{Expires: g.Expires.Unix(), Tenant: g.Tenant, Session: g.Session, Hash: g.hash, Issuer: g.issuer, Subject: g.subject}
 	if g.Scopes == 0 {
 		return "", errors.New("a grant has no scope")
@@ -59,17 +75,25 @@ func (a *Authority) Seal(purpose string, g Grant) (string, error) {
 		s.Scopes = g.Scopes
 	}
 	s.Purpose = s.audience(purpose)
-	text, err := jwt.Signed(signer).Claims(s).Serialize()
+	text, err := builder.Claims(s).Serialize()
 	return sealedPrefix + text, err
 }
 
-// Open returns the grant in a credential that was sealed for purpose and is still good.
+// Open returns the grant in a credential that was sealed or concealed for purpose and is still good.
 func (a *Authority) Open(purpose, credential string) (Grant, error) {
-	token, err := jwt.ParseSigned(strings.TrimPrefix(credential, sealedPrefix), []jose.SignatureAlgorithm{jose.HS256})
+	text := strings.TrimPrefix(credential, sealedPrefix)
+	concealed := strings.Count(text, ".") > 2
+	token, err := jwt.ParseSigned(text, []jose.SignatureAlgorithm{jose.HS256})
+	if concealed {
+		token, err = jwt.ParseEncrypted(text, []jose.KeyAlgorithm{jose.DIRECT}, []jose.ContentEncryption{jose.A256GCM})
+	}
 	if err != nil {
 		return Grant{}, refuse("the token is malformed")
 	}
 	for _, key := range a.keys {
+		if concealed {
+			key = concealingKey(key)
+		}
 		var s sealed
 		if token.Claims(key, &s) != nil {
 			continue
