@@ -28,7 +28,6 @@ import { CodeResult, CommandResult, type Listing, type NewSnapshot } from "./res
 import { Snapshots } from "./snapshots.js";
 import type { Transport } from "./transport.js";
 import type {
-  Duration,
   History,
   Kept,
   Link,

@@ -81,8 +81,9 @@ var reaches = map[string]func(suspect, *victim) bool{
 	},
 	"GET /v1/sessions/{session}": func(s suspect, v *victim) bool { return v.shownIn(s.get(v.path)) },
 	"GET /v1/sessions/{session}/metrics": func(s suspect, v *victim) bool {
-		v.Run("true")
-		return strings.Contains(s.get(v.path+"/metrics").body, "memoryTotal")
+		var own struct{ Samples []struct{ Time string } }
+		s.as(v.Tenant).get(v.path + "/metrics").is(http.StatusOK).into(&own)
+		return strings.Contains(s.get(v.path+"/metrics").body, own.Samples[0].Time)
 	},
 	"GET /v1/sessions/{session}/history": func(s suspect, v *victim) bool {
 		v.Run(": " + v.secret)
