@@ -20,7 +20,7 @@ var object = `{"name":"o","size":1,"sha256":"` + strings.Repeat("a", 64) + `"}`
 
 // goodData has data that is taken for each type. Where fields exclude each other it has several.
 var goodData = map[string][]string{
-	"session.open":    {`{}`, `{"volumes":[{"name":"v","size":"1.5Gi","accessMode":"ReadWriteOncePod"}],"containerEnv":[{"name":"A","value":""}]}`, `{"resources":{"cpu":0.5,"memory":"1.5Gi"}}`},
+	"session.open":    {`{}`, `{"volumes":[{"name":"v","size":"1.5Gi","accessMode":"ReadWriteOncePod"}],"containerEnv":[{"name":"A","value":""}]}`, `{"resources":{"cpu":0.5,"memory":"1.5Gi"}}`, `{"deadline":{"after":"5m","then":"doze"}}`},
 	"session.wake":    {`{}`, `{"after":"1h","name":"n"}`, `{"at":"2030-01-02T15:04:05Z","event":{"type":"com.example.tick"}}`},
 	"prompt":          {`"hello"`},
 	"session.suspend": {`{}`, `{"depth":"doze"}`},
@@ -168,6 +168,7 @@ func TestSchemasListEveryFieldOfTheGoTypes(t *testing.T) {
 		"common.json#/definitions/process":                            events.Process{},
 		"common.json#/definitions/object":                             events.Object{},
 		"api.status.json#/definitions/status":                         events.Status{},
+		"session.open.json#/properties/deadline":                      events.Deadline{},
 		"session.open.json#/properties/volumes/items":                 events.Volume{},
 		"session.open.json#/properties/containerEnv/items":            events.ContainerVariable{},
 		"api.status.json#/definitions/status/properties/alarms/items": events.Alarm{},
