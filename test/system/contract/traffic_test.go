@@ -176,6 +176,9 @@ func TestRealTrafficFitsTheAsyncAPIFile(t *testing.T) {
 	replay := ask[api.ReplayPage](r, api.ReplaySubject(session.Address), `{"work":{"source":"me","id":"ping"},"wait":"1s"}`)
 	require.NotNil(t, replay.Result)
 	assert.NotEmpty(t, replay.Result.Events)
+	history := ask[events.History](r, api.HistorySubject(session.Address), `{"limit":200}`)
+	require.NotNil(t, history.Result)
+	assert.NotEmpty(t, history.Result.Ended)
 
 	do("session.close", "", "ok")
 	do("session.wake", "", "rejected session_closed")
