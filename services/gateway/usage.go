@@ -45,6 +45,10 @@ func (g *gateway) usage(c *call) error {
 	} else if err != nil {
 		return err
 	}
+	if !used.KeptSince.IsZero() {
+		// Only JSON has a place for it in the body.
+		c.w.Header().Set("Lullwake-Kept-Since", used.KeptSince.Format(time.RFC3339))
+	}
 	return usageFormats[format](c, used)
 }
 

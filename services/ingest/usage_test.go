@@ -35,9 +35,9 @@ func answering(t testing.TB, replicas int) (*store.Store, *client.Client, *nats.
 	return streams, c, conn
 }
 
-func fileMinutes(t testing.TB, streams *store.Store, session string, from time.Time, minutes time.Duration) {
+func fileMinutes(t testing.TB, streams *store.Store, session string, from time.Time, minutes int) {
 	var m usage.Meter
-	m.Advance(events.StateIdle, from, from.Add(minutes*time.Minute))
+	m.Advance(events.StateIdle, from, from.Add(time.Duration(minutes)*time.Minute))
 	m.CountCommand(from)
 	require.NoError(t, streams.FileUsage(t.Context(), events.Address{Tenant: "t", Session: session}, m.Days(map[string]string{"team": "red"})))
 }

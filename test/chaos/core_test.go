@@ -75,7 +75,7 @@ var coreSabotages = map[string]sabotage{
 	// A tally that is filed again after a crash is added again.
 	"usage-twice": {"internal/session/usage/day.go", "d.Serial >= part.Serial", "d.Serial > part.Serial", "usage holds: "},
 	// A command that a task had started when it was cut off is never counted.
-	"usage-lost": {inbox + "order.go", "c.entry != nil && c.own() {", "c.entry != nil && c.own() && c.entry.Result == nil {", "usage holds: "},
+	"usage-lost": {record + "usage.go", "!entry.Rejected() {", "entry.Result == nil {", "usage holds: "},
 	// A snapshot counts each time that its result is seen.
 	"usage-bytes": {record + "usage.go", "last.Sequence < entry.Cause.Sequence", "last.Sequence <= entry.Cause.Sequence", "usage holds: "},
 	// A spare that is taken stays on offer.

@@ -100,6 +100,12 @@ func TestAFolderOfTheFirstReleaseOpensWhole(t *testing.T) {
 	assert.Equal(t, before.Alarms, after.Alarms)
 	assert.Equal(t, hundredHours, dev.status("chosen").MaxLifetime)
 	assert.Equal(t, events.StateClosed, dev.status("gone").State)
+	var found []string
+	for status, err := range dev.client().List(t.Context(), client.Filter{Labels: labels, States: []events.State{events.StateSuspended}, Order: client.NewestFirst}) {
+		require.NoError(t, err)
+		found = append(found, status.Session)
+	}
+	assert.Equal(t, []string{"work"}, found)
 
 	for name, was := range history {
 		is := dev.replayed(name)

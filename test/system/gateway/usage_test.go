@@ -55,6 +55,8 @@ func TestUsage(t *testing.T) {
 	assert.Contains(t, c.get("/v1/usage?format=metrics&by=label:team&"+ours).is(http.StatusOK).body,
 		`lullwake_usage_commands{label="team",rest="",session="",tenant="`+s.Tenant+`",value="=1+1,\"x\""} 1`)
 
+	assert.NotEmpty(t, c.get("/v1/usage?format=csv&from=2001-01-01").is(http.StatusOK).header.Get("Lullwake-Kept-Since"))
+
 	own := c.narrowed(name).usage(since)
 	assert.Equal(t, []events.UsageRow{{Session: name, Amounts: total}}, own.Rows)
 	assert.Nil(t, own.HeldBytes, "that is the whole tenant's")

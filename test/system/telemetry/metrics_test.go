@@ -106,6 +106,8 @@ func TestEachThingIsCountedOnceWithSeveralReplicas(t *testing.T) {
 		{1, "lullwake_results_total", "tenant=acme outcome=failed"},
 		{1, "lullwake_results_total", "tenant=_other outcome=rejected"},
 		{10, "lullwake_results_total", ""},
+		{3, "lullwake_commands_total", "tenant=acme"},
+		{5, "lullwake_commands_total", ""},
 		{0, "lullwake_session_failures_total", ""},
 	} {
 		assert.Equal(t, c.want, counted.sum(c.name, strings.Fields(c.labels)...), "%s %s", c.name, c.labels)
