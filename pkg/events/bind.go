@@ -67,6 +67,9 @@ func bindStruct(target reflect.Value, object value, prefix string) error {
 }
 
 func unknownField(prefix, name string, fields []field) error {
+	if len(fields) == 0 {
+		return fmt.Errorf("unknown field %s: there are none", quote(prefix+name))
+	}
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.name

@@ -13,7 +13,7 @@ import (
 	"github.com/lullwake/lullwake/test/harness"
 )
 
-// The seventh is the runner's journal.
+// The seventh is the runner's journal. The audit record has two for each write of the record, and no command waits for those.
 func TestAQuickCommandMakesSixWritesToNATS(t *testing.T) {
 	t.Parallel()
 	stack := harness.Start(t, harness.Local())
@@ -31,6 +31,11 @@ func TestAQuickCommandMakesSixWritesToNATS(t *testing.T) {
 			rec, err := streams.Record(t.Context(), p.Address)
 			require.NoError(t, err)
 			return rec.Input.Sequence == p.resultEvent(id).Cause.Sequence && rec.Change.State == events.StateIdle && !rec.Unpublished
+		})
+		p.Await("its audit entry", func() bool {
+			entries, _, err := streams.AuditPage(t.Context(), p.Tenant, events.AuditFilter{ID: id}, 1)
+			require.NoError(t, err)
+			return len(entries) > 0
 		})
 		reached := map[string]uint64{}
 		for info := range js.ListStreams(t.Context()).Info() {
@@ -56,5 +61,7 @@ func TestAQuickCommandMakesSixWritesToNATS(t *testing.T) {
 			return
 		}
 	}
-	require.Equal(t, map[string]uint64{events.InStream: 1, "KV_LULLWAKE_LEDGER": 2, events.OutStream: 2, "KV_LULLWAKE_SESSIONS": 1}, writes)
+	require.Equal(t, map[string]uint64{
+		events.InStream: 1, "KV_LULLWAKE_LEDGER": 2, events.OutStream: 2, "KV_LULLWAKE_SESSIONS": 1, store.AuditStream(p.Tenant): 2,
+	}, writes)
 }
