@@ -85,6 +85,12 @@ var reaches = map[string]func(suspect, *victim) bool{
 		s.as(v.Tenant).get(v.path + "/metrics").is(http.StatusOK).into(&own)
 		return strings.Contains(s.get(v.path+"/metrics").body, own.Samples[0].Time)
 	},
+	"GET /v1/audit": func(s suspect, v *victim) bool {
+		id := v.Exec(": " + v.secret)
+		v.OK(id)
+		s.as(v.Tenant).audited(v.Session, "id="+id)
+		return v.shownIn(s.get("/v1/audit?id="+id)) || v.shownIn(s.get("/v1/audit?session="+v.Session.Session))
+	},
 	"GET /v1/sessions/{session}/history": func(s suspect, v *victim) bool {
 		v.Run(": " + v.secret)
 		return v.shownIn(s.get(v.path + "/history"))
