@@ -6,7 +6,7 @@ import { NotRunning, Sandbox, all, create, currentOnly, e2b, fails, has, own, po
 const ids = (items) => items.map((item) => item.sandboxId);
 
 test("create, connect, getInfo and kill", async (t) => {
-  const metadata = { "Team / owner": "a&b=c %20 é", "user.id": "7", empty: "", long: "x".repeat(1000) };
+  const metadata = { "Team / owner": "a&b=c %20 é", "user.id": unique(), empty: "", long: "x".repeat(1000) };
   const began = Date.now();
   const box = await create(t, { metadata, envs: { GREETING: "hi $there" }, secure: true, allowInternetAccess: true });
   assert.match(box.sandboxId, /^[a-z0-9]+$/);
