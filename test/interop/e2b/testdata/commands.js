@@ -100,7 +100,8 @@ test("input", async () => {
   await commands.closeStdin(cat.pid);
   assert.equal((await cat.wait()).stdout, "one\ntwo\n");
 
-  const [sum, data] = [await background("sha256sum", { stdin: true }), Uint8Array.from({ length: 3 << 20 }, (_, n) => n % 251)];
+  const [sum, data] = [await background("sha256sum", { stdin: true }), Uint8Array.from({ length: 2 << 20 }, (_, n) => n % 251)];
+  await fails(sum.sendStdin(new Uint8Array(5 << 20)), e2b.InvalidArgumentError, /in pieces/);
   await sum.sendStdin(data);
   await sum.closeStdin();
   assert.equal((await sum.wait()).stdout.split(" ")[0], createHash("sha256").update(data).digest("hex"));

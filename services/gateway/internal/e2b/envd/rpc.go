@@ -52,6 +52,11 @@ func clientStream[In, Out any](method string, needs events.Scopes, serve func(*c
 
 func rpc(method string, needs events.Scopes, handler http.Handler) route {
 	return route{"POST " + method, needs, func(c *call) error {
+		// Connect's own refusal has the code that the SDKs take for a rate limit.
+		if c.r.ContentLength > maxMessage && method != processService+"StreamInput" {
+			_, _ = io.CopyN(io.Discard, c.r.Body, 16*maxMessage) // A client that is still sending would miss the answer.
+			return problem.BadRequest("the request has over %d MiB: send input in pieces of up to 2 MiB, or write it to a file", maxMessage>>20)
+		}
 		// Closing it would wait for the client's stream to end, with the answer still unsent.
 		c.r.Body = io.NopCloser(c.r.Body)
 		handler.ServeHTTP(flusher{c.w, c}, c.r)
