@@ -32,7 +32,7 @@ func Vias() []Via {
 	return []Via{ViaNATS, ViaHTTP, ViaMCP, ViaWebhook, ViaE2B, ViaLink, ViaSandbox, ViaAlarm, ViaTunnel}
 }
 
-// ClientHeader, on a NATS message or an HTTP request, becomes [Actor.Claimed].
+// ClientHeader is that of a NATS message or an HTTP request which becomes [Actor.Claimed].
 const ClientHeader = "Lullwake-Client"
 
 // Actor is who asked. All but Claimed is verified.

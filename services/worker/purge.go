@@ -100,11 +100,11 @@ func (w *worker) leaveRun(ctx context.Context, h *hold.Hold) (replaced bool, err
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	own := activity.GetInfo(ctx).WorkflowExecution
-	described, err := w.Temporal.DescribeWorkflowExecution(ctx, own.ID, own.RunID)
+	described, err := w.Temporal.DescribeWorkflow(ctx, own.ID, own.RunID)
 	if err != nil {
 		return false, fmt.Errorf("look up the workflow: %w", err)
 	}
-	first := described.GetWorkflowExecutionInfo().GetFirstRunId()
+	first := described.RawResponse.GetWorkflowExecutionInfo().GetFirstRunId()
 	if len(h.Spoilt) > 0 && h.Spoilt[0] != first {
 		return false, nil
 	}

@@ -223,7 +223,7 @@ profiles: {default: {harness: {kind: command, command: cat}}}`)))
 		for _, run := range runs {
 			id := strings.Fields(run)
 			p.Await("Temporal to delete "+run, func() bool {
-				_, err := c.stack.TemporalClient.DescribeWorkflowExecution(t.Context(), id[1], id[2])
+				_, err := c.stack.TemporalClient.DescribeWorkflow(t.Context(), id[1], id[2])
 				return err != nil
 			})
 		}
