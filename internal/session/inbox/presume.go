@@ -36,7 +36,7 @@ func (in *Inbox) presumeNew(it *Item) bool {
 	}
 	weigh := ask(in, it, &Weigh{})
 	if weigh != nil && weigh.Shortage == "" {
-		in.handOver(c)
+		in.act(c)
 	}
 	return in.record.Pending()
 }
@@ -44,7 +44,7 @@ func (in *Inbox) presumeNew(it *Item) bool {
 // plainWork reports whether nothing but its entry has to be stored before an event's work starts.
 func (in *Inbox) plainWork(it *Item) bool {
 	request := it.input.Request
-	if in.runner == nil || in.runner.hindrance != nil || !in.record.Open || request == nil {
+	if in.runner == nil || in.runner.hindrance != nil || !in.record.Open || in.record.Paused != "" || request == nil {
 		return false
 	}
 	traits := events.TraitsOf(request.Type())
