@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/test/harness"
@@ -46,7 +48,6 @@ func TestAFolderOfTheFirstReleaseOpensWhole(t *testing.T) {
 	f := newFolder(t)
 	labels, hundredHours := map[string]string{"team": "a b", "x/y": "<z>"}, events.Duration(100*time.Hour)
 	once := &events.Exec{Command: events.Command{Line: `echo x >> count; seq 20000; printf '\377\0' >&2; exit 3`}}
-	// This release's client would compress anything else, which that release's worker cannot read.
 	large := make([]byte, 2<<20)
 	_, _ = rand.Read(large) // it never fails
 
@@ -54,7 +55,13 @@ func TestAFolderOfTheFirstReleaseOpensWhole(t *testing.T) {
 	work := old.session("work")
 	work.OK(work.Send(&events.SessionOpen{Env: map[string]string{"GREETING": "hello <&>"}, Labels: labels}))
 	work.Run(`mkdir -p a/b && printf 'one\r\n' > a/b/text && chmod 751 a/b/text && ln -s a/b/text link && echo home > "$HOME/rc"`)
-	require.NoError(t, old.client().Session("work").WriteFile(t.Context(), events.FileWrite{Path: "large"}, bytes.NewReader(large)))
+	// This release's client makes objects that the first's worker cannot read.
+	conn, err := nats.Connect(old.NATSURL)
+	require.NoError(t, err)
+	defer conn.Close()
+	object, err := blob.Bucket{Conn: conn, Tenant: work.Address.Tenant}.Put(t.Context(), "large", bytes.NewReader(large))
+	require.NoError(t, err)
+	work.OK(work.Send(&events.FileWrite{Path: "large", Content: events.Content{Object: &object}}))
 	work.SendAs("once", once, nil)
 	result := work.Result("once")
 	work.SendAs("alarm", &events.SessionWake{Name: "tomorrow", After: new(events.Duration(24 * time.Hour))}, nil)
