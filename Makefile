@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: $(shell sed -n "s/^\([a-z-]*\):.*/\1/p" $(MAKEFILE_LIST))
+.PHONY: $(shell sed -n "s/^\([a-z0-9-]*\):.*/\1/p" $(MAKEFILE_LIST))
 
 # Everything is compiled in one of two ways, plain or with the race detector, so that the
 # targets share Go's build cache. RACE= turns the detector off.
@@ -47,7 +47,7 @@ RESTIC := build/tools/restic-0.18.1/bin/restic
 TEMPORAL_CLI := build/tools/temporal-cli-1.7.0/bin/temporal
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build every program into bin/
 	go build -o bin/ ./cmd/...

@@ -105,13 +105,13 @@ func TestCitedTestsTargetsAndPathsExist(t *testing.T) {
 			tests[test] = true
 		}
 	}
-	targets := captures(`(?m)^([a-z-]+):`, read(t, "Makefile"))
+	targets := captures(`(?m)^([a-z0-9-]+):`, read(t, "Makefile"))
 	for _, page := range files(t, ".md") {
 		text := read(t, page)
 		for _, test := range captures("`(Test[A-Z]\\w+)`", text) {
 			assert.True(t, tests[test], "%s cites %s, which is no test", page, test)
 		}
-		for _, target := range captures("(?m)(?:^|`)make ([a-z-]+)", text) {
+		for _, target := range captures("(?m)(?:^|`)make ([a-z0-9-]+)", text) {
 			assert.Contains(t, targets, target, page)
 		}
 		for _, name := range captures("(?:`| )(?:\\./)?((?:cmd|deploy|examples|internal|pkg|services|test)/[\\w./-]*\\w)", text) {
