@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // MaxRequestSize is the most bytes in the body of a request.
@@ -32,8 +34,13 @@ type Handler struct {
 // A callName is how a client names a call that it wants cancelled. Clients all count their
 // requests from the start, so each is given a random connection id, which is stored nowhere.
 type callName struct {
-	scope               Scope
+	reaches             events.Address
+	lacks               events.Scopes
 	connection, request string
+}
+
+func (s Scope) nameCall(connection string, id json.RawMessage) callName {
+	return callName{s.Client.Session(s.Session).Address(), s.Lacks, connection, string(id)}
 }
 
 // NewHandler makes a handler for any number of callers.
@@ -80,12 +87,12 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, scope Scope) {
 		w.Header().Set(connectionHeader, rand.Text())
 	case connection == "":
 	case message.Method == "tools/call":
-		name := callName{scope, connection, string(message.ID)}
+		name := scope.nameCall(connection, message.ID)
 		h.calls.Store(name, cancel)
 		defer h.calls.Delete(name)
 	case message.Method == "notifications/cancelled":
 		// The SDK's stateless mode would look for the call only within this request.
-		if stop, ok := h.calls.Load(callName{scope, connection, string(message.Params.RequestID)}); ok {
+		if stop, ok := h.calls.Load(scope.nameCall(connection, message.Params.RequestID)); ok {
 			stop.(context.CancelFunc)()
 		}
 	}

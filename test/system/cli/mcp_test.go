@@ -51,8 +51,11 @@ func (u *user) model(transport sdk.Transport, narrowed bool) *model {
 }
 
 func (u *user) serveMCP() (url string) {
-	handler, scope := mcp.NewHandler(), mcp.Scope{Client: u.connect()}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Serve(w, r, scope) }))
+	handler, connected := mcp.NewHandler(), u.connect()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// As at the gateway, each request has a handle of its own.
+		handler.Serve(w, r, mcp.Scope{Client: connected.Stamping(nil)})
+	}))
 	u.Cleanup(server.Close)
 	return server.URL
 }
