@@ -66,7 +66,7 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	stack.Worker.Start()
 	before = everything(t, stack)
 	assert.Contains(t, all.isWell(), "1 worker has polled")
-	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n20 ok, 1 to look into, 0 failed.\n$`,
+	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n21 ok, 1 to look into, 0 failed.\n$`,
 		u.command(append([]string{"doctor", "--timeout=60s"}, all.args...)...).ok())
 	assert.Equal(t, before, everything(t, stack), "doctor changes nothing")
 
