@@ -109,13 +109,19 @@ func (s *Store) Audited(ctx context.Context, tenant, session, key string) (entry
 	return entry, msg.Sequence, err
 }
 
-// AuditOnce is for what comes in floods, such as connections and refusals. Of the entries that are
-// alike and come in one minute, it stores the first.
+// AuditOnce is for what comes in floods, such as connections. Of the entries that are alike and come
+// in one minute, it stores the first.
 func (s *Store) AuditOnce(ctx context.Context, tenant string, entry events.AuditEntry) error {
-	like := entry
-	like.Time, like.EndedAt, like.Actor.Claimed = entry.Time.UTC().Truncate(auditOnceIn), time.Time{}, ""
-	key := AuditKey(tenant, like)
-	stored := s.audited.in(like.Time)
+	return s.auditOnce(ctx, tenant, likenessKey(tenant, entry), entry)
+}
+
+func likenessKey(tenant string, entry events.AuditEntry) string {
+	entry.Time, entry.EndedAt, entry.Actor.Claimed = entry.Time.UTC().Truncate(auditOnceIn), time.Time{}, ""
+	return AuditKey(tenant, entry)
+}
+
+func (s *Store) auditOnce(ctx context.Context, tenant, key string, entry events.AuditEntry) error {
+	stored := s.audited.in(entry.Time)
 	if _, ok := stored.Load(key); ok {
 		return nil
 	}
@@ -133,7 +139,8 @@ type auditedKeys struct {
 	keys   *sync.Map
 }
 
-func (a *auditedKeys) in(minute time.Time) *sync.Map {
+func (a *auditedKeys) in(now time.Time) *sync.Map {
+	minute := now.Truncate(auditOnceIn)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.keys == nil || minute.After(a.minute) {

@@ -120,3 +120,21 @@ func TestAnActorHoldsOnlyForTheMessageThatWasSigned(t *testing.T) {
 	require.NoError(t, New(s.conn).Vouch(t.Context(), signed, actor))
 	require.Equal(t, actor, actorOf(func(*nats.Msg) {}))
 }
+
+func TestACallersRefusalsHaveAnAllowance(t *testing.T) {
+	s, _ := setUp(t)
+	now := time.Now()
+	refuse := func(session string, port int, at time.Time) {
+		actor := events.Actor{Name: "token:ci", Credential: fmt.Sprint(port)}
+		require.NoError(t, s.AuditRefusal(t.Context(), "t", session, events.AuditEntry{Time: at, Session: session, Actor: actor, Port: port}))
+	}
+	for port := range 4 * sessionRefusals {
+		refuse("loud", port/2, now)
+	}
+	refuse("quiet", 1, now)
+	refuse("loud", 1, now.Add(refusalPeriod))
+	entries, _, err := s.AuditPage(t.Context(), "t", events.AuditFilter{}, 1000)
+	require.NoError(t, err)
+	require.Len(t, entries, sessionRefusals+3)
+	require.Equal(t, []any{1, "quiet", events.AuditFlood}, []any{entries[0].Port, entries[1].Session, entries[2].Reason})
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,7 +25,8 @@ func formatOf(v value) int {
 	case *spares.Stock:
 		return formatVersion
 	case *record.Record:
-		if len(v.Purges) > 0 || v.Open && (v.Spare != "" || v.Seed != "" || v.Change.State == events.StateDozing ||
+		purging := len(v.Purges) > 0 || slices.ContainsFunc(v.Owed, func(owed record.Owed) bool { return len(owed.Others) > 0 })
+		if purging || v.Open && (v.Spare != "" || v.Seed != "" || v.Change.State == events.StateDozing ||
 			v.Deadline != record.Deadline{} || v.Paused != "" || v.AutoResume || len(v.Annotations) > 0) {
 			return formatVersion
 		}
@@ -88,7 +90,7 @@ func (s *Store) save(ctx context.Context, b bucket, key string, v value) error {
 	if err != nil {
 		return err
 	}
-	if record, ok := v.(*record.Record); ok && record.Incarnation == 0 {
+	if record, ok := v.(*record.Record); ok && record.Incarnation == 0 && len(record.Purges)+len(record.Closes) == 0 {
 		// All that it remembers is refusals.
 		ctx = Expendable(ctx)
 	}

@@ -79,4 +79,6 @@ func TestARecordIsWrittenInTheOldestFormatThatHoldsIt(t *testing.T) {
 	require.Equal(t, 2, savedAs(), "without the spare's id, its workspace would seem lost")
 	r.Open = false
 	require.Equal(t, 1, savedAs())
+	r.Owed = []record.Owed{{Others: []string{"key"}}}
+	require.Equal(t, 2, savedAs(), "the others would never be answered")
 }

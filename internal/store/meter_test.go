@@ -144,6 +144,8 @@ func TestALedgerDoesNotLockItsTenantOut(t *testing.T) {
 	save("s", "running", record.Entry{})
 	save("s", alarm, record.Entry{Result: done})
 	save("s", "close", record.Entry{Type: events.TypeSessionClose, Result: done})
+	save("s", "purge", record.Entry{Type: events.TypeSessionPurge, Result: done})
+	save("s", "restore", record.Entry{Type: events.TypeSnapshotRestore, Result: done})
 	save("s", "large", record.Entry{Result: &events.Result{Stdout: new(strings.Repeat("x", 16<<10))}})
 	for i := 0; s.Shortage(ctx, "t", 0) == ""; i++ {
 		save("s", fmt.Sprint(i), record.Entry{Result: done})
@@ -155,7 +157,7 @@ func TestALedgerDoesNotLockItsTenantOut(t *testing.T) {
 	require.NoError(t, err)
 	eventually(t, "room", func() bool { survey(t, m); return s.Shortage(ctx, "t", 0) == "" && !has("s", "0").Exists() })
 	require.True(t, has("behind", "unread").Exists())
-	for _, key := range []string{"running", alarm, "close"} {
+	for _, key := range []string{"running", alarm, "close", "purge", "restore"} {
 		require.True(t, has("s", key).Exists(), key)
 	}
 	require.Equal(t, bodyGone, has("s", "large").Result.Message)

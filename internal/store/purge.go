@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -108,9 +109,9 @@ func (s *Store) purgeObjects(ctx context.Context, address events.Address) (share
 		case err != nil:
 			return nil, err
 		case json.Unmarshal(msg.Data, &info) != nil || strings.ContainsAny(info.NUID+msg.Subject, "*> "):
-		case blob.IsFor(info.NUID, address.Session) || strings.HasPrefix(info.Name, address.Session+"/"):
+		case blob.IsFor(info.NUID, address.Session):
 			doomed = append(doomed, chunks+info.NUID, msg.Subject)
-		case named[info.Name] && !info.Deleted:
+		case (named[info.Name] || isUnmarkedResult(info.Name, address.Session)) && !info.Deleted:
 			brought[info.Name] = []string{chunks + info.NUID, msg.Subject}
 		}
 	}
@@ -128,6 +129,15 @@ func (s *Store) purgeObjects(ctx context.Context, address events.Address) (share
 		}
 	}
 	return shared, nil
+}
+
+// resultName is the end of the name that a worker gives an object: a work's key and a fence.
+var resultName = regexp.MustCompile(`^[0-9a-f]{32}-[0-9]+$`)
+
+// isUnmarkedResult finds what a release without marks has stored. A producer may use a session's name as a folder too.
+func isUnmarkedResult(name, session string) bool {
+	rest, under := strings.CutPrefix(name, session+"/")
+	return under && resultName.MatchString(rest)
 }
 
 func (s *Store) objectsNamed(ctx context.Context, address events.Address) (map[string]bool, error) {
@@ -172,9 +182,12 @@ func (s *Store) namedElsewhere(ctx context.Context, address events.Address, name
 				if _, e, err := EventIn(msg); err == nil {
 					note(events.ObjectOf(events.Parse(e).Request))
 				}
-			case bytes.Contains(msg.Data, []byte(`"object"`)) && json.Unmarshal(msg.Data, &entry) == nil:
+			case bytes.Contains(msg.Data, []byte(`bject"`)) && json.Unmarshal(msg.Data, &entry) == nil:
 				note(&events.Object{Name: entry.Object})
-				note(cmp.Or(entry.Result, &events.Result{}).Object)
+				if entry.Result != nil {
+					note(entry.Result.Object)
+					note(entry.Result.ResultsObject)
+				}
 			}
 		}
 	}

@@ -104,7 +104,7 @@ func (w *ledgerWalk) shorten(ctx context.Context, msg *Message, entry *record.En
 }
 
 func (w *ledgerWalk) forget(ctx context.Context, msg *Message, entry *record.Entry) error {
-	if entry.Type == events.TypeSessionClose && !entry.Rejected() {
+	if events.TraitsOf(entry.Type).Replaces && !entry.Rejected() {
 		// Taken for new, a duplicate would delete a workspace.
 		return nil
 	}
@@ -131,7 +131,7 @@ func (w *ledgerWalk) standing(ctx context.Context, name string) (*standing, erro
 		session.keys = append(session.keys, stop.Key)
 	}
 	for _, owed := range r.Owed {
-		session.keys = append(session.keys, owed.Key)
+		session.keys = append(append(session.keys, owed.Key), owed.Others...)
 	}
 	for _, alarm := range r.Alarms {
 		session.keys = append(session.keys, record.WorkKey(alarm.Source, alarm.ID))

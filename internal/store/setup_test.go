@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -124,4 +125,22 @@ func edit(t *testing.T, s *Store, name string, change func(*jetstream.StreamConf
 	change(&config)
 	_, err := s.js.UpdateStream(t.Context(), config)
 	require.NoError(t, err)
+}
+
+func TestAWorkerWaitsForTheStreamsThatAnEarlierIngestLacks(t *testing.T) {
+	s, _ := setUp(t)
+	_, err := OpenAll(t.Context(), s.conn)
+	require.NoError(t, err)
+	require.NoError(t, s.js.DeleteStream(t.Context(), used.stream()))
+	asked, err := s.conn.SubscribeSync("$JS.API.STREAM.INFO." + used.stream())
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		for range 2 {
+			_, _ = asked.NextMsgWithContext(ctx)
+		}
+	}()
+	_, err = OpenAll(ctx, s.conn)
+	require.ErrorIs(t, err, context.Canceled)
 }

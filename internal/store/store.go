@@ -48,6 +48,7 @@ type Store struct {
 	stockTurns sync.Map
 	actorKey   heldKey
 	audited    auditedKeys
+	refusals   refusalCounts
 }
 
 // New returns a handle at once, whether or not there are streams yet.
@@ -66,6 +67,22 @@ func Open(ctx context.Context, conn *nats.Conn) (*Store, error) {
 		}
 		_, err := s.OutputEnd(ctx)
 		return err
+	})
+}
+
+// OpenAll also waits for the streams that an ingest of an earlier release does not create.
+func OpenAll(ctx context.Context, conn *nats.Conn) (*Store, error) {
+	s, err := Open(ctx, conn)
+	if err != nil {
+		return s, err
+	}
+	return s, Await(ctx, "the streams that an ingest of this release creates", func() error {
+		for _, config := range (Settings{}).streams(0) {
+			if _, err := s.stream(ctx, config.Name); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

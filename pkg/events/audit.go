@@ -66,6 +66,9 @@ const (
 // OutcomeRunning is only in the audit record, for what has not ended.
 const OutcomeRunning Outcome = "running"
 
+// AuditFlood is the reason of the entry that stands for the rest of a caller's refusals in one hour.
+const AuditFlood = "too_many_refusals"
+
 // AuditEntry is one request. If that lasts, it is first [OutcomeRunning], and is replaced when it ends.
 type AuditEntry struct {
 	// Cursor is its place in the record, for [AuditFilter.After].

@@ -62,9 +62,13 @@ func (g *gateway) refused(c *call, session string, err error) {
 	}
 	// Not the path, which can hold a credential.
 	entry := c.entry(events.AuditEntry{Action: events.ActionRequest, ID: c.r.Pattern, Outcome: events.OutcomeRejected, Reason: p.Code})
-	// Whoever is over a limit must not cause a write for each name that they try.
-	if p.Status != http.StatusTooManyRequests && (events.Address{Tenant: c.grant.Tenant, Session: session}).Validate() == nil {
+	// Whoever is over a limit, or has no business with a session, must not cause a write for each name that they try.
+	switch {
+	case p.Status == http.StatusTooManyRequests || (events.Address{Tenant: c.grant.Tenant, Session: session}).Validate() != nil:
+	case c.grant.Reaches(session):
 		entry.Session = session
+	default:
+		entry.Text = "it was for the session " + session
 	}
 	// Other refusals may quote the body.
 	if lack, ok := errors.AsType[*events.ScopeError](err); ok && entry.Session != "" {
@@ -72,7 +76,7 @@ func (g *gateway) refused(c *call, session string, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.r.Context()), statusTimeout)
 	defer cancel()
-	if err := g.store.AuditOnce(ctx, c.grant.Tenant, entry); err != nil {
+	if err := g.store.AuditRefusal(ctx, c.grant.Tenant, c.grant.Session, entry); err != nil {
 		zerolog.Ctx(ctx).Warn().Err(err).Func(c.describe).Str("actor", c.actor.Name).Str("code", p.Code).Msg("cannot record a refusal")
 	}
 }

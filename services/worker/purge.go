@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lullwake/lullwake/internal/hold"
 	"github.com/lullwake/lullwake/internal/ring"
@@ -20,8 +21,19 @@ import (
 	"github.com/lullwake/lullwake/services/worker/internal/reaper"
 )
 
-// maxKept bounds a result.
-const maxKept = 100
+// A result has to fit in the record. It lists at most maxKept things, in a part of the largest message.
+const maxKept, keptPart = 100, 8
+
+// listable returns how many of the things kept fit in a result.
+func listable(kept []events.Kept, room int) int {
+	for i, k := range kept {
+		data, _ := events.Marshal(k) // text always encodes
+		if room -= len(data); room < 0 || i == maxKept {
+			return i
+		}
+	}
+	return len(kept)
+}
 
 // purge erases a closed session's content. It returns no result if it has had the workflow replaced.
 func (w *worker) purge(ctx context.Context, h *hold.Hold) (*events.Result, error) {
@@ -37,7 +49,7 @@ func (w *worker) purge(ctx context.Context, h *hold.Hold) (*events.Result, error
 		return nil, err
 	}
 	result := &events.Result{Outcome: events.OutcomeOK, Kept: []events.Kept{
-		{What: events.KeptIDs, Why: fmt.Sprintf("its name, and each event's source, id, digest and outcome, so that a late duplicate runs nothing; they go %d days after the close", record.Remembered/(24*time.Hour))},
+		{What: events.KeptIDs, Why: fmt.Sprintf("its name, and each event's source, id, digest and outcome, so that a late duplicate runs nothing; they go %d days after the purge", record.Remembered/(24*time.Hour))},
 		{What: events.KeptUsage, Why: "its name, labels and figures, for as long as usage is kept"},
 		{What: events.KeptAudit, Why: "who asked for which action, and how it ended, without the text; for as long as the audit record is kept"},
 	}}
@@ -50,8 +62,8 @@ func (w *worker) purge(ctx context.Context, h *hold.Hold) (*events.Result, error
 	for _, kept := range [][]events.Kept{w.sandboxLeft(ctx, h), history, snapshots} {
 		result.Kept = append(result.Kept, kept...)
 	}
-	if more := len(result.Kept) - maxKept; more > 0 {
-		result.Kept, result.Message = result.Kept[:maxKept], fmt.Sprintf("%d more things are kept than are listed", more)
+	if fit := listable(result.Kept, int(w.NATS.MaxPayload()/keptPart)); fit < len(result.Kept) {
+		result.Kept, result.Message = result.Kept[:fit], fmt.Sprintf("%d more things are kept than are listed", len(result.Kept)-fit)
 	}
 	switch err := errors.Join(snapshotsErr, historyErr); {
 	case ctx.Err() != nil:
@@ -72,6 +84,13 @@ func (w *worker) purgeSnapshots(ctx context.Context, address events.Address) (ke
 		}
 		return nil, false, err
 	}
+	// Each goes through all of the tenant's snapshots, and two at once only get in each other's way.
+	stored, _ := w.purgeTurns.LoadOrStore(address.Tenant, semaphore.NewWeighted(1))
+	turn := stored.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, false, err
+	}
+	defer turn.Release(1)
 	return w.vault.Purge(ctx, address, func(ctx context.Context, pinner events.Address, pin vault.Pin) (bool, error) {
 		if pinner == address {
 			return true, nil

@@ -113,12 +113,14 @@ type worker struct {
 	logger zerolog.Logger
 	// stopping is closed when the worker is to stop, so that long tasks can return in good order.
 	stopping <-chan struct{}
+	// purgeTurns has a semaphore for each tenant.
+	purgeTurns sync.Map
 }
 
 // Run works until ctx ends. Commands that are running then go on in their sandboxes, and the
 // next worker picks them up.
 func Run(ctx context.Context, config Config) error {
-	streams, err := store.Open(ctx, config.NATS)
+	streams, err := store.OpenAll(ctx, config.NATS)
 	if ctx.Err() != nil {
 		return nil
 	}

@@ -92,7 +92,7 @@ func (in *Inbox) settle(entry *record.Entry, result events.Result) {
 
 // payOwed gives the results that a change of state has decided.
 func (in *Inbox) payOwed() {
-	for r := in.record; len(r.Owed) > 0 && !r.Pending(); r.Owed = r.Owed[1:] {
+	for r := in.record; len(r.Owed) > 0 && !r.Pending(); r.PayFirst() {
 		read := in.readEntry(r.Owed[0].Key)
 		if read == nil {
 			return

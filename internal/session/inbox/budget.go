@@ -42,8 +42,11 @@ func (in *Inbox) affords(c *candidate) bool {
 // that opens a session leaves a record, and there is no end to such names.
 func (in *Inbox) costsNothing(request events.Request) bool {
 	switch request := request.(type) {
-	case *events.Cancel, *events.SessionPurge:
+	case *events.Cancel:
 		return true
+	case *events.SessionPurge:
+		// Its id has to be remembered even if it finds nothing, as the name may be opened later.
+		return in.record.Unpurged()
 	case *events.ProcessInput:
 		return false
 	case *events.SessionOpen:

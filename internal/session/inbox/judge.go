@@ -14,10 +14,11 @@ import (
 func (in *Inbox) judge(c *candidate) *events.Refusal {
 	profile, unknown := in.profileFor(c.Input)
 	if unknown != nil {
-		if !isPurge(c.Request) && (!in.record.Open || !onlyEnds(c.Request)) {
-			if errors.Is(unknown, catalog.ErrUnknownTenant) {
-				return refuse(events.ReasonUnknownTenant, "%s", unknown)
-			}
+		ends := in.record.Open && onlyEnds(c.Request) || isPurge(c.Request) && in.record.Unpurged()
+		if !ends && errors.Is(unknown, catalog.ErrUnknownTenant) {
+			return refuse(events.ReasonUnknownTenant, "%s", unknown)
+		}
+		if !ends && !isPurge(c.Request) {
 			return refuse(events.ReasonUnknownProfile, "%s", unknown)
 		}
 		// A session has to be closable even after its profile has been removed.
@@ -38,9 +39,7 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		return refuse(events.ReasonAsleep, "the session is not awake, and a passive event wakes nothing")
 	case in.needsResume(c) && !in.mayResume(c):
 		return refuse(events.ReasonPaused, "the session is paused; send %s with resume: true", events.TypeSessionWake)
-	case isPurge(c.Request):
-		return nil
-	case in.record.Incarnation > 0 && !in.record.Open && !in.reopens(c):
+	case in.record.Incarnation > 0 && !in.record.Open && !isPurge(c.Request) && !in.reopens(c):
 		return refuse(events.ReasonSessionClosed, "the session is closed; send %s with a new id to start it afresh", events.TypeSessionOpen)
 	case c.Cause.Source == in.address.Source() && c.queue == in.input && c.sequence <= in.record.Inherited:
 		return refuse(events.ReasonSessionClosed, "the session has been closed since it sent itself this event")

@@ -17,6 +17,7 @@ const (
 	maxAnnotationsBytes = 64 << 10
 	maxAlarms           = 64
 	maxStops            = 64
+	maxPurges           = 16
 )
 
 // judgeRequest applies the rules that are particular to a type.
@@ -52,6 +53,10 @@ func (in *Inbox) judgeRequest(c *candidate, profile catalog.Profile) *events.Ref
 		}
 		if len(rec.Stops) >= maxStops && (!c.closes() || rec.Closing()) {
 			return refuse(events.ReasonTooLarge, "the session has %d suspends and closes under way, which is the limit", maxStops)
+		}
+	case *events.SessionPurge:
+		if len(rec.Purges) >= maxPurges {
+			return refuse(events.ReasonTooLarge, "the session has %d purges under way, which is the limit", maxPurges)
 		}
 	case *events.SessionOpen:
 		if from := origin(c); from != nil && !rec.Open {

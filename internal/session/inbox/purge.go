@@ -59,10 +59,8 @@ func (in *Inbox) erase() {
 		in.conclude(signals.TaskDone{})
 		return
 	}
-	for _, key := range r.Purges {
-		r.Owed = append(r.Owed, record.Owed{Key: key, Result: *purge.Result})
-	}
-	r.Purges, r.Spoilt, in.blanked = nil, nil, false
+	r.EndPurges(in.now, *purge.Result)
+	in.blanked = false
 	r.Save()
 }
 

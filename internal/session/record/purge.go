@@ -39,7 +39,17 @@ func (e *Editor) Blank() {
 	l := e.Life
 	e.Life = Life{
 		OpenedBy: l.OpenedBy, OpenedAt: l.OpenedAt, Inherited: l.Inherited, Profile: l.Profile, Namespace: l.Namespace, Spare: l.Spare,
-		DiscardedAt: l.DiscardedAt, Awake: l.Awake, Dozed: l.Dozed, Asleep: l.Asleep,
+		DiscardedAt: l.DiscardedAt, Awake: l.Awake, Dozed: l.Dozed, Asleep: l.Asleep, Purged: l.Purged,
 	}
 	e.Change.Message, e.Trouble, e.Refusal = "", Trouble{}, nil
+}
+
+// Unpurged reports whether the session has been open since it was last purged in full.
+func (r *Record) Unpurged() bool { return r.Incarnation > 0 && !r.Purged }
+
+// EndPurges owes one result to all that are under way. Their ids are remembered as a close's is.
+func (r *Record) EndPurges(now time.Time, result events.Result) {
+	r.Owed = append(r.Owed, Owed{Key: r.Purges[0], Others: r.Purges[1:], Result: result})
+	r.Purges, r.Spoilt, r.Purged = nil, nil, result.Outcome == events.OutcomeOK
+	r.NoteClose(now.UTC())
 }

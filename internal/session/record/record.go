@@ -29,7 +29,7 @@ type Record struct {
 	Incarnation uint64 `json:"incarnation,omitempty"`
 	Open        bool   `json:"open,omitempty"`
 	Life
-	// Closes are when the session was last closed, oldest first. Each starts the time for which
+	// Closes are when the session was last closed or purged, oldest first. Each starts the time for which
 	// the ids from before it are remembered.
 	Closes []time.Time `json:"closes,omitempty"`
 
@@ -75,6 +75,9 @@ type Life struct {
 	// Paused is the depth that the session rests at until it is resumed, or empty. With AutoResume, any use does that.
 	Paused     string `json:"paused,omitempty"`
 	AutoResume bool   `json:"autoResume,omitempty"`
+
+	// Purged says that a purge has erased all that it could.
+	Purged bool `json:"purged,omitempty"`
 
 	// LifetimeChosen says that MaxLifetime is not one that nobody asked for.
 	LifetimeChosen bool `json:"lifetimeChosen,omitempty"`
@@ -200,8 +203,19 @@ type Stop struct {
 
 // Owed is a result for the ledger entry with a key.
 type Owed struct {
-	Key    string        `json:"key"`
+	Key string `json:"key"`
+	// Others are owed the same, which may be too large to keep once for each.
+	Others []string      `json:"others,omitempty"`
 	Result events.Result `json:"result"`
+}
+
+// PayFirst takes the first key off what is owed.
+func (r *Record) PayFirst() {
+	if first := r.Owed[0]; len(first.Others) > 0 {
+		r.Owed = slices.Concat([]Owed{{Key: first.Others[0], Others: first.Others[1:], Result: first.Result}}, r.Owed[1:])
+	} else {
+		r.Owed = r.Owed[1:]
+	}
 }
 
 // Remembered is how long after a close its session's record and ids are kept.

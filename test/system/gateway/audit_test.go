@@ -108,12 +108,14 @@ func TestTheAuditRecordSaysWhoAskedForWhat(t *testing.T) {
 	assert.Equal(t, []any{running.Time, running.Text}, []any{ended.Time, ended.Text})
 
 	other := c.stack.NewSession(t)
-	for range 3 {
-		narrowed.post(pathOf(other.Session)+"/exec", command("true")).is(http.StatusForbidden)
+	for _, suffix := range []string{"", "1", "2"} {
+		narrowed.post(pathOf(other.Session+suffix)+"/exec", command("true")).is(http.StatusForbidden)
 	}
-	refusals := c.audit("session=" + other.Session)
+	assert.Empty(t, c.audit("session="+other.Session), "a token writes only under its own session")
+	refusals := c.audit("action=request&session=" + s.Session)
 	require.Contains(t, []int{1, 2}, len(refusals), "those of one minute make one entry")
 	assert.Equal(t, []any{events.ActionRequest, events.OutcomeRejected, made.ID}, []any{refusals[0].Action, refusals[0].Outcome, refusals[0].Actor.Credential})
+	assert.Contains(t, refusals[0].Text, other.Session)
 	narrowed.get("/v1/audit?session=" + other.Session).is(http.StatusForbidden)
 
 	c.scoped(events.ScopeRead).post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"bash","arguments":{"session":"`+other.Session+`","command":"true"}}}`,

@@ -257,3 +257,16 @@ func TestARemovedTenantsSessionsAreForgotten(t *testing.T) {
 	r.broken = map[string]error{"retired": sandbox.ErrRefused, "unreachable": errors.New("timeout"), namespace: sandbox.ErrRefused}
 	require.Equal(t, []string{"skip namespace " + namespace, "forget session t/retired", "skip namespace unreachable"}, r.pass(weekLater))
 }
+
+func TestAPurgesIDIsRememberedFromThePurge(t *testing.T) {
+	r := newRig(t)
+	const later = 6 * 24 * time.Hour
+	r.write("s", asleep, closed, func(rec *record.Record) {
+		rec.Purges = []string{"purge"}
+		rec.EndPurges(time.Now().Add(later), events.Result{Outcome: events.OutcomeOK})
+		rec.PayFirst()
+	})
+	r.remember("s", "purge", time.Now().Add(later))
+	require.Empty(t, r.pass(weekLater))
+	require.Equal(t, []string{"forget session t/s"}, r.pass(weekLater, func(c *Config) { c.Now = c.Now.Add(later) }))
+}

@@ -3,6 +3,7 @@ package reaper
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lullwake/lullwake/internal/session/record"
@@ -57,9 +58,9 @@ func (p *pass) trimLogs(ctx context.Context, address events.Address, rec *record
 // horizon is the time before which nothing has to be remembered.
 func (p *pass) horizon() time.Time { return p.Now.Add(-record.Remembered) }
 
-// expired reports whether a session was closed long enough ago, or was never opened.
+// expired reports whether a session was closed and purged long enough ago, or was never opened.
 func (p *pass) expired(rec *record.Record) bool {
-	return !rec.Open && rec.ChangedAt.Before(p.horizon())
+	return !rec.Open && rec.ChangedAt.Before(p.horizon()) && !slices.ContainsFunc(rec.Closes, p.horizon().Before)
 }
 
 // trimLedger deletes the entries from before the last close that is past remembering.

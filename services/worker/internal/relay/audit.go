@@ -84,7 +84,7 @@ func (a *audited) refused(ctx context.Context, cause error) {
 		if !a.store.HasAudit(ctx, a.tenant) {
 			return nil
 		}
-		return a.store.AuditOnce(ctx, a.tenant, a.AuditEntry)
+		return a.store.AuditRefusal(ctx, a.tenant, a.Session, a.AuditEntry)
 	})
 }
 
