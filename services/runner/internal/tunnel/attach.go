@@ -47,6 +47,7 @@ func (t *terminal) attach(stream *tunnel.Stream, request *tunnel.Terminal) (offs
 				return
 			}
 			t.holder, t.input = request.Holder, &console.Tail{}
+			t.output.BlankQueries()
 		}
 		if t.stream != nil {
 			go t.stream.Abort(errTaken)
