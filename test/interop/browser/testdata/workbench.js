@@ -45,9 +45,15 @@ scenario("a terminal runs a shell, outlives a reload, and lets the keyboard out"
   await press(page, "Escape", "Control+c", "Control+]");
   await shows(page, "#terminal-tab:focus", "Terminal");
 
+  // A query is answered once, and not again when it is replayed.
+  await page.locator(".xterm-screen").click();
+  await page.keyboard.type("printf '\\033[6n\\033[c'; read -rsd c; echo asked$kept; read -r line; echo \"got<$line>${#line}\"\n");
+  await shows(page, ".xterm-rows", /asked42/);
   await page.reload();
   await click(page, "Open a terminal");
-  await shows(page, ".xterm-rows", /rgb42/);
+  await shows(page, ".xterm-rows", /rgb42.*asked42/);
+  await page.keyboard.type("mine\n");
+  await shows(page, ".xterm-rows", /got<mine>4/);
   await click(page, "Doze");
   await shows(page, "#terminal-status", "Disconnected, because the session is dozing.");
   await click(page, "Wake and connect");
@@ -78,9 +84,29 @@ scenario("files are browsed, viewed, uploaded and downloaded, beside a busy queu
   const [download] = await Promise.all([page.waitForEvent("download"), click(page, "Download naïve 100%.bin")]);
   assert.deepEqual(await readFile(await download.path()), buffer);
   await upload();
-  await shows(page, "#confirm-title", "Replace 1 file?");
+  await shows(page, "#confirm-title", "Replace naïve 100%.bin?");
   await click(page, "Cancel");
   await checkAccessible(page);
+});
+
+scenario("an upload asks before it replaces a file that the listing lacks", async (page) => {
+  await stdout("unlisted", "echo theirs | tee second > third");
+  // The listing never comes.
+  await page.route("**/events*", (route) => (route.request().postData()?.includes("file.list") ? route.fulfill({ json: {} }) : route.fallback()));
+  await open(page, "session=unlisted&tab=files");
+  /** @param {string[]} names */
+  const upload = (...names) => page.locator("#picker").setInputFiles(names.map((name) => ({ name, mimeType: "text/plain", buffer: Buffer.from("mine\n") })));
+  await shows(page, "#files-note", "Loading…");
+  await upload("new", "second", "third");
+  await shows(page, "#confirm-title", "Replace second?");
+  await click(page, "Cancel");
+  await shows(page, "#answer", "Uploaded 1 of 3 files.");
+  assert.equal(await stdout("unlisted", "cat new second third"), "mine\ntheirs\ntheirs\n");
+  await upload("second", "third");
+  await page.getByLabel("Do not ask about the 1 file after it").check();
+  await click(page, "Replace");
+  await shows(page, "#answer", "Uploaded 2 files.");
+  assert.equal(await stdout("unlisted", "cat second third"), "mine\nmine\n");
 });
 
 scenario("the running processes are listed, and one is stopped", async (page) => {
@@ -95,21 +121,30 @@ scenario("the running processes are listed, and one is stopped", async (page) =>
 
 scenario("a port opens in a window of its own, and a lasting link is revoked", async (page) => {
   // Local sandboxes share loopback, so this process can be their server.
-  const server = createServer((request, response) => response.end(`you asked for ${request.url}`));
+  const server = createServer((request, response) => response.end(`you asked ${request.headers.host} for ${request.url}`));
   await once(server.listen(0, "127.0.0.1"), "listening");
   after(() => server.close().closeAllConnections());
   await open(page, "session=bench&tab=ports");
   await page.getByLabel("Port", { exact: true }).fill(String(/** @type {import("node:net").AddressInfo} */ (server.address()).port));
   await page.getByLabel("Path").fill("/docs");
   const [app] = await Promise.all([page.context().waitForEvent("page"), press(page, "Enter")]);
-  await shows(app, "body", "you asked for /docs");
+  await shows(app, "body", /^you asked localhost:\d+ for \/docs$/);
   assert.equal(await app.evaluate(() => window.opener), null);
   assert.notEqual(new URL(app.url()).origin, gateway);
 
-  await click(page, "Make a lasting link");
+  await page.getByLabel("As localhost").uncheck();
+  await page.getByRole("button", { name: "Make a lasting link" }).hover();
+  // The second click of a double click may come after the first is done.
+  for (const clickCount of [1, 2]) {
+    await page.mouse.down({ clickCount });
+    await page.mouse.up({ clickCount });
+    await page.locator("#links li").first().waitFor();
+  }
   await shows(page, "#links li", /^Port \d+Shared /);
   const url = (await page.locator("#port-link").getAttribute("href")) ?? "";
   assert.equal((await app.goto(url))?.status(), 200);
+  await shows(app, "body", `you asked ${new URL(url).host} for /docs`);
+  assert.equal((await call("sessions/bench/links")).links.length, 1);
   await checkAccessible(page);
   await page.getByRole("button", { name: /^Revoke Port/ }).click();
   await click(page, "Revoke");
@@ -144,6 +179,17 @@ scenario("a snapshot is taken, rolled back to, forked from and deleted", async (
   await click(page, "Delete snapshot");
   await shows(page, "#snapshots-note", /^No snapshots yet/);
   assert.deepEqual((await call("snapshots")).snapshots, []);
+});
+
+scenario("a press that is under way is not repeated", async (page) => {
+  await post("eager", "exec", { command: "sleep 600" }, { id: "hog" });
+  await open(page, "session=eager&tab=snapshots");
+  await page.getByRole("button", { name: "Take a snapshot", disabled: false }).focus();
+  await press(page, "Enter", "Enter");
+  await shows(page, "#answer", "Waiting to take a snapshot…");
+  await send("eager", "cancel", { id: "hog", source: "test" });
+  await send("eager", "exec", { command: "true" });
+  assert.equal((await call("snapshots?session=eager")).snapshots.length, 1);
 });
 
 scenario("usage is a chart, of the tenant and of a session", async (page) => {

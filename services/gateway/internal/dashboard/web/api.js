@@ -194,7 +194,7 @@ export class Api {
 
   /**
    * @param {string} name
-   * @param {PortLink & {lasting?: boolean}} link
+   * @param {PortLink & {lasting?: boolean, localhost?: boolean}} link
    * @returns {Promise<PortLink>}
    */
   makeLink(name, link) {

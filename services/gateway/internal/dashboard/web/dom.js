@@ -26,8 +26,33 @@ export function el(tag, attributes, ...children) {
   return element;
 }
 
-/** @param {Element | null} control One that is disabled this way can keep the focus, and say why in its title. */
-const isEnabled = (control) => control?.ariaDisabled !== "true";
+/**
+ * Returns what carries out the press of a control, unless that is disabled or its last press is still
+ * under way. One that is disabled by aria-disabled can keep the focus, and say why in its title.
+ * @param {(control: HTMLElement | null) => unknown} act
+ */
+function presser(act) {
+  const busy = new Set();
+  return /** @param {HTMLElement | null} control */ async (control) => {
+    if (control?.ariaDisabled === "true" || busy.has(control)) return;
+    busy.add(control);
+    try {
+      await act(control);
+    } finally {
+      busy.delete(control);
+    }
+  };
+}
+
+// A double click or a held Enter is one press, even if the first is over by then or has put another button in its place.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !(event.target instanceof Element) || !event.target.closest("button:not([data-repeats] *)")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target instanceof Element && event.target.closest("button, form")) event.preventDefault();
+}, { capture: true });
 
 /**
  * @param {string} label
@@ -36,7 +61,8 @@ const isEnabled = (control) => control?.ariaDisabled !== "true";
  */
 export function button(label, act, attributes = {}) {
   const made = el("button", attributes, label);
-  made.addEventListener("click", () => isEnabled(made) && act());
+  const press = presser(() => act());
+  made.addEventListener("click", () => press(made));
   return made;
 }
 
@@ -46,7 +72,8 @@ export function button(label, act, attributes = {}) {
  * @param {() => unknown} act
  */
 export function onClick(id, signal, act) {
-  byId(id).addEventListener("click", () => isEnabled(byId(id)) && act(), { signal });
+  const press = presser(() => act());
+  byId(id).addEventListener("click", () => press(byId(id)), { signal });
 }
 
 /**
@@ -55,9 +82,10 @@ export function onClick(id, signal, act) {
  * @param {(submitter: HTMLElement | null) => unknown} act
  */
 export function onSubmit(id, signal, act) {
+  const press = presser(act);
   byId(id, HTMLFormElement).addEventListener("submit", (event) => {
     event.preventDefault();
-    if (isEnabled(event.submitter)) act(event.submitter);
+    press(event.submitter);
   }, { signal });
 }
 

@@ -1,5 +1,6 @@
 // The Files tab: the workspace, folder by folder, with upload and download.
 
+import { Refusal, messageOf } from "./api.js";
 import { promptly } from "./bench.js";
 import { confirm } from "./dialog.js";
 import { button, byId, el, onClick, save, setChildren, setText } from "./dom.js";
@@ -139,22 +140,41 @@ export class Files {
 
   /** @param {File[]} files */
   async #upload(files) {
-    const { api, name: session, signal } = this.#bench;
+    const bench = this.#bench;
     const folder = this.#path();
-    const taken = files.filter(({ name }) => this.#entries.some((entry) => entry.name === name)).map(({ name }) => name);
-    if (files.length === 0) return;
-    if (taken.length > 0 && !(await confirm({
-      title: `Replace ${counted(taken.length, "file")}?`, action: "Replace", text: `This folder already has ${visible(clip(taken.join(", "), 300))}.`,
-    }, signal))) return;
+    let replaceAll = false;
     for (const [i, file] of files.entries()) {
-      const name = visible(file.name);
+      const [name, path, left] = [visible(file.name), `${folder}/${file.name}`, files.length - i - 1];
       let stored = false;
-      await this.#bench.act(`upload ${name}`, async () => {
-        await promptly((queue) => api.writeFile(session, { path: `${folder}/${file.name}`, queue }, file));
+      await bench.act(`upload ${name}`, async () => {
+        const risk = replaceAll ? "" : await this.#riskAt(path);
+        if (risk) {
+          const agreed = await confirm({
+            title: `Replace ${clip(name, 100)}?`, action: "Replace", text: risk,
+            option: left > 0 ? `Do not ask about the ${counted(left, "file")} after it` : undefined,
+          }, bench.signal);
+          if (!agreed) return i > 0 ? `Uploaded ${i} of ${counted(files.length, "file")}.` : undefined;
+          replaceAll = agreed.option;
+        }
+        await promptly((queue) => bench.api.writeFile(bench.name, { path, queue }, file));
         stored = true;
-        if (i === files.length - 1) return `Uploaded ${i === 0 ? name : counted(files.length, "file")}.`;
+        if (left === 0) return `Uploaded ${i === 0 ? name : counted(files.length, "file")}.`;
       }, `Uploading ${name}, ${size(file.size)}…`);
       if (!stored) return;
+    }
+  }
+
+  /**
+   * Says what a write would put at risk, if anything. The listing cannot tell: it may be partial or out of date.
+   * @param {string} path
+   */
+  async #riskAt(path) {
+    try {
+      await promptly((queue) => this.#bench.ask("file.stat", { path, queue }, this.#bench.awake));
+      return "This folder already has something of that name.";
+    } catch (error) {
+      if (error instanceof Refusal && error.code === "not_found") return "";
+      return `Could not tell whether this folder already has it: ${messageOf(error)}`;
     }
   }
 }

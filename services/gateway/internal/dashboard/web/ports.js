@@ -12,6 +12,7 @@ import { joined, moment, visible } from "./text.js";
 
 const port = byId("port", HTMLInputElement);
 const path = byId("port-path", HTMLInputElement);
+const localhost = byId("port-localhost", HTMLInputElement);
 const anchor = byId("port-link", HTMLAnchorElement);
 
 export class Ports {
@@ -28,7 +29,7 @@ export class Ports {
     onClick("port-copy", signal, () => bench.act("copy the link", () => navigator.clipboard.writeText(anchor.href).then(() => "Copied the link.")));
     onSubmit("port-form", signal, (submitter) => bench.act(`make a link to port ${port.value}`, async () => {
       const lasting = submitter === byId("port-share");
-      const { url = "" } = await api.makeLink(name, { port: port.valueAsNumber, path: path.value || "/", lasting: lasting || undefined });
+      const { url = "" } = await api.makeLink(name, { port: port.valueAsNumber, path: path.value || "/", localhost: localhost.checked, lasting: lasting || undefined });
       if (signal.aborted) return;
       // It stays on the page, for sharing and for a browser that blocks the window.
       anchor.href = anchor.textContent = url;
