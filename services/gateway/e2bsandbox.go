@@ -97,7 +97,7 @@ func (g *gateway) sandboxToken(c *call) (string, tokenOpener, error) {
 		return access, e2b.OpenAccess, nil
 	case traffic != "" && strings.HasPrefix(c.r.URL.Path+"/", "/contexts/"):
 		// The SDKs send no other there. It is given to whoever is to reach a port, so it runs no code.
-		return traffic, e2b.OpenTraffic, nil
+		return traffic, e2b.OpenContexts, nil
 	case !c.r.URL.Query().Has("signature"):
 		return "", nil, problem.New(http.StatusUnauthorized, "unauthorized", "send the sandbox's envdAccessToken in the header %s", e2b.AccessHeader)
 	}

@@ -352,6 +352,25 @@ func TestAnE2BTokenReachesItsOwnSandboxAlone(t *testing.T) {
 	assert.Eventually(t, func() bool { return weak.envd("GET", "/health", "").status == http.StatusUnauthorized }, harness.Patience, 100*time.Millisecond)
 }
 
+func TestATrafficTokenHasContextsOnlyWhereTheSDKCanNeedThem(t *testing.T) {
+	c := calling(t)
+	ask := func(b e2bBox, method, path string) reply {
+		return c.with("").e2b(method, path, "", "E2B-Traffic-Access-Token", b.traffic)
+	}
+	for _, options := range []string{`{}`, `{"templateID":"base"}`} {
+		plain := c.createBox(options)
+		again := c.boxOf(c.e2b("POST", plain.path+"/connect", `{"timeout":600}`))
+		for path, method := range map[string]string{"/contexts": "POST", "/contexts/python-default": "DELETE", "/contexts/python-default/restart": "POST"} {
+			ask(plain, method, path).refused(http.StatusForbidden, "only ports")
+		}
+		ask(again, "GET", "/contexts").refused(http.StatusForbidden, "only ports")
+	}
+	interpreter := c.createBox(`{"templateID":"default"}`)
+	assert.Contains(t, ask(interpreter, "GET", "/contexts").is(http.StatusOK).body, "python-default")
+	ask(interpreter, "POST", "/execute").is(http.StatusUnauthorized)
+	ask(interpreter, "GET", "/files?path=.").is(http.StatusUnauthorized)
+}
+
 func TestE2BPortsArePrivateUnlessTheProfileSaysOtherwise(t *testing.T) {
 	c := calling(t).as("e2b")
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -370,6 +389,7 @@ func TestE2BPortsArePrivateUnlessTheProfileSaysOtherwise(t *testing.T) {
 	assert.Equal(t, fmt.Sprint("localhost:", port), visit(public, "").is(http.StatusOK).body)
 	visit(private, "").refused(http.StatusForbidden, "trafficAccessToken")
 	visit(shy, "").refused(http.StatusForbidden, "trafficAccessToken")
+	visit(shy, shy.traffic).is(http.StatusOK)
 	visit(private, shy.traffic).refused(http.StatusUnauthorized, "another sandbox")
 	c.with("").e2b("GET", "/health", "", "Host", "49983-"+public.id+"."+public.domain).is(http.StatusUnauthorized)
 	byHeaders := c.with("").e2b("GET", "/", "", "E2b-Sandbox-Id", public.id, "E2b-Sandbox-Port", fmt.Sprint(port)).is(http.StatusOK)

@@ -72,7 +72,7 @@ type handle struct {
 }
 
 func (p Plane) handle(status events.Status, pass Pass) handle {
-	return handle{identityOf(status), p.Domain, pass.token(accessUse, status.OpenedAt), pass.token(trafficUse, status.OpenedAt)}
+	return handle{identityOf(status), p.Domain, pass.token(accessUse, status.OpenedAt), pass.token(trafficUseFor(templateOf(status)), status.OpenedAt)}
 }
 
 type listed struct {

@@ -3,6 +3,7 @@ package e2b
 import (
 	"crypto/subtle"
 	"encoding/hex"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -21,7 +22,9 @@ const (
 	grantPurpose = "e2b sandbox"
 	accessUse    = "e2b access"
 	trafficUse   = "e2b traffic"
-	keyPrefix    = "e2b_"
+	// contextsUse is that of a trafficAccessToken that also manages the interpreter's contexts.
+	contextsUse = "e2b traffic and contexts"
+	keyPrefix   = "e2b_"
 )
 
 // The headers that carry credentials.
@@ -65,10 +68,32 @@ func OpenAccess(authority *auth.Authority, token string) (auth.Grant, time.Time,
 	return openToken(authority, accessUse, token)
 }
 
-// OpenTraffic is [OpenAccess] for a trafficAccessToken.
-func OpenTraffic(authority *auth.Authority, token string) (auth.Grant, time.Time, error) {
-	return openToken(authority, trafficUse, token)
+// trafficUseFor keeps the contexts from a token wherever no program for E2B can need them. The SDKs
+// send no other token there, but E2B's base template has no interpreter.
+func trafficUseFor(template string) string {
+	if template == baseTemplate {
+		return trafficUse
+	}
+	return contextsUse
 }
+
+// OpenTraffic is [OpenAccess] for a trafficAccessToken that is shown at a port.
+func OpenTraffic(authority *auth.Authority, token string) (auth.Grant, time.Time, error) {
+	if grant, openedAt, err := openToken(authority, trafficUse, token); !errors.Is(err, errForeignToken) {
+		return grant, openedAt, err
+	}
+	return openToken(authority, contextsUse, token)
+}
+
+// OpenContexts is [OpenAccess] for a trafficAccessToken that is shown at /contexts.
+func OpenContexts(authority *auth.Authority, token string) (auth.Grant, time.Time, error) {
+	if _, _, err := openToken(authority, trafficUse, token); !errors.Is(err, errForeignToken) {
+		return auth.Grant{}, time.Time{}, problem.Forbidden("the trafficAccessToken of the template %q reaches only ports; for contexts use another, such as code-interpreter-v1", baseTemplate)
+	}
+	return openToken(authority, contextsUse, token)
+}
+
+var errForeignToken = problem.New(http.StatusUnauthorized, "unauthorized", "the sandbox's token is not one that this gateway made for this use")
 
 func openToken(authority *auth.Authority, use, token string) (auth.Grant, time.Time, error) {
 	sealed, rest, _ := strings.Cut(token, "~")
@@ -78,7 +103,7 @@ func openToken(authority *auth.Authority, use, token string) (auth.Grant, time.T
 	if !slices.ContainsFunc(Pass{authority, sealed}.tokens(use, openedAt), func(good string) bool {
 		return subtle.ConstantTimeCompare([]byte(good), []byte(token)) == 1
 	}) {
-		return auth.Grant{}, time.Time{}, problem.New(http.StatusUnauthorized, "unauthorized", "the sandbox's token is not one that this gateway made for this use")
+		return auth.Grant{}, time.Time{}, errForeignToken
 	}
 	grant, err := authority.Open(grantPurpose, sealed)
 	return grant, openedAt, err
