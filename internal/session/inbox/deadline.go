@@ -13,7 +13,8 @@ import (
 
 // startDeadline keeps a slow wake from using up the time, and so from being paused before it has done anything.
 func (in *Inbox) startDeadline() {
-	if in.record.Deadline.Waking && in.runner != nil && in.runner.adopted {
+	if in.record.Deadline.WakingFrom != "" && in.runner != nil && in.runner.adopted {
+		in.record.Deadline.WakingFrom = ""
 		in.record.RestartDeadline(in.now)
 		in.record.Save()
 	}
@@ -28,15 +29,22 @@ func (in *Inbox) keepDeadline() {
 		in.keepPause()
 		return
 	}
+	if r.Deadline.WakingFrom != "" && (r.Wake || in.waiting() != nil) {
+		// A wait for the quota has a limit of its own.
+		r.RestartDeadline(in.now.Add(in.profile().StartTimeout))
+		r.Save()
+		return
+	}
+	then := cmp.Or(r.Deadline.WakingFrom, r.Deadline.Then)
 	// No event asked for it, so the ledger has no entry to answer.
 	stop := record.Stop{Key: record.WorkKey(in.address.Source(), signals.ReasonDeadline), Deadline: true}
-	if stop.Close, stop.Doze = r.Deadline.Then == "", r.Deadline.Then == events.DepthDoze; stop.Close {
+	if stop.Close, stop.Doze = then == "", then == events.DepthDoze; stop.Close {
 		r.Refusal = &record.Refusal{
 			Through: in.input.Scouted, Control: in.control.Scouted, Reason: events.ReasonSessionClosed,
 			Message: "the session reached its deadline before the event could start",
 		}
 	} else {
-		r.Pause(r.Deadline.Then)
+		r.Pause(then)
 	}
 	if !in.hasStopped(stop) {
 		r.Stops, r.Wake = append(r.Stops, stop), false

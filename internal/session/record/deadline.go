@@ -17,8 +17,9 @@ type Deadline struct {
 	Then string `json:"then,omitempty"`
 	// At is zero while the session is paused.
 	At time.Time `json:"at,omitzero"`
-	// Waking says that At allows for a wake, and is to be counted again from the end of that.
-	Waking bool `json:"waking,omitempty"`
+	// WakingFrom is the depth of a pause that has ended, until the session has run. It goes back to that
+	// if it never does, and otherwise At is counted again from the end of the wake.
+	WakingFrom string `json:"wakingFrom,omitempty"`
 }
 
 // SetDeadline applies a request, whose time counts from start.
@@ -46,23 +47,22 @@ func (l *Life) SetDeadline(start time.Time, request *events.Deadline) {
 
 // RestartDeadline gives the deadline its whole time again.
 func (l *Life) RestartDeadline(start time.Time) {
-	if l.Deadline.At, l.Deadline.Waking = (time.Time{}), false; l.Deadline.After > 0 && l.Paused == "" {
+	if l.Deadline.At = (time.Time{}); l.Deadline.After > 0 && l.Paused == "" {
 		l.Deadline.At = start.Add(l.Deadline.After).UTC()
 	}
 }
 
 // Pause has the session rest at a depth, with its deadline lifted, until it is resumed.
 func (l *Life) Pause(depth string) {
-	l.Paused, l.Deadline.At, l.Deadline.Waking = depth, time.Time{}, false
+	l.Paused, l.Deadline.At, l.Deadline.WakingFrom = depth, time.Time{}, ""
 }
 
-// Resume ends a pause. awakeBy is when the wake will have ended or failed.
+// Resume ends a pause. awakeBy is when the wake is expected to have ended.
 func (l *Life) Resume(awakeBy time.Time, asked bool) {
-	if l.Paused = ""; !asked && l.Deadline.After > 0 {
+	if l.Deadline.WakingFrom, l.Paused = l.Paused, ""; !asked && l.Deadline.After > 0 {
 		l.Deadline.After = cmp.Or(l.Deadline.OnAutoResume, l.Deadline.After)
 	}
 	l.RestartDeadline(awakeBy)
-	l.Deadline.Waking = l.Deadline.After > 0
 }
 
 // DeadlineAt is when the deadline is due, or zero.
@@ -75,7 +75,7 @@ func (r *Record) DeadlineAt() time.Time {
 
 // closingDeadline is zero unless the deadline closes the session.
 func (r *Record) closingDeadline() time.Time {
-	if r.Deadline.Then != "" {
+	if r.Deadline.Then != "" || r.Deadline.WakingFrom != "" {
 		return time.Time{}
 	}
 	return r.Deadline.At

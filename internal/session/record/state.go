@@ -123,7 +123,9 @@ func (e *Editor) conclude(notice *signals.Notice, waiting uint64) {
 		stopped(events.Result{Outcome: events.OutcomeFailed, Reason: why.Reason, Message: ClipTo(why.Message, maxKeptMessage)})
 		if why.Reason != signals.ReasonSuspendFailed {
 			lose("the sandbox went away and did not come back")
-			e.Wake = false
+			if e.Wake = false; e.Deadline.WakingFrom != "" {
+				e.Pause(e.Deadline.WakingFrom)
+			}
 			if e.Refusal == nil || e.Refusal.Reason != events.ReasonSessionClosed || e.Refusal.Through <= e.Input.Sequence {
 				e.Refusal = &Refusal{Through: waiting, Control: e.WaitingControl, Reason: why.Reason, Message: why.Message}
 			}
