@@ -28,6 +28,8 @@ type Grant struct {
 	hash, issuer string
 	// subject is that of the JWT that it goes back to.
 	subject string
+	// lasting says that it outlives that token's expiry.
+	lasting bool
 }
 
 // Reaches reports whether the grant covers one of its tenant's sessions.
@@ -40,6 +42,15 @@ func (g Grant) Narrow(session string, ttl time.Duration) Grant {
 		g.Expires = end
 	}
 	g.Expires = g.Expires.UTC().Truncate(time.Second)
+	return g
+}
+
+// ForLife returns the grant for one session that it reaches, for a credential that ends with the
+// session. It does not expire, unless g was itself for that session alone, which lends it for a time.
+func (g Grant) ForLife(session string) Grant {
+	if g.Session == "" {
+		g.Session, g.Expires, g.lasting = session, time.Time{}, true
+	}
 	return g
 }
 
@@ -134,7 +145,7 @@ func (a *Authority) check(g Grant) (end time.Time, err error) {
 		if !root.Scopes.Has(g.Scopes) {
 			return end, refuse("the token has lost a scope")
 		}
-		if end.IsZero() || !root.Expires.IsZero() && root.Expires.Before(end) {
+		if !g.lasting && (end.IsZero() || !root.Expires.IsZero() && root.Expires.Before(end)) {
 			end = root.Expires
 		}
 	}

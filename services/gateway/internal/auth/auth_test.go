@@ -98,6 +98,21 @@ func TestAConcealedGrantOpensAndShowsNothing(t *testing.T) {
 	assert.Contains(t, refusal(t, a, credential), "another use")
 }
 
+func TestAGrantForLifeEndsByRevocationAlone(t *testing.T) {
+	a, lapsed := authority(t, listing("t", "expires: 2200-01-02"), "key"), authority(t, listing("t", "expires: 2020-01-02"), "key")
+	root := granted(t, a, "root")
+	token, err := a.Seal(Bearer, root.ForLife("s"))
+	require.NoError(t, err)
+	g := granted(t, lapsed, token)
+	assert.Equal(t, "s", g.Session)
+	assert.True(t, g.Expires.IsZero())
+	assert.Contains(t, refusal(t, authority(t, "tenants: {t: {}}", "key"), token), "revoked")
+
+	token, err = a.Seal(Bearer, root.Narrow("s", -time.Hour).ForLife("s"))
+	require.NoError(t, err)
+	assert.Contains(t, refusal(t, a, token), "expired", "a loan of one session cannot be made longer")
+}
+
 // issuer publishes its keys on loopback.
 type issuer struct {
 	*Authority

@@ -28,6 +28,7 @@ type sealed struct {
 	Hash    string `json:"fromToken,omitempty"`
 	Issuer  string `json:"fromIssuer,omitempty"`
 	Subject string `json:"sub,omitempty"`
+	Lasting bool   `json:"lasting,omitempty"`
 	// Scopes is left out for all of them.
 	Scopes events.Scopes `json:"scopes,omitempty"`
 }
@@ -49,7 +50,7 @@ func sealingKey(secret string) []byte {
 // concealingKey keeps encryption from sharing a key with signatures.
 func concealingKey(sealing []byte) []byte { return sealingKey(string(sealing)) }
 
-// Seal makes a credential of a grant from [Grant.Narrow]. It opens for the same purpose only.
+// Seal makes a credential of a grant from [Grant.Narrow] or [Grant.ForLife]. It opens for the same purpose only.
 func (a *Authority) Seal(purpose string, g Grant) (string, error) {
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: a.keys[0]}, nil)
 	if err != nil {
@@ -68,7 +69,7 @@ func (a *Authority) Conceal(purpose string, g Grant) (string, error) {
 }
 
 func serialize(builder jwt.Builder, purpose string, g Grant) (string, error) {
-	s := sealed{Expires: g.Expires.Unix(), Tenant: g.Tenant, Session: g.Session, Hash: g.hash, Issuer: g.issuer, Subject: g.subject}
+	s := sealed{Expires: g.Expires.Unix(), Tenant: g.Tenant, Session: g.Session, Hash: g.hash, Issuer: g.issuer, Subject: g.subject, Lasting: g.lasting}
 	if g.Scopes == 0 {
 		return "", errors.New("a grant has no scope")
 	} else if g.Scopes != events.AllScopes {
@@ -101,7 +102,7 @@ func (a *Authority) Open(purpose, credential string) (Grant, error) {
 		if s.Purpose != s.audience(purpose) {
 			return Grant{}, refuse("the token is for another use")
 		}
-		g := Grant{Tenant: s.Tenant, Session: s.Session, Expires: time.Unix(s.Expires, 0).UTC(), hash: s.Hash, issuer: s.Issuer, subject: s.Subject}
+		g := Grant{Tenant: s.Tenant, Session: s.Session, Expires: time.Unix(s.Expires, 0).UTC(), hash: s.Hash, issuer: s.Issuer, subject: s.Subject, lasting: s.Lasting}
 		g.Scopes = cmp.Or(s.Scopes, events.AllScopes)
 		// It loses what its root has lost.
 		if root, ok := a.listed(g.hash); ok && root.Scopes.HasAny(g.Scopes) {
