@@ -23,6 +23,9 @@ func (s *Store) Snapshots() Table { return Table{s} }
 // Signers returns the table of the tokens that may have signed one of E2B's URLs.
 func (s *Store) Signers() Table { return Table{s} }
 
+// Leases returns the table of the watches that gateways are streaming to E2B's SDKs.
+func (s *Store) Leases() Table { return Table{s} }
+
 // Last returns the latest row whose key matches a filter, which may have the wildcards of NATS.
 func (t Table) Last(ctx context.Context, filter string) (Row, error) {
 	return t.row(ctx, query{Last: records.subject(filter)})

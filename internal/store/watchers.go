@@ -8,10 +8,17 @@ import (
 )
 
 // Watchers are a session's watches that are polled by clients which keep no place of their own, as
-// in E2B's API. They are in the bucket of records, and hold nothing of the session's content.
+// in E2B's API, and the contexts that such clients have made. They are in the bucket of records.
 type Watchers struct {
 	record.Stamp
 	Watchers []Watcher `json:"watchers"`
+	Contexts []Context `json:"contexts,omitempty"`
+}
+
+// Context is what it takes to start an interpreter again once it has died.
+type Context struct {
+	events.Interpreter
+	Cwd string `json:"cwd"`
 }
 
 // Watcher is how far one watch has been read.

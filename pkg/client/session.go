@@ -29,6 +29,8 @@ type Session struct {
 	openedAt time.Time
 	// lacks is set by [Session.Limited].
 	lacks events.Scopes
+	// impatient and passive are set by [Session.Impatient] and [Session.Passive].
+	impatient, passive bool
 }
 
 // Address names the session.
@@ -85,11 +87,7 @@ func (s *Session) Prompt(ctx context.Context, data any) (Result, error) {
 
 // Do sends any request, such as [events.FileEdit] or [events.SessionClose], and waits for its result.
 func (s *Session) Do(ctx context.Context, request events.Request) (Result, error) {
-	work, err := s.Start(ctx, request)
-	if err != nil {
-		return Result{}, err
-	}
-	return work.Wait(ctx)
+	return s.doAs(ctx, uuid.NewString(), "", request)
 }
 
 // doAs is Do under a given id, and with a profile unless that is empty.
@@ -105,7 +103,11 @@ func (s *Session) doAs(ctx context.Context, id, profile string, request events.R
 	if err != nil {
 		return Result{}, err
 	}
-	return work.Wait(ctx)
+	result, err := work.Wait(ctx)
+	if err != nil && ctx.Err() != nil && s.givesUpOn(request.Type()) {
+		work.Abandon(ctx)
+	}
+	return result, err
 }
 
 // Start is [Session.Send] for a request, under the client's source and a new id.
@@ -123,7 +125,7 @@ func (s *Session) Send(ctx context.Context, e event.Event) (*Work, error) {
 	if err := s.address.Validate(); err != nil {
 		return nil, err
 	}
-	body, err := events.Encode(s.limit(s.confine(s.pin(withTrace(ctx, e)))))
+	body, err := events.Encode(s.limit(s.confine(s.pin(s.qualify(ctx, withTrace(ctx, e))))))
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,14 @@ func (s *Session) Watch(ctx context.Context, request events.FileWatch) iter.Seq2
 			yield(events.FileChange{}, err)
 			return
 		}
-		result, err := work.Stream(ctx, Output{Events: func(e event.Event) error {
+		work.Changes(ctx)(yield)
+	}
+}
+
+// Changes is [Session.Watch] for a watch that has been started.
+func (w *Work) Changes(ctx context.Context) iter.Seq2[events.FileChange, error] {
+	return func(yield func(events.FileChange, error) bool) {
+		result, err := w.Stream(ctx, Output{Events: func(e event.Event) error {
 			var change events.FileChange
 			if e.Type() == events.TypeFileChange && json.Unmarshal(e.Data(), &change) == nil && !yield(change, nil) {
 				return errLeftLoop
@@ -33,7 +40,7 @@ func (s *Session) Watch(ctx context.Context, request events.FileWatch) iter.Seq2
 		if err == nil {
 			err = &ResultError{Result: result.Result}
 		} else {
-			work.Abandon(ctx)
+			w.Abandon(ctx)
 		}
 		if !errors.Is(err, errLeftLoop) {
 			yield(events.FileChange{}, err)

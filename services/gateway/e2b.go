@@ -29,7 +29,7 @@ func (g *gateway) newE2B() *e2bAPI {
 	a := &e2bAPI{
 		plane:   e2b.Plane{Catalog: g.Catalog, Domain: cmp.Or(g.Ports.host, noDomain), Local: g.Local, Secret: g.Secrets[0]},
 		mux:     http.NewServeMux(),
-		envd:    envd.New(envd.Config{Store: g.store, Catalog: g.Catalog, Local: g.Local}),
+		envd:    envd.New(envd.Config{Store: g.store, Catalog: g.Catalog, Local: g.Local, ClientOf: g.clients.of}),
 		signers: e2b.NewSigners(g.store.Signers(), g.authority, g.statusOf),
 	}
 	for _, route := range e2b.Routes() {
@@ -134,8 +134,7 @@ func (k keyHolder) Sessions(ctx context.Context, filter client.Filter) iter.Seq2
 func (k keyHolder) Enrol(ctx context.Context, session string) (e2b.Pass, error) {
 	ctx, cancel := context.WithTimeout(ctx, backendTimeout)
 	defer cancel()
-	grant := k.c.grant
-	grant.Session = session
+	grant := k.c.grant.ForLife(session)
 	pass, err := k.g.e2b.signers.Enrol(ctx, grant)
 	if err != nil {
 		return pass, err

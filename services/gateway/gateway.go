@@ -149,6 +149,7 @@ func Run(ctx context.Context, c Config) error {
 	defer g.proxy.Close()
 	g.mux, g.e2b = g.newMux(), g.newE2B()
 	go g.e2b.signers.Sweep(ctx)
+	go g.e2b.envd.Sweep(ctx)
 
 	// Ending this context is what ends WebSockets, of which the server has lost track.
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))

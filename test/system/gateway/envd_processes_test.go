@@ -177,6 +177,15 @@ func TestEnvdKeepsContextsForCode(t *testing.T) {
 
 	post("/contexts/"+id+"/restart", "").is(http.StatusOK)
 	assert.Equal(t, "/usr\n[1]", b.execute(in("echo $x$PWD")))
+	die := func() {
+		b.execute(in("exit 1"))
+		require.Eventually(t, func() bool { return !strings.Contains(b.send("GET", "/contexts", nil).body, id) }, harness.Patience, pollEnvd)
+	}
+	die()
+	assert.Contains(t, post("/execute", in("true")).is(http.StatusNotFound).body, "restart")
+	post("/contexts/"+id+"/restart", "").is(http.StatusOK)
+	assert.Equal(t, "/usr\n[1]", b.execute(in("pwd")))
+	die()
 	b.send("DELETE", "/contexts/"+id, nil).is(http.StatusOK)
 	post("/execute", in("true")).is(http.StatusNotFound)
 	post("/contexts/"+id+"/restart", "").is(http.StatusNotFound)

@@ -30,6 +30,8 @@ tenants:
   rival: {profiles: portless}
   small: {profiles: small}
   e2b: {profiles: [default, offline, public]}
+  cramped: {profiles: default, quota: {awake: 1}}
+  ruled: {profiles: [default, allowing, denying, terse]}
 profiles:
   default: {harness: {kind: command, command: cat}}
   reviewer: {harness: {kind: command, command: cat}}
@@ -38,6 +40,9 @@ profiles:
   small: {maxFileSize: 1Ki, tools: {write: {deny: locked}}}
   offline: {offline: true, ephemeral: true}
   public: {publicPorts: true}
+  allowing: {tools: {exec: {allow: [echo, printf]}}}
+  denying: {tools: {exec: {deny: [touch, bash]}}}
+  terse: {maxOutput: 1Ki}
 issuers:
   login: {issuer: login, audience: lullwake, algorithms: EdDSA, keyFile: login.pem, tenants: [default, victim, rival]}
 hooks:

@@ -12,9 +12,13 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lullwake/lullwake/internal/store"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
+
+// maxContexts bounds those that are never removed. Far fewer can be running.
+const maxContexts = 64
 
 // codeContext describes an interpreter. Its id is its language, a hyphen and its name.
 type codeContext struct {
@@ -57,7 +61,7 @@ func (c *call) interpreter(ctx context.Context, id string) (events.Interpreter, 
 	}
 	running, err := c.processes(ctx, events.ProcessList{}, events.ProcessInterpreter)
 	if err == nil && !slices.ContainsFunc(running, func(p events.Process) bool { return p.Interpreter == wanted }) {
-		err = notFound("the context %.100q does not exist, or has ended with its interpreter", id)
+		err = notFound("the context %.100q does not exist, or its interpreter has died and it needs a restart", id)
 	}
 	return wanted, err
 }
@@ -80,10 +84,22 @@ func (c *call) createContext() error {
 	running, err := c.processes(ctx, events.ProcessList{}, events.ProcessInterpreter)
 	for _, p := range running {
 		if p.Interpreter == name {
-			return c.reply(contextOf(p))
+			return c.keepContext(ctx, p)
 		}
 	}
 	return cmp.Or(err, error(problem.New(http.StatusInternalServerError, events.ReasonInterpreterExited, "the interpreter ended as soon as it had started")))
+}
+
+// keepContext answers with a new context, once it can be restarted.
+func (c *call) keepContext(ctx context.Context, p events.Process) error {
+	err := c.editWatchers(ctx, func(kept *store.Watchers) error {
+		kept.Contexts = append(kept.Contexts[max(0, len(kept.Contexts)-maxContexts+1):], store.Context{Interpreter: p.Interpreter, Cwd: p.Cwd})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.reply(contextOf(p))
 }
 
 // listContexts always has Python's default, as on E2B, where that starts with the sandbox.
@@ -103,23 +119,46 @@ func (c *call) listContexts() error {
 	return c.reply(contexts)
 }
 
+// remade is [call.interpreter] that also finds one which was made here and has died. cwd is where that began.
+func (c *call) remade(ctx context.Context, id string) (name events.Interpreter, cwd string, err error) {
+	name, err = c.interpreter(ctx, id)
+	if p, ok := errors.AsType[*problem.Problem](err); !ok || p.Code != events.ReasonNotFound {
+		return name, "", err
+	}
+	kept, unread := c.Store.Watchers(ctx, c.Session.Address())
+	for _, made := range kept.Contexts {
+		if made.Interpreter == name {
+			return name, made.Cwd, nil
+		}
+	}
+	return name, "", cmp.Or(unread, err)
+}
+
 func (c *call) removeContext() error {
-	name, err := c.interpreter(c.r.Context(), c.r.PathValue("id"))
+	ctx := c.r.Context()
+	name, _, err := c.remade(ctx, c.r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	if _, err := c.do(c.r.Context(), &events.CodeEnd{Interpreter: name, Queue: overtake}); err != nil && !failedAs(err, events.ReasonNotFound) {
+	if _, err := c.do(ctx, &events.CodeEnd{Interpreter: name, Queue: overtake}); err != nil && !failedAs(err, events.ReasonNotFound) {
+		return err
+	}
+	err = c.editWatchers(ctx, func(kept *store.Watchers) error {
+		kept.Contexts = slices.DeleteFunc(kept.Contexts, func(made store.Context) bool { return made.Interpreter == name })
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	return c.reply(nil)
 }
 
 func (c *call) restartContext() error {
-	name, err := c.interpreter(c.r.Context(), c.r.PathValue("id"))
+	name, cwd, err := c.remade(c.r.Context(), c.r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	if _, err := c.do(c.r.Context(), &events.CodeRun{Interpreter: name, Restart: true, Queue: overtake}); err != nil {
+	if _, err := c.do(c.r.Context(), &events.CodeRun{Interpreter: name, Cwd: cwd, Restart: true, Queue: overtake}); err != nil {
 		return err
 	}
 	return c.reply(nil)

@@ -27,17 +27,19 @@ const (
 
 	// sandboxUser is E2B's name for the only user that a sandbox has here.
 	sandboxUser = "user"
-	// maxRemembered bounds the pids whose commands a replica remembers.
+	// maxRemembered bounds the pids and the sessions that a replica remembers.
 	maxRemembered = 10_000
 )
 
 // Config is what the server needs to know of the gateway.
 type Config struct {
-	// Store keeps how far each polled watch has been read.
+	// Store keeps the contexts that were made, the watches that are streamed, and how far polled ones have been read.
 	Store   *store.Store
 	Catalog *catalog.Catalog
 	// Local says that sandboxes are folders on this machine, which has no /home/user or /workspace of theirs.
 	Local bool
+	// ClientOf is for what is done on nobody's request.
+	ClientOf func(tenant string) (*client.Client, error)
 }
 
 // Server answers the requests that are for a sandbox. It is safe for concurrent use.
@@ -46,6 +48,8 @@ type Server struct {
 	mux *http.ServeMux
 	// commands spares each keystroke a listing. What is stale in it shows as a command that has ended.
 	commands *lru.Cache
+	// profiles has the name of the profile for each life of a session.
+	profiles *lru.Cache
 }
 
 // route is one method of the API, and the scopes of which it needs any.
@@ -106,14 +110,16 @@ type callKey struct{}
 
 func callIn(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
-// New returns a server.
+// New returns a server. The caller runs [Server.Sweep].
 func New(config Config) *Server {
-	s := &Server{Config: config, mux: http.NewServeMux(), commands: lru.New(maxRemembered)}
+	s := &Server{Config: config, mux: http.NewServeMux(), commands: lru.New(maxRemembered), profiles: lru.New(maxRemembered)}
 	for _, route := range routes() {
 		s.mux.HandleFunc(route.pattern, func(_ http.ResponseWriter, r *http.Request) {
 			c := callIn(r.Context())
 			c.r = r
 			if c.err = cmp.Or(c.Scopes.NeedAny(r.URL.Path, route.needs), checkUser(r)); c.err == nil {
+				// An SDK that has given up reports a failure, after which a program tries again.
+				c.Session = c.Session.Impatient()
 				c.err = route.serve(c)
 			}
 		})

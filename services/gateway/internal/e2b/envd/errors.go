@@ -31,6 +31,7 @@ var badArguments = []string{"is_directory", reasonNotDirectory, "not_regular", "
 var codeByReason = map[string]connect.Code{
 	events.ReasonUnsupported:   connect.CodeUnimplemented,
 	events.ReasonAlreadyExists: connect.CodeAlreadyExists,
+	events.ReasonExpired:       connect.CodeDeadlineExceeded,
 	reasonIncomplete:           connect.CodeDataLoss,
 }
 
@@ -77,9 +78,12 @@ func (c *call) endedBy(result events.Result) error {
 	ctx, cancel := context.WithTimeout(c.r.Context(), checkPatience)
 	defer cancel()
 	// The status would not show a close that is under way, whereas an event waits for that.
-	probe, _ := c.Session.Limited(events.ScopeExec).Do(ctx, &events.ProcessList{})
-	if err := probe.Err(); errors.Is(err, client.ErrSessionClosed) || errors.Is(err, client.ErrPaused) {
+	probe, _ := c.Session.Limited(events.ScopeExec).Passive().Do(ctx, &events.ProcessList{})
+	if err := probe.Err(); errors.Is(err, client.ErrSessionClosed) {
 		return c.Explain(err)
+	}
+	if status, err := c.Session.Status(ctx); err == nil && status.Paused {
+		return c.Explain(client.ErrPaused)
 	}
 	return nil
 }

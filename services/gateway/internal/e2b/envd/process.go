@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lullwake/lullwake/internal/catalog"
 	"github.com/lullwake/lullwake/pkg/client"
 	"github.com/lullwake/lullwake/pkg/events"
 	"github.com/lullwake/lullwake/services/gateway/internal/e2b/envd/spec"
@@ -30,11 +31,36 @@ func (c *call) start(ctx context.Context, in *spec.StartRequest, send func(*spec
 	if ms, _ := strconv.ParseInt(c.r.Header.Get("Connect-Timeout-Ms"), 10, 64); ms > 0 {
 		request.Timeout = new(events.Duration(time.Duration(ms) * time.Millisecond))
 	}
+	if err := c.unwrapLine(ctx, request); err != nil {
+		return err
+	}
 	work, err := c.Session.Start(ctx, request)
 	if err != nil {
 		return err
 	}
-	return (&relay{call: c, work: work, terminal: request.TTY != nil, send: send}).run(ctx)
+	r := &relay{call: c, work: work, terminal: request.TTY != nil, send: send}
+	if err = r.run(ctx); !r.announced && (ctx.Err() != nil || errors.Is(err, errStopping)) {
+		// Its caller has an error and no pid, so it must not start later.
+		work.Abandon(ctx)
+	}
+	return err
+}
+
+// loginShell is what the SDKs put before a line.
+var loginShell = []string{"/bin/bash", "-l", "-c"}
+
+// unwrapLine sends an SDK's line as any other client does, if there are rules for commands. They then
+// judge the line alone, and neither a login file nor a builtin of bash's runs what they have not seen.
+func (c *call) unwrapLine(ctx context.Context, request *events.Exec) error {
+	argv := request.Command.Argv
+	if !slices.Equal(argv[:len(argv)-1], loginShell) {
+		return nil
+	}
+	judged, err := c.profileIs(ctx, func(p catalog.Profile) bool { return p.Tools.JudgesCommands() })
+	if judged {
+		request.Command, request.PreferBash = events.Command{Line: argv[len(argv)-1]}, true
+	}
+	return err
 }
 
 // connect follows a running command from now on.

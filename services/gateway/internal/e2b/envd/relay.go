@@ -36,6 +36,7 @@ type relay struct {
 	announced bool
 	held      []*spec.Bytes
 	heldSize  int
+	gauge     gauge
 }
 
 // ending is what waiting for work returned.
@@ -90,7 +91,7 @@ func (r *relay) run(ctx context.Context) error {
 		// Any other command may yet end in the time that requests are given.
 		stopping = r.Stopping.Done()
 	}
-	keepAlive := time.Tick(r.keepAliveEvery())
+	keepAlive, gauging := time.Tick(r.keepAliveEvery()), time.Tick(gaugeEvery)
 	for {
 		more := output
 		if r.heldSize >= maxHeld {
@@ -111,6 +112,8 @@ func (r *relay) run(ctx context.Context) error {
 			if r.announced {
 				err = r.emit(&spec.ProcessEvent{Keepalive: &spec.Nothing{}})
 			}
+		case <-gauging:
+			err = r.checkCap(ctx)
 		case <-stopping:
 			err = errStopping
 		case end := <-ended:
@@ -148,6 +151,7 @@ func (r *relay) announce(pid int) error {
 }
 
 func (r *relay) pass(c chunk) error {
+	r.gauge.printed += int64(len(c.bytes))
 	data := &spec.Bytes{}
 	switch {
 	case r.terminal:

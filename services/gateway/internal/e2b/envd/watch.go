@@ -49,13 +49,18 @@ type watched struct {
 	err error
 }
 
-// watchDir's watch ends with the call.
+// watchDir's watch ends with the call, or with its lease if the gateway is killed.
 func (c *call) watchDir(ctx context.Context, in *spec.WatchRequest, send func(*spec.WatchNews) error) error {
+	work, err := c.Session.Start(ctx, new(c.watchOf(in)))
+	if err != nil {
+		return err
+	}
+	defer holdLease(ctx, c.Store.Leases(), c.Session.Address(), work.Source(), work.ID())()
 	ctx, cancel := context.WithCancel(ctx)
 	seen := make(chan watched)
 	go func() {
 		defer close(seen)
-		for change, err := range c.Session.Watch(ctx, c.watchOf(in)) {
+		for change, err := range work.Changes(ctx) {
 			seen <- watched{change, err}
 		}
 	}()
