@@ -270,7 +270,7 @@ func TestAnyMixOfLossAndRepeatsGivesTheExactOutput(t *testing.T) {
 		store(events.TypeResult, events.Result{Outcome: events.OutcomeOK, StdoutBytes: int64(len(want))})
 
 		var got bytes.Buffer
-		reader := newReader(&Work{}, Output{Stdout: &got}, false)
+		reader := newReader(&Work{session: &Session{}}, Output{Stdout: &got}, false)
 		for next := 0; !reader.complete(); {
 			if rapid.Bool().Draw(t, "live") {
 				e, err := api.DecodeAnswer(nil, rapid.SampledFrom(stored).Draw(t, "event").Event)
