@@ -13,7 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/testkit/natstest"
 	"github.com/lullwake/lullwake/pkg/client"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 func post(h *Handler, scope Scope, connection, body string, header ...string) *httptest.ResponseRecorder {
@@ -30,16 +32,24 @@ func post(h *Handler, scope Scope, connection, body string, header ...string) *h
 }
 
 func TestOnlyItsCallerCancelsACall(t *testing.T) {
-	h, scope := NewHandler(), Scope{Client: new(client.Client), Session: "mine"}
+	url := natstest.Start(t, "").ClientURL()
+	connect := func(tenant string) *client.Client {
+		c, err := client.Connect(url, tenant)
+		require.NoError(t, err)
+		t.Cleanup(c.Close)
+		return c
+	}
+	h, scope := NewHandler(), Scope{Client: connect("acme"), Session: "mine"}
 	call, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	h.calls.Store(callName{scope, "connection", "1"}, cancel)
+	h.calls.Store(scope.nameCall("connection", json.RawMessage("1")), cancel)
 
 	const notification = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
 	post(h, scope, "another", notification)
 	post(h, scope, "connection", strings.Replace(notification, "1", "2", 1))
 	post(h, Scope{Client: scope.Client, Session: "another"}, "connection", notification)
-	post(h, Scope{Client: new(client.Client), Session: "mine"}, "connection", notification)
+	post(h, Scope{Client: connect("another"), Session: "mine"}, "connection", notification)
+	post(h, Scope{Client: scope.Client, Session: "mine", Lacks: events.AllScopes}, "connection", notification)
 	assert.NoError(t, call.Err())
 	assert.Equal(t, http.StatusAccepted, post(h, scope, "connection", notification).Code)
 	assert.Error(t, call.Err())
