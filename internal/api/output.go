@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lullwake/lullwake/internal/escape"
 	"github.com/lullwake/lullwake/pkg/events"
@@ -70,7 +69,7 @@ func DecodeAnswer(header map[string][]string, body []byte) (a Answer, err error)
 func (a Answer) Output(buffer []byte) (output events.Output, written []byte, err error) {
 	switch {
 	case len(a.text) > 0:
-		written, err = jsontext.AppendUnquote(buffer[:0], a.text)
+		written, err = escape.AppendUnquote(buffer[:0], a.text)
 	case len(a.base64) > 0:
 		written, err = base64.StdEncoding.AppendDecode(buffer[:0], bytes.Trim(a.base64, `"`))
 	}

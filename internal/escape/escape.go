@@ -1,9 +1,10 @@
-// Package escape puts text in a JSON string. All that commands write passes through it, so it looks
+// Package escape puts text in a JSON string, and takes it out. All that commands write passes through it, so it looks
 // at eight bytes at once, where the JSON packages look at one.
 package escape
 
 import (
 	"math/bits"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -15,6 +16,16 @@ var forms = func() (forms [128]string) {
 		forms[c] = string(quoted[1 : len(quoted)-1])
 	}
 	return forms
+}()
+
+// shortForms says what a backslash and one more character stand for.
+var shortForms = func() (stands [256]byte) {
+	for c, form := range forms {
+		if len(form) == len(`\n`) {
+			stands[form[1]] = byte(c)
+		}
+	}
+	return stands
 }()
 
 // Index returns the place of the first quote, backslash or control character in s, or else its length.
@@ -43,4 +54,21 @@ func AppendQuote(b []byte, text string) []byte {
 		b, text = append(append(b, text[:i]...), forms[text[i]]...), text[i+1:]
 	}
 	return append(append(b, text...), '"')
+}
+
+// AppendUnquote is [jsontext.AppendUnquote], to which it leaves any string with a long form or a fault.
+func AppendUnquote(b, quoted []byte) ([]byte, error) {
+	if len(quoted) > 0 && quoted[0] == '"' && utf8.Valid(quoted) {
+		for text, rest := b, quoted[1:]; ; rest = rest[len(`\n`):] {
+			i := Index(rest)
+			if text, rest = append(text, rest[:i]...), rest[i:]; string(rest) == `"` {
+				return text, nil
+			}
+			if len(rest) < len(`\n`) || rest[0] != '\\' || shortForms[rest[1]] == 0 {
+				break
+			}
+			text = append(text, shortForms[rest[1]])
+		}
+	}
+	return jsontext.AppendUnquote(b, quoted)
 }

@@ -2,6 +2,7 @@ package escape
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,5 +33,16 @@ func TestTextIsQuotedAsTheLibraryWould(t *testing.T) {
 		want, err := jsontext.AppendQuote([]byte("before"), text)
 		require.NoError(t, err)
 		require.Equal(t, string(want), string(AppendQuote([]byte("before"), text)))
+	})
+}
+
+func TestAnythingIsUnquotedAsTheLibraryWould(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{`"`, `\`, `\n`, `\"`, `\\`, `\/`, `\u001b`, "n", "plain text", "é", "\n", "\xff"})
+	rapid.Check(t, func(t *rapid.T) {
+		quoted := []byte(`"` + strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "") + rapid.SampledFrom([]string{`"`, ""}).Draw(t, "end"))
+		want, wantErr := jsontext.AppendUnquote([]byte("before"), quoted)
+		got, err := AppendUnquote([]byte("before"), quoted)
+		require.Equal(t, wantErr, err)
+		require.Equal(t, string(want), string(got))
 	})
 }
