@@ -28,6 +28,8 @@ const (
 	linger = 250 * time.Millisecond
 	// shortLinger is for the window of a new stream, which a large request does wait for.
 	shortLinger = 20 * time.Millisecond
+	// replyLinger is for the reply to [Work.Patient] work, which would take a core from its first moments.
+	replyLinger = 2 * time.Millisecond
 
 	streamWindow = 1 << 20
 	// maxStreams is how many streams a worker has open at once.
@@ -54,6 +56,7 @@ func (h *header) kind() byte     { return h[1] }
 func (h *header) opens() bool    { return h[3]&flagSYN != 0 }
 func (h *header) closes() bool   { return h[3] == flagFIN }
 func (h *header) flagged() bool  { return h[3] != 0 }
+func (h *header) stream() uint32 { return binary.BigEndian.Uint32(h[4:]) }
 func (h *header) length() uint32 { return binary.BigEndian.Uint32(h[8:]) }
 
 var (
@@ -82,6 +85,8 @@ type link struct {
 	// out is the frame that yamux is writing, and held are those that linger.
 	out, held []byte
 	flush     *time.Timer
+	// patient is the stream, if any, whose next data may linger.
+	patient atomic.Uint32
 }
 
 type readerFunc func([]byte) (int, error)
@@ -207,7 +212,9 @@ func (l *link) Write(b []byte) (_ int, err error) {
 		return len(b), nil
 	case h.kind() == typeWindow && h.flagged():
 		// It opens, accepts or closes a stream, and data usually follows.
-		l.hold(h)
+		l.hold(l.out, shortLinger)
+	case h.kind() == typeData && l.patient.CompareAndSwap(h.stream(), 0):
+		l.hold(l.out, replyLinger)
 	default:
 		err = l.send(l.out)
 	}
@@ -215,14 +222,14 @@ func (l *link) Write(b []byte) (_ int, err error) {
 	return len(b), err
 }
 
-func (l *link) hold(h *header) {
+func (l *link) hold(frame []byte, wait time.Duration) {
 	l.writeLock.Lock()
 	defer l.writeLock.Unlock()
 	if len(l.held) == 0 {
 		l.flush = time.AfterFunc(linger, func() { _ = l.send(nil) }) // a failure ends the link
 	}
-	if l.held = append(l.held, h[:]...); !h.closes() {
-		l.flush.Reset(shortLinger)
+	if l.held = append(l.held, frame...); !(*header)(frame).closes() {
+		l.flush.Reset(wait)
 	}
 }
 

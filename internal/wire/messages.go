@@ -106,6 +106,8 @@ type Work struct {
 	Restore *Restore `json:"restore,omitempty"`
 	Code    *Code    `json:"code,omitempty"`
 	Steer   *Steer   `json:"steer,omitempty"`
+	// Patient lets the reply to its start wait a moment, to go with its first output.
+	Patient bool `json:"patient,omitempty"`
 }
 
 // Turn hands an event to the harness.

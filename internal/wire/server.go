@@ -149,7 +149,9 @@ func (s *server) serveStream(stream *yamux.Stream) {
 	if err == nil {
 		r.Quiesced, err = s.dispatch(ctx, req, stream)
 	}
-	r.Problem = problemOf(err)
+	if r.Problem = problemOf(err); err == nil && req.Op == opStart && req.Work.Patient {
+		s.link.patient.Store(stream.StreamID())
+	}
 	_ = writeFrame(stream, &r)
 }
 

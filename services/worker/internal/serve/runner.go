@@ -150,6 +150,7 @@ func (s *server) start(ctx context.Context, start inbox.Start) {
 	}
 	s.dropHeadStart()
 	s.starting = true
+	work.Patient = work.Exec != nil && !work.Exec.StdinOpen && !s.inbox.Running(start.Key).Background
 	handOver := func(ctx context.Context) error {
 		return call(ctx, "hand over work", func(ctx context.Context) error { return s.runner.Start(ctx, work) })
 	}
