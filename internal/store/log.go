@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -128,6 +130,8 @@ const erasingAtOnce = 16
 type Stored struct {
 	// Sequence is the message's, and Previous that of the one before it on the same subject.
 	Sequence, Previous uint64
+	// Message is nil unless its producer has put a copy among its headers.
+	Message *Message
 }
 
 // OnStored calls notify for each message stored for the session, until stop is called. It needs
@@ -138,10 +142,13 @@ func (l *Log) OnStored(address events.Address, notify func(Stored)) (stop func()
 
 func (s *Store) onStored(subject string, notify func(Stored)) (stop func(), err error) {
 	return s.subscribe(storedPrefix+subject, func(msg *nats.Msg) {
-		notify(Stored{
-			Sequence: serverSequence(msg.Header, jetstream.SequenceHeader),
-			Previous: serverSequence(msg.Header, jetstream.LastSequenceHeader),
-		})
+		stored := Stored{Sequence: serverNumber(msg.Header, jetstream.SequenceHeader), Previous: serverNumber(msg.Header, jetstream.LastSequenceHeader)}
+		if body := api.CopyIn(msg.Header, serverNumber(msg.Header, nats.MsgSize)); body != nil && parsedWhole(msg) {
+			if at, err := time.Parse(time.RFC3339Nano, serverHeader(msg.Header, jetstream.TimeStampHeaer)); err == nil {
+				stored.Message = &Message{Subject: subject, Sequence: stored.Sequence, Time: at, Header: msg.Header, Data: body}
+			}
+		}
+		notify(stored)
 	})
 }
 
@@ -154,12 +161,27 @@ func (s *Store) subscribe(subject string, handle nats.MsgHandler) (stop func(), 
 	return func() { _ = sub.Unsubscribe() }, nil
 }
 
-// serverSequence reads the last value of a header: the server's come after the producer's.
-func serverSequence(header nats.Header, name string) uint64 {
+// parsedWhole reports whether an announcement's last headers are the server's, which a blank line among
+// the producer's would hide. Only many lines, tightly spelled, could make up for their size.
+func parsedWhole(msg *nats.Msg) bool {
+	const mostLines = 16
+	lines := 0
+	for _, values := range msg.Header {
+		lines += len(values)
+	}
+	return lines <= mostLines && msg.Size() == (&nats.Msg{Subject: msg.Subject, Header: msg.Header}).Size()
+}
+
+// serverHeader reads the last value of a header: the server's come after the producer's.
+func serverHeader(header nats.Header, name string) string {
 	values := header.Values(name)
 	if len(values) == 0 {
-		return 0
+		return ""
 	}
-	sequence, _ := strconv.ParseUint(values[len(values)-1], 10, 64)
-	return sequence
+	return values[len(values)-1]
+}
+
+func serverNumber(header nats.Header, name string) uint64 {
+	number, _ := strconv.ParseUint(serverHeader(header, name), 10, 64)
+	return number
 }

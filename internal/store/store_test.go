@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lullwake/lullwake/internal/api"
 	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/testkit/natstest"
@@ -65,6 +66,35 @@ func TestAProducerCannotForgeAnAnnouncement(t *testing.T) {
 	defer stop()
 	second := send(t, s, address.InSubject(), nats.Header{"Nats-Sequence": {"999"}, "Nats-Last-Sequence": {"0"}})
 	require.Equal(t, Stored{Sequence: second, Previous: first}, <-announced)
+}
+
+func TestAnAnnouncementBringsOnlyACopyThatHasTheServersHeaders(t *testing.T) {
+	s, log := setUp(t)
+	announced := make(chan Stored, 3)
+	stop, err := log.OnStored(address, func(stored Stored) { announced <- stored })
+	require.NoError(t, err)
+	defer stop()
+
+	header := nats.Header{}
+	api.AddCopy(header, []byte("body"))
+	stored, err := log.Next(t.Context(), address, send(t, s, address.InSubject(), header))
+	require.NoError(t, err)
+	copied := (<-announced).Message
+	require.NotNil(t, copied)
+	copied.Header = stored.Header
+	require.Equal(t, stored, copied)
+
+	api.AddCopy(header, []byte("another"))
+	send(t, s, address.InSubject(), header)
+	require.Nil(t, (<-announced).Message)
+
+	raw, err := net.Dial("tcp", s.conn.ConnectedAddr())
+	require.NoError(t, err)
+	defer raw.Close()
+	const hiding = "NATS/1.0\r\nLullwake-Copy: Ym9keQ\r\nNats-Sequence: 999\r\nNats-Msg-Size: 4\r\nNats-Time-Stamp: 2030-01-02T03:04:05Z\r\n\r\n\r\n"
+	_, err = fmt.Fprintf(raw, "CONNECT {\"headers\":true}\r\nHPUB %s %d %d\r\n%sbody\r\n", address.InSubject(), len(hiding), len(hiding)+4, hiding)
+	require.NoError(t, err)
+	require.Equal(t, Stored{Sequence: 999}, <-announced)
 }
 
 func TestMalformedHeadersDoNotBlockALog(t *testing.T) {

@@ -60,7 +60,7 @@ func (s *Store) extend(ctx context.Context, t *tally, info *jetstream.StreamInfo
 
 // storedSize is that of a message which has come without its body.
 func (s *Store) storedSize(msg *nats.Msg) int64 {
-	body := serverSequence(msg.Header, nats.MsgSize)
+	body := serverNumber(msg.Header, nats.MsgSize)
 	if msg.Header == nil {
 		// Its producer's headers are malformed, and hide the server's.
 		return s.conn.MaxPayload()

@@ -171,7 +171,9 @@ func (s *Session) publish(ctx context.Context, subject string, body []byte) (seq
 		if err != nil {
 			return err
 		}
-		m.Header.Set("Content-Type", events.ContentType)
+		if m.Header.Set("Content-Type", events.ContentType); subject == s.address.InSubject() {
+			api.AddCopy(m.Header, body)
+		}
 		ack, err := s.client.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			sequence = ack.Sequence

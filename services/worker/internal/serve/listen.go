@@ -76,7 +76,10 @@ func (s *server) catchUp(ctx context.Context) error {
 		s.inbox.Reread()
 	} else if latest := s.news.newInput.Swap(nil); latest != nil {
 		var skipTo uint64
-		if latest.Previous <= s.inbox.Queue(false).Scouted {
+		if scouted := s.inbox.Queue(false).Scouted; latest.Previous <= scouted {
+			if latest.Message != nil && latest.Sequence > scouted {
+				return s.index(ctx, false, latest.Message)
+			}
 			skipTo = latest.Sequence
 		}
 		return s.scout(ctx, false, skipTo, latest.Sequence)

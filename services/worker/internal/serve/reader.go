@@ -170,21 +170,28 @@ func (r *Reader) scout(ctx context.Context, control bool, skipTo, until uint64) 
 		if err != nil || msg == nil {
 			return err
 		}
-		input, unusable := read(msg)
-		if unusable == nil {
-			if input.Actor, err = r.hold.Store.ActorOf(ctx, msg); err != nil {
-				return err
-			}
-			q.Add(input, msg.Time, len(msg.Data))
-			continue
-		}
-		// Ingest would, but it may be down, and trimming must not get there first.
-		if err := log.DeadLetter(ctx, msg, unusable); err != nil {
+		if err := r.index(ctx, control, msg); err != nil {
 			return err
 		}
-		q.Scouted = msg.Sequence
 	}
 	return nil
+}
+
+// index takes the session's next message in a log.
+func (r *Reader) index(ctx context.Context, control bool, msg *store.Message) (err error) {
+	q := r.inbox.Queue(control)
+	input, unusable := read(msg)
+	if unusable != nil {
+		// Ingest would, but it may be down, and trimming must not get there first.
+		if err = r.logs[control].DeadLetter(ctx, msg, unusable); err == nil {
+			q.Scouted = msg.Sequence
+		}
+		return err
+	}
+	if input.Actor, err = r.hold.Store.ActorOf(ctx, msg); err == nil {
+		q.Add(input, msg.Time, len(msg.Data))
+	}
+	return err
 }
 
 func (r *Reader) load(ctx context.Context, control bool, sequence uint64) (*events.Input, error) {
