@@ -109,8 +109,10 @@ test("a pause keeps the state, and a dead kernel is replaced", async () => {
 
 test("a sandbox that is killed meanwhile", async (t) => {
   const doomed = own(t, await Sandbox.create());
-  const running = fails(doomed.runCode("touch began; sleep 600", { language: "bash" }), e2b.TimeoutError, /killed/);
-  await until(() => doomed.files.exists("began"));
+  let began = false;
+  const onStdout = () => void (began = true);
+  const running = fails(doomed.runCode("echo began; sleep 600", { language: "bash", onStdout }), e2b.TimeoutError, /killed/);
+  await until(() => began);
   await doomed.kill();
   await running;
   await fails(doomed.listCodeContexts(), e2b.TimeoutError);
