@@ -58,8 +58,8 @@ func declare(f *service.Flags) service.Run {
 	f.Var(service.Duration(&tuning.SpareCheck, time.Second), "spare-check",
 		"how often spares are checked for a lost pod or a changed template, and how soon a dead worker's are seen to")
 	f.Var(service.Duration(&tuning.ReapInterval, 0), "reap-interval",
-		"how often the reaper makes a pass; 0 is off. For one pass by hand, see lullwake-worker reap --help")
-	f.BoolVar(&tuning.ReapDryRun, "reap-dry-run", false, "have the reaper only log what it would do")
+		"how often the reaper makes a pass; with 0 it makes none, and terminated workflows get no successor. For one pass by hand, see lullwake-worker reap --help")
+	f.BoolVar(&tuning.ReapDryRun, "reap-dry-run", false, "have the reaper only log what it would do, and give terminated workflows no successor")
 	f.Check(func() error {
 		if tuning.ReapInterval != 0 && tuning.ReapInterval < time.Second {
 			return fmt.Errorf("%s must be 0 or at least 1s", service.Setting("reap-interval"))
