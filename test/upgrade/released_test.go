@@ -39,7 +39,8 @@ func startReleased(t *testing.T) (stack *harness.Stack, upgrade func()) {
 		"profiles: {default: {pool: %s}, ephemeral: {pool: %s, ephemeral: true}}", lasting, fleeting)))
 
 	return stack, func() {
-		services := []*harness.Process{stack.Worker, stack.Ingest, stack.Watcher}
+		// As the changelog says, ingest goes first: a worker waits for the streams that it makes.
+		services := []*harness.Process{stack.Ingest, stack.Worker, stack.Watcher}
 		for _, service := range services {
 			service.Stop()
 		}
