@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/leader"
 )
 
 // Chunks come raw, and several to a request, only by direct get. Tenants must not have that, since it
@@ -142,8 +143,8 @@ func (b *batches) receive(ctx context.Context) error {
 		return err
 	}
 	const endOfBatch, notFound = "204", "404"
-	sequence, _ := numberIn(msg, jetstream.SequenceHeader)
-	previous, isBatch := numberIn(msg, jetstream.LastSequenceHeader)
+	sequence, _ := leader.Number(msg, jetstream.SequenceHeader)
+	previous, isBatch := leader.Number(msg, jetstream.LastSequenceHeader)
 	switch status := msg.Header.Get("Status"); {
 	case len(msg.Data) == 0 && (status == endOfBatch || status == notFound):
 		isBatch = false
@@ -160,15 +161,6 @@ func (b *batches) receive(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// numberIn reads a header that the server has added, after any that were stored.
-func numberIn(msg *nats.Msg, name string) (n uint64, present bool) {
-	values := msg.Header.Values(name)
-	if len(values) > 0 {
-		n, _ = strconv.ParseUint(values[len(values)-1], 10, 64)
-	}
-	return n, len(values) > 0
 }
 
 func (b *batches) close() { _ = b.replies.Unsubscribe() } // fails only where there is nothing to undo

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/lullwake/lullwake/internal/leader"
 )
 
 // NATS does not read a stream while it writes to it, so fetching a draft's chunks holds up their
@@ -79,7 +81,7 @@ func (e *ear) take(ctx context.Context, index int, ended <-chan struct{}) *nats.
 			break
 		}
 		chunk := e.early
-		at, numbered := numberIn(chunk, indexHeader)
+		at, numbered := leader.Number(chunk, indexHeader)
 		if at > uint64(index) {
 			break
 		}

@@ -135,7 +135,7 @@ func (r *Reader) nextChunk(due bool) (*nats.Msg, error) {
 		r.batches.wanted = r.next.From
 		switch chunk, err := r.batches.take(r.ctx); {
 		case chunk != nil:
-			sequence, _ := numberIn(chunk, jetstream.SequenceHeader)
+			sequence, _ := leader.Number(chunk, jetstream.SequenceHeader)
 			r.next.From = max(r.next.From, sequence+1)
 			return chunk, nil
 		case err != nil:

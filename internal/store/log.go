@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lullwake/lullwake/internal/api"
+	"github.com/lullwake/lullwake/internal/leader"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -142,9 +143,13 @@ func (l *Log) OnStored(address events.Address, notify func(Stored)) (stop func()
 
 func (s *Store) onStored(subject string, notify func(Stored)) (stop func(), err error) {
 	return s.subscribe(storedPrefix+subject, func(msg *nats.Msg) {
-		stored := Stored{Sequence: serverNumber(msg.Header, jetstream.SequenceHeader), Previous: serverNumber(msg.Header, jetstream.LastSequenceHeader)}
-		if body := api.CopyIn(msg.Header, serverNumber(msg.Header, nats.MsgSize)); body != nil && parsedWhole(msg) {
-			if at, err := time.Parse(time.RFC3339Nano, serverHeader(msg.Header, jetstream.TimeStampHeaer)); err == nil {
+		var stored Stored
+		stored.Sequence, _ = leader.Number(msg, jetstream.SequenceHeader)
+		stored.Previous, _ = leader.Number(msg, jetstream.LastSequenceHeader)
+		size, _ := leader.Number(msg, nats.MsgSize)
+		if body := api.CopyIn(msg.Header, size); body != nil && parsedWhole(msg) {
+			stamp, _ := leader.Header(msg, jetstream.TimeStampHeaer)
+			if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil {
 				stored.Message = &Message{Subject: subject, Sequence: stored.Sequence, Time: at, Header: msg.Header, Data: body}
 			}
 		}
@@ -170,18 +175,4 @@ func parsedWhole(msg *nats.Msg) bool {
 		lines += len(values)
 	}
 	return lines <= mostLines && msg.Size() == (&nats.Msg{Subject: msg.Subject, Header: msg.Header}).Size()
-}
-
-// serverHeader reads the last value of a header: the server's come after the producer's.
-func serverHeader(header nats.Header, name string) string {
-	values := header.Values(name)
-	if len(values) == 0 {
-		return ""
-	}
-	return values[len(values)-1]
-}
-
-func serverNumber(header nats.Header, name string) uint64 {
-	number, _ := strconv.ParseUint(serverHeader(header, name), 10, 64)
-	return number
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/leader"
 )
 
 // recordOverhead is what JetStream adds to a message's subject, headers and body.
@@ -60,7 +62,7 @@ func (s *Store) extend(ctx context.Context, t *tally, info *jetstream.StreamInfo
 
 // storedSize is that of a message which has come without its body.
 func (s *Store) storedSize(msg *nats.Msg) int64 {
-	body := serverNumber(msg.Header, nats.MsgSize)
+	body, _ := leader.Number(msg, nats.MsgSize)
 	if msg.Header == nil {
 		// Its producer's headers are malformed, and hide the server's.
 		return s.conn.MaxPayload()
