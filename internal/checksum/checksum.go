@@ -1,5 +1,5 @@
 // Package checksum has the two sums by which large content is checked. SHA-256 is for other people's
-// programs. It would be a fifth of the work of a copy, so between Lullwake's own there is XXH64.
+// programs. It would be an eighth of the work of a copy, so between Lullwake's own there is XXH64.
 package checksum
 
 import (

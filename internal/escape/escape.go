@@ -1,5 +1,5 @@
-// Package escape puts text in a JSON string, and takes it out. All that commands write passes through it, so it looks
-// at eight bytes at once, where the JSON packages look at one.
+// Package escape puts text in a JSON string, and takes it out. All that commands write passes
+// through it, so it looks at eight bytes at once, where the JSON packages look at one.
 package escape
 
 import (
