@@ -64,6 +64,12 @@ func (a *app) main(args []string) int {
 	return code
 }
 
+// namesElsewhere has what other tools, and the SDKs, call a command.
+var namesElsewhere = map[string][]string{
+	"exec": {"run"}, "open": {"create", "new", "start"}, "close": {"delete", "rm", "destroy"},
+	"suspend": {"pause", "doze", "sleep", "stop"}, "wake": {"resume"}, "rollback": {"restore"}, "cp": {"upload", "download"},
+}
+
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "lullwake",
@@ -93,6 +99,7 @@ func (a *app) rootCommand() *cobra.Command {
 		if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
 			cmd.ValidArgsFunction = a.completeSession
 		}
+		cmd.SuggestFor = namesElsewhere[cmd.Name()]
 		root.AddCommand(cmd)
 	}
 	root.AddCommand(a.usageCommand(), a.shellCommand(), a.mcpCommand(), a.snapshotCommand(), a.deadCommand(), devCommand())
@@ -120,11 +127,11 @@ func (a *app) versionCommand() *cobra.Command {
 // most is no limit.
 func takes(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		switch {
+		switch parent := cmd.Parent().CommandPath(); {
 		case len(args) < least:
-			return fmt.Errorf("too few arguments for: lullwake %s", cmd.Use)
+			return fmt.Errorf("too few arguments for: %s %s", parent, cmd.Use)
 		case most >= 0 && len(args) > most:
-			return fmt.Errorf("too many arguments for: lullwake %s", cmd.Use)
+			return fmt.Errorf("too many arguments for: %s %s", parent, cmd.Use)
 		}
 		return nil
 	}

@@ -97,6 +97,7 @@ func explain(err error) string {
 
 var adviceByReason = map[string]string{
 	events.ReasonSessionClosed:  "Start it afresh with 'lullwake open'.",
+	events.ReasonPaused:         "End the pause with 'lullwake wake --resume'.",
 	events.ReasonIDReused:       "Use a new id for different work.",
 	events.ReasonUnknownTenant:  "Check --tenant and $LULLWAKE_TENANT.",
 	events.ReasonUnknownProfile: "Check --profile, and that the worker or 'lullwake dev' was given the profile file (--config).",

@@ -95,7 +95,7 @@ of sessions that sleep as snapshots.
 		Example: `  lullwake snapshot extract demo/before ./before --snapshot-url s3://backups/lullwake`,
 		Args:    takes(2, 2),
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("extract reads the store itself: give --snapshot-url, as the worker has it")
+			return errors.New("extract reads the store itself: give --snapshot-url, as the worker has it ('lullwake doctor' shows it)")
 		},
 	}, func(ctx context.Context, store snapshotStore, args []string) error {
 		return store.extract(ctx, args[0], args[1])
