@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from lullwake import AuthError, InvalidError, NotFoundError, SessionClosedError
+from lullwake import AuthError, ConflictError, InvalidError, NotFoundError, SessionClosedError
 from tasks_async import sleep
 
 
@@ -227,5 +227,7 @@ async def test_fork(lw):
         f"shared hi {n}\n" for n in range(3)
     ]
     assert forks[2].name == box.name + "-named"
+    with pytest.raises(ConflictError):
+        await box.fork(forks[0].name)
     assert await box.files.read("note") == "shared "
     assert [each async for each in lw.snapshots.list(session=box.name)] == []

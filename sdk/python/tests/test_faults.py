@@ -191,6 +191,8 @@ def test_https_to_a_server_without_it_is_reported_at_once():
 def test_a_number_is_not_content():
     with pytest.raises(TypeError):
         scripted()[0].run("x", stdin=5)
+    with pytest.raises(TypeError, match="not int"):
+        scripted()[0].files.write("x", 5)
 
 
 def test_a_forked_process_has_connections_of_its_own():

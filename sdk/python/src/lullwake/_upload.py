@@ -21,6 +21,8 @@ def measure(file: IO[bytes], stack: ExitStack) -> tuple[IO[bytes], int, int]:
     """Return a file that can be read again, with where its content starts and its size."""
     if isinstance(file, io.TextIOBase):
         raise TypeError("the file must be open in binary mode")
+    if not hasattr(file, "seekable"):
+        raise TypeError(f"content must be text, bytes or an open file, not {type(file).__name__}")
     if not file.seekable():
         pipe, file = file, stack.enter_context(tempfile.SpooledTemporaryFile(CHUNK))  # noqa: SIM115
         shutil.copyfileobj(pipe, file, CHUNK)

@@ -487,13 +487,22 @@ class AsyncSession:
                 id = work_id(None)
                 request = await fork._channel.store("session.open", {"from": snapshot.id}, id)
                 openings.append(AsyncProcess(fork._channel, request, id))
+            # The snapshot may go once every fork has its answer, even if that is a refusal.
+            refusals = []
             for opening in openings:
-                await opening.wait()
+                try:
+                    await opening.wait()
+                except LullwakeError as error:
+                    if error.result is None:
+                        raise
+                    refusals.append(error)
+            with suppress(LullwakeError):
+                await AsyncSnapshots(self._transport).delete(snapshot)
+            if refusals:
+                raise refusals[0]
         except BaseException:
             # Nobody else knows the random names.
             for fork in begun if isinstance(names, int) else []:
                 await fork._channel.last_word("session.close", {"force": True})
             raise
-        with suppress(LullwakeError):
-            await AsyncSnapshots(self._transport).delete(snapshot)
         return forks

@@ -484,13 +484,22 @@ class Session:
                 id = work_id(None)
                 request = fork._channel.store("session.open", {"from": snapshot.id}, id)
                 openings.append(Process(fork._channel, request, id))
+            # The snapshot may go once every fork has its answer, even if that is a refusal.
+            refusals = []
             for opening in openings:
-                opening.wait()
+                try:
+                    opening.wait()
+                except LullwakeError as error:
+                    if error.result is None:
+                        raise
+                    refusals.append(error)
+            with suppress(LullwakeError):
+                Snapshots(self._transport).delete(snapshot)
+            if refusals:
+                raise refusals[0]
         except BaseException:
             # Nobody else knows the random names.
             for fork in begun if isinstance(names, int) else []:
                 fork._channel.last_word("session.close", {"force": True})
             raise
-        with suppress(LullwakeError):
-            Snapshots(self._transport).delete(snapshot)
         return forks
