@@ -111,10 +111,8 @@ func (c *call) auditFilter() (filter events.AuditFilter, err error) {
 		Session: get("session"), Action: get("action"), Actor: get("actor"), Via: events.Via(get("via")),
 		Outcome: events.Outcome(get("outcome")), ID: get("id"), After: get("after"), OldestFirst: get("order") == "oldest",
 	}
-	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
-		if c.query.Has(name) && into.UnmarshalText([]byte(get(name))) != nil {
-			return filter, problem.BadRequest("%s must be a time such as 2030-01-02T15:04:05Z, not %.40q", name, get(name))
-		}
+	if err := cmp.Or(c.instant("since", &filter.Since), c.instant("until", &filter.Until)); err != nil {
+		return filter, err
 	}
 	if order := get("order"); !slices.Contains([]string{"", "newest", "oldest"}, order) {
 		return filter, problem.BadRequest("order must be newest or oldest, not %.40q", order)

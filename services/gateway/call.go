@@ -2,9 +2,11 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -222,7 +224,11 @@ func (c *call) readJSON(into any, example string) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	err = decoder.Decode(into)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%s cannot be this %s", cmp.Or(mistyped.Field, "it"), mistyped.Value)
+	}
+	if err != nil {
 		return problem.BadRequest("the body must be like %s: %.200v", example, strings.TrimPrefix(err.Error(), "json: "))
 	}
 	if !json.Valid(body) {

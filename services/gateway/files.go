@@ -128,6 +128,9 @@ func (g *gateway) putFile(c *call) error {
 	if c.r.Header.Get("Content-Range") != "" {
 		return problem.BadRequest("a PUT takes the whole file, not a Content-Range; to add to a file, use append")
 	}
+	if strings.HasPrefix(strings.ToLower(c.r.Header.Get("Content-Type")), "multipart/form-data") {
+		return problem.BadRequest("a PUT takes the file's own bytes, as curl -T sends them, not a form")
+	}
 	if request.Archive {
 		request.Path = cmp.Or(request.Path, ".")
 	}

@@ -55,8 +55,8 @@ export interface AuditOptions extends CallOptions {
   via?: string | undefined;
   outcome?: AuditEntry["outcome"] | undefined;
   id?: string | undefined;
-  since?: Date | undefined;
-  until?: Date | undefined;
+  since?: Date | string | undefined;
+  until?: Date | string | undefined;
   oldestFirst?: boolean | undefined;
   /** An entry's cursor. */
   after?: string | undefined;
@@ -105,7 +105,7 @@ export class Lullwake {
   async *audit(options: AuditOptions = {}): AsyncGenerator<AuditEntry, void> {
     const { since, until, oldestFirst, after, signal, ...rest } = options;
     const order = oldestFirst ? "oldest" : undefined;
-    const filter = { ...rest, order, since: since?.toISOString(), until: until?.toISOString() };
+    const filter = { ...rest, order, since: timeText(since), until: timeText(until) };
     for await (const page of this.#transport.pages<AuditPage>("/v1/audit", filter, signal, after)) yield* page.entries;
   }
 

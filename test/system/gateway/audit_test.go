@@ -144,8 +144,8 @@ func TestAMistypedAuditFilterIsRefused(t *testing.T) {
 	c := calling(t)
 	for query, cause := range map[string]string{
 		"action=exce": `nearest is "exec"`, "actor=ci": "token:NAME", "via=cli": "one of", "outcome=denied": "one of", "after=7": "cursor",
-		"since=yesterday": "a time such as", "order=up": "newest or oldest", "session=a.b": "must be 1 to", "limit=0": "from 1",
-		"since=2030-01-02T00:00:00Z&until=2030-01-01T00:00:00Z": "before until",
+		"since=yesterday": "since must be like", "order=up": "newest or oldest", "session=a.b": "must be 1 to", "limit=0": "from 1",
+		"since=2030-01-02&until=2030-01-01T00:00:00Z": "before until",
 	} {
 		c.get("/v1/audit?"+query).problem(http.StatusBadRequest, "bad_request", cause)
 	}

@@ -105,6 +105,7 @@ func TestFileRefusals(t *testing.T) {
 	c.put(files+"f?mode=999", "").problem(http.StatusBadRequest, "bad_request", "999")
 	c.put(files+"a%00b", "").problem(http.StatusBadRequest, "invalid_event", "NUL")
 	c.do(http.MethodPut, files+"f", "x", "Content-Range", "bytes 5-5/6").problem(http.StatusBadRequest, "bad_request", "append")
+	c.do(http.MethodPut, files+"f", "--b--", "Content-Type", "multipart/form-data; boundary=b").problem(http.StatusBadRequest, "bad_request", "not a form")
 	c.remove(files).problem(http.StatusBadRequest, "bad_request", "name the file")
 	assert.Empty(t, s.Answers())
 

@@ -136,6 +136,7 @@ func TestALastingLinkEndsWithItsTTLOrItsToken(t *testing.T) {
 	} {
 		c.post(path+"/links", `{"port":1,`+more+`}`).problem(http.StatusBadRequest, "bad_request", cause)
 	}
+	c.post(path+"/links", `{"port":"1"}`).problem(http.StatusBadRequest, "bad_request", "port cannot be this string")
 }
 
 func TestLinksThatAreMadeAtOnceAreAllKept(t *testing.T) {
