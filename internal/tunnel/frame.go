@@ -21,6 +21,8 @@ const (
 	BeatInterval = 750 * time.Millisecond
 	// silentBeats is how many intervals may pass without a frame from the peer.
 	silentBeats = 16
+	// probeBeats is how many intervals a peer has to take up a request, before it is probed.
+	probeBeats = 2
 )
 
 // A frame is its kind, its number among those of its direction, and a body.
@@ -127,7 +129,7 @@ func (s *Stream) beat() {
 		switch {
 		case silent > silentBeats:
 			s.Abort(errSilent)
-		case s.carrier.Opener && !answered:
+		case s.carrier.Opener && !answered && (!s.carrier.Probes || silent < probeBeats):
 			// The peer may not be listening yet.
 		case s.holds.Load() > 0:
 			_ = s.emit(kindBusy, nil)

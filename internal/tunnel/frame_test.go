@@ -3,8 +3,10 @@ package tunnel
 import (
 	"bytes"
 	"io"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -51,4 +53,17 @@ func TestAnOpenerStaysNarrowForTheReleaseBefore(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, frameHeader+narrowData, largest)
 	})
+}
+
+func TestOnlyAnOpenerThatProbesBeatsBeforeItIsAnswered(t *testing.T) {
+	for probes, want := range map[bool]int32{false: 0, true: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			var beats atomic.Int32
+			s := NewStream(Carrier{Opener: true, Probes: probes, Send: func([]byte) error { beats.Add(1); return nil }})
+			defer s.Close()
+			time.Sleep(probeBeats * BeatInterval)
+			synctest.Wait()
+			require.Equal(t, want, beats.Load())
+		})
+	}
 }

@@ -21,6 +21,9 @@ type Carrier struct {
 	Wide bool
 	// Opener says that this end asked for the stream.
 	Opener bool
+	// Probes has an opener that is not answered beat all the same, for a carrier that then says
+	// whether anyone listens.
+	Probes bool
 	// OnActivity, if set, hears of data and of a peer's [Stream.Hold]. It must not block.
 	OnActivity func()
 }

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -26,12 +27,17 @@ const (
 	open     = ".open"
 	toWorker = ".up"
 	toClient = ".down"
+	// drainTimeout keeps a worker that has lost NATS from waiting for it.
+	drainTimeout = 2 * time.Second
 )
 
 // Dial returns a stream that a worker has accepted. stamp, if not nil, may set the headers of the request.
 func Dial(ctx context.Context, nc *nats.Conn, address events.Address, request tunnel.Request, stamp func(context.Context, *nats.Msg) error) (*tunnel.Stream, error) {
 	base := Prefix + address.Tenant + "." + address.Session + "." + rand.Text()
-	s, err := join(nc, base+toClient, base+toWorker, tunnel.Carrier{Opener: true}, "no worker is serving the tunnel")
+	// A call is lost if its worker dies. But a slow worker may yet take one that was given up, and
+	// must not start a terminal's program again.
+	carrier := tunnel.Carrier{Opener: true, Probes: request.Terminal == nil || request.Terminal.Resume}
+	s, err := join(nc, base+toClient, base+toWorker, carrier, "no worker is serving the tunnel")
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +68,10 @@ type Call struct {
 	msg     *nats.Msg
 }
 
-// Listen gives handle this worker's share of the calls, one at a time.
-func Listen(nc *nats.Conn, handle func(Call)) (*nats.Subscription, error) {
-	return nc.QueueSubscribe(Prefix+"*.*.*"+open, queue, func(m *nats.Msg) {
+// Listen gives handle this worker's share of the calls, one at a time. stop waits for those that
+// are on their way, since no other worker will get them.
+func Listen(nc *nats.Conn, handle func(Call)) (stop func(), err error) {
+	calls, err := nc.QueueSubscribe(Prefix+"*.*.*"+open, queue, func(m *nats.Msg) {
 		base := strings.TrimSuffix(m.Subject, open)
 		tokens := strings.Split(strings.TrimPrefix(base, Prefix), ".")
 		address := events.Address{Tenant: tokens[0], Session: tokens[1]}
@@ -73,6 +80,18 @@ func Listen(nc *nats.Conn, handle func(Call)) (*nats.Subscription, error) {
 			handle(Call{Address: address, nc: nc, base: base, msg: m})
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	drained := make(chan struct{})
+	calls.SetClosedHandler(func(string) { close(drained) })
+	return func() {
+		_ = calls.Drain() // fails only where there is nothing to undo
+		select {
+		case <-drained:
+		case <-time.After(drainTimeout):
+		}
+	}, nil
 }
 
 // Message is the one that has brought the call.

@@ -49,22 +49,25 @@ type relay struct {
 
 var errStopping = tunnel.Errorf(tunnel.Broken, "the worker is stopping")
 
-// Start serves until stop is called, which waits for it to end.
+// Start serves until ctx ends or stop is called, which waits for it to end.
 func Start(ctx context.Context, config Config) (stop func(), err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	r := &relay{Config: config, ctx: ctx, sessions: map[events.Address]*session{}}
-	calls, err := bus.Listen(config.NATS, r.take)
+	carrying, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	r := &relay{Config: config, ctx: carrying, sessions: map[events.Address]*session{}}
+	stopListening, err := bus.Listen(config.NATS, r.take)
 	if err != nil {
 		cancel(err)
 		return nil, fmt.Errorf("listen for tunnels: %w", err)
 	}
-	return func() {
-		_ = calls.Unsubscribe() // fails only where there is nothing to undo
+	stop = sync.OnceFunc(func() {
+		// This goes first, since the client of a tunnel that ends calls again at once.
+		stopListening()
 		r.mu.Lock()
 		cancel(errStopping)
 		r.mu.Unlock()
 		r.running.Wait()
-	}, nil
+	})
+	context.AfterFunc(ctx, stop)
+	return stop, nil
 }
 
 func (r *relay) take(call bus.Call) {

@@ -40,6 +40,7 @@ type rig struct {
 	url     string
 	worker  *nats.Conn
 	store   *store.Store
+	signal  func()
 	stop    func()
 	dialled atomic.Int32
 	links   atomic.Int32
@@ -56,7 +57,9 @@ func newRig(t *testing.T) *rig {
 	r.worker = r.connect("worker")
 	r.store, err = store.Setup(t.Context(), r.worker, store.DefaultSettings())
 	require.NoError(t, err)
-	r.stop, err = Start(context.Background(), Config{NATS: r.worker, Store: r.store, Runners: &reach.Dialer{Provider: r}})
+	ctx, signal := context.WithCancel(context.Background())
+	r.signal = signal
+	r.stop, err = Start(ctx, Config{NATS: r.worker, Store: r.store, Runners: &reach.Dialer{Provider: r}})
 	require.NoError(t, err)
 	t.Cleanup(r.stop)
 	r.record(func(rec *record.Record) {
@@ -255,4 +258,36 @@ func TestASilentTunnelShows(t *testing.T) {
 	_, err := r.open(r.connect("acme"), echoPort)
 	require.NoError(t, err)
 	r.until("the tunnel to show", func() bool { return r.store.MayHaveTunnels(t.Context(), address) })
+}
+
+func TestAStoppingWorkerLeavesNewCallsToOthers(t *testing.T) {
+	r := newRig(t)
+	nc := r.connect("acme")
+	s, err := r.open(nc, echoPort)
+	require.NoError(t, err)
+	// The worker calls stop only once its tasks have ended.
+	r.signal()
+	_, err = io.ReadAll(s)
+	require.ErrorContains(t, err, "the worker is stopping")
+	_, err = r.open(nc, echoPort)
+	require.ErrorContains(t, err, "no worker")
+}
+
+func TestACallThatIsLostWithAWorkerIsSoonGivenUp(t *testing.T) {
+	r := newRig(t)
+	r.stop()
+	_, err := r.worker.SubscribeSync(bus.Prefix + "*.*.*.open")
+	require.NoError(t, err)
+	require.NoError(t, r.worker.Flush())
+	nc, failures := r.connect("acme"), make(chan error)
+	requests := []tunnel.Request{{Port: echoPort}, {Terminal: &tunnel.Terminal{Resume: true}}}
+	for _, request := range requests {
+		go func() {
+			_, err := bus.Dial(t.Context(), nc, address, request, nil)
+			failures <- err
+		}()
+	}
+	for range requests {
+		assert.ErrorContains(t, <-failures, "no worker", "it has waited out the silence")
+	}
 }

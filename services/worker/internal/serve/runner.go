@@ -23,7 +23,7 @@ import (
 const runnerTimeout = 40 * time.Second
 
 // reconnectTime is how long the terminals that the last worker carried have to come back. A client
-// notices within a beat of its tunnel that the worker has stopped.
+// notices within a beat of its tunnel that the worker has stopped, and within two that a call is lost.
 const reconnectTime = 3 * time.Second
 
 // carryOut does the effects that involve the runner, and leaves the rest to the reader.
