@@ -26,12 +26,6 @@ const (
 	replicaSilence = 4 * time.Second
 )
 
-// noticeSilence has a connection give up a server that has been silent for 9 to 12 s. The default takes minutes.
-func noticeSilence(o *nats.Options) error {
-	o.PingInterval, o.MaxPingsOut = 3*time.Second, 3
-	return nil
-}
-
 // contact knows whether JetStream answers on a connection. A server that is cut off from its peers
 // keeps its clients, and answers their pings.
 type contact struct {
@@ -61,8 +55,8 @@ func (c *contact) keep(ctx context.Context, conn *nats.Conn, interval time.Durat
 	}
 }
 
-// Contacts has many connections each leave a server that is silent or has no quorum. Those to one
-// server share their questions.
+// Contacts has many connections each leave a server that has no quorum. Those to one server
+// share their questions.
 type Contacts struct {
 	// asked has a func() error for each server's id.
 	asked sync.Map
@@ -76,7 +70,7 @@ func (cs *Contacts) Keep(ctx context.Context) nats.Option {
 				return cs.share(conn.ConnectedServerId(), func() error { return checkStream(ctx, conn, events.InStream) })
 			})
 		}
-		return noticeSilence(o)
+		return nil
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/keepalive"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -59,7 +60,7 @@ func WithNATSOptions(opts ...nats.Option) Option {
 }
 
 // Connect fails at once if the server cannot be reached. Once connected, the client reconnects
-// for as long as it is open.
+// for as long as it is open, also when its server has been silent for about 10 s.
 func Connect(natsURL, tenant string, opts ...Option) (*Client, error) {
 	if err := (events.Address{Tenant: tenant, Session: "any"}).Validate(); err != nil {
 		return nil, err
@@ -69,6 +70,7 @@ func Connect(natsURL, tenant string, opts ...Option) (*Client, error) {
 		nats.CustomInboxPrefix("_INBOX_" + tenant),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(maxRetryPause),
+		keepalive.NoticeSilence,
 		// A buffered event would be sent long after its caller was told that it failed.
 		nats.ReconnectBufSize(-1),
 		// The default prints slow-consumer errors, which replay makes good.
