@@ -74,6 +74,7 @@ func declare(f *service.Flags) service.Run {
 			}
 			egress.KeysOnly = s.sandboxes.Kind == provider.Local
 			c.Tuning, c.Egress, c.Direct, c.Ready = tuning, *egress, way == reach.Direct, ready
+			c.CheckCluster, c.CheckAll = s.sandboxes.CheckCluster, service.Ready
 			return worker.Run(ctx, c)
 		})
 	}

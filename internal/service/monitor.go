@@ -53,6 +53,14 @@ func DependOn(ctx context.Context, name string, check Check) {
 	}
 }
 
+// Ready says why the service that [Main] runs with ctx is not ready, as /readyz does.
+func Ready(ctx context.Context) error {
+	if m, ok := ctx.Value(monitorKey{}).(*monitor); ok {
+		return m.ready(ctx)
+	}
+	return nil
+}
+
 // ready returns why the service is not. The causes may name hosts, so they go to the log.
 func (m *monitor) ready(ctx context.Context) error {
 	select {

@@ -11,12 +11,12 @@ import (
 
 const touchCheck = 100 * time.Millisecond
 
-// newTuner has the worker take tasks only while it is in touch with NATS, if inTouch is given. It
-// would fail each of them slowly, and another worker may not.
+// newTuner has the worker take tasks only while it is in touch with what they need. It would fail
+// each of them slowly, and another worker may not.
 func newTuner(inTouch func() bool) (sdkworker.WorkerTuner, error) {
 	fixed, err := sdkworker.NewFixedSizeTuner(sdkworker.FixedSizeTunerOptions{NumActivitySlots: maxActivities})
-	if err != nil || inTouch == nil {
-		return fixed, err
+	if err != nil {
+		return nil, err
 	}
 	return gatedTuner{fixed, gatedSlots{fixed.GetActivityTaskSlotSupplier(), inTouch}}, nil
 }

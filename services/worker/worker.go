@@ -61,6 +61,8 @@ type Config struct {
 	Direct bool
 	// InTouch, if set, reports whether NATS can be used.
 	InTouch func() bool
+	// CheckCluster, if set, says why the cluster cannot be used. CheckAll must then do so for all that the worker needs.
+	CheckCluster, CheckAll func(context.Context) error
 	// Ready, if set, is called once the worker takes tasks.
 	Ready func()
 }
@@ -151,7 +153,11 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	tuner, err := newTuner(config.InTouch)
+	var standing standing
+	if config.CheckCluster != nil {
+		background.Go(func() { standing.keep(ctx, config, clusterCheck) })
+	}
+	tuner, err := newTuner(func() bool { return !standing.back.Load() && (config.InTouch == nil || config.InTouch()) })
 	if err != nil {
 		return err
 	}

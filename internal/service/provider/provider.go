@@ -44,6 +44,9 @@ type Settings struct {
 	// Kubeconfig, if empty, is found as kubectl would, or else is the pod's service account.
 	Kubeconfig   string
 	Installation string
+
+	// CheckCluster is set once a provider has been made for a cluster.
+	CheckCluster service.Check
 }
 
 // ClusterFlags declares the flags for a service that runs no sandboxes itself.
@@ -107,9 +110,10 @@ func (s *Settings) New(ctx context.Context, catalog *catalog.Catalog) (sandbox.P
 	if err != nil {
 		return nil, err
 	}
-	service.DependOn(ctx, "Kubernetes", func(ctx context.Context) error {
+	s.CheckCluster = func(ctx context.Context) error {
 		return core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	})
+	}
+	service.DependOn(ctx, "Kubernetes", s.CheckCluster)
 	go followNamespaces(ctx, catalog, provider)
 	return provider, nil
 }
