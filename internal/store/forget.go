@@ -67,3 +67,15 @@ func (s *Store) purgeStream(ctx context.Context, name string, which ...jetstream
 	}
 	return nil
 }
+
+// forgetRow reads a row that is kept beside a session's record into v, and deletes it unless the
+// session is open and owns it. What has been written since stays.
+func (s *Store) forgetRow(ctx context.Context, address events.Address, key string, v value, owns func(open *record.Record) bool) error {
+	if err := s.load(ctx, records, key, v); err != nil || v.Stamped().Revision == 0 {
+		return err
+	}
+	if rec, err := s.Record(ctx, address); err != nil || rec.Open && owns(rec) {
+		return err
+	}
+	return s.purge(ctx, records.stream(), records.subject(key), v.Stamped().Revision)
+}

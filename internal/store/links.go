@@ -42,12 +42,6 @@ func (s *Store) SaveLinks(ctx context.Context, address events.Address, links *Li
 
 // ForgetLinks deletes the links of a session that has closed, and never those of a later one.
 func (s *Store) ForgetLinks(ctx context.Context, address events.Address) error {
-	links, err := s.Links(ctx, address)
-	if err != nil || links.Revision == 0 {
-		return err
-	}
-	if rec, err := s.Record(ctx, address); err != nil || rec.Open && rec.OpenedAt.Equal(links.OpenedAt) {
-		return err
-	}
-	return s.purge(ctx, records.stream(), records.subject(linksKey(address)), links.Revision)
+	links := &Links{}
+	return s.forgetRow(ctx, address, linksKey(address), links, func(open *record.Record) bool { return open.OpenedAt.Equal(links.OpenedAt) })
 }

@@ -54,11 +54,7 @@ func TooLarge(err error) bool { return errors.Is(err, nats.ErrMaxPayload) }
 // to a duplicate of its event and in a page of a replay.
 func (s *Store) EncodeResult(address events.Address, entry *record.Entry) []byte {
 	const room = 8 << 10
-	e, err := entry.ResultEvent(address, entry.Cause)
-	if err != nil {
-		return nil
-	}
-	data, err := events.Encode(e)
+	data, err := entry.EncodedResult(address)
 	if err != nil || int64(len(data))+room > s.conn.MaxPayload() {
 		return nil
 	}

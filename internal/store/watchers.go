@@ -51,12 +51,5 @@ func (s *Store) SaveWatchers(ctx context.Context, address events.Address, watche
 
 // ForgetWatchers deletes those of a session, unless it is open.
 func (s *Store) ForgetWatchers(ctx context.Context, address events.Address) error {
-	watchers, err := s.Watchers(ctx, address)
-	if err != nil || watchers.Revision == 0 {
-		return err
-	}
-	if rec, err := s.Record(ctx, address); err != nil || rec.Open {
-		return err
-	}
-	return s.purge(ctx, records.stream(), records.subject(watchersKey(address)), watchers.Revision)
+	return s.forgetRow(ctx, address, watchersKey(address), &Watchers{}, func(*record.Record) bool { return true })
 }

@@ -60,9 +60,13 @@ func spelled(s, alphabet string, shortest, longest int) bool {
 	return len(s) >= shortest && len(s) <= longest && strings.Trim(s, alphabet) == ""
 }
 
-func isKey(s string) bool      { return spelled(s, digits+"abcdef", 32, 32) }
-func isChecksum(s string) bool { return spelled(s, digits+"abcdef", 16, 64) }
-func isCode(s string) bool     { return spelled(s, lower+"_", 1, 40) }
+func isHex(s string, length int) bool { return spelled(s, digits+"abcdef", length, length) }
+
+func isKey(s string) bool  { return isHex(s, 32) }
+func isCode(s string) bool { return spelled(s, lower+"_", 1, 40) }
+
+// isChecksum takes an XXH64 or a SHA-256.
+func isChecksum(s string) bool { return isHex(s, 16) || isHex(s, 64) }
 
 // clip makes a message valid UTF-8 of at most MaxMessage bytes. It cuts the middle, since a
 // cause tends to come last, after a path of any length.

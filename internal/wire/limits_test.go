@@ -147,3 +147,9 @@ func TestLongMessageKeepsItsCause(t *testing.T) {
 	require.Regexp(t, "^cannot read .*….*: no such file$", f.Message)
 	require.Equal(t, f.Message, strings.ToValidUTF8(f.Message, ""))
 }
+
+func TestAChecksumHasOneOfTwoLengths(t *testing.T) {
+	for length := range 70 {
+		require.Equal(t, length == 16 || length == 64, isChecksum(strings.Repeat("a", length)), length)
+	}
+}

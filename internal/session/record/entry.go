@@ -95,3 +95,12 @@ func (e *Entry) ResultEvent(address events.Address, cause events.Cause) (event.E
 	id := fmt.Sprintf("result-%s-%d", e.Log, e.Cause.Sequence)
 	return events.NewAnswer(address, id, events.TypeResult, e.SettledAt, &cause, e.Result)
 }
+
+// EncodedResult is the result in answer to the entry's own event.
+func (e *Entry) EncodedResult(address events.Address) ([]byte, error) {
+	result, err := e.ResultEvent(address, e.Cause)
+	if err != nil {
+		return nil, err
+	}
+	return events.Encode(result)
+}

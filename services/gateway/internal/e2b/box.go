@@ -5,7 +5,6 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -78,17 +77,10 @@ func isGone(err error) bool {
 
 // WriteError sends a problem in E2B's form. The SDKs go by the code in the body.
 func WriteError(w http.ResponseWriter, p *problem.Problem) {
-	header := w.Header()
-	header.Set("Content-Type", "application/json")
-	header.Set("X-Content-Type-Options", "nosniff")
-	switch p.Status {
-	case http.StatusBadGateway:
-		header.Set("Should-Retry", "false")
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		header.Set("Retry-After", "1")
+	if p.Status == http.StatusBadGateway {
+		w.Header().Set("Should-Retry", "false")
 	}
-	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(failure{p.Status, p.Detail}) // It fails only if the client has gone.
+	p.WriteAs(w, "application/json", failure{p.Status, p.Detail})
 }
 
 type failure struct {

@@ -56,14 +56,20 @@ func Write(w http.ResponseWriter, err error) {
 	p, header := Of(err), w.Header()
 	// It tells the gateway's answer from that of a sandbox's server, even without a body.
 	header.Set("Lullwake-Problem", p.Code)
-	header.Set("Content-Type", ContentType)
-	header.Set("X-Content-Type-Options", "nosniff")
-	switch p.Status {
-	case http.StatusUnauthorized:
+	if p.Status == http.StatusUnauthorized {
 		header.Set("WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	}
+	p.WriteAs(w, ContentType, p)
+}
+
+// WriteAs sends the problem's status, with a body of the caller's in JSON.
+func (p *Problem) WriteAs(w http.ResponseWriter, contentType string, body any) {
+	header := w.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("X-Content-Type-Options", "nosniff")
+	if p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable {
 		header.Set("Retry-After", "1")
 	}
 	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p) // It fails only if the client has gone.
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }

@@ -65,10 +65,7 @@ func (r *Reader) storeResult(ctx context.Context, entry *record.Entry, encoded [
 	}
 	// Trying again would never end.
 	entry.Result = standIn(*entry.Result)
-	e, err := entry.ResultEvent(r.hold.Address, entry.Cause)
-	if err == nil {
-		encoded, err = events.Encode(e)
-	}
+	encoded, err := entry.EncodedResult(r.hold.Address)
 	if err != nil {
 		return nil, err
 	}
