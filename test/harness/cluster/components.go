@@ -48,7 +48,12 @@ func components() []component {
 			"--flex-volume-plugin-dir=/var/lib/volume-plugins",
 			"--kube-api-qps=200", "--kube-api-burst=400",
 		}},
-		{"kube-scheduler", api, []string{"kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0"}},
+		{"kube-scheduler", api, []string{
+			"kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0",
+			// It can hear that a claim is bound before its own cache has, and would then leave the pod for
+			// five minutes: https://github.com/kubernetes/kubernetes/issues/93552. It looks every 30 s.
+			"--pod-max-in-unschedulable-pods-duration=2s",
+		}},
 		{"kubelet", api, []string{"kubelet", kubeconfig, "--config=" + configDir + "/kubelet.yaml", "--node-ip=" + nodeIP}},
 		{"kube-proxy", node, []string{
 			"kube-proxy", kubeconfig, "--proxy-mode=nftables", "--cluster-cidr=" + podCIDR,
