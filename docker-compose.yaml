@@ -86,6 +86,8 @@ services:
   nats:
     image: nats:2.15.3-alpine
     command:
+      - sh
+      - /etc/compose/nats.sh
       - nats-server
       - --config=/etc/compose/nats.conf
       - --addr=0.0.0.0
@@ -93,8 +95,13 @@ services:
       - --store_dir=/data
     environment:
       NATS_PASSWORD: ${NATS_PASSWORD:?run sh deploy/compose/secrets.sh}
+      NATS_HEALTH: http://nats:8222/healthz
+    restart: on-failure
     ports: ["127.0.0.1:4222:4222"]
-    volumes: ["./deploy/compose/nats.conf:/etc/compose/nats.conf:ro", "nats:/data"]
+    volumes:
+      - ./deploy/compose/nats.conf:/etc/compose/nats.conf:ro
+      - ./deploy/compose/nats.sh:/etc/compose/nats.sh:ro
+      - nats:/data
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
