@@ -74,7 +74,8 @@ type run struct {
 }
 
 // Run makes one run on the test cluster, which must be up, from inside its node: see
-// [cluster.EnterNode]. A broken promise is in the report; an error means that the run itself could not be made.
+// [cluster.EnterNode]. A broken promise is in the report; an error means that the run itself
+// could not be made. If a fault is what failed, there is also a report of the run so far.
 func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	if err := config.validate(); err != nil {
 		return nil, err
@@ -98,26 +99,28 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	observers.Go(func() { r.logProgress(ctx) })
 
 	began := time.Now()
-	if err := r.storm(ctx); err != nil {
-		return nil, err
-	}
+	failure := r.storm(ctx)
 	var aftermath []Violation
-	if len(r.Sabotages) == 0 || len(r.uncaught()) > 0 {
+	if failure == nil && (len(r.Sabotages) == 0 || len(r.uncaught()) > 0) {
 		aftermath = r.windDown(ctx)
 	}
 	if err := errors.Join(context.Cause(ctx), r.workspaces.read()); err != nil {
 		return nil, err
 	}
 	report := r.history.report(config, time.Since(began), append(aftermath, r.crashes()...))
-	return report, r.history.writeTimeline(filepath.Join(r.Dir, "timeline.txt"))
+	if failure != nil {
+		report.Details.Shortfalls = append(report.Details.Shortfalls, "the run was cut short by "+failure.Error())
+	}
+	return report, errors.Join(failure, r.history.writeTimeline(filepath.Join(r.Dir, "timeline.txt")))
 }
 
 // storm sends work and injects faults until there has been enough of both, or a session is stuck.
-func (r *run) storm(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
+func (r *run) storm(running context.Context) error {
+	group, ctx := errgroup.WithContext(running)
 	enough, finish := context.WithCancel(ctx)
 	defer finish()
-	sending, abandon := context.WithCancel(ctx)
+	// What was sent before a fault failed still gets its time to be answered.
+	sending, abandon := context.WithCancel(running)
 	defer abandon()
 	turns := make(chan struct{}, r.Active)
 	for i, s := range r.history.sessions {

@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -280,6 +282,22 @@ func TestOnlyQuickFaultsFollowOneThatIsNotOver(t *testing.T) {
 	require.False(t, behind(slow, overlap).hasRoomFor(quick))
 	require.False(t, behind(quick, spacing).hasRoomFor(slow))
 	require.False(t, behind(lone, spacing).hasRoomFor(quick))
+}
+
+func TestAFaultThatWasNotMadeLeavesARunThatCanBeReported(t *testing.T) {
+	broken := errors.New("broken")
+	over, end := context.WithCancel(t.Context())
+	end()
+	for enough, want := range map[context.Context]error{t.Context(): broken, over: nil} {
+		s := story{newHistory(1)}
+		s.start(1, s.send(0, kindExec))
+		planned := &fault{kind: &faultKind{inject: func(context.Context, *run, *fault) error { return broken }}}
+		s.faults = []*fault{planned}
+		r := &run{history: s.history, workspaces: newWorkspaces(t.TempDir(), "", s.history)}
+		require.ErrorIs(t, r.inject(t.Context(), enough, 1, planned), want)
+		report := s.report(Config{}, 0, nil)
+		require.Equal(t, []int{0, 1}, []int{report.Faults, report.Unanswered})
+	}
 }
 
 func TestAMissedThresholdFailsTheRun(t *testing.T) {

@@ -46,6 +46,10 @@ func (s *session) progressAfter(t, now time.Time) time.Time {
 		if len(e.answers) > 0 {
 			answeredAt = e.answers[0].at
 		}
+		if answeredAt.Before(t) {
+			// Late in a run that is nearly all, and the schedule asks many times a second.
+			continue
+		}
 		if e.sentAt.Before(t) && answeredAt.After(drained) {
 			drained = answeredAt
 		}

@@ -66,7 +66,7 @@ func (r *run) injectFaults(ctx, enough context.Context) error {
 		}
 		f := &fault{kind: dealt[i], dice: random.IntN(1 << 30)}
 		r.history.locked(func() { r.history.faults = append(r.history.faults, f) })
-		group.Go(func() error { return r.inject(ctx, i+1, f) })
+		group.Go(func() error { return r.inject(ctx, enough, i+1, f) })
 	}
 	return group.Wait()
 }
@@ -110,8 +110,9 @@ func (r *run) reapIfCalm(ctx context.Context) {
 	_ = r.workflows.ScheduleClient().GetHandle(ctx, reaperSchedule).Trigger(ctx, client.ScheduleTriggerOptions{}) // The next try is soon.
 }
 
-// inject works on a copy of the fault, which goes into the history once it has ended.
-func (r *run) inject(ctx context.Context, number int, planned *fault) (err error) {
+// inject works on a copy of the fault, which goes into the history once it has ended. One that
+// fails is taken out, as is one that still has no victim when enough ends.
+func (r *run) inject(ctx, enough context.Context, number int, planned *fault) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, errors.New("it did not end"))
 	defer cancel()
 	f := fault{kind: planned.kind, dice: planned.dice}
@@ -121,6 +122,9 @@ func (r *run) inject(ctx context.Context, number int, planned *fault) (err error
 			return true
 		}
 		f.victim, f.pod, err = nil, "", errMissed
+		if enough.Err() != nil {
+			return true
+		}
 		if f.kind.part == "nats" && !r.natsIsSound(ctx) {
 			return false
 		}
@@ -141,6 +145,12 @@ func (r *run) inject(ctx context.Context, number int, planned *fault) (err error
 		return !errors.Is(err, errMissed)
 	})
 	if err != nil {
+		r.history.locked(func() {
+			r.history.faults = slices.DeleteFunc(r.history.faults, func(other *fault) bool { return other == planned })
+		})
+		if errors.Is(err, errMissed) && enough.Err() != nil {
+			return nil
+		}
 		return fmt.Errorf("fault %d, %s: %w", number, &f, err)
 	}
 	if f.end = time.Now(); f.kind.part == "" {

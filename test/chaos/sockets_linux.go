@@ -63,6 +63,12 @@ func (s sockets) deafen() (hear func() error, err error) {
 		return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, dropAll)
 	})
 	return func() error {
-		return s.each(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DETACH_FILTER, 0) })
+		return s.each(func(fd int) error {
+			// Two stalls of one stream share a filter, which the first to end removes.
+			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DETACH_FILTER, 0); !errors.Is(err, unix.ENOENT) {
+				return err
+			}
+			return nil
+		})
 	}, err
 }
