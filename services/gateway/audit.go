@@ -20,6 +20,9 @@ import (
 	"github.com/lullwake/lullwake/services/gateway/internal/problem"
 )
 
+// auditSearchTime is how long a request goes on looking for entries.
+const auditSearchTime = 5 * time.Second
+
 // refusals are the statuses with which the gateway turns away a caller whom it knows.
 var refusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusTooManyRequests}
 
@@ -92,17 +95,26 @@ func (g *gateway) listAudit(c *call) error {
 			return err
 		}
 	}
-	page := api.AuditPage{Entries: []events.AuditEntry{}}
-	for entry, err := range c.client.Audit(c.within(listTimeout), filter) {
-		if err != nil {
-			return err
-		}
-		if page.Entries = append(page.Entries, entry); len(page.Entries) == size {
-			page.Next = entry.Cursor
-			break
-		}
+	page, err := searchAudit(c.within(listTimeout), c.client.AuditPage, filter, size, time.Now().Add(auditSearchTime))
+	if err != nil {
+		return err
 	}
 	return c.reply(http.StatusOK, page)
+}
+
+type auditPager func(ctx context.Context, filter events.AuditFilter, limit int) (entries []events.AuditEntry, next string, err error)
+
+// searchAudit fills a page, or at the deadline says how far it got. A filter that picks little of a
+// long record would otherwise time out at each try.
+func searchAudit(ctx context.Context, read auditPager, filter events.AuditFilter, size int, deadline time.Time) (api.AuditPage, error) {
+	page := api.AuditPage{Entries: []events.AuditEntry{}}
+	for {
+		entries, next, err := read(ctx, filter, size-len(page.Entries))
+		page.Entries, page.Next, filter.After = append(page.Entries, entries...), next, next
+		if err != nil || next == "" || len(page.Entries) >= size || time.Now().After(deadline) {
+			return page, err
+		}
+	}
 }
 
 func (c *call) auditFilter() (filter events.AuditFilter, err error) {
