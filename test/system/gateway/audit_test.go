@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -132,6 +133,33 @@ func TestTheAuditRecordSaysWhoAskedForWhat(t *testing.T) {
 	assert.Equal(t, all, c.audit("order=oldest&session="+s.Session))
 	at := func(e events.AuditEntry) string { return url.QueryEscape(e.Time.Format(time.RFC3339Nano)) }
 	assert.Equal(t, three, c.audited(s, "order=oldest&since="+at(three)+"&until="+at(running)))
+}
+
+func TestASandboxForgesNoAuditEntry(t *testing.T) {
+	c := calling(t)
+	s, _ := c.newSession()
+	sink := s.Run(`printf %s "$K_SINK"`)
+	emit := func(id, eventType string) int {
+		body := fmt.Sprintf(`{"specversion":"1.0","id":%q,"source":"lullwake-gateway","type":%q,"actor":"token:boss","data":{}}`, id, eventType)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, sink, strings.NewReader(body))
+		require.NoError(t, err)
+		request.Header.Set("Content-Type", "application/cloudevents+json")
+		request.Header.Set("Lullwake-Actor", base64.RawURLEncoding.EncodeToString([]byte(`{"via":"http","name":"token:boss"}`)))
+		request.Header.Set(events.ClientHeader, "boss")
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		return response.StatusCode
+	}
+	assert.Equal(t, http.StatusForbidden, emit("command", events.TypeExec))
+	assert.Equal(t, http.StatusAccepted, emit("terminal", events.ActionTerminal))
+	assert.Equal(t, http.StatusAccepted, emit("wake", events.TypeSessionWake))
+
+	wake := c.audited(s, "id=wake")
+	assert.Equal(t, []any{events.Actor{Via: events.ViaSandbox}, s.Source()}, []any{wake.Actor, wake.Source})
+	for _, entry := range c.audit("session=" + s.Session) {
+		assert.NotContains(t, []string{"command", "terminal"}, entry.ID)
+	}
 }
 
 func TestAWebhookIsItsOwnActor(t *testing.T) {
