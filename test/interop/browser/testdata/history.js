@@ -89,8 +89,12 @@ scenario("a long history is read page by page, and leaves a reader where they ar
 });
 
 scenario("a purge leaves nothing of the history on the page, and says what was kept", async (page) => {
-  await send("private", "exec", { command: "echo confidential" });
-  await open(page, "session=private");
+  await send("private", "exec", { command: "echo confidential | tee confidential" });
+  await open(page, "session=private&tab=files");
+  await page.getByRole("button", { name: "confidential", exact: true }).click();
+  await shows(page, "#viewer-text", "confidential\n");
+  await press(page, "Escape");
+  await page.getByRole("tab", { name: "History" }).click();
   await shows(page, ".screen", "confidential");
   await send("private", "session.close");
   await page.getByRole("button", { name: "Purge…" }).click();

@@ -119,6 +119,29 @@ scenario("the running processes are listed, and one is stopped", async (page) =>
   assert.equal((await call("sessions/bench/work/hog?source=test")).exitCode, 143);
 });
 
+scenario("processes and files that come with no event are shown all the same", async (page) => {
+  await post("quiet", "exec", { command: "touch first; sleep 600", background: true });
+  await open(page, "session=quiet&tab=processes");
+  await shows(page, "#processes code", "touch first; sleep 600");
+  // The page has by then read all that the session's start gave it cause to.
+  await shows(page, "#processes td:nth-child(4)", /^([5-9]|\d\d)s|m/);
+  await post("quiet", "exec", { command: "sleep 601", background: true });
+  await shows(page, "#processes tr:has-text('601') code", "sleep 601");
+
+  await visit(page, "Terminal");
+  await click(page, "Open a terminal");
+  await shows(page, "#terminal-status", "Connected");
+  await visit(page, "Files");
+  await shows(page, "#files .entry", "first");
+  await visit(page, "Terminal");
+  await page.locator(".xterm-screen").click();
+  await page.keyboard.type("mv first second; echo moved$?\n");
+  await shows(page, ".xterm-rows", /moved0/);
+  await visit(page, "Files");
+  await shows(page, "#files .entry", "second");
+  await send("quiet", "session.close", { force: true });
+});
+
 scenario("a port opens in a window of its own, and a lasting link is revoked", async (page) => {
   // Local sandboxes share loopback, so this process can be their server.
   const server = createServer((request, response) => response.end(`you asked ${request.headers.host} for ${request.url}`));

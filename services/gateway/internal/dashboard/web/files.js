@@ -49,7 +49,15 @@ export class Files {
       if (items.some((item) => item.webkitGetAsEntry()?.isDirectory)) bench.notify({ tone: "failed", text: "Could not upload a folder: drop its files, or use lullwake cp." });
       else this.#upload([...(event.dataTransfer?.files ?? [])]);
     }, { signal });
-    signal.addEventListener("abort", () => viewer.close());
+    signal.addEventListener("abort", () => {
+      viewer.close();
+      for (const id of ["viewer-title", "viewer-text"]) setText(byId(id), "");
+    });
+  }
+
+  /** What is done in a terminal causes no event. */
+  revisit() {
+    this.#listing.expire();
   }
 
   /**

@@ -31,6 +31,11 @@ export class Glance {
     bench.listen(({ event: { type } }) => (this.#stale ||= type === "dev.lullwake.result" || type === "dev.lullwake.state"));
   }
 
+  /** Has it read again soon, after a change that no event tells of. */
+  expire() {
+    this.#stale = true;
+  }
+
   /** Reads it if it may have changed. It is called for as long as it is on show. */
   update() {
     const { awake, listening, connections } = this.#bench;

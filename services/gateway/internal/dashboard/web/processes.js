@@ -4,6 +4,7 @@ import { button, byId, el, onClick, setChildren, setText } from "./dom.js";
 import { Glance, obstacle } from "./glance.js";
 import { Polled } from "./polled.js";
 import { count, duration, joined, size, visible } from "./text.js";
+import { keyOf } from "./worklog.js";
 
 /** @import { Bench } from "./bench.js" */
 
@@ -14,14 +15,23 @@ export class Processes {
   /** @type {Glance<{processes: Process[], truncated?: boolean}>} */
   #listing;
   #sample;
+  #work;
+  #running = "";
 
   /** @param {Bench} bench */
   constructor(bench) {
     this.#bench = bench;
     this.#listing = new Glance(bench, (passive) => bench.ask("process.list", {}, passive));
     this.#sample = new Polled(() => bench.api.latestSample(bench.name, bench.signal), bench.changed, 5000);
+    // No event tells that work has started beside other work. Unlike a listing, the history is read without a trace.
+    this.#work = new Polled(() => bench.api.history(bench.name, { limit: 1 }, bench.signal), bench.changed, 2000);
     onClick("processes-wake", bench.signal, () => this.#listing.refresh(false));
     onClick("processes-refresh", bench.signal, () => this.#listing.refresh());
+  }
+
+  /** A terminal starts with no event. */
+  revisit() {
+    this.#listing.expire();
   }
 
   show() {
@@ -36,6 +46,10 @@ export class Processes {
     for (const id of ["processes-wake", "processes-refresh"]) bench.allow(byId(id), "exec");
     if (why) return;
 
+    this.#work.update();
+    const running = (this.#work.value?.pending ?? []).filter(({ stage, type }) => stage === "running" && type !== "dev.lullwake.process.list").map(keyOf).join();
+    if (running !== this.#running) this.#listing.expire();
+    this.#running = running;
     this.#listing.update();
     const { value, problem } = this.#listing;
     const processes = value?.processes ?? [];

@@ -13,7 +13,9 @@ import { Usage } from "./usage.js";
 
 /** @import { Bench } from "./bench.js" */
 
-/** @type {Record<string, (bench: Bench) => {show(): void}>} */
+/** @typedef {{show(): void, revisit?(): void}} Panel */
+
+/** @type {Record<string, (bench: Bench) => Panel>} */
 const panels = {
   history: (bench) => new History(bench),
   terminal: (bench) => new Shell(bench),
@@ -28,8 +30,9 @@ const names = Object.keys(panels);
 
 export class Tabs {
   #bench;
-  /** @type {Record<string, {show(): void}>} */
+  /** @type {Record<string, Panel>} */
   #made = {};
+  #shown = "";
 
   /** @param {Bench} bench */
   constructor(bench) {
@@ -48,6 +51,8 @@ export class Tabs {
       button.tabIndex = name === chosen ? 0 : -1;
       byId(`${name}-panel`).hidden = name !== chosen;
     }
+    if (chosen !== this.#shown) this.#made[chosen]?.revisit?.();
+    this.#shown = chosen;
     (this.#made[chosen] ??= panels[chosen](this.#bench)).show();
   }
 }
