@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 
@@ -57,7 +58,7 @@ func (s *Session) Confined() *Session {
 
 // confine marks an event that could name a snapshot, if the handle is confined.
 func (s *Session) confine(e event.Event) event.Event {
-	if s.confined && (e.Type() == events.TypeSnapshotRestore || e.Type() == events.TypeSessionOpen) {
+	if s.confined && slices.Contains([]string{events.TypeSnapshotCreate, events.TypeSnapshotRestore, events.TypeSessionOpen}, e.Type()) {
 		e.Context = e.Context.Clone()
 		e.SetExtension(events.AttrConfined, true)
 	}

@@ -11,6 +11,10 @@ import (
 // such an event, no other exists. The gateway sets it for a token that is narrowed to one session.
 const AttrConfined = "confined"
 
+// TemplateLabel has the name by which E2B's API starts sandboxes from a snapshot. The tenant's latest
+// of a name stands for it, so an event with [AttrConfined] may not set it.
+const TemplateLabel = "e2b/name"
+
 // SnapshotPrefix and 32 lower-case hex digits make a snapshot's id. No name starts with it.
 const SnapshotPrefix = "snap-"
 

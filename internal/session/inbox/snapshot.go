@@ -107,6 +107,8 @@ func (in *Inbox) judgeSnapshot(c *candidate, profile catalog.Profile) *events.Re
 		return nil
 	case !in.config.Snapshots:
 		return refuse(events.ReasonUnsupported, noStore)
+	case creates && c.Confined && create.Labels[events.TemplateLabel] != "":
+		return refuse(events.ReasonDenied, "a token for one session cannot name a template (the label %s), which is the whole tenant's; leave the name out", events.TemplateLabel)
 	case c.named == nil, creates && c.named.Found == nil:
 		return nil
 	case creates:

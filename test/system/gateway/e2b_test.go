@@ -129,6 +129,7 @@ func TestAnE2BSandboxIsTimedPausedResumedAndKilled(t *testing.T) {
 	hasFields(t, detail, listedFields)
 	assert.Equal(t, "base", detail["templateID"])
 	assert.Positive(t, detail["memoryMB"])
+	assert.Equal(t, "0s", c.get(pathOf(b.id)).field("idleTimeout"))
 	assert.Equal(t, 10*time.Minute, b.left())
 
 	b.e2b("POST", b.path+"/timeout", `{"timeout":120}`).is(http.StatusNoContent)
@@ -239,6 +240,15 @@ func TestE2BSnapshotsAreTemplatesAndForksHaveTheFiles(t *testing.T) {
 	}
 	first, named := take("one", ""), take("two", name)
 	assert.Equal(t, named, take("three", name), "the name passes to the later one")
+
+	// Whoever may use one session alone does not choose what the tenant's others start from.
+	guest := c.createBox(`{}`)
+	guest.caller = c.narrowed(guest.id)
+	guest.run("echo planted > kept")
+	guest.e2b("POST", guest.path+"/snapshots", fmt.Sprintf(`{"name":%q}`, name)).refused(http.StatusForbidden, "one session")
+	assert.Equal(t, "denied", guest.post(pathOf(guest.id)+"/snapshot.create", fmt.Sprintf(`{"labels":{"e2b/name":%q}}`, name)).field("reason"))
+	guest.e2b("POST", guest.path+"/snapshots", "").is(http.StatusCreated)
+
 	assert.Equal(t, "one\n", c.createBox(fmt.Sprintf(`{"templateID":%q}`, first)).run("cat kept"))
 	assert.Equal(t, "three\n", c.createBox(fmt.Sprintf(`{"templateID":%q}`, named)).run("cat kept"))
 	c.e2b("GET", "/templates/aliases/"+name, "").is(http.StatusOK)

@@ -17,8 +17,6 @@ import (
 const (
 	// baseTemplate is the tenant's default profile, unless it has one of this name.
 	baseTemplate = "base"
-	// nameLabel has a snapshot's name. Unlike Lullwake's own, a later snapshot may take it over.
-	nameLabel = "e2b/name"
 	// defaultTag is the one that a name has unless it is given another.
 	defaultTag = ":default"
 )
@@ -59,8 +57,8 @@ func (c *Call) template(name string) (template, error) {
 func (c *Call) snapshotsCalled(name string) (snapshots []events.Snapshot, _ error) {
 	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
 	defer cancel()
-	if !events.IsSnapshotID(name) && events.IsLabel(nameLabel, name) {
-		for snapshot, err := range c.Snapshots().List(ctx, client.SnapshotFilter{Labels: map[string]string{nameLabel: name}}) {
+	if !events.IsSnapshotID(name) && events.IsLabel(events.TemplateLabel, name) {
+		for snapshot, err := range c.Snapshots().List(ctx, client.SnapshotFilter{Labels: map[string]string{events.TemplateLabel: name}}) {
 			if err != nil {
 				return nil, err
 			}
@@ -124,7 +122,7 @@ func (c *Call) createSnapshot() error {
 		if _, err := c.Catalog.Resolve(c.Tenant(), name); err == nil || name == baseTemplate || events.IsSnapshotID(name) {
 			return problem.BadRequest("the name %q stands for a profile or a snapshot's id; choose another", name)
 		}
-		create.Labels = map[string]string{nameLabel: name}
+		create.Labels = map[string]string{events.TemplateLabel: name}
 	}
 	session, _, err := c.sandbox()
 	if err != nil {
@@ -166,11 +164,11 @@ func (c *Call) listSnapshots() error {
 	ctx, cancel := context.WithTimeout(c.R.Context(), listTimeout)
 	defer cancel()
 	return replyPage(c, c.Snapshots().List(ctx, filter), size, func(s events.Snapshot) string { return s.ID }, func(s events.Snapshot) (snapshotInfo, bool) {
-		info := infoOf(s.ID, s.Labels[nameLabel])
+		info := infoOf(s.ID, s.Labels[events.TemplateLabel])
 		if s.Name != "" {
 			info.Names = append(info.Names, s.Name)
 		}
-		return info, slices.Contains([]string{"", s.ID, s.Name, s.Labels[nameLabel]}, wanted)
+		return info, slices.Contains([]string{"", s.ID, s.Name, s.Labels[events.TemplateLabel]}, wanted)
 	})
 }
 
