@@ -31,19 +31,19 @@ func sessionWorkflow(ctx workflow.Context, state lifecycle.State) error {
 	}
 	// Cancellation is an input like any other, and the clean-up has to outlive it.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
-	r := &run{ctx: detached, state: state, selector: workflow.NewSelector(detached)}
+	r := &run{ctx: detached, state: state}
 	if err := workflow.SetQueryHandler(ctx, ring.StatusQuery, func() (lifecycle.State, error) { return r.state, nil }); err != nil {
 		return err
 	}
 	listen[signals.Doorbell](r, ring.DoorbellSignal)
 	listen[signals.Observed](r, ring.ObservedSignal)
 	listen[signals.Serving](r, ring.ServingSignal)
-	r.selector.AddFuture(cancellation(ctx), func(workflow.Future) {})
+	r.waits.once(cancellation(ctx), func(workflow.Future) {})
 
 	for {
 		// Nothing blocks between this drain and the returns below, so no signal is left behind.
-		for r.selector.HasPending() {
-			r.selector.Select(r.ctx)
+		for selector := r.waits.selector(r.ctx); selector.HasPending(); {
+			selector.Select(r.ctx)
 		}
 		if ctx.Err() != nil && !r.cancelled {
 			r.cancelled, r.inputs = true, append(r.inputs, signals.Cancelled{})
@@ -68,15 +68,15 @@ func sessionWorkflow(ctx workflow.Context, state lifecycle.State) error {
 			r.nudge(*effects.Nudge)
 		}
 		r.setTimer(effects.WakeAt)
-		r.selector.Select(r.ctx)
+		r.waits.selector(r.ctx).Select(r.ctx)
 	}
 }
 
 // run is one run of the workflow.
 type run struct {
-	ctx      workflow.Context
-	selector workflow.Selector
-	state    lifecycle.State
+	ctx   workflow.Context
+	waits waits
+	state lifecycle.State
 	// inputs wait for the next step. steps counts those taken in this run.
 	inputs []signals.Input
 	steps  int
@@ -88,7 +88,7 @@ type run struct {
 }
 
 func listen[T signals.Input](r *run, signal string) {
-	r.selector.AddReceive(workflow.GetSignalChannel(r.ctx, signal), func(channel workflow.ReceiveChannel, _ bool) {
+	r.waits.always(workflow.GetSignalChannel(r.ctx, signal), func(channel workflow.ReceiveChannel, _ bool) {
 		var in T
 		if channel.ReceiveAsync(&in) {
 			r.inputs = append(r.inputs, in)
@@ -126,7 +126,7 @@ func (r *run) start(t signals.Task) {
 		Summary:             taskSummary(t),
 	}
 	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), string(t.Kind), t)
-	r.selector.AddFuture(future, func(workflow.Future) {
+	r.waits.once(future, func(workflow.Future) {
 		var done signals.TaskDone
 		if err := future.Get(r.ctx, &done); err != nil {
 			r.inputs = append(r.inputs, taskFailure(err))
@@ -139,7 +139,7 @@ func (r *run) start(t signals.Task) {
 func (r *run) nudge(nudge signals.Nudge) {
 	options := workflow.ActivityOptions{StartToCloseTimeout: nudgeTimeout, RetryPolicy: once, Summary: nudgeSummary(nudge)}
 	future := workflow.ExecuteActivity(workflow.WithActivityOptions(r.ctx, options), nudgeActivity, nudge)
-	r.selector.AddFuture(future, func(workflow.Future) {
+	r.waits.once(future, func(workflow.Future) {
 		var reply signals.Nudged
 		_ = future.Get(r.ctx, &reply) // an empty reply has it sent again
 		r.inputs = append(r.inputs, reply)
@@ -160,7 +160,7 @@ func (r *run) setTimer(wakeAt time.Time) {
 	}
 	ctx, cancel := workflow.WithCancel(r.ctx)
 	r.cancelTimer = cancel
-	r.selector.AddFuture(workflow.NewTimer(ctx, wakeAt.Sub(workflow.Now(ctx))), func(timer workflow.Future) {
+	r.waits.once(workflow.NewTimer(ctx, wakeAt.Sub(workflow.Now(ctx))), func(timer workflow.Future) {
 		if timer.Get(r.ctx, nil) == nil {
 			r.wakeAt = time.Time{}
 		}
