@@ -169,6 +169,8 @@ func (l *link) multiplex() (*yamux.Session, error) {
 func (l *link) Read(b []byte) (int, error) {
 	if l.frame.Len() == 0 {
 		if err := l.nextFrame(); err != nil {
+			// yamux's timer for a closed stream keeps an ended link for stallTimeout, which needs no buffers.
+			l.in, l.frame = bufio.NewReaderSize(readerFunc(l.receive), 0), bytes.Buffer{}
 			return 0, l.fail(err)
 		}
 	}
