@@ -5,12 +5,16 @@ import (
 	"context"
 
 	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/heap"
 	"github.com/lullwake/lullwake/internal/service"
 	"github.com/lullwake/lullwake/internal/service/provider"
 	"github.com/lullwake/lullwake/services/watcher"
 )
 
-func main() { service.Main("watcher", declare) }
+func main() {
+	heap.Tighten()
+	service.Main("watcher", declare)
+}
 
 func declare(f *service.Flags) service.Run {
 	temporal, sandboxes := service.TemporalFlags(f), provider.Flags(f)

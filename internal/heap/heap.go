@@ -1,4 +1,4 @@
-// Package heap spaces out garbage collections in a program that holds little and passes much on.
+// Package heap spaces garbage collections to suit a program. $GOGC overrides it.
 package heap
 
 import (
@@ -9,28 +9,48 @@ import (
 )
 
 const (
-	// headroom is the least that is allocated between collections. By default that is only as much as
-	// is in use, and NATS's client allocates every message: a transfer would collect every few chunks.
-	headroom = 32 << 20
 	// smallest is the heap that the runtime reckons with when less is in use.
 	smallest = 4 << 20
+	// step keeps the percentage from changing often, since setting it stops the world.
+	step = 50
 )
 
-// Relax holds from now on, unless $GOGC is set. It changes nothing once more than the headroom is in use.
-func Relax() {
+// pace is how much is allocated between collections: about headroom bytes, or if that is more,
+// percent of what is in use.
+type pace struct {
+	headroom uint64
+	percent  int
+}
+
+var (
+	relaxed = pace{headroom: 32 << 20, percent: 100}
+	tight   = pace{headroom: 8 << 20, percent: 25}
+)
+
+// Relax is for a program that holds little and passes much on. NATS's client allocates every
+// message, so by default a transfer would collect every few chunks.
+func Relax() { relaxed.begin() }
+
+// Tighten is for a program that may hold much and allocates little. By default it would take twice what it holds.
+func Tighten() { tight.begin() }
+
+func (p pace) begin() {
 	if os.Getenv("GOGC") == "" {
-		adjust(0)
+		p.adjust(0)
 	}
 }
 
 // adjust runs again after each collection.
-func adjust(was int) {
+func (p pace) adjust(was int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	// Setting it stops the world, so it goes in steps that seldom change.
-	percent := 50 * int(max(2, 2*headroom/max(live[0].Value.Uint64(), smallest)))
+	percent := p.percentFor(live[0].Value.Uint64())
 	if percent != was {
 		debug.SetGCPercent(percent)
 	}
-	runtime.AddCleanup(new(*byte), adjust, percent)
+	runtime.AddCleanup(new(*byte), p.adjust, percent)
+}
+
+func (p pace) percentFor(live uint64) int {
+	return max(p.percent, step*int(100/step*p.headroom/max(live, smallest)))
 }

@@ -22,8 +22,14 @@ func TestOnlyASmallHeapIsGivenMoreRoom(t *testing.T) {
 	t.Setenv("GOGC", "")
 	Relax()
 	becomes(800)
-	held := make([]byte, headroom)
+	held := make([]byte, relaxed.headroom)
 	becomes(100)
 	runtime.KeepAlive(held)
 	becomes(800)
+}
+
+func TestATightPaceCollectsSoonerOnlyInALargeHeap(t *testing.T) {
+	require.Equal(t, 200, tight.percentFor(1<<20))
+	require.Equal(t, 100, tight.percentFor(8<<20))
+	require.Equal(t, 25, tight.percentFor(40<<20))
 }

@@ -42,11 +42,20 @@ func (p *Provider) List(ctx context.Context, namespace string) ([]sandbox.Ref, e
 	}
 	for resource, client := range map[string]cache.Getter{"sandboxclaims": p.claims.RESTClient(), "pods": p.core.RESTClient()} {
 		source := listWatch(client, resource, namespace, p.installation.selector())
-		if err := pager.New(source.ListWithContext).EachListItem(ctx, metav1.ListOptions{}, collect); err != nil {
+		if err := newPager(source.ListWithContext).EachListItem(ctx, metav1.ListOptions{}, collect); err != nil {
 			return nil, failed("list "+resource, err)
 		}
 	}
 	return slices.Collect(maps.Keys(listed)), nil
+}
+
+// pageSize is small because a page is held whole, as text and decoded, and several kinds are listed at once.
+const pageSize = 100
+
+func newPager(page pager.ListPageFunc) *pager.ListPager {
+	pages := pager.New(page)
+	pages.PageSize, pages.PageBufferSize = pageSize, 1
+	return pages
 }
 
 func listWatch(client cache.Getter, resource, namespace, selector string) *cache.ListWatch {
@@ -58,7 +67,7 @@ func listWatch(client cache.Getter, resource, namespace, selector string) *cache
 // inPages has an informer list a page at a time, and keep only the facts of each. Where the API
 // server cannot stream the first state, it would otherwise hold every object whole at once.
 func inPages(source *cache.ListWatch) *cache.ListWatch {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	pages := newPager(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := source.ListWithContext(ctx, options)
 		if err != nil {
 			return nil, err

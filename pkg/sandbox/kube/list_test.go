@@ -22,7 +22,7 @@ func TestAWatchThatCannotStreamListsInPages(t *testing.T) {
 		expire      bool
 		wantLargest int
 	}{
-		"all pages are served": {false, 500},
+		"all pages are served": {false, pageSize},
 		"the pages expire":     {true, claims},
 	} {
 		t.Run(name, func(t *testing.T) {
