@@ -32,7 +32,8 @@ import (
 
 const (
 	// cachedWorkflows caps the SDK's cache, so that memory does not grow with the number asleep.
-	cachedWorkflows = 1000
+	// One that has fallen out is replayed at its next step, which no command of an awake session waits for.
+	cachedWorkflows = 500
 	// maxActivities is far above the SDK's default, since each awake session holds one.
 	maxActivities = 20_000
 	stopTimeout   = 5 * time.Second
