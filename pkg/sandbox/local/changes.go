@@ -21,7 +21,7 @@ type changeLog struct {
 	path string
 	// guard is the folder whose lock writers hold.
 	guard string
-	// limit is the size at which the file is replaced by an empty one.
+	// limit is the size at which the file is replaced by an empty one. Every sandbox is then reported again.
 	limit int64
 }
 

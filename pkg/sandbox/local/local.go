@@ -71,7 +71,7 @@ func New(config Config) (*Provider, error) {
 	}
 	return &Provider{
 		sandboxes: sandboxes,
-		changes:   changeLog{path: filepath.Join(dir, "changes"), guard: sandboxes, limit: 1 << 20},
+		changes:   changeLog{path: filepath.Join(dir, "changes"), guard: sandboxes, limit: 16 << 20},
 		runner:    slices.Concat([]string{program}, config.Runner[1:]),
 	}, nil
 }

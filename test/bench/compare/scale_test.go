@@ -38,11 +38,9 @@ func scale(b *testing.B) {
 	watch := large.mirror()
 	small := newDormitory(b, max(1, large.sleepers/10))
 	idle()
-	large.Watcher.Stop()
 	watcher := watch()
 	large.memory(watcher)
 	watcher.Stop()
-	large.Watcher.Start()
 
 	large.bury(100 * large.sleepers)
 	small.bury(100 * small.sleepers)
