@@ -3,8 +3,6 @@ package hold
 import (
 	"context"
 
-	"github.com/rs/zerolog"
-
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/internal/store"
 )
@@ -41,9 +39,11 @@ func (h *Hold) copyNotes(ctx context.Context, notes []record.Note) error {
 		return nil
 	}
 	err := h.Store.AuditNotes(ctx, h.Address.Tenant, notes)
-	if store.NoAuditStream(err) {
+	if store.NoAuditRoom(err) {
 		// No session could even be closed until the operator had made room.
-		zerolog.Ctx(ctx).Error().Err(err).Int("entries", len(notes)).Msg("dropped entries of the audit record")
+		for _, note := range notes {
+			store.LogUnaudited(ctx, err, note.AuditEntry)
+		}
 		return nil
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/session/record"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -29,6 +30,8 @@ const (
 	// auditOnceIn is the time in which [Store.AuditOnce] makes one entry of many.
 	auditOnceIn = time.Minute
 )
+
+var errAuditFull = errors.New("the tenant's audit record is full; there is room again as it expires, or once the operator raises --storage")
 
 // auditMessage is the body of either kind.
 type auditMessage struct {
@@ -62,8 +65,14 @@ func (s *Store) AuditNotes(ctx context.Context, tenant string, notes []record.No
 		brief = nil
 		return s.addToAudit(ctx, tenant, AuditKey(entries), entries)
 	}
+	short := s.auditShortage(tenant) != ""
 	for _, note := range notes {
-		if note.Lasting == "" {
+		if short && note.Outcome == events.OutcomeRejected && note.Lasting == "" {
+			// Callers that keep trying would take the room as fast as it comes back.
+			if err := s.auditFlood(ctx, tenant, "", note.AuditEntry); err != nil {
+				return err
+			}
+		} else if note.Lasting == "" {
 			brief = append(brief, note.AuditEntry)
 		} else if err := flush(); err != nil {
 			return err
@@ -193,6 +202,9 @@ func (s *Store) writeAudit(ctx context.Context, tenant, subject string, revision
 	}
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
 		return ErrConflict
+	}
+	if blob.Full(err) {
+		return errAuditFull
 	}
 	return err
 }

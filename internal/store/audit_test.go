@@ -64,22 +64,52 @@ func TestAPageThatFindsNothingEndsAndTheNextGoesOn(t *testing.T) {
 	}
 }
 
-func TestATenantEvictsOnlyItsOwnEntries(t *testing.T) {
+func TestAFloodErasesNoEntryAndStopsOnlyItsTenant(t *testing.T) {
 	settings := DefaultSettings()
 	settings.Storage, settings.AuditRetention = MinStorage, time.Hour
 	conn := connect(t)
 	s, err := Setup(t.Context(), conn, settings)
 	require.NoError(t, err)
 	tenants := map[string]Tenant{"quiet": {}, "loud": {}}
+	require.NoError(t, s.FitObjects(t.Context(), tenants))
 	require.NoError(t, s.FitAudit(t.Context(), tenants))
-	require.NoError(t, s.AuditNotes(t.Context(), "quiet", notesOf("s", "text", time.Now(), "first")))
-	for i := range 30 {
-		require.NoError(t, s.AuditNotes(t.Context(), "loud", notesOf("s", strings.Repeat("x", 1000), time.Now(), slices.Repeat([]string{fmt.Sprint(i)}, 50)...)))
+	m := s.Meter(func() map[string]Tenant { return tenants })
+	room := func(tenant string) (audit, all int64) {
+		streams, err := s.tenantStreams(t.Context())
+		require.NoError(t, err)
+		audit = streams.audits[tenant].Config.MaxBytes
+		return audit, audit + streams.objects[tenant].Config.MaxBytes
 	}
-	loud := slices.Compact(auditIDs(t, s, "loud", events.AuditFilter{}, 1000))
-	require.Equal(t, "29", loud[0])
-	require.NotContains(t, loud, "0")
-	require.Equal(t, []string{"first"}, auditIDs(t, s, "quiet", events.AuditFilter{}, 1))
+	share, reserved := room("loud")
+	var written []string
+	flood := func() error {
+		id := fmt.Sprint(len(written))
+		written = append(written, id)
+		return s.AuditNotes(t.Context(), "loud", notesOf("s", strings.Repeat("x", 1000), time.Now(), slices.Repeat([]string{id}, 50)...))
+	}
+	for s.Shortage(t.Context(), "loud", 0) == "" {
+		require.Less(t, len(written), 100, "the flood is never stopped")
+		require.NoError(t, flood())
+		survey(t, m)
+	}
+	require.Contains(t, s.Shortage(t.Context(), "loud", 0), "for the audit record")
+	require.False(t, s.Exhausted(t.Context(), "loud"), "work that runs keeps its output")
+	grown, all := room("loud")
+	require.Greater(t, grown, 3*share)
+	require.Equal(t, reserved, all, "it has grown at the cost of the tenant's own files")
+
+	// Those that are turned away take no more room, and nothing else makes any.
+	refused := notesOf("s", "text", time.Now(), "a", "b")
+	refused[0].Outcome, refused[1].Outcome = events.OutcomeRejected, events.OutcomeRejected
+	require.NoError(t, s.AuditNotes(t.Context(), "loud", refused))
+	require.Equal(t, []string{""}, auditIDs(t, s, "loud", events.AuditFilter{Outcome: events.OutcomeRejected}, 10))
+	for err = flood(); err == nil; err = flood() {
+		require.Less(t, len(written), 100, "the record is never full")
+	}
+	require.True(t, NoAuditRoom(err), err)
+	require.Equal(t, written[:len(written)-1], slices.Compact(auditIDs(t, s, "loud", events.AuditFilter{OldestFirst: true, Outcome: events.OutcomeOK}, 1000)))
+	require.Empty(t, s.Shortage(t.Context(), "quiet", 0))
+	require.NoError(t, s.AuditNotes(t.Context(), "quiet", notesOf("s", "text", time.Now(), "first")))
 
 	// The retention is its own, stays while it is not given, and follows the flag.
 	for _, step := range [][2]time.Duration{{KeepRetention, time.Hour}, {0, 0}} {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lullwake/lullwake/internal/blob"
 	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
@@ -23,7 +24,7 @@ const (
 	auditPart = 64
 )
 
-// AuditStream names a tenant's audit record. Each has its own, so that NATS evicts only that tenant's entries.
+// AuditStream names a tenant's audit record. Each has its own, so that no other can fill it.
 func AuditStream(tenant string) string { return "LULLWAKE_AUDIT_" + tenant }
 
 // auditLike is the output stream's config, with the retention that the audit streams are to follow.
@@ -47,7 +48,7 @@ func (s *Store) createAudit(ctx context.Context, tenant string, like jetstream.S
 	config := jetstream.StreamConfig{
 		Name: AuditStream(tenant), Description: "Lullwake: who asked for what", Subjects: []string{auditPrefix + tenant + ".>"},
 		Storage: jetstream.FileStorage, Replicas: like.Replicas, MaxAge: like.MaxAge, MaxBytes: max(size, budget.MinCap),
-		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardOld, Duplicates: minDuplicateWindow, DenyDelete: true, Metadata: newStreamID(),
+		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, Duplicates: minDuplicateWindow, DenyDelete: true, Metadata: newStreamID(),
 	}
 	config.Metadata[likeKey], config.Metadata[capKey] = likeness(like), strconv.FormatInt(config.MaxBytes, 10)
 	_, err := s.js.CreateStream(undated{ctx}, config)
@@ -61,52 +62,74 @@ func (s *Store) createAudit(ctx context.Context, tenant string, like jetstream.S
 	return err
 }
 
-// FitAudit gives each tenant's audit stream its share of the storage, and every one the retention.
-// No cap is lowered so far that it deletes entries.
+// FitAudit gives each tenant's audit stream its share of the storage, with what [Store.FitObjects] has
+// freed for it, and every one the retention. No cap is lowered so far that it deletes entries.
 func (s *Store) FitAudit(ctx context.Context, tenants map[string]Tenant) error {
-	out, streams, err := s.streamsNamed(ctx, AuditStream(""))
+	streams, err := s.tenantStreams(ctx)
 	if err != nil {
 		return err
 	}
-	like, budgets := auditLike(out), budgetsOf(StorageOf(out), tenants)
-	shareOf := func(tenant string) int64 { return int64(float64(StorageOf(out)/auditPart) * budgets[tenant].Weight) }
+	like, budgets := auditLike(streams.out), budgetsOf(StorageOf(streams.out), tenants)
 	var failures []error
 	note := func(tenant string, err error) {
 		if err != nil {
 			failures = append(failures, fmt.Errorf("the audit record of tenant %s: %w", tenant, err))
 		}
 	}
-	for tenant, old := range streams {
+	for tenant, old := range streams.audits {
+		share, loan := streams.auditRoom(tenant, budgets[tenant])
+		if objects := streams.objects[tenant]; objects != nil {
+			loan = min(loan, max(0, budgets[tenant].Objects-objects.Config.MaxBytes))
+		}
 		uncapped := following(old.Config, like)
-		err := s.update(ctx, old.Config, capped(uncapped, int64(old.State.Bytes), shareOf(tenant)))
+		uncapped.Discard = jetstream.DiscardNew
+		err := s.update(ctx, old.Config, capped(uncapped, int64(old.State.Bytes), share+loan))
 		if noRoom(err) {
 			err = errors.Join(err, s.update(ctx, old.Config, uncapped))
 		}
 		note(tenant, err)
 	}
 	for tenant := range tenants {
-		if streams[tenant] == nil {
-			note(tenant, s.createAudit(ctx, tenant, like, shareOf(tenant)))
+		if streams.audits[tenant] == nil {
+			share, _ := streams.auditRoom(tenant, budgets[tenant])
+			note(tenant, s.createAudit(ctx, tenant, like, share))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-// streamsNamed returns the config of the output stream, and by tenant the streams whose names have a prefix.
-func (s *Store) streamsNamed(ctx context.Context, prefix string) (out jetstream.StreamConfig, streams map[string]*jetstream.StreamInfo, err error) {
+// tenantStreams are those that each tenant has to itself, by its name, and the config of the output stream.
+type tenantStreams struct {
+	out             jetstream.StreamConfig
+	objects, audits map[string]*jetstream.StreamInfo
+}
+
+// auditRoom returns the share of a tenant's audit stream, and what it is to borrow from its object store.
+func (t tenantStreams) auditRoom(tenant string, b budget.Budget) (share, loan int64) {
+	share = max(int64(float64(StorageOf(t.out)/auditPart)*b.Weight), budget.MinCap)
+	if audit := t.audits[tenant]; audit != nil {
+		loan = b.AuditLoan(share, int64(audit.State.Bytes))
+	}
+	return share, loan
+}
+
+func (s *Store) tenantStreams(ctx context.Context) (tenantStreams, error) {
 	output, err := s.info(ctx, events.OutStream)
 	if err != nil {
-		return out, nil, err
+		return tenantStreams{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	streams, all := map[string]*jetstream.StreamInfo{}, s.js.ListStreams(ctx)
+	streams := tenantStreams{output.Config, map[string]*jetstream.StreamInfo{}, map[string]*jetstream.StreamInfo{}}
+	all := s.js.ListStreams(ctx)
 	for info := range all.Info() {
-		if tenant, ok := strings.CutPrefix(info.Config.Name, prefix); ok {
-			streams[tenant] = info
+		if tenant, ok := strings.CutPrefix(info.Config.Name, blob.Stream("")); ok {
+			streams.objects[tenant] = info
+		} else if tenant, ok := strings.CutPrefix(info.Config.Name, AuditStream("")); ok {
+			streams.audits[tenant] = info
 		}
 	}
-	return output.Config, streams, cmp.Or(all.Err(), ctx.Err())
+	return streams, cmp.Or(all.Err(), ctx.Err())
 }
 
 // HasAudit is false only for a tenant that is known to have no audit stream.
@@ -115,5 +138,5 @@ func (s *Store) HasAudit(ctx context.Context, tenant string) bool {
 	return !errors.Is(err, jetstream.ErrStreamNotFound)
 }
 
-// NoAuditStream reports whether NATS has refused for good to make a tenant's audit stream.
-func NoAuditStream(err error) bool { return isBadConfig(err) }
+// NoAuditRoom reports whether a tenant's audit stream is full, or NATS has refused for good to make it.
+func NoAuditRoom(err error) bool { return errors.Is(err, errAuditFull) || isBadConfig(err) }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -35,6 +36,7 @@ type Meter struct {
 	storage int64
 	budgets map[string]budget.Budget
 	objects map[string]int64
+	audits  map[string]auditFill
 	// overdrafts has one for each tenant, and one under "" for all that are not in the profile file.
 	overdrafts map[string]overdraft
 
@@ -50,7 +52,7 @@ func (s *Store) Meter(tenants func() map[string]Tenant) *Meter {
 		return &gauge{stream: stream, what: what, log: due == logs, due: due, held: map[string]int64{}, fresh: map[string]int64{}}
 	}
 	s.meter = &Meter{
-		store: s, tenants: tenants, overdrafts: map[string]overdraft{}, objects: map[string]int64{},
+		store: s, tenants: tenants, overdrafts: map[string]overdraft{}, objects: map[string]int64{}, audits: map[string]auditFill{},
 		relief: map[string]relief{}, refused: map[string]bool{},
 		input: newGauge(events.InStream, "waiting input", logs), control: newGauge(ControlStream, "control events", logs),
 		output: newGauge(events.OutStream, "output", answers), ledger: newGauge(ledger.stream(), "ids and results", answers),
@@ -130,27 +132,32 @@ func (m *Meter) share(storage int64) map[string]Tenant {
 }
 
 func (m *Meter) survey(ctx context.Context) (tense bool, err error) {
-	out, stores, err := m.store.streamsNamed(ctx, blob.Stream(""))
+	streams, err := m.store.tenantStreams(ctx)
 	if err != nil {
 		return false, err
 	}
-	tenants := m.share(StorageOf(out))
+	tenants := m.share(StorageOf(streams.out))
 	m.mu.Lock()
 	clear(m.objects)
-	for tenant, info := range stores {
+	for tenant, info := range streams.objects {
 		m.objects[tenant] = int64(info.State.Bytes)
 	}
 	m.mu.Unlock()
+	m.surveyAudits(ctx, streams, tenants)
 	for _, g := range []*gauge{m.output, m.ledger, m.records} {
 		err = errors.Join(err, m.read(ctx, g))
 	}
 	for tenant := range tenants {
 		pressure, cause := m.pressure(tenant, 0)
-		if pressure >= budget.Closed && !m.refused[tenant] {
-			zerolog.Ctx(ctx).Warn().Str("tenant", tenant).Str("cause", cause()).Msg("a tenant's new work is refused")
+		why := m.store.auditShortage(tenant)
+		if pressure >= budget.Closed {
+			why = cause()
 		}
-		if m.refused[tenant] = pressure >= budget.Closed; pressure >= budget.Nearly {
-			tense, err = true, errors.Join(err, m.relieve(ctx, tenant, out.MaxAge))
+		if why != "" && !m.refused[tenant] {
+			zerolog.Ctx(ctx).Warn().Str("tenant", tenant).Str("cause", why).Msg("a tenant's new work is refused")
+		}
+		if m.refused[tenant] = why != ""; pressure >= budget.Nearly {
+			tense, err = true, errors.Join(err, m.relieve(ctx, tenant, streams.out.MaxAge))
 		}
 	}
 	return tense, err
@@ -169,7 +176,7 @@ func (m *Meter) pressure(tenant string, spared int64) (pressure float64, cause f
 // Shortage says why the tenant may start no work, or is empty. brought is the size of an object
 // that the work is about to take away.
 func (s *Store) Shortage(ctx context.Context, tenant string, brought int64) string {
-	return s.shortage(ctx, tenant, brought, budget.Closed)
+	return cmp.Or(s.auditShortage(tenant), s.shortage(ctx, tenant, brought, budget.Closed))
 }
 
 // Exhausted reports whether even the tenant's running work may store no more.
@@ -202,6 +209,7 @@ func (s *Store) shortage(ctx context.Context, tenant string, brought int64, leve
 
 // wrote counts a message that this process has stored.
 func (m *Meter) wrote(ctx context.Context, w written) {
+	m.wroteAudit(w)
 	for _, g := range []*gauge{m.output, m.ledger, m.records, m.usage} {
 		if g.stream == w.stream {
 			m.note(g, tenantOf(w.subject), w.size)

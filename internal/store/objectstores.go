@@ -62,10 +62,11 @@ func (s *Store) EnsureObjects(ctx context.Context, tenant string) error {
 // FitObjects gives each tenant an object store with its share of the storage, and takes back the
 // shares of tenants that have been removed. It goes on past a tenant for which that fails.
 func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error {
-	like, stores, err := s.streamsNamed(ctx, blob.Stream(""))
+	streams, err := s.tenantStreams(ctx)
 	if err != nil {
 		return err
 	}
+	like, stores := streams.out, streams.objects
 	budgets := budgetsOf(StorageOf(like), tenants)
 	var failures []error
 	note := func(tenant string, err error) {
@@ -83,7 +84,8 @@ func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error
 			}
 			uncapped := config
 			if StorageOf(like) > 0 {
-				config = capped(config, int64(old.State.Bytes), budgets[tenant].Objects)
+				_, loan := streams.auditRoom(tenant, budgets[tenant])
+				config = capped(config, int64(old.State.Bytes), budgets[tenant].Objects-loan)
 			}
 			if shrinking != (config.MaxBytes < old.Config.MaxBytes) {
 				continue
@@ -106,9 +108,9 @@ func (s *Store) FitObjects(ctx context.Context, tenants map[string]Tenant) error
 // OutdatedObjects returns the tenants, present or removed, whose objects have not followed a
 // change in the retention of output. [Store.EnsureObjects] corrects that.
 func (s *Store) OutdatedObjects(ctx context.Context) (tenants []string, err error) {
-	like, stores, err := s.streamsNamed(ctx, blob.Stream(""))
-	for _, tenant := range slices.Sorted(maps.Keys(stores)) {
-		if old := stores[tenant].Config; following(old, like).MaxAge != old.MaxAge {
+	streams, err := s.tenantStreams(ctx)
+	for _, tenant := range slices.Sorted(maps.Keys(streams.objects)) {
+		if old := streams.objects[tenant].Config; following(old, streams.out).MaxAge != old.MaxAge {
 			tenants = append(tenants, tenant)
 		}
 	}

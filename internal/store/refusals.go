@@ -9,7 +9,7 @@ import (
 )
 
 // A refusal costs its caller nothing, and the caller chooses much of its entry: a port, a name, an
-// address. So each has an allowance of entries, or it could push all others out of the audit record.
+// address. So each has an allowance of entries, or it could fill the audit record.
 const (
 	refusalPeriod                   = time.Hour
 	sessionRefusals, tenantRefusals = 60, 600
@@ -52,11 +52,16 @@ func (s *Store) AuditRefusal(ctx context.Context, tenant, within string, entry e
 	like.Text = ""
 	key, period := likenessKey(tenant, like), entry.Time.UTC().Truncate(refusalPeriod)
 	if !s.refusals.allows(period, refusedCaller{tenant, within, entry.Actor.Name}, key) {
-		key = AuditKey(tenant, within, entry.Actor.Name, period)
-		entry = events.AuditEntry{
-			Time: entry.Time, EndedAt: entry.EndedAt, Session: within, Actor: entry.Actor,
-			Action: events.ActionRequest, Outcome: events.OutcomeRejected, Reason: events.AuditFlood,
-		}
+		return s.auditFlood(ctx, tenant, within, entry)
 	}
 	return s.auditOnce(ctx, tenant, key, entry)
+}
+
+// auditFlood stores one entry for all of a caller's refusals in the period of this one.
+func (s *Store) auditFlood(ctx context.Context, tenant, within string, entry events.AuditEntry) error {
+	key := AuditKey(tenant, within, entry.Actor.Name, entry.Time.UTC().Truncate(refusalPeriod))
+	return s.auditOnce(ctx, tenant, key, events.AuditEntry{
+		Time: entry.Time, EndedAt: entry.EndedAt, Session: within, Actor: entry.Actor,
+		Action: events.ActionRequest, Outcome: events.OutcomeRejected, Reason: events.AuditFlood,
+	})
 }

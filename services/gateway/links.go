@@ -164,7 +164,10 @@ func (g *gateway) revokeLink(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := g.record(c, events.AuditEntry{Action: events.ActionLinkRevoke, ID: link.ID, Port: link.Port}); err != nil {
+	entry := events.AuditEntry{Action: events.ActionLinkRevoke, ID: link.ID, Port: link.Port}
+	if err := g.record(c, entry); store.NoAuditRoom(err) {
+		store.LogUnaudited(c.r.Context(), err, c.entry(entry))
+	} else if err != nil {
 		return err
 	}
 	c.w.WriteHeader(http.StatusNoContent)

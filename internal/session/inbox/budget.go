@@ -54,7 +54,7 @@ func (in *Inbox) costsNothing(request events.Request) bool {
 			return asked != nil && time.Duration(*asked) != has
 		}
 		return in.record.Open && len(request.Env)+len(request.Labels) == 0 &&
-			(moves(request.MaxLifetime, in.record.MaxLifetime) || moves(request.MaxAsleep, in.record.MaxAsleep))
+			(request.Deadline != nil || moves(request.MaxLifetime, in.record.MaxLifetime) || moves(request.MaxAsleep, in.record.MaxAsleep))
 	}
 	return in.record.Open && onlyEnds(request)
 }

@@ -63,6 +63,16 @@ func (b Budget) PartOf(limit int64) int64 {
 	return min(b.Total, int64(float64(limit)*b.Weight))
 }
 
+// AuditLoan is what an audit record that holds so much takes from its own tenant's room for objects,
+// beyond its share: enough to be at most half full, and up to half of that room.
+func (b Budget) AuditLoan(share, held int64) int64 {
+	size := max(share, MinCap)
+	for size < 2*held {
+		size *= 2
+	}
+	return max(0, min(size-share, b.Objects/2, b.Objects-MinCap))
+}
+
 // Holding is what one tenant has in one stream.
 type Holding struct {
 	// What names it to users.
