@@ -134,6 +134,7 @@ func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (
 		return err
 	}
 	defer c.Temporal.Close()
+	c.TemporalID = s.temporal.NamespaceID
 	return run(c)
 }
 

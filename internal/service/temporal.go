@@ -33,6 +33,8 @@ const (
 type Temporal struct {
 	Address   string
 	Namespace string
+	// NamespaceID tells it from any other that has had its name. [Temporal.CheckSetup] sets it.
+	NamespaceID string
 
 	wantsTLS   bool
 	tls        clientTLS
@@ -92,7 +94,10 @@ func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
 	})
 	if err == nil {
 		// Temporal's own health check passes without a database, and with credentials that have expired.
-		DependOn(ctx, "Temporal", func(ctx context.Context) error { return t.findNamespace(ctx, temporal) })
+		DependOn(ctx, "Temporal", func(ctx context.Context) error {
+			_, err := t.findNamespace(ctx, temporal)
+			return err
+		})
 	}
 	return temporal, err
 }

@@ -26,11 +26,11 @@ type Missing struct {
 func (m *Missing) Error() string { return "Temporal lacks " + m.What }
 
 // CheckSetup returns a [*Missing] unless Temporal has the namespace and its search attributes.
-// It changes nothing.
+// It changes nothing there.
 func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalCallTimeout)
 	defer cancel()
-	err := t.findNamespace(ctx, temporal)
+	id, err := t.findNamespace(ctx, temporal)
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
 		// Temporal remembers for a second that a namespace was absent, and waiting services keep asking.
 		command := t.createNamespace() + " && sleep 2 && " + t.createAttributes(ring.Attributes())
@@ -38,6 +38,7 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 	} else if err != nil {
 		return t.explain(err)
 	}
+	t.NamespaceID = id
 
 	// Temporal Cloud refuses the operator API, which lists attributes. A query works everywhere.
 	var absent []string
@@ -61,9 +62,9 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 	return &Missing{What: what + strings.Join(absent, " and ") + " in the namespace " + t.Namespace, Command: t.createAttributes(absent)}
 }
 
-func (t *Temporal) findNamespace(ctx context.Context, temporal client.Client) error {
-	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
-	return err
+func (t *Temporal) findNamespace(ctx context.Context, temporal client.Client) (id string, err error) {
+	found, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
+	return found.GetNamespaceInfo().GetId(), err
 }
 
 func (t *Temporal) onCloud() bool {

@@ -46,6 +46,7 @@ func (w *worker) perform(ctx context.Context, task signals.Task) (done signals.T
 	if err != nil {
 		return done, err
 	}
+	w.noteRestore(ctx, h)
 	if done, moot := h.Moot(time.Now(), w.settings()); moot {
 		return done, nil
 	}

@@ -56,6 +56,8 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Tuning    Tuning
 	Egress    Egress
+	// TemporalID is the namespace's, by which a restore of NATS is noticed. Without it, none is.
+	TemporalID string
 	// Bucket keeps the snapshots. It is nil if there is no store for them.
 	Bucket bucket.Bucket
 	// Direct has runners reached at their pods' addresses, where they can be.
@@ -118,6 +120,8 @@ type worker struct {
 	stopping <-chan struct{}
 	// purgeTurns has a semaphore for each tenant.
 	purgeTurns sync.Map
+	// restoredAt is zero unless NATS has been restored.
+	restoredAt time.Time
 }
 
 // Run works until ctx ends. Commands that are running then go on in their sandboxes, and the
@@ -140,6 +144,9 @@ func Run(ctx context.Context, config Config) error {
 		runners.Connect = new(net.Dialer).DialContext
 	}
 	w := &worker{Config: config, store: streams, vault: newVault(config, streams), runners: runners, stopping: ctx.Done(), logger: *zerolog.Ctx(ctx)}
+	if err := w.findRestore(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	if w.keepTenants(ctx, &background); ctx.Err() != nil {
 		return nil
 	}

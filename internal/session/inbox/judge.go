@@ -33,6 +33,8 @@ func (in *Inbox) judge(c *candidate) *events.Refusal {
 		return refuse(events.ReasonInvalidEvent, "the control subject takes only events that overtake the queue; send this to %s", in.address.InSubject())
 	case in.standingRefusal(c) != nil:
 		return in.standingRefusal(c)
+	case in.fromBackup(c) && destroys(c.Request):
+		return refuse(events.ReasonExpired, "the event is from before NATS was restored, and could destroy later work; send it again if it is still meant")
 	case !c.OpenedAt.IsZero() && !(in.record.Open && in.record.OpenedAt.Equal(c.OpenedAt)):
 		return refuse(events.ReasonSessionClosed, "the session that was opened at %s is closed", c.OpenedAt.Format(time.RFC3339))
 	case c.Passive && !in.record.Change.State.TakesWork():

@@ -47,6 +47,7 @@ func (in *Inbox) beginLife(c *candidate) bool {
 		r.SetDeadline(in.now.Add(profile.StartTimeout), request.Deadline)
 		r.ContainerEnv, r.Volumes, r.Amended = request.ContainerEnv, request.Volumes, false
 	}
+	in.doubtTimers(c)
 	r.Save()
 	return true
 }
@@ -74,6 +75,7 @@ func (in *Inbox) open(c *candidate, request *events.SessionOpen) {
 	// Its answer says that the session can be used, so it waits for a sandbox.
 	if (in.runner != nil || r.HasFiles() && !failed) && in.resized(c, request.Resources) {
 		in.applySettings(request)
+		in.doubtTimers(c)
 		in.answerActive(c)
 	}
 }

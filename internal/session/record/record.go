@@ -23,6 +23,8 @@ type Record struct {
 	Unpublished bool               `json:"unpublished,omitempty"`
 	// Notice is the id of the workflow's last notice that was recorded.
 	Notice uint64 `json:"notice,omitempty"`
+	// RestoredAt is the last restore of NATS that it has been made safe for.
+	RestoredAt time.Time `json:"restoredAt,omitzero"`
 
 	// Incarnation numbers the session's sandboxes. While it is zero, all that the session has
 	// had is events that were refused.
