@@ -52,10 +52,12 @@ func (in *Inbox) keepDeadline() {
 	r.Save()
 }
 
-// keepPause puts a paused session back to rest that woke to finish something.
+// keepPause puts a paused session back to rest that woke to finish something. It has to get there
+// first: a fill that was cut short would leave that undone, to wake the session again.
 func (in *Inbox) keepPause() {
 	r := in.runner
-	if in.record.Paused == "" || r == nil || r.ending != nil || len(in.record.Stops) > 0 || slices.ContainsFunc(r.jobs, (*job).endsByItself) {
+	if in.record.Paused == "" || r == nil || !r.adopted || r.ending != nil || len(in.record.Stops) > 0 ||
+		slices.ContainsFunc(r.jobs, (*job).endsByItself) {
 		return
 	}
 	want := signals.WantSuspend
