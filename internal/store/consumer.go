@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lullwake/lullwake/internal/await"
 )
 
 const (
@@ -19,6 +21,10 @@ const (
 	pullBatch = 64
 	// pullExpiry bounds how long a pull that was lost in a failover goes unnoticed.
 	pullExpiry = time.Second
+	// glanceExpiry is that of a pull that is only for what is there already.
+	glanceExpiry = 50 * time.Millisecond
+	// soon is how long a message may be left that there is no hurry for.
+	soon = 100 * time.Millisecond
 )
 
 // ErrConsumerGone means that someone has deleted the consumer or its stream.
@@ -52,11 +58,14 @@ func (c *Consumer) Floor(ctx context.Context) (uint64, error) {
 	return info.AckFloor.Stream, nil
 }
 
+// Pace says when a pull is worth making. With neither flag raised, one is made each second.
+type Pace struct{ Now, Soon await.Flag }
+
 // Pull calls deliver with each message and its receipt, until ctx ends.
 //
 // It speaks the API itself. The client library takes any empty message with a Status header for
 // the server's own, so one such event would go unanswered, and could end everyone's subscription.
-func (c *Consumer) Pull(ctx context.Context, deliver func(msg *Message, receipt string)) error {
+func (c *Consumer) Pull(ctx context.Context, pace Pace, deliver func(msg *Message, receipt string)) error {
 	conn, arrived := c.log.store.conn, make(chan *nats.Msg, 4*pullBatch)
 	sub, err := conn.ChanSubscribe(conn.NewInbox(), arrived)
 	if err != nil {
@@ -71,33 +80,56 @@ func (c *Consumer) Pull(ctx context.Context, deliver func(msg *Message, receipt 
 		}
 	}()
 
-	next := fmt.Sprintf("%sCONSUMER.MSG.NEXT.%s.%s", jetstream.DefaultAPIPrefix, c.log.name, consumerName)
-	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, pullBatch, pullExpiry)
-	for ctx.Err() == nil {
-		if conn.IsConnected() {
-			// A pull that fails is as one that expires: the next follows.
-			_ = conn.PublishRequest(next, sub.Subject, request)
+	var (
+		standing bool
+		left     int
+		heeded   Pace
+	)
+	due := time.NewTimer(pullExpiry)
+	defer due.Stop()
+	ask := func(stand bool) {
+		c.request(sub.Subject, stand)
+		due.Reset(pullExpiry)
+		if standing, left, heeded = stand, pullBatch, pace; stand {
+			heeded = Pace{}
 		}
-		expired := time.After(pullExpiry)
-		for left := pullBatch; left > 0; {
-			select {
-			case <-ctx.Done():
-				left = 0
-			case <-expired:
-				// A slow deliver must not pile one batch on another.
-				if expired = time.After(0); len(arrived) == 0 {
-					left = 0
-				}
-			case msg := <-arrived:
-				// The server's own messages have no metadata, and say nothing that matters here.
-				if meta, err := msg.Metadata(); err == nil {
-					deliver(&Message{Subject: msg.Subject, Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Header: msg.Header, Data: msg.Data}, msg.Reply)
-					left--
+	}
+	for ask(true); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-heeded.Now:
+			ask(true)
+		case <-heeded.Soon:
+			heeded.Soon = nil
+			due.Reset(soon)
+		case <-due.C:
+			// A slow deliver must not pile one batch on another.
+			if due.Reset(0); len(arrived) == 0 {
+				ask(false)
+			}
+		case msg := <-arrived:
+			// The server's own messages have no metadata, and say nothing that matters here.
+			if meta, err := msg.Metadata(); err == nil {
+				deliver(&Message{Subject: msg.Subject, Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Header: msg.Header, Data: msg.Data}, msg.Reply)
+				if left--; left == 0 {
+					ask(standing)
 				}
 			}
 		}
 	}
-	return nil
+}
+
+// request asks for a batch. One that stands also gets what is yet to come, or to reach the consumer's server.
+func (c *Consumer) request(inbox string, stand bool) {
+	request := fmt.Appendf(nil, `{"batch":%d,"expires":%d,"no_wait":true}`, pullBatch, glanceExpiry)
+	if stand {
+		request = fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, pullBatch, pullExpiry)
+	}
+	if conn := c.log.store.conn; conn.IsConnected() {
+		// A pull that fails is as one that expires: the next follows.
+		_ = conn.PublishRequest(fmt.Sprintf("%sCONSUMER.MSG.NEXT.%s.%s", jetstream.DefaultAPIPrefix, c.log.name, consumerName), inbox, request)
+	}
 }
 
 // Acknowledge settles a delivery by its receipt alone, so that the body need not be kept.

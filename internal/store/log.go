@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -139,6 +140,15 @@ type Stored struct {
 // no consumer.
 func (l *Log) OnStored(address events.Address, notify func(Stored)) (stop func(), err error) {
 	return l.store.onStored(l.subject(address), notify)
+}
+
+// OnAnyStored is [Log.OnStored] for every session. The address is empty if the subject names none.
+func (l *Log) OnAnyStored(notify func(events.Address)) (stop func(), err error) {
+	all := strings.TrimSuffix(l.subject(events.Address{}), ".") + ">"
+	return l.store.subscribe(storedPrefix+all, func(msg *nats.Msg) {
+		address, _ := events.ParseSubject(strings.TrimPrefix(msg.Subject, storedPrefix))
+		notify(address)
+	})
 }
 
 func (s *Store) onStored(subject string, notify func(Stored)) (stop func(), err error) {

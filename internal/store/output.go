@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -81,4 +82,15 @@ func (s *Store) NextOutput(ctx context.Context, subject string, from uint64) (*M
 // OnOutput calls notify for each message stored on an output subject, until stop is called.
 func (s *Store) OnOutput(subject string, notify func()) (stop func(), err error) {
 	return s.onStored(subject, func(Stored) { notify() })
+}
+
+// OnStates calls notify with each state that any session announces, until stop is called. Some may be missed.
+func (s *Store) OnStates(notify func(events.Address, events.State)) (stop func(), err error) {
+	return s.subscribe(events.Address{Tenant: "*", Session: "*"}.OutSubject(events.KindState), func(msg *nats.Msg) {
+		var change events.StateChange
+		if e, err := events.Decode(msg.Header, msg.Data); err == nil && e.DataAs(&change) == nil {
+			names := strings.Split(strings.TrimPrefix(msg.Subject, events.OutPrefix), ".")
+			notify(events.Address{Tenant: names[0], Session: names[1]}, change.State)
+		}
+	})
 }

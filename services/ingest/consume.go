@@ -39,6 +39,12 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 		return err
 	}
 
+	pace := newPacer()
+	stopListening, err := pace.listen(streams, log)
+	if err != nil {
+		return err
+	}
+	defer stopListening()
 	bells := newRinger(ctx, log, ring, patience, consumer.Acknowledge)
 	defer bells.stop()
 	group, ctx := errgroup.WithContext(ctx)
@@ -46,7 +52,7 @@ func consume(ctx context.Context, streams *store.Store, control bool, ring ringF
 	junk := &junk{log: log, consumer: consumer, added: make(await.Flag, 1), held: map[uint64]*heap{}}
 	group.Go(func() error { junk.clear(ctx); return nil })
 	group.Go(func() error {
-		return consumer.Pull(ctx, func(msg *store.Message, receipt string) {
+		return consumer.Pull(ctx, pace.Pace, func(msg *store.Message, receipt string) {
 			if address, e, unusable := store.EventIn(msg); unusable != nil {
 				junk.add(msg.Sequence, receipt)
 			} else {
