@@ -3,6 +3,7 @@
 package escape
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"unicode/utf8"
 
@@ -28,9 +29,25 @@ var shortForms = func() (stands [256]byte) {
 	return stands
 }()
 
-// Index returns the place of the first quote, backslash or control character in s, or else its length.
-func Index[Text string | []byte](s Text) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
+const ones, tops = 0x0101010101010101, 0x8080808080808080
+
+// Controls counts the bytes below a space.
+func Controls(b []byte) (n int) {
+	for ; len(b) >= 8; b = b[8:] {
+		// With its top bit set first, no byte borrows from the next.
+		word := binary.LittleEndian.Uint64(b)
+		n += bits.OnesCount64(^((word | tops) - ones*' ') &^ word & tops)
+	}
+	for _, c := range b {
+		if c < ' ' {
+			n++
+		}
+	}
+	return n
+}
+
+// index returns the place of the first quote, backslash or control character in s, or else its length.
+func index[Text string | []byte](s Text) int {
 	i := 0
 	for ; len(s)-i >= 8; i += 8 {
 		b := s[i : i+8]
@@ -50,7 +67,7 @@ func Index[Text string | []byte](s Text) int {
 // AppendQuote appends text, which must be UTF-8, as a string.
 func AppendQuote(b []byte, text string) []byte {
 	b = append(b, '"')
-	for i := Index(text); i < len(text); i = Index(text) {
+	for i := index(text); i < len(text); i = index(text) {
 		b, text = append(append(b, text[:i]...), forms[text[i]]...), text[i+1:]
 	}
 	return append(append(b, text...), '"')
@@ -60,7 +77,7 @@ func AppendQuote(b []byte, text string) []byte {
 func AppendUnquote(b, quoted []byte) ([]byte, error) {
 	if len(quoted) > 0 && quoted[0] == '"' && utf8.Valid(quoted) {
 		for text, rest := b, quoted[1:]; ; rest = rest[len(`\n`):] {
-			i := Index(rest)
+			i := index(rest)
 			if text, rest = append(text, rest[:i]...), rest[i:]; string(rest) == `"` {
 				return text, nil
 			}

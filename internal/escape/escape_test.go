@@ -2,6 +2,7 @@ package escape
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,12 +20,19 @@ func TestEveryByteIsToldApartInEveryPlace(t *testing.T) {
 				if text[place] = byte(c); c < ' ' || c == '"' || c == '\\' {
 					want = place
 				}
-				if got := Index(text); got != want {
+				if got := index(text); got != want {
 					t.Fatalf("found %d in %q, not %d", got, text, want)
 				}
 			}
 		}
 	}
+}
+
+func TestControlsAreCounted(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := rapid.SliceOf(rapid.OneOf(rapid.Byte(), rapid.SampledFrom([]byte{0, 0x1f, ' ', 0x80, 0x9f, 0xa0}))).Draw(t, "b")
+		require.Equal(t, len(slices.DeleteFunc(slices.Clone(b), func(c byte) bool { return c >= ' ' })), Controls(b))
+	})
 }
 
 func TestTextIsQuotedAsTheLibraryWould(t *testing.T) {

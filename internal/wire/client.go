@@ -98,8 +98,8 @@ func (c *Client) follow() error {
 	}
 	go func() { c.link.end(c.sendAcks(stream)) }()
 	for first, last := true, uint64(0); ; first = false {
-		var r OutboxItem
-		if err := readFrame(stream, maxItemFrame, &r); err != nil {
+		r, err := readItem(stream)
+		if err != nil {
 			return err
 		}
 		if err := r.Validate(); err != nil {

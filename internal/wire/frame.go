@@ -158,6 +158,23 @@ func readFrame(r io.Reader, limit uint32, message any) error {
 
 // readFrameInto has the message share memory with buffer, if that has room.
 func readFrameInto(buffer []byte, r io.Reader, limit uint32, message any) error {
+	return readFrameWith(func(size int) []byte { return slices.Grow(buffer[:0], size) }, r, limit, message)
+}
+
+// readItem borrows memory only once a large item has begun to come, since most streams are quiet.
+func readItem(r io.Reader) (item OutboxItem, err error) {
+	err = readFrameWith(func(size int) []byte {
+		if size <= chunkSize {
+			return make([]byte, size)
+		}
+		item.frame = frameBuffers.Get().(*[]byte)
+		*item.frame = slices.Grow((*item.frame)[:0], size)
+		return *item.frame
+	}, r, maxItemFrame, &item)
+	return item, err
+}
+
+func readFrameWith(room func(size int) []byte, r io.Reader, limit uint32, message any) error {
 	var length [4]byte
 	if err := readFull(r, length[:]); err != nil {
 		return err
@@ -166,7 +183,7 @@ func readFrameInto(buffer []byte, r io.Reader, limit uint32, message any) error 
 	if size > limit {
 		return violation("a frame of %d bytes, where the limit is %d", size, limit)
 	}
-	b := slices.Grow(buffer[:0], int(size))[:size]
+	b := room(int(size))[:size]
 	if err := readFull(r, b); err != nil {
 		return err
 	}

@@ -210,6 +210,16 @@ type OutboxItem struct {
 	// Event is a CloudEvent that the sink took, in structured JSON. Its Key is that of the
 	// running work that it came from, if that is known. Only its size has been checked.
 	Event []byte `json:"-"`
+
+	// frame is the memory of a large one.
+	frame *[]byte
+}
+
+// Release lets a later item have the memory of this one, which nothing may use any more. It need not be called.
+func (r OutboxItem) Release() {
+	if r.frame != nil {
+		frameBuffers.Put(r.frame)
+	}
 }
 
 // Output is a run of bytes from a command. Runs are cut between UTF-8 characters where the

@@ -18,7 +18,8 @@ import (
 type Attachment interface {
 	// Superseded is closed when a later attachment takes over.
 	Superseded() <-chan struct{}
-	// Next waits for the first unacknowledged item whose offset is above after.
+	// Next waits for the first unacknowledged item whose offset is above after. It has one
+	// caller, which is done with each item before it asks for another.
 	Next(ctx context.Context, after uint64) (OutboxItem, error)
 	Ack(offset uint64) error
 	Start(ctx context.Context, w Work) error

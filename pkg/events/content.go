@@ -14,13 +14,13 @@ func isText(b []byte) bool {
 	if !utf8.Valid(b) {
 		return false
 	}
-	growth := 0
-	for i := escape.Index(b); i < len(b) && growth <= len(b)+negligible; i += 1 + escape.Index(b[i+1:]) {
-		if c := b[i]; c < ' ' && c != '\n' && c != '\r' && c != '\t' {
-			growth += escaping
+	controls, allowed := escape.Controls(b), (len(b)+negligible)/escaping
+	for _, short := range []string{"\n", "\r", "\t"} {
+		if controls > allowed {
+			controls -= bytes.Count(b, []byte(short))
 		}
 	}
-	return growth <= len(b)+negligible
+	return controls <= allowed
 }
 
 // NewOutput holds a copy of b, as text if it is text and else as base64.

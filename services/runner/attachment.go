@@ -28,6 +28,8 @@ type attachment struct {
 	superseded chan struct{}
 	quiesced   bool
 	uploads    map[string]*files.Upload
+	// item is Next's alone.
+	item []byte
 }
 
 var processID = rand.Text()
@@ -101,7 +103,7 @@ func (a *attachment) whileCurrent(do func() error) error {
 func (a *attachment) Superseded() <-chan struct{} { return a.superseded }
 
 func (a *attachment) Next(ctx context.Context, after uint64) (wire.OutboxItem, error) {
-	r, err := a.journal.Next(ctx, after)
+	r, err := a.journal.Next(ctx, after, &a.item)
 	select {
 	case <-a.superseded:
 		return wire.OutboxItem{}, wire.ErrFenced

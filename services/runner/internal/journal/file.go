@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/lullwake/lullwake/internal/wire"
 )
@@ -196,7 +197,8 @@ func (f *file) writeEntry(at place, ring uint64, b []byte) (end place, err error
 
 var errNoEntry = errors.New("no whole entry")
 
-func (f *file) readEntry(at place, ring uint64) (note, item []byte, end place, err error) {
+// readEntry writes over buffer, and grows it if need be.
+func (f *file) readEntry(buffer *[]byte, at place, ring uint64) (note, item []byte, end place, err error) {
 	b := make([]byte, entryHeader)
 	if err := around(f.f.ReadAt, b, at.Offset, ring); err != nil {
 		return nil, nil, place{}, err
@@ -205,7 +207,8 @@ func (f *file) readEntry(at place, ring uint64) (note, item []byte, end place, e
 	if size > ring || size <= entryHeader+noteSize {
 		return nil, nil, place{}, errNoEntry
 	}
-	b = make([]byte, size)
+	*buffer = slices.Grow((*buffer)[:0], int(size))
+	b = (*buffer)[:size]
 	if err := around(f.f.ReadAt, b, at.Offset, ring); err != nil {
 		return nil, nil, place{}, err
 	}

@@ -123,7 +123,7 @@ func (j *Journal) recover(workspaceEmpty bool, ring uint64) error {
 
 func (j *Journal) replay() error {
 	for {
-		note, b, end, err := j.file.readEntry(j.tail(), j.state.Ring)
+		note, b, end, err := j.file.readEntry(new([]byte), j.tail(), j.state.Ring)
 		if errors.Is(err, errNoEntry) {
 			return nil
 		} else if err != nil {

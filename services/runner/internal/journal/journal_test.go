@@ -37,7 +37,7 @@ func opened(t *testing.T, path string, ring uint64) *Journal {
 
 func outbox(t *testing.T, j *Journal, after uint64) (items []wire.OutboxItem) {
 	for {
-		r, err := j.Next(noWait(), after)
+		r, err := j.Next(noWait(), after, new([]byte))
 		if errors.Is(err, context.Canceled) {
 			return items
 		}

@@ -160,8 +160,8 @@ func (j *Journal) index(r wire.OutboxItem, note []byte, end place) {
 	j.entries = append(j.entries, e)
 }
 
-// Next waits for the first unacknowledged item whose offset is above after.
-func (j *Journal) Next(ctx context.Context, after uint64) (wire.OutboxItem, error) {
+// Next waits for the first unacknowledged item whose offset is above after. The item shares memory with buffer.
+func (j *Journal) Next(ctx context.Context, after uint64, buffer *[]byte) (wire.OutboxItem, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for j.above(after) == len(j.entries) {
@@ -169,7 +169,7 @@ func (j *Journal) Next(ctx context.Context, after uint64) (wire.OutboxItem, erro
 			return wire.OutboxItem{}, err
 		}
 	}
-	_, b, end, err := j.file.readEntry(j.before(j.above(after)), j.state.Ring)
+	_, b, end, err := j.file.readEntry(buffer, j.before(j.above(after)), j.state.Ring)
 	if err != nil {
 		return wire.OutboxItem{}, fmt.Errorf("read the outbox: %w", err)
 	}

@@ -193,6 +193,7 @@ func (s *server) receive(ctx context.Context, item wire.OutboxItem) error {
 	case item.Output != nil:
 		exhausted := s.hold.Store.Exhausted(ctx, s.hold.Address.Tenant)
 		s.inbox.Output(time.Now(), item.Key, outputOf(item.Output), int64(len(item.Output.Data)), exhausted)
+		item.Release()
 	case item.Change != nil:
 		s.inbox.Changed(time.Now(), item.Key, *item.Change, wire.ChangeCost(*item.Change), s.hold.Store.Exhausted(ctx, s.hold.Address.Tenant))
 	case item.Outcome.Code != nil && item.Outcome.Code.Download && entry.Type == events.TypeCodeRun && entry.Result == nil:
