@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -115,6 +116,15 @@ func (p *Process) Stop() {
 func (p *Process) Freeze() {
 	p.t.Helper()
 	require.NoError(p.t, p.current().Signal(syscall.SIGSTOP))
+	// Its other threads go on until one has been scheduled to take the signal.
+	pattern := fmt.Sprintf("/proc/%d/task/*/status", p.Pid())
+	require.Eventually(p.t, func() bool {
+		threads, _ := filepath.Glob(pattern) // The pattern is well-formed.
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, err := os.ReadFile(path)
+			return err == nil && !strings.Contains(string(status), "State:\tT")
+		})
+	}, Patience, time.Millisecond, "the process does not stop")
 }
 
 // Thaw lets a frozen process go on.

@@ -82,7 +82,7 @@ scenario("no other site frames it, though it has the link", async (page) => {
   const site = product.replace("127.0.0.1", "localhost");
   await heads(await embed(page, link.url, { site }), "This page cannot be shown here");
   const blocked = await embed(page, link.url, { site, referrer: "no-referrer" });
-  assert.match(blocked.url(), /^chrome-error:/);
+  await eventually(async () => assert.match(blocked.url(), /^chrome-error:/));
 }, /403|frame-ancestors/);
 
 scenario("a port that nothing listens on says so, and shows its server once there is one", async (page) => {
