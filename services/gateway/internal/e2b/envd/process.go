@@ -39,7 +39,7 @@ func (c *call) start(ctx context.Context, in *spec.StartRequest, send func(*spec
 		return err
 	}
 	r := &relay{call: c, work: work, terminal: request.TTY != nil, send: send}
-	if err = r.run(ctx); !r.announced && (ctx.Err() != nil || errors.Is(err, errStopping)) {
+	if err = r.run(ctx); !r.announced && !r.ended {
 		// Its caller has an error and no pid, so it must not start later.
 		work.Abandon(ctx)
 	}

@@ -33,10 +33,11 @@ type relay struct {
 	after uint64
 	send  func(*spec.ProcessNews) error
 
-	announced bool
-	held      []*spec.Bytes
-	heldSize  int
-	gauge     gauge
+	// announced says that the caller has the pid, and ended that the work is known to have a result.
+	announced, ended bool
+	held             []*spec.Bytes
+	heldSize         int
+	gauge            gauge
 }
 
 // ending is what waiting for work returned.
@@ -170,8 +171,8 @@ func (r *relay) pass(c chunk) error {
 
 func (r *relay) finish(end ending) error {
 	expired := errors.Is(end.err, client.ErrOutputExpired)
-	switch {
-	case end.err != nil && !expired:
+	switch r.ended = end.err == nil || expired; {
+	case !r.ended:
 		return end.err
 	case end.PID == 0 && end.Outcome == events.OutcomeFailed:
 		return notStarted(end.Result)
