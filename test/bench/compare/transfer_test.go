@@ -70,7 +70,7 @@ func (t *transfer) compare(row report.Row, ours, theirs func(name string) error,
 			check()
 		}
 	}
-	interleave(runs(5), side(0, ours), side(1, theirs))
+	interleave(runs(9), side(0, ours), side(1, theirs))
 	t.record(t.rates(row, times[0], times[1]))
 }
 
