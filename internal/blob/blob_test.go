@@ -281,6 +281,23 @@ func TestOnlyWhatItsReaderHasNotTakenIsStored(t *testing.T) {
 	require.True(t, bytes.Equal(content, append(head, rest...)))
 }
 
+func TestAReaderThatWaitsForAChunkHearsOfTheEnd(t *testing.T) {
+	usual := handoverSilence
+	handoverSilence = time.Hour
+	defer func() { handoverSilence = usual }()
+	b, _, _ := newBucket(t)
+	_, r := accepted(t, b)
+	waited := make(chan *nats.Msg)
+	go func() { waited <- r.nextHanded() }()
+	r.EndAt(0)
+	select {
+	case chunk := <-waited:
+		require.Nil(t, chunk)
+	case <-time.After(time.Minute):
+		t.Fatal("it waits out the silence")
+	}
+}
+
 type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(b []byte) (int, error) { return f(b) }

@@ -3,12 +3,10 @@ package blob
 import (
 	"context"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lullwake/lullwake/internal/await"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -16,20 +14,11 @@ import (
 // reader that keeps up is handed the chunks, and none that it has taken is stored. Once it falls behind,
 // the rest are stored, and it follows them there. No other can read such an object.
 
-const (
-	// A reader may keep the writer waiting for firstPatience, and chunkPatience more for each chunk
-	// that it takes. No more than mostPatience can be saved up.
-	firstPatience = 250 * time.Millisecond
-	chunkPatience = 10 * time.Millisecond
-	mostPatience  = time.Second
-	// provenAfter is how many small chunks it takes before it is given large ones.
-	provenAfter = 4
-	// handoverSilence is how long a reader waits for a chunk before it looks in the store.
-	handoverSilence = time.Second
-)
+// provenAfter is how many small chunks a reader takes before it is given large ones.
+const provenAfter = 4
 
-// A reader's receipt counts the chunks that it has taken, or is this to have them all stored.
-const declined = -1
+// handoverSilence is how long a reader waits for a chunk before it looks in the store.
+var handoverSilence = time.Second
 
 func handoverSubjects(a events.Address, draft Draft) (chunks, receipts string) {
 	return tunnelSubject(a, draft.ID+".down"), tunnelSubject(a, draft.ID+".up")
@@ -37,15 +26,13 @@ func handoverSubjects(a events.Address, draft Draft) (chunks, receipts string) {
 
 // handover is the writer's end.
 type handover struct {
+	*receipts
 	conn    *nats.Conn
 	subject string
-	receipt atomic.Int64
-	heard   await.Flag
 	// untaken follow the chunks that are taken.
-	untaken  []*nats.Msg
-	taken    int64
-	spares   spares
-	patience time.Duration
+	untaken []*nats.Msg
+	taken   int64
+	spares  spares
 }
 
 // Offer announces the object to the client that has asked for it, before a Put that ends with ctx.
@@ -53,37 +40,16 @@ type handover struct {
 func (w *Writer) Offer(ctx context.Context, a events.Address, reading Reading) {
 	w.offered = true
 	chunks, receipts := handoverSubjects(a, w.Draft)
-	h := &handover{conn: w.bucket.Conn, subject: chunks, heard: make(await.Flag, 1), spares: w.spares, patience: firstPatience}
-	h.receipt.Store(declined)
-	sub, err := h.conn.Subscribe(receipts, func(msg *nats.Msg) {
-		// The server sends an empty message if nobody is listening.
-		if receipt, err := strconv.ParseInt(string(msg.Data), 10, 64); err == nil {
-			w.Compress()
-			h.receipt.Store(receipt)
-		}
-		h.heard.Raise()
-	})
+	heard, err := hearReceipts(ctx, w.bucket.Conn, receipts, w.Compress)
 	if err != nil {
 		return
 	}
-	context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() }) // fails only where there is nothing to undo
 	reading.Draft = w.Draft
-	Downloading.send(h.conn, a, reading, receipts)
-	if h.hear(ctx) && h.receipt.Load() != declined {
-		w.handover, h.patience = h, firstPatience
+	Downloading.send(w.bucket.Conn, a, reading, receipts)
+	if heard.hear(ctx) && heard.latest.Load() != declined {
+		heard.patience = firstPatience
+		w.handover = &handover{receipts: heard, conn: w.bucket.Conn, subject: chunks, spares: w.spares}
 	}
-}
-
-func (h *handover) hear(ctx context.Context) bool {
-	began := time.Now()
-	select {
-	case <-h.heard:
-		h.patience -= time.Since(began)
-		return true
-	case <-time.After(h.patience):
-	case <-ctx.Done():
-	}
-	return false
 }
 
 // pass keeps a chunk, and reports whether the reader is keeping up.
@@ -97,10 +63,10 @@ func (h *handover) pass(ctx context.Context, chunk *nats.Msg) bool {
 // await reports whether the reader has taken all but so many chunks in time.
 func (h *handover) await(ctx context.Context, left int) bool {
 	for {
-		for ; h.taken < h.receipt.Load() && len(h.untaken) > 0; h.taken++ {
+		for ; h.taken < h.latest.Load() && len(h.untaken) > 0; h.taken++ {
 			h.spares.give(h.untaken[0].Data)
 			h.untaken[0], h.untaken = nil, h.untaken[1:]
-			h.patience = min(h.patience+chunkPatience, mostPatience)
+			h.earnPatience()
 		}
 		if len(h.untaken) <= left {
 			return true
@@ -128,7 +94,7 @@ func (w *Writer) endHandover(ctx context.Context) error {
 // Decline answers an offer, to say that all of the object is to be stored.
 func (b Bucket) Decline(a events.Address, draft Draft) {
 	if _, receipts := handoverSubjects(a, draft); isID(draft.ID) {
-		_ = b.Conn.Publish(receipts, []byte(strconv.Itoa(declined))) // failing that, it is not compressed
+		sendReceipt(b.Conn, receipts, declined)
 	}
 }
 
@@ -149,13 +115,14 @@ func (b Bucket) Accept(ctx context.Context, a events.Address, draft Draft) (*Rea
 	}
 	context.AfterFunc(ctx, func() { _ = sub.Unsubscribe() }) // fails only where there is nothing to undo
 	r.handed, r.receipts = sub, receipts
+	r.handing, r.endHanding = context.WithCancel(ctx)
 	r.confirm(0)
 	return r, nil
 }
 
 // nextHanded returns nil once the rest is to be found in the store.
 func (r *Reader) nextHanded() *nats.Msg {
-	ctx, cancel := context.WithTimeout(r.ctx, handoverSilence)
+	ctx, cancel := context.WithTimeout(r.handing, handoverSilence)
 	defer cancel()
 	chunk, err := r.handed.NextMsgWithContext(ctx)
 	if err != nil || chunk.Header.Get(indexHeader) != strconv.Itoa(r.index) {
@@ -165,8 +132,4 @@ func (r *Reader) nextHanded() *nats.Msg {
 	}
 	r.confirm(r.index + 1)
 	return chunk
-}
-
-func (r *Reader) confirm(taken int) {
-	_ = r.bucket.Conn.Publish(r.receipts, []byte(strconv.Itoa(taken))) // failing that, the rest is stored
 }

@@ -7,16 +7,19 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lullwake/lullwake/internal/leader"
+	"github.com/lullwake/lullwake/pkg/events"
 )
 
 // NATS does not read a stream while it writes to it, so fetching a draft's chunks holds up their
 // writer. A reader that keeps up takes them on their way to the store instead, and fetches only those
-// that it misses.
+// that it misses. Once behind it would seldom catch up, so the writer waits for it a little.
 
 const (
 	// credit is how many chunks NATS may send that the reader has not taken. Then it ends the
 	// subscription, so a writer cannot flood the reader's connection.
 	credit = 12
+	// lead is how many chunks the writer may be ahead of it.
+	lead = credit - 4
 	// overhearPatience is how long a reader waits for a chunk before it looks in the store.
 	overhearPatience = 50 * time.Millisecond
 )
@@ -39,12 +42,38 @@ type ear struct {
 	inStep bool
 }
 
+func overheardSubject(a events.Address, draft Draft) string {
+	return tunnelSubject(a, draft.ID+".down")
+}
+
+// Announce tells a session's worker of the object, before a Put that ends with ctx.
+func (w *Writer) Announce(ctx context.Context, a events.Address, folder string) {
+	w.overhearer, _ = hearReceipts(ctx, w.bucket.Conn, overheardSubject(a, w.Draft), func() {}) // failing that, it waits for nobody
+	Uploading.Send(w.bucket.Conn, a, Writing{Draft: w.Draft, Folder: folder})
+}
+
+// keepInStep holds a chunk back while a reader that overhears is far behind it, unless that one is slow.
+func (w *Writer) keepInStep(ctx context.Context, index int64) {
+	for w.overhearer != nil {
+		if taken := w.overhearer.latest.Load(); taken == declined || index-taken < lead {
+			w.overhearer.earnPatience()
+			return
+		}
+		if !w.overhearer.hear(ctx) {
+			w.overhearer = nil
+		}
+	}
+}
+
 // Overhear is [Bucket.Follow] for a service. What it reads may not be stored yet, or ever.
-func (b Bucket) Overhear(ctx context.Context, draft Draft) (*Reader, error) {
+func (b Bucket) Overhear(ctx context.Context, a events.Address, draft Draft) (*Reader, error) {
 	r, err := b.Follow(ctx, draft)
 	if err == nil && r.batches.hasShare && takeOne(ctx, ears) {
 		r.ear = &ear{conn: b.Conn, subject: b.chunkSubject(draft.ID)}
 		r.ear.listen(ctx)
+		r.receipts = overheardSubject(a, draft)
+		r.confirm(0)
+		context.AfterFunc(ctx, func() { r.confirm(declined) })
 	}
 	return r, err
 }

@@ -35,7 +35,7 @@ func (d draftByHand) put(first, end int) {
 }
 
 func (d draftByHand) overhear(ctx context.Context) *Reader {
-	r, err := d.bucket.Overhear(ctx, d.draft)
+	r, err := d.bucket.Overhear(ctx, session, d.draft)
 	require.NoError(d, err)
 	return r
 }
@@ -107,4 +107,38 @@ func TestAnOverheardObjectArrivesWhole(t *testing.T) {
 	require.NoError(t, <-put)
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(content, got))
+}
+
+func TestAWriterWaitsOnlyAWhileForAReaderThatIsBehind(t *testing.T) {
+	for name, c := range map[string]struct {
+		reader func(r *Reader, leave func())
+		// patience is the writer's, which must run out only for a reader that stands still.
+		patience time.Duration
+	}{
+		"reads":        {func(r *Reader, _ func()) { _, _ = io.Copy(io.Discard, r) }, time.Hour},
+		"leaves":       {func(_ *Reader, leave func()) { leave() }, time.Hour},
+		"stands still": {func(*Reader, func()) {}, firstPatience},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDraftByHand(t)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			w := d.bucket.NewWriter("f")
+			w.Announce(ctx, session, "")
+			d.draft = w.Draft
+			reading, leave := context.WithCancel(ctx)
+			defer leave()
+			r := d.overhear(reading)
+			require.Eventually(t, func() bool { return w.overhearer.latest.Load() == 0 }, time.Minute, time.Millisecond)
+			w.overhearer.patience = c.patience
+			d.put(0, lead)
+
+			go c.reader(r, leave)
+			w.keepInStep(ctx, lead)
+			require.NoError(t, ctx.Err())
+			if require.Equal(t, name == "stands still", w.overhearer == nil); w.overhearer != nil {
+				require.NotZero(t, w.overhearer.latest.Load(), "it went on with the reader still at the start")
+			}
+		})
+	}
 }

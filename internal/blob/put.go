@@ -32,6 +32,8 @@ type Writer struct {
 	handover *handover
 	offered  bool
 	hasShare bool
+	// overhearer is set while an announced one may wait for its reader.
+	overhearer *receipts
 	// fast says that the way to the reader is known to take large chunks.
 	fast atomic.Bool
 
@@ -125,6 +127,7 @@ func (w *Writer) write(ctx context.Context, content io.Reader) (events.Object, e
 	err := inChunks(content, w.spares, w.chunkSize, func(chunk []byte) error {
 		sum.Write(chunk)
 		msg := &nats.Msg{Subject: w.bucket.chunkSubject(w.ID), Data: chunk, Header: nats.Header{indexHeader: {strconv.Itoa(int(info.Chunks))}}}
+		w.keepInStep(ctx, int64(info.Chunks))
 		info.Chunks++
 		info.Size += uint64(len(chunk))
 		return w.put(ctx, msg)

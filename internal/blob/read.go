@@ -27,8 +27,11 @@ const (
 type Reader struct {
 	ctx    context.Context
 	bucket Bucket
-	// handed has the chunks that bypass the store, until it is nil. Each is confirmed on receipts.
-	handed   *nats.Subscription
+	// handed has the chunks that bypass the store, until it is nil or handing ends.
+	handed     *nats.Subscription
+	handing    context.Context
+	endHanding context.CancelFunc
+	// receipts is the subject on which chunks are confirmed, if they are.
 	receipts string
 	// ear is nil unless the reader overhears.
 	ear *ear
@@ -78,6 +81,10 @@ func (b Bucket) Follow(ctx context.Context, draft Draft) (*Reader, error) {
 func (r *Reader) EndAt(size int64) {
 	r.size = size
 	close(r.ended)
+	if r.endHanding != nil {
+		// The writer has stored whatever was not confirmed.
+		r.endHanding()
+	}
 }
 
 func (r *Reader) isWhole() bool {
@@ -155,11 +162,15 @@ func (r *Reader) nextChunk(due bool) (*nats.Msg, error) {
 
 func (r *Reader) accept(chunk *nats.Msg) (err error) {
 	if index := chunk.Header.Get(indexHeader); index == "" || index == strconv.Itoa(r.index) {
-		r.index++
+		if r.index++; r.ear != nil {
+			r.confirm(r.index)
+		}
 		r.unread, err = r.codec.expand(chunk)
 	}
 	return err
 }
+
+func (r *Reader) confirm(taken int) { sendReceipt(r.bucket.Conn, r.receipts, taken) }
 
 // pause waits for a writer that has been silent for a time.
 func (r *Reader) pause(silent time.Duration) error {

@@ -35,7 +35,9 @@ func (c *Client) objectStream(ctx context.Context) (stream jetstream.Stream, err
 func (s *Session) putObject(ctx context.Context, content io.Reader, name, folder string) (events.Object, error) {
 	w := s.client.objects().NewWriter(name).For(s.address.Session)
 	w.Compress()
-	blob.Uploading.Send(s.client.nc, s.address, blob.Writing{Draft: w.Draft, Folder: folder})
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	w.Announce(ctx, s.address, folder)
 	object, err := w.Put(ctx, content)
 	if streamFull(err) {
 		err = rejection(events.ReasonQuota, "the tenant's storage budget has no room for the file")

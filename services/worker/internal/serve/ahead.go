@@ -46,7 +46,7 @@ func (s *server) stage(ctx context.Context, h *headStart, draft blob.Draft, expe
 	if err != nil {
 		return err
 	}
-	content, err := objects.Overhear(ctx, draft)
+	content, err := objects.Overhear(ctx, s.hold.Address, draft)
 	if err != nil {
 		return err
 	}
