@@ -51,15 +51,17 @@ type part struct {
 	name    string
 	withRig func(*testing.B, *installation)
 	alone   func(*testing.B)
+	// bothWays has it measured over pods/exec too, when both ways are asked for.
+	bothWays bool
 }
 
 var parts = []part{
-	{name: "busy", withRig: busyExec}, {name: "idle", withRig: idleExec}, {name: "code", withRig: liveCode},
-	{name: "warm", withRig: warmStart}, {name: "burst", withRig: burst}, {name: "fork", withRig: fork},
-	{name: "resume", withRig: resume}, {name: "doze", withRig: dozeWake}, {name: "stowed", withRig: snapshotWake},
-	{name: "file", withRig: copyFile}, {name: "tree", withRig: copyTree}, {name: "output", withRig: logText}, {name: "input", withRig: pipedInput},
+	{name: "busy", withRig: busyExec, bothWays: true}, {name: "idle", withRig: idleExec, bothWays: true}, {name: "code", withRig: liveCode},
+	{name: "warm", withRig: warmStart, bothWays: true}, {name: "burst", withRig: burst, bothWays: true}, {name: "fork", withRig: fork},
+	{name: "resume", withRig: resume, bothWays: true}, {name: "doze", withRig: dozeWake, bothWays: true}, {name: "stowed", withRig: snapshotWake},
+	{name: "file", withRig: copyFile, bothWays: true}, {name: "tree", withRig: copyTree, bothWays: true}, {name: "output", withRig: logText, bothWays: true}, {name: "input", withRig: pipedInput},
 	{name: "snapshot", withRig: snapshotTree}, {name: "modules", withRig: snapshotModules}, {name: "checkout", withRig: snapshotCheckout},
-	{name: "throughput", withRig: throughput},
+	{name: "throughput", withRig: throughput, bothWays: true},
 	{name: "sdk-python", withRig: throughSDK("python", "Python", python("sync"))},
 	{name: "sdk-asyncio", withRig: throughSDK("asyncio", "Asyncio", python("async"))},
 	{name: "sdk-typescript", withRig: throughSDK("typescript", "TypeScript", node)},
@@ -101,7 +103,7 @@ func BenchmarkAll(b *testing.B) {
 		b.Run(way, func(b *testing.B) {
 			in := install(b, way)
 			for _, p := range chosen {
-				if p.withRig != nil {
+				if p.withRig != nil && (way == direct || p.bothWays || len(ways) == 1) {
 					b.Run(p.name, func(b *testing.B) { p.withRig(b, in) })
 				}
 			}
