@@ -36,7 +36,12 @@ func (s *Store) EmitEncoded(ctx context.Context, address events.Address, kind ev
 }
 
 // LargestOutput is the most that one output event can hold, however much escaping it takes.
-func (s *Store) LargestOutput() int { return int(s.conn.MaxPayload() / 4) }
+func (s *Store) LargestOutput() int {
+	// Text at most doubles. The rest of the event has to fit beside it, in a page of a replay too.
+	const room = 16 << 10
+	payload := int(s.conn.MaxPayload())
+	return max(payload/2-room, payload/4)
+}
 
 // ExpectOutput counts size bytes against a tenant's budget until done is called, so that commands
 // which write at once cannot each use the same room.

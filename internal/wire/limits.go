@@ -19,7 +19,7 @@ import (
 // if JSON takes six bytes to escape each of its own.
 const (
 	// MaxOutputData is the most in one Output.
-	MaxOutputData = 256 << 10
+	MaxOutputData = 496 << 10
 	// UsualOutputData is the most that a runner puts there unless Hello allows more.
 	UsualOutputData = 64 << 10
 	// MaxTail is the most in each tail of a CommandOutcome.

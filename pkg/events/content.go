@@ -8,19 +8,20 @@ import (
 )
 
 // isText reports whether b is UTF-8, and not so full of control characters that JSON, which
-// takes six bytes for each, would more than double it. Colours and progress bars do not.
+// takes six bytes for most, would more than double it. Colours and progress bars do not.
 func isText(b []byte) bool {
 	const escaping, negligible = len(`\u0000`) - 1, 512
 	if !utf8.Valid(b) {
 		return false
 	}
-	controls, allowed := escape.Controls(b), (len(b)+negligible)/escaping
-	for _, short := range []string{"\n", "\r", "\t"} {
-		if controls > allowed {
-			controls -= bytes.Count(b, []byte(short))
-		}
+	controls := escape.Controls(b)
+	lines := bytes.Count(b, []byte("\n"))
+	if controls == lines {
+		return true
 	}
-	return controls <= allowed
+	count := func(c byte) int { return bytes.Count(b, []byte{c}) }
+	short := lines + count('\r') + count('\t')
+	return (controls-short)*escaping+short+count('"')+count('\\') <= len(b)+negligible
 }
 
 // NewOutput holds a copy of b, as text if it is text and else as base64.

@@ -27,3 +27,12 @@ func TestWhatATerminalShowsStaysText(t *testing.T) {
 		require.Equal(t, string(b), NewOutput(Stdout, 0, b).Text)
 	}
 }
+
+func TestNoOutputTakesMoreThanTwiceItsSize(t *testing.T) {
+	for _, unit := range []string{`"`, "\n", "\x00abcd", "\x00\"\"\"\"", "\x00\\\r\t\n"} {
+		b := bytes.Repeat([]byte(unit), 32<<10)
+		encoded, err := Marshal(NewOutput(Stdout, 0, b))
+		require.NoError(t, err)
+		assert.Less(t, len(encoded), 2*len(b)+1024, "%q", unit)
+	}
+}

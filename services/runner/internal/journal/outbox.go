@@ -40,7 +40,7 @@ func (j *Journal) outputRoom() uint64 { return j.state.Ring / 8 * 3 }
 func (j *Journal) LargestOutput() int {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return int(min(max(j.outputRoom()/8, wire.UsualOutputData), wire.MaxOutputData))
+	return int(min(max(j.outputRoom()/6, wire.UsualOutputData), wire.MaxOutputData))
 }
 
 // above returns the index of the first entry whose offset is above the given one.
