@@ -24,6 +24,7 @@ func rejected(refusal *events.Refusal) events.Result {
 // begin makes the entry, in memory, that of the candidate's own message.
 func (in *Inbox) begin(c *candidate) {
 	if c.entry.Exists() && !c.own() {
+		in.passRejected(c.entry)
 		in.proveCurrent()
 	}
 	*c.entry = record.Entry{
@@ -32,6 +33,17 @@ func (in *Inbox) begin(c *candidate) {
 	}
 	if object := events.ObjectOf(c.Request); object != nil {
 		c.entry.Object = object.Name
+	}
+}
+
+// passRejected finishes the message that an entry rejects, if a task was cut off before the record had
+// that. Once the entry is replaced, nothing else would keep it from being judged again.
+func (in *Inbox) passRejected(entry *record.Entry) {
+	for _, it := range slices.Concat(in.input.items, in.control.items) {
+		if c := (candidate{Item: it, entry: entry}); entry.Rejected() && it.waits() && c.own() {
+			in.record.Do(Repeat{Entry: *entry, Log: entry.Log, Cause: entry.Cause})
+			in.pass(&c)
+		}
 	}
 }
 
