@@ -75,7 +75,7 @@ func (in *Inbox) attach() {
 			in.adopt(entries)
 			in.arrive(next != nil && in.isWork(next))
 		}
-		if why := r.Task.Close; why != nil {
+		if why := r.CloseDue(in.now); why != nil {
 			in.end(signals.WantClose, *why)
 		}
 		clear(in.answered)

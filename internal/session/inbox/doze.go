@@ -99,7 +99,7 @@ func (in *Inbox) dozeOver() *signals.Why {
 // serveDozer ends the Triage with which a Serve task begins for a dozer, since that may need no
 // runner, or need it only to cancel the frozen work.
 func (in *Inbox) serveDozer(done signals.TaskDone) {
-	if why := in.record.Task.Close; why != nil {
+	if why := in.record.CloseDue(in.now); why != nil {
 		done.Want, done.Why = signals.WantClose, *why
 	}
 	switch {

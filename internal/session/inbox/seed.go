@@ -61,7 +61,7 @@ func (in *Inbox) awaitsFill(c *candidate) bool {
 
 // fill has the workspace filled, unless the session is about to stop.
 func (in *Inbox) fill() {
-	if why := in.record.Task.Close; why != nil {
+	if why := in.record.CloseDue(in.now); why != nil {
 		in.end(signals.WantClose, *why)
 	}
 	if want, _ := in.stopWanted(); want == "" && in.runner.ending == nil && !in.runner.filling {

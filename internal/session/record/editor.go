@@ -131,8 +131,19 @@ func (e *Editor) Moot(now time.Time, settings signals.Facts) (done signals.TaskD
 		why = &notice.Why
 	}
 	// The lifetime has changed since the workflow last heard. Blank facts have it read the record afresh.
-	tooSoon := why != nil && why.Reason == signals.ReasonLifetime && !e.Closing() && !e.Reached(now, e.LifetimeEnd())
-	return signals.TaskDone{Facts: settings}, tooSoon
+	return signals.TaskDone{Facts: settings}, e.tooSoon(now, why) && !e.Closing()
+}
+
+// CloseDue says why the task is to close the session, or is nil. An event that it took may have put that off.
+func (e *Editor) CloseDue(now time.Time) *signals.Why {
+	if e.tooSoon(now, e.Task.Close) {
+		return nil
+	}
+	return e.Task.Close
+}
+
+func (e *Editor) tooSoon(now time.Time, why *signals.Why) bool {
+	return why != nil && why.Reason == signals.ReasonLifetime && !e.Reached(now, e.LifetimeEnd())
 }
 
 // Clock allows for Temporal's clock being ahead of the worker's.
