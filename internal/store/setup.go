@@ -49,15 +49,17 @@ func Setup(ctx context.Context, conn *nats.Conn, settings Settings) (*Store, err
 	s := New(conn)
 	s.ackWait = settings.AckWait
 	// For a second after the room has been measured, a cluster may still take it for reserved.
-	doubts := 30
+	const doubtFor = 3 * time.Second
+	var doubtsEnd time.Time
 	return s, Await(ctx, "JetStream", func() error {
 		if !conn.IsConnected() {
 			return nats.ErrDisconnected
 		}
 		err := s.setUp(ctx, settings)
-		if errors.Is(err, errNoRoom) && settings.Storage == 0 && doubts > 0 {
-			doubts--
-			return errors.New(err.Error())
+		if errors.Is(err, errNoRoom) && settings.Storage == 0 {
+			if doubtsEnd = cmp.Or(doubtsEnd, time.Now().Add(doubtFor)); time.Now().Before(doubtsEnd) {
+				return errors.New(err.Error())
+			}
 		}
 		return err
 	})

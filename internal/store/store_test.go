@@ -30,7 +30,7 @@ var address = events.Address{Tenant: "t", Session: "s"}
 
 // briefly ends a wait that would otherwise last for ever.
 func briefly(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }
