@@ -65,7 +65,7 @@ var coreSabotages = map[string]sabotage{
 		"answered: ",
 	},
 	// The reaper takes for outgrown a sleep's snapshot that the record is about to name.
-	"stowing": {record + "stow.go", "r.Fence > fence &&", "r.Fence >= fence &&", "the workspace survives: "},
+	"stowing": {record + "stow.go", "r.Fence > fence && id != r.Stowing &&", "r.Fence >= fence &&", "the workspace survives: "},
 	// A fork is put to use with an empty workspace.
 	"forking": {inbox + "attach.go", `r.Seed != "" && !a.Used && !a.filled`, "false", "snapshots hold: "},
 	// Work starts beside a snapshot or a rollback.
