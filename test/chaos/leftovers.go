@@ -78,8 +78,9 @@ func (r *run) leftInNATS(ctx context.Context) (names []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		// The workers' settings are the installation's, and stay.
+		// The workers' settings and their namespace's id are the installation's, and stay.
 		delete(info.State.Subjects, "$KV.LULLWAKE_QUOTA.installation")
+		delete(info.State.Subjects, "$KV.LULLWAKE_QUOTA.temporal")
 		for subject := range info.State.Subjects {
 			names = append(names, fmt.Sprintf("%s in %s", subject, name))
 		}
