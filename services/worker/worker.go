@@ -202,7 +202,7 @@ func newVault(config Config, streams *store.Store) *vault.Vault {
 		return nil
 	}
 	budget := func(tenant string) int64 { return config.Catalog.Quota(tenant).SnapshotBudget() }
-	return vault.New(vault.NewCatalog(streams.Snapshots()), config.Bucket, vault.Options{Budget: budget})
+	return vault.New(vault.NewCatalog(vault.Patient(streams.Snapshots())), config.Bucket, vault.Options{Budget: budget})
 }
 
 func register(registry sdkworker.Registry, w *worker) {
