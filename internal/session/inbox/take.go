@@ -107,8 +107,11 @@ func (in *Inbox) handedOver(c *candidate) (seen bool) {
 	case in.runner == nil && in.record.Open && in.standingRefusal(c) == nil:
 		// Only the runner can tell.
 	case in.runner == nil || c.entry.Journal != in.record.Journal:
+		// A successor may have handed it to a sandbox that this task does not know of.
+		in.proveCurrent()
 		in.complete(c, lost("the sandbox that it was handed to is gone"))
 	case c.entry.Cancel != "":
+		in.proveCurrent()
 		in.complete(c, cancelled(c.entry.Cancel))
 	default:
 		// The journal that it was meant for is whole and does not have it, so it never started.
