@@ -135,6 +135,7 @@ func (s *shared) connected(ctx context.Context, run func(worker.Config) error) (
 	}
 	defer c.Temporal.Close()
 	c.TemporalID = s.temporal.NamespaceID
+	c.FindTemporalID = func(ctx context.Context) (string, error) { return s.temporal.FindNamespace(ctx, c.Temporal) }
 	return run(c)
 }
 

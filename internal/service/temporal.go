@@ -95,7 +95,7 @@ func (t *Temporal) Connect(ctx context.Context) (client.Client, error) {
 	if err == nil {
 		// Temporal's own health check passes without a database, and with credentials that have expired.
 		DependOn(ctx, "Temporal", func(ctx context.Context) error {
-			_, err := t.findNamespace(ctx, temporal)
+			_, err := t.FindNamespace(ctx, temporal)
 			return err
 		})
 	}

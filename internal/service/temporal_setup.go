@@ -30,7 +30,7 @@ func (m *Missing) Error() string { return "Temporal lacks " + m.What }
 func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalCallTimeout)
 	defer cancel()
-	id, err := t.findNamespace(ctx, temporal)
+	id, err := t.FindNamespace(ctx, temporal)
 	if _, absent := errors.AsType[*serviceerror.NamespaceNotFound](err); absent {
 		// Temporal remembers for a second that a namespace was absent, and waiting services keep asking.
 		command := t.createNamespace() + " && sleep 2 && " + t.createAttributes(ring.Attributes())
@@ -62,7 +62,8 @@ func (t *Temporal) CheckSetup(ctx context.Context, temporal client.Client) error
 	return &Missing{What: what + strings.Join(absent, " and ") + " in the namespace " + t.Namespace, Command: t.createAttributes(absent)}
 }
 
-func (t *Temporal) findNamespace(ctx context.Context, temporal client.Client) (id string, err error) {
+// FindNamespace returns the id that the namespace has now.
+func (t *Temporal) FindNamespace(ctx context.Context, temporal client.Client) (id string, err error) {
 	found, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: t.Namespace})
 	return found.GetNamespaceInfo().GetId(), err
 }

@@ -35,7 +35,8 @@ func (s *Store) Pair(ctx context.Context, namespaceID string) (restored bool, er
 		return false, err
 	}
 	if restored = known.Namespace != ""; restored {
-		known.RestoredAt = time.Now().UTC()
+		// It is compared with the times at which events were stored, so it is by NATS's clock too.
+		known.RestoredAt = bucket.TimeStamp.UTC()
 		everyLink := records.subject(linksKey(events.Address{Tenant: "*", Session: "*"}))
 		if err := s.purge(ctx, records.stream(), everyLink, bucket.State.LastSeq); err != nil {
 			return false, err

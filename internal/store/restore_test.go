@@ -2,6 +2,7 @@ package store
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,4 +36,20 @@ func TestOnlyAnotherNamespaceEndsTheLinks(t *testing.T) {
 	kept, err := s.Record(ctx, namesake)
 	require.NoError(t, err)
 	require.True(t, kept.Open)
+}
+
+func TestARestoreFallsBetweenTheEventsAroundIt(t *testing.T) {
+	s, _ := setUp(t)
+	pairThenStore := func(namespace string) time.Time {
+		_, err := s.Pair(t.Context(), namespace)
+		require.NoError(t, err)
+		send(t, s, address.InSubject(), nil)
+		msg, err := s.get(t.Context(), events.InStream, query{Last: address.InSubject()})
+		require.NoError(t, err)
+		return msg.Time
+	}
+	old, fresh := pairThenStore("a"), pairThenStore("b")
+	at, err := s.RestoredAt(t.Context())
+	require.NoError(t, err)
+	require.WithinRange(t, at, old, fresh)
 }

@@ -58,6 +58,8 @@ type Config struct {
 	Egress    Egress
 	// TemporalID is the namespace's, by which a restore of NATS is noticed. Without it, none is.
 	TemporalID string
+	// FindTemporalID, if set, returns the id that the namespace has now. If that is another, [Run] fails.
+	FindTemporalID func(context.Context) (string, error)
 	// Bucket keeps the snapshots. It is nil if there is no store for them.
 	Bucket bucket.Bucket
 	// Direct has runners reached at their pods' addresses, where they can be.
@@ -186,12 +188,23 @@ func Run(ctx context.Context, config Config) error {
 	if config.Tuning.ReapInterval > 0 && !config.Tuning.ReapDryRun {
 		background.Go(func() { w.succeedTerminated(ctx) })
 	}
+	replaced := make(chan struct{})
+	if config.FindTemporalID != nil {
+		background.Go(func() {
+			if w.awaitNewNamespace(ctx) {
+				close(replaced)
+			}
+		})
+	}
 	if config.Ready != nil {
 		config.Ready()
 	}
 	select {
 	case <-ctx.Done():
 		return nil
+	case <-replaced:
+		stop()
+		return errNewNamespace
 	case err := <-fatal:
 		return fmt.Errorf("the Temporal worker stopped: %w", err)
 	}

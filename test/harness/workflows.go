@@ -41,10 +41,14 @@ func (s *Stack) History(t testing.TB, workflowID, runID string) *historypb.Histo
 	return history
 }
 
-// LoseTemporal kills Temporal, and starts it again with an empty database.
+// LoseTemporal kills Temporal, and starts it again with an empty database. The worker has to stop at
+// that, and is started again.
 func (s *Stack) LoseTemporal() {
 	s.t.Helper()
 	s.Temporal.Kill()
 	require.NoError(s.t, os.Remove(s.path("temporal/database.json")))
 	s.Temporal.Start()
+	require.Equal(s.t, 1, s.Worker.AwaitExit())
+	require.Contains(s.t, s.Worker.Log(), "the Temporal namespace has been made anew")
+	s.Worker.Start()
 }

@@ -1,6 +1,10 @@
 package inbox
 
-import "github.com/lullwake/lullwake/pkg/events"
+import (
+	"github.com/lullwake/lullwake/internal/catalog"
+	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/pkg/events"
+)
 
 // An event that was waiting in a backup has most likely been carried out since, or cancelled.
 
@@ -18,7 +22,11 @@ func destroys(request events.Request) bool {
 // doubtTimers follows an event that may have set them.
 func (in *Inbox) doubtTimers(c *candidate) {
 	if in.fromBackup(c) {
-		limits := in.profile().Limits
-		in.record.RelaxTimers(in.now, limits.MaxLifetime, limits.MaxAsleep)
+		in.record.RelaxTimers(in.now, TimersOf(in.profile()))
 	}
+}
+
+// TimersOf returns what a restore has to know of a profile.
+func TimersOf(p catalog.Profile) record.ProfileTimers {
+	return record.ProfileTimers{Lifetime: p.MaxLifetime, LifetimeLimit: p.Limits.MaxLifetime, Asleep: p.MaxAsleep, AsleepLimit: p.Limits.MaxAsleep}
 }

@@ -83,6 +83,8 @@ type Life struct {
 
 	// LifetimeChosen says that MaxLifetime is not one that nobody asked for.
 	LifetimeChosen bool `json:"lifetimeChosen,omitempty"`
+	// RenewedLifetime is the MaxLifetime that the profile's own became when it started again after a restore.
+	RenewedLifetime time.Duration `json:"renewedLifetime,omitempty"`
 	// Namespace and Container are kept because the profile may change under a sandbox.
 	Namespace string `json:"namespace,omitempty"`
 	Container string `json:"container,omitempty"`

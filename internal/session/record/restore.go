@@ -9,20 +9,25 @@ import (
 
 // A timer in a backup may have been put off or lifted since, and nothing is left to say so.
 
+// ProfileTimers are those that a profile gives its sessions, and the most that it lets them ask for.
+type ProfileTimers struct{ Lifetime, LifetimeLimit, Asleep, AsleepLimit time.Duration }
+
 // NoteRestore relaxes the timers of a record that has not been written since a restore, and reports
 // whether one of them was to close the session.
-func (e *Editor) NoteRestore(restoredAt, now time.Time, lifetimeLimit, asleepLimit time.Duration) bool {
-	if e.RestoredAt.Equal(restoredAt) || restoredAt.IsZero() {
+func (e *Editor) NoteRestore(restoredAt, now time.Time, profile ProfileTimers) bool {
+	// A worker may know only of an earlier restore than the record does.
+	if !restoredAt.After(e.RestoredAt) {
 		return false
 	}
 	e.RestoredAt = restoredAt
-	return e.RelaxTimers(now, lifetimeLimit, asleepLimit)
+	return e.RelaxTimers(now, profile)
 }
 
 // RelaxTimers leaves none that would delete a persistent workspace sooner than the profile's limits
 // must, and reports whether one was to close the session. An ephemeral workspace cannot be kept
-// without its pod, so its timers only start again.
-func (e *Editor) RelaxTimers(now time.Time, lifetimeLimit, asleepLimit time.Duration) bool {
+// without its pod, so its timers only start again. So do the profile's own where it has no limit,
+// or no sandbox would ever be closed.
+func (e *Editor) RelaxTimers(now time.Time, profile ProfileTimers) bool {
 	if !e.Open || e.Closing() {
 		return false
 	}
@@ -34,14 +39,21 @@ func (e *Editor) RelaxTimers(now time.Time, lifetimeLimit, asleepLimit time.Dura
 	if e.Deadline.After > 0 && e.Deadline.At.Before(now.Add(e.Deadline.After)) {
 		e.RestartDeadline(now)
 	}
-	lifetime := longest(e.MaxLifetime, lifetimeLimit)
+	lifetime, age := longest(e.MaxLifetime, profile.LifetimeLimit), now.Sub(e.OpenedAt).Truncate(time.Second)
 	if !e.Ephemeral {
-		e.MaxAsleep = longest(e.MaxAsleep, asleepLimit)
+		if e.MaxAsleep != profile.Asleep || profile.AsleepLimit > 0 {
+			e.MaxAsleep = longest(e.MaxAsleep, profile.AsleepLimit)
+		}
+		own := e.MaxLifetime > 0 && (e.MaxLifetime == profile.Lifetime || e.MaxLifetime == e.RenewedLifetime)
+		if own && profile.Lifetime > 0 && profile.LifetimeLimit == 0 {
+			lifetime = max(e.MaxLifetime, profile.Lifetime+age)
+			e.RenewedLifetime = lifetime
+		}
 		if e.Deadline.After > 0 {
 			e.Deadline.Then = cmp.Or(e.Deadline.Then, events.DepthSuspend)
 		}
 	} else if e.MaxLifetime > 0 {
-		again := e.MaxLifetime + now.Sub(e.OpenedAt).Truncate(time.Second)
+		again := e.MaxLifetime + age
 		lifetime = max(e.MaxLifetime, min(again, cmp.Or(lifetime, again)))
 	}
 	if e.MaxAsleep > 0 {

@@ -32,9 +32,10 @@ func TestNoTimerFromABackupDeletesAWorkspace(t *testing.T) {
 		"an ephemeral one, with a limit": {Life{Ephemeral: true, MaxLifetime: 2 * hour}, day + hour, hour},
 	} {
 		test.life.OpenedAt = opened
+		profile := ProfileTimers{LifetimeLimit: test.limit, AsleepLimit: test.limit}
 		e := &Editor{Record: &Record{Open: true, Life: test.life, ChangedAt: opened, Change: events.StateChange{State: events.StateSuspended}}}
-		assert.False(t, e.NoteRestore(time.Time{}, now, test.limit, test.limit), "%s: there has been no restore", name)
-		e.NoteRestore(now, now, test.limit, test.limit)
+		assert.False(t, e.NoteRestore(time.Time{}, now, profile), "%s: there has been no restore", name)
+		e.NoteRestore(now, now, profile)
 		if test.closesIn == 0 {
 			assert.Zero(t, e.ClosesAt(), name)
 		} else {
@@ -44,6 +45,36 @@ func TestNoTimerFromABackupDeletesAWorkspace(t *testing.T) {
 		assert.Equal(t, e.MaxLifetime != test.life.MaxLifetime, e.Amended, "%s: the claim", name)
 
 		e.MaxAsleep = time.Minute
-		assert.False(t, e.NoteRestore(now, now, test.limit, test.limit), "%s: what is set afterwards holds", name)
+		assert.False(t, e.NoteRestore(now, now, profile), "%s: what is set afterwards holds", name)
+		assert.False(t, e.NoteRestore(opened, now, profile), "%s: a worker that knows of an earlier restore", name)
+		assert.Equal(t, now, e.RestoredAt, name)
+	}
+}
+
+func TestAProfilesOwnTimersStartAgainAtEachRestore(t *testing.T) {
+	const hour, day = time.Hour, 24 * time.Hour
+	for _, test := range []struct {
+		life    Life
+		profile ProfileTimers
+		// closesIn is zero for never.
+		closesIn time.Duration
+	}{
+		{Life{MaxAsleep: hour}, ProfileTimers{Asleep: hour}, hour},
+		{Life{MaxAsleep: hour}, ProfileTimers{Asleep: hour, AsleepLimit: day}, day},
+		{Life{MaxAsleep: hour}, ProfileTimers{Asleep: day}, 0},
+		{Life{MaxLifetime: hour}, ProfileTimers{Lifetime: hour}, hour},
+		{Life{MaxLifetime: hour}, ProfileTimers{Lifetime: day}, 0},
+		{Life{}, ProfileTimers{Lifetime: hour, Asleep: hour}, 0},
+	} {
+		test.life.OpenedAt = noon
+		e := &Editor{Record: &Record{Open: true, Life: test.life, ChangedAt: noon, Change: events.StateChange{State: events.StateSuspended}}}
+		for _, now := range []time.Time{noon.Add(day), noon.Add(2 * day)} {
+			e.NoteRestore(now, now, test.profile)
+			if test.closesIn == 0 {
+				assert.Zero(t, e.ClosesAt(), test.profile)
+			} else {
+				assert.Equal(t, now.Add(test.closesIn), e.ClosesAt(), test.profile)
+			}
+		}
 	}
 }

@@ -153,6 +153,7 @@ func TestReaperOnScheduleOutlivesEmptyServers(t *testing.T) {
 	// The worker makes the schedule again, and that the session's workflow.
 	stack.LoseTemporal()
 	p.awaitAsleep()
+	require.Contains(t, stack.Worker.Log(), "the Temporal namespace is new")
 	require.Contains(t, stack.Worker.Log(), "rouse session "+p.Address.String())
 	require.Equal(t, "precious", p.Run("cat f"))
 	p.OK(p.Send(&events.SessionSuspend{}))
