@@ -28,7 +28,7 @@ type natsExam struct {
 	layout store.Layout
 }
 
-// NATS checks JetStream, the streams and buckets, the tenants' object stores, and ingest.
+// NATS checks JetStream, the streams and buckets, the tenants' object stores and audit records, and ingest.
 func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, report Report) {
 	report.on("connection", "", pass("NATS %s at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr()))
 	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(e.Timeout)) // It fails only for a bad option.
@@ -54,6 +54,7 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 	}
 	for _, tenant := range tenants {
 		n.stream(ctx, jetstream.StreamConfig{Name: blob.Stream(tenant)}, "worker")
+		n.stream(ctx, jetstream.StreamConfig{Name: store.AuditStream(tenant)}, "worker")
 	}
 	n.report.on("requests", "", n.requests(ctx))
 }
@@ -100,6 +101,7 @@ func (n natsExam) stream(ctx context.Context, want jetstream.StreamConfig, maker
 func (n natsExam) judge(info *jetstream.StreamInfo, want jetstream.StreamConfig, maker string) Finding {
 	has, copies := info.Config, count(info.Config.Replicas, "copy", "copies")
 	used, room := budget.FormatSize(int64(info.State.Bytes)), budget.FormatSize(has.MaxBytes)
+	audit := strings.HasPrefix(has.Name, store.AuditStream(""))
 	switch drift, behind := driftOf(has, want), laggards(info.Cluster); {
 	case has.Sealed || has.Storage != jetstream.FileStorage || has.Retention != jetstream.LimitsPolicy:
 		return fail("it must be an unsealed stream of files, with limits retention, and NATS cannot change that",
@@ -113,7 +115,11 @@ func (n natsExam) judge(info *jetstream.StreamInfo, want jetstream.StreamConfig,
 			"That ends as they are answered. This shows whose they are:\nnats stream subjects "+has.Name)
 	case has.MaxBytes <= 0:
 		return warn("it has no cap, so it can fill the server and stop every session", "If it holds more than its share, raise ingest's --storage. "+n.restart(maker))
-	case info.State.Bytes >= uint64(has.MaxBytes/3*2):
+	case audit && float64(info.State.Bytes) >= budget.Nearly*float64(has.MaxBytes):
+		// It would have been given more room at half full, if it could get any.
+		return warn(fmt.Sprintf("it has used %s of its %s, and at nine tenths its tenant's new work is rejected", used, room),
+			"Raise ingest's --storage, or lower its --audit-retention.")
+	case !audit && info.State.Bytes >= uint64(has.MaxBytes/3*2):
 		effect := "tenants that hold much of it are refused"
 		if has.Name == events.DeadStream {
 			effect = "it drops its oldest messages early"

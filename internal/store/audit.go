@@ -65,18 +65,22 @@ func (s *Store) AuditNotes(ctx context.Context, tenant string, notes []record.No
 		brief = nil
 		return s.addToAudit(ctx, tenant, AuditKey(entries), entries)
 	}
-	short := s.auditShortage(tenant) != ""
 	for _, note := range notes {
-		if short && note.Outcome == events.OutcomeRejected && note.Lasting == "" {
-			// Callers that keep trying would take the room as fast as it comes back.
-			if err := s.auditFlood(ctx, tenant, "", note.AuditEntry); err != nil {
-				return err
-			}
-		} else if note.Lasting == "" {
+		if note.Lasting == "" && !inVain(note.AuditEntry) {
 			brief = append(brief, note.AuditEntry)
-		} else if err := flush(); err != nil {
+			continue
+		}
+		// What is in a batch must not depend on an allowance, or a repeat would give it another key.
+		err := flush()
+		if err != nil {
 			return err
-		} else if err := s.Audit(ctx, tenant, AuditKey(note.Lasting, note.Time), note.AuditEntry); err != nil {
+		}
+		if note.Lasting == "" {
+			err = s.auditInVain(ctx, tenant, note.AuditEntry)
+		} else {
+			err = s.Audit(ctx, tenant, AuditKey(note.Lasting, note.Time), note.AuditEntry)
+		}
+		if err != nil {
 			return err
 		}
 	}

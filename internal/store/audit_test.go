@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lullwake/lullwake/internal/session/record"
+	"github.com/lullwake/lullwake/internal/store/budget"
 	"github.com/lullwake/lullwake/pkg/events"
 )
 
@@ -93,6 +94,11 @@ func TestAFloodErasesNoEntryAndStopsOnlyItsTenant(t *testing.T) {
 		survey(t, m)
 	}
 	require.Contains(t, s.Shortage(t.Context(), "loud", 0), "for the audit record")
+	require.Regexp(t, "raises --storage$", s.Shortage(t.Context(), "loud", 0))
+	fills, err := s.AuditFills(t.Context())
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, fills["loud"], budget.Closed)
+	require.Zero(t, fills["quiet"])
 	require.False(t, s.Exhausted(t.Context(), "loud"), "work that runs keeps its output")
 	grown, all := room("loud")
 	require.Greater(t, grown, 3*share)
@@ -167,4 +173,54 @@ func TestACallersRefusalsHaveAnAllowance(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, entries, sessionRefusals+3)
 	require.Equal(t, []any{1, "quiet", events.AuditFlood}, []any{entries[0].Port, entries[1].Session, entries[2].Reason})
+}
+
+func TestEventsThatAreSentInVainHaveAnAllowance(t *testing.T) {
+	s, _ := setUp(t)
+	now, cancel := time.Now(), events.ActionOf(events.TypeCancel)
+	var notes []record.Note
+	for i := range sessionRefusals {
+		some := notesOf("loud", "", now, fmt.Sprint("rejected", i), fmt.Sprint("unknown", i), fmt.Sprint("late", i))
+		some[0].Outcome = events.OutcomeRejected
+		some[1].Action, some[1].Outcome = cancel, events.OutcomeFailed
+		some[2].Action, some[2].Reason = cancel, events.ReasonAlreadyFinished
+		notes = append(notes, some...)
+	}
+	others := append(notesOf("loud", "", now, "cancel"), notesOf("quiet", "", now, "rejected")...)
+	others[0].Action, others[1].Outcome = cancel, events.OutcomeRejected
+	for _, worker := range []*Store{s, s, New(s.conn)} {
+		require.NoError(t, worker.AuditNotes(t.Context(), "t", append(notes, others[0])))
+		require.NoError(t, worker.AuditNotes(t.Context(), "t", others[1:]))
+	}
+	entries, _, err := s.AuditPage(t.Context(), "t", events.AuditFilter{}, 1000)
+	require.NoError(t, err)
+	require.Len(t, entries, sessionRefusals+3)
+	require.Equal(t, []string{"quiet", "cancel", events.AuditFlood}, []string{entries[0].Session, entries[1].ID, entries[2].Reason})
+}
+
+func TestAnotherTenantDoesNotFillAnAuditRecord(t *testing.T) {
+	settings := DefaultSettings()
+	settings.Storage = MinStorage
+	s, err := Setup(t.Context(), connect(t), settings)
+	require.NoError(t, err)
+	tenants := map[string]Tenant{"first": {}}
+	fit := func() (limit int64, fill float64) {
+		require.NoError(t, s.FitObjects(t.Context(), tenants))
+		require.NoError(t, s.FitAudit(t.Context(), tenants))
+		info, err := s.info(t.Context(), AuditStream("first"))
+		require.NoError(t, err)
+		return info.Config.MaxBytes, float64(info.State.Bytes) / float64(info.Config.MaxBytes)
+	}
+	before, _ := fit()
+	for i := range 10 {
+		_, err := s.publish(t.Context(), &nats.Msg{Subject: auditSubject("first", auditTexts, "s", fmt.Sprint(i)), Data: make([]byte, 256<<10)})
+		require.NoError(t, err)
+		before, _ = fit()
+	}
+	for _, name := range []string{"second", "third", "fourth"} {
+		tenants[name] = Tenant{}
+	}
+	after, fill := fit()
+	require.Less(t, after, before)
+	require.Less(t, fill, budget.Nearly)
 }

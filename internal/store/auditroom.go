@@ -22,6 +22,22 @@ func (f auditFill) closed() bool {
 	return f.limit > 0 && float64(f.held+f.fresh) >= budget.Closed*float64(f.limit)
 }
 
+// AuditFills returns the part of its cap that each tenant's audit stream holds. A cap doubles at half
+// full for as long as it can, so one that stays fuller than that has all the room that it can get.
+func (s *Store) AuditFills(ctx context.Context) (map[string]float64, error) {
+	streams, err := s.tenantStreams(ctx)
+	if err != nil {
+		return nil, err
+	}
+	fills := map[string]float64{}
+	for tenant, info := range streams.audits {
+		if info.Config.MaxBytes > 0 {
+			fills[tenant] = float64(info.State.Bytes) / float64(info.Config.MaxBytes)
+		}
+	}
+	return fills, nil
+}
+
 // surveyAudits takes the figures, and makes room at once for a record that is outgrowing its cap.
 func (m *Meter) surveyAudits(ctx context.Context, streams tenantStreams, tenants map[string]Tenant) {
 	budgets, cramped := budgetsOf(StorageOf(streams.out), tenants), false

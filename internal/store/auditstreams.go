@@ -63,7 +63,7 @@ func (s *Store) createAudit(ctx context.Context, tenant string, like jetstream.S
 }
 
 // FitAudit gives each tenant's audit stream its share of the storage, with what [Store.FitObjects] has
-// freed for it, and every one the retention. No cap is lowered so far that it deletes entries.
+// freed for it, and every one the retention. No cap is lowered so far that it refuses work.
 func (s *Store) FitAudit(ctx context.Context, tenants map[string]Tenant) error {
 	streams, err := s.tenantStreams(ctx)
 	if err != nil {
@@ -83,7 +83,13 @@ func (s *Store) FitAudit(ctx context.Context, tenants map[string]Tenant) error {
 		}
 		uncapped := following(old.Config, like)
 		uncapped.Discard = jetstream.DiscardNew
-		err := s.update(ctx, old.Config, capped(uncapped, int64(old.State.Bytes), share+loan))
+		// A share shrinks when a tenant is added, which must not stop this one.
+		held := int64(old.State.Bytes)
+		least := held / 2 * 3
+		if old.Config.MaxBytes > 0 {
+			least = min(least, old.Config.MaxBytes)
+		}
+		err := s.update(ctx, old.Config, capped(uncapped, held, max(share+loan, least)))
 		if noRoom(err) {
 			err = errors.Join(err, s.update(ctx, old.Config, uncapped))
 		}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -173,10 +172,17 @@ func (m *Meter) pressure(tenant string, spared int64) (pressure float64, cause f
 	})
 }
 
-// Shortage says why the tenant may start no work, or is empty. brought is the size of an object
-// that the work is about to take away.
+// Shortage says why the tenant may start no work and what ends that, or is empty. brought is the size
+// of an object that the work is about to take away.
 func (s *Store) Shortage(ctx context.Context, tenant string, brought int64) string {
-	return cmp.Or(s.auditShortage(tenant), s.shortage(ctx, tenant, brought, budget.Closed))
+	const remedy = "; there is room again as that expires, or once the operator raises "
+	if why := s.auditShortage(tenant); why != "" {
+		return why + remedy + "--storage"
+	}
+	if why := s.shortage(ctx, tenant, brought, budget.Closed); why != "" {
+		return why + remedy + "quota.storage"
+	}
+	return ""
 }
 
 // Exhausted reports whether even the tenant's running work may store no more.

@@ -78,6 +78,7 @@ func TestABudgetCountsEveryKindAndRecovers(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.Contains(t, s.Shortage(ctx, "t", 0), "budget of 2.0 MiB, with 512.1 KiB of output, 512.0 KiB of files")
+	require.Regexp(t, "raises quota.storage$", s.Shortage(ctx, "t", 0))
 	require.Empty(t, s.Shortage(ctx, "t", quota/4), "work that takes its object away")
 	require.Empty(t, s.Shortage(ctx, "other", 0))
 

@@ -25,24 +25,32 @@ type refusalCounts struct {
 	keys   map[refusedCaller]map[string]bool
 }
 
-// allows counts a key among a caller's, unless it has had its allowance.
-func (r *refusalCounts) allows(period time.Time, caller refusedCaller, key string) bool {
+func (c refusedCaller) allowance() int {
+	if c.session == "" {
+		return tenantRefusals
+	}
+	return sessionRefusals
+}
+
+// count adds a key to those of each caller, unless one has had its allowance. It returns the first that has.
+func (r *refusalCounts) count(at time.Time, key string, callers ...refusedCaller) (spent *refusedCaller) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.keys == nil || period.After(r.period) {
+	if period := at.UTC().Truncate(refusalPeriod); r.keys == nil || period.After(r.period) {
 		r.period, r.keys = period, map[refusedCaller]map[string]bool{}
 	}
-	if r.keys[caller] == nil {
-		r.keys[caller] = map[string]bool{}
+	for _, caller := range callers {
+		if keys := r.keys[caller]; !keys[key] && len(keys) >= caller.allowance() {
+			return &caller
+		}
 	}
-	keys, allowance := r.keys[caller], sessionRefusals
-	if caller.session == "" {
-		allowance = tenantRefusals
+	for _, caller := range callers {
+		if r.keys[caller] == nil {
+			r.keys[caller] = map[string]bool{}
+		}
+		r.keys[caller][key] = true
 	}
-	if len(keys) < allowance {
-		keys[key] = true
-	}
-	return keys[key]
+	return nil
 }
 
 // AuditRefusal is [Store.AuditOnce] for a refusal, whatever its text. Beyond the caller's allowance, one
@@ -50,11 +58,31 @@ func (r *refusalCounts) allows(period time.Time, caller refusedCaller, key strin
 func (s *Store) AuditRefusal(ctx context.Context, tenant, within string, entry events.AuditEntry) error {
 	like := entry
 	like.Text = ""
-	key, period := likenessKey(tenant, like), entry.Time.UTC().Truncate(refusalPeriod)
-	if !s.refusals.allows(period, refusedCaller{tenant, within, entry.Actor.Name}, key) {
+	key := likenessKey(tenant, like)
+	if s.refusals.count(entry.Time, key, refusedCaller{tenant, within, entry.Actor.Name}) != nil {
 		return s.auditFlood(ctx, tenant, within, entry)
 	}
 	return s.auditOnce(ctx, tenant, key, entry)
+}
+
+// inVain reports whether an event was rejected, or was a cancel that stopped nothing.
+func inVain(e events.AuditEntry) bool {
+	return e.Outcome == events.OutcomeRejected ||
+		e.Action == events.ActionOf(events.TypeCancel) && (e.Outcome == events.OutcomeFailed || e.Reason == events.ReasonAlreadyFinished)
+}
+
+// auditInVain counts such an event as a refusal. It does not say what its sender is confined to, so both
+// allowances hold.
+func (s *Store) auditInVain(ctx context.Context, tenant string, entry events.AuditEntry) error {
+	if s.auditShortage(tenant) != "" {
+		// Callers that keep trying would take the room as fast as it comes back.
+		return s.auditFlood(ctx, tenant, "", entry)
+	}
+	key, name := AuditKey(entry), entry.Actor.Name
+	if spent := s.refusals.count(entry.Time, key, refusedCaller{tenant, "", name}, refusedCaller{tenant, entry.Session, name}); spent != nil {
+		return s.auditFlood(ctx, tenant, spent.session, entry)
+	}
+	return s.addToAudit(ctx, tenant, key, []events.AuditEntry{entry})
 }
 
 // auditFlood stores one entry for all of a caller's refusals in the period of this one.

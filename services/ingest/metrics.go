@@ -28,6 +28,7 @@ var (
 	delayMetric       = prometheus.NewDesc("lullwake_oldest_unsignalled_seconds", "How long the oldest unsignalled event has waited.", nil, nil)
 
 	snapshotsMetric = prometheus.NewDesc("lullwake_snapshot_stored_bytes", "What a tenant's snapshots take of its budget for them.", []string{"tenant"}, nil)
+	auditMetric     = prometheus.NewDesc("lullwake_audit_fill_ratio", "The part of its cap that a tenant's audit record holds.", []string{"tenant"}, nil)
 
 	deadMetric      = prometheus.NewDesc("lullwake_dead_letters", "Dead letters that are kept.", nil, nil)
 	deadTotalMetric = prometheus.NewDesc("lullwake_dead_letters_total", "Messages that have been dead-lettered.", nil, nil)
@@ -47,7 +48,7 @@ type collector struct {
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{sessionsMetric, oldestMetric, backlogMetric, unsignalledMetric, delayMetric, snapshotsMetric, deadMetric, deadTotalMetric} {
+	for _, desc := range []*prometheus.Desc{sessionsMetric, oldestMetric, backlogMetric, unsignalledMetric, delayMetric, snapshotsMetric, auditMetric, deadMetric, deadTotalMetric} {
 		descs <- desc
 	}
 }
@@ -71,7 +72,13 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	for tenant, size := range used {
 		metrics <- gauge(snapshotsMetric, float64(size), tenant)
 	}
-	if err := errors.Join(deadErr, logErr, usedErr, c.collectSessions(ctx, metrics)); err != nil && c.ctx.Err() == nil {
+	sessionsErr := c.collectSessions(ctx, metrics)
+	// This is last, since a cluster that lacks a server is slow to list its streams.
+	fills, auditErr := c.streams.AuditFills(ctx)
+	for tenant, fill := range fills {
+		metrics <- gauge(auditMetric, fill, tenant)
+	}
+	if err := errors.Join(deadErr, logErr, usedErr, sessionsErr, auditErr); err != nil && c.ctx.Err() == nil {
 		zerolog.Ctx(ctx).Warn().Err(err).Msg("some metrics cannot be read")
 	}
 }

@@ -34,7 +34,7 @@ func (in *Inbox) affords(c *candidate) bool {
 		// It is in use, and only the budget keeps it asleep.
 		in.record.WantedAt = in.now.UTC()
 	}
-	in.reject(c, refuse(events.ReasonQuota, "%s; there is room again as that expires, or once the operator raises quota.storage", weigh.Shortage))
+	in.reject(c, refuse(events.ReasonQuota, "%s", weigh.Shortage))
 	return false
 }
 
@@ -53,8 +53,10 @@ func (in *Inbox) costsNothing(request events.Request) bool {
 		moves := func(asked *events.Duration, has time.Duration) bool {
 			return asked != nil && time.Duration(*asked) != has
 		}
+		deadline := request.Deadline
+		setsDeadline := deadline != nil && (deadline.After != nil || deadline.Then != "" || deadline.OnAutoResume != nil)
 		return in.record.Open && len(request.Env)+len(request.Labels) == 0 &&
-			(request.Deadline != nil || moves(request.MaxLifetime, in.record.MaxLifetime) || moves(request.MaxAsleep, in.record.MaxAsleep))
+			(setsDeadline || moves(request.MaxLifetime, in.record.MaxLifetime) || moves(request.MaxAsleep, in.record.MaxAsleep))
 	}
 	return in.record.Open && onlyEnds(request)
 }

@@ -131,7 +131,7 @@ type ReadEntry struct {
 type Weigh struct {
 	Brought int64
 
-	// Shortage says what is used up, and stays empty if nothing is.
+	// Shortage says what is used up and what makes room, and stays empty if nothing is.
 	Shortage string
 }
 

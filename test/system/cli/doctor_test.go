@@ -66,7 +66,7 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	stack.Worker.Start()
 	before = everything(t, stack)
 	assert.Contains(t, all.isWell(), "1 worker has polled")
-	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n21 ok, 1 to look into, 0 failed.\n$`,
+	assert.Regexp(t, `(?s)\nnats\n  ok    connection: .*\ntemporal\n.*\n22 ok, 1 to look into, 0 failed.\n$`,
 		u.command(append([]string{"doctor", "--timeout=60s"}, all.args...)...).ok())
 	assert.Equal(t, before, everything(t, stack), "doctor changes nothing")
 
@@ -108,6 +108,10 @@ func TestDoctorFindsWhatIsBrokenAndItsFixesWork(t *testing.T) {
 	onNATS.finds(`warn nats dead-letters: 1 message .*\|.* lullwake dead ls`)
 	editStream(t, js, events.DeadStream, func(c *jetstream.StreamConfig) { c.MaxBytes = 11_000 })
 	onNATS.finds(`warn nats stream LULLWAKE_DEAD: it has used .*\| Raise ingest's --storage`)
+	editStream(t, js, store.AuditStream(session.Tenant), func(c *jetstream.StreamConfig) { c.MaxBytes = 13_000 })
+	_, err = js.Publish(ctx, "lullwake.sys.audit."+session.Tenant+".filler", make([]byte, 10_000))
+	require.NoError(t, err)
+	onNATS.finds(`warn nats stream LULLWAKE_AUDIT_default: it has used .*new work is rejected \| Raise .*--audit-retention`)
 	editStream(t, js, events.OutStream, func(c *jetstream.StreamConfig) { c.MaxBytes = -1 })
 	onNATS.finds(`warn nats stream LULLWAKE_OUT: it has no cap.*\|.* restart lullwake-ingest`)
 

@@ -80,6 +80,7 @@ func TestEveryMetricIsDocumentedAndUsed(t *testing.T) {
 	exposed := scrape(t, stack.Ingest, stack.Worker, stack.Watcher, stack.Gateway)
 	require.Contains(t, exposed, "lullwake_sessions")
 	assert.Positive(t, exposed.sum("lullwake_snapshot_stored_bytes", "tenant=default"))
+	assert.InDelta(t, 0, exposed.sum("lullwake_audit_fill_ratio", "tenant=default"), 0.5)
 	assert.Positive(t, exposed.sum("lullwake_snapshot_moved_bytes_total", "operation=write"))
 	for name := range exposed {
 		if strings.HasPrefix(name, "lullwake_") {

@@ -103,3 +103,11 @@ spec:
           annotations:
             summary: "Snapshots fail as {{ $labels.reason }}."
             runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwakesnapshotsfailing
+        # A record that can still grow is given more room at half full.
+        - alert: LullwakeAuditFilling
+          expr: max by (tenant) (lullwake_audit_fill_ratio) >= 0.75
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "The audit record of {{ $labels.tenant }} is {{ $value | humanizePercentage }} full, and its work stops at 90%."
+            runbook_url: https://github.com/lullwake/lullwake/blob/main/docs/operations.md#lullwakeauditfilling

@@ -153,3 +153,15 @@ tests:
       - expr: count by (reason) (ALERTS{alertname="LullwakeSnapshotsFailing", alertstate="firing"})
         eval_time: 60m
         exp_samples: [{labels: '{reason="snapshot_store"}', value: 1}]
+  - name: an audit record that is given more room is not filling
+    interval: 1m
+    input_series:
+      - {series: 'lullwake_audit_fill_ratio{tenant="capped"}', values: 0.76+0x10}
+      - {series: 'lullwake_audit_fill_ratio{tenant="grown"}', values: 0.8 0.8 0.4+0x8}
+    promql_expr_test:
+      - expr: count by (tenant) (ALERTS{alertname="LullwakeAuditFilling", alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: count by (tenant) (ALERTS{alertname="LullwakeAuditFilling", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{tenant="capped"}', value: 1}]
