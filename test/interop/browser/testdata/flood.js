@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { open, post, scenario, send, shows, step } from "./rig.js";
+import { eventually, gateway, open, post, scenario, send, shows, step, token } from "./rig.js";
 
 scenario("of many megabytes of output, only the end is read and kept", async (page) => {
   const print = "yes 'a line of some length, as a build might print it' | head -c";
@@ -33,6 +33,19 @@ scenario("of many megabytes of output, only the end is read and kept", async (pa
 
   const [download] = await Promise.all([page.waitForEvent("download"), page.locator(live).getByRole("button", { name: "Download all" }).click()]);
   assert.equal((await readFile(await download.path())).length, 6_000_000 + "\nwaiting\n\nthe very end\n".length);
+});
+
+scenario("the end of running work is shown when its last event is the one too many", async (page) => {
+  // The page reads 512 KiB from the start.
+  await post("loud", "exec", { command: `yes 'a line' | head -c ${512 << 10}; echo ' brim'; read go`, stdinOpen: true }, { id: "brim" });
+  await eventually(async () => {
+    const stored = await fetch(`${gateway}/v1/sessions/loud/events?id=brim&source=test&kind=output&follow=false`, { headers: { Authorization: `Bearer ${token}` } });
+    assert.ok((await stored.text()).includes(" brim\\n"));
+  });
+  await open(page, "session=loud");
+  await shows(page, `${step("brim")} .hint`, /^Only the end is shown\.$/);
+  await shows(page, `${step("brim")} .screen`, / brim$/);
+  await send("loud", "process.input", { id: "brim", text: "\n" });
 });
 
 scenario("a terminal that is flooded gets to the end of it, and takes Ctrl-C", async (page) => {

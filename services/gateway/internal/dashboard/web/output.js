@@ -85,7 +85,9 @@ export class Output {
       this.#take(stored);
       if (this.#heard <= maxRead) continue;
       this.#screen.restart();
-      this.#heard = 0;
+      // The last events may be among those just cleared, so all that was taken is forgotten.
+      [this.#heard, this.#sequence, this.#offsets] = [0, 0, {}];
+      for (const decoder of Object.values(this.#decoders)) decoder.decode();
       for await (const late of await api.events(name, { kind: "output", last: "2", follow: "false" }, signal)) {
         if (answers(this.#item, late.event)) this.#take(late);
       }
