@@ -109,6 +109,20 @@ scenario("an upload asks before it replaces a file that the listing lacks", asyn
   assert.equal(await stdout("unlisted", "cat second third"), "mine\nmine\n");
 });
 
+scenario("an upload that is cut short by leaving the session says so", async (page) => {
+  await open(page, "session=unlisted&tab=files");
+  await page.route(/\/files\/\?.*early/, async (route) => {
+    await page.locator("#show-usage").click();
+    await route.fallback();
+  });
+  await page.getByRole("button", { name: "Upload…", disabled: false }).waitFor();
+  await page.locator("#picker").setInputFiles(["early", "late", "later"].map((name) => ({ name, mimeType: "text/plain", buffer: Buffer.from("mine\n") })));
+  await shows(page, "#unsent-text", "You left unlisted with 1 of 3 files uploaded. The upload stopped at late.");
+  assert.equal(await stdout("unlisted", "cat early; find . -name 'late*'"), "mine\n");
+  await page.locator("#unsent-dismiss").click();
+  await page.locator("#unsent").waitFor({ state: "hidden" });
+});
+
 scenario("the running processes are listed, and one is stopped", async (page) => {
   await open(page, "session=bench&tab=processes");
   await shows(page, "#processes code", "sleep 600");

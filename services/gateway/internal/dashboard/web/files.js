@@ -150,12 +150,15 @@ export class Files {
   async #upload(files) {
     const bench = this.#bench;
     const folder = this.#path();
+    /** @type {Promise<undefined>} Answers come by the session's stream, which ends with its view. */
+    const gone = new Promise((resolve) => bench.signal.addEventListener("abort", () => resolve(undefined)));
     let replaceAll = false;
     for (const [i, file] of files.entries()) {
       const [name, path, left] = [visible(file.name), `${folder}/${file.name}`, files.length - i - 1];
       let stored = false;
       await bench.act(`upload ${name}`, async () => {
-        const risk = replaceAll ? "" : await this.#riskAt(path);
+        const risk = replaceAll ? "" : await Promise.race([gone, this.#riskAt(path)]);
+        if (risk === undefined) return;
         if (risk) {
           const agreed = await confirm({
             title: `Replace ${clip(name, 100)}?`, action: "Replace", text: risk,
@@ -168,7 +171,9 @@ export class Files {
         stored = true;
         if (left === 0) return `Uploaded ${i === 0 ? name : counted(files.length, "file")}.`;
       }, `Uploading ${name}, ${size(file.size)}…`);
-      if (!stored) return;
+      if (stored) continue;
+      if (bench.signal.aborted) tellUnsent(`You left ${bench.name} with ${i} of ${counted(files.length, "file")} uploaded. The upload stopped at ${clip(name, 100)}.`);
+      return;
     }
   }
 
@@ -187,6 +192,12 @@ export class Files {
   }
 }
 
+/** @param {string} text Stays until it is dismissed, whatever is on show. */
+function tellUnsent(text) {
+  byId("unsent").hidden = false;
+  byId("unsent-text").append(el("p", {}, text));
+}
+
 /** @param {string} base64 The start of a file, which may end within a character. */
 function textOf(base64) {
   try {
@@ -197,3 +208,7 @@ function textOf(base64) {
 }
 
 byId("viewer-close").addEventListener("click", () => viewer.close());
+byId("unsent-dismiss").addEventListener("click", () => {
+  byId("unsent").hidden = true;
+  byId("unsent-text").replaceChildren();
+});
