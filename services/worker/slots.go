@@ -11,13 +11,14 @@ import (
 
 const touchCheck = 100 * time.Millisecond
 
-// newTuner has the worker take tasks only while it is in touch with what they need. It would fail
-// each of them slowly, and another worker may not.
-func newTuner(inTouch func() bool) (sdkworker.WorkerTuner, error) {
+// newTuner has the worker ask for tasks only while it is in touch with what they need. It would fail
+// each of them slowly, and another worker may not. A poll that is open may still bring one.
+func newTuner(config Config, s *standing) (sdkworker.WorkerTuner, error) {
 	fixed, err := sdkworker.NewFixedSizeTuner(sdkworker.FixedSizeTunerOptions{NumActivitySlots: maxActivities})
 	if err != nil {
 		return nil, err
 	}
+	inTouch := func() bool { return !s.back.Load() && (config.InTouch == nil || config.InTouch()) }
 	return gatedTuner{fixed, gatedSlots{fixed.GetActivityTaskSlotSupplier(), inTouch}}, nil
 }
 

@@ -13,7 +13,7 @@ import (
 func TestAWorkerThatIsOutOfTouchWithNATSTakesNoTask(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var inTouch atomic.Bool
-		tuner, err := newTuner(inTouch.Load)
+		tuner, err := newTuner(Config{InTouch: inTouch.Load}, new(standing))
 		require.NoError(t, err)
 		slots := tuner.GetActivityTaskSlotSupplier()
 		require.Nil(t, slots.TryReserveSlot(nil))

@@ -31,9 +31,13 @@ func TestAWorkerThatIsCutOffFromTheClusterStandsBackOnlyForOneThatIsReady(t *tes
 		config := Config{NATS: natstest.Connect(t, server), CheckCluster: unless(&m.cutOff), CheckAll: unless(&m.unready)}
 		go m.keep(t.Context(), config, 50*time.Millisecond)
 	}
+	asksForTasks := func(m *member) bool {
+		tuner, err := newTuner(Config{}, &m.standing)
+		return err == nil && tuner.GetActivityTaskSlotSupplier().TryReserveSlot(nil) != nil
+	}
 	standsBack := func(want bool, why string) {
 		t.Helper()
-		require.Eventually(t, func() bool { return one.back.Load() == want && !other.back.Load() }, time.Minute, time.Millisecond, why)
+		require.Eventually(t, func() bool { return asksForTasks(&one) != want && asksForTasks(&other) }, time.Minute, time.Millisecond, why)
 	}
 
 	one.cutOff.Store(true)

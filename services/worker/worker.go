@@ -167,7 +167,7 @@ func Run(ctx context.Context, config Config) error {
 	if config.CheckCluster != nil {
 		background.Go(func() { standing.keep(ctx, config, clusterCheck) })
 	}
-	tuner, err := newTuner(func() bool { return !standing.back.Load() && (config.InTouch == nil || config.InTouch()) })
+	tuner, err := newTuner(config, &standing)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,8 @@ func TestAListenerThatStopsDropsNoCall(t *testing.T) {
 		require.NoError(t, nc.Publish(Prefix+"acme.s.id"+open, nil))
 	}
 	require.NoError(t, nc.Flush())
+	// The handler is busy for long enough that a stop which does not wait returns first.
+	time.AfterFunc(drainTimeout/20, func() { close(release) })
 	stop()
-	close(release)
-	require.Eventually(t, func() bool { return handled.Load() == 3 }, time.Minute, time.Millisecond)
+	require.EqualValues(t, 3, handled.Load())
 }
