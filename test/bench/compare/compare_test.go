@@ -101,6 +101,11 @@ func BenchmarkAll(b *testing.B) {
 			break
 		}
 		b.Run(way, func(b *testing.B) {
+			if way == overExec && len(ways) > 1 {
+				// These figures have no target, and would double the time.
+				defer func(usual int) { *maxRuns = usual }(*maxRuns)
+				*maxRuns = runs(5)
+			}
 			in := install(b, way)
 			for _, p := range chosen {
 				if p.withRig != nil && (way == direct || p.bothWays || len(ways) == 1) {

@@ -26,6 +26,7 @@ func pipedInput(b *testing.B, in *installation) {
 		b.Skip("this measures the CLI")
 	}
 	t := newTransfer(b, in, randomFile(64<<20))
+	t.rounds = 3 // all that comes back is stored, within the tenant's budget
 	ours := func(stdin io.Reader, stdout io.Writer) error {
 		return t.runFed(stdin, stdout, harness.Binary(b, "lullwake"), "--tenant", t.tenant, "exec", t.first.Address().Session, "--", "cat")
 	}

@@ -24,6 +24,7 @@ type transfer struct {
 	pod, source, copied string
 	digest              string
 	size                int64
+	rounds              int
 }
 
 func newTransfer(b *testing.B, in *installation, create func(path string) error) *transfer {
@@ -33,7 +34,7 @@ func newTransfer(b *testing.B, in *installation, create func(path string) error)
 }
 
 func (r *rig) transferOf(create func(path string) error) *transfer {
-	t := &transfer{rig: r, source: filepath.Join(r.TempDir(), "source"), copied: filepath.Join(r.TempDir(), "copy")}
+	t := &transfer{rig: r, rounds: 9, source: filepath.Join(r.TempDir(), "source"), copied: filepath.Join(r.TempDir(), "copy")}
 	require.NoError(r, create(t.source))
 	t.digest, t.size = digest(r.B, t.source)
 	return t
@@ -70,7 +71,7 @@ func (t *transfer) compare(row report.Row, ours, theirs func(name string) error,
 			check()
 		}
 	}
-	interleave(runs(9), side(0, ours), side(1, theirs))
+	interleave(runs(t.rounds), side(0, ours), side(1, theirs))
 	t.record(t.rates(row, times[0], times[1]))
 }
 
