@@ -157,10 +157,11 @@ func storedMessages(t *testing.T, stack *harness.Stack) map[string]uint64 {
 	for _, name := range []string{events.InStream, store.ControlStream, "KV_LULLWAKE_SESSIONS", "KV_LULLWAKE_LEDGER", "KV_LULLWAKE_QUOTA"} {
 		stream, err := js.Stream(t.Context(), name)
 		require.NoError(t, err)
-		// The worker's settings are the installation's, and stay.
-		info, err := stream.Info(t.Context(), jetstream.WithSubjectFilter("$KV.LULLWAKE_QUOTA.installation"))
+		info, err := stream.Info(t.Context(), jetstream.WithSubjectFilter(">"))
 		require.NoError(t, err)
-		if n := info.State.Msgs - uint64(len(info.State.Subjects)); n > 0 {
+		// The worker's settings and its namespace's id are the installation's, and stay.
+		staying := info.State.Subjects["$KV.LULLWAKE_QUOTA.installation"] + info.State.Subjects["$KV.LULLWAKE_QUOTA.temporal"]
+		if n := info.State.Msgs - staying; n > 0 {
 			counts[name] = n
 		}
 	}

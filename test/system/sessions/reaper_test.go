@@ -131,7 +131,7 @@ func TestReaperKeepsStorageBounded(t *testing.T) {
 		p.OK(p.Send(&events.SessionSuspend{}))
 		p.awaitAsleep()
 		p.reapAt(weekLater())
-		want := map[string]uint64{"KV_LULLWAKE_SESSIONS": 1, "KV_LULLWAKE_LEDGER": 4, "KV_LULLWAKE_QUOTA": 2}
+		want := map[string]uint64{"KV_LULLWAKE_SESSIONS": 1, "KV_LULLWAKE_LEDGER": 4, "KV_LULLWAKE_QUOTA": 1}
 		require.Equal(t, want, storedMessages(t, stack), "life %d", life)
 	}
 
