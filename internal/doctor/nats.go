@@ -42,12 +42,13 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 		return
 	}
 	n.fsync(ctx)
+	requests := n.requests(ctx)
 	for _, want := range slices.Backward(n.layout.Streams) {
 		stream := n.stream(ctx, want, "ingest")
 		switch {
 		case stream == nil:
 		case want.Name == events.InStream, want.Name == store.ControlStream:
-			n.report.on("consumer", want.Name, n.consumer(ctx, stream))
+			n.report.on("consumer", want.Name, n.consumer(ctx, stream, requests.Status == OK))
 		case want.Name == events.DeadStream:
 			n.report.on("dead-letters", "", deadLetters(stream.CachedInfo().State.Msgs))
 		}
@@ -56,7 +57,7 @@ func (e Exam) NATS(ctx context.Context, conn *nats.Conn, tenants []string, repor
 		n.stream(ctx, jetstream.StreamConfig{Name: blob.Stream(tenant)}, "worker")
 		n.stream(ctx, jetstream.StreamConfig{Name: store.AuditStream(tenant)}, "worker")
 	}
-	n.report.on("requests", "", n.requests(ctx))
+	n.report.on("requests", "", requests)
 }
 
 func (n natsExam) account(ctx context.Context) Finding {
@@ -177,7 +178,8 @@ func laggards(cluster *jetstream.ClusterInfo) (names []string) {
 	return names
 }
 
-func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream) Finding {
+// consumer is told whether an ingest answers requests, since one with nothing to hurry for keeps no pull open.
+func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream, answers bool) Finding {
 	consumer, err := stream.Consumer(ctx, n.layout.Consumer)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return fail("ingest's consumer does not exist", n.restart("ingest"))
@@ -194,13 +196,13 @@ func (n natsExam) consumer(ctx context.Context, stream jetstream.Stream) Finding
 		if info, err := consumer.Info(ctx); err == nil {
 			now = info
 		}
-		idle := now.NumPending == 0 && now.NumAckPending == 0 && now.NumWaiting > 0
+		idle := now.NumPending == 0 && now.NumAckPending == 0 && (answers || now.NumWaiting > 0)
 		return idle || now.AckFloor.Stream > first.AckFloor.Stream
 	})
 	switch {
 	case working:
 		return pass("ingest is taking its events")
-	case now.NumWaiting == 0:
+	case !answers && now.NumWaiting == 0:
 		return fail("no ingest is reading it, and it has "+count(owed, "event", "events")+" waiting", n.revive("ingest"))
 	}
 	return fail("ingest holds "+count(owed, "event", "events")+" that Temporal has not accepted", "Fix Temporal first. "+n.revive("ingest"))
