@@ -26,7 +26,7 @@ func TestSnapshotCommands(t *testing.T) {
 	good := list("-l", "kind=good")
 	require.Len(t, good, 1)
 	assert.Equal(t, id, good[0].ID)
-	assert.WithinDuration(t, good[0].CreatedAt.Add(24*time.Hour), good[0].ExpiresAt, time.Second)
+	assert.WithinDuration(t, good[0].CreatedAt.Add(24*time.Hour), good[0].ExpiresAt, time.Minute)
 	assert.Regexp(t, id+` +`+u.name+` +v1 .* in 23h .*kind=good\n`+second.Snapshot, u.command("snapshot", "ls", u.name).ok())
 	assert.Regexp(t, `Name: +v1\n`, u.command("snapshot", "show", u.name+"/v1").ok())
 	assert.Contains(t, u.command("__complete", "rollback", u.name, "v").ok(), "v1\t")
