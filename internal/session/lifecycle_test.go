@@ -117,6 +117,7 @@ func (p *lifecyclePlayer) record(args map[string]string) {
 	if workspace, ok := args["workspace"]; ok {
 		p.facts.Workspace = workspace
 	}
+	p.facts.Ref.Spare = args["spare"]
 	if _, ok := args["ephemeral"]; ok {
 		p.facts.Ephemeral = true
 	}

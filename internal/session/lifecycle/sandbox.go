@@ -72,6 +72,11 @@ func (m *machine) endWait(status sandbox.Status) {
 }
 
 func (m *machine) observed(report sandbox.Status) {
+	starting := m.Task != nil && m.Task.Kind == signals.Start
+	if starting && report.Phase == sandbox.PhaseReady && m.Facts.Ref.Spare != "" && report.Ref == m.Facts.Ref.WithSpare("") {
+		// The task has done without its spare, as its result will say.
+		m.Early = &report
+	}
 	if report.Ref != m.Facts.Ref || m.stale(report) || m.outlives(report) {
 		return
 	}
