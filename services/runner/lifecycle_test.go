@@ -88,7 +88,7 @@ func TestKillsDuringOutputChangeNoRecord(t *testing.T) {
 	for round := range 5 {
 		key := s.spawn("yes")
 		var sent []wire.OutboxItem
-		for range 1 + 2*round {
+		for range 1 + round { // The outbox holds six of the largest.
 			sent = append(sent, s.next())
 		}
 		s.restart(syscall.SIGKILL)
